@@ -1,0 +1,48 @@
+import { isIP, isIPv6 } from "node:net";
+import ipaddr from "ipaddr.js";
+
+export const API_PORT = 6443;
+/** Where each node's own HAProxy listens. */
+export const LOOPBACK_PORT = 6444;
+
+export interface HostPort {
+  host: string;
+  port: number;
+}
+
+export const isDnsName = (text: string): boolean =>
+  text.length <= 253 && text.split(".").every((label) => /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(label));
+
+/** Digits and dots that are no address, such as 10.0.0.256, are a typing error and not a name. */
+export const isHost = (text: string): boolean =>
+  isIP(text) !== 0 || (isDnsName(text.replaceAll("_", "a").replace(/\.$/, "")) && !/^[\d.]+$/.test(text));
+
+export const joinHostPort = ({ host, port }: HostPort): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+
+export const httpsUrl = (host: string, port: number): string => `https://${joinHostPort({ host, port })}`;
+
+/** Reads "name", "name:port" or "https://name:port". With the scheme the default port is 443, without it 6443. */
+export function splitHostPort(text: string): HostPort | undefined {
+  if (isIPv6(text)) return { host: text, port: API_PORT };
+  const match = /^(https:\/\/)?(?:\[(.+)\]|([^:/]+))(?::(\d{1,5}))?\/?$/.exec(text.toLowerCase());
+  if (!match) return undefined;
+  const host = (match[2] ?? match[3])!;
+  const port = Number(match[4] ?? (match[1] ? 443 : API_PORT));
+  return isHost(host) && port >= 1 && port <= 65535 ? { host, port } : undefined;
+}
+
+export const prefixLength = (cidr: string): number => ipaddr.parseCIDR(cidr)[1];
+
+export const networkAddress = (cidr: string): string =>
+  (cidr.includes(":") ? ipaddr.IPv6 : ipaddr.IPv4).networkAddressFromCIDR(cidr).toString();
+
+export function contains(cidr: string, address: string): boolean {
+  const range = ipaddr.parseCIDR(cidr);
+  const parsed = ipaddr.parse(address);
+  return parsed.kind() === range[0].kind() && parsed.match(range);
+}
+
+export const overlaps = (a: string, b: string): boolean =>
+  contains(a, networkAddress(b)) || contains(b, networkAddress(a));
+
+export const addressBytes = (address: string): number[] => ipaddr.parse(address).toByteArray();

@@ -1,0 +1,114 @@
+import { isDeepStrictEqual } from "node:util";
+import { parse, stringify } from "smol-toml";
+import { asJson, type Bag, isBag, valueAt } from "../objects";
+import { CNI_PLUGIN_DIR } from "../paths";
+
+export const REGISTRY_HOSTS_DIR = "/etc/containerd/certs.d";
+
+const CRI = "io.containerd.grpc.v1.cri";
+const RUNTIME = "io.containerd.cri.v1.runtime";
+const IMAGES = "io.containerd.cri.v1.images";
+
+export interface ContainerdWishes {
+  majorVersion: number;
+  /** Unset for a preinstalled containerd, whose basics are the user's. */
+  pauseImage?: string;
+  hasRegistries: boolean;
+  /** `install.containerdConfig`, now and when last applied. */
+  userConfig: string;
+  previousUserConfig: string;
+}
+
+const read = (toml: string): Bag => parse(toml, { integersAsBigInt: "asNeeded" });
+
+function merge(base: Bag, over: Bag): Bag {
+  const merged = Object.entries(over).map(([key, value]) => [
+    key,
+    isBag(value) && isBag(base[key]) ? merge(base[key], value) : value,
+  ]);
+  return { ...base, ...(Object.fromEntries(merged) as Bag) };
+}
+
+function subtract(base: Bag, gone: Bag): Bag {
+  const kept = Object.entries(base).flatMap(([key, value]): [string, unknown][] => {
+    if (!isBag(value) || !isBag(gone[key])) return key in gone && key !== "version" ? [] : [[key, value]];
+    const rest = subtract(value, gone[key]);
+    return Object.keys(rest).length > 0 ? [[key, rest]] : [];
+  });
+  return Object.fromEntries(kept);
+}
+
+/** The format that a configuration declares, or that its plugin names give away. */
+function formatOf(config: Bag): number | undefined {
+  if (typeof config.version === "number") return config.version;
+  const plugins = Object.keys(config.plugins ?? {});
+  if (plugins.includes(RUNTIME) || plugins.includes(IMAGES)) return 3;
+  return plugins.includes(CRI) ? 2 : undefined;
+}
+
+function required(format: number, current: Bag, { pauseImage, hasRegistries }: ContainerdWishes): Bag {
+  const [runtime, images] = format === 2 ? [CRI, CRI] : [RUNTIME, IMAGES];
+  const at = (plugin: string, ...path: string[]): unknown => valueAt(current, ["plugins", plugin, ...path]);
+  const parts: Bag[] = [];
+  if (pauseImage !== undefined) {
+    const runc = {
+      runtime_type: at(runtime, "containerd", "runtimes", "runc", "runtime_type") ?? "io.containerd.runc.v2",
+      options: { SystemdCgroup: true },
+    };
+    // Debian's build looks in /usr/lib/cni. bin_dirs replaces bin_dir from 2.1, and the two cannot be mixed.
+    const dirs = at(runtime, "cni", "bin_dirs") as string[] | undefined;
+    const cni = dirs?.length ? { bin_dirs: [...new Set([...dirs, CNI_PLUGIN_DIR])] } : { bin_dir: CNI_PLUGIN_DIR };
+    parts.push(
+      { [runtime]: { containerd: { runtimes: { runc } }, cni } },
+      { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
+    );
+  }
+  if (
+    hasRegistries &&
+    !String(at(images, "registry", "config_path") as string)
+      .split(":")
+      .includes(REGISTRY_HOSTS_DIR)
+  ) {
+    if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
+      throw new Error(
+        "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
+      );
+    }
+    parts.push({ [images]: { registry: { config_path: REGISTRY_HOSTS_DIR } } });
+  }
+  return parts.length > 0 ? { version: format, plugins: parts.reduce(merge) } : {};
+}
+
+/** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
+export function containerdConfig(currentToml: string, wishes: ContainerdWishes): string | undefined {
+  const current = read(currentToml);
+  const user = read(wishes.userConfig);
+  const base = subtract(current, read(wishes.previousUserConfig));
+  const format = formatOf(base) ?? formatOf(user) ?? (wishes.majorVersion >= 2 ? 3 : 2);
+  if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
+  if (format > 2 && wishes.majorVersion < 2)
+    throw new Error(`containerd 1.x cannot read format ${format}; use the plugin name "${CRI}"`);
+  if (format > 2 !== (formatOf(user) ?? format) > 2) {
+    throw new Error(
+      `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(user)}`,
+    );
+  }
+  const wanted = merge(merge(base, required(format, merge(base, user), wishes)), user);
+  if (Object.keys(user).length > 0) wanted.version = format;
+  if (Array.isArray(wanted.disabled_plugins) && wishes.pauseImage !== undefined) {
+    wanted.disabled_plugins = wanted.disabled_plugins.filter(
+      (name) => !["cri", CRI, RUNTIME, IMAGES].includes(name as string),
+    );
+  }
+  const [before, after] = [current, wanted].map((config) => asJson(parse(stringify(config))));
+  return isDeepStrictEqual(before, after) ? undefined : `${stringify(wanted)}\n`;
+}
+
+/** A registry's hosts.toml. containerd tries the mirrors in order, and then the registry itself. */
+export function registryHosts(mirrors: string[]): string {
+  const entry = (url: string): [string, Bag] => [
+    url,
+    { capabilities: ["pull", "resolve"], ...(new URL(url).pathname.startsWith("/v2/") && { override_path: true }) },
+  ];
+  return `${stringify({ host: Object.fromEntries(mirrors.map(entry)) })}\n`;
+}

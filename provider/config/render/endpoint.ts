@@ -1,0 +1,88 @@
+// The two programs that can stand in front of the API servers.
+import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../addresses";
+import { unique } from "../objects";
+
+export function haproxyConfig(controlPlaneIps: string[]): string {
+  const servers = unique(controlPlaneIps)
+    .sort()
+    .map((host) => `  server ${host} ${joinHostPort({ host, port: API_PORT })}`);
+  // A reload leaves open connections with a process that runs no more health checks. tcp-ut makes the
+  // kernel end those too when their control plane goes silent.
+  return `global
+  maxconn 2000
+defaults
+  mode tcp
+  timeout connect 1s
+  timeout client 4h
+  timeout server 4h
+  timeout check 2s
+  retries 3
+  option redispatch 1
+listen api
+  bind 127.0.0.1:${LOOPBACK_PORT}
+  option httpchk GET /readyz
+  http-check expect status 200,401
+  default-server check check-ssl verify none inter 1s fall 2 rise 2 on-marked-down shutdown-sessions tcp-ut 8s
+${servers.join("\n")}
+`;
+}
+
+export interface VrrpInstance {
+  virtualIp: string;
+  interface: string;
+  routerId?: number;
+  nodeIp: string;
+  peers: string[];
+  checkScript: string;
+}
+
+const lastByte = (address: string): number => addressBytes(address).at(-1)!;
+
+export function keepalivedConfig({
+  virtualIp,
+  interface: link,
+  routerId,
+  nodeIp,
+  peers,
+  checkScript,
+}: VrrpInstance): string {
+  // The node is its own peer, so that a lone control plane speaks unicast like those that join it later.
+  // Priorities differ so that two backups do not take over at once; high ones take over sooner.
+  return `global_defs {
+  script_user root
+  enable_script_security
+}
+vrrp_script api {
+  script "/bin/sh ${checkScript}"
+  interval 1
+  timeout 3
+  fall 2
+  rise 2
+  init_fail
+}
+vrrp_instance api {
+  state BACKUP
+  nopreempt
+  interface ${link}
+  virtual_router_id ${routerId ?? (lastByte(virtualIp) || 255)}
+  priority ${150 + (lastByte(nodeIp) % 100)}
+  advert_int 1
+  unicast_src_ip ${nodeIp}
+  unicast_peer {
+${unique([nodeIp, ...peers])
+  .sort()
+  .map((peer) => `    ${peer}`)
+  .join("\n")}
+  }
+  virtual_ipaddress {
+    ${virtualIp}
+  }
+  track_script {
+    api
+  }
+}
+`;
+}
+
+export const keepalivedPeers = (config: string): string[] =>
+  /unicast_peer \{([^}]*)\}/.exec(config)?.[1]?.match(/\S+/g) ?? [];

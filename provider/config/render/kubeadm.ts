@@ -1,0 +1,127 @@
+// kubeadm's v1beta4 documents.
+import { API_PORT, joinHostPort, splitHostPort } from "../addresses";
+import { flagName, type Flags, flagValue, setFlags } from "../flags";
+import type { Identity } from "../machine";
+import { unique } from "../objects";
+import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../paths";
+import { type ClusterSettings, internalEndpoint, type NodeSettings } from "../settings";
+
+const apiVersion = "kubeadm.k8s.io/v1beta4";
+export const TOKEN_LIFETIME_MINUTES = 15;
+
+/** The cluster's settings that kubeadm is told about. */
+export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts"> & { imageRepository: string };
+export type Registration = Pick<NodeSettings, "taints" | "kubelet"> & Pick<Identity, "nodeName" | "nodeIp">;
+
+const extraArgs = (flags: Flags): object[] =>
+  setFlags(flags).map((flag) => ({ name: flagName(flag), value: flagValue(flag) }));
+
+/** Names that every API server's certificate must hold, beside those that kubeadm adds. */
+export function certificateNames({ certSANs, kubeconfig }: KubeadmSettings, controlPlaneHosts: string[]): string[] {
+  const server = kubeconfig.server ? [splitHostPort(kubeconfig.server)!.host] : [];
+  // kubeadm refuses a whole configuration over one name that a certificate cannot hold.
+  const hosts = controlPlaneHosts.map((host) => host.replace(/\.$/, "")).filter((host) => !host.includes("_"));
+  return unique([...certSANs, ...server, ...hosts]);
+}
+
+export function clusterConfiguration(settings: KubeadmSettings, controlPlaneHosts: string[]): object {
+  const { networking, etcd } = settings;
+  return {
+    apiVersion,
+    kind: "ClusterConfiguration",
+    kubernetesVersion: `v${settings.version}`,
+    controlPlaneEndpoint: joinHostPort(internalEndpoint(settings.endpoint)),
+    imageRepository: settings.imageRepository,
+    networking: {
+      podSubnet: networking.podSubnet.join(","),
+      serviceSubnet: networking.serviceSubnet.join(","),
+      dnsDomain: networking.dnsDomain,
+    },
+    apiServer: {
+      certSANs: certificateNames(settings, controlPlaneHosts),
+      extraArgs: extraArgs(settings.apiServer.extraArgs),
+    },
+    controllerManager: { extraArgs: extraArgs(settings.controllerManager.extraArgs) },
+    scheduler: { extraArgs: extraArgs(settings.scheduler.extraArgs) },
+    etcd: etcd.external
+      ? { external: { endpoints: etcd.external.endpoints, ...EXTERNAL_ETCD_FILES } }
+      : { local: { imageTag: etcd.imageTag, extraArgs: extraArgs(etcd.extraArgs) } },
+    proxy: { disabled: settings.kubeProxy === false },
+  };
+}
+
+/** Just enough for `kubeadm config images list`. */
+export function imagesConfiguration(version: string, imageRepository: string, etcdTag: string | undefined): object {
+  return {
+    apiVersion,
+    kind: "ClusterConfiguration",
+    kubernetesVersion: `v${version}`,
+    imageRepository,
+    etcd: { local: { imageTag: etcdTag } },
+  };
+}
+
+export const kubeProxyConfiguration = (settings: object): object => ({
+  apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
+  kind: "KubeProxyConfiguration",
+  ...settings,
+});
+
+export const kubeletConfiguration = (settings: object): object => ({
+  apiVersion: "kubelet.config.k8s.io/v1beta1",
+  kind: "KubeletConfiguration",
+  ...settings,
+});
+
+function nodeParts({ nodeName, nodeIp, taints, kubelet }: Registration): object {
+  return {
+    nodeRegistration: {
+      name: nodeName,
+      criSocket: CRI_SOCKET,
+      taints,
+      kubeletExtraArgs: [{ name: "node-ip", value: nodeIp }],
+      ignorePreflightErrors: [
+        ...(kubelet.failCgroupV1 === false ? ["SystemVerification"] : []),
+        ...(kubelet.failSwapOn === false ? ["Swap"] : []),
+        // A new file system mounted there has a lost+found. The Host's own check looks for etcd's data.
+        "DirAvailable--var-lib-etcd",
+      ],
+    },
+    patches: { directory: PATCHES_DIR },
+  };
+}
+
+const localAPIEndpoint = ({ nodeIp }: Registration): object => ({ advertiseAddress: nodeIp, bindPort: API_PORT });
+
+export function initConfiguration(
+  node: Registration,
+  secrets: { token?: string; certificateKey?: string } = {},
+): object {
+  return {
+    apiVersion,
+    kind: "InitConfiguration",
+    ...nodeParts(node),
+    localAPIEndpoint: localAPIEndpoint(node),
+    certificateKey: secrets.certificateKey,
+    // Without one, kubeadm makes a token that lasts a day.
+    bootstrapTokens: secrets.token && [{ token: secrets.token, ttl: "1m" }],
+  };
+}
+
+export interface Invitation {
+  endpoint: string;
+  token: string;
+  caHash: string;
+  /** Only for a control plane. */
+  certificateKey?: string;
+}
+
+export function joinConfiguration(node: Registration, { endpoint, token, caHash, certificateKey }: Invitation): object {
+  return {
+    apiVersion,
+    kind: "JoinConfiguration",
+    ...nodeParts(node),
+    discovery: { bootstrapToken: { apiServerEndpoint: endpoint, token, caCertHashes: [caHash] } },
+    controlPlane: certificateKey && { localAPIEndpoint: localAPIEndpoint(node), certificateKey },
+  };
+}

@@ -1,0 +1,35 @@
+import { stringify } from "yaml";
+
+/** Base64, as a kubeconfig holds them. */
+export interface ClientCredential {
+  certificateAuthority: string;
+  certificate: string;
+  key: string;
+}
+
+export function renderKubeconfig(
+  name: string,
+  server: string,
+  proxyUrl: string | undefined,
+  credential: ClientCredential,
+): string {
+  const user = `${name}-admin`;
+  return stringify(
+    {
+      apiVersion: "v1",
+      kind: "Config",
+      clusters: [
+        {
+          name,
+          cluster: { server, "proxy-url": proxyUrl, "certificate-authority-data": credential.certificateAuthority },
+        },
+      ],
+      users: [
+        { name: user, user: { "client-certificate-data": credential.certificate, "client-key-data": credential.key } },
+      ],
+      contexts: [{ name, context: { cluster: name, user } }],
+      "current-context": name,
+    },
+    { version: "1.1", lineWidth: 0 },
+  );
+}

@@ -1,0 +1,61 @@
+// zod's containers, changed so that any child may be unknown in a preview, and null where it is optional.
+import { closest, distance } from "fastest-levenshtein";
+import { z } from "zod";
+import { mapValues } from "../objects";
+import { UNKNOWN } from "../unknown";
+
+type Shape = Record<string, z.ZodType>;
+type Optional<S extends Shape> = { [K in keyof S]: z.ZodOptional<S[K]> };
+
+/** The type stays that of a known value: only check and diff meet unknowns, and they ask first. */
+export const input = <S extends z.ZodType>(schema: S): S => z.union([z.literal(UNKNOWN), schema]) as unknown as S;
+
+export function suggest(word: string, choices: readonly string[]): string {
+  const lower = word.toLowerCase();
+  const near = closest(
+    lower,
+    choices.map((choice) => choice.toLowerCase()),
+  );
+  const isNear = distance(lower, near) <= Math.max(2, word.length / 3) || near.includes(lower) || lower.includes(near);
+  const meant = choices.find((choice) => choice.toLowerCase() === near);
+  return isNear ? `Did you mean "${meant}"?` : `Use one of: ${choices.join(", ")}.`;
+}
+
+export function object<O extends Shape, R extends Shape = Record<never, never>>(
+  optional: O,
+  required?: R,
+): z.ZodObject<Optional<O> & R, z.core.$strict> {
+  const shape: Shape = {
+    ...mapValues(required ?? ({} as Shape), input),
+    ...mapValues(optional, (s) => input(s).nullish()),
+  };
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? issue.keys.map((key) => `has an unknown key "${key}". ${suggest(key, Object.keys(shape))}`).join(" It also ")
+        : undefined,
+  }) as unknown as z.ZodObject<Optional<O> & R, z.core.$strict>;
+}
+
+export const list = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(input(item));
+
+/** Nulls pass, to remove a key from a weaker layer. Merging drops them, so the type has none. */
+export const dict = <S extends z.ZodType>(
+  key: z.ZodType<string, string>,
+  value: S,
+): z.ZodType<Record<string, z.output<S>>> =>
+  z.record(key, input(value).nullish()) as z.ZodType<Record<string, z.output<S>>>;
+
+/** A value for a transform to return after it has explained what is wrong. */
+export function reject(context: z.RefinementCtx, message: string): never {
+  context.addIssue({ code: "custom", message });
+  return z.NEVER;
+}
+
+export const oneOf = <const T extends readonly [string, ...string[]]>(choices: T): z.ZodType<T[number]> =>
+  z
+    .string()
+    .trim()
+    .transform((word, context) =>
+      choices.includes(word) ? word : reject(context, `cannot be "${word}". ${suggest(word, choices)}`),
+    );

@@ -1,0 +1,31 @@
+import { z } from "zod";
+import { type Flags, flagsFromEntries } from "../flags";
+import { hasUnknown, UNKNOWN } from "../unknown";
+import { input, list, reject } from "./builders";
+import { scalar, text } from "./values";
+
+const NAME = /^[A-Za-z0-9][\w.-]*$/;
+const values = z.union([z.number().transform(String), scalar, list(scalar)], {
+  error: "must be a string or a list of strings.",
+});
+
+/** A map loses its order on the way through the engine, so the SDK sends one as these entries. */
+const entry = z.strictObject({ name: z.string(), value: input(values).nullish() });
+
+export const flags: z.ZodType<Flags> = z
+  .array(input(z.union([text, entry], { error: 'must be a string such as "--name=value".' })), {
+    error: 'must be a list such as ["--name=value"], or a map such as { name: "value" }.',
+  })
+  .transform((items, context) => {
+    if (hasUnknown(items)) return UNKNOWN as unknown as Flags;
+    const entries = items.map((item) => {
+      if (typeof item !== "string") return { name: item.name.trim().replace(/^--?/, ""), value: item.value };
+      const [, dashes, name, value] = /^\s*(-{0,2})([^=]*)(?:=(.*))?$/s.exec(item)!;
+      const isStrayValue = !dashes && value === undefined;
+      return { name: isStrayValue ? "" : name!.trim(), value: value ?? "true" };
+    });
+    const bad = entries.findIndex(({ name }) => !NAME.test(name));
+    if (bad >= 0)
+      return reject(context, `has no flag name in entry ${bad + 1}. Write each flag as one string, "--name=value".`);
+    return flagsFromEntries(entries);
+  });

@@ -1,0 +1,46 @@
+import { parse as parseToml, TomlError } from "smol-toml";
+import { z } from "zod";
+import { dict, list, object, reject } from "./builders";
+import { checked, url } from "./values";
+
+const download = url("https", "http", "file");
+const REGISTRY = /^(_default|[a-z0-9]([\w.-]*[a-z0-9])?(:\d+)?)$/i;
+
+const toml = z.string().transform((given, context) => {
+  try {
+    parseToml(given);
+    return given;
+  } catch (error) {
+    const { line, message } = error as TomlError;
+    return reject(context, `is not TOML, at line ${line}: ${message.split("\n")[0]}.`);
+  }
+});
+
+export const installSchema = object({
+  source: z.union(
+    [
+      z.enum(["upstream", "preinstalled"]),
+      object(
+        { containerdUrl: download, runcUrl: download, cniPluginsUrl: download },
+        { binariesUrl: download.transform((given) => given.replace(/\/+$/, "")) },
+      ),
+    ],
+    {
+      error:
+        'must be "upstream", "preinstalled", or a mirror such as { binariesUrl: "https://mirror.example.com/release" }.',
+    },
+  ),
+  imageRepository: checked(
+    (given) => /^[\w.-]+(:\d+)?(\/[\w.-]+)*\/?$/.test(given),
+    'is not a repository. Write it with no scheme, such as "registry.example.com/kubernetes".',
+  ).transform((given) => given.replace(/\/$/, "")),
+  containerdConfig: toml,
+  registries: dict(
+    checked(
+      (name) => REGISTRY.test(name),
+      'is not a registry. Write a host, such as "docker.io" or "registry.example.com:5000".',
+    ),
+    object({ mirrors: list(url("https", "http")) }),
+  ),
+});
+export type Install = z.output<typeof installSchema>;

@@ -1,0 +1,52 @@
+import type { z } from "zod";
+import { UNKNOWN } from "../unknown";
+
+type Issue = z.core.$ZodIssue;
+
+/** Arguments that cannot work. Each problem names the argument and the fix. */
+export class InvalidInput extends Error {
+  constructor(readonly problems: string[]) {
+    super(problems.join("\n"));
+  }
+}
+
+const KINDS: Record<string, string> = { array: "a list", object: "an object", record: "a map", string: "a string" };
+
+function defaultMessage(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code !== "invalid_type") return undefined;
+  return `must be ${KINDS[issue.expected] ?? issue.expected}.`;
+}
+
+const isOtherKind = (issue: Issue): boolean =>
+  issue.path.length === 0 &&
+  (issue.code === "invalid_type" ||
+    issue.code === "invalid_value" ||
+    (issue.code === "invalid_union" && issue.errors.every((branch) => branch.some(isOtherKind))));
+
+/** Of a union's alternatives, only the one that the user was writing has anything useful to say. */
+function explain(issue: Issue, parent: PropertyKey[]): { path: PropertyKey[]; message: string }[] {
+  const path = [...parent, ...issue.path];
+  if (issue.code === "invalid_key") return issue.issues.flatMap((inner) => explain(inner, path.slice(0, -1)));
+  if (issue.code !== "invalid_union") return [{ path, message: issue.message }];
+  const first = issue.errors[0]?.[0];
+  const allowsUnknown = first?.code === "invalid_value" && first.values[0] === UNKNOWN;
+  if (allowsUnknown && issue.input == null) return [{ path, message: "is required." }];
+  const meant = allowsUnknown ? issue.errors[1] : issue.errors.find((branch) => !branch.some(isOtherKind));
+  return meant?.flatMap((inner) => explain(inner, path)) ?? [{ path, message: issue.message }];
+}
+
+export function formatPath(path: readonly PropertyKey[]): string {
+  const step = (key: PropertyKey): string =>
+    typeof key === "string" && /^[A-Za-z_]\w*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
+  return path.map(step).join("").replace(/^\./, "");
+}
+
+/** `owner` is the resource as the user knows it, such as `Cluster "prod"`. */
+export function parse<S extends z.ZodType>(schema: S, value: unknown, owner: string): z.output<S> {
+  const result = schema.safeParse(value, { error: defaultMessage, reportInput: true });
+  if (result.success) return result.data;
+  const problems = result.error.issues.flatMap((issue) => explain(issue, []));
+  throw new InvalidInput(
+    problems.map(({ path, message }) => `${owner}${path.length ? `: ${formatPath(path)}` : ""} ${message}`),
+  );
+}

@@ -1,0 +1,143 @@
+import { isIP, isIPv4 } from "node:net";
+import ipaddr from "ipaddr.js";
+import semverParse from "semver/functions/parse";
+import { z } from "zod";
+import { isDnsName, isHost, joinHostPort, networkAddress, prefixLength, splitHostPort } from "../addresses";
+import { isDuration } from "../duration";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../versions";
+import { object, reject } from "./builders";
+
+/** A trimmed string that passes `test`, or else `fix` is shown. */
+export const checked = (test: (text: string) => boolean, fix: string): z.ZodString =>
+  z
+    .string()
+    .trim()
+    .refine(test, { error: ({ input }) => `${JSON.stringify(input)} ${fix}` });
+
+export const word = z.string().trim().min(1, "is empty. Give a value, or leave it out.");
+
+/** Text that ends up in a file or a process's environment, where NUL cannot go. */
+export const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character. Remove it.");
+
+/** YAML makes numbers and booleans of unquoted words. Whole ones read back exactly; 1.10 does not. */
+export const scalar = z
+  .union([text, z.number(), z.boolean()], { error: "must be a string." })
+  .transform((value, context) =>
+    typeof value === "number" && !Number.isSafeInteger(value)
+      ? reject(context, `is the number ${value}, which may have lost digits (1.10 reads as 1.1). Put it in quotes.`)
+      : String(value),
+  );
+
+export const flag = z.union([z.boolean(), z.stringbool()], { error: "must be true or false." });
+
+export function integer(min: number, max: number): z.ZodType<number> {
+  const error = `must be a whole number from ${min} to ${max}.`;
+  return z
+    .union(
+      [
+        z.number(),
+        z
+          .string()
+          .regex(/^\s*\d+\s*$/, error)
+          .transform(Number),
+      ],
+      { error },
+    )
+    .refine((value) => Number.isInteger(value) && value >= min && value <= max, error);
+}
+
+export const duration = z
+  .string({ error: 'must be a duration with a unit, such as "90s" or "1h30m".' })
+  .pipe(checked(isDuration, 'is no duration. Give a unit, as in "90s" or "1h30m".'));
+
+export const version = z
+  .union([z.string(), z.number()], { error: 'must be a version such as "1.34.3".' })
+  .transform((given, context) => {
+    if (typeof given === "number") {
+      return reject(
+        context,
+        `is the number ${given}, as YAML reads an unquoted 1.30 as 1.3. Write all three parts, such as "1.34.3".`,
+      );
+    }
+    const parsed = semverParse(given.trim().toLowerCase());
+    if (!parsed) return reject(context, `"${given}" is not a full version. Write all three parts, such as "1.34.3".`);
+    if (parsed.major !== 1 || parsed.minor < OLDEST_MINOR || parsed.minor > NEWEST_MINOR) {
+      return reject(
+        context,
+        `${parsed.version} is not supported. Choose a release from 1.${OLDEST_MINOR} to 1.${NEWEST_MINOR}.`,
+      );
+    }
+    return parsed.version;
+  });
+
+export const host = z
+  .string()
+  .toLowerCase()
+  .pipe(
+    checked(
+      isHost,
+      "is not an address or a DNS name. Give that alone: a user goes in ssh.user, and a port in ssh.port.",
+    ),
+  );
+
+export const dnsName = z
+  .string()
+  .toLowerCase()
+  .pipe(checked(isDnsName, "is not a DNS name. Use letters, digits, dashes and dots."));
+
+export const ipAddress = checked((value) => isIP(value) !== 0, 'is not an IP address. Write one such as "192.0.2.10".');
+export const ipv4Address = checked(
+  isIPv4,
+  'is not an IPv4 address. Write one such as "192.0.2.10", with no prefix length.',
+);
+
+export const hostPort = word.transform((given, context) => {
+  const parsed = splitHostPort(given);
+  return parsed
+    ? joinHostPort(parsed)
+    : reject(context, `"${given}" is not a name and port. Write it as "api.example.com:6443".`);
+});
+
+export const url = (...schemes: string[]): z.ZodString =>
+  z
+    .string()
+    .trim()
+    .refine(
+      (value) => URL.canParse(value) && !/\s/.test(value) && schemes.includes(new URL(value).protocol.slice(0, -1)),
+      `must be a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(" or ")}.`,
+    );
+
+export const subnet = (widest: number, narrowest: number): z.ZodType<string> =>
+  word.transform((cidr, context) => {
+    if (ipaddr.IPv6.isValidCIDR(cidr))
+      return reject(context, `"${cidr}" is IPv6, which is not supported yet. Give an IPv4 range.`);
+    if (!ipaddr.IPv4.isValidCIDRFourPartDecimal(cidr)) {
+      return reject(
+        context,
+        `"${cidr}" is not a subnet. Write an address and a prefix length, such as "10.244.0.0/16".`,
+      );
+    }
+    const length = prefixLength(cidr);
+    const network = `${networkAddress(cidr)}/${length}`;
+    if (network !== cidr)
+      return reject(context, `"${cidr}" does not start at its range's first address. Write "${network}".`);
+    if (length < widest || length > narrowest)
+      return reject(context, `"${cidr}" must be from /${widest} to /${narrowest}.`);
+    return cidr;
+  });
+
+export const environmentName = checked(
+  (name) => /^[A-Za-z_]\w*$/.test(name),
+  "is not a variable name. Use letters, digits and _.",
+);
+
+export const credential = z.union([z.string().min(1, "is empty."), object({}, { env: environmentName })], {
+  error: 'must be a string, or { env: "NAME" }.',
+});
+
+/** Part of a Kubernetes component's own configuration, which kubeadm validates on the host. */
+export const componentConfiguration = z
+  .record(z.string(), z.unknown())
+  .transform((given) =>
+    Object.fromEntries(Object.entries(given).filter(([key]) => key !== "apiVersion" && key !== "kind")),
+  );
