@@ -1,0 +1,47 @@
+export interface Explanation {
+  problem: string;
+  because?: string;
+  next: string;
+}
+
+export const RERUN = "then run `pulumi up` again.";
+
+/** A failure that trying again will not mend. It names the host, the cause and the next action. */
+export class HostError extends Error {
+  constructor(
+    readonly where: string,
+    readonly explanation: Explanation,
+  ) {
+    const { problem, because, next } = explanation;
+    const cause = because ? `${problem}:${because.includes("\n") ? "\n" : " "}${because.trimEnd()}` : problem;
+    super(`${where}: ${cause}${/\n|[.!?]$/.test(cause) ? "" : "."}\n${next}`);
+  }
+}
+
+/** A failure that may pass: a lost connection, a restarting API server, a leader change, a rate limit. */
+export class TransientError extends HostError {
+  constructor(
+    where: string,
+    explanation: Explanation,
+    readonly retryAfterMs = 0,
+  ) {
+    super(where, explanation);
+  }
+
+  /** The same failure once its deadline has passed, so that no outer loop starts the wait again. */
+  exhausted(): HostError {
+    return new HostError(this.where, this.explanation);
+  }
+}
+
+/** Nothing answers at the machine's address. */
+export class UnreachableError extends HostError {}
+
+/** Something answers there with another key: a rebuilt machine, or an impostor. */
+export class HostKeyError extends HostError {}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** The cause alone, to quote inside another message. */
+export const causeOf = (error: unknown): string =>
+  error instanceof HostError ? (error.explanation.because ?? error.explanation.problem) : messageOf(error);

@@ -1,0 +1,22 @@
+import { stripVTControlCharacters } from "node:util";
+
+const LINES = 12;
+const LINE_LENGTH = 400;
+/** What kubeadm prints after the cause: stack traces, and advice for people at a terminal. */
+const NOISE =
+  /^\s*$|To see the stack trace|^\s*k8s\.io\/|^\s+\S+\.(go|s):\d+$|--ignore-preflight-errors|crictl --runtime-endpoint/;
+
+/** The last lines of a log that are worth showing, safe to print on a terminal. */
+export function usefulEnd(log: string): string {
+  return stripVTControlCharacters(log)
+    .split(/[\r\n]/)
+    .filter((line) => !NOISE.test(line))
+    .slice(-LINES)
+    .map((line) =>
+      line
+        .replace(/\p{Cc}/gu, " ")
+        .slice(0, LINE_LENGTH)
+        .trimEnd(),
+    )
+    .join("\n");
+}

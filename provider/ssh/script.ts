@@ -1,0 +1,30 @@
+/** POSIX shell text. Only `sh` makes one, so a user's string cannot become code by accident. */
+class Script {
+  constructor(readonly text: string) {}
+}
+export type { Script };
+
+export type Word = string | number | Script | readonly Word[];
+
+export function quote(word: Word): string {
+  if (word instanceof Script) return word.text;
+  if (typeof word === "object") return word.map(quote).join(" ");
+  const text = String(word);
+  if (text.includes("\0")) throw new Error("A shell word cannot hold a NUL character.");
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** Quotes each value as one word, and splices each Script. Never put quotes around a value. */
+export function sh(parts: TemplateStringsArray, ...words: Word[]): Script {
+  // The raw text keeps backslashes for the shell; only the one that stops JavaScript reading `${` is ours.
+  const raw = parts.raw.map((part) => part.replaceAll("\\${", "${"));
+  return new Script(String.raw({ raw }, ...words.map(quote)));
+}
+
+export const lines = (scripts: (Script | false | undefined)[]): Script =>
+  new Script(scripts.flatMap((script) => (script ? [script.text] : [])).join("\n"));
+
+const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** How every script starts, whatever the login's own settings are. */
+export const PREAMBLE = sh`set -eu; umask 022; export LC_ALL=C PATH=${SYSTEM_PATH}; cd /`;
