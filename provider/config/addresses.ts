@@ -46,3 +46,8 @@ export const overlaps = (a: string, b: string): boolean =>
   contains(a, networkAddress(b)) || contains(b, networkAddress(a));
 
 export const addressBytes = (address: string): number[] => ipaddr.parse(address).toByteArray();
+
+export function firstAddress(cidr: string): string {
+  const bytes = addressBytes(networkAddress(cidr));
+  return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + 1)).toString();
+}

@@ -129,3 +129,13 @@ export class LabHost {
 export async function removeDisk(dir: string): Promise<void> {
   await bash('! mountpoint -q "$1/root" || umount "$1/root"; rm -rf --one-file-system "$1"', dir);
 }
+
+/** Names for the hosts that `bootHosts` boots. */
+export const [h1, h2, h3, h4, h5, h6] = [1, 2, 3, 4, 5, 6].map((index) => new LabHost(index)) as [
+  LabHost,
+  LabHost,
+  LabHost,
+  LabHost,
+  LabHost,
+  LabHost,
+];

@@ -49,14 +49,10 @@ export async function startLab(versions = [KUBERNETES]): Promise<void> {
   }
 }
 
-type Tuple<T, N extends number, Built extends T[] = []> = Built["length"] extends N
-  ? Built
-  : Tuple<T, N, [...Built, T]>;
-
-export async function bootHosts<N extends number>(count: N): Promise<Tuple<LabHost, N>> {
+export async function bootHosts(count: number): Promise<LabHost[]> {
   const hosts = await Promise.all(Array.from({ length: count }, (_, index) => new LabHost(index + 1).create()));
   await Promise.all(hosts.map((host) => host.booted()));
-  return hosts as Tuple<LabHost, N>;
+  return hosts;
 }
 
 export const privateKey = (): string => readFileSync(KEY_FILE, "utf8");

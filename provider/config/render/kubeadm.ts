@@ -1,5 +1,5 @@
 // kubeadm's v1beta4 documents.
-import { API_PORT, joinHostPort, splitHostPort } from "../addresses";
+import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../addresses";
 import { flagName, type Flags, flagValue, setFlags } from "../flags";
 import type { Identity } from "../machine";
 import { unique } from "../objects";
@@ -16,15 +16,24 @@ export type Registration = Pick<NodeSettings, "taints" | "kubelet"> & Pick<Ident
 const extraArgs = (flags: Flags): object[] =>
   setFlags(flags).map((flag) => ({ name: flagName(flag), value: flagValue(flag) }));
 
-/** Names that every API server's certificate must hold, beside those that kubeadm adds. */
-export function certificateNames({ certSANs, kubeconfig }: KubeadmSettings, controlPlaneHosts: string[]): string[] {
+/** The names that the program wants in an API server's certificate. Each server adds its own `host`. */
+export function certificateNames({ certSANs, kubeconfig }: KubeadmSettings, host?: string): string[] {
   const server = kubeconfig.server ? [splitHostPort(kubeconfig.server)!.host] : [];
+  const names = [...certSANs, ...server, ...(host ? [host] : [])].map((name) => name.replace(/\.$/, ""));
   // kubeadm refuses a whole configuration over one name that a certificate cannot hold.
-  const hosts = controlPlaneHosts.map((host) => host.replace(/\.$/, "")).filter((host) => !host.includes("_"));
-  return unique([...certSANs, ...server, ...hosts]);
+  return unique(names.filter((name) => !name.includes("_")));
 }
 
-export function clusterConfiguration(settings: KubeadmSettings, controlPlaneHosts: string[]): object {
+/** Those that kubeadm puts there by itself. */
+export function standardCertificateNames({ networking, endpoint }: KubeadmSettings, node: Identity): string[] {
+  const service = ["kubernetes", "default", "svc", networking.dnsDomain];
+  return [
+    ...service.map((_, index) => service.slice(0, index + 1).join(".")),
+    ...[node.nodeName, node.nodeIp, internalEndpoint(endpoint).host, firstAddress(networking.serviceSubnet[0]!)],
+  ];
+}
+
+export function clusterConfiguration(settings: KubeadmSettings): object {
   const { networking, etcd } = settings;
   return {
     apiVersion,
@@ -38,7 +47,7 @@ export function clusterConfiguration(settings: KubeadmSettings, controlPlaneHost
       dnsDomain: networking.dnsDomain,
     },
     apiServer: {
-      certSANs: certificateNames(settings, controlPlaneHosts),
+      certSANs: certificateNames(settings),
       extraArgs: extraArgs(settings.apiServer.extraArgs),
     },
     controllerManager: { extraArgs: extraArgs(settings.controllerManager.extraArgs) },

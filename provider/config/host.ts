@@ -1,0 +1,41 @@
+import { pick, valueAt } from "./objects";
+import type { ClusterSettings, Endpoint, NodeSettings, Role } from "./settings";
+import { isUnknown, UNKNOWN } from "./unknown";
+
+type EndpointKind = "loopback" | "address" | "virtualIp";
+
+/** What preparing a machine depends on, and no more, so that other edits leave its Host alone. */
+export interface HostSettings extends Pick<
+  NodeSettings,
+  "host" | "ssh" | "nodeName" | "nodeIp" | "instanceId" | "hostAliases"
+> {
+  role: Role;
+  allowsSwap: boolean;
+  allowsCgroupV1: boolean;
+  cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
+    endpoint: EndpointKind;
+    hasExternalEtcd: boolean;
+    hasKubeProxy: boolean;
+    etcdImageTag?: string;
+  };
+}
+
+function endpointKind(endpoint: Endpoint): EndpointKind {
+  if (isUnknown(endpoint)) return UNKNOWN as EndpointKind;
+  if (endpoint === undefined) return "loopback";
+  return typeof endpoint === "string" ? "address" : "virtualIp";
+}
+
+export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSettings): HostSettings => ({
+  ...pick(node, ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"]),
+  role,
+  allowsSwap: valueAt(node.kubelet, ["failSwapOn"]) === false,
+  allowsCgroupV1: valueAt(node.kubelet, ["failCgroupV1"]) === false,
+  cluster: {
+    ...pick(cluster, ["ssh", "timeouts", "version", "install", "networking"]),
+    endpoint: endpointKind(cluster.endpoint),
+    hasExternalEtcd: cluster.etcd.external !== undefined,
+    hasKubeProxy: cluster.kubeProxy !== false,
+    etcdImageTag: role === "controlPlane" ? cluster.etcd.imageTag : undefined,
+  },
+});

@@ -1,0 +1,70 @@
+// Labels, annotations and taints. The Node lists which ones are ours, so that those of others are left alone.
+import type { Taint } from "../config/schema/node";
+import {
+  CONTROL_PLANE_LABEL,
+  CONTROL_PLANE_TAINT,
+  EXCLUSION_LABEL,
+  type NodeSettings,
+  type Role,
+} from "../config/settings";
+import { type KubeNode, MACHINE_ANNOTATION } from "./objects";
+
+export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
+
+export type NodeMetadata = Pick<NodeSettings, "labels" | "annotations" | "taints">;
+type Owned = Record<keyof NodeMetadata, string[]>;
+type Patch = Record<string, string | null>;
+
+const taintName = ({ key, effect }: Taint): string => `${key}:${effect}`;
+
+/** Before our first change, what kubeadm set counts as ours. */
+function ownedBy(node: KubeNode, role: Role): Owned {
+  const listed = node.metadata.annotations?.[OWNED_ANNOTATION];
+  if (listed) return JSON.parse(listed) as Owned;
+  if (role === "worker") return { labels: [], annotations: [], taints: [] };
+  return { labels: [EXCLUSION_LABEL], annotations: [], taints: [taintName(CONTROL_PLANE_TAINT)] };
+}
+
+function mapPatch(wanted: Record<string, string>, owned: string[], live: Record<string, string> = {}): Patch {
+  const removed = owned.filter((key) => !Object.hasOwn(wanted, key) && Object.hasOwn(live, key));
+  const set = Object.entries(wanted).filter(([key, value]) => live[key] !== value);
+  return Object.fromEntries([...removed.map((key) => [key, null]), ...set]) as Patch;
+}
+
+/** A JSON merge patch that brings the Node to `wanted`, and what it changes in words. */
+export function metadataChange(
+  node: KubeNode,
+  role: Role,
+  token: string,
+  wanted: NodeMetadata,
+): { differences: string[]; patch: object } {
+  const owned = ownedBy(node, role);
+  const nowOwned: Owned = {
+    labels: Object.keys(wanted.labels).sort(),
+    annotations: Object.keys(wanted.annotations).sort(),
+    taints: wanted.taints.map(taintName).sort(),
+  };
+  const ofRole: Record<string, string> = role === "controlPlane" ? { [CONTROL_PLANE_LABEL]: "" } : {};
+  const labels = mapPatch({ ...ofRole, ...wanted.labels }, owned.labels, node.metadata.labels);
+  const marks = { [OWNED_ANNOTATION]: JSON.stringify(nowOwned), [MACHINE_ANNOTATION]: token };
+  const annotations = mapPatch({ ...wanted.annotations, ...marks }, owned.annotations, node.metadata.annotations);
+
+  const live = node.spec.taints ?? [];
+  const others = live.filter((taint) => ![...owned.taints, ...nowOwned.taints].includes(taintName(taint)));
+  const taints = [...others, ...wanted.taints];
+  const lacking = (list: Taint[], from: Taint[]): Taint[] =>
+    list.filter((a) => !from.some((b) => taintName(a) === taintName(b) && (a.value ?? "") === (b.value ?? "")));
+  const changedTaints = new Set([...lacking(taints, live), ...lacking(live, taints)].map(taintName));
+
+  return {
+    differences: [
+      ...Object.keys(labels).map((key) => `label ${key}`),
+      ...Object.keys(annotations).map((key) => `annotation ${key}`),
+      ...[...changedTaints].map((name) => `taint ${name}`),
+    ],
+    patch: {
+      metadata: { labels, annotations, resourceVersion: node.metadata.resourceVersion },
+      spec: changedTaints.size > 0 ? { taints } : {},
+    },
+  };
+}

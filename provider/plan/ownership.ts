@@ -1,0 +1,73 @@
+// Who may use a machine. Pulumi creates before it deletes, so a renamed node holds two claims for a while,
+// and only the last claim out may drain or reset.
+import { NODE_CLASS, type Role } from "../config/settings";
+import type { Explanation } from "../errors";
+
+export const RECORD_FORMAT = 1;
+
+export interface Claim {
+  /** The Host's URN. A rerun of an interrupted create takes its own claim over. */
+  resource: string;
+  hostId: string;
+  nodeId?: string;
+}
+
+export interface Owner {
+  stack: string;
+  cluster: string;
+  role: Role;
+}
+
+/** Kept on the machine. */
+export interface MachineRecord extends Owner {
+  format: number;
+  token: string;
+  nodeName: string;
+  nodeIp: string;
+  claims: Claim[];
+  /** CNI files from before the first claim, which cleaning leaves. */
+  keptCniFiles: string[];
+  /** Its node has been removed, so anyone may take it. */
+  isVacated?: boolean;
+}
+
+export const hasClaim = (record: MachineRecord | undefined, hostId: string): record is MachineRecord =>
+  record?.claims.some((claim) => claim.hostId === hostId) ?? false;
+
+/** Why `wanted` may not claim the machine. A cluster that is no longer declared is being renamed. */
+export function claimRefusal(
+  record: MachineRecord | undefined,
+  wanted: Owner,
+  isDeclared: (cluster: string) => boolean,
+): Explanation | undefined {
+  if (!record || record.isVacated) return undefined;
+  const problem = "cannot use the machine";
+  if (record.stack !== wanted.stack) {
+    return {
+      problem,
+      because: `it belongs to the cluster "${record.cluster}" of the stack ${record.stack}`,
+      next: "Check the node's host. To move the machine, first remove it from that stack and run `pulumi up` there.",
+    };
+  }
+  const next = "Remove its node from the program and run `pulumi up`; then add the new one.";
+  if (record.cluster !== wanted.cluster && isDeclared(record.cluster)) {
+    return { problem, because: `it belongs to the cluster "${record.cluster}"`, next };
+  }
+  if (record.role !== wanted.role) {
+    return {
+      problem,
+      because: `it is a ${NODE_CLASS[record.role]}, and a machine cannot change its role in place`,
+      next,
+    };
+  }
+  return undefined;
+}
+
+export const withClaim = (claims: Claim[], claim: Claim): Claim[] => [
+  ...claims.filter(({ resource, hostId }) => resource !== claim.resource && hostId !== claim.hostId),
+  claim,
+];
+
+/** Whether a node's deletion takes the machine out of the cluster, or only gives up a name for it. */
+export const isLastClaim = ({ claims }: MachineRecord, hostId: string, nodeId?: string): boolean =>
+  claims.length === 1 && claims[0]!.hostId === hostId && (!nodeId || (claims[0]!.nodeId ?? nodeId) === nodeId);

@@ -1,0 +1,154 @@
+// Whether a machine can become a node, judged from facts alone.
+import { API_PORT, contains, isDnsName, LOOPBACK_PORT } from "../config/addresses";
+import type { HostSettings } from "../config/host";
+import { refusesCgroupV1 } from "../config/versions";
+
+export interface Facts {
+  machine: string;
+  hasSystemd: boolean;
+  cpus: number;
+  memoryMiB: number;
+  freeDiskMiB: number;
+  isCgroupV1: boolean;
+  hostname: string;
+  addresses: { link: string; address: string }[];
+  /** What the node's `host` resolves to there. */
+  hostAddresses: string[];
+  defaultRoute?: { link: string; source?: string };
+  listeningPorts: number[];
+  /** Those of the programs asked about that are there. */
+  programs: string[];
+  versions: { containerd?: string; kubeadm?: string; kubelet?: string };
+  /** Files that show an earlier `kubeadm init` or `join`. */
+  clusterFiles: string[];
+  hasEtcdData: boolean;
+  cniFiles: string[];
+}
+
+export const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+const FREE_DISK_MIB = 2048;
+/** kubeadm's own limits. */
+const CONTROL_PLANE_NEEDS = { cpus: 2, memoryMiB: 1700 };
+
+/** Small programs, each from the system package of the same name. */
+export function neededPrograms({ role, cluster }: HostSettings): string[] {
+  const hasKeepalived = role === "controlPlane" && cluster.endpoint === "virtualIp";
+  return [
+    ...["curl", "iptables", "conntrack"],
+    ...(cluster.install.source === "preinstalled" ? [] : ["tar"]),
+    ...(cluster.endpoint === "loopback" ? ["haproxy"] : []),
+    ...(hasKeepalived ? ["keepalived"] : []),
+  ];
+}
+
+/** The address that the user reaches is the likeliest to be the one that other nodes reach. */
+export function chooseNodeIp({ addresses, hostAddresses, defaultRoute }: Facts): string | undefined {
+  const own = addresses.map(({ address }) => address);
+  return (
+    hostAddresses.find((address) => own.includes(address)) ??
+    defaultRoute?.source ??
+    addresses.find(({ link }) => link === defaultRoute?.link)?.address ??
+    (own.length === 1 ? own[0] : undefined)
+  );
+}
+
+function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): number[] {
+  const etcd = cluster.hasExternalEtcd ? [] : [2379, 2380];
+  const loopback = cluster.endpoint === "loopback" && !isClaimed ? [LOOPBACK_PORT] : [];
+  return [10250, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
+}
+
+function softwareProblems({ programs, versions }: Facts, host: HostSettings): (string | false)[] {
+  const { install, version } = host.cluster;
+  const missing = neededPrograms(host).filter((name) => !programs.includes(name));
+  const isOld = /^1\.[0-5]\./.test(versions.containerd ?? "");
+  const old =
+    isOld && `containerd ${versions.containerd} is too old for Kubernetes. Upgrade it to 1.7 or later, or remove it.`;
+  if (install.source !== "preinstalled") {
+    const canInstall = programs.includes("apt-get") || programs.includes("dnf");
+    return [
+      old,
+      missing.length > 0 && !canInstall && `It lacks ${missing.join(", ")}, and has neither apt nor dnf. Install them.`,
+    ];
+  }
+  const absent = [...missing, ...(["containerd", "kubeadm", "kubelet"] as const).filter((name) => !versions[name])];
+  return [
+    old,
+    absent.length > 0 && `It lacks ${absent.join(", ")}. Install them, or change install.source from "preinstalled".`,
+    ...(["kubeadm", "kubelet"] as const).map(
+      (name) =>
+        !!versions[name] &&
+        versions[name] !== version &&
+        `Its ${name} is ${versions[name]}. Install ${version}, or change version.`,
+    ),
+  ];
+}
+
+/** What matters only until the machine has joined: afterwards the ports, addresses and data are the cluster's own. */
+function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): (string | false)[] {
+  const taken = neededPorts(host, isClaimed).filter((port) => facts.listeningPorts.includes(port));
+  const isControlPlane = host.role === "controlPlane";
+  const { cpus, memoryMiB } = CONTROL_PLANE_NEEDS;
+  const inRange = (name: "podSubnet" | "serviceSubnet"): string[] =>
+    host.cluster.networking[name].flatMap((range) =>
+      facts.addresses
+        .filter(({ address }) => contains(range, address))
+        .map(
+          ({ link, address }) =>
+            `Its address ${address} on ${link} is inside ${range}. Choose another networking.${name}.`,
+        ),
+    );
+  return [
+    isControlPlane && facts.cpus < cpus && `It has ${facts.cpus} CPU. Give a control plane ${cpus} or more.`,
+    isControlPlane &&
+      facts.memoryMiB < memoryMiB &&
+      `It has ${facts.memoryMiB} MiB of memory. Give a control plane ${memoryMiB} or more.`,
+    facts.freeDiskMiB < FREE_DISK_MIB && `/var/lib has ${facts.freeDiskMiB} MiB free. Make room for ${FREE_DISK_MIB}.`,
+    ...taken.map((port) => `Port ${port} is in use. Stop what \`ss -ltnp 'sport = :${port}'\` shows.`),
+    isControlPlane &&
+      !host.cluster.hasExternalEtcd &&
+      facts.hasEtcdData &&
+      "/var/lib/etcd holds etcd data. Move it away.",
+    ...inRange("podSubnet"),
+    ...inRange("serviceSubnet"),
+  ];
+}
+
+export interface Standing {
+  /** This program has prepared the machine before. */
+  isClaimed: boolean;
+  /** It has joined, or has begun to. */
+  hasStarted: boolean;
+  nodeName: string;
+  nodeIp: string | undefined;
+}
+
+/** Every problem at once, each with its fix. */
+export function preflightProblems(
+  facts: Facts,
+  host: HostSettings,
+  { isClaimed, hasStarted, nodeName, nodeIp }: Standing,
+): string[] {
+  const own = facts.addresses.map(({ address }) => address);
+  const hasIp = facts.programs.includes("ip");
+  return [
+    !isClaimed &&
+      facts.clusterFiles.length > 0 &&
+      `It is already part of a cluster: ${facts.clusterFiles[0]} exists. Check the node's host, or run \`kubeadm reset\` there.`,
+    !facts.hasSystemd && "It does not run systemd. Use a distribution that does.",
+    !ARCHITECTURES[facts.machine] && `Its processor is ${facts.machine}. Use an amd64 or arm64 machine.`,
+    facts.isCgroupV1 &&
+      refusesCgroupV1(host.cluster.version) &&
+      !host.allowsCgroupV1 &&
+      `It uses cgroup v1, which Kubernetes ${host.cluster.version} refuses. Boot it with cgroup v2, or set kubelet.failCgroupV1 to false.`,
+    !isDnsName(nodeName) && `Its name "${nodeName}" cannot name a Node. Set nodeName.`,
+    !hasIp && "It lacks the ip command. Install iproute2.",
+    hasIp && !nodeIp && `It has no default route to choose an address by. Set nodeIp to one of: ${own.join(", ")}.`,
+    hasIp &&
+      !!nodeIp &&
+      !own.includes(nodeIp) &&
+      `It does not have the address ${nodeIp}. Set nodeIp to one of: ${own.join(", ")}.`,
+    ...softwareProblems(facts, host),
+    ...(hasStarted || facts.clusterFiles.length > 0 ? [] : joiningProblems(facts, host, isClaimed)),
+  ].filter((problem) => problem !== false);
+}

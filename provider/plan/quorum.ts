@@ -1,0 +1,94 @@
+import { type Explanation, RERUN } from "../errors";
+
+export interface EtcdMember {
+  id: string;
+  /** Its address until it has started once. */
+  name: string;
+  ip: string;
+  isLearner: boolean;
+  isHealthy: boolean;
+}
+
+const voters = (members: EtcdMember[]): EtcdMember[] => members.filter((member) => !member.isLearner);
+const isDown = (member: EtcdMember): boolean => !member.isHealthy;
+const hasQuorum = (healthy: number, size: number): boolean => healthy > size / 2;
+
+function downNames(members: EtcdMember[]): { names: string; areDown: string } {
+  const down = voters(members).filter(isDown);
+  const names = down.map(({ name }) => name).join(" and ");
+  return { names, areDown: `${names} ${down.length === 1 ? "is" : "are"} down` };
+}
+
+/** Why `leaver` may not leave, given etcd's real members. */
+export function leaveRefusal(members: EtcdMember[], leaver: EtcdMember): Explanation | undefined {
+  if (leaver.isLearner) return undefined;
+  const rest = voters(members).filter(({ id }) => id !== leaver.id);
+  const problem = "cannot leave etcd";
+  if (rest.length === 0) {
+    return {
+      problem,
+      because: "it is the last member, and holds the cluster's only data",
+      next: "Add another control plane first, or run `pulumi destroy` to delete the cluster.",
+    };
+  }
+  if (hasQuorum(rest.filter(({ isHealthy }) => isHealthy).length, rest.length)) return undefined;
+  const { names, areDown } = downNames(rest);
+  return {
+    problem,
+    because: `${areDown}, so the rest would lack quorum`,
+    next: `Repair or remove ${names} first, ${RERUN}`,
+  };
+}
+
+/** etcd takes no new member while one is down. */
+export function joinRefusal(members: EtcdMember[]): Explanation | undefined {
+  const problem = "cannot join etcd";
+  const learner = members.find(({ isLearner }) => isLearner);
+  if (learner) {
+    return {
+      problem,
+      because: `${learner.name}, which the program does not list, has started to join and not finished`,
+      next: `Let it finish, or remove it with \`etcdctl member remove\`, ${RERUN}`,
+    };
+  }
+  if (!members.some(isDown)) return undefined;
+  const { names, areDown } = downNames(members);
+  return { problem, because: areDown, next: `Repair ${names}, or remove or replace it in the program, ${RERUN}` };
+}
+
+export interface RosterChange {
+  /** Addresses of machines that were or are control planes of this program, and should not be members now. */
+  departingIps: string[];
+  /** Names of declared control planes that are no members yet. */
+  joiners: string[];
+}
+
+export interface RosterVerdict {
+  /** Down and not wanted. They leave first, since they would block every join. */
+  stale: EtcdMember[];
+  refusal?: { name: string; explanation: Explanation };
+}
+
+/** Plays a whole edit through in Pulumi's order, joins before removals, so that it is refused before it starts. */
+export function judgeRosterChange(members: EtcdMember[], { departingIps, joiners }: RosterChange): RosterVerdict {
+  const departing = members.filter(({ ip }) => departingIps.includes(ip));
+  const stale = departing.filter((member) => member.isLearner || isDown(member));
+  let remaining = members.filter((member) => !stale.includes(member));
+  for (const name of joiners) {
+    const explanation = joinRefusal(remaining);
+    if (explanation) return { stale, refusal: { name, explanation } };
+    remaining = [...remaining, { id: `new ${name}`, name, ip: "", isLearner: false, isHealthy: true }];
+  }
+  for (const leaver of departing.filter((member) => !stale.includes(member))) {
+    const explanation = leaveRefusal(remaining, leaver);
+    if (explanation) return { stale, refusal: { name: leaver.name, explanation } };
+    remaining = remaining.filter((member) => member !== leaver);
+  }
+  return { stale };
+}
+
+/** Who takes over from a leader that leaves: one that stays, if there is one. */
+export function successor(members: EtcdMember[], leaver: EtcdMember, stayingIps: string[]): EtcdMember | undefined {
+  const fit = voters(members).filter(({ id, isHealthy }) => isHealthy && id !== leaver.id);
+  return fit.find(({ ip }) => stayingIps.includes(ip)) ?? fit[0];
+}

@@ -1,0 +1,147 @@
+// Turns a Definition into what Pulumi's dynamic provider calls.
+import { isDeepStrictEqual } from "node:util";
+import type { dynamic } from "@pulumi/pulumi";
+import { asJson, type Bag, omit, pick } from "../config/objects";
+import { InvalidInput } from "../config/schema/parse";
+import { HostError, messageOf } from "../errors";
+import type { Operation } from "../operation";
+import { changedPaths } from "../plan/changes";
+import { redact } from "../redaction";
+import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
+import { newOperation } from "./engine";
+import { hideSecrets, seal } from "./secrets";
+
+export const STATE_VERSION = 1;
+/** Inputs that are there for the display or for Pulumi, and never a reason to update. */
+const INCIDENTAL = ["plan", "drift", "resourceUrn", "__provider", "stateVersion"];
+/** A refresh reports a cluster that is down; it does not wait for it. */
+const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
+
+/** A row keeps its last message. */
+const DONE = "done";
+
+/** Pulumi prints "<error>: <stack>" beside the message of some calls. */
+function presentable(error: unknown, title: string, call: string): Error {
+  const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
+  const message = isBug ? `This is a bug in pulumi-kubeadm. Please report it:\n${error.stack}` : messageOf(error);
+  return Object.assign(new Error(redact(message)), { stack: `${call} failed`, toString: () => title });
+}
+
+function received(properties: Bag): void {
+  hideSecrets(properties);
+  if (Number(properties.stateVersion) > STATE_VERSION) {
+    throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
+  }
+}
+
+export function adapt<Inputs extends object, Observed extends object>(
+  kind: string,
+  definition: Definition<Inputs, Observed>,
+): dynamic.ResourceProvider<Bag, Bag> {
+  type Stored = State<Inputs, Observed>;
+  const inputsOf = (state: Bag): Bag => omit(state, [...definition.observedKeys, "pending", "incomplete"]);
+  const differences = (olds: Bag, news: Bag): string[] =>
+    changedPaths(omit(inputsOf(olds), INCIDENTAL), omit(news, INCIDENTAL));
+  const outputs = (inputs: Bag, ...rest: object[]): Bag =>
+    seal(asJson(Object.assign(omit(inputs, ["plan", "drift"]), ...rest) as Bag));
+  const operationOn = (properties: Bag, limits = {}): Operation =>
+    newOperation(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
+  const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
+    id,
+    state: state as Stored,
+    news: news as Named & Inputs,
+    changed: differences(state, news),
+  });
+
+  /** `halfDone` gives what to record if the call fails. */
+  async function guarded<T>(
+    call: string,
+    given: Bag[],
+    action: () => T | Promise<T>,
+    halfDone?: () => { id: string; properties: Bag } | undefined,
+  ): Promise<T> {
+    try {
+      given.forEach(received);
+      return await action();
+    } catch (cause) {
+      const error = presentable(cause, `${kind} "${String(given.at(-1)!.name)}"`, call);
+      const partial = halfDone?.();
+      throw partial ? Object.assign(error, partial, { reasons: [error.message] }) : error;
+    }
+  }
+
+  function check(olds: Bag, raw: Bag): dynamic.CheckResult<Bag> {
+    const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs);
+    try {
+      const merged = definition.check(raw as Named & Bag, previous);
+      const inputs: Bag = asJson({
+        ...merged,
+        ...pick(raw, ["name", "resourceUrn", "secretPaths"]),
+        stateVersion: STATE_VERSION,
+      });
+      const mending = ((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`);
+      const plan = previous
+        ? [...definition.plan(differences(olds, inputs), inputs as Inputs, previous), ...mending].map(redact)
+        : [];
+      return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
+    } catch (error) {
+      if (!(error instanceof InvalidInput)) throw error;
+      // With a property's name, the engine would print its value.
+      return { failures: error.problems.map((reason) => ({ property: "", reason: redact(reason) })) };
+    }
+  }
+
+  function diff(id: string, state: Bag, news: Bag): dynamic.DiffResult {
+    const change = changeOf(id, state, news);
+    const { replaces = [], updates = change.changed.length > 0 } = definition.diff(change);
+    return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
+  }
+
+  async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
+    const operation = operationOn(state, READ_TIMEOUTS);
+    const before = (state as Stored).pending ?? [];
+    const found = await definition.read(operation, id, state as Stored).catch(async (error: unknown) => {
+      if (!(error instanceof HostError)) throw error;
+      await operation.warn(`Left as it was last seen. ${error.message}`);
+      return before;
+    });
+    if (found === "gone") return {};
+    const drift = found.length > 0 ? found.map(redact) : undefined;
+    const props = outputs(state, { pending: drift });
+    // The display shows only inputs.
+    return isDeepStrictEqual(drift ?? [], before)
+      ? { id, props }
+      : { id, props, inputs: seal(asJson({ ...inputsOf(state), drift })) };
+  }
+
+  return {
+    check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, raw)),
+    diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
+    read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
+    delete: (id, state) => guarded("delete", [state], () => definition.delete(operationOn(state), id, state as Stored)),
+    create(news) {
+      const operation = operationOn(news);
+      let partial: { id: string; properties: Bag } | undefined;
+      const recordAs = (id: string, observed: Observed): void => {
+        partial = { id, properties: outputs(news, observed, { incomplete: true }) };
+      };
+      const create = async (): Promise<dynamic.CreateResult<Bag>> => {
+        const { id, observed } = await definition.create({ operation, recordAs }, news as Named & Inputs);
+        await operation.report(DONE);
+        return { id, outs: outputs(news, observed) };
+      };
+      return guarded("create", [news], create, () => (operation.hasChanged ? partial : undefined));
+    },
+    update(id, state, news) {
+      const operation = operationOn(news);
+      const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
+        const observed = await definition.update(operation, changeOf(id, state, news));
+        await operation.report(DONE);
+        return { outs: outputs(news, observed) };
+      };
+      return guarded("update", [state, news], update, () =>
+        operation.hasChanged ? { id, properties: outputs(state, { incomplete: true }) } : undefined,
+      );
+    },
+  };
+}

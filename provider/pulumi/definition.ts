@@ -1,0 +1,51 @@
+import type { Bag } from "../config/objects";
+import type { Timeouts } from "../config/settings";
+import type { Operation } from "../operation";
+
+export interface Named {
+  name: string;
+  resourceUrn: string;
+}
+
+export interface Progress {
+  /** What refresh found to differ, or what a machine missed while it was down. */
+  pending?: string[];
+  /** The last create or update failed partway. Refresh clears Pulumi's own note of that, so we keep one. */
+  incomplete?: boolean;
+}
+
+/** A resource's outputs: its checked inputs, and what was observed. */
+export type State<Inputs, Observed> = Named & Inputs & Observed & Progress;
+
+export interface Change<Inputs, Observed> {
+  id: string;
+  state: State<Inputs, Observed>;
+  news: Named & Inputs;
+  /** Dotted paths. */
+  changed: string[];
+}
+
+export interface Creation<Observed> {
+  operation: Operation;
+  /** From here on, a failure that has changed something leaves the resource in state, half made. */
+  recordAs(id: string, observed: Observed): void;
+}
+
+/** `check`, `plan` and `diff` are pure, and meet unknown values. */
+export interface Definition<Inputs, Observed> {
+  observedKeys: (keyof Observed & string)[];
+  timeouts(inputs: Inputs): Timeouts;
+  /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
+  check(raw: Named & Bag, olds: Inputs | undefined): Inputs;
+  /** What an update will do, in words. */
+  plan(changed: string[], news: Inputs, olds: Inputs): string[];
+  /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
+  diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean };
+  create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed }>;
+  update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
+  /** What differs on the machines, or "gone". */
+  read(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<string[] | "gone">;
+  delete(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<void>;
+}
+
+export const hasUnfinishedWork = ({ pending, incomplete }: Progress): boolean => !!incomplete || !!pending?.length;

@@ -1,0 +1,40 @@
+// A dynamic provider's own output lands on the Stack's row. The engine's log service takes a resource's URN.
+import type * as Grpc from "@grpc/grpc-js";
+import { createRequire } from "node:module";
+import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
+import { GetRootResourceRequest, LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
+import type { Timeouts } from "../config/settings";
+import type { Operation } from "../operation";
+import { redact } from "../redaction";
+
+const WATCH_MS = 1000;
+
+let client: EngineClient | undefined;
+
+function engine(): EngineClient {
+  if (client) return client;
+  const grpc = createRequire(require.resolve("@pulumi/pulumi"))("@grpc/grpc-js") as typeof Grpc;
+  client = new EngineClient(process.argv.at(-1)!, grpc.credentials.createInsecure());
+  // A killed CLI leaves this process running. It must not go on changing hosts behind the next run's back.
+  const stopIfOrphaned = (error: Grpc.ServiceError | null): unknown =>
+    error?.code === grpc.status.UNAVAILABLE && process.exit(1);
+  setInterval(() => client!.getRootResource(new GetRootResourceRequest(), stopIfOrphaned), WATCH_MS).unref();
+  return client;
+}
+
+function log(urn: string, severity: LogSeverity, text: string): Promise<void> {
+  const request = new LogRequest().setUrn(urn).setSeverity(severity).setMessage(redact(text));
+  request.setEphemeral(severity === LogSeverity.INFO);
+  return new Promise((resolve) => engine().log(request, () => resolve()));
+}
+
+export function newOperation(urn: string, timeouts: Timeouts): Operation {
+  let shown: string | undefined;
+  engine();
+  return {
+    timeouts,
+    hasChanged: false,
+    report: async (text) => (text === shown ? undefined : log(urn, LogSeverity.INFO, (shown = text))),
+    warn: (text) => log(urn, LogSeverity.WARNING, text),
+  };
+}

@@ -1,0 +1,21 @@
+// Pulumi masks nothing that a provider prints, so every log line and error passes through here.
+const secrets = new Set<string>();
+/** Shorter values, such as "true" or a user's name, would blot out ordinary words. */
+const SHORTEST = 6;
+const PATTERNS = [
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
+  /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])/g,
+  /(?<=:\/\/)[^/\s:@]+:[^/\s@]+(?=@)/g,
+];
+
+/** Keeps `secret` out of all later output, and returns it. A log may show one line of it, or a flag's value alone. */
+export function hide(secret: string): string {
+  const parts = secret.split(/\r?\n/).flatMap((line) => [line, line.replace(/^\s*--[\w-]+=/, "")]);
+  for (const part of parts) if (part.trim().length >= SHORTEST) secrets.add(part.trim());
+  return secret;
+}
+
+export function redact(text: string): string {
+  const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
+  return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, "[secret]"), text);
+}

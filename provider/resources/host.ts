@@ -1,0 +1,169 @@
+import { randomUUID } from "node:crypto";
+import { type HostSettings, hostSettings } from "../config/host";
+import type { Identity, Machine } from "../config/machine";
+import { InvalidInput } from "../config/schema/parse";
+import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
+import { isUnknown } from "../config/unknown";
+import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
+import type { Operation } from "../operation";
+import { touched, touches } from "../plan/changes";
+import { hasClaim } from "../plan/ownership";
+import { type Definition, hasUnfinishedWork, type Named, type State } from "../pulumi/definition";
+import type { Remote } from "../ssh/remote";
+import { remoteOf } from "../steps/access";
+import { hostDrift, inspect, prepare } from "../steps/host/prepare";
+import { installCleaner, release } from "../steps/host/release";
+import { readMachine, writeRecord } from "../steps/record";
+import { converge } from "../steps/step";
+import { argumentsOf, clusterOf } from "./inputs";
+import { leaveCluster, reachLeaver } from "./leave";
+import { absentMachines, declaredClusters, liveClusters } from "./this-run";
+
+const FORGET_VARIABLE = "PULUMI_KUBEADM_FORGET_UNREACHABLE";
+
+type Inputs = HostSettings & { stack: string; clusterName: string };
+interface Observed {
+  identity: Identity;
+}
+
+const machineIn = ({ name, host, ssh, identity }: State<Inputs, Observed>, hostId: string): Machine => ({
+  name,
+  hostId,
+  address: host,
+  ssh,
+  identity,
+});
+
+const remoteFor = (operation: Operation, host: Named & Inputs, identity?: Identity): Remote =>
+  remoteOf({ operation, ssh: host.cluster.ssh }, { name: host.name, address: host.host, ssh: host.ssh, identity });
+
+async function claimAndPrepare(
+  remote: Remote,
+  host: Named & Inputs,
+  hostId: string,
+  onClaim?: (observed: Observed) => void,
+): Promise<Observed> {
+  const hostKey = await remote.connect();
+  return remote.exclusively(async () => {
+    const owner = { stack: host.stack, cluster: host.clusterName, role: host.role };
+    const inspection = await inspect(remote, host, owner, { resource: host.resourceUrn, hostId }, (name) =>
+      declaredClusters.has(name),
+    );
+    const { token, nodeName, nodeIp } = inspection.record;
+    const observed = { identity: { token, hostKey, nodeName, nodeIp } };
+    onClaim?.(observed);
+    await writeRecord(remote, inspection.record);
+    await converge(remote, [installCleaner(remote, inspection.record)]);
+    await prepare(remote, host, inspection);
+    return observed;
+  });
+}
+
+/** In an `up`, the cluster has let the machine go. In a destroy, it may still hold the cluster's data and keys. */
+async function giveUp(remote: Remote, state: State<Inputs, Observed>, failure: HostError): Promise<void> {
+  const cleaning = "To clean it, run `sudo sh /etc/pulumi-kubeadm/clean.sh` there.";
+  const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
+  if (process.env[FORGET_VARIABLE] || (isGone && declaredClusters.has(state.clusterName))) {
+    return remote.operation.warn(`${remote.label} was not reset: ${causeOf(failure)}. ${cleaning}`);
+  }
+  const next = `Bring it back and run this again. If it is gone for good, run this again with ${FORGET_VARIABLE}=1.`;
+  throw new HostError(remote.label, { problem: "cannot be reset", because: causeOf(failure), next });
+}
+
+export const host: Definition<Inputs, Observed> = {
+  observedKeys: ["identity"],
+  timeouts: ({ cluster }) => cluster.timeouts,
+
+  check(raw) {
+    const cluster = clusterOf(raw);
+    const role = raw.role as Role;
+    declaredClusters.add(cluster.name);
+    const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "role", "stack"));
+    return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
+  },
+
+  plan: (changed, { cluster }) =>
+    [
+      touches(changed, "cluster.version") &&
+        `stage Kubernetes ${isUnknown(cluster.version) ? "" : cluster.version} and its images`,
+      touches(changed, "cluster.install.containerdConfig") && "restart containerd; containers keep running",
+      touches(changed, "cluster.install.registries") && "update registry mirrors",
+      touches(changed, "hostAliases") && "update /etc/hosts",
+    ].filter((line) => line !== false),
+
+  diff({ state, news, changed }) {
+    const replaces = touched(changed, "host", "instanceId");
+    if (replaces.length > 0) return { replaces };
+    const owner = `${NODE_CLASS[news.role]} "${news.name}"`;
+    const wayForward = "Remove the node and run `pulumi up`; then add it again.";
+    if (news.role !== state.role)
+      throw new InvalidInput([
+        `${owner}: ${news.host} is a ${NODE_CLASS[state.role]}, and cannot change its role in place. ${wayForward}`,
+      ]);
+    return {};
+  },
+
+  async create(creation, news) {
+    const id = randomUUID();
+    const observed = await claimAndPrepare(remoteFor(creation.operation, news), news, id, (claimed) =>
+      creation.recordAs(id, claimed),
+    );
+    return { id, observed };
+  },
+
+  async update(operation, { id, state, news, changed }) {
+    const { identity } = state;
+    if (!hasUnfinishedWork(state) && changed.every((path) => touches([path], "secretPaths", "cluster.timeouts")))
+      return { identity };
+    const remote = remoteFor(operation, news, identity);
+    const failure = state.incomplete ? undefined : await remote.probe();
+    if (failure instanceof UnreachableError) {
+      await operation.warn(
+        `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
+      );
+      return { identity, pending: ["it missed changes while it was down"] };
+    }
+    return claimAndPrepare(remote, news, id);
+  },
+
+  async read(operation, id, state) {
+    const remote = remoteFor(operation, state, state.identity);
+    const failure = await remote.probe();
+    if (failure instanceof HostKeyError) {
+      await operation.warn(failure.message);
+      return ["its host key has changed"];
+    }
+    if (failure) throw failure;
+    return (await hostDrift(remote, state, id)) ?? "gone";
+  },
+
+  async delete(operation, id, state) {
+    if (absentMachines.has(state.identity.token)) return;
+    const machine = machineIn(state, id);
+    const remote = await reachLeaver(operation, machine, state.cluster.ssh, state.clusterName);
+    const failure = await remote.probe();
+    if (failure) return giveUp(remote, state, failure);
+    await remote.exclusively(async () => {
+      const { record, membership, clusterId } = await readMachine(remote);
+      if (!hasClaim(record, id)) return;
+      if (record.claims.length > 1)
+        return writeRecord(remote, { ...record, claims: record.claims.filter(({ hostId }) => hostId !== id) });
+      // A run was killed during its join, so no node in state stands for it, and the cluster stays.
+      const staying = [...liveClusters].find(([liveId, { view }]) =>
+        clusterId ? liveId === clusterId : view.name === state.clusterName,
+      );
+      if (membership !== "none" && staying) {
+        const settings = nodeSettings(state.role, state.name, { host: state.host });
+        await leaveCluster(remote, {
+          role: state.role,
+          machine,
+          settings,
+          cluster: staying[1].view,
+          clusterId: staying[0],
+          controlPlanes: [],
+        });
+      }
+      await release(remote, record);
+    });
+  },
+};

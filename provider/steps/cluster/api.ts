@@ -1,0 +1,146 @@
+// The Kubernetes API, called with curl on a control plane: the provider needs no route to it.
+import { API_PORT, httpsUrl } from "../../config/addresses";
+import { PKI_DIR } from "../../config/paths";
+import { HostError, RERUN, TransientError } from "../../errors";
+import type { KubeNode, Pod } from "../../plan/objects";
+import { type Script, sh } from "../../ssh/script";
+import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
+
+export interface ApiRequest {
+  method: "GET" | "POST" | "PATCH" | "DELETE";
+  path: string;
+  body?: object;
+  /** Failures that the caller deals with itself. */
+  expects?: number[];
+}
+
+export interface ApiResponse<T> {
+  status: number;
+  body: T;
+  retryAfterMs: number;
+  /** By the server's clock. */
+  date: Date;
+}
+
+export interface Status {
+  message?: string;
+  details?: { causes?: { reason?: string; message: string }[] };
+}
+
+/** 401 and 403 come from a server that is still starting, too. */
+const MAY_PASS = [401, 403, 408, 429, 500, 502, 503, 504];
+
+/** curl that ignores the host's proxy and ~/.curlrc. */
+export const CURL = sh`curl -q -sS --noproxy '*'`;
+
+/** A folder in memory, $dir, that goes when the script ends. */
+export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
+
+function curl(server: string, { method, path, body }: ApiRequest): Script {
+  const type = method === "PATCH" ? "application/merge-patch+json" : "application/json";
+  return sh`${PRIVATE_DIR}
+    sed -nE 's/^ *client-(certificate|key)-data: //p' /etc/kubernetes/admin.conf | base64 -d >"$dir/admin.pem"
+    printf %s ${body ? JSON.stringify(body) : ""} | ${CURL} -i -m 20 --connect-timeout 2 --cacert ${PKI_DIR}/ca.crt --cert "$dir/admin.pem" \
+      -X ${method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
+}
+
+export function parseResponse<T>(printed: string): ApiResponse<T> {
+  const end = printed.indexOf("\r\n\r\n");
+  const header = (name: string): string | undefined =>
+    new RegExp(`^${name}: (.*)$`, "im").exec(printed.slice(0, end))?.[1];
+  const text = printed.slice(end + 4);
+  return {
+    status: Number(printed.split(" ", 2)[1]),
+    body: (header("content-type")?.includes("json") ? JSON.parse(text) : { message: text }) as T,
+    retryAfterMs: (Number(header("retry-after")) || 0) * 1000,
+    date: new Date(header("date") ?? Date.now()),
+  };
+}
+
+export async function requestOn<T>(vantage: Vantage, request: ApiRequest): Promise<ApiResponse<T>> {
+  const { code, stdout, stderr } = await attemptOnMember(
+    vantage,
+    curl(httpsUrl(vantage.machine.identity.nodeIp, API_PORT), request),
+  );
+  const failure = {
+    problem: "the API server does not answer",
+    next: `Look at its log in /var/log/pods there, ${RERUN}`,
+  };
+  if (code !== 0) throw new TransientError(vantage.remote.label, { ...failure, because: stderr.split("\n")[0] });
+  const response = parseResponse<T>(stdout);
+  if (!MAY_PASS.includes(response.status) || request.expects?.includes(response.status)) return response;
+  const because = `HTTP ${response.status}: ${(response.body as Status).message?.trim().split("\n").at(-1)}`;
+  throw new TransientError(vantage.remote.label, { ...failure, because }, response.retryAfterMs);
+}
+
+export class Api {
+  constructor(readonly controlPlanes: ControlPlanes) {}
+
+  async request<T = Status>(request: ApiRequest): Promise<ApiResponse<T>> {
+    const response = await this.controlPlanes.any("reach the API", (vantage) => requestOn<T>(vantage, request));
+    if (response.status < 300 || request.expects?.includes(response.status)) return response;
+    throw new HostError(this.controlPlanes.label, {
+      problem: `the API refused ${request.method} ${request.path}`,
+      because: (response.body as Status).message,
+      next: `Mend that, ${RERUN}`,
+    });
+  }
+
+  /** A control plane whose API server is ready. */
+  vantage(): Promise<Vantage> {
+    return this.controlPlanes.any("reach the API", async (vantage) => {
+      await requestOn(vantage, { method: "GET", path: "/readyz" });
+      return vantage;
+    });
+  }
+
+  async get<T>(path: string): Promise<T | undefined> {
+    const { status, body } = await this.request<T>({ method: "GET", path, expects: [404] });
+    return status === 404 ? undefined : body;
+  }
+
+  async list<T>(path: string, query: Record<string, string> = {}): Promise<T[]> {
+    return (
+      await this.request<{ items: T[] }>({ method: "GET", path: `${path}?${new URLSearchParams(query).toString()}` })
+    ).body.items;
+  }
+
+  /** A conflict means that an earlier try arrived. */
+  async create(path: string, body: object): Promise<void> {
+    await this.request({ method: "POST", path, body, expects: [409] });
+  }
+
+  async delete(path: string, uid?: string): Promise<void> {
+    await this.request({ method: "DELETE", path, body: { preconditions: { uid } }, expects: [404, 409] });
+  }
+
+  node(name: string): Promise<KubeNode | undefined> {
+    return this.get(`/api/v1/nodes/${name}`);
+  }
+
+  nodes(): Promise<KubeNode[]> {
+    return this.list("/api/v1/nodes");
+  }
+
+  podsOn(nodeName: string): Promise<Pod[]> {
+    return this.list("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` });
+  }
+
+  /** Reads the Node and patches it, again if someone else wrote in between. */
+  async changeNode(name: string, patchFor: (node: KubeNode) => object | undefined): Promise<void> {
+    for (let triesLeft = 20; ; triesLeft--) {
+      const node = await this.node(name);
+      const body = node && patchFor(node);
+      if (!body) return;
+      const { status } = await this.request({
+        method: "PATCH",
+        path: `/api/v1/nodes/${name}`,
+        body,
+        expects: triesLeft > 0 ? [409] : [],
+      });
+      if (status !== 409) return;
+    }
+  }
+}
+
+export const podPath = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;

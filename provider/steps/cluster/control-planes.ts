@@ -1,0 +1,82 @@
+import { milliseconds } from "../../config/duration";
+import { distinctMachines, isSameMachine, type Machine } from "../../config/machine";
+import { causeOf, HostError, RERUN, TransientError } from "../../errors";
+import type { Result } from "../../ssh/execute";
+import type { Remote } from "../../ssh/remote";
+import { type Script, sh } from "../../ssh/script";
+import { retrying } from "../../waiting";
+import { type Access, remoteOf } from "../access";
+import { INCOMPLETE_MARKER, RECORD_FILE } from "../record";
+
+export interface Vantage {
+  machine: Machine;
+  remote: Remote;
+}
+
+const NOT_A_MEMBER = 97;
+/** By token. These are asked last, so that a dead machine costs a run one wait and not one a request. */
+const lastFailure = new Map<string, number>();
+
+/** One try, and only on the machine that was meant: another may have its address by now. */
+export async function attemptOnMember({ machine, remote }: Vantage, script: Script): Promise<Result> {
+  const result = await remote.attemptOnce(sh`
+    grep -qsF ${machine.identity.token} ${RECORD_FILE} && [ ! -e ${INCOMPLETE_MARKER} ] && [ -e /etc/kubernetes/admin.conf ] || exit ${NOT_A_MEMBER}
+    ${script}`);
+  if (result.code === NOT_A_MEMBER) throw remote.error("is not a member of the cluster");
+  return result;
+}
+
+/** The machines through which a cluster can be reached. */
+export class ControlPlanes {
+  readonly machines: Machine[];
+
+  constructor(
+    readonly access: Access,
+    readonly clusterName: string,
+    machines: Machine[],
+  ) {
+    this.machines = distinctMachines(machines);
+  }
+
+  get label(): string {
+    return `Cluster "${this.clusterName}"`;
+  }
+
+  without(machine: Machine): ControlPlanes {
+    const others = this.machines.filter((other) => !isSameMachine(other, machine));
+    return new ControlPlanes(this.access, this.clusterName, others);
+  }
+
+  /** Runs `action` on one after another until it works, and goes round again while any failure may pass. */
+  any<T>(purpose: string, action: (vantage: Vantage) => Promise<T>): Promise<T> {
+    const { operation } = this.access;
+    return retrying(
+      milliseconds(operation.timeouts.retry),
+      () => this.round(purpose, action),
+      () => operation.report(`${this.label}: waiting to ${purpose}`),
+    );
+  }
+
+  private async round<T>(purpose: string, action: (vantage: Vantage) => Promise<T>): Promise<T> {
+    const failedAt = ({ identity }: Machine): number => lastFailure.get(identity.token) ?? 0;
+    const failures: HostError[] = [];
+    for (const machine of [...this.machines].sort((a, b) => failedAt(a) - failedAt(b))) {
+      try {
+        return await action({ machine, remote: remoteOf(this.access, machine) });
+      } catch (error) {
+        if (!(error instanceof HostError)) throw error;
+        lastFailure.set(machine.identity.token, Date.now());
+        failures.push(error);
+      }
+    }
+    const passing = failures.filter((error) => error instanceof TransientError);
+    if (failures.length === 1 && passing.length === 0) throw failures[0]!;
+    const explanation = {
+      problem: `cannot ${purpose} through any control plane`,
+      because: failures.map((error) => `  - ${error.where}: ${causeOf(error)}\n`).join("") || "there is no other",
+      next: `Bring the control planes back, ${RERUN}`,
+    };
+    if (passing.length === 0) throw new HostError(this.label, explanation);
+    throw new TransientError(this.label, explanation, Math.max(...passing.map(({ retryAfterMs }) => retryAfterMs)));
+  }
+}

@@ -1,0 +1,30 @@
+import { X509Certificate } from "node:crypto";
+import { parse } from "yaml";
+import type { ClientCredential } from "../../config/render/kubeconfig";
+import { hide } from "../../redaction";
+import { sh } from "../../ssh/script";
+import type { Api } from "./api";
+
+interface Kubeconfig {
+  clusters: [{ cluster: Record<string, string> }];
+  users: [{ user: Record<string, string> }];
+}
+
+/** A certificate of its own, so that it does not depend on any one machine's admin.conf. */
+export async function issueCredential(api: Api): Promise<{ credential: ClientCredential; expires: string }> {
+  const { remote } = await api.vantage();
+  const printed = await remote.run(
+    "issue a kubeconfig",
+    sh`kubeadm kubeconfig user --client-name pulumi-admin --org kubeadm:cluster-admins`,
+  );
+  const { clusters, users } = parse(printed) as Kubeconfig;
+  const credential = {
+    certificateAuthority: clusters[0].cluster["certificate-authority-data"]!,
+    certificate: users[0].user["client-certificate-data"]!,
+    key: hide(users[0].user["client-key-data"]!),
+  };
+  return {
+    credential,
+    expires: new Date(new X509Certificate(Buffer.from(credential.certificate, "base64")).validTo).toISOString(),
+  };
+}

@@ -1,0 +1,61 @@
+// Settings that a machine forgets or undoes at boot. One script makes them, now and before the kubelet at each boot.
+import type { HostSettings } from "../../config/host";
+import { CONFIG_DIR } from "../../config/paths";
+import { bootScriptUnit } from "../../config/render/units";
+import type { Remote } from "../../ssh/remote";
+import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
+import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../managed";
+import type { Step } from "../step";
+
+const UNIT = "pulumi-kubeadm-host";
+const SCRIPT = `${CONFIG_DIR}/host.sh`;
+/** Sorts after 99-sysctl.conf, so a `sysctl --system` keeps these too. */
+const SYSCTL_FILE = "/etc/sysctl.d/99-zz-pulumi-kubeadm.conf";
+const SYSCTLS = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
+const ALIAS_MARK = " # pulumi-kubeadm";
+
+const hasNoSwap = sh`[ "$(wc -l </proc/swaps)" -le 1 ]`;
+
+const aliasLines = (aliases: Record<string, string>): string =>
+  Object.keys(aliases)
+    .sort()
+    .map((name) => `${aliases[name]} ${name}${ALIAS_MARK}`)
+    .join("\n");
+
+const hasAliases = (aliases: Record<string, string>): Script =>
+  sh`[ "$(grep ${`${ALIAS_MARK}$`} /etc/hosts)" = ${aliasLines(aliases)} ]`;
+
+/** Ours go first, as the first match wins. The file is rewritten in place, since it may be a mount. */
+const writeAliases = (aliases: Record<string, string>): Script => sh`if ! ${hasAliases(aliases)}; then
+  others=$(grep -v ${`${ALIAS_MARK}$`} /etc/hosts || true)
+  printf '%s\n' ${[aliasLines(aliases)].filter(Boolean)} "$others" >/etc/hosts
+fi`;
+
+export function configureBoot(remote: Remote, { allowsSwap, hostAliases }: HostSettings): Step {
+  const script = lines([
+    PREAMBLE,
+    sh`grep -qw overlay /proc/filesystems || modprobe overlay`,
+    sh`[ -d /proc/sys/net/bridge ] || modprobe br_netfilter`,
+    sh`sysctl -q -p ${SYSCTL_FILE}`,
+    !allowsSwap && sh`${hasNoSwap} || swapoff -a`,
+    writeAliases(hostAliases),
+  ]);
+  const after = "swap.target systemd-sysctl.service cloud-init.service";
+  return managed(remote, {
+    name: "set up the kernel",
+    files: [
+      { path: SYSCTL_FILE, content: SYSCTLS.map((name) => `${name} = 1\n`).join("") },
+      { path: SCRIPT, content: `${script.text}\n` },
+      { path: unitPath(UNIT), content: bootScriptUnit("Kernel settings and host names for Kubernetes", SCRIPT, after) },
+    ],
+    checks: {
+      [`${UNIT}.service is off`]: isRunning(UNIT),
+      ...Object.fromEntries(SYSCTLS.map((name) => [`${name} is off`, sh`[ "$(sysctl -n ${name})" = 1 ]`])),
+      ...(!allowsSwap && { "swap is on": hasNoSwap }),
+      "/etc/hosts differs from hostAliases": hasAliases(hostAliases),
+    },
+    activate: lines([enable(UNIT), systemctl("restart", UNIT)]),
+  });
+}
+
+export const undoBoot = lines([removeUnit(UNIT), writeAliases({}), sh`rm -f ${SYSCTL_FILE} ${SCRIPT}`]);

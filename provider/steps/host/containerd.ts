@@ -1,0 +1,124 @@
+import type { HostSettings } from "../../config/host";
+import { CONFIG_DIR } from "../../config/paths";
+import { containerdConfig, REGISTRY_HOSTS_DIR, registryHosts } from "../../config/render/containerd";
+import { daemonUnit } from "../../config/render/units";
+import { messageOf, RERUN } from "../../errors";
+import { gather, writeFile } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../managed";
+import type { Step } from "../step";
+import { versionIn } from "./facts";
+
+const CONFIG_FILE = "/etc/containerd/config.toml";
+/** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
+const APPLIED_FILE = `${CONFIG_DIR}/containerd.toml`;
+const MARKER = `${PENDING_DIR}/containerd`;
+const OURS = "# Written by pulumi-kubeadm.";
+
+export const containerdMajor = (printed: string): number => parseInt(versionIn(printed) ?? "2");
+
+// KillMode=process leaves containers running across a restart.
+const UNIT = daemonUnit("containerd", {
+  Type: "notify",
+  ExecStart: "/usr/bin/env containerd",
+  Delegate: "yes",
+  KillMode: "process",
+  TasksMax: "infinity",
+  OOMScoreAdjust: "-999",
+});
+
+/** containerd runs on when its CRI plugin has rejected the configuration. */
+const criWorks = sh`ctr plugins ls | grep -Eq 'grpc\.v1 +cri .* ok' && ! ctr plugins ls | grep -Eq 'cri\.v1 .* error'`;
+
+function restartOrRestore(): Script {
+  const [saved, applied] = [`${CONFIG_FILE}.previous`, `${APPLIED_FILE}.new`];
+  return sh`
+    systemctl cat containerd >/dev/null 2>&1 || { ${writeFile({ path: unitPath("containerd"), content: UNIT })}; }
+    ${enable("containerd")}
+    if systemctl restart containerd 2>/dev/null && ${criWorks}; then
+      mv -f ${applied} ${APPLIED_FILE}; rm -f ${saved} ${MARKER}
+    else
+      journalctl -u containerd -n 200 -o cat --no-pager | grep -E 'failed to load|^containerd:|level=fatal' | tail -n 3 >&2 || true
+      [ ! -e ${saved} ] || { mv -f ${saved} ${CONFIG_FILE}; systemctl restart containerd || true; }
+      rm -f ${applied} ${MARKER}; exit 1
+    fi`;
+}
+
+/** Merges into the configuration that is there. `pauseImage` is not asked for of a preinstalled containerd. */
+export function configureContainerd(
+  remote: Remote,
+  { install }: HostSettings["cluster"],
+  pauseImage: () => Promise<string>,
+): Step {
+  let wanted: string | undefined;
+  const isPreinstalled = install.source === "preinstalled";
+  return {
+    name: "configure containerd",
+    async observe() {
+      const seen = await gather(remote, {
+        config: sh`cat ${CONFIG_FILE}`,
+        applied: sh`cat ${APPLIED_FILE}`,
+        version: sh`containerd --version`,
+        isWell: sh`[ ! -e ${MARKER} ] && ${isRunning("containerd")} && echo yes`,
+      });
+      const wishes = {
+        majorVersion: containerdMajor(seen.version),
+        pauseImage: isPreinstalled ? undefined : await pauseImage(),
+        hasRegistries: Object.keys(install.registries).length > 0,
+        userConfig: install.containerdConfig,
+        previousUserConfig: seen.applied,
+      };
+      try {
+        wanted = containerdConfig(seen.config, wishes);
+      } catch (error) {
+        throw remote.error(
+          "cannot configure containerd",
+          messageOf(error),
+          `Mend ${CONFIG_FILE} or install.containerdConfig, ${RERUN}`,
+        );
+      }
+      return [...(wanted ? [`${CONFIG_FILE} differs`] : []), ...(seen.isWell ? [] : ["containerd is stopped"])];
+    },
+    async apply() {
+      await remote.run(
+        "start containerd with its configuration",
+        lines([
+          sh`mkdir -p ${PENDING_DIR} /etc/containerd; : >${MARKER}; touch ${CONFIG_FILE}`,
+          writeFile({ path: `${APPLIED_FILE}.new`, content: install.containerdConfig, mode: "600" }),
+          wanted !== undefined && sh`[ -e ${CONFIG_FILE}.previous ] || cp -p ${CONFIG_FILE} ${CONFIG_FILE}.previous`,
+          wanted !== undefined && writeFile({ path: CONFIG_FILE, content: wanted, mode: "600" }),
+          restartOrRestore(),
+        ]),
+      );
+    },
+  };
+}
+
+/** With the wrong cgroup driver, pods start and then die at random. */
+export async function checkPreinstalledContainerd(remote: Remote): Promise<void> {
+  if (await remote.test(sh`${criWorks} && containerd config dump | grep -Eq '^ *SystemdCgroup = true'`)) return;
+  throw remote.error(
+    "cannot use the preinstalled containerd",
+    "it needs its CRI plugin enabled, and SystemdCgroup = true in runc's options",
+    `Mend ${CONFIG_FILE} and restart containerd, or set install.containerdConfig, ${RERUN}`,
+  );
+}
+
+/** containerd reads these at each pull, so nothing restarts. */
+export function configureRegistries(remote: Remote, { registries }: HostSettings["cluster"]["install"]): Step {
+  const files = Object.entries(registries as Record<string, { mirrors?: string[] }>).map(
+    ([name, { mirrors = [] }]) => ({
+      path: `${REGISTRY_HOSTS_DIR}/${name}/hosts.toml`,
+      content: `${OURS}\n${registryHosts(mirrors)}`,
+      mode: "600",
+    }),
+  );
+  const dropped = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml | grep -vxF ${files.map(({ path }) => path).join("\n")}`;
+  return managed(remote, {
+    name: "configure registry mirrors",
+    files,
+    checks: { "a mirror that is no longer listed is configured": sh`! ${dropped}` },
+    activate: sh`${dropped} | xargs -r rm -f`,
+  });
+}

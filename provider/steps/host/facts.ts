@@ -1,0 +1,64 @@
+import type { HostSettings } from "../../config/host";
+import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../../config/paths";
+import { type Facts, neededPrograms } from "../../plan/preflight";
+import { gather, nonEmptyLines } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
+import { type Script, sh } from "../../ssh/script";
+
+export const versionIn = (printed: string): string | undefined =>
+  /\sv?(\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?)/.exec(` ${printed}`)?.[1];
+
+export const presentPrograms = (names: string[]): Script =>
+  sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;
+
+export async function gatherFacts(remote: Remote, host: HostSettings): Promise<Facts> {
+  const isPreinstalled = host.cluster.install.source === "preinstalled";
+  const seen = await gather(remote, {
+    machine: sh`uname -m`,
+    systemd: sh`ls -d /run/systemd/system`,
+    cpus: sh`nproc`,
+    memory: sh`grep MemTotal /proc/meminfo`,
+    disk: sh`df -m --output=avail /var/lib`,
+    cgroup: sh`stat -fc %T /sys/fs/cgroup`,
+    hostname: sh`uname -n`,
+    addresses: sh`ip -o -4 addr show scope global`,
+    hostAddresses: sh`timeout 3 getent ahostsv4 ${host.host}`,
+    routes: sh`ip -4 route show default`,
+    ports: sh`ss -ltnH`,
+    programs: presentPrograms([...neededPrograms(host), "ip", "apt-get", "dnf"]),
+    containerd: sh`containerd --version`,
+    kubeadm: isPreinstalled ? sh`kubeadm version -o short` : sh`:`,
+    kubelet: isPreinstalled ? sh`kubelet --version` : sh`:`,
+    clusterFiles: sh`ls -d /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf ${MANIFESTS_DIR}/*.yaml`,
+    etcdData: sh`ls -A /var/lib/etcd | grep -vx lost+found`,
+    cniFiles: sh`ls -A ${CNI_CONFIG_DIR}`,
+  });
+  const number = (text: string): number => Number(/\d+/.exec(text)?.[0]);
+  const route = nonEmptyLines(seen.routes)[0] ?? "";
+  const link = / dev (\S+)/.exec(route)?.[1];
+  return {
+    machine: seen.machine.trim(),
+    hasSystemd: seen.systemd !== "",
+    cpus: number(seen.cpus),
+    memoryMiB: Math.floor(number(seen.memory) / 1024),
+    freeDiskMiB: number(seen.disk),
+    isCgroupV1: seen.cgroup.trim() !== "cgroup2fs",
+    hostname: seen.hostname.trim().toLowerCase(),
+    addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet ([\d.]+)/gm)].map((match) => ({
+      link: match[1]!,
+      address: match[2]!,
+    })),
+    hostAddresses: seen.hostAddresses.match(/^[\d.]+/gm) ?? [],
+    defaultRoute: link ? { link, source: / src (\S+)/.exec(route)?.[1] } : undefined,
+    listeningPorts: [...seen.ports.matchAll(/:(\d+)\s/g)].map((match) => Number(match[1])),
+    programs: nonEmptyLines(seen.programs),
+    versions: {
+      containerd: versionIn(seen.containerd),
+      kubeadm: versionIn(seen.kubeadm),
+      kubelet: versionIn(seen.kubelet),
+    },
+    clusterFiles: nonEmptyLines(seen.clusterFiles),
+    hasEtcdData: seen.etcdData !== "",
+    cniFiles: nonEmptyLines(seen.cniFiles),
+  };
+}

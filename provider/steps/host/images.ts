@@ -1,0 +1,80 @@
+import type { HostSettings } from "../../config/host";
+import { CRI_SOCKET, stagedBinaries } from "../../config/paths";
+import { REGISTRY_HOSTS_DIR } from "../../config/render/containerd";
+import { imagesConfiguration } from "../../config/render/kubeadm";
+import { toYaml } from "../../config/render/yaml";
+import { RERUN } from "../../errors";
+import { gather, nonEmptyLines } from "../../ssh/files";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import type { Step } from "../step";
+import { containerdMajor } from "./containerd";
+
+const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
+
+/** As containerd lists it. */
+const qualified = (image: string): string =>
+  /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
+
+function kubeadmImages({ cluster }: HostSettings, ...args: string[]): Script {
+  const kubeadm = cluster.install.source === "preinstalled" ? "kubeadm" : `${stagedBinaries(cluster.version)}/kubeadm`;
+  const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, cluster.etcdImageTag));
+  return sh`printf %s ${config} | ${kubeadm} config images ${args} --config /dev/stdin`;
+}
+
+export interface Images {
+  needed: string[];
+  pause: string;
+}
+
+/** Asks the version's own kubeadm, so that no table of tags can go stale. */
+export async function listImages(remote: Remote, host: HostSettings): Promise<Images> {
+  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, "list")));
+  const { hasExternalEtcd, hasKubeProxy } = host.cluster;
+  const ofControlPlane = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    ...(hasExternalEtcd ? [] : ["etcd"]),
+  ];
+  const names = [
+    "pause",
+    "coredns",
+    ...(hasKubeProxy ? ["kube-proxy"] : []),
+    ...(host.role === "controlPlane" ? ofControlPlane : []),
+  ];
+  return {
+    needed: all.filter((image) => names.includes(nameOf(image))).map(qualified),
+    pause: all.find((image) => nameOf(image) === "pause")!,
+  };
+}
+
+export function pullImages(remote: Remote, host: HostSettings, images: () => Promise<Images>): Step {
+  let missing: string[] = [];
+  let flags: string[] = [];
+  return {
+    name: "pull images",
+    async observe() {
+      const { present, version } = await gather(remote, {
+        // An interrupted pull leaves a name whose layers are not all there.
+        present: sh`ctr -n k8s.io images check -q`,
+        version: sh`containerd --version`,
+      });
+      flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(containerdMajor(version) >= 2 ? ["--local"] : [])];
+      missing = (await images()).needed.filter((image) => !nonEmptyLines(present).includes(image));
+      return missing.map((image) => `${image} is missing`);
+    },
+    apply: () =>
+      runJob(remote, {
+        name: "images",
+        purpose: "pull images",
+        // ctr can pull just what is missing. Only a pull through the CRI knows the logins and mirrors in config.toml.
+        script: sh`pids=; failed=
+          ${lines(missing.map((image) => sh`ctr -n k8s.io images pull ${flags} ${image} >/dev/null 2>&1 & pids="$pids $!"`))}
+          for pid in $pids; do wait "$pid" || failed=yes; done
+          [ -z "$failed" ] || ${kubeadmImages(host, "pull", "--cri-socket", CRI_SOCKET)}`,
+        next: `Check install.imageRepository and install.registries, and that the machine can reach them, ${RERUN}`,
+      }),
+  };
+}

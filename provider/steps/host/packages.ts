@@ -1,0 +1,38 @@
+import { nonEmptyLines } from "../../ssh/files";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { sh } from "../../ssh/script";
+import type { Step } from "../step";
+import { presentPrograms } from "./facts";
+
+const DNF_NAMES: Record<string, string> = { conntrack: "conntrack-tools" };
+/** They run under units of our own. */
+const DAEMONS = ["haproxy", "keepalived"];
+
+export function installPackages(remote: Remote, programs: string[]): Step {
+  let missing: string[] = [];
+  return {
+    name: "install system packages",
+    async observe() {
+      const present = nonEmptyLines(await remote.run("look for programs", presentPrograms(programs)));
+      missing = programs.filter((name) => !present.includes(name));
+      return missing.map((name) => `${name} is missing`);
+    },
+    apply: () =>
+      runJob(remote, {
+        name: "packages",
+        purpose: `install ${missing.join(", ")}`,
+        script: sh`
+          if command -v apt-get >/dev/null; then
+            export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+            get() { apt-get -qy -o DPkg::Lock::Timeout=600 -o Acquire::Retries=3 "$@"; }
+            # One broken repository must not stop an install that the others can serve.
+            get update || true
+            get install --no-install-recommends ca-certificates ${missing}
+          else
+            dnf -y install ${missing.map((name) => DNF_NAMES[name] ?? name)}
+          fi
+          for unit in ${missing.filter((name) => DAEMONS.includes(name))}; do systemctl -q disable --now "$unit"; done`,
+      }),
+  };
+}

@@ -1,0 +1,120 @@
+import { randomUUID } from "node:crypto";
+import type { HostSettings } from "../../config/host";
+import { HostError, RERUN } from "../../errors";
+import {
+  type Claim,
+  claimRefusal,
+  hasClaim,
+  type MachineRecord,
+  type Owner,
+  RECORD_FORMAT,
+  withClaim,
+} from "../../plan/ownership";
+import { ARCHITECTURES, chooseNodeIp, neededPrograms, preflightProblems } from "../../plan/preflight";
+import type { Remote } from "../../ssh/remote";
+import { isRunning } from "../managed";
+import { readMachine } from "../record";
+import { converge, driftOf, type Step } from "../step";
+import { configureBoot } from "./boot";
+import { checkPreinstalledContainerd, configureContainerd, configureRegistries } from "./containerd";
+import { gatherFacts } from "./facts";
+import { type Images, listImages, pullImages } from "./images";
+import { installPackages } from "./packages";
+import { installSoftware } from "./software";
+
+export interface Inspection {
+  /** The machine's record with the claim added, not yet written. */
+  record: MachineRecord;
+  arch: string;
+  isMember: boolean;
+}
+
+/** Reads only. Refuses a machine that is someone else's, or that cannot become a node. */
+export async function inspect(
+  remote: Remote,
+  host: HostSettings,
+  owner: Owner,
+  claim: Claim,
+  isDeclared: (cluster: string) => boolean,
+): Promise<Inspection> {
+  await remote.operation.report(`${remote.label}: check the machine`);
+  const [{ record, membership }, facts] = await Promise.all([readMachine(remote), gatherFacts(remote, host)]);
+  // A Host that holds a claim owns the machine, whatever its stack and cluster are called by now.
+  const held = record?.claims.find(({ hostId }) => hostId === claim.hostId);
+  const refusal = held ? undefined : claimRefusal(record, owner, isDeclared);
+  if (refusal) throw new HostError(remote.label, refusal);
+
+  const hasStarted = record !== undefined && membership !== "none";
+  const fixed = hasStarted || held ? record : undefined;
+  for (const key of ["nodeName", "nodeIp"] as const) {
+    if (!hasStarted || (host[key] ?? record[key]) === record[key]) continue;
+    throw remote.error(
+      `cannot change ${key}`,
+      `it joined as ${record[key]}`,
+      "Remove the node and run `pulumi up`; then add it again.",
+    );
+  }
+  const nodeName = host.nodeName ?? fixed?.nodeName ?? facts.hostname;
+  const nodeIp = host.nodeIp ?? fixed?.nodeIp ?? chooseNodeIp(facts);
+  const isClaimed = record !== undefined && (!record.isVacated || held !== undefined);
+  const problems = preflightProblems(facts, host, { isClaimed, hasStarted: hasStarted && isClaimed, nodeName, nodeIp });
+  if (problems.length > 0) {
+    const list = problems.map((problem) => `  - ${problem}\n`).join("");
+    throw remote.error(
+      "cannot become a node",
+      list,
+      `Nothing was changed. Mend ${problems.length > 1 ? "these" : "this"}, ${RERUN}`,
+    );
+  }
+  const kept = isClaimed ? record : { token: randomUUID(), keptCniFiles: facts.cniFiles, claims: [] };
+  return {
+    record: {
+      ...kept,
+      ...owner,
+      format: RECORD_FORMAT,
+      nodeName,
+      nodeIp: nodeIp!,
+      claims: withClaim(kept.claims, { ...held, ...claim }),
+    },
+    arch: ARCHITECTURES[facts.machine]!,
+    isMember: membership === "member",
+  };
+}
+
+function imageSteps(remote: Remote, host: HostSettings): { containerd: Step; pull: Step } {
+  let listed: Promise<Images> | undefined;
+  const images = (): Promise<Images> => (listed ??= listImages(remote, host));
+  return {
+    containerd: configureContainerd(remote, host.cluster, async () => (await images()).pause),
+    pull: pullImages(remote, host, images),
+  };
+}
+
+/** Never disturbs what is running. */
+export async function prepare(remote: Remote, host: HostSettings, { arch, isMember }: Inspection): Promise<void> {
+  const { containerd, pull } = imageSteps(remote, host);
+  const runsPods = isMember && (await remote.test(isRunning("containerd")));
+  await converge(remote, [
+    installPackages(remote, neededPrograms(host)),
+    configureBoot(remote, host),
+    ...installSoftware(remote, host, arch),
+    configureRegistries(remote, host.cluster.install),
+    // A running node must have a new pause image before containerd is told of it.
+    runsPods && pull,
+    containerd,
+    pull,
+  ]);
+  if (host.cluster.install.source === "preinstalled") await checkPreinstalledContainerd(remote);
+}
+
+/** Undefined if the machine no longer has the claim. Images are left out: the kubelet removes unused ones. */
+export async function hostDrift(remote: Remote, host: HostSettings, hostId: string): Promise<string[] | undefined> {
+  if (!hasClaim((await readMachine(remote)).record, hostId)) return undefined;
+  const missing = await driftOf([installPackages(remote, neededPrograms(host)), ...installSoftware(remote, host, "")]);
+  if (missing.length > 0) return missing;
+  return driftOf([
+    configureBoot(remote, host),
+    configureRegistries(remote, host.cluster.install),
+    imageSteps(remote, host).containerd,
+  ]);
+}

@@ -1,0 +1,104 @@
+// Programs that are downloaded, and never used before their checksum has matched.
+import {
+  cniPluginsDownload,
+  containerdDownload,
+  type Download,
+  kubernetesDownload,
+  runcDownload,
+} from "../../config/downloads";
+import type { HostSettings } from "../../config/host";
+import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../../config/paths";
+import { RERUN } from "../../errors";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import type { Step, Steps } from "../step";
+
+const WORK_DIR = `${SOFTWARE_DIR}/download`;
+export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
+
+export const kubernetesPrograms = (role: HostSettings["role"]): string[] => [
+  "kubeadm",
+  "kubelet",
+  ...(role === "controlPlane" ? ["kubectl"] : []),
+];
+
+/** The URL goes in on standard input, since it may hold a password. */
+const curl = (url: string, file: string): Script =>
+  sh`printf 'url = %s\n' ${JSON.stringify(url)} | curl -fsSL --retry 3 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 -K - -o ${file}`;
+
+function fetch({ url, checksumUrls }: Download, file: string): Script {
+  const { protocol, host, pathname } = new URL(url);
+  const shown = `${protocol}//${host}${pathname}`;
+  const fail = (message: string): Script => sh`{ printf '%s\n' ${message}; exit 1; }`;
+  const anyChecksum = checksumUrls.map((checksumUrl) => sh`${curl(checksumUrl, "sum")} 2>/dev/null ||`);
+  return sh`${curl(url, file)} || ${fail(`Could not download ${shown}.`)}
+    ${anyChecksum} ${fail(`There is no checksum at ${shown}.sha256.`)}
+    grep -qi "$(sha256sum <${file} | cut -c 1-64)" sum || ${fail(`${shown} does not match its checksum.`)}`;
+}
+
+/** A rename within the folder, so that nothing ever runs half a program. */
+const place = (file: Script, dir: string): Script =>
+  sh`name=$(basename ${file}); install -D -m 755 ${file} ${dir}/."$name"; sync ${dir}/."$name"; mv -fT ${dir}/."$name" ${dir}/"$name"`;
+
+function download(remote: Remote, what: string, isThere: Script, script: Script): Step {
+  return {
+    name: `install ${what}`,
+    observe: async () => ((await remote.test(isThere)) ? [] : [`${what} is missing`]),
+    apply: () =>
+      runJob(remote, {
+        name: "download",
+        purpose: `install ${what}`,
+        script: sh`rm -rf --one-file-system ${WORK_DIR}; mkdir -p ${WORK_DIR}; cd ${WORK_DIR}
+          ${script}
+          rm -rf --one-file-system ${WORK_DIR}`,
+        next: `Check version and install.source, and that the machine can reach it, ${RERUN}`,
+      }),
+  };
+}
+
+/** What is there already is kept. Kubernetes is staged beside the running version; the node switches to it. */
+export function installSoftware(remote: Remote, { role, cluster }: HostSettings, arch: string): Steps {
+  const { source } = cluster.install;
+  if (source === "preinstalled") return [];
+  const staged = stagedBinaries(cluster.version);
+  const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
+  return [
+    download(
+      remote,
+      `Kubernetes ${cluster.version}`,
+      allExist(staged, kubernetesPrograms(role)),
+      lines(
+        kubernetesPrograms(role).map(
+          (name) => sh`if [ ! -x ${staged}/${name} ]; then
+            ${fetch(kubernetesDownload(source, cluster.version, arch, name), name)}
+            chmod 755 ${name}; sync ${name}; mkdir -p ${staged}; mv ${name} ${staged}/
+          fi`,
+        ),
+      ),
+    ),
+    download(
+      remote,
+      "runc",
+      sh`command -v runc`,
+      lines([fetch(runcDownload(source, arch), "runc"), place(sh`runc`, "/usr/local/sbin")]),
+    ),
+    download(
+      remote,
+      "containerd",
+      sh`command -v containerd`,
+      // containerd itself goes last, since it is what shows that the rest is there.
+      sh`${fetch(containerdDownload(source, arch), "archive")}
+        tar -xzf archive
+        for file in bin/ctr bin/containerd-shim* bin/containerd; do ${place(sh`"$file"`, "/usr/local/bin")}; done`,
+    ),
+    download(
+      remote,
+      "the CNI plugins",
+      allExist(CNI_PLUGIN_DIR, CNI_PLUGINS),
+      sh`${fetch(cniPluginsDownload(source, arch), "archive")}
+        mkdir plugins; tar -xzf archive -C plugins; cd plugins
+        for file in *; do [ ! -x "$file" ] || [ -x ${CNI_PLUGIN_DIR}/"$file" ] || { ${place(sh`"$file"`, CNI_PLUGIN_DIR)}; }; done`,
+    ),
+  ];
+}

@@ -1,0 +1,53 @@
+import { RECORD_DIR, UNIT_DIR } from "../config/paths";
+import { hasFile, type HostFile, nonEmptyLines, writeFile } from "../ssh/files";
+import type { Remote } from "../ssh/remote";
+import { lines, type Script, sh } from "../ssh/script";
+import type { Step } from "./step";
+
+export const PENDING_DIR = `${RECORD_DIR}/pending`;
+
+export interface Managed {
+  name: string;
+  files: HostFile[];
+  /** Each must succeed, or else its key is reported as a difference. */
+  checks?: Record<string, Script>;
+  /** Puts the files into effect. */
+  activate?: Script;
+}
+
+/** Files, and what makes them count. A marker spans the two, so an interruption between them is seen. */
+export function managed(remote: Remote, { name, files, checks = {}, activate }: Managed): Step {
+  const marker = `${PENDING_DIR}/${name.replace(/\W+/g, "-")}`;
+  const unless = (test: Script, difference: string): Script => sh`(${test}
+    ) >/dev/null 2>&1 || printf '%s\n' ${difference}`;
+  const observation = lines([
+    ...files.map((file) => unless(hasFile(file), `${file.path} is missing or differs`)),
+    ...Object.entries(checks).map(([difference, test]) => unless(test, difference)),
+    unless(sh`[ ! -e ${marker} ]`, `"${name}" was interrupted`),
+  ]);
+  const application = lines([
+    sh`mkdir -p ${PENDING_DIR}; : >${marker}`,
+    ...files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`),
+    activate,
+    sh`rm -f ${marker}`,
+  ]);
+  return {
+    name,
+    observe: async () => nonEmptyLines(await remote.run("read its state", observation)),
+    apply: async () => void (await remote.run(name, application)),
+  };
+}
+
+export const unitPath = (unit: string): string => `${UNIT_DIR}/${unit}.service`;
+
+export const isRunning = (unit: string): Script =>
+  sh`systemctl -q is-active ${unit} && systemctl -q is-enabled ${unit}`;
+
+/** systemctl says only that a unit failed; its journal says why. */
+export const systemctl = (verb: string, unit: string): Script =>
+  sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 8 -o cat --no-pager >&2; false; }`;
+
+export const enable = (unit: string): Script => sh`systemctl -q enable --no-reload ${unit}; systemctl daemon-reload`;
+
+export const removeUnit = (unit: string): Script =>
+  sh`[ ! -e ${unitPath(unit)} ] || { systemctl -q disable --now --no-reload ${unit}; rm ${unitPath(unit)}; systemctl daemon-reload; }`;

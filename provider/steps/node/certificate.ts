@@ -1,0 +1,70 @@
+// The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
+import { X509Certificate } from "node:crypto";
+import { API_PORT, httpsUrl } from "../../config/addresses";
+import { PKI_DIR, RUN_DIR } from "../../config/paths";
+import {
+  certificateNames,
+  clusterConfiguration,
+  initConfiguration,
+  standardCertificateNames,
+} from "../../config/render/kubeadm";
+import type { ControlPlaneView } from "../../config/views";
+import { sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
+import { CURL } from "../cluster/api";
+import { kubeadmWith } from "../cluster/kubeadm";
+import { caHash } from "../record";
+import type { Step } from "../step";
+import type { NodeContext } from "./context";
+import { registration } from "./kubeadm-job";
+
+const WORK_DIR = `${RUN_DIR}/certificate`;
+/** The server is told of a change at once, and also looks every minute. */
+const RELOAD_MS = 70_000;
+
+export function certifyNames(context: NodeContext<ControlPlaneView>): Step {
+  const { remote, cluster, machine } = context;
+  const wanted = certificateNames(cluster, machine.address);
+  return {
+    name: "reissue the API server's certificate",
+    async observe() {
+      const certificate = new X509Certificate(
+        await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`),
+      );
+      const names = certificate.subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
+      const allowed = [...wanted, ...standardCertificateNames(cluster, machine.identity)];
+      const has = (name: string): boolean =>
+        names.includes(name) || (name.includes(":") && !!certificate.checkIP(name));
+      return [
+        ...wanted.filter((name) => !has(name)).map((name) => `the API server's certificate lacks ${name}`),
+        ...names
+          .filter((name) => !name.includes(":") && !allowed.includes(name))
+          .map((name) => `the API server's certificate has ${name}`),
+      ];
+    },
+    async apply() {
+      const documents = [
+        initConfiguration(registration(context)),
+        { ...clusterConfiguration({ ...cluster, certSANs: wanted }), certificatesDir: WORK_DIR },
+      ];
+      await remote.run(
+        "reissue the API server's certificate",
+        sh`umask 077; rm -rf ${WORK_DIR}; mkdir -p ${WORK_DIR}; ln -s ${PKI_DIR}/ca.crt ${PKI_DIR}/ca.key ${WORK_DIR}
+          ${kubeadmWith(documents, "init", "phase", "certs", "apiserver")}
+          cd ${PKI_DIR}; cp ${WORK_DIR}/apiserver.key .apiserver.key; cp ${WORK_DIR}/apiserver.crt .apiserver.crt
+          chmod 644 .apiserver.crt; sync .apiserver.key .apiserver.crt
+          mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
+      );
+      const served = sh`${CURL} -k -m 2 -o /dev/null --pinnedpubkey ${await pin()} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
+      const obstacle = await outlast(RELOAD_MS, async () =>
+        (await remote.test(served)) ? undefined : "it has not loaded the new one",
+      );
+      if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);
+    },
+  };
+
+  async function pin(): Promise<string> {
+    const hash = caHash(await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`));
+    return `sha256//${Buffer.from(hash.split(":")[1]!, "hex").toString("base64")}`;
+  }
+}

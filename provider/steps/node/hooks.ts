@@ -1,0 +1,65 @@
+import type { Hook, Hooks } from "../../config/schema/node";
+import { causeOf, HostError, RERUN } from "../../errors";
+import { sha256 } from "../../ssh/files";
+import { runJob } from "../../ssh/jobs";
+import { lines, type Script, sh } from "../../ssh/script";
+import { begin } from "../step";
+import type { NodeContext } from "./context";
+
+/** The interpreter is called by name, since /run may not allow programs. */
+function interpreter(script: string): string[] {
+  const [, program, argument] = /^\s*#!\s*(\S+)[ \t]*(.*\S)?/.exec(script) ?? [];
+  return program ? [program, ...(argument ? [argument] : [])] : ["/bin/sh", "-e"];
+}
+
+function hookScript({ machine, role, cluster }: NodeContext, stage: keyof Hooks, hook: Hook): Script {
+  const environment = {
+    HOOK: stage,
+    CLUSTER_NAME: cluster.name,
+    KUBERNETES_VERSION: cluster.version,
+    NODE_NAME: machine.identity.nodeName,
+    NODE_IP: machine.identity.nodeIp,
+    NODE_HOST: machine.address,
+    NODE_ROLE: role,
+    ...hook.env,
+  };
+  return lines([
+    sh`printf %s ${hook.run} >"$PRIVATE/hook"`,
+    sh`[ ! -e /etc/kubernetes/admin.conf ] || export KUBECONFIG=/etc/kubernetes/admin.conf`,
+    sh`(export ${Object.entries(environment).map(([name, value]) => `${name}=${value}`)}; exec ${interpreter(hook.run)} /proc/self/fd/3) 3<"$PRIVATE/hook"`,
+  ]);
+}
+
+/** In name order. With the machine gone, only those that run on a control plane can. */
+export async function runHooks(
+  context: NodeContext,
+  stage: keyof Hooks,
+  { isMachineGone = false } = {},
+): Promise<void> {
+  const { remote, api, machine } = context;
+  const hooks = (context.settings.hooks as Hooks)[stage] ?? {};
+  for (const name of Object.keys(hooks).sort()) {
+    const hook = hooks[name]!;
+    const title = `the ${stage} hook "${name}"`;
+    if (isMachineGone && hook.on !== "controlPlane") {
+      await remote.operation.warn(`${remote.label}: skipped ${title}, since the machine is gone.`);
+      continue;
+    }
+    const runner = hook.on === "controlPlane" && api ? (await api.vantage()).remote : remote;
+    await begin(remote, `run ${title}`);
+    try {
+      await runJob(runner, {
+        name: `hook-${machine.identity.nodeName.slice(0, 100)}-${stage}-${sha256(name).slice(0, 8)}`,
+        purpose: `run ${title}${runner === remote ? "" : ` of ${machine.name}`}`,
+        script: hookScript(context, stage, hook),
+        timeout: hook.timeout,
+        next: stage.endsWith("Join")
+          ? `Mend the hook or its cause, ${RERUN}`
+          : "Mend the cause and run `pulumi up` again. To change the hook of a node that has left the program, put the node back with the new hook first.",
+      });
+    } catch (error) {
+      if (hook.onFailure !== "warn" || !(error instanceof HostError)) throw error;
+      await remote.operation.warn(`${remote.label}: ${title} failed: ${causeOf(error)}`);
+    }
+  }
+}

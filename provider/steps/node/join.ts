@@ -1,0 +1,93 @@
+import { joinHostPort } from "../../config/addresses";
+import { nodeIps } from "../../config/machine";
+import { PKI_DIR } from "../../config/paths";
+import { joinConfiguration } from "../../config/render/kubeadm";
+import { internalEndpoint } from "../../config/settings";
+import { HostError, messageOf, RERUN } from "../../errors";
+import { internalIp, isNodeOf } from "../../plan/objects";
+import { joinRefusal } from "../../plan/quorum";
+import { sh } from "../../ssh/script";
+import { Etcd } from "../cluster/etcd";
+import { joinToken, withSharedCertificates } from "../cluster/invitation";
+import { readMachine } from "../record";
+import { begin, converge } from "../step";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
+import { checkEndpointBeforeJoin } from "./endpoint";
+import { runHooks } from "./hooks";
+import { foundations, registration, runKubeadm } from "./kubeadm-job";
+import { isKubeletDead } from "./liveness";
+import { resetMember } from "./reset";
+
+const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
+
+/** The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. */
+async function undoJoin(context: MemberContext, needsReset: boolean): Promise<void> {
+  const { remote, machine, declared, role } = context;
+  if (hasEtcdMember(context)) {
+    const etcd = otherMembers(context);
+    const leftover = (await etcd.members()).find(({ ip }) => ip === machine.identity.nodeIp);
+    if (leftover) {
+      await begin(remote, "remove the etcd member of an earlier try");
+      await etcd.remove(remote.label, leftover, nodeIps(declared));
+    }
+  }
+  if (needsReset) await resetMember(remote, role);
+}
+
+/** A Node of this name is left from an earlier try, or from the dead machine that this one replaces. */
+async function freeNodeName({ api, remote, machine }: MemberContext): Promise<void> {
+  const { nodeName } = machine.identity;
+  const node = await api.node(nodeName);
+  if (!node) return;
+  if (!isNodeOf(node, machine.identity) && !(await isKubeletDead(api, node))) {
+    const because = `the machine at ${internalIp(node)} is running as the Node ${nodeName}`;
+    throw remote.error("cannot join", because, `Give this node a nodeName of its own, ${RERUN}`);
+  }
+  await begin(remote, `delete the old Node ${nodeName}`);
+  await api.delete(`/api/v1/nodes/${nodeName}`, node.metadata.uid);
+}
+
+async function checkEtcdTakesMember(context: MemberContext): Promise<void> {
+  const refusal = joinRefusal(await otherMembers(context).settledMembers((members) => !joinRefusal(members)));
+  if (refusal) throw new HostError(context.remote.label, refusal);
+}
+
+async function runJoin(context: MemberContext): Promise<void> {
+  const { remote, api, cluster, clusterId } = context;
+  const invitation = {
+    endpoint: joinHostPort(internalEndpoint(cluster.endpoint)),
+    caHash: clusterId,
+    token: await joinToken(api, clusterId),
+  };
+  const run = async (certificateKey?: string): Promise<void> => {
+    await begin(remote, "kubeadm join");
+    await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...invitation, certificateKey })]);
+  };
+  if (!isControlPlane(context)) return run();
+  try {
+    await withSharedCertificates(api, context.cluster, run);
+  } catch (error) {
+    // A learner left behind would block every later join.
+    const cleanUp = async (): Promise<void> => {
+      if (!(await remote.probe()) && (await readMachine(remote)).membership === "incomplete")
+        await undoJoin(context, true);
+    };
+    await cleanUp().catch((failure: unknown) =>
+      remote.operation.warn(`The next run will clean up after the failed join. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
+}
+
+/** The caller holds the host's lock, and has seen that the machine is no member. */
+export async function join(context: MemberContext, wasInterrupted: boolean): Promise<void> {
+  const { remote, api } = context;
+  await undoJoin(context, wasInterrupted);
+  if (hasEtcdMember(context)) await checkEtcdTakesMember(context);
+  await freeNodeName(context);
+  await converge(remote, foundations(context, api.controlPlanes.machines));
+  await runHooks(context, "beforeJoin");
+  const member = (await api.vantage()).remote;
+  await checkEndpointBeforeJoin(context, await member.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`));
+  await runJoin(context);
+}

@@ -1,0 +1,42 @@
+import type { Machine } from "../../config/machine";
+import { HostError, UnreachableError } from "../../errors";
+import { isSilent, type KubeNode } from "../../plan/objects";
+import { outlast } from "../../waiting";
+import type { Api } from "../cluster/api";
+
+/** The controller manager's grace period is 50 s, and starts again when another instance of it takes over. */
+const GRACE_MS = 150_000;
+
+async function lastHeartbeat(api: Api, name: string): Promise<string | undefined> {
+  const lease = await api.get<{ spec: { renewTime?: string } }>(
+    `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`,
+  );
+  return lease?.spec.renewTime;
+}
+
+/** A machine that has just died still shows Ready. A new heartbeat settles the matter early. */
+export async function isKubeletDead(api: Api, node: KubeNode): Promise<boolean> {
+  if (isSilent(node)) return true;
+  const { name } = node.metadata;
+  await api.controlPlanes.access.operation.report(`waiting to see whether the Node ${name} is down`);
+  const before = await lastHeartbeat(api, name);
+  let isDead = false;
+  const undecided = async (): Promise<string | undefined> => {
+    const now = await api.node(name);
+    isDead = !now || isSilent(now);
+    return isDead || (await lastHeartbeat(api, name)) !== before ? undefined : "no verdict";
+  };
+  await outlast(GRACE_MS, undecided, 1000);
+  return isDead;
+}
+
+/** Returns if a declared machine that cannot be reached is down, so that its changes may wait for it. */
+export async function checkIsDown(api: Api, { identity }: Machine, failure: HostError): Promise<void> {
+  const node = failure instanceof UnreachableError ? await api.node(identity.nodeName) : undefined;
+  if (!node) throw failure;
+  if (await isKubeletDead(api, node)) return;
+  throw new HostError(failure.where, {
+    ...failure.explanation,
+    problem: "its Node is running, and SSH does not answer",
+  });
+}

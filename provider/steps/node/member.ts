@@ -1,0 +1,136 @@
+// Brings a machine to be a member of the cluster, as the program describes it.
+import { milliseconds } from "../../config/duration";
+import { RERUN } from "../../errors";
+import { metadataChange } from "../../plan/metadata";
+import { isMirrorPod, type KubeNode } from "../../plan/objects";
+import { hasClaim } from "../../plan/ownership";
+import { sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
+import { podPath, requestOn } from "../cluster/api";
+import { ControlPlanes } from "../cluster/control-planes";
+import { Etcd } from "../cluster/etcd";
+import { managed, systemctl } from "../managed";
+import { readMachine, writeRecord } from "../record";
+import { converge, driftOf, lazily, type Step, type Steps } from "../step";
+import { certifyNames } from "./certificate";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
+import { uncordonIfWeCordoned } from "./cordon";
+import { runHooks } from "./hooks";
+import { join } from "./join";
+import { AFTER_JOIN_MARKER, foundations } from "./kubeadm-job";
+import { UID_FILE } from "./kubelet";
+
+const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> => api.node(machine.identity.nodeName);
+
+/** A kubelet registers only as it starts. */
+function register(context: MemberContext): Step {
+  const { remote, api, machine } = context;
+  return {
+    name: "register the Node",
+    observe: async () => ((await nodeOf(context)) ? [] : ["its Node has been deleted"]),
+    async apply() {
+      // They have addresses from the old Node's range.
+      for (const pod of await api.podsOn(machine.identity.nodeName))
+        if (!isMirrorPod(pod)) await api.delete(podPath(pod), pod.metadata.uid);
+      await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${systemctl("restart", "kubelet")}`);
+      const limit = remote.operation.timeouts.retry;
+      const obstacle = await outlast(milliseconds(limit), async () =>
+        (await nodeOf(context)) ? undefined : `the kubelet did not within ${limit}`,
+      );
+      if (obstacle)
+        throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
+    },
+  };
+}
+
+function rememberUid(context: MemberContext): Step {
+  const name = "remember its Node";
+  return lazily(name, async () => {
+    const node = await nodeOf(context);
+    return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
+  });
+}
+
+const startKubelet = ({ remote }: MemberContext): Step =>
+  managed(remote, {
+    name: "start the kubelet",
+    files: [],
+    checks: { "the kubelet is stopped": sh`systemctl -q is-active kubelet` },
+    activate: systemctl("start", "kubelet"),
+  });
+
+function applyMetadata(context: MemberContext): Step {
+  const { api, role, machine, settings } = context;
+  const change = (node: KubeNode): ReturnType<typeof metadataChange> =>
+    metadataChange(node, role, machine.identity.token, settings);
+  return {
+    name: "set labels, annotations and taints",
+    async observe() {
+      const node = await nodeOf(context);
+      return node ? change(node).differences.map((what) => `${what} differs`) : [];
+    },
+    apply: () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch),
+  };
+}
+
+function afterJoinHooks(context: MemberContext): Step {
+  const { remote } = context;
+  return {
+    name: "finish joining",
+    observe: async () => ((await remote.test(sh`[ -e ${AFTER_JOIN_MARKER} ]`)) ? ["its join was not finished"] : []),
+    async apply() {
+      // The next control plane must not join, nor this one's predecessor leave, before this one serves.
+      if (hasEtcdMember(context))
+        await new Etcd(context.api.controlPlanes).awaitHealthy(remote.label, context.machine.identity.nodeIp);
+      if (isControlPlane(context)) {
+        const itself = new ControlPlanes(context.api.controlPlanes.access, context.cluster.name, [context.machine]);
+        await itself.any("reach the new API server", (vantage) =>
+          requestOn(vantage, { method: "GET", path: "/readyz" }),
+        );
+      }
+      await runHooks(context, "afterJoin");
+      await remote.run("finish joining", sh`rm -f ${AFTER_JOIN_MARKER}`);
+    },
+  };
+}
+
+const memberSteps = (context: MemberContext): Steps => [
+  register(context),
+  rememberUid(context),
+  startKubelet(context),
+  applyMetadata(context),
+  afterJoinHooks(context),
+  ...foundations(context),
+  isControlPlane(context) && certifyNames(context),
+  uncordonIfWeCordoned(context),
+];
+
+/** Returns the Node's UID. */
+export function convergeMember(context: MemberContext, nodeId: string): Promise<string> {
+  const { remote, machine } = context;
+  return remote.exclusively(async () => {
+    const { record, membership, clusterId } = await readMachine(remote);
+    if (!hasClaim(record, machine.hostId))
+      throw remote.error("has been rebuilt, or taken over", undefined, "Run `pulumi up --refresh`.");
+    if (membership === "member" && clusterId !== context.clusterId) {
+      throw remote.error(
+        "cannot join",
+        "it is a member of another cluster",
+        "Remove its node and run `pulumi up`; then add it again.",
+      );
+    }
+    if (record.isVacated || !record.claims.some((claim) => claim.nodeId === nodeId)) {
+      const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
+      await writeRecord(remote, { ...record, claims, isVacated: undefined });
+    }
+    if (membership !== "member") await join(context, membership === "incomplete");
+    await converge(remote, memberSteps(context));
+    return (await nodeOf(context))!.metadata.uid;
+  });
+}
+
+export async function memberDrift(context: MemberContext): Promise<string[]> {
+  const { record, membership } = await readMachine(context.remote);
+  if (!hasClaim(record, context.machine.hostId)) return ["the machine has been rebuilt"];
+  return membership === "member" ? driftOf(memberSteps(context)) : ["it is not in the cluster"];
+}

@@ -1,0 +1,146 @@
+// Takes one node out of a cluster that stays.
+import { isSameMachine, nodeIps } from "../../config/machine";
+import { internalEndpoint } from "../../config/settings";
+import { causeOf, HostError, HostKeyError, messageOf, RERUN, UnreachableError } from "../../errors";
+import { isNodeOf, type KubeNode } from "../../plan/objects";
+import { isLastClaim } from "../../plan/ownership";
+import { Api } from "../cluster/api";
+import { Etcd } from "../cluster/etcd";
+import { survey } from "../cluster/survey";
+import { markIncomplete, readMachine, writeRecord } from "../record";
+import { begin, converge } from "../step";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
+import { uncordonIfWeCordoned } from "./cordon";
+import { drain } from "./drain";
+import { removeKeepalived } from "./endpoint";
+import { runHooks } from "./hooks";
+import { isKubeletDead } from "./liveness";
+import { resetMember } from "./reset";
+
+/** "kept": the machine stays in the cluster under another resource. */
+export type Removal = "kept" | "removed" | "removed without the machine";
+
+async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | undefined> {
+  const node = await api.node(machine.identity.nodeName);
+  return node && isNodeOf(node, machine.identity) ? node : undefined;
+}
+
+async function deleteNode(context: MemberContext): Promise<void> {
+  const node = await ownNode(context);
+  if (!node) return;
+  await begin(context.remote, "delete the Node");
+  await context.api.delete(`/api/v1/nodes/${node.metadata.name}`, node.metadata.uid);
+}
+
+/** From here on, the cluster is reached through the others only. */
+async function throughSurvivors(context: MemberContext): Promise<MemberContext> {
+  if (!isControlPlane(context)) return context;
+  const others = context.api.controlPlanes.without(context.machine);
+  if (
+    !(await survey(others.access, others.machines)).some(
+      ({ standing, clusterId }) => standing === "member" && clusterId === context.clusterId,
+    )
+  ) {
+    throw context.remote.error(
+      "cannot be removed",
+      "no other control plane of the cluster is up",
+      "Add or repair another one first, or run `pulumi destroy` to delete the cluster.",
+    );
+  }
+  return { ...context, api: new Api(others) };
+}
+
+function checkIsNotEndpoint({ remote, cluster, machine, declared }: MemberContext): void {
+  const { host } = internalEndpoint(cluster.endpoint);
+  const isAt = ({ address, identity }: typeof machine): boolean => [address, identity.nodeIp].includes(host);
+  if (!isAt(machine) || declared.some((other) => !isSameMachine(other, machine) && isAt(other))) return;
+  throw remote.error(
+    "cannot be removed",
+    `the cluster's endpoint is its address, ${host}`,
+    "Put the node back in the program.",
+  );
+}
+
+async function leaveEtcd(context: MemberContext): Promise<void> {
+  const { remote, api, machine, declared } = context;
+  const etcd = new Etcd(api.controlPlanes);
+  const member = (await etcd.members()).find(({ ip }) => ip === machine.identity.nodeIp);
+  if (!member) return;
+  await begin(remote, "leave etcd");
+  await etcd.remove(remote.label, member, nodeIps(declared));
+}
+
+/** Everything that can be refused or undone. If any of it fails, the node goes back in service. */
+async function withdraw(context: MemberContext): Promise<void> {
+  const { remote, api, machine } = context;
+  if (isControlPlane(context)) checkIsNotEndpoint(context);
+  if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
+  try {
+    if (await ownNode(context)) await drain(context);
+    await runHooks(context, "beforeReset");
+    if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
+  } catch (error) {
+    await converge(remote, [uncordonIfWeCordoned(context)]).catch((failure: unknown) =>
+      remote.operation.warn(`${remote.label} is still cordoned. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
+}
+
+async function removeWithoutMachine(given: MemberContext, failure?: HostError): Promise<Removal> {
+  const context = await throughSurvivors(given);
+  const { remote, api, machine, declared } = context;
+  const node = await ownNode(context);
+  if (failure && node && !(await isKubeletDead(api, node))) {
+    const next = `Its kubelet is running, so it must be drained and reset. Restore SSH access or switch the machine off, ${RERUN}`;
+    throw new HostError(remote.label, { problem: "cannot be removed", because: causeOf(failure), next });
+  }
+  for (const stage of ["beforeDrain", "afterDrain", "beforeReset"] as const)
+    await runHooks(context, stage, { isMachineGone: true });
+  // The member at its address may be that of the machine that replaced it.
+  const isAddressReused = declared.some(
+    (other) => !isSameMachine(other, machine) && other.identity.nodeIp === machine.identity.nodeIp,
+  );
+  if (hasEtcdMember(context) && !isAddressReused) {
+    const member = (await new Etcd(api.controlPlanes).members()).find(({ ip }) => ip === machine.identity.nodeIp);
+    if (member?.isHealthy)
+      throw remote.error(
+        "cannot be removed",
+        "it cannot be reset, and its etcd member is running",
+        `Restore SSH access or switch the machine off, ${RERUN}`,
+      );
+    await leaveEtcd(context);
+  }
+  await deleteNode(context);
+  if (failure instanceof UnreachableError) {
+    await remote.operation.warn(
+      `${remote.label} is down, so it was removed from the cluster without a drain or a reset. If it comes back, its kubelet will not start. ` +
+        "To clean it, run `sudo sh /etc/pulumi-kubeadm/clean.sh` there.",
+    );
+  }
+  return "removed without the machine";
+}
+
+/** `nodeId` is unset when a Host finds a member whose node was never recorded. */
+export async function removeNode(given: MemberContext, nodeId?: string): Promise<Removal> {
+  const { remote, machine, role } = given;
+  const failure = await remote.probe();
+  if (failure instanceof UnreachableError || failure instanceof HostKeyError)
+    return removeWithoutMachine(given, failure);
+  if (failure) throw failure;
+  return remote.exclusively(async () => {
+    const { record, membership, clusterId } = await readMachine(remote);
+    if (record?.token !== machine.identity.token) return removeWithoutMachine(given);
+    if (!isLastClaim(record, machine.hostId, nodeId)) return "kept";
+    if (membership === "member" && clusterId !== given.clusterId) return "kept";
+    const context = await throughSurvivors(given);
+    if (membership === "member") await withdraw(context);
+    if (isControlPlane(context)) await remote.run("give up the virtual IP", removeKeepalived);
+    if (hasEtcdMember(context)) await leaveEtcd(context);
+    await remote.run("leave the cluster", markIncomplete);
+    await resetMember(remote, role);
+    await deleteNode(context);
+    await writeRecord(remote, { ...record, isVacated: true });
+    return "removed";
+  });
+}

@@ -1,0 +1,90 @@
+// Leaves a machine ready to join any cluster. Software stays.
+import { CONFIG_DIR, CRI_SOCKET, MANIFESTS_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
+import type { Role } from "../../config/settings";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import { removeBridge } from "../network/bridge-script";
+import { INCOMPLETE_MARKER, markIncomplete } from "../record";
+import { begin } from "../step";
+import { removeHaproxy, removeKeepalived } from "./endpoint";
+import { AFTER_JOIN_MARKER } from "./kubeadm-job";
+import { DROP_IN, GUARD_FILE, UID_FILE } from "./kubelet";
+
+/**
+ * `kubeadm reset` deletes across mounts, and hangs on an API that does not answer. So it sees empty folders in
+ * place of the real ones, which leaves it the containers to stop.
+ */
+const stopContainers = sh`
+  systemctl -q disable --now kubelet 2>/dev/null || true
+  systemctl start containerd 2>/dev/null || true
+  ! command -v kubeadm >/dev/null || timeout 120 unshare -m sh -ec ${
+    sh`for dir in /etc/kubernetes /var/lib/kubelet /var/lib/etcd; do [ ! -d $dir ] || mount -t tmpfs tmpfs $dir; done
+    kubeadm reset -f --cri-socket ${CRI_SOCKET}`.text
+  } || true
+  for id in $(ctr -n k8s.io tasks ls -q 2>/dev/null); do ctr -n k8s.io tasks rm -f "$id" || true; done
+  for id in $(ctr -n k8s.io containers ls -q 2>/dev/null); do ctr -n k8s.io containers rm "$id" || true; done`;
+
+/** Deepest first. The table writes a space as \040, and printf wants \0040. */
+const unmountVolumes = sh`
+  root=$(readlink -f /var/lib/kubelet)
+  cut -d ' ' -f 2 /proc/self/mounts | sed 's/\\0/\\00/g' | sort -r | while read -r escaped; do
+    path=$(printf %b "$escaped")
+    case $path in "$root"/pods/* | "$root"/plugins/*) timeout 20 umount "$path" || umount -l "$path" || true ;; esac
+  done`;
+
+/** A bind mount that is not recursive shows a folder without what is mounted inside it, even from the same disk. */
+export const emptyWithoutCrossingMounts = (dirs: string[]): Script =>
+  sh`unshare -m sh -ec ${
+    sh`view=$(mktemp -d /run/pulumi-kubeadm.XXXXXX)
+    for dir; do
+      [ -d "$dir" ] || continue
+      mount --bind "$dir" "$view"
+      find "$view" -mindepth 1 ! -path "$view/lost+found" ! -path "$view/lost+found/*" -delete 2>/dev/null || true
+      umount "$view"
+    done
+    rmdir "$view"`.text
+  } sh ${dirs}`;
+
+const RULES = "KUBE-|CNI-|PULUMI-KUBEADM";
+const removeRules = sh`
+  for tool in iptables ip6tables; do
+    rules=$($tool-save 2>/dev/null) || continue
+    ! printf '%s\n' "$rules" | grep -Eq ${RULES} || printf '%s\n' "$rules" | grep -Ev ${RULES} | $tool-restore
+  done
+  for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null || true; done
+  ip link del kube-ipvs0 2>/dev/null || true`;
+
+export function resetScript(role: Role): Script {
+  const data = [
+    MANIFESTS_DIR,
+    PKI_DIR,
+    "/etc/kubernetes/tmp",
+    "/var/lib/kubelet",
+    "/var/lib/cni",
+    "/var/log/pods",
+    "/var/log/containers",
+    PATCHES_DIR,
+  ];
+  const kubeconfigs = ["admin", "super-admin", "kubelet", "bootstrap-kubelet", "controller-manager", "scheduler"];
+  return lines([
+    markIncomplete,
+    removeKeepalived,
+    // Only a machine that ran etcd has data of ours there. The marker outlives the manifest.
+    role === "controlPlane" && sh`[ ! -e ${MANIFESTS_DIR}/etcd.yaml ] || : >${RECORD_DIR}/ran-etcd`,
+    stopContainers,
+    unmountVolumes,
+    emptyWithoutCrossingMounts(data),
+    sh`[ ! -e ${RECORD_DIR}/ran-etcd ] || { ${emptyWithoutCrossingMounts(["/var/lib/etcd"])}; rm ${RECORD_DIR}/ran-etcd; }`,
+    removeHaproxy,
+    removeBridge,
+    removeRules,
+    sh`rm -f ${kubeconfigs.map((name) => `/etc/kubernetes/${name}.conf`)} ${DROP_IN} ${GUARD_FILE} ${UID_FILE} ${AFTER_JOIN_MARKER}`,
+    sh`systemctl daemon-reload; sync -f ${CONFIG_DIR} /var/lib; rm ${INCOMPLETE_MARKER}`,
+  ]);
+}
+
+export async function resetMember(remote: Remote, role: Role): Promise<void> {
+  await begin(remote, "reset");
+  await runJob(remote, { name: "reset", purpose: "reset the machine", script: resetScript(role) });
+}

@@ -1,0 +1,46 @@
+import type { Remote } from "../ssh/remote";
+
+/** `observe` only reads, so refresh and a resumed run share it. `apply` is safe to interrupt and repeat. */
+export interface Step {
+  /** A verb phrase, such as "install containerd". */
+  name: string;
+  /** What differs, in words. */
+  observe(): Promise<string[]>;
+  apply(): Promise<void>;
+}
+
+export type Steps = (Step | false | undefined)[];
+
+/** Shows what is about to change, and notes that a failure from here on leaves something half done. */
+export function begin(remote: Remote, action: string): Promise<void> {
+  remote.operation.hasChanged = true;
+  return remote.operation.report(`${remote.label}: ${action}`);
+}
+
+export async function converge(remote: Remote, steps: Steps): Promise<void> {
+  for (const step of steps) {
+    if (!step || (await step.observe()).length === 0) continue;
+    await begin(remote, step.name);
+    await step.apply();
+  }
+}
+
+export async function driftOf(steps: Steps): Promise<string[]> {
+  const differences = await Promise.all(steps.filter((step) => !!step).map((step) => step.observe()));
+  return differences.flat();
+}
+
+/** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
+export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
+  const results = await Promise.allSettled(items.map(action));
+  const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
+  if (errors.length > 1) throw new Error(errors.map(({ message }) => message).join("\n"));
+  if (errors[0]) throw errors[0];
+  return results.map((result) => (result as PromiseFulfilledResult<U>).value);
+}
+
+/** A step that has to look at the machine before it knows what it wants. */
+export function lazily(name: string, make: () => Promise<Step>): Step {
+  let step: Step;
+  return { name, observe: async () => (step = await make()).observe(), apply: () => step.apply() };
+}

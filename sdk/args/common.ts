@@ -1,0 +1,38 @@
+import type { Input } from "@pulumi/pulumi";
+
+/** A number and a unit (`ms`, `s`, `m`, `h`, `d`), or several: `"90s"`, `"1h30m"`. */
+export type Duration = string;
+
+/** A map with plain keys. `null` removes a key that a weaker layer sets. */
+export type Dict<T> = Record<string, Input<T> | null>;
+
+/** Command-line flags: `["--a=1", "--a=2"]`, or the same as `{ a: ["1", "2"] }`. */
+export type Flags = Input<string>[] | Dict<string | Input<string>[]>;
+
+/** A secret's text, or the environment variable that holds it. A variable is read at each operation, and never stored. */
+export type Credential = string | { env: Input<string> };
+
+/** How to log in to a machine. A change is used from the next operation on, and restarts nothing. */
+export interface Ssh {
+  /**
+   * Anyone but root needs `sudo` without a password.
+   * @defaultValue `"root"`
+   */
+  user?: Input<string> | null;
+  /** @defaultValue `22` */
+  port?: Input<number> | null;
+  /**
+   * Whether to use the agent at `SSH_AUTH_SOCK`, or the path of another agent's socket.
+   * @defaultValue `true` unless `privateKey` is set
+   */
+  agent?: Input<boolean | string> | null;
+  /** The text of a private key, which is always secret in state. Unset by default. */
+  privateKey?: Input<Credential> | null;
+  /** Decrypts `privateKey`. Always secret in state. Unset by default. */
+  passphrase?: Input<Credential> | null;
+  /**
+   * The machine's public key (`"ssh-ed25519 AAAA…"`) or its `"SHA256:…"` fingerprint. Set it to accept a changed key.
+   * @defaultValue The key seen at first contact, which is then pinned
+   */
+  hostKey?: Input<string> | null;
+}

@@ -1,0 +1,132 @@
+import type { Input } from "@pulumi/pulumi";
+import type { Cluster } from "../cluster";
+import type { Dict, Duration, Flags, Ssh } from "./common";
+
+/** A taint of a Node. */
+export interface Taint {
+  /** Such as `"example.com/gpu"`. */
+  key: Input<string>;
+  /** Empty by default. */
+  value?: Input<string>;
+  /** What it does to pods that do not tolerate it. */
+  effect: Input<"NoSchedule" | "PreferNoSchedule" | "NoExecute">;
+}
+
+/** How pods leave a node. A removal uses the values of the last `pulumi up` that listed the node. */
+export interface Drain {
+  /**
+   * `false` cordons the node and evicts nothing.
+   * @defaultValue `true`
+   */
+  enabled?: Input<boolean>;
+  /**
+   * How long to go on evicting.
+   * @defaultValue `"10m"`
+   */
+  timeout?: Input<Duration>;
+  /** How long each pod gets to stop. By default, its own `terminationGracePeriodSeconds`. */
+  gracePeriod?: Input<Duration>;
+  /**
+   * `"fail"` puts the node back in service. `"force"` deletes the remaining pods, whatever their budgets say.
+   * @defaultValue `"fail"`
+   */
+  onTimeout?: Input<"fail" | "force">;
+  /**
+   * `false` refuses to drain while a pod has an emptyDir volume.
+   * @defaultValue `true`
+   */
+  deleteEmptyDirData?: Input<boolean>;
+  /**
+   * How long to wait for volumes to detach, before going on with a warning.
+   * @defaultValue `"2m"`
+   */
+  volumeDetachTimeout?: Input<Duration>;
+  /**
+   * First label the node `node.kubernetes.io/exclude-from-external-load-balancers=true`.
+   * @defaultValue `false`
+   */
+  excludeFromLoadBalancers?: Input<boolean>;
+  /**
+   * How long load balancers get to act on that label.
+   * @defaultValue `"30s"`
+   */
+  loadBalancerDelay?: Input<Duration>;
+}
+
+/**
+ * A script that runs as root, with `HOOK`, `CLUSTER_NAME`, `KUBERNETES_VERSION`, `NODE_NAME`, `NODE_IP`, `NODE_HOST`
+ * and `NODE_ROLE` set, and on a control plane `KUBECONFIG`. After an interruption it may run again.
+ */
+export interface Hook {
+  /** Run by `sh -e`, unless it starts with `#!`. */
+  run: Input<string>;
+  /**
+   * `"controlPlane"` runs it on a healthy control plane, even when the node is dead.
+   * @defaultValue `"node"`
+   */
+  on?: Input<"node" | "controlPlane">;
+  /** More environment variables. None by default. */
+  env?: Input<Dict<string>>;
+  /** By default, the cluster's `timeouts.command`. */
+  timeout?: Input<Duration>;
+  /** @defaultValue `"fail"` */
+  onFailure?: Input<"fail" | "warn">;
+}
+
+/** Scripts by name, run in the order of their names. Changing one runs nothing. A destroy runs none. */
+export interface Hooks {
+  /** Before `kubeadm init` or `kubeadm join`. */
+  beforeJoin?: Input<Dict<Hook>>;
+  /** Once the Node exists and has its labels. */
+  afterJoin?: Input<Dict<Hook>>;
+  /** Before the node is cordoned. */
+  beforeDrain?: Input<Dict<Hook>>;
+  /** Once its pods have left. */
+  afterDrain?: Input<Dict<Hook>>;
+  /** Before a node that was cordoned here goes back in service. */
+  beforeUncordon?: Input<Dict<Hook>>;
+  /** Before the node leaves etcd and is reset. */
+  beforeReset?: Input<Dict<Hook>>;
+}
+
+/** What any node can be told. */
+export interface NodeSettings {
+  /** Merged over the cluster's `ssh`. */
+  ssh?: Input<Ssh>;
+  /** A change applies at once. Labels that others set are left alone. None by default. */
+  labels?: Input<Dict<string>>;
+  /** A change applies at once. Annotations that others set are left alone. None by default. */
+  annotations?: Input<Dict<string>>;
+  /**
+   * A change applies at once. Taints that others set are left alone.
+   * @defaultValue kubeadm's taint on the control planes of a cluster that has workers, and else none
+   */
+  taints?: Input<Input<Taint>[]>;
+  /** Part of a KubeletConfiguration, empty by default. It cannot change once the node has joined. */
+  kubelet?: Input<object>;
+  /** None by default. They cannot change once the node has joined. */
+  kubeletExtraArgs?: Input<Flags>;
+  /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
+  hostAliases?: Input<Dict<string>>;
+  /** How pods leave the node. */
+  drain?: Input<Drain>;
+  /** Scripts to run as it joins and leaves. */
+  hooks?: Input<Hooks>;
+}
+
+/** Arguments of {@link ControlPlaneNode} and {@link WorkerNode}. */
+export interface NodeArgs extends NodeSettings {
+  /** The cluster to join. */
+  cluster: Cluster;
+  /** The machine's address or DNS name, for SSH. A change joins the new machine, and then removes the old one. */
+  host: Input<string>;
+  /** By default the machine's own name, in lower case. It cannot change once the node has joined. */
+  nodeName?: Input<string>;
+  /**
+   * The IPv4 address at which other nodes reach it. It cannot change once the node has joined.
+   * @defaultValue `host` if the machine has that address, and else the one on its default route
+   */
+  nodeIp?: Input<string>;
+  /** Anything that names this very machine, such as a VM's id. A change means a new machine, even at the same address. Unset by default. */
+  instanceId?: Input<string>;
+}

@@ -1,0 +1,109 @@
+import * as pulumi from "@pulumi/pulumi";
+import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/addresses";
+import { type Bag, pick } from "../provider/config/objects";
+import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
+import { clusterSettings, type ClusterSettings, internalEndpoint } from "../provider/config/settings";
+import type { ClusterArgs } from "./args/cluster";
+import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
+import { attachRoster, Roster } from "./roster";
+import { validate } from "./wire";
+
+function founderOf(roster: Roster): Bag {
+  const { name, args } = roster.controlPlanes[0]!;
+  return {
+    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints"]),
+    hooks: beforeJoinOnly(args.hooks),
+    name,
+    hasWorkers: roster.workers.length > 0,
+  };
+}
+
+/** The other hooks may use the cluster's own outputs. */
+function beforeJoinOnly(hooks: unknown): unknown {
+  const select = (all: unknown): Bag => pick((all ?? {}) as Bag, ["beforeJoin"]);
+  return pulumi.Output.isInstance(hooks) || hooks instanceof Promise
+    ? pulumi.output(hooks).apply(select)
+    : select(hooks);
+}
+
+/** Parses only these arguments, so that the result is known whenever they are. */
+const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]): pulumi.Output<ClusterSettings> =>
+  pulumi
+    .output(pick(args, keys) as Bag)
+    .apply((known) => validate({ ...known, version: Promise.resolve() }, (given) => clusterSettings(name, given)));
+
+function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pulumi.Input<string> {
+  if (kubeconfig.server === undefined && endpoint === undefined) {
+    return pulumi
+      .output(roster.after(() => roster.controlPlanes[0]!.machine.address))
+      .apply((address) => httpsUrl(address, API_PORT));
+  }
+  const { host, port } =
+    kubeconfig.server === undefined ? internalEndpoint(endpoint) : splitHostPort(kubeconfig.server)!;
+  return httpsUrl(host, port);
+}
+
+/**
+ * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its CA, and it is
+ * never replaced: a change that would need that fails the preview.
+ */
+export class Cluster extends pulumi.CustomResource {
+  /** An administrator's kubeconfig, as secret YAML. It is ready once the nodes and the {@link CniConfig} are. */
+  readonly kubeconfig: pulumi.Output<string>;
+  /** Where nodes reach the API, as a network plugin that replaces kube-proxy needs to know. */
+  readonly internalEndpoint: pulumi.Output<{ host: string; port: number }>;
+
+  constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
+    validate(args, (known) => clusterSettings(name, known));
+    const roster = new Roster(name, { ...args }, opts);
+    const controlPlanes = roster.after(() => roster.controlPlanes.map(({ machine }) => machine));
+    super(
+      typeToken("Cluster"),
+      name,
+      propertiesOf(
+        "Cluster",
+        name,
+        { ...args, founder: roster.after(() => founderOf(roster)) },
+        { controlPlanes },
+        opts,
+      ),
+      opts,
+    );
+    attachRoster(this, roster);
+    mustRegister(this, () =>
+      roster.controlPlanes.length > 0
+        ? waitsForever(`Cluster "${name}"`)
+        : `Cluster "${name}" has no control plane. Add a ControlPlaneNode.`,
+    );
+
+    const issued = new Internal<{ credential: ClientCredential }>(
+      "Kubeconfig",
+      name,
+      { cluster: roster.clusterArguments("ssh") },
+      { clusterId: this.id, controlPlanes, credential: undefined },
+      {
+        parent: this,
+        deletedWith: this,
+        additionalSecretOutputs: ["credential"],
+        dependsOn: roster.after(() => [
+          ...roster.members.map(({ resource }) => resource),
+          ...(roster.network ? [roster.network] : []),
+        ]),
+      },
+    );
+    mustRegister(issued, () => "");
+
+    // The server is not stored with the credential, where it would outlive the machine.
+    const settings = settingsOf(name, args, ["endpoint", "kubeconfig"]);
+    this.kubeconfig = pulumi.secret(
+      pulumi
+        .all([
+          settings.apply((known) => serverOf(known, roster)),
+          settings.apply(({ kubeconfig }) => kubeconfig.proxyUrl),
+          issued.output("credential"),
+        ])
+        .apply(([server, proxyUrl, credential]) => renderKubeconfig(name, server, proxyUrl, credential)),
+    );
+    this.internalEndpoint = settingsOf(name, args, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
+  }
+}

@@ -1,0 +1,11 @@
+/**
+ * Run Kubernetes on machines you already have.
+ * @packageDocumentation
+ */
+export type * from "./args/cluster";
+export type * from "./args/cni";
+export type * from "./args/common";
+export type * from "./args/node";
+export { Cluster } from "./cluster";
+export { CniConfig } from "./cni";
+export { ControlPlaneNode, WorkerNode } from "./node";

@@ -1,0 +1,134 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Identity, Machine } from "../provider/config/machine";
+import { type Bag, omit, pick } from "../provider/config/objects";
+import { NODE_CLASS, nodeSettings, type Role } from "../provider/config/settings";
+import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/unknown";
+import { HOST_ARGUMENTS } from "../provider/config/views";
+import type { NodeArgs } from "./args/node";
+import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
+import { type Member, type Roster, rosterOf } from "./roster";
+import { validate } from "./wire";
+
+type Host = Internal<{ host: string; identity: Identity }>;
+
+/** The Cluster waits for its Hosts, so a Host can neither be its child nor depend on it or its nodes. */
+function hostOptions(
+  cluster: pulumi.Resource,
+  roster: Roster,
+  opts: pulumi.CustomResourceOptions,
+): pulumi.CustomResourceOptions {
+  const outsideCluster = <P>(parent: P): P | pulumi.Resource | undefined =>
+    parent === cluster ? roster.opts.parent : parent;
+  const isOutside = (resource: pulumi.Resource): boolean =>
+    resource !== cluster &&
+    resource !== roster.network &&
+    !roster.members.some((member) => member.resource === resource);
+  const aliasOf = (alias: pulumi.Alias): pulumi.Alias => ({
+    ...omit(alias, ["type"]),
+    ...("parent" in alias && { parent: outsideCluster(alias.parent) }),
+  });
+  const isPlain = (alias: unknown): alias is pulumi.Alias =>
+    typeof alias === "object" && !pulumi.Output.isInstance(alias) && !(alias instanceof Promise);
+  const keepOutside = (given: unknown): pulumi.Resource[] => ([given].flat() as pulumi.Resource[]).filter(isOutside);
+  return {
+    parent: outsideCluster(opts.parent),
+    protect: opts.protect ?? (opts.parent === cluster ? roster.opts.protect : undefined),
+    retainOnDelete: opts.retainOnDelete ?? roster.opts.retainOnDelete,
+    // A URN names one resource only. Without an alias, the Host is made anew and takes the machine over untouched.
+    aliases: opts.aliases?.filter(isPlain).map(aliasOf),
+    ignoreChanges: opts.ignoreChanges?.filter((path) => HOST_ARGUMENTS.some((key) => path.split(/[.[]/)[0] === key)),
+    dependsOn: opts.dependsOn && pulumi.output(opts.dependsOn).apply(keepOutside),
+  };
+}
+
+function declareHost(
+  role: Role,
+  name: string,
+  args: NodeArgs,
+  roster: Roster,
+  opts: pulumi.CustomResourceOptions,
+): Host {
+  const own = {
+    ...pick(args, [...HOST_ARGUMENTS, "kubelet"]),
+    cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy"),
+  };
+  const stack = `${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
+  return new Internal("Host", name, own, { role, stack, identity: undefined }, hostOptions(args.cluster, roster, opts));
+}
+
+interface Declaration {
+  properties: Bag;
+  options: pulumi.CustomResourceOptions;
+  /** Called with the resource once it exists. What it returns stays known while the node is updated. */
+  enlist(resource: pulumi.CustomResource): pulumi.Output<Identity>;
+}
+
+function declare(role: Role, name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions): Declaration {
+  const kind = NODE_CLASS[role];
+  const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
+  const own: Bag = omit(args, ["cluster"]);
+  const { host: address, ssh } = validate(own, (known) => nodeSettings(role, name, known));
+  const port = isUnknown(ssh) ? UNKNOWN : ssh?.port;
+  roster.admit(role, name, hasUnknown([address, port]) ? undefined : [address, port].filter(Boolean).join(":"));
+
+  const host = declareHost(role, name, args, roster, opts);
+  const machine: Member["machine"] = {
+    name,
+    hostId: host.id,
+    address: host.output("host"),
+    ssh: args.ssh,
+    identity: host.output("identity"),
+  };
+  const isControlPlane = role === "controlPlane";
+  const last = (): pulumi.Resource[] => roster.controlPlanes.slice(-1).map(({ resource }) => resource);
+  const cluster = isControlPlane ? roster.clusterArguments() : roster.clusterArguments("endpoint", "install");
+  const wiring = {
+    machine,
+    clusterId: args.cluster.id,
+    controlPlanes: roster.after(() => roster.controlPlanes.map((member) => member.machine)),
+    hasWorkers: isControlPlane ? roster.after(() => roster.workers.length > 0) : undefined,
+    uid: undefined,
+  };
+  return {
+    properties: propertiesOf(kind, name, { ...omit(own, [...HOST_ARGUMENTS]), cluster }, wiring, opts),
+    // Control planes form a chain, and workers wait for its end.
+    options: pulumi.mergeOptions(opts, {
+      deletedWith: args.cluster,
+      dependsOn: isControlPlane ? last() : roster.after(last),
+    }),
+    enlist(resource) {
+      const outputs = resource as unknown as { uid: pulumi.Output<string>; machine: pulumi.Output<Machine> };
+      roster.add({ name, role, resource, args: own, machine, uid: outputs.uid });
+      mustRegister(resource, () => (roster.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : ""));
+      return outputs.machine.identity;
+    },
+  };
+}
+
+/** A machine that runs the API server, the controllers and, unless `etcd.external` is set, an etcd member. */
+export class ControlPlaneNode extends pulumi.CustomResource {
+  /** The name of its Node in Kubernetes. */
+  readonly nodeName: pulumi.Output<string>;
+  /** The address at which other nodes reach it. */
+  readonly nodeIp: pulumi.Output<string>;
+
+  constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
+    const declaration = declare("controlPlane", name, args, opts);
+    super(typeToken("ControlPlaneNode"), name, declaration.properties, declaration.options);
+    ({ nodeName: this.nodeName, nodeIp: this.nodeIp } = declaration.enlist(this));
+  }
+}
+
+/** A machine that runs workloads. Taking it out of the program drains and resets it. */
+export class WorkerNode extends pulumi.CustomResource {
+  /** The name of its Node in Kubernetes. */
+  readonly nodeName: pulumi.Output<string>;
+  /** The address at which other nodes reach it. */
+  readonly nodeIp: pulumi.Output<string>;
+
+  constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
+    const declaration = declare("worker", name, args, opts);
+    super(typeToken("WorkerNode"), name, declaration.properties, declaration.options);
+    ({ nodeName: this.nodeName, nodeIp: this.nodeIp } = declaration.enlist(this));
+  }
+}

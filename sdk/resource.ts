@@ -1,0 +1,60 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Kind } from "../provider";
+import type { Bag } from "../provider/config/objects";
+import { secretPathsOf, toWire } from "./wire";
+
+/** Stored in every stack's state in place of serialized code, so that old state runs the newest release. It can never change. */
+const providerStub = (kind: Kind): string =>
+  `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")` +
+  `("pulumi-kubeadm/provider").providerFor(${JSON.stringify(kind)});`;
+
+export const typeToken = (kind: Kind): string => `pulumi-nodejs:dynamic/kubeadm:${kind}`;
+
+/** `args` are the user's own. `wiring` comes from other resources, and `undefined` in it declares an output. */
+export function propertiesOf(
+  kind: Kind,
+  name: string,
+  args: Bag,
+  wiring: Bag,
+  { parent }: pulumi.ResourceOptions,
+): Bag {
+  // As a promise, it brings no dependency with it.
+  const resourceUrn = new Promise((resolve) => pulumi.createUrn(name, typeToken(kind), parent).apply(resolve));
+  return {
+    ...(toWire(args) as Bag),
+    ...wiring,
+    name,
+    resourceUrn,
+    secretPaths: secretPathsOf(args),
+    __provider: providerStub(kind),
+  };
+}
+
+const unregistered = new Map<pulumi.Resource, () => string>();
+
+// To Pulumi, a program that ends while a resource still waits has succeeded, and no longer wants that resource.
+process.prependListener("beforeExit", (code) => {
+  const reasons = new Set([...unregistered.values()].map((explain) => explain()).filter(Boolean));
+  unregistered.clear();
+  if (reasons.size > 0 && !code) throw new pulumi.RunError([...reasons].join("\n"));
+});
+
+/** Fails the program if it ends before the resource has been registered. */
+export function mustRegister(resource: pulumi.Resource, explain: () => string): void {
+  unregistered.set(resource, explain);
+  resource.urn.apply(() => unregistered.delete(resource));
+}
+
+export const waitsForever = (label: string): string =>
+  `${label} waits for something that waits for it. Look for a cycle through its arguments, parent and dependsOn.`;
+
+/** A resource that users do not declare. */
+export class Internal<Outputs> extends pulumi.CustomResource {
+  constructor(kind: Kind, name: string, args: Bag, wiring: Bag, opts: pulumi.CustomResourceOptions) {
+    super(typeToken(kind), name, propertiesOf(kind, name, args, wiring, opts), opts);
+  }
+
+  output<K extends keyof Outputs & string>(key: K): pulumi.Output<Outputs[K]> {
+    return (this as unknown as Record<K, pulumi.Output<Outputs[K]>>)[key];
+  }
+}

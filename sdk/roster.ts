@@ -1,0 +1,116 @@
+// The nodes that a program gives a cluster, from which the order of its resources follows.
+import * as pulumi from "@pulumi/pulumi";
+import type { Bag } from "../provider/config/objects";
+import { NODE_CLASS, type Role } from "../provider/config/settings";
+
+export interface Member {
+  name: string;
+  role: Role;
+  resource: pulumi.Resource;
+  args: Bag;
+  /** Its Host, as other resources' input. */
+  machine: Bag & { address: pulumi.Output<string> };
+  uid: pulumi.Output<string>;
+}
+
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
+
+/** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
+const hostsInUse = new WeakMap<object, Map<string, string>>();
+
+export class Roster {
+  readonly controlPlanes: Member[] = [];
+  readonly workers: Member[] = [];
+  network: pulumi.Resource | undefined;
+  /** Settles once the code that declared the first control plane has yielded. */
+  readonly closed: Promise<void>;
+  private close!: () => void;
+  private isClosed = false;
+  private hasNetworkClosed = false;
+
+  constructor(
+    readonly name: string,
+    readonly args: Bag,
+    readonly opts: pulumi.CustomResourceOptions,
+  ) {
+    this.closed = new Promise((resolve) => (this.close = resolve));
+  }
+
+  get members(): Member[] {
+    return [...this.controlPlanes, ...this.workers];
+  }
+
+  after<T>(pick: () => T): Promise<T> {
+    return this.closed.then(pick);
+  }
+
+  /** The cluster's arguments that another resource needs. */
+  clusterArguments(...keys: string[]): Bag {
+    const entries = Object.entries(this.args).filter(
+      ([key]) => keys.length === 0 || ["version", "ssh", "timeouts", ...keys].includes(key),
+    );
+    return { ...Object.fromEntries(entries), name: this.name };
+  }
+
+  /** Throws unless a node may be added now. `login` is its address and port, where they are known. */
+  admit(role: Role, name: string, login: string | undefined): void {
+    const owner = `${NODE_CLASS[role]} "${name}"`;
+    if (role === "controlPlane" && this.isClosed) {
+      throw new pulumi.RunError(
+        `${owner} comes too late. Declare all control planes of "${this.name}" with no await or apply between them.`,
+      );
+    }
+    if (this.hasNetworkClosed) {
+      throw new pulumi.RunError(
+        `${owner} comes too late for the CniConfig of "${this.name}". Declare the CniConfig after the last node.`,
+      );
+    }
+    if (this.members.some((member) => member.name === name))
+      throw new pulumi.RunError(`${owner} has the name of another node of "${this.name}". Rename one.`);
+    if (role === "worker" && this.isClosed && this.workers.length === 0) {
+      void pulumi.log.warn(
+        `${owner} was declared after an await, so the control planes of "${this.name}" still take workloads. Give them taints.`,
+      );
+    }
+    if (login === undefined) return;
+    const stack = pulumi.runtime.getStackResource() ?? pulumi.runtime;
+    const hosts = hostsInUse.get(stack) ?? new Map<string, string>();
+    if (hosts.has(login))
+      throw new pulumi.RunError(
+        `${owner} and ${hosts.get(login)} have the same host, ${login}. Give each node a machine of its own.`,
+      );
+    hostsInUse.set(stack, hosts.set(login, owner));
+  }
+
+  add(member: Member): void {
+    if (member.role === "worker") this.workers.push(member);
+    else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
+  }
+
+  /** Every node, for a network that is configured on each. No more may follow. */
+  async allMembers(): Promise<Member[]> {
+    await Promise.all([this.closed, nextTurn()]);
+    this.hasNetworkClosed = true;
+    return this.members;
+  }
+
+  private closeControlPlanes(): void {
+    this.isClosed = true;
+    this.close();
+    const count = this.controlPlanes.length;
+    if (count % 2 === 1 || (this.args.etcd as Bag | undefined)?.external) return;
+    void pulumi.log.warn(
+      `Cluster "${this.name}" has ${count} control planes, which survive no more failures than ${count - 1}. Use an odd number.`,
+    );
+  }
+}
+
+const rosters = new WeakMap<object, Roster>();
+
+export const attachRoster = (cluster: pulumi.Resource, roster: Roster): void => void rosters.set(cluster, roster);
+
+export function rosterOf(cluster: unknown, owner: string): Roster {
+  const roster = rosters.get(cluster as object);
+  if (!roster) throw new pulumi.RunError(`${owner}: cluster must be the Cluster object itself.`);
+  return roster;
+}

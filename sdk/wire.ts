@@ -1,0 +1,44 @@
+// Arguments on their way to the provider.
+import * as pulumi from "@pulumi/pulumi";
+import { isFlagsKey } from "../provider/config/flags";
+import { isBag, mapValues } from "../provider/config/objects";
+import { InvalidInput } from "../provider/config/schema/parse";
+import { UNKNOWN } from "../provider/config/unknown";
+
+const isLater = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
+
+/** The engine sorts a map's keys, so a map of flags goes as a list. */
+export function toWire(value: unknown, key = ""): unknown {
+  if (pulumi.Output.isInstance(value)) return value.apply((inner) => toWire(inner, key));
+  if (value instanceof Promise) return value.then((inner) => toWire(inner, key));
+  if (!isBag(value) || pulumi.Resource.isInstance(value)) return value;
+  if (isFlagsKey(key)) return Object.entries(value).map(([name, inner]) => ({ name, value: inner }));
+  return key === "kubelet" || key === "kubeProxy" || key === "labels" || key === "annotations"
+    ? value
+    : mapValues(value, toWire);
+}
+
+/** Where the user's secrets are, since they reach the provider unmarked. */
+export async function secretPathsOf(value: unknown, path: string[] = []): Promise<string[][]> {
+  if (pulumi.Output.isInstance(value)) return (await pulumi.isSecret(value)) ? [path] : [];
+  if (value instanceof Promise) return secretPathsOf(await value, path);
+  if (typeof value !== "object" || value === null || pulumi.Resource.isInstance(value)) return [];
+  const found = await Promise.all(Object.entries(value).map(([key, inner]) => secretPathsOf(inner, [...path, key])));
+  return found.flat().sort();
+}
+
+function knownPart(value: unknown): unknown {
+  if (isLater(value)) return UNKNOWN;
+  if (pulumi.Resource.isInstance(value)) return Symbol("resource");
+  if (Array.isArray(value)) return value.map(knownPart);
+  return isBag(value) ? mapValues(value, knownPart) : value;
+}
+
+/** Judges what is known now, so that bad input stops the program before any resource is touched. The provider judges the rest. */
+export function validate<T>(args: unknown, parse: (known: unknown) => T): T {
+  try {
+    return parse(toWire(knownPart(args)));
+  } catch (error) {
+    throw error instanceof InvalidInput ? new pulumi.RunError(error.message) : error;
+  }
+}

@@ -1,0 +1,96 @@
+import { expect } from "chai";
+import type { LabHost } from "../lab/host";
+import { bootHosts, startLab, stopLab } from "../lab/lab";
+import { Kube } from "./kube";
+import { program, type Spec } from "./program";
+import { Stack } from "./stack";
+
+const MINUTES = 60_000;
+
+/** One lab and one stack, shared by tests that each go on from the one before. */
+export class Scenario {
+  stack!: Stack;
+  kube!: Kube;
+  spec!: Spec;
+
+  /** Changes the program. Each key given replaces that of the last edit. */
+  edit(change: Partial<Spec>): Stack {
+    this.spec = { ...this.spec, ...change };
+    return this.stack.write(program(this.spec));
+  }
+
+  async up(change: Partial<Spec> = {}, ...args: string[]): Promise<string> {
+    const output = await this.edit(change).up(...args);
+    this.kube = await Kube.of(this.stack);
+    return output;
+  }
+
+  /** The output of an `up` that must fail. The edit is undone afterwards. */
+  async failedUp(change: Partial<Spec>): Promise<string> {
+    const before = this.spec;
+    const output = await this.edit(change).failedUp();
+    this.spec = before;
+    if (before) this.edit({});
+    return output;
+  }
+
+  async expectSettled(...args: string[]): Promise<void> {
+    expect(await this.stack.changes(...args)).to.deep.equal([]);
+  }
+}
+
+/** Declares a suite with `hosts` bare hosts. After one test fails, the rest are not tried. */
+export function scenario(
+  title: string,
+  { hosts, versions }: { hosts: number; versions?: string[] },
+  define: (it: Scenario) => void,
+): void {
+  describe(title, function () {
+    this.timeout(15 * MINUTES)
+      .slow(0)
+      .bail(true);
+    const shared = new Scenario();
+    before(async () => {
+      await startLab(versions);
+      await bootHosts(hosts);
+      shared.stack = await Stack.create();
+    });
+    after(async () => {
+      if (process.env.LAB_KEEP) return console.log(`The lab is still up, with its stack in ${shared.stack.dir}`);
+      shared.stack?.remove();
+      await stopLab();
+    });
+    define(shared);
+  });
+}
+
+/** Process ids of everything that an edit might restart, to compare before and after. */
+export const runningProcesses = (host: LabHost): Promise<string> =>
+  host.run("ps -eo pid,comm | grep -E ' (kube|etcd|containerd$|coredns)' | sort -k2");
+
+export const sshLogins = async (host: LabHost): Promise<number> =>
+  Number(await host.run("journalctl -u ssh -o cat | grep -c -E '^(Accepted|Connection)' || true"));
+
+/** Whatever shows that a host has been in a cluster. */
+export const leftovers = (host: LabHost): Promise<string> =>
+  host.run(`
+    find /etc/kubernetes /var/lib/etcd /var/lib/kubelet /var/lib/cni /etc/cni/net.d /var/lib/pulumi-kubeadm /etc/pulumi-kubeadm -type f 2>/dev/null || true
+    ls /sys/class/net | grep -vxE 'lo|eth0|tunl0|sit0|ip6tnl0|gre.*|erspan0|ip6?_vti0|ip6gre0' || true
+    ip route | grep -v -e '^default' -e '^10.213.0.0/24' || true
+    iptables-save | grep -E 'KUBE|CNI' || true
+    ctr -n k8s.io containers ls -q
+    pgrep -l 'kube|etcd|haproxy|keepalived' || true
+    grep -E '/var/lib/kubelet/(pods|plugins)' /proc/mounts || true
+    ls /etc/systemd/system | grep pulumi-kubeadm || true`);
+
+export const ETCDCTL =
+  "ctr -n k8s.io run --rm --net-host --mount type=bind,src=/etc/kubernetes/pki/etcd,dst=/p,options=rbind:ro " +
+  "$(ctr -n k8s.io images ls -q | grep -m1 'etcd:') etcdctl-$$ etcdctl --cacert /p/ca.crt --cert /p/healthcheck-client.crt --key /p/healthcheck-client.key";
+
+/** Such as ["h1", "h2 (learner)"], by etcd's own client. */
+export async function etcdMembers(host: LabHost): Promise<string[]> {
+  const { members } = JSON.parse(await host.run(`${ETCDCTL} member list -w json`)) as {
+    members: { name?: string; isLearner?: boolean }[];
+  };
+  return members.map(({ name = "unstarted", isLearner }) => (isLearner ? `${name} (learner)` : name)).sort();
+}

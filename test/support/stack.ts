@@ -1,0 +1,185 @@
+// A Pulumi project in a temporary folder, on a local backend, driven through the real CLI.
+import { type ChildProcess, spawn } from "node:child_process";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathWithPulumi } from "../lab/engine";
+import { attempt, type Finished } from "../lab/exec";
+import { CHECKOUT } from "../lab/settings";
+
+const IMPORTS = `const pulumi = require("@pulumi/pulumi");
+const { Cluster, ControlPlaneNode, WorkerNode, CniConfig } = require("pulumi-kubeadm");
+`;
+
+export interface Step {
+  op: string;
+  kind: string;
+  name: string;
+  /** The new inputs' plan in words. */
+  plan: string[];
+}
+
+export interface StoredResource {
+  urn: string;
+  type: string;
+  id: string;
+  protect?: boolean;
+  retainOnDelete?: boolean;
+  inputs: Record<string, unknown>;
+  outputs: Record<string, unknown>;
+}
+
+export interface Running {
+  child: ChildProcess;
+  finished: Promise<Finished>;
+  /** Resolves when the output so far matches, and fails if the run ends first. */
+  printed(pattern: RegExp): Promise<void>;
+}
+
+export async function pulumiEnvironment(dir: string): Promise<NodeJS.ProcessEnv> {
+  mkdirSync(join(dir, "state"), { recursive: true });
+  return {
+    ...process.env,
+    PATH: await pathWithPulumi(),
+    PULUMI_HOME: join(dir, "home"),
+    PULUMI_BACKEND_URL: `file://${join(dir, "state")}`,
+    PULUMI_CONFIG_PASSPHRASE: "lab",
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    SSH_AUTH_SOCK: undefined,
+    NODE_OPTIONS: undefined,
+  };
+}
+
+export class Stack {
+  private constructor(
+    readonly dir: string,
+    readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  /** Unless `install` puts the packages there, the project uses the checkout's build. */
+  static async create(name = "test", install?: (dir: string) => Promise<void>): Promise<Stack> {
+    const dir = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
+    writeFileSync(
+      join(dir, "Pulumi.yaml"),
+      "name: test\nmain: index.js\nruntime:\n  name: nodejs\n  options:\n    typescript: false\n",
+    );
+    writeFileSync(join(dir, "package.json"), "{}");
+    if (install) await install(dir);
+    else {
+      mkdirSync(join(dir, "node_modules"));
+      symlinkSync(CHECKOUT, join(dir, "node_modules/pulumi-kubeadm"));
+      symlinkSync(join(CHECKOUT, "node_modules/@pulumi"), join(dir, "node_modules/@pulumi"));
+    }
+    const stack = new Stack(dir, await pulumiEnvironment(dir));
+    await stack.run("stack", "init", name);
+    return stack;
+  }
+
+  /** JavaScript that may use `pulumi` and the four classes. */
+  write(program: string): this {
+    writeFileSync(join(this.dir, "index.js"), IMPORTS + program);
+    return this;
+  }
+
+  /** In a process group of its own, so that a test can kill the CLI together with its plugins. */
+  start(...args: string[]): Running {
+    const child = spawn("pulumi", ["--non-interactive", "--color=never", ...args], {
+      cwd: this.dir,
+      env: this.env,
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe"],
+    });
+    let [stdout, output] = ["", ""];
+    const collect = (chunk: Buffer) => {
+      output += chunk.toString();
+      if (process.env.LAB_VERBOSE && ["up", "destroy", "refresh"].includes(args[0]!)) process.stderr.write(chunk);
+    };
+    child.stdout.on("data", collect).on("data", (chunk: Buffer) => (stdout += chunk.toString()));
+    child.stderr.on("data", collect);
+    const finished = new Promise<Finished>((resolve, reject) =>
+      child.on("error", reject).on("close", (code) => resolve({ code, stdout, output })),
+    );
+    const printed = (pattern: RegExp) =>
+      new Promise<void>((resolve, reject) => {
+        const look = () => pattern.test(output) && resolve();
+        child.stdout.on("data", look);
+        look();
+        void finished.then(() => reject(new Error(`The run ended before it printed ${pattern}:\n${output}`)));
+      });
+    return { child, finished, printed };
+  }
+
+  async run(...args: string[]): Promise<Finished> {
+    const result = await this.start(...args).finished;
+    if (result.code !== 0) throw new Error(`pulumi ${args.join(" ")} failed:\n${result.output}`);
+    return result;
+  }
+
+  /** The output of a command that must fail. */
+  async failure(...args: string[]): Promise<string> {
+    const { code, output } = await this.start(...args).finished;
+    if (code === 0) throw new Error(`pulumi ${args.join(" ")} should have failed:\n${output}`);
+    return output;
+  }
+
+  async up(...args: string[]): Promise<string> {
+    return (await this.run(...UP, ...args)).output;
+  }
+
+  failedUp(...args: string[]): Promise<string> {
+    return this.failure(...UP, ...args);
+  }
+
+  async destroy(...args: string[]): Promise<string> {
+    return (await this.run(...DESTROY, ...args)).output;
+  }
+
+  /** The steps of a preview that would change something. */
+  async preview(...args: string[]): Promise<Step[]> {
+    const { steps = [] } = JSON.parse((await this.run("preview", "--json", ...args)).stdout) as {
+      steps?: { op: string; urn: string; newState?: { inputs?: { plan?: string[] } } }[];
+    };
+    return steps
+      .filter(({ op, urn }) => !["same", "refresh"].includes(op) && urn.includes("kubeadm:"))
+      .map(({ op, urn, newState }) => ({
+        op,
+        kind: /(\w+)::[^:]+$/.exec(urn)![1]!,
+        name: urn.split("::").at(-1)!,
+        plan: newState?.inputs?.plan ?? [],
+      }));
+  }
+
+  /** Such as "update WorkerNode w-1", sorted. */
+  async changes(...args: string[]): Promise<string[]> {
+    return (await this.preview(...args)).map(({ op, kind, name }) => `${op} ${kind} ${name}`).sort();
+  }
+
+  async outputs<T = Record<string, string>>(): Promise<T> {
+    return JSON.parse((await this.run("stack", "output", "--json", "--show-secrets")).stdout) as T;
+  }
+
+  async exported(): Promise<string> {
+    return (await this.run("stack", "export")).stdout;
+  }
+
+  async resources(): Promise<StoredResource[]> {
+    const { deployment } = JSON.parse(await this.exported()) as { deployment: { resources?: StoredResource[] } };
+    return (deployment.resources ?? []).filter(({ type }) => type.includes("kubeadm:"));
+  }
+
+  /** Frees the lock of a killed run. */
+  async cancel(): Promise<void> {
+    await attempt(["pulumi", "cancel", "--yes"], { cwd: this.dir, env: this.env });
+  }
+
+  read(file: string): string {
+    return readFileSync(join(this.dir, file), "utf8");
+  }
+
+  remove(): void {
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+}
+
+export const UP = ["up", "--yes", "--skip-preview"];
+export const DESTROY = ["destroy", "--yes", "--skip-preview"];
