@@ -28,7 +28,7 @@ export interface Change<Inputs, Observed> {
 export interface Creation<Observed> {
   operation: Operation;
   /** From here on, a failure that has changed something leaves the resource in state, half made. */
-  recordAs(id: string, observed: Observed): void;
+  recordAs: (id: string, observed: Observed) => void;
 }
 
 /** `check`, `plan` and `diff` are pure, and meet unknown values. */

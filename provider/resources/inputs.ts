@@ -24,7 +24,7 @@ export const argumentsOf = (raw: Bag, ...others: string[]): Bag => omit(raw, [..
 export function machineOf<M extends Machine>(raw: unknown, olds: M[] = []): M {
   const given = raw as M;
   const old = olds.find(({ hostId }) => hostId === given.hostId) as Bag | undefined;
-  const known = Object.entries(given).map(([key, value]) => [
+  const known = Object.entries(given as unknown as Bag).map(([key, value]) => [
     key,
     isUnknown(value) && key !== "ssh" && key !== "address" ? (old?.[key] ?? value) : value,
   ]);

@@ -1,5 +1,5 @@
 // The cluster as its user sees it: kubectl on the outer machine, with the exported kubeconfig.
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isReady, type KubeNode, type Pod } from "../../provider/plan/objects";
 import { kubernetesPrograms } from "../lab/build/mirror";
@@ -15,6 +15,17 @@ export class Kube {
   static async of(stack: Stack): Promise<Kube> {
     const file = join(stack.dir, "kubeconfig");
     writeFileSync(file, (await stack.outputs()).kubeconfig!, { mode: 0o600 });
+    return new Kube(file);
+  }
+
+  /** The same credential, used against one control plane. */
+  through(host: LabHost): Kube {
+    const file = `${this.kubeconfigFile}.${host.name}`;
+    writeFileSync(
+      file,
+      readFileSync(this.kubeconfigFile, "utf8").replace(/server: .*/, `server: https://${host.address}:6443`),
+      { mode: 0o600 },
+    );
     return new Kube(file);
   }
 

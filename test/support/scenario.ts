@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
+import { eventually } from "../lab/wait";
 import { Kube } from "./kube";
 import { program, type Spec } from "./program";
 import { Stack } from "./stack";
@@ -46,9 +47,10 @@ export function scenario(
   define: (it: Scenario) => void,
 ): void {
   describe(title, function () {
-    this.timeout(15 * MINUTES)
-      .slow(0)
-      .bail(true);
+    this.timeout(15 * MINUTES).slow(0);
+    afterEach(function () {
+      if (this.currentTest?.state === "failed") throw new Error("The rest of this scenario goes on from the test that failed.");
+    });
     const shared = new Scenario();
     before(async () => {
       await startLab(versions);
@@ -93,4 +95,12 @@ export async function etcdMembers(host: LabHost): Promise<string[]> {
     members: { name?: string; isLearner?: boolean }[];
   };
   return members.map(({ name = "unstarted", isLearner }) => (isLearner ? `${name} (learner)` : name)).sort();
+}
+
+/** Waits until a worker's own way to the API works, as its kubelet's does. */
+export async function reachesApi(worker: LabHost): Promise<void> {
+  const server = "$(sed -n 's/ *server: //p' /etc/kubernetes/kubelet.conf)";
+  await eventually(`${worker.name} to reach the API`, () =>
+    worker.succeeds(`curl -fsS -m 1 --cacert /etc/kubernetes/pki/ca.crt ${server}/readyz`),
+  );
 }

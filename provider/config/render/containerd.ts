@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
+import gte from "semver/functions/gte";
+import major from "semver/functions/major";
 import { parse, stringify } from "smol-toml";
 import { asJson, type Bag, isBag, valueAt } from "../objects";
 import { CNI_PLUGIN_DIR } from "../paths";
@@ -10,7 +12,7 @@ const RUNTIME = "io.containerd.cri.v1.runtime";
 const IMAGES = "io.containerd.cri.v1.images";
 
 export interface ContainerdWishes {
-  majorVersion: number;
+  version: string;
   /** Unset for a preinstalled containerd, whose basics are the user's. */
   pauseImage?: string;
   hasRegistries: boolean;
@@ -46,7 +48,7 @@ function formatOf(config: Bag): number | undefined {
   return plugins.includes(CRI) ? 2 : undefined;
 }
 
-function required(format: number, current: Bag, { pauseImage, hasRegistries }: ContainerdWishes): Bag {
+function required(format: number, current: Bag, { version, pauseImage, hasRegistries }: ContainerdWishes): Bag {
   const [runtime, images] = format === 2 ? [CRI, CRI] : [RUNTIME, IMAGES];
   const at = (plugin: string, ...path: string[]): unknown => valueAt(current, ["plugins", plugin, ...path]);
   const parts: Bag[] = [];
@@ -57,7 +59,8 @@ function required(format: number, current: Bag, { pauseImage, hasRegistries }: C
     };
     // Debian's build looks in /usr/lib/cni. bin_dirs replaces bin_dir from 2.1, and the two cannot be mixed.
     const dirs = at(runtime, "cni", "bin_dirs") as string[] | undefined;
-    const cni = dirs?.length ? { bin_dirs: [...new Set([...dirs, CNI_PLUGIN_DIR])] } : { bin_dir: CNI_PLUGIN_DIR };
+    const usesList = dirs?.length || (format > 2 && gte(version, "2.1.0") && !at(runtime, "cni", "bin_dir"));
+    const cni = usesList ? { bin_dirs: [...new Set([...(dirs ?? []), CNI_PLUGIN_DIR])] } : { bin_dir: CNI_PLUGIN_DIR };
     parts.push(
       { [runtime]: { containerd: { runtimes: { runc } }, cni } },
       { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
@@ -65,7 +68,7 @@ function required(format: number, current: Bag, { pauseImage, hasRegistries }: C
   }
   if (
     hasRegistries &&
-    !String(at(images, "registry", "config_path") as string)
+    !String(at(images, "registry", "config_path"))
       .split(":")
       .includes(REGISTRY_HOSTS_DIR)
   ) {
@@ -84,9 +87,9 @@ export function containerdConfig(currentToml: string, wishes: ContainerdWishes):
   const current = read(currentToml);
   const user = read(wishes.userConfig);
   const base = subtract(current, read(wishes.previousUserConfig));
-  const format = formatOf(base) ?? formatOf(user) ?? (wishes.majorVersion >= 2 ? 3 : 2);
+  const format = formatOf(base) ?? formatOf(user) ?? (major(wishes.version) >= 2 ? 3 : 2);
   if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
-  if (format > 2 && wishes.majorVersion < 2)
+  if (format > 2 && major(wishes.version) < 2)
     throw new Error(`containerd 1.x cannot read format ${format}; use the plugin name "${CRI}"`);
   if (format > 2 !== (formatOf(user) ?? format) > 2) {
     throw new Error(

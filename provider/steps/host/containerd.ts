@@ -16,7 +16,8 @@ const APPLIED_FILE = `${CONFIG_DIR}/containerd.toml`;
 const MARKER = `${PENDING_DIR}/containerd`;
 const OURS = "# Written by pulumi-kubeadm.";
 
-export const containerdMajor = (printed: string): number => parseInt(versionIn(printed) ?? "2");
+/** A build that gives no version is taken for a recent one. */
+export const containerdVersion = (printed: string): string => versionIn(printed) ?? "2.1.0";
 
 // KillMode=process leaves containers running across a restart.
 const UNIT = daemonUnit("containerd", {
@@ -63,7 +64,7 @@ export function configureContainerd(
         isWell: sh`[ ! -e ${MARKER} ] && ${isRunning("containerd")} && echo yes`,
       });
       const wishes = {
-        majorVersion: containerdMajor(seen.version),
+        version: containerdVersion(seen.version),
         pauseImage: isPreinstalled ? undefined : await pauseImage(),
         hasRegistries: Object.keys(install.registries).length > 0,
         userConfig: install.containerdConfig,

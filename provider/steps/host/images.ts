@@ -9,7 +9,7 @@ import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import type { Step } from "../step";
-import { containerdMajor } from "./containerd";
+import { containerdVersion } from "./containerd";
 
 const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 
@@ -61,7 +61,7 @@ export function pullImages(remote: Remote, host: HostSettings, images: () => Pro
         present: sh`ctr -n k8s.io images check -q`,
         version: sh`containerd --version`,
       });
-      flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(containerdMajor(version) >= 2 ? ["--local"] : [])];
+      flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(containerdVersion(version).startsWith("1.") ? [] : ["--local"])];
       missing = (await images()).needed.filter((image) => !nonEmptyLines(present).includes(image));
       return missing.map((image) => `${image} is missing`);
     },

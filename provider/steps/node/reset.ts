@@ -11,27 +11,29 @@ import { removeHaproxy, removeKeepalived } from "./endpoint";
 import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { DROP_IN, GUARD_FILE, UID_FILE } from "./kubelet";
 
-/**
- * `kubeadm reset` deletes across mounts, and hangs on an API that does not answer. So it sees empty folders in
- * place of the real ones, which leaves it the containers to stop.
- */
-const stopContainers = sh`
-  systemctl -q disable --now kubelet 2>/dev/null || true
-  systemctl start containerd 2>/dev/null || true
-  ! command -v kubeadm >/dev/null || timeout 120 unshare -m sh -ec ${
-    sh`for dir in /etc/kubernetes /var/lib/kubelet /var/lib/etcd; do [ ! -d $dir ] || mount -t tmpfs tmpfs $dir; done
-    kubeadm reset -f --cri-socket ${CRI_SOCKET}`.text
-  } || true
-  for id in $(ctr -n k8s.io tasks ls -q 2>/dev/null); do ctr -n k8s.io tasks rm -f "$id" || true; done
-  for id in $(ctr -n k8s.io containers ls -q 2>/dev/null); do ctr -n k8s.io containers rm "$id" || true; done`;
-
-/** Deepest first. The table writes a space as \040, and printf wants \0040. */
-const unmountVolumes = sh`
+/** Runs `unmount` on each $path below the kubelet's $root, deepest first. The table writes a space as \040, and printf wants \0040. */
+const eachMount = (pattern: Script, unmount: Script): Script => sh`
   root=$(readlink -f /var/lib/kubelet)
   cut -d ' ' -f 2 /proc/self/mounts | sed 's/\\0/\\00/g' | sort -r | while read -r escaped; do
     path=$(printf %b "$escaped")
-    case $path in "$root"/pods/* | "$root"/plugins/*) timeout 20 umount "$path" || umount -l "$path" || true ;; esac
+    case $path in ${pattern}) ${unmount} || true ;; esac
   done`;
+
+/**
+ * `kubeadm reset` deletes across mounts, and hangs on an API that does not answer. So it runs in a mount namespace
+ * of its own, with empty folders in place of the real ones, which leaves it the containers to stop.
+ */
+const maskedReset = sh`${eachMount(sh`"$root"/*`, sh`umount -l "$path"`)}
+  for dir in /etc/kubernetes /var/lib/kubelet /var/lib/etcd /var/lib/cni; do [ ! -d $dir ] || mount -t tmpfs tmpfs $dir; done
+  kubeadm reset -f --cri-socket ${CRI_SOCKET}`;
+
+const stopContainers = sh`
+  systemctl -q disable --now kubelet 2>/dev/null || true
+  systemctl start containerd 2>/dev/null || true
+  ! command -v kubeadm >/dev/null || timeout 180 unshare -m sh -ec ${maskedReset.text} || true
+  ! timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING || { echo 'Some containers would not stop. A reboot ends them.'; exit 1; }`;
+
+const unmountVolumes = eachMount(sh`"$root"/pods/* | "$root"/plugins/*`, sh`timeout 20 umount "$path" || umount -l "$path"`);
 
 /** A bind mount that is not recursive shows a folder without what is mounted inside it, even from the same disk. */
 export const emptyWithoutCrossingMounts = (dirs: string[]): Script =>

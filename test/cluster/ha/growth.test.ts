@@ -1,0 +1,93 @@
+import { expect } from "chai";
+import { h1, h2, h3, h4 } from "../../lab/host";
+import { on } from "../../support/kube";
+import { code } from "../../support/program";
+import { etcdMembers, ETCDCTL, leftovers, scenario } from "../../support/scenario";
+
+scenario("control planes that come and go", { hosts: 4 }, (lab) => {
+  let id: string;
+  const expectSameCluster = async () => {
+    expect((await lab.stack.outputs()).id).to.equal(id);
+    expect(await lab.kube.do("get configmap marker -o jsonpath={.data.kept}")).to.equal("yes");
+  };
+
+  it("starts as 1 + 1", async () => {
+    // Stands for a Kubernetes provider: it is replaced whenever the kubeconfig is unknown or changes.
+    const after = `new pulumi.dynamic.Resource({ create: async () => ({ id: "1", outs: {} }) }, "consumer", { kubeconfig: cluster.kubeconfig });`;
+    await lab.up({ controlPlanes: { a: h1 }, workers: { w: h4 }, after });
+    id = (await lab.stack.outputs()).id!;
+    await lab.kube.do("create configmap marker --from-literal=kept=yes");
+    await lab.kube.serve("web", on(h4));
+  });
+
+  it("warns of an even count, and keeps the kubeconfig known in the preview", async () => {
+    const { output } = await lab.edit({ controlPlanes: { a: h1, b: h2 } }).run("preview");
+    expect(output)
+      .to.include("has 2 control planes")
+      .and.not.match(/consumer|Kubeconfig/);
+  });
+
+  it("leaves no learner behind a join that fails", async () => {
+    // The new member starts, and can never catch up.
+    const hooks = {
+      beforeJoin: {
+        block: { run: "iptables -A INPUT -p tcp --dport 2380 -j DROP; iptables -A OUTPUT -p tcp --dport 2380 -j DROP" },
+      },
+    };
+    const output = await lab.failedUp({
+      cluster: { timeouts: { command: "45s" } },
+      controlPlanes: { a: h1, b: { host: h2, hooks } },
+    });
+    expect(output)
+      .to.match(/b \(.*cannot join the cluster/)
+      .and.include("remove the etcd member")
+      .and.not.match(/^\s+at /m);
+    expect(await etcdMembers(h1)).to.deep.equal(["h1"]);
+    await h2.run("iptables -F INPUT; iptables -F OUTPUT");
+  });
+
+  it("grows to 3, finishing the half-made node after a refresh, and keeps open connections", async () => {
+    const connections = () => h4.run("ss -tnH state established '( dport = :6444 )' | awk '{ print $3 }' | sort");
+    const before = await connections();
+    await lab.up({ controlPlanes: { a: h1, b: h2, c: h3 } }, "--refresh");
+    expect(await etcdMembers(h3)).to.deep.equal(["h1", "h2", "h3"]);
+    expect((await connections()).split("\n")).to.include.members(before.split("\n"));
+    await lab.expectSettled("--refresh");
+  });
+
+  it("shrinks to 1, on a machine that did not run init, moving etcd's leadership first", async () => {
+    await lab.up({ controlPlanes: { c: h3 } });
+    expect(await etcdMembers(h3)).to.deep.equal(["h3"]);
+    expect(await h3.run("cat /var/log/pods/*etcd*/etcd/*.log")).to.include("received MsgTimeoutNow");
+    expect(await lab.kube.readiness()).to.deep.equal({ h3: true, h4: true });
+    for (const host of [h1, h2]) expect(await leftovers(host), host.name).to.equal("");
+    await expectSameCluster();
+    await lab.expectSettled("--refresh");
+  });
+
+  it("replaces its only control plane", async () => {
+    await lab.up({ controlPlanes: { c: h2 } });
+    expect(await etcdMembers(h2)).to.deep.equal(["h2"]);
+    await h2.run(`${ETCDCTL} endpoint health`);
+    await expectSameCluster();
+    expect(await lab.kube.fetch("web", h2)).to.equal("hello");
+    await lab.expectSettled("--refresh");
+  });
+
+  it("refuses to lose the last control plane to a VM that is deleted before it is replaced", async () => {
+    const vm = (image: string) =>
+      `const vm = new pulumi.dynamic.Resource({ create: async (i) => ({ id: i.image, outs: i }), diff: async (_, o, n) => ({ changes: o.image !== n.image, replaces: o.image !== n.image ? ["image"] : [], deleteBeforeReplace: true }) }, "vm", { image: "${image}" });`;
+    await lab.up({ before: vm("old"), controlPlanes: { c: { host: h2, instanceId: code("vm.id") } } });
+    expect(await lab.failedUp({ before: vm("new") })).to.match(/c \(.*cannot be removed: no other control plane/);
+    await lab.up();
+    await expectSameCluster();
+  });
+
+  it("never starts a second cluster in place of one that is down", async () => {
+    await h2.kill();
+    expect(await lab.failedUp({ controlPlanes: { c: h1 } })).to.include(
+      "a new cluster is never started in their place",
+    );
+    expect(await h1.succeeds("test -e /etc/kubernetes/pki/ca.crt")).to.equal(false);
+  });
+});
