@@ -49,7 +49,8 @@ export function scenario(
   describe(title, function () {
     this.timeout(15 * MINUTES).slow(0);
     afterEach(function () {
-      if (this.currentTest?.state === "failed") throw new Error("The rest of this scenario goes on from the test that failed.");
+      if (this.currentTest?.state === "failed")
+        throw new Error("The rest of this scenario goes on from the test that failed.");
     });
     const shared = new Scenario();
     before(async () => {

@@ -26,7 +26,7 @@ export function object<O extends Shape, R extends Shape = Record<never, never>>(
   required?: R,
 ): z.ZodObject<Optional<O> & R, z.core.$strict> {
   const shape: Shape = {
-    ...mapValues(required ?? ({}), input),
+    ...mapValues(required ?? {}, input),
     ...mapValues(optional, (s) => input(s).nullish()),
   };
   return z.strictObject(shape, {

@@ -1,5 +1,4 @@
 import type { HostSettings } from "../../config/host";
-import { CONFIG_DIR } from "../../config/paths";
 import { containerdConfig, REGISTRY_HOSTS_DIR, registryHosts } from "../../config/render/containerd";
 import { daemonUnit } from "../../config/render/units";
 import { messageOf, RERUN } from "../../errors";
@@ -12,7 +11,7 @@ import { versionIn } from "./facts";
 
 const CONFIG_FILE = "/etc/containerd/config.toml";
 /** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
-const APPLIED_FILE = `${CONFIG_DIR}/containerd.toml`;
+const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
 const MARKER = `${PENDING_DIR}/containerd`;
 const OURS = "# Written by pulumi-kubeadm.";
 

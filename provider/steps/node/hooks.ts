@@ -37,7 +37,7 @@ export async function runHooks(
   { isMachineGone = false } = {},
 ): Promise<void> {
   const { remote, api, machine } = context;
-  const hooks = (context.settings.hooks)[stage] ?? {};
+  const hooks = context.settings.hooks[stage] ?? {};
   for (const name of Object.keys(hooks).sort()) {
     const hook = hooks[name]!;
     const title = `the ${stage} hook "${name}"`;

@@ -33,7 +33,10 @@ const stopContainers = sh`
   ! command -v kubeadm >/dev/null || timeout 180 unshare -m sh -ec ${maskedReset.text} || true
   ! timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING || { echo 'Some containers would not stop. A reboot ends them.'; exit 1; }`;
 
-const unmountVolumes = eachMount(sh`"$root"/pods/* | "$root"/plugins/*`, sh`timeout 20 umount "$path" || umount -l "$path"`);
+const unmountVolumes = eachMount(
+  sh`"$root"/pods/* | "$root"/plugins/*`,
+  sh`timeout 20 umount "$path" || umount -l "$path"`,
+);
 
 /** A bind mount that is not recursive shows a folder without what is mounted inside it, even from the same disk. */
 export const emptyWithoutCrossingMounts = (dirs: string[]): Script =>

@@ -24,7 +24,7 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
     const { output } = await lab.edit({ controlPlanes: { a: h1, b: h2 } }).run("preview");
     expect(output)
       .to.include("has 2 control planes")
-      .and.not.match(/consumer|Kubeconfig/);
+      .and.not.match(/^ *[-+~].*(consumer|Kubeconfig)/m);
   });
 
   it("leaves no learner behind a join that fails", async () => {

@@ -1,0 +1,109 @@
+import { expect } from "chai";
+import { hostSettings } from "../../provider/config/host";
+import { clusterSettings, nodeSettings, type Role } from "../../provider/config/settings";
+import { chooseNodeIp, type Facts, preflightProblems } from "../../provider/plan/preflight";
+
+const eth0 = { link: "eth0", address: "192.0.2.1" };
+const eth1 = { link: "eth1", address: "198.51.100.1" };
+const FIT: Facts = {
+  machine: "x86_64",
+  hasSystemd: true,
+  cpus: 2,
+  memoryMiB: 4000,
+  freeDiskMiB: 20_000,
+  isCgroupV1: false,
+  hostname: "a",
+  addresses: [eth0],
+  hostAddresses: [eth0.address],
+  listeningPorts: [22],
+  programs: ["ip", "apt-get"],
+  versions: {},
+  clusterFiles: [],
+  hasEtcdData: false,
+  cniFiles: [],
+};
+
+function problems(
+  facts: Partial<Facts>,
+  { role = "controlPlane" as Role, cluster = {}, node = {}, standing = {} } = {},
+) {
+  const host = hostSettings(
+    role,
+    clusterSettings("c", { version: "1.34.3", ...cluster }),
+    nodeSettings(role, "n", { host: "a", ...node }),
+  );
+  return preflightProblems({ ...FIT, ...facts }, host, {
+    isClaimed: false,
+    hasStarted: false,
+    nodeName: "a",
+    nodeIp: eth0.address,
+    ...standing,
+  });
+}
+
+describe("preflight", () => {
+  const preinstalled = { cluster: { install: { source: "preinstalled" } } };
+  const v135 = { cluster: { version: "1.35.0" } };
+  const cases: [string, string[], string[]][] = [
+    ["a fit machine", problems({}), []],
+    [
+      "every problem at once",
+      problems({ cpus: 1, freeDiskMiB: 10, listeningPorts: [6443], machine: "riscv64" }),
+      ["riscv64", "1 CPU", "10 MiB free", "Port 6443"],
+    ],
+    ["a small worker", problems({ cpus: 1, memoryMiB: 900, listeningPorts: [6443] }, { role: "worker" }), []],
+    [
+      "someone's cluster, and not its symptoms",
+      problems({ clusterFiles: ["kubelet.conf"], listeningPorts: [10250] }),
+      ["already part of a cluster"],
+    ],
+    [
+      "our own member",
+      problems({ clusterFiles: ["x"], listeningPorts: [10250] }, { standing: { isClaimed: true, hasStarted: true } }),
+      [],
+    ],
+    ["old etcd data", problems({ hasEtcdData: true }), ["/var/lib/etcd"]],
+    [
+      "an address among the pods",
+      problems({ addresses: [eth0, { link: "eth1", address: "10.244.3.4" }] }),
+      ["networking.podSubnet"],
+    ],
+    ["cgroup v1 before 1.35", problems({ isCgroupV1: true }), []],
+    ["cgroup v1 from 1.35", problems({ isCgroupV1: true }, v135), ["cgroup v1"]],
+    [
+      "cgroup v1 that is allowed",
+      problems({ isCgroupV1: true }, { ...v135, node: { kubelet: { failCgroupV1: false } } }),
+      [],
+    ],
+    ["a nodeIp that it lacks", problems({}, { standing: { nodeIp: "192.0.2.9" } }), ["one of: 192.0.2.1"]],
+    ["a name with an underscore", problems({}, { standing: { nodeName: "a_b" } }), ["Set nodeName"]],
+    ["an old containerd", problems({ versions: { containerd: "1.4.13" } }), ["too old"]],
+    ["no package manager", problems({ programs: ["ip"] }), ["neither apt nor dnf"]],
+    [
+      "preinstalled software that is not",
+      problems({ versions: { kubeadm: "1.33.4" } }, preinstalled),
+      ["haproxy, containerd, kubelet", "kubeadm is 1.33.4"],
+    ],
+  ];
+  for (const [name, found, expected] of cases) {
+    it(`${expected.length > 0 ? "reports" : "passes"} ${name}`, () => {
+      expect(found, found.join("\n")).to.have.length(expected.length);
+      expected.forEach((part, index) => expect(found[index]).to.include(part));
+    });
+  }
+});
+
+describe("a node's address", () => {
+  const cases: [string, Partial<Facts>, string | undefined][] = [
+    ["the one that the user reaches", { defaultRoute: { link: "eth1" } }, eth0.address],
+    [
+      "that of the default route, behind NAT",
+      { hostAddresses: ["203.0.113.5"], defaultRoute: { link: "eth1" } },
+      eth1.address,
+    ],
+    ["not a name's loopback entry", { hostAddresses: ["127.0.1.1"], defaultRoute: { link: "eth0" } }, eth0.address],
+    ["not guessed among several", { hostAddresses: [] }, undefined],
+  ];
+  for (const [name, facts, expected] of cases)
+    it(`is ${name}`, () => void expect(chooseNodeIp({ ...FIT, addresses: [eth0, eth1], ...facts })).to.equal(expected));
+});

@@ -1,0 +1,52 @@
+import { expect } from "chai";
+import { HostError, TransientError } from "../../provider/errors";
+import { jobState } from "../../provider/ssh/jobs";
+import { parseResponse } from "../../provider/steps/cluster/api";
+import { backoffMs, retrying } from "../../provider/waiting";
+
+const explanation = { problem: "busy", next: "Wait." };
+
+async function tries(limitMs: number, ...errors: Error[]) {
+  let count = 0;
+  const action = () => (errors[count++] ? Promise.reject(errors[count - 1]!) : Promise.resolve("done"));
+  const outcome: unknown = await retrying(limitMs, action).catch((error: unknown) => error);
+  return { count, outcome };
+}
+
+describe("retrying", () => {
+  it("goes on after a transient error", async () => {
+    expect(await tries(5000, new TransientError("a", explanation))).to.deep.equal({ count: 2, outcome: "done" });
+  });
+
+  it("stops at once at a terminal one", async () => {
+    expect((await tries(5000, new HostError("a", explanation))).count).to.equal(1);
+  });
+
+  it("gives up, for good, when the delay that an error asks for is past the deadline", async () => {
+    const { count, outcome } = await tries(5000, new TransientError("a", explanation, 60_000));
+    expect(count).to.equal(1);
+    expect(outcome).to.be.instanceOf(HostError).and.not.instanceOf(TransientError);
+  });
+
+  it("backs off up to a limit, and honours Retry-After", () => {
+    const { retryAfterMs } = parseResponse("HTTP/2 429 \r\nretry-after: 76\r\n\r\nslow down");
+    expect([backoffMs(0), backoffMs(2), backoffMs(30), backoffMs(0, retryAfterMs)]).to.deep.equal([
+      200, 800, 3000, 76_000,
+    ]);
+  });
+});
+
+describe("a job", () => {
+  const cases = [
+    ["dead", false, "not started"],
+    ["exited", false, "not started"],
+    ["running", true, "running"],
+    ["exited", true, "succeeded"],
+    ["failed", true, "failed"],
+    ["dead", true, "unknown"],
+  ] as const;
+  for (const [subState, isOurs, state] of cases) {
+    it(`that is ${subState}, ${isOurs ? "with" : "without"} our mark, is ${state}`, () =>
+      void expect(jobState(subState, isOurs)).to.equal(state));
+  }
+});
