@@ -1,7 +1,7 @@
 // Pulumi masks nothing that a provider prints, so every log line and error passes through here.
 const secrets = new Set<string>();
 /** Shorter values, such as "true" or a user's name, would blot out ordinary words. */
-const SHORTEST = 6;
+export const SHORTEST = 6;
 const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])/g,

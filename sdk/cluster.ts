@@ -11,7 +11,7 @@ import { validate } from "./wire";
 function founderOf(roster: Roster): Bag {
   const { name, args } = roster.controlPlanes[0]!;
   return {
-    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints"]),
+    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints", "files"]),
     hooks: beforeJoinOnly(args.hooks),
     name,
     hasWorkers: roster.workers.length > 0,
@@ -52,10 +52,14 @@ export class Cluster extends pulumi.CustomResource {
   readonly kubeconfig: pulumi.Output<string>;
   /** Where nodes reach the API, as a network plugin that replaces kube-proxy needs to know. */
   readonly internalEndpoint: pulumi.Output<{ host: string; port: number }>;
+  /** When the cluster's CA ends, as an ISO date. */
+  declare readonly caExpiresAt: pulumi.Output<string>;
+  /** When the kubeconfig's certificate ends, as an ISO date. `pulumi up` renews it before then. */
+  readonly kubeconfigExpiresAt: pulumi.Output<string>;
 
   constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
-    validate(args, (known) => clusterSettings(name, known));
-    const roster = new Roster(name, { ...args }, opts);
+    const { version } = validate(args, (known) => clusterSettings(name, known));
+    const roster = new Roster(name, { ...args }, opts, version);
     const controlPlanes = roster.after(() => roster.controlPlanes.map(({ machine }) => machine));
     super(
       typeToken("Cluster"),
@@ -64,7 +68,7 @@ export class Cluster extends pulumi.CustomResource {
         "Cluster",
         name,
         { ...args, founder: roster.after(() => founderOf(roster)) },
-        { controlPlanes },
+        { controlPlanes, caExpiresAt: undefined },
         opts,
       ),
       opts,
@@ -76,11 +80,11 @@ export class Cluster extends pulumi.CustomResource {
         : `Cluster "${name}" has no control plane. Add a ControlPlaneNode.`,
     );
 
-    const issued = new Internal<{ credential: ClientCredential }>(
+    const issued = new Internal<{ credential: ClientCredential; expiresAt: string }>(
       "Kubeconfig",
       name,
-      { cluster: roster.clusterArguments("ssh") },
-      { clusterId: this.id, controlPlanes, credential: undefined },
+      { cluster: roster.clusterArguments("certificates") },
+      { clusterId: this.id, controlPlanes, credential: undefined, expiresAt: undefined },
       {
         parent: this,
         deletedWith: this,
@@ -92,6 +96,7 @@ export class Cluster extends pulumi.CustomResource {
       },
     );
     mustRegister(issued, () => "");
+    this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.
     const settings = settingsOf(name, args, ["endpoint", "kubeconfig"]);

@@ -3,8 +3,9 @@ import type { Identity, Machine } from "../provider/config/machine";
 import { type Bag, omit, pick } from "../provider/config/objects";
 import { NODE_CLASS, nodeSettings, type Role } from "../provider/config/settings";
 import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/unknown";
+import { checkSkew } from "../provider/plan/upgrade";
 import { HOST_ARGUMENTS } from "../provider/config/views";
-import type { NodeArgs } from "./args/node";
+import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { type Member, type Roster, rosterOf } from "./roster";
 import { validate } from "./wire";
@@ -44,12 +45,12 @@ function hostOptions(
 function declareHost(
   role: Role,
   name: string,
-  args: NodeArgs,
+  args: WorkerNodeArgs,
   roster: Roster,
   opts: pulumi.CustomResourceOptions,
 ): Host {
   const own = {
-    ...pick(args, [...HOST_ARGUMENTS, "kubelet"]),
+    ...pick(args, [...HOST_ARGUMENTS, "kubelet", "version"]),
     cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy"),
   };
   const stack = `${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
@@ -63,11 +64,15 @@ interface Declaration {
   enlist(resource: pulumi.CustomResource): pulumi.Output<Identity>;
 }
 
-function declare(role: Role, name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions): Declaration {
+function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions): Declaration {
   const kind = NODE_CLASS[role];
   const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
   const own: Bag = omit(args, ["cluster"]);
-  const { host: address, ssh } = validate(own, (known) => nodeSettings(role, name, known));
+  const { host: address, ssh } = validate(own, (known) => {
+    const settings = nodeSettings(role, name, known);
+    checkSkew(name, settings.version, roster.version);
+    return settings;
+  });
   const port = isUnknown(ssh) ? UNKNOWN : ssh?.port;
   roster.admit(role, name, hasUnknown([address, port]) ? undefined : [address, port].filter(Boolean).join(":"));
 
@@ -81,13 +86,16 @@ function declare(role: Role, name: string, args: NodeArgs, opts: pulumi.CustomRe
   };
   const isControlPlane = role === "controlPlane";
   const last = (): pulumi.Resource[] => roster.controlPlanes.slice(-1).map(({ resource }) => resource);
-  const cluster = isControlPlane ? roster.clusterArguments() : roster.clusterArguments("endpoint", "install");
+  const cluster = isControlPlane
+    ? roster.clusterArguments()
+    : roster.clusterArguments("endpoint", "install", "nodeDefaults");
   const wiring = {
     machine,
     clusterId: args.cluster.id,
     controlPlanes: roster.after(() => roster.controlPlanes.map((member) => member.machine)),
     hasWorkers: isControlPlane ? roster.after(() => roster.workers.length > 0) : undefined,
     uid: undefined,
+    certificatesExpireAt: undefined,
   };
   return {
     properties: propertiesOf(kind, name, { ...omit(own, [...HOST_ARGUMENTS]), cluster }, wiring, opts),
@@ -111,6 +119,8 @@ export class ControlPlaneNode extends pulumi.CustomResource {
   readonly nodeName: pulumi.Output<string>;
   /** The address at which other nodes reach it. */
   readonly nodeIp: pulumi.Output<string>;
+  /** When the first of its certificates ends, as an ISO date. `pulumi up` renews them before then. */
+  declare readonly certificatesExpireAt: pulumi.Output<string>;
 
   constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
     const declaration = declare("controlPlane", name, args, opts);
@@ -126,7 +136,7 @@ export class WorkerNode extends pulumi.CustomResource {
   /** The address at which other nodes reach it. */
   readonly nodeIp: pulumi.Output<string>;
 
-  constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
+  constructor(name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions = {}) {
     const declaration = declare("worker", name, args, opts);
     super(typeToken("WorkerNode"), name, declaration.properties, declaration.options);
     ({ nodeName: this.nodeName, nodeIp: this.nodeIp } = declaration.enlist(this));

@@ -32,6 +32,8 @@ export class Roster {
     readonly name: string,
     readonly args: Bag,
     readonly opts: pulumi.CustomResourceOptions,
+    /** As far as it is known now. */
+    readonly version: string,
   ) {
     this.closed = new Promise((resolve) => (this.close = resolve));
   }

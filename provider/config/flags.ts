@@ -23,3 +23,29 @@ export function overlayFlags(weak: Flags, strong: Flags): Flags {
 }
 
 export const isFlagsKey = (key: string): boolean => key === "extraArgs" || key === "kubeletExtraArgs";
+
+export interface FlagSources {
+  /** Always win. */
+  managed: Flags;
+  /** Apply unless the user sets that name. */
+  defaults: Flags;
+  /** Put on the live program by someone else. */
+  foreign: Flags;
+  user: Flags;
+}
+
+export const withoutNamesOf = (flags: Flags, others: Flags): Flags => {
+  const names = new Set(others.map(flagName));
+  return flags.filter((flag) => !names.has(flagName(flag)));
+};
+
+/** By name alone, so that repeats of one name keep their order. */
+const byName = (a: string, b: string): number => Number(flagName(a) > flagName(b)) - Number(flagName(a) < flagName(b));
+
+/** Everyone else's flags sorted, and then the user's as they wrote them. */
+export function mergeFlags({ managed, defaults, foreign, user }: FlagSources): Flags {
+  const users = setFlags(withoutNamesOf(user, managed));
+  const displaced = users.some((flag) => flagName(flag) === "authorization-config") ? ["--authorization-mode"] : [];
+  const ours = [...managed, ...withoutNamesOf(defaults, [...managed, ...users, ...displaced])];
+  return [...[...ours, ...withoutNamesOf(foreign, [...managed, ...defaults, ...user])].sort(byName), ...users];
+}

@@ -10,6 +10,7 @@ export interface HostSettings extends Pick<
   "host" | "ssh" | "nodeName" | "nodeIp" | "instanceId" | "hostAliases"
 > {
   role: Role;
+  kubeletVersion: string;
   allowsSwap: boolean;
   allowsCgroupV1: boolean;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
@@ -29,6 +30,7 @@ function endpointKind(endpoint: Endpoint): EndpointKind {
 export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSettings): HostSettings => ({
   ...pick(node, ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"]),
   role,
+  kubeletVersion: node.version ?? cluster.version,
   allowsSwap: valueAt(node.kubelet, ["failSwapOn"]) === false,
   allowsCgroupV1: valueAt(node.kubelet, ["failCgroupV1"]) === false,
   cluster: {

@@ -3,15 +3,18 @@ import { API_PORT, contains, type HostPort, LOOPBACK_PORT, overlaps, splitHostPo
 import type { Flags } from "./flags";
 import { mergeLayers, withDefaults } from "./layers";
 import { type ClusterArgs, clusterSchema } from "./schema/cluster";
+import type { Volume } from "./schema/component";
+import { milliseconds } from "./duration";
 import { type CniArgs, cniSchema } from "./schema/cni";
 import type { Install } from "./schema/install";
-import { type NodeArgs, nodeSchema, type Taint } from "./schema/node";
+import { type HostFile, type NodeArgs, nodeSchemas, type Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import { hasUnknown } from "./unknown";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
 
+const COMPONENT_DEFAULTS = { extraArgs: [] as Flags, extraVolumes: [] as Volume[] };
 const CLUSTER_DEFAULTS = {
   ssh: { user: "root", port: 22 },
   install: {
@@ -21,9 +24,11 @@ const CLUSTER_DEFAULTS = {
     containerdConfig: "",
   },
   networking: { podSubnet: ["10.244.0.0/16"], serviceSubnet: ["10.96.0.0/12"], dnsDomain: "cluster.local" },
-  apiServer: { extraArgs: [] as Flags },
-  controllerManager: { extraArgs: [] as Flags },
-  scheduler: { extraArgs: [] as Flags },
+  apiServer: COMPONENT_DEFAULTS,
+  controllerManager: COMPONENT_DEFAULTS,
+  scheduler: COMPONENT_DEFAULTS,
+  nodeDefaults: { maxUnavailable: 1 as number | string },
+  certificates: { validity: "365d", caValidity: "3650d" },
   etcd: { extraArgs: [] as Flags },
   kubeProxy: {} as NonNullable<ClusterArgs["kubeProxy"]>,
   certSANs: [] as string[],
@@ -41,6 +46,7 @@ const NODE_DEFAULTS = {
   kubelet: {} as Record<string, unknown>,
   kubeletExtraArgs: [] as Flags,
   hostAliases: {} as Record<string, string>,
+  files: {} as Record<string, HostFile>,
   hooks: {},
   drain: {
     enabled: true,
@@ -61,7 +67,7 @@ export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "N
 const CNI_DEFAULTS = { mode: "vxlan" as "vxlan" | "direct", masquerade: true };
 export type CniSettings = typeof CNI_DEFAULTS & CniArgs;
 
-function conflicts({ networking, endpoint, etcd }: ClusterSettings): string[] {
+function conflicts({ networking, endpoint, etcd, certificates }: ClusterSettings): string[] {
   const problems: string[] = [];
   if (!hasUnknown(networking)) {
     const { podSubnet, serviceSubnet } = networking;
@@ -81,6 +87,14 @@ function conflicts({ networking, endpoint, etcd }: ClusterSettings): string[] {
   if (etcd.external && (etcd.imageTag || etcd.extraArgs.length > 0)) {
     problems.push("etcd.imageTag and etcd.extraArgs have no effect with etcd.external. Remove them.");
   }
+  if (!hasUnknown(certificates)) {
+    const { validity, caValidity, renewBefore = "0s" } = certificates;
+    if (milliseconds(validity) < 60_000) problems.push("certificates.validity must be a minute or more.");
+    if (milliseconds(renewBefore) >= milliseconds(validity))
+      problems.push("certificates.renewBefore must be shorter than validity, or every run would renew.");
+    if (milliseconds(caValidity) < milliseconds(validity))
+      problems.push("certificates.caValidity must not be shorter than validity.");
+  }
   return problems;
 }
 
@@ -93,7 +107,10 @@ export function clusterSettings(name: string, args: unknown): ClusterSettings {
 }
 
 export function nodeSettings(role: Role, name: string, args: unknown, hasWorkers = true): NodeSettings {
-  const own = parse(nodeSchema, args, `${NODE_CLASS[role]} "${name}"`);
+  const owner = `${NODE_CLASS[role]} "${name}"`;
+  const own: NodeArgs = parse(nodeSchemas[role], args, owner);
+  const mounted = role === "worker" && Object.entries(own.files ?? {}).find(([, file]) => file?.mountInto?.length);
+  if (mounted) throw new InvalidInput([`${owner}: files["${mounted[0]}"].mountInto needs a control plane. Remove it.`]);
   // kubeadm keeps workloads and their load balancers off control planes. With no workers, they have nowhere else.
   const isReserved = role === "controlPlane" && hasWorkers;
   const ofRole = isReserved ? { labels: { [EXCLUSION_LABEL]: "" }, taints: [CONTROL_PLANE_TAINT] } : {};

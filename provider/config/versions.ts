@@ -1,9 +1,32 @@
 import semverMinor from "semver/functions/minor";
 
-export const OLDEST_MINOR = 31;
-export const NEWEST_MINOR = 37;
+/** What sets one minor release apart, as far as it concerns us. Images and flags are asked of each release's own kubeadm. */
+export interface Release {
+  /** The series of etcd that its kubeadm installs. */
+  etcd: string;
+  /** Its kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
+  refusesCgroupV1: boolean;
+  /** `kubeadm upgrade apply` can skip phases. */
+  hasApplyPhases: boolean;
+  /** Its kubelet does not start with these, which an older kubeadm wrote. */
+  removedKubeletFlags: string[];
+}
+
+const INFRA_IMAGE = ["pod-infra-container-image"];
+const RELEASES: Record<number, Release> = {
+  31: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: false, removedKubeletFlags: [] },
+  32: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  33: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  34: { etcd: "3.6", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  35: { etcd: "3.6", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
+  36: { etcd: "3.6", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
+  37: { etcd: "3.7", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
+};
+
+export const OLDEST_MINOR = Math.min(...Object.keys(RELEASES).map(Number));
+export const NEWEST_MINOR = Math.max(...Object.keys(RELEASES).map(Number));
+/** How many minor releases a kubelet may be behind the API servers. */
+export const KUBELET_SKEW = 3;
 
 export const minorOf = (version: string): number => semverMinor(version);
-
-/** From this release the kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
-export const refusesCgroupV1 = (version: string): boolean => minorOf(version) >= 35;
+export const releaseOf = (version: string): Release => RELEASES[minorOf(version)]!;

@@ -1,10 +1,17 @@
 // The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
-import { omit, pick } from "./objects";
+import { createHash } from "node:crypto";
+import type { PodComponent } from "./components";
+import { effectiveFlags } from "./flag-rules";
+import { cascadeProbes } from "./probes";
+import { hasUnknown, isUnknown } from "./unknown";
+import { mapValues, omit, pick } from "./objects";
 import type { KubeadmSettings } from "./render/kubeadm";
+import type { HostFile } from "./schema/node";
 import type { ClusterSettings, NodeSettings } from "./settings";
 
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
-export type WorkerView = ClusterAccess & Pick<ClusterSettings, "version" | "endpoint"> & { isPreinstalled: boolean };
+export type WorkerView = ClusterAccess &
+  Pick<ClusterSettings, "version" | "endpoint" | "nodeDefaults"> & { isPreinstalled: boolean };
 export type ControlPlaneView = WorkerView & KubeadmSettings;
 
 export const clusterAccess = (name: string, settings: ClusterSettings): ClusterAccess => ({
@@ -14,16 +21,44 @@ export const clusterAccess = (name: string, settings: ClusterSettings): ClusterA
 
 export const workerView = (name: string, settings: ClusterSettings): WorkerView => ({
   ...clusterAccess(name, settings),
-  ...pick(settings, ["version", "endpoint"]),
+  ...pick(settings, ["version", "endpoint", "nodeDefaults"]),
   isPreinstalled: settings.install.source === "preinstalled",
 });
 
+function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings): ClusterSettings["apiServer"] {
+  const component = settings[name];
+  if (isUnknown(component)) return component;
+  return {
+    ...component,
+    extraArgs: effectiveFlags(name, component.extraArgs),
+    probes: cascadeProbes(settings.probes, component.probes),
+  };
+}
+
 export const controlPlaneView = (name: string, settings: ClusterSettings): ControlPlaneView => ({
-  ...omit(settings, ["install"]),
+  ...omit(settings, ["install", "probes"]),
+  apiServer: merged("apiServer", settings),
+  controllerManager: merged("controllerManager", settings),
+  scheduler: merged("scheduler", settings),
+  etcd: isUnknown(settings.etcd)
+    ? settings.etcd
+    : { ...settings.etcd, extraArgs: effectiveFlags("etcd", settings.etcd.extraArgs) },
   ...workerView(name, settings),
   imageRepository: settings.install.imageRepository ?? settings.install,
 });
 
 /** Arguments of a node that are its Host's business. */
 export const HOST_ARGUMENTS = ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"] as const;
-export type MemberSettings = Omit<NodeSettings, (typeof HOST_ARGUMENTS)[number]>;
+/** `version` is the kubelet's. */
+export type MemberSettings = Omit<NodeSettings, (typeof HOST_ARGUMENTS)[number]> & { version: string };
+
+/** A preview hides a secret's content, and shows this instead. */
+const withHash = (file: HostFile): HostFile & { sha256?: string } =>
+  hasUnknown(file) ? file : { ...file, sha256: createHash("sha256").update(file.content).digest("hex").slice(0, 16) };
+
+export const memberSettings = (node: NodeSettings, clusterVersion: string): MemberSettings => ({
+  ...omit(node, HOST_ARGUMENTS),
+  version: node.version ?? clusterVersion,
+  kubeletExtraArgs: effectiveFlags("kubelet", node.kubeletExtraArgs),
+  files: isUnknown(node.files) ? node.files : mapValues(node.files, withHash),
+});

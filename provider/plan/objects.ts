@@ -36,7 +36,10 @@ export interface Pod {
   status: {
     phase?: string;
     conditions?: Condition[];
-    containerStatuses?: { restartCount: number; state?: { waiting?: { reason?: string; message?: string } } }[];
+    containerStatuses?: {
+      restartCount: number;
+      state?: { terminated?: object; waiting?: { reason?: string; message?: string } };
+    }[];
   };
 }
 
@@ -46,6 +49,9 @@ export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
 export const readiness = ({ status }: KubeNode | Pod): Condition | undefined =>
   status.conditions?.find(({ type }) => type === "Ready");
 export const isReady = (object: KubeNode | Pod): boolean => readiness(object)?.status === "True";
+/** It has joined, and awaits its pod network. */
+export const isNetworkPending = (node: KubeNode): boolean =>
+  !!readiness(node)?.message?.includes("NetworkPluginNotReady");
 /** Its kubelet has stopped reporting. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";
 

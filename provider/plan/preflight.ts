@@ -1,7 +1,7 @@
 // Whether a machine can become a node, judged from facts alone.
 import { API_PORT, contains, isDnsName, LOOPBACK_PORT } from "../config/addresses";
 import type { HostSettings } from "../config/host";
-import { refusesCgroupV1 } from "../config/versions";
+import { releaseOf } from "../config/versions";
 
 export interface Facts {
   machine: string;
@@ -60,6 +60,7 @@ function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): numbe
 
 function softwareProblems({ programs, versions }: Facts, host: HostSettings): (string | false)[] {
   const { install, version } = host.cluster;
+  const wanted = { kubeadm: version, kubelet: host.kubeletVersion };
   const missing = neededPrograms(host).filter((name) => !programs.includes(name));
   const isOld = /^1\.[0-5]\./.test(versions.containerd ?? "");
   const old =
@@ -78,8 +79,8 @@ function softwareProblems({ programs, versions }: Facts, host: HostSettings): (s
     ...(["kubeadm", "kubelet"] as const).map(
       (name) =>
         !!versions[name] &&
-        versions[name] !== version &&
-        `Its ${name} is ${versions[name]}. Install ${version}, or change version.`,
+        versions[name] !== wanted[name] &&
+        `Its ${name} is ${versions[name]}. Install ${wanted[name]}, or change version.`,
     ),
   ];
 }
@@ -138,9 +139,9 @@ export function preflightProblems(
     !facts.hasSystemd && "It does not run systemd. Use a distribution that does.",
     !ARCHITECTURES[facts.machine] && `Its processor is ${facts.machine}. Use an amd64 or arm64 machine.`,
     facts.isCgroupV1 &&
-      refusesCgroupV1(host.cluster.version) &&
+      releaseOf(host.kubeletVersion).refusesCgroupV1 &&
       !host.allowsCgroupV1 &&
-      `It uses cgroup v1, which Kubernetes ${host.cluster.version} refuses. Boot it with cgroup v2, or set kubelet.failCgroupV1 to false.`,
+      `It uses cgroup v1, which Kubernetes ${host.kubeletVersion} refuses. Boot it with cgroup v2, or set kubelet.failCgroupV1 to false.`,
     !isDnsName(nodeName) && `Its name "${nodeName}" cannot name a Node. Set nodeName.`,
     !hasIp && "It lacks the ip command. Install iproute2.",
     hasIp && !nodeIp && `It has no default route to choose an address by. Set nodeIp to one of: ${own.join(", ")}.`,

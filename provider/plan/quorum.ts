@@ -92,3 +92,16 @@ export function successor(members: EtcdMember[], leaver: EtcdMember, stayingIps:
   const fit = voters(members).filter(({ id, isHealthy }) => isHealthy && id !== leaver.id);
   return fit.find(({ ip }) => stayingIps.includes(ip)) ?? fit[0];
 }
+
+/** Why the control plane of `member` may not restart anything. With one or two healthy members, a pause cannot be avoided. */
+export function restartRefusal(members: EtcdMember[], member: EtcdMember): Explanation | undefined {
+  const rest = voters(members).filter(({ id }) => id !== member.id);
+  const healthy = rest.filter(({ isHealthy }) => isHealthy).length;
+  if (isDown(member) || healthy === rest.length || hasQuorum(healthy, rest.length + 1)) return undefined;
+  const { names, areDown } = downNames(rest);
+  return {
+    problem: "cannot restart",
+    because: `${areDown}, so the rest would lack quorum`,
+    next: `Repair or remove ${names} first, ${RERUN}`,
+  };
+}

@@ -8,12 +8,13 @@ import type { Operation } from "../operation";
 import { changedPaths } from "../plan/changes";
 import { redact } from "../redaction";
 import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
-import { newOperation } from "./engine";
-import { hideSecrets, seal } from "./secrets";
+import { newOperation, warn } from "./engine";
+import { hideSecrets, markCopies, seal } from "./secrets";
 
 export const STATE_VERSION = 1;
+const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
-const INCIDENTAL = ["plan", "drift", "resourceUrn", "__provider", "stateVersion"];
+const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
 /** A refresh reports a cluster that is down; it does not wait for it. */
 const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
 
@@ -43,7 +44,7 @@ export function adapt<Inputs extends object, Observed extends object>(
   const differences = (olds: Bag, news: Bag): string[] =>
     changedPaths(omit(inputsOf(olds), INCIDENTAL), omit(news, INCIDENTAL));
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
-    seal(asJson(Object.assign(omit(inputs, ["plan", "drift"]), ...rest) as Bag));
+    seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
   const operationOn = (properties: Bag, limits = {}): Operation =>
     newOperation(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
@@ -70,15 +71,19 @@ export function adapt<Inputs extends object, Observed extends object>(
     }
   }
 
-  function check(olds: Bag, raw: Bag): dynamic.CheckResult<Bag> {
-    const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs);
+  async function check(olds: Bag, raw: Bag): Promise<dynamic.CheckResult<Bag>> {
+    const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs & Partial<Observed>);
+    const warnings: string[] = [];
     try {
-      const merged = definition.check(raw as Named & Bag, previous);
-      const inputs: Bag = asJson({
-        ...merged,
-        ...pick(raw, ["name", "resourceUrn", "secretPaths"]),
-        stateVersion: STATE_VERSION,
-      });
+      const merged = {
+        ...definition.check(raw as Named & Bag, previous, (text) => warnings.push(text)),
+        ...pick(raw as Named & Bag, ["name", "resourceUrn", "secretPaths"]),
+      };
+      const inputs = markCopies(
+        raw,
+        asJson({ ...merged, ...definition.shown?.(merged, previous ?? {}), stateVersion: STATE_VERSION }),
+      );
+      for (const warning of warnings) await warn(merged.resourceUrn, warning);
       const mending = ((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`);
       const plan = previous
         ? [...definition.plan(differences(olds, inputs), inputs as Inputs, previous), ...mending].map(redact)
@@ -91,9 +96,10 @@ export function adapt<Inputs extends object, Observed extends object>(
     }
   }
 
-  function diff(id: string, state: Bag, news: Bag): dynamic.DiffResult {
+  async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
-    const { replaces = [], updates = change.changed.length > 0 } = definition.diff(change);
+    const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
+    if (warning) await warn(change.news.resourceUrn, warning);
     return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
   }
 
@@ -103,15 +109,16 @@ export function adapt<Inputs extends object, Observed extends object>(
     const found = await definition.read(operation, id, state as Stored).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
       await operation.warn(`Left as it was last seen. ${error.message}`);
-      return before;
+      return { drift: before, observed: undefined };
     });
     if (found === "gone") return {};
-    const drift = found.length > 0 ? found.map(redact) : undefined;
-    const props = outputs(state, { pending: drift });
+    const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
+    const [was, now] = [state as Stored, { ...state, ...found.observed } as Stored];
+    const props = outputs(now as Bag, { pending: drift });
     // The display shows only inputs.
-    return isDeepStrictEqual(drift ?? [], before)
-      ? { id, props }
-      : { id, props, inputs: seal(asJson({ ...inputsOf(state), drift })) };
+    const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
+    if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
+    return { id, props, inputs: seal(asJson({ ...inputsOf(state), ...shown, drift })) };
   }
 
   return {

@@ -5,6 +5,7 @@ import type { Operation } from "../operation";
 export interface Named {
   name: string;
   resourceUrn: string;
+  secretPaths: string[][];
 }
 
 export interface Progress {
@@ -36,15 +37,21 @@ export interface Definition<Inputs, Observed> {
   observedKeys: (keyof Observed & string)[];
   timeouts(inputs: Inputs): Timeouts;
   /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
-  check(raw: Named & Bag, olds: Inputs | undefined): Inputs;
+  check(raw: Named & Bag, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
+  /** Inputs that only the display reads, made from the others and from what was last observed. */
+  shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */
-  plan(changed: string[], news: Inputs, olds: Inputs): string[];
+  plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed>): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
-  diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean };
+  diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
   create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed }>;
   update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** What differs on the machines, or "gone". */
-  read(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<string[] | "gone">;
+  read(
+    operation: Operation,
+    id: string,
+    state: State<Inputs, Observed>,
+  ): Promise<{ drift: string[]; observed?: Partial<Observed> } | "gone">;
   delete(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<void>;
 }
 

@@ -28,6 +28,8 @@ function log(urn: string, severity: LogSeverity, text: string): Promise<void> {
   return new Promise((resolve) => engine().log(request, () => resolve()));
 }
 
+export const warn = (urn: string, text: string): Promise<void> => log(urn, LogSeverity.WARNING, text);
+
 export function newOperation(urn: string, timeouts: Timeouts): Operation {
   let shown: string | undefined;
   engine();
@@ -35,6 +37,6 @@ export function newOperation(urn: string, timeouts: Timeouts): Operation {
     timeouts,
     hasChanged: false,
     report: async (text) => (text === shown ? undefined : log(urn, LogSeverity.INFO, (shown = text))),
-    warn: (text) => log(urn, LogSeverity.WARNING, text),
+    warn: (text) => warn(urn, text),
   };
 }

@@ -1,7 +1,7 @@
 // Secrets reach a dynamic provider as unmarked text. The SDK says where they are, and they are marked again on the way out.
-import { type Bag, isBag, mapValues } from "../config/objects";
-import { hasUnknown } from "../config/unknown";
-import { hide } from "../redaction";
+import { type Bag, isBag, mapValues, omit, valueAt } from "../config/objects";
+import { hasUnknown, isUnknown } from "../config/unknown";
+import { hide, SHORTEST } from "../redaction";
 
 const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
@@ -26,9 +26,37 @@ export const seal = (properties: Bag): Bag =>
     hasUnknown(value) ? value : { ...SECRET_SIGNATURE, value },
   ) as Bag;
 
-function hideStrings(value: unknown): void {
-  if (typeof value === "string") hide(value);
-  else if (typeof value === "object" && value !== null) Object.values(value).forEach(hideStrings);
+function stringsIn(value: unknown): string[] {
+  if (typeof value === "string") return isUnknown(value) ? [] : [value];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
 }
 
-export const hideSecrets = (properties: Bag): void => void mapSecrets(properties, pathsOf(properties), hideStrings);
+export const hideSecrets = (properties: Bag): void =>
+  void mapSecrets(properties, pathsOf(properties), (secret) => stringsIn(secret).forEach(hide));
+
+/** Merging moves and copies values. Wherever a secret of `raw` has ended up in `merged` becomes a secret path too. */
+export function markCopies(raw: Bag, merged: Bag): Bag {
+  const paths = pathsOf(merged);
+  const secrets = pathsOf(raw)
+    .flatMap((path) => stringsIn(valueAt(raw, path)))
+    .map((secret) => secret.trim())
+    .filter(Boolean);
+  // A short one would be found everywhere, so it counts only as a whole value or a flag's.
+  const holdsSecret = (text: string): boolean =>
+    secrets.some(
+      (secret) =>
+        text.trim() === secret || text.endsWith(`=${secret}`) || (secret.length >= SHORTEST && text.includes(secret)),
+    );
+  const isMarked = (path: string[]): boolean =>
+    paths.some((marked) => marked.every((key, index) => index >= path.length || path[index] === key));
+  const copies = (value: unknown, path: string[]): string[][] => {
+    if (isBag(value))
+      return Object.keys(value)
+        .sort()
+        .flatMap((key) => copies(value[key], [...path, key]));
+    return !isMarked(path) && stringsIn(value).some(holdsSecret) ? [path] : [];
+  };
+  return secrets.length > 0
+    ? { ...merged, secretPaths: [...paths, ...copies(omit(merged, ["name", "resourceUrn", "secretPaths"]), [])] }
+    : merged;
+}

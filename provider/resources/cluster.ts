@@ -1,18 +1,28 @@
+import { POD_COMPONENTS } from "../config/components";
+import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
-import { type Bag, omit } from "../config/objects";
+import { type Bag, pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
-import { clusterSettings, internalEndpoint, nodeSettings } from "../config/settings";
-import { hasUnknown, UNKNOWN } from "../config/unknown";
-import { controlPlaneView, type ControlPlaneView, HOST_ARGUMENTS, type MemberSettings } from "../config/views";
-import { touched, touches } from "../plan/changes";
-import { type Change, type Definition, hasUnfinishedWork } from "../pulumi/definition";
+import { clusterSettings, nodeSettings } from "../config/settings";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
+import { controlPlaneView, type ControlPlaneView, memberSettings, type MemberSettings } from "../config/views";
+import { HostError } from "../errors";
+import type { Operation } from "../operation";
+import { isRenewalDue } from "../plan/certificates";
+import { touches } from "../plan/changes";
+import { clusterRefusals } from "../plan/cluster-change";
+import { type Definition, hasUnfinishedWork } from "../pulumi/definition";
+import { UndoneError } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
-import { uploadConfiguration } from "../steps/cluster/configuration";
+import { storedConfiguration } from "../steps/cluster/configuration";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import { findOrFound } from "../steps/cluster/found";
+import { configureKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
 import { prepareRoster } from "../steps/cluster/roster";
-import { argumentsOf, listOrNone, machinesOf, rosterPlan } from "./inputs";
-import { declaredClusters, liveClusters } from "./this-run";
+import { upgradeControlPlanes } from "../steps/cluster/upgrade";
+import { caExpiry, renewExpired } from "../steps/node/renewal";
+import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
+import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
 
 interface Inputs extends ControlPlaneView {
   controlPlanes: Machine[];
@@ -21,91 +31,119 @@ interface Inputs extends ControlPlaneView {
 }
 interface Observed {
   members: Machine[];
+  caExpiresAt?: string;
 }
 
-const FIXED = ["networking.podSubnet", "networking.serviceSubnet", "networking.dnsDomain", "endpoint"];
-const NOT_YET = ["version", "apiServer", "controllerManager", "scheduler", "etcd", "kubeProxy", "imageRepository"];
+const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
+/** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
+const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled"];
 
-function refusals({ state, news, changed }: Change<Inputs, Observed>): string[] {
-  const isKnown = (path: string): boolean => !hasUnknown(news[path.split(".")[0] as keyof Inputs]);
-  const problems = [
-    ...touched(changed, ...FIXED)
-      .filter(isKnown)
-      .map(
-        (path) =>
-          `${path} cannot change once the cluster exists. Put it back, or build a new cluster and move the workloads.`,
-      ),
-    ...touched(changed, ...NOT_YET)
-      .filter(isKnown)
-      .map((path) => `${path} cannot be changed yet. Put it back.`),
-  ];
-  const { host } = internalEndpoint(state.endpoint);
-  const isEndpoint = ({ address, identity }: Machine): boolean => [address, identity.nodeIp].includes(host);
-  const serving = state.controlPlanes.find(isEndpoint);
-  if (
-    serving &&
-    !hasUnknown(listOrNone(news.controlPlanes).map(({ address }) => address)) &&
-    Array.isArray(news.controlPlanes) &&
-    !news.controlPlanes.some(isEndpoint)
-  ) {
-    problems.push(
-      `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`,
-    );
+const apiOf = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
+  new Api(new ControlPlanes({ operation, ssh }, name, machines));
+
+async function upgrade(api: Api, cluster: Inputs): Promise<void> {
+  const { label, access } = api.controlPlanes;
+  await access.operation.report(`${label}: wait until every machine has ${cluster.version}`);
+  if (!(await isStagedEverywhere(cluster.name))) {
+    throw new HostError(label, {
+      problem: "was not upgraded",
+      because: "a machine could not be made ready",
+      next: "See that Host's error.",
+    });
   }
-  return problems;
+  await upgradeControlPlanes(api, cluster);
 }
 
 export const cluster: Definition<Inputs, Observed> = {
-  observedKeys: ["members"],
+  observedKeys: ["members", "caExpiresAt"],
   timeouts: ({ timeouts }) => timeouts,
 
-  check(raw, olds) {
+  check(raw, olds, warn) {
     declaredClusters.add(raw.name);
     const settings = clusterSettings(raw.name, argumentsOf(raw, "controlPlanes", "founder"));
+    POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
+      warn,
+    );
     const { name, hasWorkers, ...args } = raw.founder as Bag & { name: string; hasWorkers: boolean };
+    const founder = memberSettings(
+      nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, hasWorkers),
+      settings.version,
+    );
     return {
       ...controlPlaneView(raw.name, settings),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
-      founder: olds
-        ? undefined
-        : { ...omit(nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, hasWorkers), HOST_ARGUMENTS), name },
+      founder: olds ? undefined : { ...founder, name },
     };
   },
 
-  plan: (_changed, news, olds) => rosterPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
+  plan: (changed, news, olds) =>
+    [
+      ...rosterPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
+      touches(changed, "kubeProxy") &&
+        (news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),
+      touches(changed, "version") && !news.etcd.external && "save an etcd snapshot",
+      touches(changed, "version") &&
+        `upgrade the control planes to ${isUnknown(news.version) ? "the new version" : news.version}, one at a time`,
+    ].filter((line) => line !== false),
 
-  diff(change) {
-    const { id, state, news, changed } = change;
-    const problems = refusals(change);
+  diff({ id, state, news, changed }) {
+    const problems = clusterRefusals(state, news, changed);
     if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${news.name}": ${problem}`));
     if (!hasUnknown(news)) liveClusters.set(id, { view: news, declared: news.controlPlanes, members: state.members });
-    return { updates: changed.some((path) => !touches([path], "founder")) };
+    // A value that has become secret must be stored again.
+    const hasNewSecret = news.secretPaths.some(
+      (path) => path[0] !== "founder" && !state.secretPaths.some((old) => old.join() === path.join()),
+    );
+    const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
+    return {
+      updates: touches(changed, ...UPDATED_BY) || hasNewSecret,
+      warning: isCaEnding
+        ? `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`
+        : undefined,
+    };
   },
 
   async create({ operation }, news) {
     const founder = { name: news.founder!.name, settings: news.founder! };
     const { id, members } = await findOrFound({ operation, ssh: news.ssh }, news, news.controlPlanes, founder);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    return { id, observed: { members } };
+    const { remote } = await apiOf(operation, news, members).vantage();
+    return { id, observed: { members, caExpiresAt: await caExpiry(remote) } };
   },
 
   async update(operation, { id, state, news, changed }) {
+    const isUnfinished = hasUnfinishedWork(state);
+    if (!isUnfinished && !touches(changed, ...OWN_WORK)) return pick(state, ["members", "caExpiresAt"]);
     const access = { operation, ssh: news.ssh };
-    const needs = (...paths: string[]): boolean => hasUnfinishedWork(state) || touches(changed, ...paths);
     const known = [...state.controlPlanes, ...state.members];
-    const members = needs("controlPlanes")
-      ? await prepareRoster(access, news, id, news.controlPlanes, known)
-      : state.members;
+    // Until the upgrade, the machines' kubeadm is that of the old version.
+    const current = { ...news, version: state.version };
+    await renewExpired(access, current, [...news.controlPlanes, ...known]);
+    const members = await prepareRoster(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    if (needs("certSANs", "kubeconfig.server"))
-      await uploadConfiguration(
-        new Api(new ControlPlanes(access, news.name, [...news.controlPlanes, ...members])),
-        news,
-      );
-    return { members };
+    const api = apiOf(operation, news, members);
+    const declaredMembers = members.filter((member) => news.controlPlanes.includes(member));
+    const isBehind =
+      touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
+    if (isBehind) await upgrade(apiOf(operation, news, declaredMembers), news);
+    if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
+      const hadChanged = operation.hasChanged;
+      await configureKubeProxy(api, news).catch((error: unknown) => {
+        if (error instanceof UndoneError) operation.hasChanged = hadChanged;
+        throw error;
+      });
+    }
+    return { members, caExpiresAt: state.caExpiresAt };
   },
 
-  read: () => Promise.resolve([]),
+  async read(operation, _id, state) {
+    const api = apiOf(operation, state, [...state.controlPlanes, ...state.members]);
+    const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
+    return {
+      drift:
+        version === state.version ? await kubeProxyDrift(api, state) : [`kubeadm's ConfigMap has version ${version}`],
+    };
+  },
 
   // Its Hosts reset the machines.
   delete: () => Promise.resolve(),

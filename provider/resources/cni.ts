@@ -112,7 +112,7 @@ export const cniConfig: Definition<Inputs, object> = {
     const unseen = (state.pending ?? []).filter((line) =>
       absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
     );
-    return [...found.flat(), ...unseen];
+    return { drift: [...found.flat(), ...unseen] };
   },
 
   async delete(operation, _id, state) {

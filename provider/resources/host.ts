@@ -3,6 +3,7 @@ import { type HostSettings, hostSettings } from "../config/host";
 import type { Identity, Machine } from "../config/machine";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
+import { memberSettings } from "../config/views";
 import { isUnknown } from "../config/unknown";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
@@ -17,7 +18,7 @@ import { readMachine, writeRecord } from "../steps/record";
 import { converge } from "../steps/step";
 import { argumentsOf, clusterOf } from "./inputs";
 import { leaveCluster, reachLeaver } from "./leave";
-import { absentMachines, declaredClusters, liveClusters } from "./this-run";
+import { absentMachines, declaredClusters, liveClusters, staging } from "./this-run";
 
 const FORGET_VARIABLE = "PULUMI_KUBEADM_FORGET_UNREACHABLE";
 
@@ -84,6 +85,7 @@ export const host: Definition<Inputs, Observed> = {
 
   plan: (changed, { cluster }) =>
     [
+      touches(changed, "kubeletVersion") && !touches(changed, "cluster.version") && "stage the kubelet",
       touches(changed, "cluster.version") &&
         `stage Kubernetes ${isUnknown(cluster.version) ? "" : cluster.version} and its images`,
       touches(changed, "cluster.install.containerdConfig") && "restart containerd; containers keep running",
@@ -123,7 +125,7 @@ export const host: Definition<Inputs, Observed> = {
       );
       return { identity, pending: ["it missed changes while it was down"] };
     }
-    return claimAndPrepare(remote, news, id);
+    return staging(news.clusterName, claimAndPrepare(remote, news, id));
   },
 
   async read(operation, id, state) {
@@ -131,10 +133,11 @@ export const host: Definition<Inputs, Observed> = {
     const failure = await remote.probe();
     if (failure instanceof HostKeyError) {
       await operation.warn(failure.message);
-      return ["its host key has changed"];
+      return { drift: ["its host key has changed"] };
     }
     if (failure) throw failure;
-    return (await hostDrift(remote, state, id)) ?? "gone";
+    const drift = await hostDrift(remote, state, id);
+    return drift ? { drift } : "gone";
   },
 
   async delete(operation, id, state) {
@@ -153,7 +156,10 @@ export const host: Definition<Inputs, Observed> = {
         clusterId ? liveId === clusterId : view.name === state.clusterName,
       );
       if (membership !== "none" && staying) {
-        const settings = nodeSettings(state.role, state.name, { host: state.host });
+        const settings = memberSettings(
+          nodeSettings(state.role, state.name, { host: state.host }),
+          state.kubeletVersion,
+        );
         await leaveCluster(remote, {
           role: state.role,
           machine,

@@ -3,6 +3,9 @@ import type { Machine } from "../config/machine";
 import type { ClientCredential } from "../config/render/kubeconfig";
 import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
+import { milliseconds } from "../config/duration";
+import { hasUnknown } from "../config/unknown";
+import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import { Api } from "../steps/cluster/api";
@@ -12,26 +15,31 @@ import { clusterOf, machinesOf } from "./inputs";
 
 interface Inputs {
   clusterId: string;
-  cluster: ClusterAccess;
+  cluster: ClusterAccess & { certificates: Lifetimes };
   controlPlanes: Machine[];
 }
 interface Observed {
   credential: ClientCredential;
-  expires: string;
+  expiresAt: string;
 }
 
 const issue = (operation: Operation, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
-  issueCredential(new Api(new ControlPlanes({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes)));
+  issueCredential(
+    new Api(new ControlPlanes({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes)),
+    "pulumi-admin",
+    "kubeadm:cluster-admins",
+    milliseconds(cluster.certificates.validity),
+  );
 
 export const kubeconfig: Definition<Inputs, Observed> = {
-  observedKeys: ["credential", "expires"],
+  observedKeys: ["credential", "expiresAt"],
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
     const { name, settings } = clusterOf(raw);
     return {
       clusterId: raw.clusterId as string,
-      cluster: clusterAccess(name, settings),
+      cluster: { ...clusterAccess(name, settings), certificates: settings.certificates },
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     };
   },
@@ -39,10 +47,19 @@ export const kubeconfig: Definition<Inputs, Observed> = {
   plan: () => [],
 
   // An update would make the kubeconfig unknown in the preview, and all that is built on it would show as replaced.
-  diff: ({ changed }) => ({ replaces: touched(changed, "clusterId"), updates: false }),
+  // So only a renewal is one.
+  diff({ state, news, changed }) {
+    const { certificates } = news.cluster;
+    const updates = !hasUnknown(news.cluster) && isRenewalDue(state.expiresAt, certificates);
+    return {
+      replaces: touched(changed, "clusterId"),
+      updates,
+      warning: updates ? `The kubeconfig is valid until ${state.expiresAt}, so \`pulumi up\` renews it.` : undefined,
+    };
+  },
 
   create: async ({ operation }, news) => ({ id: randomUUID(), observed: await issue(operation, news) }),
   update: (operation, { news }) => issue(operation, news),
-  read: () => Promise.resolve([]),
+  read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
 };

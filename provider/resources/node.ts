@@ -1,20 +1,32 @@
 import { randomUUID } from "node:crypto";
 import type { Machine } from "../config/machine";
-import { omit } from "../config/objects";
+import lt from "semver/functions/lt";
+import { ignoredFlagWarnings } from "../config/flag-rules";
+import { hasExpired, isRenewalDue } from "../plan/certificates";
+import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
+import { checkSkew, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
+import { pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
 import { hasUnknown, UNKNOWN } from "../config/unknown";
-import { controlPlaneView, HOST_ARGUMENTS, type MemberSettings, workerView, type WorkerView } from "../config/views";
+import {
+  controlPlaneView,
+  type ControlPlaneView,
+  memberSettings,
+  type MemberSettings,
+  workerView,
+  type WorkerView,
+} from "../config/views";
 import { causeOf, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
-import { touched, touches } from "../plan/changes";
+import { touches } from "../plan/changes";
 import { type Definition, hasUnfinishedWork, type Named } from "../pulumi/definition";
 import { remoteOf } from "../steps/access";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import type { MemberContext } from "../steps/node/context";
 import { checkIsDown } from "../steps/node/liveness";
-import { convergeMember, memberDrift } from "../steps/node/member";
+import { convergeMember, type Observation, observeMember } from "../steps/node/member";
 import { argumentsOf, clusterOf, machineOf, machinesOf } from "./inputs";
 import { leaveCluster, reachLeaver } from "./leave";
 import { liveClusters } from "./this-run";
@@ -24,9 +36,6 @@ interface Inputs extends MemberSettings {
   clusterId: string;
   cluster: WorkerView;
   controlPlanes: Machine[];
-}
-interface Observed {
-  uid: string;
 }
 
 function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberContext {
@@ -79,22 +88,49 @@ function isStateOnly(role: Role, { cluster }: Inputs, path: string): boolean {
     "cluster.name",
     "cluster.ssh",
     "cluster.timeouts",
+    "cluster.nodeDefaults",
     "cluster.kubeconfig.proxyUrl",
   ];
   return touches([path], ...paths, ...(ignoresRoster ? ["controlPlanes"] : []));
 }
 
-export const node = (role: Role): Definition<Inputs, Observed> => ({
-  observedKeys: ["uid"],
+const OBSERVED_KEYS = ["uid", "foreignFlags", "certificatesExpireAt"] as const;
+
+function refusal(state: Inputs & Observation, news: Inputs): string | undefined {
+  if (!state.uid || hasUnknown([news.version, news.cluster])) return undefined;
+  if (lt(news.version, state.version))
+    return `version cannot go back from ${state.version} to ${news.version}. Put it back, or replace the machine.`;
+  const [from, to] = [state, news].map(({ cluster }) => ({
+    ...(cluster as Partial<ControlPlaneView>).etcd,
+    version: cluster.version,
+  }));
+  return "etcd" in news.cluster && !to!.external && !upgradeRefusal(from!.version, to!.version)
+    ? etcdRefusal(from!, to!)
+    : undefined;
+}
+
+/** A worker's kubelet renews its own certificate, so its stored date is only a reason to look. */
+function needsRenewal({ certificatesExpireAt }: Observation, { cluster }: Inputs): boolean {
+  const { certificates } = cluster as Partial<ControlPlaneView>;
+  return certificates
+    ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
+    : hasExpired(certificatesExpireAt);
+}
+
+export const node = (role: Role): Definition<Inputs, Observation> => ({
+  observedKeys: [...OBSERVED_KEYS],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw, olds) {
+  check(raw, olds, warn) {
     const cluster = clusterOf(raw);
     const args = argumentsOf(raw, "cluster", "clusterId", "machine", "controlPlanes", "hasWorkers");
     const machine = machineOf(raw.machine, olds && [olds.machine]);
     checkIsDistinct(role, raw, cluster.name, machine);
+    const settings = nodeSettings(role, raw.name, { ...args, host: UNKNOWN }, raw.hasWorkers === true);
+    checkSkew(raw.name, settings.version, cluster.settings.version);
+    ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
     return {
-      ...omit(nodeSettings(role, raw.name, { ...args, host: UNKNOWN }, raw.hasWorkers === true), HOST_ARGUMENTS),
+      ...memberSettings(settings, cluster.settings.version),
       machine,
       clusterId: raw.clusterId as string,
       cluster: (role === "controlPlane" ? controlPlaneView : workerView)(cluster.name, cluster.settings),
@@ -102,46 +138,54 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     };
   },
 
-  plan: (changed, { cluster }) =>
-    [
-      ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
-      touches(changed, "controlPlanes") && cluster.endpoint === undefined && "reload HAProxy; open connections stay",
-      touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
-        "reissue the API server's certificate; nothing restarts",
-    ].filter((line) => line !== false),
+  shown(inputs, { foreignFlags = {} }) {
+    const flags = Object.entries(mergedFlags(inputs, foreignFlags)).filter(([, list]) => list.length > 0);
+    return { flags: Object.fromEntries(flags), foreignFlags: stillForeign(inputs, foreignFlags) };
+  },
+
+  plan: (changed, news, olds) => nodePlan(realChanges(changed, olds, news, olds.foreignFlags), olds, news),
 
   diff({ state, news, changed }) {
     if (touches(changed, "machine.hostId", "machine.identity.token")) return { replaces: ["machine"] };
     if (touches(changed, "clusterId")) return { replaces: ["clusterId"] };
-    const fixed = state.uid ? touched(changed, "kubelet", "kubeletExtraArgs") : [];
-    if (fixed.length === 0) return {};
-    throw new InvalidInput([
-      `${NODE_CLASS[role]} "${news.name}": ${fixed.join(" and ")} cannot change on a node that has joined. Put it back, or replace the machine.`,
-    ]);
+    const problem = refusal(state, news);
+    if (problem) throw new InvalidInput([`${NODE_CLASS[role]} "${news.name}": ${problem}`]);
+    const renews = needsRenewal(state, news);
+    const warning = `Its certificates are valid until ${state.certificatesExpireAt}, so \`pulumi up\` renews them and restarts its static pods.`;
+    return {
+      updates: renews || realChanges(changed, state, news, state.foreignFlags).length > 0,
+      warning: renews && role === "controlPlane" ? warning : undefined,
+    };
   },
 
   async create({ operation, recordAs }, news) {
     const id = randomUUID();
-    recordAs(id, { uid: "" });
+    recordAs(id, { uid: "", foreignFlags: {} });
     const context = contextOf(role, operation, news);
     await context.remote.connect();
-    return { id, observed: { uid: await convergeMember(context, id) } };
+    return { id, observed: await convergeMember(context, id) };
   },
 
   async update(operation, { id, state, news, changed }) {
-    if (!hasUnfinishedWork(state) && changed.every((path) => isStateOnly(role, news, path))) return { uid: state.uid };
+    const observed = pick(state, OBSERVED_KEYS);
+    if (
+      !hasUnfinishedWork(state) &&
+      !needsRenewal(state, news) &&
+      changed.every((path) => isStateOnly(role, news, path))
+    )
+      return observed;
     const context = contextOf(role, operation, news);
     const failure = await context.remote.probe();
-    if (!failure) return { uid: await convergeMember(context, id) };
+    if (!failure) return convergeMember(context, id);
     if (!(failure instanceof UnreachableError)) throw failure;
     await checkIsDown(context.api, news.machine, failure);
     await operation.warn(
       `${context.remote.label} is down, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
     );
-    return { uid: state.uid, pending: ["it missed changes while it was down"] };
+    return { ...observed, pending: ["it missed changes while it was down"] };
   },
 
-  read: (operation, _id, state) => memberDrift(contextOf(role, operation, state)),
+  read: (operation, _id, state) => observeMember(contextOf(role, operation, state)),
 
   async delete(operation, nodeId, state) {
     const timeouts = liveClusters.get(state.clusterId)?.view.timeouts ?? operation.timeouts;

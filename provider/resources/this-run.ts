@@ -27,3 +27,15 @@ export function oneRemovalAtATime<T>(clusterId: string, remove: () => Promise<T>
   if (!removals.has(clusterId)) removals.set(clusterId, new Mutex());
   return removals.get(clusterId)!.runExclusive(remove);
 }
+
+const stagings = new Map<string, Promise<unknown>[]>();
+
+export function staging<T>(clusterName: string, hostUpdate: Promise<T>): Promise<T> {
+  stagings.set(clusterName, [...(stagings.get(clusterName) ?? []), hostUpdate]);
+  return hostUpdate;
+}
+
+/** A Cluster depends only on its control planes' Hosts. The workers' are under way by then, and an upgrade waits for them too. */
+export async function isStagedEverywhere(clusterName: string): Promise<boolean> {
+  return (await Promise.allSettled(stagings.get(clusterName) ?? [])).every(({ status }) => status === "fulfilled");
+}

@@ -1,5 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 
+/** A job that knows why it failed prints this line, and then only that. */
+export const CAUSE_FOLLOWS = "--- cause ---";
 const LINES = 12;
 const LINE_LENGTH = 400;
 /** What kubeadm prints after the cause: stack traces, and advice for people at a terminal. */
@@ -8,7 +10,7 @@ const NOISE =
 
 /** The last lines of a log that are worth showing, safe to print on a terminal. */
 export function usefulEnd(log: string): string {
-  return stripVTControlCharacters(log)
+  return stripVTControlCharacters(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!)
     .split(/[\r\n]/)
     .filter((line) => !NOISE.test(line))
     .slice(-LINES)

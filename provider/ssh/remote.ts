@@ -16,6 +16,8 @@ const PROBE_MS = 8000;
 /** cloud-init starts sshd before it has installed the keys. */
 const KEY_INSTALL_GRACE_MS = 60_000;
 
+const silent = new WeakSet<Connection>();
+
 /** A machine, as one operation works on it. Scripts run as root, and must be safe to run twice. */
 export class Remote {
   /** Names the host in messages. */
@@ -41,10 +43,14 @@ export class Remote {
 
   /** Why the machine cannot be used right now, if it cannot. */
   async probe(): Promise<HostError | undefined> {
+    // A machine that has had its full time once in this run gets a single try.
+    const limitMs = silent.has(this.connection) ? 0 : Math.min(PROBE_MS, milliseconds(this.operation.timeouts.connect));
     try {
-      await this.connect(Math.min(PROBE_MS, milliseconds(this.operation.timeouts.connect)));
+      await this.connect(limitMs);
+      silent.delete(this.connection);
       return undefined;
     } catch (error) {
+      if (error instanceof UnreachableError) silent.add(this.connection);
       if (error instanceof HostError) return error;
       throw error;
     }

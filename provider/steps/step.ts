@@ -25,9 +25,13 @@ export async function converge(remote: Remote, steps: Steps): Promise<void> {
   }
 }
 
-export async function driftOf(steps: Steps): Promise<string[]> {
-  const differences = await Promise.all(steps.filter((step) => !!step).map((step) => step.observe()));
-  return differences.flat();
+/** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
+export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
+  const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));
+  const differences = [...known, ...results.flatMap((result) => (result.status === "fulfilled" ? result.value : []))];
+  const failure = results.find((result) => result.status === "rejected");
+  if (failure && differences.length === 0) throw failure.reason;
+  return [...new Set(differences)];
 }
 
 /** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */

@@ -53,10 +53,93 @@ export interface Install {
   registries?: Input<Dict<Registry>>;
 }
 
-/** The API server, the controller manager or the scheduler. */
+/** The timing of one probe. An unset field inherits: from the cluster's `probes`, and then from kubeadm. */
+export interface Probe {
+  /** 0 or more. */
+  initialDelaySeconds?: Input<number>;
+  /** 1 or more. */
+  timeoutSeconds?: Input<number>;
+  /** 1 or more. */
+  periodSeconds?: Input<number>;
+  /** Only a readiness probe can have more than 1. */
+  successThreshold?: Input<number>;
+  /** 1 or more. */
+  failureThreshold?: Input<number>;
+}
+
+/** Delay, timeout and period are in seconds. A change restarts the component. */
+export interface Probes {
+  /** By default, delay 10, timeout 15, period 10, and 8 failures. */
+  liveness?: Input<Probe>;
+  /** By default, no delay, timeout 15, period 1, and 3 failures. */
+  readiness?: Input<Probe>;
+  /** By default, delay 10, timeout 15, period 10, and 24 failures. */
+  startup?: Input<Probe>;
+}
+
+/** A path of the host, mounted into a component. */
+export interface Volume {
+  /** Lower-case letters, digits and dashes. */
+  name: Input<string>;
+  /** Absolute. */
+  hostPath: Input<string>;
+  /** Absolute. */
+  mountPath: Input<string>;
+  /** @defaultValue `false` */
+  readOnly?: Input<boolean>;
+  /** A hostPath type, such as `"DirectoryOrCreate"`. By default, nothing is checked. */
+  pathType?: Input<string>;
+}
+
+/** The API server, the controller manager or the scheduler. A change restarts it on one control plane at a time, and is undone if it does not come up. */
 export interface Component {
-  /** None by default. They cannot change once the cluster exists. */
+  /** They come last, in your order. One that the cluster depends on is ignored, and `null` removes one that someone else added. None by default. */
   extraArgs?: Input<Flags>;
+  /** None by default. */
+  extraVolumes?: Input<Input<Volume>[]>;
+  /** Merged by field over the cluster's `probes`. */
+  probes?: Input<Probes>;
+  /** `{ requests, limits }`, as in a pod. By default, kubeadm's CPU request. */
+  resources?: Input<object>;
+}
+
+/** Another etcd for one kind of object. It must accept the API servers' etcd client certificate, and be signed by the same CA. */
+export interface ResourceServer {
+  /** Such as `"events"` or `"coordination.k8s.io/leases"`. */
+  resource: Input<string>;
+  /** Client URLs. `https://` is assumed. */
+  endpoints: Input<Input<string>[]>;
+}
+
+/** How long certificates last. */
+export interface Certificates {
+  /**
+   * Of the control planes' certificates and the kubeconfig. A change applies at their next renewal.
+   * @defaultValue `"365d"`
+   */
+  validity?: Input<Duration>;
+  /**
+   * It cannot change once the cluster exists.
+   * @defaultValue `"3650d"`
+   */
+  caValidity?: Input<Duration>;
+  /**
+   * With less than this left, `pulumi up` renews them, and restarts one control plane at a time.
+   * @defaultValue 30 days, or a third of `validity` if that is less
+   */
+  renewBefore?: Input<Duration>;
+}
+
+/** A count, or a share of the workers, which rounds down but never to 0. */
+export type Budget = number | `${number}%`;
+
+/** Settings for all workers. */
+export interface NodeDefaults {
+  /**
+   * How many workers an upgrade or restart may take out at once, counting those that are already down. A change restarts nothing.
+   * @defaultValue `1`
+   */
+  maxUnavailable?: Input<Budget>;
 }
 
 /** An etcd cluster that you run yourself. */
@@ -71,13 +154,15 @@ export interface ExternalEtcd {
   clientKey: Input<string>;
 }
 
-/** By default, each control plane runs an etcd member. None of this can change once the cluster exists. */
+/** By default, each control plane runs an etcd member. */
 export interface Etcd {
-  /** By default, the tag that kubeadm chooses for `version`. */
+  /** By default, the tag that kubeadm chooses for `version`. A change restarts one member at a time, and can raise the series by one. */
   imageTag?: Input<string>;
-  /** None by default. */
+  /** As a {@link Component}'s. A change restarts one member at a time. None by default. */
   extraArgs?: Input<Flags>;
-  /** Use this etcd, and run none on the control planes. */
+  /** A change restarts the API servers, and does not move objects that are already stored. None by default. */
+  resourceServers?: Input<Input<ResourceServer>[]>;
+  /** Use this etcd, and run none on the control planes. It cannot be turned on or off later; other changes restart the API servers. */
   external?: Input<ExternalEtcd>;
 }
 
@@ -120,7 +205,7 @@ export interface Timeouts {
 
 /** Arguments of {@link Cluster}. */
 export interface ClusterArgs {
-  /** The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. It cannot change once the cluster exists. */
+  /** The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. A change upgrades the cluster, by at most one minor release. */
   version: Input<string>;
   /** How to log in to every machine. A node's own `ssh` is merged over it. */
   ssh?: Input<Ssh>;
@@ -134,9 +219,15 @@ export interface ClusterArgs {
   controllerManager?: Input<Component>;
   /** Settings of kube-scheduler. */
   scheduler?: Input<Component>;
+  /** Probes of the three components above. */
+  probes?: Input<Probes>;
+  /** Settings for all workers. */
+  nodeDefaults?: Input<NodeDefaults>;
+  /** How long certificates last. */
+  certificates?: Input<Certificates>;
   /** Settings of etcd. */
   etcd?: Input<Etcd>;
-  /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. It cannot change once the cluster exists. */
+  /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts it, first on one node. Empty by default. */
   kubeProxy?: Input<false | object>;
   /**
    * How nodes reach the API: your load balancer as `"name:port"`, or a virtual IP. It cannot change once the cluster exists.

@@ -89,6 +89,21 @@ export interface Hooks {
   beforeReset?: Input<Dict<Hook>>;
 }
 
+/** A file on a node. If what it restarts does not come up, the old content is put back. */
+export interface HostFile {
+  /** Text, up to 1 MiB. Of a secret, a preview shows only the hash. */
+  content: Input<string>;
+  /**
+   * Octal digits, in a string.
+   * @defaultValue `"0600"`
+   */
+  mode?: Input<string>;
+  /** On a control plane, the components that see it at the same path, and restart when it changes. None by default. */
+  mountInto?: Input<("apiServer" | "controllerManager" | "scheduler" | "etcd")[]>;
+  /** What else restarts when it changes. Nothing by default. */
+  restart?: Input<("kubelet" | "containerd")[]>;
+}
+
 /** What any node can be told. */
 export interface NodeSettings {
   /** Merged over the cluster's `ssh`. */
@@ -102,10 +117,12 @@ export interface NodeSettings {
    * @defaultValue kubeadm's taint on the control planes of a cluster that has workers, and else none
    */
   taints?: Input<Input<Taint>[]>;
-  /** Part of a KubeletConfiguration, empty by default. It cannot change once the node has joined. */
+  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and pods keep running. */
   kubelet?: Input<object>;
-  /** None by default. They cannot change once the node has joined. */
+  /** They come last, in your order. A change restarts the kubelet, and pods keep running. None by default. */
   kubeletExtraArgs?: Input<Flags>;
+  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before. None by default. */
+  files?: Input<Dict<HostFile>>;
   /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
   hostAliases?: Input<Dict<string>>;
   /** How pods leave the node. */
@@ -114,7 +131,7 @@ export interface NodeSettings {
   hooks?: Input<Hooks>;
 }
 
-/** Arguments of {@link ControlPlaneNode} and {@link WorkerNode}. */
+/** Arguments of {@link ControlPlaneNode}, and most of those of {@link WorkerNode}. */
 export interface NodeArgs extends NodeSettings {
   /** The cluster to join. */
   cluster: Cluster;
@@ -129,4 +146,10 @@ export interface NodeArgs extends NodeSettings {
   nodeIp?: Input<string>;
   /** Anything that names this very machine, such as a VM's id. A change means a new machine, even at the same address. Unset by default. */
   instanceId?: Input<string>;
+}
+
+/** Arguments of {@link WorkerNode}. */
+export interface WorkerNodeArgs extends NodeArgs {
+  /** Holds its kubelet back, by up to three minor releases. Raising it drains and upgrades the node. By default, the cluster's. */
+  version?: Input<string>;
 }

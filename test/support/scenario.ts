@@ -69,7 +69,7 @@ export function scenario(
 
 /** Process ids of everything that an edit might restart, to compare before and after. */
 export const runningProcesses = (host: LabHost): Promise<string> =>
-  host.run("ps -eo pid,comm | grep -E ' (kube|etcd|containerd$|coredns)' | sort -k2");
+  host.run("ps -eo pid,comm | grep -E ' (kube[l-]|etcd$|containerd$|coredns)' | sort -k2 | tr -s ' ' | sed 's/^ //'");
 
 export const sshLogins = async (host: LabHost): Promise<number> =>
   Number(await host.run("journalctl -u ssh -o cat | grep -c -E '^(Accepted|Connection)' || true"));
@@ -104,4 +104,24 @@ export async function reachesApi(worker: LabHost): Promise<void> {
   await eventually(`${worker.name} to reach the API`, () =>
     worker.succeeds(`curl -fsS -m 1 --cacert /etc/kubernetes/pki/ca.crt ${server}/readyz`),
   );
+}
+
+/** The arguments of a running program, as the kernel has them. */
+export const commandLine = async (host: LabHost, program: string): Promise<string[]> =>
+  (await host.run(`tr '\\0' '\\n' </proc/$(pgrep -x ${program.slice(0, 15)})/cmdline`)).split("\n");
+
+/** The programs that restart on each host while `action` runs, such as { h1: ["kubelet"] }. */
+export async function restartedBy(hosts: LabHost[], action: () => Promise<unknown>): Promise<Record<string, string[]>> {
+  const listed = () => Promise.all(hosts.map(async (host) => (await runningProcesses(host)).split("\n")));
+  const before = await listed();
+  await action();
+  const after = await listed();
+  const gone = hosts.map(
+    ({ name }, index) =>
+      [
+        name,
+        before[index]!.filter((line) => !after[index]!.includes(line)).map((line) => line.split(" ").at(-1)!),
+      ] as const,
+  );
+  return Object.fromEntries(gone.filter(([, programs]) => programs.length > 0));
 }

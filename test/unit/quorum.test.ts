@@ -5,15 +5,13 @@ import { holds } from "../support/seed";
 
 /** "a b! c?": a is healthy, b is down, c is a learner. */
 const etcd = (text: string): EtcdMember[] =>
-  text
-    .split(" ")
-    .map((word) => ({
-      id: word[0]!,
-      name: word[0]!,
-      ip: word[0]!,
-      isHealthy: word.length === 1,
-      isLearner: word.endsWith("?"),
-    }));
+  text.split(" ").map((word) => ({
+    id: word[0]!,
+    name: word[0]!,
+    ip: word[0]!,
+    isHealthy: word.length === 1,
+    isLearner: word.endsWith("?"),
+  }));
 
 describe("leaving etcd, for the first member of", () => {
   const cases: [string, string?][] = [

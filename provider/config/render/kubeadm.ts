@@ -1,6 +1,9 @@
 // kubeadm's v1beta4 documents.
 import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../addresses";
-import { flagName, type Flags, flagValue, setFlags } from "../flags";
+import type { PodComponent } from "../components";
+import { seconds } from "../duration";
+import { etcdOverrides, ownDefaults } from "../flag-rules";
+import { flagName, type Flags, flagValue, mergeFlags, setFlags } from "../flags";
 import type { Identity } from "../machine";
 import { unique } from "../objects";
 import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../paths";
@@ -10,7 +13,9 @@ const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
 
 /** The cluster's settings that kubeadm is told about. */
-export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts"> & { imageRepository: string };
+export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts" | "probes"> & {
+  imageRepository: string;
+};
 export type Registration = Pick<NodeSettings, "taints" | "kubelet"> & Pick<Identity, "nodeName" | "nodeIp">;
 
 const extraArgs = (flags: Flags): object[] =>
@@ -34,7 +39,13 @@ export function standardCertificateNames({ networking, endpoint }: KubeadmSettin
 }
 
 export function clusterConfiguration(settings: KubeadmSettings): object {
-  const { networking, etcd } = settings;
+  const { networking, etcd, certificates } = settings;
+  const component = (name: Exclude<PodComponent, "etcd">, managed: Flags = []): object => ({
+    extraArgs: extraArgs(
+      mergeFlags({ managed, defaults: ownDefaults(name), foreign: [], user: settings[name].extraArgs }),
+    ),
+    extraVolumes: settings[name].extraVolumes,
+  });
   return {
     apiVersion,
     kind: "ClusterConfiguration",
@@ -46,12 +57,11 @@ export function clusterConfiguration(settings: KubeadmSettings): object {
       serviceSubnet: networking.serviceSubnet.join(","),
       dnsDomain: networking.dnsDomain,
     },
-    apiServer: {
-      certSANs: certificateNames(settings),
-      extraArgs: extraArgs(settings.apiServer.extraArgs),
-    },
-    controllerManager: { extraArgs: extraArgs(settings.controllerManager.extraArgs) },
-    scheduler: { extraArgs: extraArgs(settings.scheduler.extraArgs) },
+    certificateValidityPeriod: `${seconds(certificates.validity)}s`,
+    caCertificateValidityPeriod: `${seconds(certificates.caValidity)}s`,
+    apiServer: { ...component("apiServer", etcdOverrides(etcd.resourceServers)), certSANs: certificateNames(settings) },
+    controllerManager: component("controllerManager"),
+    scheduler: component("scheduler"),
     etcd: etcd.external
       ? { external: { endpoints: etcd.external.endpoints, ...EXTERNAL_ETCD_FILES } }
       : { local: { imageTag: etcd.imageTag, extraArgs: extraArgs(etcd.extraArgs) } },
@@ -102,18 +112,34 @@ function nodeParts({ nodeName, nodeIp, taints, kubelet }: Registration): object 
 
 const localAPIEndpoint = ({ nodeIp }: Registration): object => ({ advertiseAddress: nodeIp, bindPort: API_PORT });
 
-export function initConfiguration(
-  node: Registration,
-  secrets: { token?: string; certificateKey?: string } = {},
-): object {
+/** For kubeadm's commands that need only the node's name and address. */
+export const localConfiguration = (identity: Identity): object => ({
+  ...initConfiguration({ ...identity, taints: [], kubelet: {} }),
+  patches: undefined,
+});
+
+export function initConfiguration(node: Registration, token?: string): object {
   return {
     apiVersion,
     kind: "InitConfiguration",
     ...nodeParts(node),
     localAPIEndpoint: localAPIEndpoint(node),
-    certificateKey: secrets.certificateKey,
     // Without one, kubeadm makes a token that lasts a day.
-    bootstrapTokens: secrets.token && [{ token: secrets.token, ttl: "1m" }],
+    bootstrapTokens: token && [{ token, ttl: "1m" }],
+  };
+}
+
+/** Our own checks stand in for two of kubeadm's, which fail on a cluster that has no pod network yet. */
+export function upgradeConfiguration(verb: "apply" | "node", version: string, skipPhases: string[]): object {
+  const ignorePreflightErrors = ["CreateJob", "ControlPlaneNodesReady", "SystemVerification"];
+  const options = { patches: { directory: PATCHES_DIR }, ignorePreflightErrors, skipPhases };
+  return {
+    apiVersion,
+    kind: "UpgradeConfiguration",
+    [verb]:
+      verb === "apply"
+        ? { ...options, kubernetesVersion: `v${version}`, allowExperimentalUpgrades: version.includes("-") }
+        : options,
   };
 }
 

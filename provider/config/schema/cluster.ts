@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { isHost } from "../addresses";
 import { list, object } from "./builders";
+import { component, probes } from "./component";
 import { flags } from "./flags";
 import { installSchema } from "./install";
 import { sshSchema } from "./ssh";
@@ -15,6 +16,7 @@ import {
   subnet,
   url,
   version,
+  word,
 } from "./values";
 
 const subnets = (range: z.ZodType<string>): z.ZodType<string[]> =>
@@ -33,11 +35,38 @@ const pem = (label: string): z.ZodType<string> =>
     )
     .transform((given) => `${given.replaceAll("\r\n", "\n").trim()}\n`);
 
-const component = object({ extraArgs: flags });
+const resourceServer = object(
+  {},
+  {
+    resource: checked(
+      (name) => /^([a-z0-9.-]*\/)?[a-z0-9]+$/.test(name),
+      'is not a resource. Write "events", or "group/resource".',
+    ).transform((name) => (name.includes("/") ? name : `/${name}`)),
+    endpoints: list(
+      word
+        .transform((given) => (given.includes("://") ? given : `https://${given}`))
+        .pipe(url("https", "http").refine((given) => !/[#;,]/.test(given), "must be one URL.")),
+    ).min(1, "is empty. List the client URL of each member."),
+  },
+);
+
+const budget = z.union(
+  [
+    z
+      .string()
+      .trim()
+      .regex(/^(100|[1-9]\d?)%$/, 'must be a count, or a percentage such as "25%".'),
+    integer(1, 5000),
+  ],
+  {
+    error: 'must be a count from 1, or a percentage such as "25%".',
+  },
+);
 
 const etcd = object({
   imageTag: checked((tag) => /^\w[\w.-]{0,127}$/.test(tag), 'is not an image tag. Write one such as "3.5.16-0".'),
   extraArgs: flags,
+  resourceServers: list(resourceServer),
   external: object(
     {},
     {
@@ -81,7 +110,10 @@ export const clusterSchema = object(
     apiServer: component,
     controllerManager: component,
     scheduler: component,
+    probes,
     etcd,
+    nodeDefaults: object({ maxUnavailable: budget }),
+    certificates: object({ validity: duration, caValidity: duration, renewBefore: duration }),
     kubeProxy: z.union([z.literal(false), componentConfiguration], {
       error: "must be false, or part of a KubeProxyConfiguration.",
     }),

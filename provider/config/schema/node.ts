@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { isDnsName } from "../addresses";
+import { POD_COMPONENTS } from "../components";
+import { absolutePath } from "./component";
 import { dict, list, object, oneOf } from "./builders";
 import { flags } from "./flags";
 import { sshSchema } from "./ssh";
@@ -15,6 +17,7 @@ import {
   ipv4Address,
   scalar,
   text,
+  version,
   word,
 } from "./values";
 
@@ -67,7 +70,34 @@ const hooks = object({
 });
 export type Hooks = z.output<typeof hooks>;
 
+const MOST_BYTES = 2 ** 20;
+const hostFile = object(
+  {
+    mode: z
+      .string({ error: 'must be octal digits in quotes, such as "0600": a number could be octal or decimal.' })
+      .pipe(checked((mode) => /^(0o?)?[0-7]{3,4}$/.test(mode), 'is not a mode. Write octal digits, such as "0600".'))
+      .transform((mode) => parseInt(mode.replace("o", ""), 8).toString(8)),
+    mountInto: list(oneOf(POD_COMPONENTS)),
+    restart: list(oneOf(["kubelet", "containerd"])),
+  },
+  {
+    content: text.refine(
+      (content) => Buffer.byteLength(content) <= MOST_BYTES,
+      "is over 1 MiB. Fetch large files with a hook.",
+    ),
+  },
+);
+export type HostFile = z.output<typeof hostFile>;
+
+/** kubeadm's files and our own, which would be written back and forth. */
+const RESERVED =
+  /^\/(etc\/(kubernetes\/(\w[\w-]*\.conf|manifests\/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml|pki\/(etcd\/)?ca\.(crt|key))|containerd\/config\.toml|pulumi-kubeadm\/.*)|var\/lib\/(kubelet\/(config\.yaml|kubeadm-flags\.env)|pulumi-kubeadm\/.*))$/;
+const filePath = absolutePath.refine((path) => !RESERVED.test(path), {
+  error: ({ input }) => `cannot hold ${String(input)}, which the cluster manages. Use its arguments instead.`,
+});
+
 const settings = {
+  files: dict(filePath, hostFile),
   ssh: sshSchema,
   labels: dict(key, labelValue),
   annotations: dict(key, scalar),
@@ -85,5 +115,9 @@ const settings = {
   hooks,
 };
 
-export const nodeSchema = object({ ...settings, nodeName: dnsName, nodeIp: ipv4Address, instanceId: scalar }, { host });
-export type NodeArgs = z.output<typeof nodeSchema>;
+const nodeArguments = { ...settings, nodeName: dnsName, nodeIp: ipv4Address, instanceId: scalar };
+export const nodeSchemas = {
+  controlPlane: object(nodeArguments, { host }),
+  worker: object({ ...nodeArguments, version }, { host }),
+};
+export type NodeArgs = z.output<typeof nodeSchemas.worker>;

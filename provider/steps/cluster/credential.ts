@@ -11,11 +11,16 @@ interface Kubeconfig {
 }
 
 /** A certificate of its own, so that it does not depend on any one machine's admin.conf. */
-export async function issueCredential(api: Api): Promise<{ credential: ClientCredential; expires: string }> {
+export async function issueCredential(
+  api: Api,
+  user: string,
+  group: string,
+  validityMs: number,
+): Promise<{ credential: ClientCredential; expiresAt: string }> {
   const { remote } = await api.vantage();
   const printed = await remote.run(
     "issue a kubeconfig",
-    sh`kubeadm kubeconfig user --client-name pulumi-admin --org kubeadm:cluster-admins`,
+    sh`kubeadm kubeconfig user --client-name ${user} --org ${group} --validity-period ${validityMs}ms`,
   );
   const { clusters, users } = parse(printed) as Kubeconfig;
   const credential = {
@@ -25,6 +30,6 @@ export async function issueCredential(api: Api): Promise<{ credential: ClientCre
   };
   return {
     credential,
-    expires: new Date(new X509Certificate(Buffer.from(credential.certificate, "base64")).validTo).toISOString(),
+    expiresAt: new Date(new X509Certificate(Buffer.from(credential.certificate, "base64")).validTo).toISOString(),
   };
 }

@@ -2,7 +2,8 @@
 import { milliseconds } from "../../config/duration";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
-import { type EtcdMember, leaveRefusal, successor } from "../../plan/quorum";
+import { type EtcdMember, leaveRefusal, restartRefusal, successor } from "../../plan/quorum";
+import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
 import { CURL } from "./api";
@@ -19,8 +20,10 @@ interface ListedMember {
   isLearner?: boolean;
 }
 
-export const etcdCurl = (ip: string, path: string, seconds: number): Script =>
+const etcdCurl = (ip: string, path: string, seconds: number): Script =>
   sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${`https://${ip}:2379${path}`}`;
+
+const isHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
 async function call<T>(vantage: Vantage, path: string, body: object, ip = "127.0.0.1"): Promise<T> {
   const { code, stdout, stderr } = await attemptOnMember(
@@ -43,9 +46,7 @@ async function call<T>(vantage: Vantage, path: string, body: object, ip = "127.0
 async function membersSeenFrom(vantage: Vantage): Promise<EtcdMember[]> {
   const { members } = await call<{ members: ListedMember[] }>(vantage, "cluster/member/list", { linearizable: true });
   const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname;
-  const probes = members.map(
-    (member) => sh`${etcdCurl(ipOf(member), "/health", 4)} | grep -q '"health":"true"' && echo ${member.ID} &`,
-  );
+  const probes = members.map((member) => sh`${isHealthy(ipOf(member))} && echo ${member.ID} &`);
   const healthy = (await attemptOnMember(vantage, lines([...probes, sh`wait`]))).stdout.split("\n");
   return members.map((member) => ({
     id: member.ID,
@@ -71,10 +72,18 @@ export class Etcd {
   }
 
   /** Throws if the member at `ip` may not leave. `where` names its host. */
-  async checkMayLeave(where: string, ip: string): Promise<void> {
-    const refusalIn = (members: EtcdMember[]): ReturnType<typeof leaveRefusal> => {
-      const leaver = members.find((member) => member.ip === ip);
-      return leaver && leaveRefusal(members, leaver);
+  checkMayLeave(where: string, ip: string): Promise<void> {
+    return this.check(where, ip, leaveRefusal);
+  }
+
+  checkMayRestart(where: string, ip: string): Promise<void> {
+    return this.check(where, ip, restartRefusal);
+  }
+
+  private async check(where: string, ip: string, judge: typeof leaveRefusal): Promise<void> {
+    const refusalIn = (members: EtcdMember[]): ReturnType<typeof judge> => {
+      const member = members.find((candidate) => candidate.ip === ip);
+      return member && judge(members, member);
     };
     const refusal = refusalIn(await this.settledMembers((members) => !refusalIn(members)));
     if (refusal) throw new HostError(where, refusal);
@@ -116,3 +125,5 @@ export class Etcd {
       });
   }
 }
+
+export const isOwnEtcdHealthy = (remote: Remote): Promise<boolean> => remote.test(isHealthy("127.0.0.1"));

@@ -1,5 +1,4 @@
 // The only place that runs `kubeadm init`.
-import { parse } from "yaml";
 import type { Machine } from "../../config/machine";
 import { unique, valueAt } from "../../config/objects";
 import { clusterConfiguration, initConfiguration, kubeProxyConfiguration } from "../../config/render/kubeadm";
@@ -10,14 +9,16 @@ import type { Access } from "../access";
 import type { NodeContext } from "../node/context";
 import { checkEndpointBeforeInit } from "../node/endpoint";
 import { runHooks } from "../node/hooks";
-import { foundations, registration, runKubeadm } from "../node/kubeadm-job";
+import { layFoundations } from "../node/foundations";
+import { registration, runKubeadm } from "../node/kubeadm-job";
 import { resetMember } from "../node/reset";
 import { readMachine } from "../record";
-import { begin, converge } from "../step";
+import { begin } from "../step";
 import { Api } from "./api";
+import { storedConfiguration } from "./configuration";
 import { ControlPlanes } from "./control-planes";
 import { newToken } from "./invitation";
-import { type Sighting, survey } from "./survey";
+import { survey } from "./survey";
 
 const FIXED_SETTINGS = {
   version: ["kubernetesVersion"],
@@ -29,10 +30,7 @@ const FIXED_SETTINGS = {
 
 /** An earlier run built the cluster, perhaps from another program. */
 async function checkSameSettings(api: Api, cluster: ControlPlaneView): Promise<void> {
-  const stored = await api.get<{ data: { ClusterConfiguration: string } }>(
-    "/api/v1/namespaces/kube-system/configmaps/kubeadm-config",
-  );
-  const [live, wanted] = [parse(stored?.data.ClusterConfiguration ?? "") as unknown, clusterConfiguration(cluster)];
+  const [live, wanted] = [await storedConfiguration(api), clusterConfiguration(cluster)];
   const differences = Object.entries(FIXED_SETTINGS)
     .filter(([, path]) => valueAt(live, path) !== valueAt(wanted, path))
     .map(([argument, path]) => `${argument} is ${String(valueAt(live, path))}`);
@@ -49,12 +47,12 @@ async function initialize(context: NodeContext<ControlPlaneView>): Promise<void>
   const { membership } = await readMachine(remote);
   if (membership === "member") return;
   if (membership === "incomplete") await resetMember(remote, "controlPlane");
-  await converge(remote, foundations(context));
+  await layFoundations(context);
   await runHooks(context, "beforeJoin");
   await checkEndpointBeforeInit(context);
   await begin(remote, "kubeadm init");
   const documents = [
-    initConfiguration(registration(context), { token: newToken() }),
+    initConfiguration(registration(context), newToken()),
     clusterConfiguration(cluster),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
@@ -92,7 +90,7 @@ export async function findOrFound(
   // A machine that cannot be seen may hold the cluster.
   for (const { failure } of sightings) if (failure) throw failure;
 
-  const { remote, machine, standing } = sightings.find((sighting: Sighting) => sighting.machine.name === founder.name)!;
+  const { remote, machine, standing } = sightings.find((sighting) => sighting.machine.name === founder.name)!;
   if (standing === "replaced") throw remote.error("has been rebuilt", undefined, "Run `pulumi up --refresh`.");
   const context = {
     remote,

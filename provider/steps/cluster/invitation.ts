@@ -3,7 +3,7 @@ import { randomBytes, randomInt } from "node:crypto";
 import { milliseconds } from "../../config/duration";
 import {
   clusterConfiguration,
-  initConfiguration,
+  localConfiguration,
   type KubeadmSettings,
   TOKEN_LIFETIME_MINUTES,
 } from "../../config/render/kubeadm";
@@ -73,10 +73,7 @@ export async function withSharedCertificates(
 ): Promise<void> {
   const certificateKey = hide(randomBytes(32).toString("hex"));
   const { remote, machine } = await api.vantage();
-  const documents = [
-    initConfiguration({ ...machine.identity, taints: [], kubelet: {} }, { certificateKey }),
-    clusterConfiguration(settings),
-  ];
+  const documents = [{ ...localConfiguration(machine.identity), certificateKey }, clusterConfiguration(settings)];
   await remote.run(
     "share the cluster's certificates",
     kubeadmWith(documents, "init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"),

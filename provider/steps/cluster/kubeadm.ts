@@ -1,3 +1,7 @@
+import { stagedBinaries } from "../../config/paths";
+import { RERUN } from "../../errors";
+import { usefulEnd } from "../../ssh/log";
+import type { Remote } from "../../ssh/remote";
 import { toYaml } from "../../config/render/yaml";
 import { type Script, sh } from "../../ssh/script";
 import { PRIVATE_DIR } from "./api";
@@ -6,3 +10,13 @@ import { PRIVATE_DIR } from "./api";
 export const kubeadmWith = (documents: object[], ...args: string[]): Script => sh`(${PRIVATE_DIR}
   printf %s ${toYaml(...documents)} >"$dir/kubeadm.yaml"
   kubeadm ${args} --config "$dir/kubeadm.yaml")`;
+
+/** That of the cluster's version, whichever the node has switched to so far. */
+export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPreinstalled: boolean }): string =>
+  isPreinstalled ? "kubeadm" : `${stagedBinaries(version)}/kubeadm`;
+
+export async function validate(remote: Remote, documents: object[]): Promise<void> {
+  const { code, stderr } = await remote.attempt(kubeadmWith(documents, "config", "validate"));
+  if (code !== 0)
+    throw remote.error("kubeadm refuses the configuration", usefulEnd(stderr), `Correct the program, ${RERUN}`);
+}

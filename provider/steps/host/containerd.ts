@@ -29,7 +29,7 @@ const UNIT = daemonUnit("containerd", {
 });
 
 /** containerd runs on when its CRI plugin has rejected the configuration. */
-const criWorks = sh`ctr plugins ls | grep -Eq 'grpc\.v1 +cri .* ok' && ! ctr plugins ls | grep -Eq 'cri\.v1 .* error'`;
+export const criWorks = sh`ctr plugins ls | grep -Eq 'grpc\.v1 +cri .* ok' && ! ctr plugins ls | grep -Eq 'cri\.v1 .* error'`;
 
 function restartOrRestore(): Script {
   const [saved, applied] = [`${CONFIG_FILE}.previous`, `${APPLIED_FILE}.new`];

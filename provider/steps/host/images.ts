@@ -1,5 +1,5 @@
 import type { HostSettings } from "../../config/host";
-import { CRI_SOCKET, stagedBinaries } from "../../config/paths";
+import { CRI_SOCKET } from "../../config/paths";
 import { REGISTRY_HOSTS_DIR } from "../../config/render/containerd";
 import { imagesConfiguration } from "../../config/render/kubeadm";
 import { toYaml } from "../../config/render/yaml";
@@ -8,6 +8,7 @@ import { gather, nonEmptyLines } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { kubeadmPath } from "../cluster/kubeadm";
 import type { Step } from "../step";
 import { containerdVersion } from "./containerd";
 
@@ -18,7 +19,7 @@ const qualified = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 
 function kubeadmImages({ cluster }: HostSettings, ...args: string[]): Script {
-  const kubeadm = cluster.install.source === "preinstalled" ? "kubeadm" : `${stagedBinaries(cluster.version)}/kubeadm`;
+  const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
   const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, cluster.etcdImageTag));
   return sh`printf %s ${config} | ${kubeadm} config images ${args} --config /dev/stdin`;
 }

@@ -8,6 +8,7 @@ import {
 } from "../../config/downloads";
 import type { HostSettings } from "../../config/host";
 import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../../config/paths";
+import type { Role } from "../../config/settings";
 import { RERUN } from "../../errors";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
@@ -17,11 +18,23 @@ import type { Step, Steps } from "../step";
 const WORK_DIR = `${SOFTWARE_DIR}/download`;
 export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
 
-export const kubernetesPrograms = (role: HostSettings["role"]): string[] => [
-  "kubeadm",
-  "kubelet",
-  ...(role === "controlPlane" ? ["kubectl"] : []),
-];
+/** A worker that is held back has an older kubelet, but joins with the cluster's kubeadm. */
+export function kubernetesPrograms(
+  role: Role,
+  clusterVersion: string,
+  kubeletVersion: string,
+): { name: string; version: string; path: string }[] {
+  const versions = {
+    kubeadm: clusterVersion,
+    kubelet: kubeletVersion,
+    ...(role === "controlPlane" && { kubectl: clusterVersion }),
+  };
+  return Object.entries(versions).map(([name, version]) => ({
+    name,
+    version,
+    path: `${stagedBinaries(version)}/${name}`,
+  }));
+}
 
 /** The URL goes in on standard input, since it may hold a password. */
 const curl = (url: string, file: string): Script =>
@@ -58,21 +71,21 @@ function download(remote: Remote, what: string, isThere: Script, script: Script)
 }
 
 /** What is there already is kept. Kubernetes is staged beside the running version; the node switches to it. */
-export function installSoftware(remote: Remote, { role, cluster }: HostSettings, arch: string): Steps {
+export function installSoftware(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Steps {
   const { source } = cluster.install;
   if (source === "preinstalled") return [];
-  const staged = stagedBinaries(cluster.version);
+  const programs = kubernetesPrograms(role, cluster.version, kubeletVersion);
   const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
   return [
     download(
       remote,
       `Kubernetes ${cluster.version}`,
-      allExist(staged, kubernetesPrograms(role)),
+      lines(programs.map(({ path }) => sh`test -x ${path}`)),
       lines(
-        kubernetesPrograms(role).map(
-          (name) => sh`if [ ! -x ${staged}/${name} ]; then
-            ${fetch(kubernetesDownload(source, cluster.version, arch, name), name)}
-            chmod 755 ${name}; sync ${name}; mkdir -p ${staged}; mv ${name} ${staged}/
+        programs.map(
+          ({ name, version, path }) => sh`if [ ! -x ${path} ]; then
+            ${fetch(kubernetesDownload(source, version, arch, name), name)}
+            chmod 755 ${name}; sync ${name}; mkdir -p ${stagedBinaries(version)}; mv ${name} ${path}
           fi`,
         ),
       ),

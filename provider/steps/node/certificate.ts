@@ -5,7 +5,7 @@ import { PKI_DIR, RUN_DIR } from "../../config/paths";
 import {
   certificateNames,
   clusterConfiguration,
-  initConfiguration,
+  localConfiguration,
   standardCertificateNames,
 } from "../../config/render/kubeadm";
 import type { ControlPlaneView } from "../../config/views";
@@ -16,7 +16,6 @@ import { kubeadmWith } from "../cluster/kubeadm";
 import { caHash } from "../record";
 import type { Step } from "../step";
 import type { NodeContext } from "./context";
-import { registration } from "./kubeadm-job";
 
 const WORK_DIR = `${RUN_DIR}/certificate`;
 /** The server is told of a change at once, and also looks every minute. */
@@ -44,7 +43,7 @@ export function certifyNames(context: NodeContext<ControlPlaneView>): Step {
     },
     async apply() {
       const documents = [
-        initConfiguration(registration(context)),
+        localConfiguration(machine.identity),
         { ...clusterConfiguration({ ...cluster, certSANs: wanted }), certificatesDir: WORK_DIR },
       ];
       await remote.run(

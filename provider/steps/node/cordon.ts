@@ -1,7 +1,8 @@
 // Takes a Node out of service and back. What we changed is noted on the Node, so that any later run can undo just that.
 import { EXCLUSION_LABEL } from "../../config/settings";
 import type { KubeNode } from "../../plan/objects";
-import type { Step } from "../step";
+import { messageOf } from "../../errors";
+import { converge, type Step } from "../step";
 import type { MemberContext } from "./context";
 import { runHooks } from "./hooks";
 
@@ -52,4 +53,16 @@ export function uncordonIfWeCordoned(context: MemberContext): Step {
       await change(context, undoing);
     },
   };
+}
+
+export async function backInServiceOnFailure(context: MemberContext, action: () => Promise<void>): Promise<void> {
+  const { remote } = context;
+  try {
+    await action();
+  } catch (error) {
+    await converge(remote, [uncordonIfWeCordoned(context)]).catch((failure: unknown) =>
+      remote.operation.warn(`${remote.label} is still cordoned. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
 }

@@ -10,6 +10,7 @@ import { gather } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
+import { answers } from "../change/health";
 import { CURL, PRIVATE_DIR } from "../cluster/api";
 import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../managed";
 import { lazily, type Step } from "../step";
@@ -26,9 +27,7 @@ const ENDPOINT_GRACE_MS = 55_000;
 export const endpointGraceMs = ({ operation }: Remote): number =>
   Math.min(ENDPOINT_GRACE_MS, milliseconds(operation.timeouts.retry));
 
-/** 401 is the answer of a healthy server whose anonymous access is off. */
-export const isApiReady = (ip: string): Script =>
-  sh`${CURL} -k -m 2 -o /dev/null -w '%{http_code}' ${httpsUrl(ip, API_PORT)}/readyz 2>/dev/null | grep -Eq '200|401'`;
+export const isApiReady = (ip: string): Script => answers(`${httpsUrl(ip, API_PORT)}/readyz`);
 
 /** On a reload, the old process keeps its connections until they end. */
 export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]): Step | undefined {

@@ -1,4 +1,5 @@
-import { joinHostPort } from "../../config/addresses";
+import { httpsUrl, joinHostPort } from "../../config/addresses";
+import type { Flags } from "../../config/flags";
 import { nodeIps } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
 import { joinConfiguration } from "../../config/render/kubeadm";
@@ -10,11 +11,12 @@ import { sh } from "../../ssh/script";
 import { Etcd } from "../cluster/etcd";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
-import { begin, converge } from "../step";
+import { begin } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { checkEndpointBeforeJoin } from "./endpoint";
 import { runHooks } from "./hooks";
-import { foundations, registration, runKubeadm } from "./kubeadm-job";
+import { layFoundations } from "./foundations";
+import { registration, runKubeadm } from "./kubeadm-job";
 import { isKubeletDead } from "./liveness";
 import { resetMember } from "./reset";
 
@@ -47,9 +49,14 @@ async function freeNodeName({ api, remote, machine }: MemberContext): Promise<vo
   await api.delete(`/api/v1/nodes/${nodeName}`, node.metadata.uid);
 }
 
-async function checkEtcdTakesMember(context: MemberContext): Promise<void> {
-  const refusal = joinRefusal(await otherMembers(context).settledMembers((members) => !joinRefusal(members)));
+/** The flags that its etcd will join with, once the cluster can take it. */
+async function etcdJoinFlags(context: MemberContext): Promise<Flags> {
+  const members = await otherMembers(context).settledMembers((seen) => !joinRefusal(seen));
+  const refusal = joinRefusal(members);
   if (refusal) throw new HostError(context.remote.label, refusal);
+  const { nodeName: name, nodeIp: ip } = context.machine.identity;
+  const peers = [...members, { name, ip }].map((member) => `${member.name}=${httpsUrl(member.ip, 2380)}`);
+  return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }
 
 async function runJoin(context: MemberContext): Promise<void> {
@@ -81,11 +88,11 @@ async function runJoin(context: MemberContext): Promise<void> {
 
 /** The caller holds the host's lock, and has seen that the machine is no member. */
 export async function join(context: MemberContext, wasInterrupted: boolean): Promise<void> {
-  const { remote, api } = context;
+  const { api } = context;
   await undoJoin(context, wasInterrupted);
-  if (hasEtcdMember(context)) await checkEtcdTakesMember(context);
+  const joinFlags = hasEtcdMember(context) ? await etcdJoinFlags(context) : [];
   await freeNodeName(context);
-  await converge(remote, foundations(context, api.controlPlanes.machines));
+  await layFoundations(context, api.controlPlanes.machines, joinFlags);
   await runHooks(context, "beforeJoin");
   const member = (await api.vantage()).remote;
   await checkEndpointBeforeJoin(context, await member.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`));

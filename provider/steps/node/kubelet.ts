@@ -1,20 +1,22 @@
 import { httpsUrl } from "../../config/addresses";
 import { setFlags } from "../../config/flags";
-import { CONFIG_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR, stagedBinaries } from "../../config/paths";
-import { kubeletConfiguration } from "../../config/render/kubeadm";
+import { CONFIG_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
+import { kubeletConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../../config/render/units";
 import { toYaml } from "../../config/render/yaml";
 import { internalEndpoint } from "../../config/settings";
-import { gather, writeFile } from "../../ssh/files";
+import { validate } from "../cluster/kubeadm";
+import { gather, type HostFile, writeFile } from "../../ssh/files";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { CURL } from "../cluster/api";
 import { kubernetesPrograms } from "../host/software";
 import { enable, managed, unitPath } from "../managed";
-import { lazily, type Step } from "../step";
+import type { Step } from "../step";
 import type { NodeContext } from "./context";
 
 const BIN_DIR = "/usr/local/bin";
 export const DROP_IN = `${unitPath("kubelet")}.d/20-pulumi-kubeadm.conf`;
+export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
 export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
 export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
@@ -23,25 +25,42 @@ const KUBEADM_WIRING =
   "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf " +
   "--config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS";
 
-export function linkBinaries({ remote, role, cluster }: NodeContext): Step | undefined {
-  if (cluster.isPreinstalled) return undefined;
-  const links = kubernetesPrograms(role).map((name) => ({
-    name,
-    link: `${BIN_DIR}/${name}`,
-    target: `${stagedBinaries(cluster.version)}/${name}`,
-  }));
-  return managed(remote, {
-    name: "switch to the staged binaries",
+interface Link {
+  name: string;
+  link: string;
+  target: string;
+}
+
+export function binaryLinks({
+  role,
+  cluster,
+  settings,
+}: Pick<NodeContext, "role" | "cluster"> & { settings: { version: string } }): Link[] {
+  const programs = cluster.isPreinstalled ? [] : kubernetesPrograms(role, cluster.version, settings.version);
+  return programs.map(({ name, path }) => ({ name, link: `${BIN_DIR}/${name}`, target: path }));
+}
+
+export const switchLinks = (links: Link[]): Script =>
+  lines([
+    sh`:`,
+    ...links.map(
+      ({ link, target }) => sh`test -x ${target}; ln -sfT ${target} ${link}.new; mv -fT ${link}.new ${link}`,
+    ),
+  ]);
+
+/** The kubelet's own link moves only with a restart. */
+export function linkTools(context: NodeContext): Step {
+  const links = binaryLinks(context).filter(({ name }) => name !== "kubelet");
+  return managed(context.remote, {
+    name: "switch to the staged kubeadm",
     files: [],
     checks: Object.fromEntries(
       links.map(({ name, link, target }) => [
-        `${name} is not ${cluster.version}`,
+        `${name} is not ${context.cluster.version}`,
         sh`[ "$(readlink ${link})" = ${target} ]`,
       ]),
     ),
-    activate: lines(
-      links.map(({ link, target }) => sh`test -x ${target}; ln -sfT ${target} ${link}.new; mv -fT ${link}.new ${link}`),
-    ),
+    activate: switchLinks(links),
   });
 }
 
@@ -73,40 +92,43 @@ function kubeletCommand({ cluster, settings }: NodeContext, unit: string, progra
   return [command, ...setFlags(settings.kubeletExtraArgs).map(execWord)].join(" ");
 }
 
-/** Takes effect when the kubelet next starts. */
-export function configureKubelet(context: NodeContext): Step {
-  const { remote, settings } = context;
-  const name = "configure the kubelet";
-  return lazily(name, async () => {
-    const { unit, program } = await gather(remote, {
-      unit: sh`systemctl cat kubelet`,
-      program: sh`command -v kubelet`,
-    });
-    const dropIn = unitFile({
-      Unit: { After: "containerd.service" },
-      Service: {
-        EnvironmentFile: "-/var/lib/kubelet/kubeadm-flags.env",
-        ExecCondition: `/bin/sh ${GUARD_FILE}`,
-        ExecStart: ["", kubeletCommand(context, unit, program.trim())],
-      },
-    });
-    const base = {
-      path: unitPath("kubelet"),
-      content: daemonUnit("Kubernetes node agent", { ExecStart: `${BIN_DIR}/kubelet ${KUBEADM_WIRING}` }),
-    };
-    return managed(remote, {
-      name,
-      files: [
-        {
-          path: `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
-          content: toYaml(kubeletConfiguration(settings.kubelet)),
-          mode: "600",
-        },
-        { path: GUARD_FILE, content: guard(context).text },
-        { path: DROP_IN, content: dropIn, mode: "600" },
-      ],
-      checks: { "the kubelet does not start at boot": sh`systemctl -q is-enabled kubelet` },
-      activate: lines([!unit && writeFile(base), enable("kubelet")]),
-    });
+/** They take effect when the kubelet next starts. */
+export async function kubeletFiles(context: NodeContext): Promise<HostFile[]> {
+  const { unit, program } = await gather(context.remote, {
+    unit: sh`systemctl cat kubelet`,
+    program: sh`command -v kubelet`,
+  });
+  const dropIn = unitFile({
+    Unit: { After: "containerd.service" },
+    Service: {
+      EnvironmentFile: `-${FLAGS_FILE}`,
+      ExecCondition: `/bin/sh ${GUARD_FILE}`,
+      ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`)],
+    },
+  });
+  return [
+    {
+      path: `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      content: toYaml(kubeletConfiguration(context.settings.kubelet)),
+      mode: "600",
+    },
+    { path: DROP_IN, content: dropIn, mode: "600" },
+  ];
+}
+
+export function enableKubelet(context: NodeContext): Step {
+  const unit = {
+    path: unitPath("kubelet"),
+    content: daemonUnit("Kubernetes node agent", { ExecStart: `${BIN_DIR}/kubelet ${KUBEADM_WIRING}` }),
+  };
+  return managed(context.remote, {
+    name: "enable the kubelet",
+    files: [{ path: GUARD_FILE, content: guard(context).text }],
+    checks: { "the kubelet does not start at boot": sh`systemctl -q is-enabled kubelet` },
+    activate: lines([sh`systemctl cat kubelet >/dev/null 2>&1 || { ${writeFile(unit)}; }`, enable("kubelet")]),
   });
 }
+
+/** In a patch, kubeadm would drop a misspelt setting without a word. */
+export const validateKubelet = ({ remote, machine, settings }: NodeContext): Promise<void> =>
+  validate(remote, [localConfiguration(machine.identity), kubeletConfiguration(settings.kubelet)]);

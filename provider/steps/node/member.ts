@@ -17,7 +17,14 @@ import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
 import { runHooks } from "./hooks";
 import { join } from "./join";
-import { AFTER_JOIN_MARKER, foundations } from "./kubeadm-job";
+import type { FlagsByProgram } from "../../plan/node-change";
+import { observeNeeds, reconfigure } from "../change/reconfigure";
+import { undoInterrupted } from "../change/transaction";
+import { storeConfiguration } from "../cluster/configuration";
+import { isApiReady } from "./endpoint";
+import { foundations } from "./foundations";
+import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "./renewal";
+import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { UID_FILE } from "./kubelet";
 
 const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> => api.node(machine.identity.nodeName);
@@ -56,7 +63,8 @@ const startKubelet = ({ remote }: MemberContext): Step =>
     name: "start the kubelet",
     files: [],
     checks: { "the kubelet is stopped": sh`systemctl -q is-active kubelet` },
-    activate: systemctl("start", "kubelet"),
+    // One that cannot start is mended by the steps that follow.
+    activate: sh`systemctl start kubelet || true`,
   });
 
 function applyMetadata(context: MemberContext): Step {
@@ -94,19 +102,39 @@ function afterJoinHooks(context: MemberContext): Step {
   };
 }
 
-const memberSteps = (context: MemberContext): Steps => [
+/** These need no API, and may be what brings it back. */
+const hostSteps = (context: MemberContext): Steps => [
+  undoInterrupted(context.remote),
+  isControlPlane(context) && renewCertificates(context),
+  ...foundations(context),
+  startKubelet(context),
+];
+
+const registrationSteps = (context: MemberContext): Steps => [
+  rescueKubelet(context),
   register(context),
   rememberUid(context),
-  startKubelet(context),
   applyMetadata(context),
   afterJoinHooks(context),
-  ...foundations(context),
+];
+
+const closingSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && certifyNames(context),
+  isControlPlane(context) && storeConfiguration(context),
   uncordonIfWeCordoned(context),
 ];
 
-/** Returns the Node's UID. */
-export function convergeMember(context: MemberContext, nodeId: string): Promise<string> {
+export interface Observation {
+  uid: string;
+  foreignFlags: FlagsByProgram;
+  /** Of a control plane, the first of its own to end. Of a worker, its kubelet's. */
+  certificatesExpireAt?: string;
+}
+
+const expiryOf = (context: MemberContext): Promise<string | undefined> =>
+  isControlPlane(context) ? controlPlaneExpiry(context.remote, context.cluster) : kubeletExpiry(context.remote);
+
+export function convergeMember(context: MemberContext, nodeId: string): Promise<Observation> {
   const { remote, machine } = context;
   return remote.exclusively(async () => {
     const { record, membership, clusterId } = await readMachine(remote);
@@ -124,13 +152,29 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
       await writeRecord(remote, { ...record, claims, isVacated: undefined });
     }
     if (membership !== "member") await join(context, membership === "incomplete");
-    await converge(remote, memberSteps(context));
-    return (await nodeOf(context))!.metadata.uid;
+    await converge(remote, hostSteps(context));
+    if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
+      await reconfigure(context);
+    await converge(remote, registrationSteps(context));
+    const foreignFlags = await reconfigure(context);
+    await converge(remote, closingSteps(context));
+    return { uid: (await nodeOf(context))!.metadata.uid, foreignFlags, certificatesExpireAt: await expiryOf(context) };
   });
 }
 
-export async function memberDrift(context: MemberContext): Promise<string[]> {
+export async function observeMember(
+  context: MemberContext,
+): Promise<{ drift: string[]; observed?: Partial<Observation> }> {
   const { record, membership } = await readMachine(context.remote);
-  if (!hasClaim(record, context.machine.hostId)) return ["the machine has been rebuilt"];
-  return membership === "member" ? driftOf(memberSteps(context)) : ["it is not in the cluster"];
+  if (!hasClaim(record, context.machine.hostId)) return { drift: ["the machine has been rebuilt"] };
+  if (membership !== "member") return { drift: ["it is not in the cluster"] };
+  const [{ differences, foreign }, certificatesExpireAt] = await Promise.all([
+    observeNeeds(context),
+    expiryOf(context),
+  ]);
+  const drift = await driftOf(
+    [...hostSteps(context), ...registrationSteps(context), ...closingSteps(context)],
+    differences,
+  );
+  return { drift, observed: { foreignFlags: foreign, certificatesExpireAt } };
 }

@@ -1,16 +1,16 @@
 // Takes one node out of a cluster that stays.
 import { isSameMachine, nodeIps } from "../../config/machine";
 import { internalEndpoint } from "../../config/settings";
-import { causeOf, HostError, HostKeyError, messageOf, RERUN, UnreachableError } from "../../errors";
+import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../../errors";
 import { isNodeOf, type KubeNode } from "../../plan/objects";
 import { isLastClaim } from "../../plan/ownership";
 import { Api } from "../cluster/api";
 import { Etcd } from "../cluster/etcd";
 import { survey } from "../cluster/survey";
 import { markIncomplete, readMachine, writeRecord } from "../record";
-import { begin, converge } from "../step";
+import { begin } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
-import { uncordonIfWeCordoned } from "./cordon";
+import { backInServiceOnFailure } from "./cordon";
 import { drain } from "./drain";
 import { removeKeepalived } from "./endpoint";
 import { runHooks } from "./hooks";
@@ -75,16 +75,11 @@ async function withdraw(context: MemberContext): Promise<void> {
   const { remote, api, machine } = context;
   if (isControlPlane(context)) checkIsNotEndpoint(context);
   if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
-  try {
+  await backInServiceOnFailure(context, async () => {
     if (await ownNode(context)) await drain(context);
     await runHooks(context, "beforeReset");
     if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
-  } catch (error) {
-    await converge(remote, [uncordonIfWeCordoned(context)]).catch((failure: unknown) =>
-      remote.operation.warn(`${remote.label} is still cordoned. ${messageOf(failure)}`),
-    );
-    throw error;
-  }
+  });
 }
 
 async function removeWithoutMachine(given: MemberContext, failure?: HostError): Promise<Removal> {

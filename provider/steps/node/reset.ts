@@ -4,6 +4,11 @@ import type { Role } from "../../config/settings";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { removeAllFiles } from "../change/files";
+import { KUBELET_CONFIG_COPY } from "../change/kubelet";
+import { POD_RECORD_FILE } from "../change/pod-record";
+import { RESTART_MARKER } from "../change/pods";
+import { UNDO_DIR } from "../change/transaction";
 import { removeBridge } from "../network/bridge-script";
 import { INCOMPLETE_MARKER, markIncomplete } from "../record";
 import { begin } from "../step";
@@ -79,12 +84,14 @@ export function resetScript(role: Role): Script {
     role === "controlPlane" && sh`[ ! -e ${MANIFESTS_DIR}/etcd.yaml ] || : >${RECORD_DIR}/ran-etcd`,
     stopContainers,
     unmountVolumes,
+    removeAllFiles,
     emptyWithoutCrossingMounts(data),
     sh`[ ! -e ${RECORD_DIR}/ran-etcd ] || { ${emptyWithoutCrossingMounts(["/var/lib/etcd"])}; rm ${RECORD_DIR}/ran-etcd; }`,
     removeHaproxy,
     removeBridge,
     removeRules,
     sh`rm -f ${kubeconfigs.map((name) => `/etc/kubernetes/${name}.conf`)} ${DROP_IN} ${GUARD_FILE} ${UID_FILE} ${AFTER_JOIN_MARKER}`,
+    sh`rm -rf ${[UNDO_DIR, KUBELET_CONFIG_COPY, POD_RECORD_FILE, RESTART_MARKER]}`,
     sh`systemctl daemon-reload; sync -f ${CONFIG_DIR} /var/lib; rm ${INCOMPLETE_MARKER}`,
   ]);
 }

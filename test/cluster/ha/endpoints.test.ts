@@ -102,13 +102,14 @@ scenario("the user's own load balancer", { hosts: 5 }, (lab) => {
   });
 });
 
-scenario("an external etcd", { hosts: 3 }, (lab) => {
+// kubeadm 1.34 wants a newer etcd than the lab has.
+scenario("an external etcd", { hosts: 3, versions: ["1.33.4"] }, (lab) => {
   let etcd: Awaited<ReturnType<typeof startEtcd>>;
 
   it("holds the data of a cluster whose control planes run none", async () => {
     etcd = await startEtcd();
     await lab.up({
-      cluster: { etcd: { imageTag: null, external: etcd.access } },
+      cluster: { version: "1.33.4", etcd: { imageTag: null, external: etcd.access } },
       controlPlanes: { a: h1, b: h2 },
       workers: { w: h3 },
     });

@@ -35,7 +35,7 @@ scenario("who owns a machine", { hosts: 3 }, (lab) => {
     const before = 'const group = new pulumi.ComponentResource("test:index:Group", "group");';
     const aliased = { parent: code("group"), aliases: [{ parent: code("pulumi.rootStackResource") }] };
     expect(await lab.edit({ before, workers: { web: { host: h2, opts: aliased } } }).changes()).to.deep.equal([]);
-    const opts = { parent: code("cluster"), dependsOn: [code("cluster"), code("group")] };
+    const opts = { parent: code("cluster"), dependsOn: [code("cluster")] };
     await lab.up({
       controlPlanes: { main: { host: h1, opts } },
       workers: { web: { host: h2, opts: { parent: code("group") } } },

@@ -2,7 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { bash, exec } from "../exec";
+import { bash } from "../exec";
+import { runBesideServices } from "../services";
 import { BUILD_DIR, BUSYBOX_IMAGE, ETCD_TAG, PARTS_ROOT, REGISTRY } from "../settings";
 import { once } from "./cache";
 import { kubernetesPrograms, networkPrograms } from "./mirror";
@@ -109,14 +110,9 @@ async function pushImage(repository: string, tag: string, layerTar: Buffer, entr
 export async function pushImages(version: string): Promise<void> {
   const kubernetes = await kubernetesPrograms(version);
   await once(`images-${version}`, async () => {
-    const listed = await exec([
-      join(kubernetes, "kubeadm"),
-      "config",
-      "images",
-      "list",
-      "--kubernetes-version",
-      version,
-    ]);
+    const listed = await runBesideServices(
+      `/mirror/release/v${version}/bin/linux/amd64/kubeadm config images list --kubernetes-version ${version}`,
+    );
     for (const image of [...listed.trim().split("\n"), BUSYBOX_IMAGE]) {
       const [repository, tag] = image.replace("registry.k8s.io/", "").split(":") as [string, string];
       const name = repository.split("/").at(-1)!;

@@ -1,0 +1,213 @@
+// A control plane's static pods: what kubeadm renders, with our changes on top.
+import { isDeepStrictEqual } from "node:util";
+import { joinHostPort } from "../addresses";
+import type { PodComponent } from "../components";
+import { isManaged } from "../flag-rules";
+import { flagName, type Flags, mergeFlags, setFlags, withoutNamesOf } from "../flags";
+import { mergeLayers } from "../layers";
+import { asJson, pick, unique } from "../objects";
+import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
+import type { Component, Probe, Probes } from "../schema/component";
+
+/** New at each rewrite. In a process's environment, it tells the new process from the old. */
+export const REVISION = "PULUMI_KUBEADM_REVISION";
+/** A hash of what the manifest does not show, such as the content of mounted files. */
+const INPUTS = "PULUMI_KUBEADM_INPUTS";
+/** kubeadm mounts whichever of these folders the host has at the time. */
+const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
+
+interface HttpProbe extends Probe {
+  httpGet: { host: string; path: string; port: number | string; scheme: string };
+}
+interface Named {
+  name: string;
+}
+interface Container extends Partial<Record<`${keyof Probes}Probe`, HttpProbe>> {
+  command: string[];
+  image: string;
+  env?: (Named & { value?: string })[];
+  ports?: (Named & { containerPort: number })[];
+  resources?: object;
+  volumeMounts: (Named & { mountPath: string; readOnly?: boolean })[];
+}
+export interface StaticPod {
+  spec: {
+    containers: [Container, ...Container[]];
+    volumes: (Named & { hostPath?: { path: string; type?: string } })[];
+  };
+}
+
+export interface PodWishes extends Pick<Component, "probes" | "resources"> {
+  flags: Flags;
+  /** Files of the host, mounted at the same path. */
+  mounts: string[];
+  inputsHash: string;
+}
+
+/** What we last put in a manifest. Anything else there is someone else's. */
+export interface Owned {
+  flags: string[];
+  volumes: string[];
+}
+
+export const containerOf = (pod: StaticPod): Container => pod.spec.containers[0];
+export const revisionOf = (pod: StaticPod | undefined): string | undefined =>
+  pod && containerOf(pod).env?.find(({ name }) => name === REVISION)?.value;
+
+export function withRevision(pod: StaticPod, value: string): StaticPod {
+  const revised = structuredClone(pod);
+  containerOf(revised).env = containerOf(pod).env?.map((entry) =>
+    entry.name === REVISION ? { ...entry, value } : entry,
+  );
+  return revised;
+}
+
+/** People who edit a manifest also write a flag and its value as two words. */
+export function flagsIn(words: string[]): Flags {
+  const flags: Flags = [];
+  for (const word of words) {
+    const last = flags.at(-1);
+    if (!word.startsWith("-") && last !== undefined && !last.includes("=")) flags[flags.length - 1] = `${last}=${word}`;
+    else flags.push(word);
+  }
+  return flags;
+}
+export const flagsOf = (pod: StaticPod): Flags => flagsIn(containerOf(pod).command.slice(1));
+
+function probesOf(container: Container, component: PodComponent, wishes: Probes = {}): Partial<Container> {
+  const entries = PROBE_TYPES.map((type) => {
+    const given =
+      container[`${type}Probe`] ??
+      (component !== "etcd" && { ...KUBEADM_PROBES[type], httpGet: container.livenessProbe!.httpGet });
+    return [`${type}Probe`, given ? { ...given, ...wishes[type] } : undefined];
+  });
+  return Object.fromEntries(entries) as Partial<Container>;
+}
+
+export interface Rendering {
+  pod: StaticPod;
+  owned: Owned;
+  foreignFlags: Flags;
+}
+
+/** `live` gives what others have added, which is kept. */
+export function renderPod(
+  component: PodComponent,
+  base: StaticPod,
+  wishes: PodWishes,
+  revision: string,
+  live?: StaticPod,
+  wasOwned?: Owned,
+): Rendering {
+  const container = containerOf(base);
+  const kubeadms = withoutNamesOf(flagsOf(base), setFlags(wishes.flags));
+  const sources = {
+    managed: kubeadms.filter((flag) => isManaged(component, flag)),
+    defaults: kubeadms.filter((flag) => !isManaged(component, flag)),
+    user: wishes.flags,
+  };
+  const ownFlags = mergeFlags({ ...sources, foreign: [] });
+  const foreignFlags = withoutNamesOf(live ? flagsOf(live) : [], [
+    ...ownFlags,
+    ...wishes.flags,
+    ...(wasOwned?.flags ?? []).map((name) => `--${name}`),
+  ]);
+
+  const files = wishes.mounts
+    .filter((path) => !container.volumeMounts.some(({ mountPath }) => mountPath === path))
+    .map((path, index) => ({ name: `pulumi-file-${index}`, path }));
+  const volumes = [
+    ...base.spec.volumes,
+    ...files.map(({ name, path }) => ({ name, hostPath: { path, type: "File" } })),
+  ];
+  const mounts = [
+    ...container.volumeMounts,
+    ...files.map(({ name, path }) => ({ name, mountPath: path, readOnly: true })),
+  ];
+  const known = [...volumes.map(({ name }) => name), ...(wasOwned?.volumes ?? [])];
+  const foreignMounts = (live ? containerOf(live).volumeMounts : []).filter(
+    ({ name, mountPath }) => !known.includes(name) && !mounts.some((own) => own.mountPath === mountPath),
+  );
+  const foreignVolumes =
+    live?.spec.volumes.filter(({ name }) => foreignMounts.some((mount) => mount.name === name)) ?? [];
+  const ownEnv = [
+    ...(container.env ?? []),
+    { name: INPUTS, value: wishes.inputsHash },
+    { name: REVISION, value: revision },
+  ];
+  const foreignEnv =
+    (live && containerOf(live).env)?.filter(({ name }) => !ownEnv.some((own) => own.name === name)) ?? [];
+
+  const changed: Container = {
+    ...container,
+    ...probesOf(container, component, wishes.probes),
+    command: [container.command[0]!, ...mergeFlags({ ...sources, foreign: foreignFlags })],
+    env: [...foreignEnv, ...ownEnv],
+    resources: mergeLayers(container.resources, withinLimits(wishes.resources)),
+    volumeMounts: [...mounts, ...foreignMounts],
+  };
+  return {
+    pod: asJson({ ...base, spec: { ...base.spec, containers: [changed], volumes: [...volumes, ...foreignVolumes] } }),
+    owned: { flags: unique(ownFlags.map(flagName)), volumes: volumes.map(({ name }) => name) },
+    foreignFlags,
+  };
+}
+
+/** kubeadm's request may be above the user's limit, which is invalid. So a request defaults to its limit, as in any pod. */
+function withinLimits(resources: Component["resources"] = {}): object {
+  return { ...resources, requests: { ...resources.limits, ...resources.requests } };
+}
+
+/** Makes kubeadm's own init, join and upgrade write the same pod. kubeadm before 1.36 would sort the flags. */
+export function patchFor(pod: StaticPod): object[] {
+  const fields = pick(containerOf(pod), [
+    "image",
+    "command",
+    "env",
+    "resources",
+    "volumeMounts",
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+  ]);
+  return [
+    ...Object.entries(fields).map(([field, value]) => ({ op: "add", path: `/spec/containers/0/${field}`, value })),
+    { op: "add", path: "/spec/volumes", value: pod.spec.volumes },
+  ];
+}
+
+function mountsOf(pod: StaticPod): string[] {
+  const source = (name: string): string | undefined =>
+    pod.spec.volumes.find((volume) => volume.name === name)?.hostPath?.path;
+  const mounts = containerOf(pod).volumeMounts.filter(({ name }) => !OPTIONAL_VOLUME.test(name));
+  return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
+}
+
+/** What calls for a restart, in words. Where a foreign flag stands does not. */
+export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
+  if (!live) return ["its manifest is missing"];
+  const [wanted, found] = [pod, live].map((one) => withoutNamesOf(flagsOf(one), foreignFlags)) as [Flags, Flags];
+  const valuesOf = (flags: Flags, name: string): Flags => flags.filter((flag) => flagName(flag) === name);
+  const flags = unique([...wanted, ...found].map(flagName)).filter(
+    (name) => !isDeepStrictEqual(valuesOf(wanted, name), valuesOf(found, name)),
+  );
+  const differs = (read: (one: StaticPod) => unknown): boolean => !isDeepStrictEqual(read(pod), read(live));
+  const unstated = { initialDelaySeconds: 0, successThreshold: 1 };
+  return [
+    ...flags.map((name) => `--${name} differs`),
+    flags.length === 0 && !isDeepStrictEqual(wanted, found) && "its flags are in another order",
+    differs((one) => containerOf(one).image) && `it runs ${containerOf(live).image}`,
+    ...PROBE_TYPES.map(
+      (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && `its ${type} probe differs`,
+    ),
+    differs(mountsOf) && "its volumes differ",
+    differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && "its files or resources differ",
+  ].filter((difference) => difference !== false);
+}
+
+export function readinessUrl(pod: StaticPod): string {
+  const { readinessProbe, livenessProbe, ports } = containerOf(pod);
+  const { scheme, host, port, path } = (readinessProbe ?? livenessProbe)!.httpGet;
+  const number = ports?.find(({ name }) => name === port)?.containerPort ?? Number(port);
+  return `${scheme.toLowerCase()}://${joinHostPort({ host, port: number })}${path}`;
+}

@@ -1,0 +1,58 @@
+// Edits that a running cluster cannot take.
+import type { Machine } from "../config/machine";
+import { valueAt } from "../config/objects";
+import { internalEndpoint } from "../config/settings";
+import { hasUnknown, isUnknown } from "../config/unknown";
+import type { ControlPlaneView } from "../config/views";
+import { touched } from "./changes";
+import { upgradeRefusal } from "./upgrade";
+
+type Cluster = ControlPlaneView & { controlPlanes: Machine[] };
+
+const FIXED = [
+  "networking.podSubnet",
+  "networking.serviceSubnet",
+  "networking.dnsDomain",
+  "endpoint",
+  "imageRepository",
+  "certificates.caValidity",
+];
+const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
+
+function rosterRefusals(olds: Cluster, news: Cluster): (string | false)[] {
+  // Under an upstream deleteBeforeReplace, the whole list is unknown.
+  if (!Array.isArray(news.controlPlanes)) return [];
+  const { host } = internalEndpoint(olds.endpoint);
+  const isEndpoint = ({ address, identity }: Machine): boolean => [address, identity.nodeIp].includes(host);
+  const serving = olds.controlPlanes.find(isEndpoint);
+  const isKnown = !hasUnknown(news.controlPlanes.map(({ address }) => address));
+  const leaver = olds.controlPlanes.find(({ hostId }) => !news.controlPlanes.some((other) => other.hostId === hostId));
+  return [
+    !!serving &&
+      isKnown &&
+      !news.controlPlanes.some(isEndpoint) &&
+      `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`,
+    !!leaver &&
+      !isUnknown(news.version) &&
+      news.version !== olds.version &&
+      `version cannot change while the control plane ${leaver.name} is removed or replaced. Make one edit, run \`pulumi up\`, and then the other.`,
+  ];
+}
+
+/** What a preview does not know yet is judged when it is. */
+export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[]): string[] {
+  const isKnown = (path: string): boolean => !hasUnknown(valueAt(news, [path.split(".")[0]!]));
+  return [
+    ...touched(changed, ...FIXED)
+      .filter(isKnown)
+      .map(
+        (path) =>
+          `${path.replace("imageRepository", "install.$&")} cannot change once the cluster exists. ${WAY_FORWARD}`,
+      ),
+    !isUnknown(news.etcd) &&
+      !olds.etcd.external !== !news.etcd.external &&
+      `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
+    (isKnown("version") && upgradeRefusal(olds.version, news.version)) ?? false,
+    ...rosterRefusals(olds, news),
+  ].filter((problem) => problem !== false);
+}

@@ -1,0 +1,103 @@
+// What an edit means for one node: which of its changes count, and what they will disturb.
+import { isDeepStrictEqual } from "node:util";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/components";
+import { etcdOverrides, ownDefaults } from "../config/flag-rules";
+import { type Flags, mergeFlags, withoutNamesOf } from "../config/flags";
+import { valueAt } from "../config/objects";
+import type { HostFile } from "../config/schema/node";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
+import type { ControlPlaneView, MemberSettings, WorkerView } from "../config/views";
+import { changedPaths, touched, touches } from "./changes";
+
+export type FlagsByProgram = Partial<Record<Program, Flags>>;
+type Node = MemberSettings & { cluster: WorkerView };
+
+const flagsPath = (program: Program): string =>
+  program === "kubelet" ? "kubeletExtraArgs" : `cluster.${program}.extraArgs`;
+
+/** Each program's flags, but for those that kubeadm sets and no edit can change. */
+export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByProgram {
+  const { etcd } = node.cluster as Partial<ControlPlaneView>;
+  const programs: Program[] = [
+    ...(etcd ? POD_COMPONENTS.filter((name) => name !== "etcd" || !etcd.external) : []),
+    "kubelet",
+  ];
+  const merge = (program: Program): Flags => {
+    const user = valueAt(node, flagsPath(program).split(".")) as Flags | undefined;
+    const servers = program === "apiServer" ? etcd?.resourceServers : undefined;
+    if (!Array.isArray(user) || hasUnknown(servers)) return UNKNOWN as unknown as Flags;
+    return mergeFlags({
+      managed: etcdOverrides(servers),
+      defaults: ownDefaults(program),
+      foreign: foreign[program] ?? [],
+      user,
+    });
+  };
+  return Object.fromEntries(programs.map((program) => [program, merge(program)]));
+}
+
+/** Leaves out flags that were edited and merge to what they were. */
+export function realChanges(changed: string[], olds: Node, news: Node, foreign: FlagsByProgram | undefined): string[] {
+  const [before, after] = [mergedFlags(olds, foreign), mergedFlags(news, foreign)];
+  const programs = Object.keys(after) as Program[];
+  return [
+    ...changed.filter((path) => !programs.map(flagsPath).includes(path)),
+    ...programs.filter((program) => !isDeepStrictEqual(before[program], after[program])).map(flagsPath),
+  ];
+}
+
+/** Both the old and the new entry of each file that differs. */
+function changedFiles(olds: Node, news: Node): [string, HostFile][] {
+  if (isUnknown(olds.files) || isUnknown(news.files)) return [["files", { content: "" }]];
+  const entries = [...Object.entries(olds.files), ...Object.entries(news.files)];
+  return entries.filter(([path]) => changedPaths(olds.files[path], news.files[path]).length > 0);
+}
+
+function restartedPods(changed: string[], files: HostFile[]): PodComponent[] {
+  const reasons = (component: PodComponent): string[] => {
+    if (component === "etcd") return ["cluster.etcd.extraArgs", "cluster.etcd.imageTag"];
+    return [`cluster.${component}`, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];
+  };
+  const isMounted = (component: PodComponent): boolean => files.some(({ mountInto }) => mountInto?.includes(component));
+  return POD_COMPONENTS.filter((component) => touches(changed, ...reasons(component)) || isMounted(component));
+}
+
+export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
+  const entries = changedFiles(olds, news);
+  const files = entries.map(([, file]) => file);
+  const restarts = (unit: "kubelet" | "containerd"): boolean => files.some(({ restart }) => restart?.includes(unit));
+  const isControlPlane = "apiServer" in news.cluster;
+  const isUpgrade = touches(changed, "version");
+  const version = isUnknown(news.version) ? "the new version" : news.version;
+  const pods = isControlPlane ? restartedPods(changed, files) : [];
+  const lines = [
+    ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
+    isUpgrade && isControlPlane && `upgrade the control plane to ${version}`,
+    isUpgrade && "drain",
+    ...pods.map(
+      (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
+    ),
+    touches(changed, "cluster.etcd.resourceServers") && "objects already stored are not moved between etcds",
+    restarts("containerd") && "restart containerd; containers keep running",
+    !isUpgrade &&
+      (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
+      "restart kubelet; pods keep running",
+    isUpgrade && `upgrade kubelet to ${version}`,
+    isUpgrade && "uncordon",
+    ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
+    touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
+    touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
+      "reissue the API server's certificate; nothing restarts",
+  ];
+  return [...new Set(lines.filter((line) => line !== false))];
+}
+
+/** Those of `foreign` that the program has not taken over or removed. */
+export function stillForeign(node: Node, foreign: FlagsByProgram): FlagsByProgram | undefined {
+  const entries = Object.entries(foreign).map(([program, flags]): [string, Flags] => {
+    const user = valueAt(node, flagsPath(program as Program).split("."));
+    return [program, Array.isArray(user) ? withoutNamesOf(flags, user as Flags) : flags];
+  });
+  const remaining = entries.filter(([, flags]) => flags.length > 0);
+  return remaining.length > 0 ? Object.fromEntries(remaining) : undefined;
+}

@@ -1,0 +1,42 @@
+// Which changes of version Kubernetes and etcd allow.
+import lt from "semver/functions/lt";
+import { InvalidInput } from "../config/schema/parse";
+import { hasUnknown } from "../config/unknown";
+import { KUBELET_SKEW, minorOf, releaseOf } from "../config/versions";
+
+export function upgradeRefusal(from: string, to: string): string | undefined {
+  if (lt(to, from))
+    return `version cannot go back from ${from} to ${to}. Put it back, or build a new cluster and move the workloads.`;
+  const next = minorOf(from) + 1;
+  if (minorOf(to) <= next) return undefined;
+  return `version cannot skip from ${from} to ${to}. Upgrade to the newest 1.${next} first, and then one minor release at a time.`;
+}
+
+/** A worker's own `version`, against the cluster's. */
+function skewRefusal(kubelet: string, cluster: string): string | undefined {
+  if (lt(cluster, kubelet))
+    return `version ${kubelet} is ahead of the cluster's ${cluster}. Upgrade the cluster first.`;
+  const oldest = minorOf(cluster) - KUBELET_SKEW;
+  return minorOf(kubelet) < oldest
+    ? `version ${kubelet} is too far behind the cluster's ${cluster}. Raise it to 1.${oldest} or later first.`
+    : undefined;
+}
+
+export function checkSkew(workerName: string, kubelet: string | undefined, cluster: string): void {
+  const problem = kubelet && !hasUnknown([kubelet, cluster]) && skewRefusal(kubelet, cluster);
+  if (problem) throw new InvalidInput([`WorkerNode "${workerName}": ${problem}`]);
+}
+
+interface EtcdChoice {
+  version: string;
+  imageTag?: string;
+}
+
+/** etcd moves one series at a time, and its data cannot go back. */
+export function etcdRefusal(from: EtcdChoice, to: EtcdChoice): string | undefined {
+  const series = ({ version, imageTag }: EtcdChoice): number =>
+    Number(/^v?3\.(\d+)/.exec(imageTag ?? releaseOf(version).etcd)?.[1]);
+  const [before, after] = [series(from), series(to)];
+  if (!(after < before || after > before + 1)) return undefined;
+  return `etcd cannot go from 3.${before} to 3.${after}. Set etcd.imageTag to a 3.${before} or 3.${before + 1} release.`;
+}

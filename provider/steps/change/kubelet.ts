@@ -1,0 +1,103 @@
+// A running kubelet's settings, flags and version.
+import { parse } from "yaml";
+import { seconds } from "../../config/duration";
+import { isManaged } from "../../config/flag-rules";
+import { type Flags, withoutNamesOf } from "../../config/flags";
+import { PATCHES_DIR, RECORD_DIR } from "../../config/paths";
+import { upgradeConfiguration } from "../../config/render/kubeadm";
+import { flagsIn } from "../../config/render/static-pod";
+import { releaseOf } from "../../config/versions";
+import { changedPaths } from "../../plan/changes";
+import { gather, hasFile, nonEmptyLines } from "../../ssh/files";
+import { lines, type Script, sh } from "../../ssh/script";
+import { kubeadmWith } from "../cluster/kubeadm";
+import { versionIn } from "../host/facts";
+import type { NodeContext } from "../node/context";
+import { binaryLinks, FLAGS_FILE, kubeletFiles, switchLinks } from "../node/kubelet";
+import { explained, restartKubelet } from "./health";
+import { type Need, writeChanged } from "./transaction";
+
+export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+/** As kubeadm last wrote it, to show what someone has changed since. */
+export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
+export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
+
+function readConfig(text: string): Record<string, unknown> {
+  try {
+    return (parse(text) ?? {}) as Record<string, unknown>;
+  } catch {
+    return {};
+  }
+}
+
+function healthUrl(
+  { healthzPort = 10248, healthzBindAddress = "127.0.0.1" }: Record<string, unknown>,
+  flags: Flags,
+): string | undefined {
+  const isElsewhere = healthzPort === 0 || flags.some((flag) => flag.startsWith("--healthz-"));
+  return isElsewhere ? undefined : `http://${healthzBindAddress as string}:${healthzPort as number}/healthz`;
+}
+
+/** From the cluster's ConfigMap and our patch. A control plane has had the rest of `upgrade node` with its static pods. */
+const regenerate = ({ role, cluster }: NodeContext, isUpgrade: boolean): Script =>
+  isUpgrade && role === "worker"
+    ? kubeadmWith([upgradeConfiguration("node", cluster.version, [])], "upgrade", "node")
+    : sh`kubeadm upgrade node phase kubelet-config --patches ${PATCHES_DIR}`;
+
+export async function kubeletNeeds(
+  context: NodeContext,
+  mustRestart: boolean,
+): Promise<Need & { isUpgrade: boolean; foreign: Flags }> {
+  const { remote, settings } = context;
+  const files = await kubeletFiles(context);
+  const links = binaryLinks(context).filter(({ name }) => name === "kubelet");
+  const seen = await gather(remote, {
+    differing: lines(files.map((file) => sh`${hasFile(file)} || printf '%s\n' ${file.path}`)),
+    config: sh`cat ${KUBELET_CONFIG}`,
+    copy: sh`cat ${KUBELET_CONFIG_COPY}`,
+    flags: sh`cat ${FLAGS_FILE}`,
+    installed: sh`kubelet --version`,
+    running: sh`/proc/"$(systemctl show kubelet -p MainPID --value)"/exe --version`,
+  });
+  const versions = [versionIn(seen.installed), versionIn(seen.running) ?? settings.version];
+  const isUpgrade = versions.some((version) => version !== settings.version);
+  const flags = flagsIn(/KUBELET_KUBEADM_ARGS="?([^"\n]*)/.exec(seen.flags)?.[1]?.match(/\S+/g) ?? []);
+  const kept = withoutNamesOf(flags, [
+    ...settings.kubeletExtraArgs,
+    ...releaseOf(settings.version).removedKubeletFlags.map((name) => `--${name}`),
+  ]);
+  const flagsFile = { path: FLAGS_FILE, content: `KUBELET_KUBEADM_ARGS="${kept.join(" ")}"\n` };
+  const [live, copy] = [readConfig(seen.config), readConfig(seen.copy)];
+  const differences = [
+    ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
+    ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
+    ...changedPaths(copy, live)
+      .slice(0, 5)
+      .map((path) => `the kubelet's ${path} differs`),
+    ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
+  ];
+  const limit = seconds(remote.operation.timeouts.retry);
+  const part = {
+    action: isUpgrade ? `upgrade kubelet to ${settings.version}` : "restart kubelet",
+    files,
+    alters: [KUBELET_CONFIG, KUBELET_CONFIG_COPY, FLAGS_FILE, ...links.map(({ link }) => link)],
+    apply: lines([
+      kept.length < flags.length && writeChanged([flagsFile]),
+      differences.length > 0 &&
+        lines([
+          regenerate(context, isUpgrade),
+          keepKubeletConfig,
+          sh`rm -rf /etc/kubernetes/tmp/kubeadm-kubelet-config*`,
+        ]),
+      switchLinks(links),
+      explained(restartKubelet(healthUrl(settings.kubelet, settings.kubeletExtraArgs), limit)),
+    ]),
+    undo: restartKubelet(undefined, limit),
+  };
+  return {
+    differences,
+    parts: differences.length > 0 || mustRestart ? [part] : [],
+    isUpgrade,
+    foreign: kept.filter((flag) => !isManaged("kubelet", flag)),
+  };
+}

@@ -1,0 +1,169 @@
+// Renders a control plane's static pods with its own kubeadm, and keeps what they were last made from.
+import { randomBytes } from "node:crypto";
+import { parseAllDocuments, parseDocument } from "yaml";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/components";
+import { flagName, type Flags, withoutNamesOf } from "../../config/flags";
+import type { Identity } from "../../config/machine";
+import { valueAt } from "../../config/objects";
+import { MANIFESTS_DIR, PATCHES_DIR, RECORD_DIR } from "../../config/paths";
+import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
+import {
+  containerOf,
+  flagsOf,
+  type Owned,
+  patchFor,
+  type PodWishes,
+  type Rendering,
+  renderPod,
+  revisionOf,
+  type StaticPod,
+} from "../../config/render/static-pod";
+import { toYaml } from "../../config/render/yaml";
+import type { ControlPlaneView } from "../../config/views";
+import { gather, type HostFile, sha256 } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import { PRIVATE_DIR } from "../cluster/api";
+import type { NodeContext } from "../node/context";
+
+export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;
+const ETCD_JOIN_FLAGS = ["initial-cluster", "initial-cluster-state"];
+
+export const manifestPath = (component: PodComponent): string => `${MANIFESTS_DIR}/${POD_NAMES[component]}.yaml`;
+export const newRevision = (): string => randomBytes(8).toString("hex");
+
+/** All that the pods follow from. */
+export interface Recipe {
+  configuration: object;
+  wishes: Partial<Record<PodComponent, PodWishes>>;
+}
+
+export interface PodRecord extends Recipe {
+  owned: Partial<Record<PodComponent, Owned>>;
+  /** As it joined. kubeadm would cut them to the member itself, which on an empty disk founds a second cluster. */
+  etcdJoinFlags: Flags;
+}
+
+export interface RenderedPod extends Rendering {
+  component: PodComponent;
+  live?: StaticPod;
+}
+
+export function recipeOf({ cluster, settings, machine }: NodeContext<ControlPlaneView>): Recipe {
+  const wishesFor = (component: PodComponent): PodWishes => {
+    const { probes, resources } =
+      component === "etcd" ? { probes: undefined, resources: undefined } : cluster[component];
+    const mounted = Object.entries(settings.files)
+      .filter(([, { mountInto }]) => mountInto?.includes(component))
+      .sort(([a], [b]) => (a < b ? -1 : 1));
+    const { caCert, clientCert, clientKey } = (component === "apiServer" && cluster.etcd.external) || {};
+    const hidden = [
+      machine.identity.token,
+      toYaml(resources ?? {})
+        .split("\n")
+        .sort(),
+      mounted.map(([, { content }]) => content),
+      caCert,
+      clientCert,
+      clientKey,
+    ];
+    return {
+      flags: cluster[component].extraArgs,
+      probes,
+      resources,
+      mounts: mounted.map(([path]) => path),
+      inputsHash: sha256(JSON.stringify(hidden)).slice(0, 16),
+    };
+  };
+  const components = POD_COMPONENTS.filter((component) => component !== "etcd" || !cluster.etcd.external);
+  return {
+    configuration: clusterConfiguration(cluster),
+    wishes: Object.fromEntries(components.map((component) => [component, wishesFor(component)])),
+  };
+}
+
+/** A manifest that cannot be read counts as missing. */
+function readPod(text: string): StaticPod | undefined {
+  const document = parseDocument(text);
+  const pod: unknown = document.errors.length === 0 ? document.toJS() : undefined;
+  const hasList = (...path: string[]): boolean => Array.isArray(valueAt(pod, ["spec", ...path]));
+  return hasList("volumes") && hasList("containers", "0", "command") && hasList("containers", "0", "volumeMounts")
+    ? (pod as StaticPod)
+    : undefined;
+}
+
+export interface PodState {
+  record?: PodRecord;
+  live: Partial<Record<PodComponent, StaticPod>>;
+}
+
+export async function readPods(remote: Remote): Promise<PodState> {
+  const manifests = Object.fromEntries(
+    POD_COMPONENTS.map((component) => [component, sh`cat ${manifestPath(component)}`]),
+  ) as Record<PodComponent, Script>;
+  const seen = await gather(remote, { ...manifests, record: sh`cat ${POD_RECORD_FILE}` });
+  return {
+    record: seen.record ? (JSON.parse(seen.record) as PodRecord) : undefined,
+    live: Object.fromEntries(POD_COMPONENTS.map((component) => [component, readPod(seen[component])])),
+  };
+}
+
+/** A dry run writes only to the folder that it is given. */
+async function kubeadmPods(
+  remote: Remote,
+  kubeadm: string,
+  identity: Identity,
+  { configuration }: Recipe,
+  components: PodComponent[],
+): Promise<StaticPod[]> {
+  const phase = (...words: string[]): Script =>
+    sh`env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="$dir" ${kubeadm} init phase ${words} --dry-run --config "$dir/config" >/dev/null`;
+  const printed = await remote.run(
+    "render its static pods",
+    lines([
+      sh`${PRIVATE_DIR}; printf %s ${toYaml(localConfiguration(identity), configuration)} >"$dir/config"`,
+      phase("control-plane", "all"),
+      components.includes("etcd") && phase("etcd", "local"),
+      ...components.map((component) => sh`echo ---; cat "$dir"/${POD_NAMES[component]}.yaml`),
+    ]),
+  );
+  return parseAllDocuments(printed).map((document) => document.toJS() as StaticPod);
+}
+
+/** Each keeps the revision that it runs with, so that rendering alone changes nothing. */
+export async function renderPods(
+  remote: Remote,
+  kubeadm: string,
+  identity: Identity,
+  recipe: Recipe,
+  { record, live }: PodState,
+  etcdJoinFlags = record?.etcdJoinFlags ?? [],
+): Promise<{ pods: RenderedPod[]; recordFile: HostFile }> {
+  const components = POD_COMPONENTS.filter((component) => recipe.wishes[component]);
+  const bases = await kubeadmPods(remote, kubeadm, identity, recipe, components);
+  const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
+  const pods = components.map((component, index) => {
+    const base = bases[index]!;
+    const joinFlags = liveJoinFlags ?? etcdJoinFlags;
+    if (component === "etcd")
+      containerOf(base).command = [...withoutNamesOf(containerOf(base).command, joinFlags), ...joinFlags];
+    const revision = revisionOf(live[component]) ?? newRevision();
+    return {
+      component,
+      live: live[component],
+      ...renderPod(component, base, recipe.wishes[component]!, revision, live[component], record?.owned[component]),
+    };
+  });
+  const written: PodRecord = {
+    ...recipe,
+    owned: Object.fromEntries(pods.map(({ component, owned }) => [component, owned])),
+    etcdJoinFlags,
+  };
+  return { pods, recordFile: { path: POD_RECORD_FILE, content: JSON.stringify(written), mode: "600" } };
+}
+
+export const patchFile = ({ component, pod }: Pick<RenderedPod, "component" | "pod">): HostFile => ({
+  path: `${PATCHES_DIR}/${POD_NAMES[component]}+json.json`,
+  content: JSON.stringify(patchFor(pod)),
+  mode: "600",
+});

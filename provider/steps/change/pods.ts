@@ -1,0 +1,115 @@
+// Restarts the static pods that differ, one after another.
+import { isDeepStrictEqual } from "node:util";
+import { POD_NAMES, type PodComponent } from "../../config/components";
+import { seconds } from "../../config/duration";
+import { asJson } from "../../config/objects";
+import { MANIFESTS_DIR, RECORD_DIR } from "../../config/paths";
+import {
+  containerOf,
+  podDifferences,
+  readinessUrl,
+  revisionOf,
+  type StaticPod,
+  withRevision,
+} from "../../config/render/static-pod";
+import { toYaml } from "../../config/render/yaml";
+import { minorOf } from "../../config/versions";
+import type { ControlPlaneView } from "../../config/views";
+import type { FlagsByProgram } from "../../plan/node-change";
+import { writeFile } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
+import { lines, sh } from "../../ssh/script";
+import { kubeadmPath } from "../cluster/kubeadm";
+import { versionIn } from "../host/facts";
+import type { NodeContext } from "../node/context";
+import { type Awaited, awaitNewPod, awaitPod, markTime } from "./health";
+import { manifestPath, newRevision, patchFile, readPods, recipeOf, type RenderedPod, renderPods } from "./pod-record";
+import type { Need, Part } from "./transaction";
+
+/** There from a renewal of certificates until every pod has restarted. */
+export const RESTART_MARKER = `${RECORD_DIR}/restart-pods`;
+/** The kubelet ignores a name that starts with a dot. */
+const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
+
+export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod): Awaited => ({
+  pod: POD_NAMES[component],
+  revision: revisionOf(pod),
+  url: readinessUrl(pod),
+  seconds: seconds(remote.operation.timeouts.retry),
+});
+
+export const imageTag = (pod: StaticPod | undefined): string | undefined =>
+  pod && containerOf(pod).image.split(":").at(-1);
+export const podVersion = (pod: StaticPod | undefined): string | undefined => versionIn(imageTag(pod) ?? "");
+
+/** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
+const parkApiServer = sh`
+  mv ${manifestPath("apiServer")} ${PARKED}
+  for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
+
+function restart(remote: Remote, { component, pod, live }: RenderedPod, apiServer: StaticPod | undefined): Part {
+  const next = withRevision(pod, newRevision());
+  return {
+    action: `restart ${POD_NAMES[component]}`,
+    files: [patchFile({ component, pod: next })],
+    alters: [manifestPath(component), ...(component === "etcd" ? [manifestPath("apiServer"), PARKED] : [])],
+    apply: lines([
+      component === "etcd" && apiServer && parkApiServer,
+      markTime,
+      writeFile({ path: manifestPath(component), content: toYaml(next), mode: "600" }),
+      component === "apiServer" && sh`rm -f ${PARKED}`,
+      awaitNewPod(awaited(remote, component, next)),
+    ]),
+    undo: lines([
+      sh`:`,
+      live && awaitPod(awaited(remote, component, live)),
+      component === "etcd" && apiServer && awaitPod(awaited(remote, "apiServer", apiServer)),
+    ]),
+  };
+}
+
+export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<Need & { foreign: FlagsByProgram }> {
+  const { remote, cluster, machine } = context;
+  const [state, isRestartDue] = await Promise.all([readPods(remote), remote.test(sh`[ -e ${RESTART_MARKER} ]`)]);
+  const running = podVersion(state.live.apiServer);
+  if (running && minorOf(running) > minorOf(cluster.version)) {
+    throw remote.error(
+      `runs Kubernetes ${running}, and cannot go back to ${cluster.version}`,
+      undefined,
+      `Set version to ${running}.`,
+    );
+  }
+  const recipe = asJson(recipeOf(context));
+  const { pods, recordFile } = await renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, state);
+  const differing = new Map(
+    pods.map((pod) => [
+      pod.component,
+      isRestartDue ? ["it runs with old certificates"] : podDifferences(pod, pod.live),
+    ]),
+  );
+  const differs = (component: PodComponent): boolean => !!differing.get(component)?.length;
+  const restarted = pods.filter(
+    ({ component }) => differs(component) || (component === "apiServer" && differs("etcd")),
+  );
+  const isRecorded = isDeepStrictEqual(
+    [state.record?.configuration, state.record?.wishes],
+    [recipe.configuration, recipe.wishes],
+  );
+  const differences = [...differing].flatMap(([component, found]) =>
+    found.map((difference) => `${POD_NAMES[component]}: ${difference}`),
+  );
+  return {
+    differences,
+    parts: [
+      ...restarted.map((pod) => restart(remote, pod, state.live.apiServer)),
+      ...(restarted.length > 0 || !isRecorded
+        ? [{ files: [recordFile], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
+        : []),
+    ],
+    foreign: Object.fromEntries(
+      pods
+        .filter(({ foreignFlags }) => foreignFlags.length > 0)
+        .map(({ component, foreignFlags }) => [component, foreignFlags]),
+    ),
+  };
+}

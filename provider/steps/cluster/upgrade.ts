@@ -1,0 +1,176 @@
+// Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
+// gets ahead of an API server.
+import gt from "semver/functions/gt";
+import type { Machine } from "../../config/machine";
+import { POD_NAMES } from "../../config/components";
+import { mergeLayers } from "../../config/layers";
+import { PKI_DIR, RECORD_DIR } from "../../config/paths";
+import { upgradeConfiguration } from "../../config/render/kubeadm";
+import { containerOf, podDifferences, withRevision } from "../../config/render/static-pod";
+import { toYaml } from "../../config/render/yaml";
+import { releaseOf } from "../../config/versions";
+import type { ControlPlaneView } from "../../config/views";
+import { causeOf, HostError, RERUN } from "../../errors";
+import { etcdRefusal } from "../../plan/upgrade";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import { awaitNewPod, awaitPod, markTime, podFailure } from "../change/health";
+import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../change/kubelet";
+import {
+  manifestPath,
+  newRevision,
+  patchFile,
+  type PodState,
+  readPods,
+  type Recipe,
+  renderPods,
+} from "../change/pod-record";
+import { awaited, imageTag, podVersion } from "../change/pods";
+import { type Part, transact, undoInterrupted } from "../change/transaction";
+import { binaryLinks, FLAGS_FILE, switchLinks } from "../node/kubelet";
+import { begin, converge, onEach } from "../step";
+import type { Api } from "./api";
+import { storedConfiguration } from "./configuration";
+import { Etcd } from "./etcd";
+import { kubeadmPath } from "./kubeadm";
+import { survey } from "./survey";
+
+const SNAPSHOT_DIR = `${RECORD_DIR}/snapshots`;
+
+interface Member extends PodState {
+  remote: Remote;
+  machine: Machine;
+}
+
+/** Only the newest is kept. A resumed upgrade keeps the one from before it began. */
+async function saveSnapshot({ remote, live }: Member, version: string): Promise<void> {
+  const name = `before-${version}.db`;
+  const bind = (source: string, target: string, mode: string): string[] => [
+    "--mount",
+    `type=bind,src=${source},dst=${target},options=rbind:${mode}`,
+  ];
+  await begin(remote, "save an etcd snapshot");
+  await runJob(remote, {
+    name: "snapshot",
+    purpose: "save an etcd snapshot",
+    script: sh`mkdir -p -m 700 ${SNAPSHOT_DIR}; cd ${SNAPSHOT_DIR}; [ ! -e ${name} ] || exit 0
+      ctr -n k8s.io run --rm --net-host ${bind(`${PKI_DIR}/etcd`, "/pki", "ro")} ${bind(SNAPSHOT_DIR, "/out", "rw")} ${containerOf(live.etcd!).image} snapshot-${newRevision()} \
+        etcdctl --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key snapshot save /out/${name}
+      find . -type f ! -name ${name} -delete`,
+  });
+}
+
+/** kubeadm would wait five minutes on a component whose log already has the cause. It alone can put etcd's data back. */
+const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): Script => sh`
+  printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"; ${markTime}
+  ${kubeadm} upgrade ${verb} --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []} & pid=$!
+  while [ -d /proc/$pid ] && ! grep -qs '^State:.Z' /proc/$pid/status; do
+    ${podFailure([POD_NAMES.apiServer, POD_NAMES.controllerManager, POD_NAMES.scheduler], 3)} >"$PRIVATE/cause"
+    [ ! -s "$PRIVATE/cause" ] || { kill $pid; exit 1; }
+    sleep 1
+  done
+  wait $pid`;
+
+/** It keeps the flags that the node has now. Those of the same edit follow in its own update, with the files they need. */
+async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "apply" | "node"): Promise<void> {
+  const { remote, machine } = member;
+  const state = await readPods(remote);
+  const etcd = cluster.etcd.external ? {} : { local: { imageTag: cluster.etcd.imageTag ?? null } };
+  const { configuration, wishes } = state.record!;
+  const recipe: Recipe = {
+    wishes,
+    configuration: mergeLayers<object>(configuration, { kubernetesVersion: `v${cluster.version}`, etcd }),
+  };
+  const kubeadm = kubeadmPath(cluster);
+  const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, state);
+  const pods = rendered.pods.map((one) =>
+    podDifferences(one, one.live).length > 0 ? { ...one, pod: withRevision(one.pod, newRevision()) } : one,
+  );
+  const undoable = pods.filter(({ component }) => component !== "etcd");
+  const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
+    ({ name }) => name !== "kubelet",
+  );
+  const skipped = cluster.kubeProxy === false && releaseOf(cluster.version).hasApplyPhases ? ["addon/kube-proxy"] : [];
+  const part: Part = {
+    action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
+    files: [...pods.map(patchFile), rendered.recordFile],
+    alters: [
+      ...undoable.map(({ component }) => manifestPath(component)),
+      KUBELET_CONFIG,
+      KUBELET_CONFIG_COPY,
+      FLAGS_FILE,
+      ...links.map(({ link }) => link),
+    ],
+    apply: lines([
+      watchedKubeadm(kubeadm, verb, upgradeConfiguration(verb, cluster.version, skipped)),
+      ...pods.map(({ component, pod }) => awaitNewPod(awaited(remote, component, pod))),
+      keepKubeletConfig,
+      switchLinks(links),
+      sh`rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-*`,
+    ]),
+    undo: lines(undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live)))),
+  };
+  remote.operation.hasChanged = true;
+  await transact(remote, `upgrade to ${cluster.version}`, [part]);
+}
+
+async function findMembers(api: Api, cluster: ControlPlaneView): Promise<Member[]> {
+  const { access, machines } = api.controlPlanes;
+  const sightings = await survey(access, machines);
+  for (const { remote, failure } of sightings) {
+    if (failure)
+      throw remote.error(
+        "cannot be upgraded",
+        causeOf(failure),
+        `An upgrade needs every control plane. Repair or replace it first, ${RERUN}`,
+      );
+  }
+  return onEach(
+    sightings.filter(({ standing }) => standing === "member"),
+    async ({ remote, machine }) => {
+      await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
+      const state = await readPods(remote);
+      const running = podVersion(state.live.apiServer);
+      if (!running || !state.record)
+        throw remote.error(
+          "cannot be upgraded",
+          "its static pods are not as they were left",
+          "Put version back, and run `pulumi up --refresh` first.",
+        );
+      if (gt(running, cluster.version))
+        throw remote.error(
+          `runs Kubernetes ${running}, and cannot go back to ${cluster.version}`,
+          undefined,
+          `Set version to ${running}.`,
+        );
+      const refusal =
+        state.live.etcd &&
+        etcdRefusal(
+          { version: running, imageTag: imageTag(state.live.etcd) },
+          { ...cluster.etcd, version: cluster.version },
+        );
+      if (refusal) throw new HostError(remote.label, { problem: "cannot be upgraded", next: refusal });
+      return { remote, machine, ...state };
+    },
+  );
+}
+
+/** Picks up wherever an earlier run stopped, and does nothing if all is done. */
+export async function upgradeControlPlanes(api: Api, cluster: ControlPlaneView): Promise<void> {
+  const members = await findMembers(api, cluster);
+  const behind = members.filter(({ live }) => podVersion(live.apiServer) !== cluster.version);
+  const isApplied = (await storedConfiguration(api)).kubernetesVersion === `v${cluster.version}`;
+  const queue = isApplied || behind.length > 0 ? behind : members.slice(0, 1);
+  for (const [index, member] of queue.entries()) {
+    const { remote, machine, live } = member;
+    const isFirst = index === 0 && !isApplied;
+    await remote.exclusively(async () => {
+      const etcd = live.etcd && new Etcd(api.controlPlanes);
+      await etcd?.checkMayRestart(remote.label, machine.identity.nodeIp);
+      if (isFirst && etcd) await saveSnapshot(member, cluster.version);
+      await upgradeMember(member, cluster, isFirst ? "apply" : "node");
+      await etcd?.awaitHealthy(remote.label, machine.identity.nodeIp);
+    });
+  }
+}

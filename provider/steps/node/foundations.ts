@@ -1,0 +1,50 @@
+// What a node stands on.
+import type { Flags } from "../../config/flags";
+import { type Machine, nodeIps } from "../../config/machine";
+import { sh } from "../../ssh/script";
+import { fileNeeds } from "../change/files";
+import { patchFile, recipeOf, renderPods } from "../change/pod-record";
+import { RESTART_CONTAINERD } from "../change/reconfigure";
+import { transact } from "../change/transaction";
+import { kubeadmPath } from "../cluster/kubeadm";
+import { converge, type Steps } from "../step";
+import { isControlPlane, type NodeContext } from "./context";
+import { haproxy, keepalived } from "./endpoint";
+import { binaryLinks, enableKubelet, kubeletFiles, linkTools, switchLinks, validateKubelet } from "./kubelet";
+
+/** These disturb nothing, before or after it joins. A joiner also needs `members` that are about to leave. */
+export function foundations(context: NodeContext, members: Machine[] = []): Steps {
+  const { remote, cluster, machine, declared } = context;
+  const ips = nodeIps([...declared, ...members]);
+  return [
+    linkTools(context),
+    enableKubelet(context),
+    haproxy(remote, cluster.endpoint, ips),
+    // Peers are only added here. One that is leaving must hear from the others until it has gone.
+    isControlPlane(context) &&
+      keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
+  ];
+}
+
+/** Writes all that `kubeadm init` or `join` reads, so that the node starts as the program wants it and restarts nothing afterwards. */
+export async function layFoundations(
+  context: NodeContext,
+  members: Machine[] = [],
+  etcdJoinFlags: Flags = [],
+): Promise<void> {
+  const { remote, cluster, machine } = context;
+  await converge(remote, foundations(context, members));
+  await validateKubelet(context);
+  const files = await fileNeeds(context);
+  const rendered = isControlPlane(context)
+    ? await renderPods(remote, kubeadmPath(cluster), machine.identity, recipeOf(context), { live: {} }, etcdJoinFlags)
+    : undefined;
+  remote.operation.hasChanged = true;
+  await transact(remote, "write its configuration", [
+    ...files.parts,
+    ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
+    { files: rendered && [...rendered.pods.map(patchFile), rendered.recordFile] },
+    { apply: switchLinks(binaryLinks(context)) },
+    { files: await kubeletFiles(context), apply: sh`systemctl daemon-reload` },
+  ]);
+}

@@ -1,0 +1,121 @@
+// Certificates that are near their end, or past it.
+import { X509Certificate } from "node:crypto";
+import { milliseconds } from "../../config/duration";
+import type { Machine } from "../../config/machine";
+import { PKI_DIR } from "../../config/paths";
+import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
+import type { ControlPlaneView } from "../../config/views";
+import { hasExpired, isRenewalDue } from "../../plan/certificates";
+import { writeFile } from "../../ssh/files";
+import { runJob } from "../../ssh/jobs";
+import type { Remote } from "../../ssh/remote";
+import { lines, type Script, sh } from "../../ssh/script";
+import type { Access } from "../access";
+import { RESTART_MARKER } from "../change/pods";
+import { issueCredential } from "../cluster/credential";
+import { kubeadmWith } from "../cluster/kubeadm";
+import { survey } from "../cluster/survey";
+import { systemctl } from "../managed";
+import { begin, onEach, type Step } from "../step";
+import type { MemberContext } from "./context";
+import { KUBELET_CERTIFICATE } from "./kubelet";
+
+const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
+  const printed = await remote.run(
+    "read its certificates",
+    sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
+  );
+  return (printed.match(PEM) ?? []).map((pem) => new Date(new X509Certificate(pem).validTo).toISOString()).sort()[0];
+}
+
+/** Those that `kubeadm certs renew` renews. */
+export function controlPlaneExpiry(remote: Remote, { etcd }: ControlPlaneView): Promise<string | undefined> {
+  const ofEtcd = etcd.external ? [] : ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
+  const files = ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd].map(
+    (name) => `${PKI_DIR}/${name}.crt`,
+  );
+  const embedded = sh`for name in admin controller-manager scheduler; do sed -n 's/^ *client-certificate-data: //p' /etc/kubernetes/$name.conf | base64 -d; done`;
+  return earliestExpiry(remote, sh`cat ${files}; ${embedded}`);
+}
+
+export const kubeletExpiry = (remote: Remote): Promise<string | undefined> =>
+  earliestExpiry(remote, sh`cat ${KUBELET_CERTIFICATE}`);
+export const caExpiry = (remote: Remote): Promise<string | undefined> =>
+  earliestExpiry(remote, sh`cat ${PKI_DIR}/ca.crt`);
+
+/** Needs no API. Servers take the new files at once, and the marker has every pod restarted in its turn. */
+async function renew(remote: Remote, machine: Machine, cluster: ControlPlaneView): Promise<void> {
+  if (hasExpired(await caExpiry(remote)))
+    throw remote.error(
+      "cannot renew its certificates",
+      "the cluster's CA has expired",
+      "Rotate the CA by hand, or build a new cluster.",
+    );
+  await begin(remote, "renew certificates");
+  const renewAll = kubeadmWith(
+    [localConfiguration(machine.identity), clusterConfiguration(cluster)],
+    "certs",
+    "renew",
+    "all",
+  );
+  await runJob(remote, {
+    name: "renew",
+    purpose: "renew its certificates",
+    script: lines([sh`: >${RESTART_MARKER}`, renewAll, sh`sync -f ${PKI_DIR}`]),
+  });
+}
+
+/** On all control planes before any restarts: a member with new certificates finds no quorum among expired peers. */
+export async function renewExpired(access: Access, cluster: ControlPlaneView, machines: Machine[]): Promise<void> {
+  const members = (await survey(access, machines)).filter(({ standing }) => standing === "member");
+  await onEach(members, async ({ remote, machine }) => {
+    if (hasExpired(await controlPlaneExpiry(remote, cluster))) await renew(remote, machine, cluster);
+  });
+}
+
+export function renewCertificates({ remote, machine, cluster, api }: MemberContext<ControlPlaneView>): Step {
+  let expiresAt: string | undefined;
+  return {
+    name: "renew certificates",
+    async observe() {
+      expiresAt = await controlPlaneExpiry(remote, cluster);
+      return isRenewalDue(expiresAt, cluster.certificates)
+        ? [`its certificates ${hasExpired(expiresAt) ? "expired" : "expire"} on ${expiresAt}`]
+        : [];
+    },
+    async apply() {
+      const { access, machines } = api.controlPlanes;
+      await (hasExpired(expiresAt) ? renewExpired(access, cluster, machines) : renew(remote, machine, cluster));
+    },
+  };
+}
+
+/** A kubelet renews its own, unless it was off or cut off until that ran out. */
+export function rescueKubelet({ remote, machine, api }: MemberContext): Step {
+  return {
+    name: "reissue the kubelet's certificate",
+    observe: async () => (hasExpired(await kubeletExpiry(remote)) ? ["the kubelet's certificate has expired"] : []),
+    async apply() {
+      const { credential } = await issueCredential(
+        api,
+        `system:node:${machine.identity.nodeName}`,
+        "system:nodes",
+        milliseconds("30d"),
+      );
+      const content = [credential.certificate, credential.key]
+        .map((part) => Buffer.from(part, "base64").toString())
+        .join("");
+      const path = KUBELET_CERTIFICATE.replace("current", "reissued");
+      await remote.run(
+        "reissue the kubelet's certificate",
+        lines([
+          writeFile({ path, content, mode: "600" }),
+          sh`ln -sfT ${path} ${KUBELET_CERTIFICATE}`,
+          systemctl("restart", "kubelet"),
+        ]),
+      );
+    },
+  };
+}

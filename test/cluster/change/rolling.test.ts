@@ -1,0 +1,121 @@
+import { expect } from "chai";
+import { h1, h2, h3, h4, h5, h6 } from "../../lab/host";
+import { eventually } from "../../lab/wait";
+import { commandLine, etcdMembers, restartedBy, scenario } from "../../support/scenario";
+import { UP } from "../../support/stack";
+import { API_OF_NODE, startCalling } from "../../support/traffic";
+
+const controlPlanes = { a: h1, b: h2, c: h3 };
+const versions = ["1.32.3", "1.33.4", "1.34.3"];
+
+scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
+  const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
+  const kubeletVersions = () => lab.kube.do("get nodes -o jsonpath={..kubeletVersion}");
+
+  /** No Service request may fail, and no API request that is given time to fail over. */
+  async function underLoad(action: () => Promise<unknown>) {
+    const service = await lab.kube.do("get service web -o jsonpath={.spec.clusterIP}");
+    const [stopWeb, stopApi] = [
+      await startCalling(h1, "web", `http://${service}`, 5),
+      await startCalling(h4, "api", API_OF_NODE),
+    ];
+    await action();
+    const [web, api] = [await stopWeb(), await stopApi()];
+    console.log(
+      `      Service: ${web.failed} of ${web.total} failed. API: ${api.failed} of ${api.total} failed, longest gap ${api.gapSeconds.toFixed(1)} s.`,
+    );
+    expect(web.failed).to.equal(0);
+    expect(api.failed / api.total).to.be.below(0.05);
+  }
+
+  it("starts with a workload, and a flag added by hand", async () => {
+    const cluster = {
+      version: "1.32.3",
+      scheduler: { extraArgs: ["--v=1"], probes: { readiness: { periodSeconds: 5 } } },
+    };
+    await lab.up({ cluster, controlPlanes, workers: { w1: h4, w2: h5 } });
+    await lab.kube.serve("web", { replicas: 2 });
+    await lab.kube.budget("web", 1);
+    await h2.run(
+      "sed -i 's/^    - kube-scheduler$/&\\n    - --profiling=false/' /etc/kubernetes/manifests/kube-scheduler.yaml",
+    );
+    await eventually("the hand edit", async () =>
+      (await commandLine(h2, "kube-scheduler")).includes("--profiling=false"),
+    );
+  });
+
+  it("tries a bad flag on one control plane only, and puts it back", async () => {
+    let output = "";
+    const attempt = async () => (output = await lab.failedUp(withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
+    const restarted = await restartedBy([h2, h3], () => underLoad(attempt));
+    expect(output).to.match(
+      /a \(.*kube-apiserver does not start: Error: unknown flag: --nope|a \([^]*unknown flag: --nope\s+What it had before is back, and running/,
+    );
+    expect(restarted).to.deep.equal({});
+    expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).not.to.include("nope");
+    await lab.expectSettled();
+  });
+
+  it("refuses at preview to skip a minor release, or to go back", async () => {
+    const { cluster } = lab.spec;
+    expect(await lab.edit(withCluster({ version: "1.34.3" })).failure("preview")).to.include(
+      "Upgrade to the newest 1.33 first",
+    );
+    expect(await lab.edit(withCluster({ version: "1.32.1" })).failure("preview")).to.include(
+      "version cannot go back from 1.32.3",
+    );
+    lab.edit({ cluster });
+  });
+
+  it("resumes an upgrade that was killed halfway", async () => {
+    await underLoad(async () => {
+      const run = lab.edit(withCluster({ version: "1.33.4" })).start(...UP);
+      await run.printed(/b \(.*kubeadm upgrade node/);
+      await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
+      process.kill(-run.child.pid!, "SIGKILL");
+      await run.finished;
+      expect(await kubeletVersions()).not.to.include("1.33");
+      await lab.stack.cancel();
+      await lab.up();
+    });
+    expect(await kubeletVersions()).to.equal(Array(5).fill("v1.33.4").join(" "));
+    await lab.expectSettled("--refresh");
+  });
+
+  it("upgrades under load, adding a node in the same edit, and keeps flags, probes and a user's cordon", async () => {
+    await lab.kube.do("cordon h3");
+    const steps = await lab
+      .edit({ ...withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
+      .preview();
+    expect(steps.find(({ kind, name }) => kind === "WorkerNode" && name === "w1")!.plan).to.deep.equal([
+      "drain",
+      "upgrade kubelet to 1.34.3",
+      "uncordon",
+    ]);
+    await underLoad(() => lab.up());
+    expect(await kubeletVersions()).to.equal(Array(6).fill("v1.34.3").join(" "));
+    expect(await lab.kube.do("get nodes --field-selector spec.unschedulable=true -o name")).to.equal("node/h3");
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
+    expect(await commandLine(h2, "kube-scheduler")).to.include.members(["--profiling=false", "--v=1"]);
+    expect(
+      await lab.kube.do(
+        "get pods -n kube-system -l component=kube-scheduler -o jsonpath={..readinessProbe.periodSeconds}",
+      ),
+    ).to.equal("5 5 5");
+    expect(await h1.run("find /var/lib/pulumi-kubeadm/snapshots -size +100k")).to.match(/^\S+before-1\.34\.3\.db$/);
+    await lab.expectSettled("--refresh");
+  });
+
+  it("rolls an etcd flag, and refuses to restart a member while another is down", async () => {
+    await underLoad(() => lab.up(withCluster({ etcd: { extraArgs: ["--quota-backend-bytes=3000000000"] } })));
+    expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
+    expect(await commandLine(h3, "etcd")).to.include.members([
+      "--quota-backend-bytes=3000000000",
+      "--initial-cluster-state=existing",
+    ]);
+    await h3.kill();
+    expect(await lab.failedUp(withCluster({ etcd: { extraArgs: [] } }))).to.match(
+      /a \(.*cannot restart: h3 is down, so the rest would lack quorum/,
+    );
+  });
+});
