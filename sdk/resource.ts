@@ -20,14 +20,8 @@ export function propertiesOf(
 ): Bag {
   // As a promise, it brings no dependency with it.
   const resourceUrn = new Promise((resolve) => pulumi.createUrn(name, typeToken(kind), parent).apply(resolve));
-  return {
-    ...(toWire(args) as Bag),
-    ...wiring,
-    name,
-    resourceUrn,
-    secretPaths: secretPathsOf(args),
-    __provider: providerStub(kind),
-  };
+  const wire = toWire(args) as Bag;
+  return { ...wire, ...wiring, name, resourceUrn, secretPaths: secretPathsOf(wire), __provider: providerStub(kind) };
 }
 
 const unregistered = new Map<pulumi.Resource, () => string>();

@@ -51,3 +51,6 @@ export function firstAddress(cidr: string): string {
   const bytes = addressBytes(networkAddress(cidr));
   return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + 1)).toString();
 }
+
+/** Each node takes a /24. */
+export const nodeCapacity = (podSubnet: string): number => 2 ** (24 - prefixLength(podSubnet));

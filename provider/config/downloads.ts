@@ -11,8 +11,8 @@ const GITHUB = "https://github.com";
 const UPSTREAM = {
   binariesUrl: "https://dl.k8s.io/release",
   // The static build, because the other needs a newer glibc than RHEL 9 has.
-  containerdUrl: `${GITHUB}/containerd/containerd/releases/download/v2.2.1/containerd-static-2.2.1-linux-{arch}.tar.gz`,
-  runcUrl: `${GITHUB}/opencontainers/runc/releases/download/v1.4.0/runc.{arch}`,
+  containerdUrl: `${GITHUB}/containerd/containerd/releases/download/v2.3.5/containerd-static-2.3.5-linux-{arch}.tar.gz`,
+  runcUrl: `${GITHUB}/opencontainers/runc/releases/download/v1.5.1/runc.{arch}`,
   cniPluginsUrl: `${GITHUB}/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-{arch}-v1.9.1.tgz`,
 };
 

@@ -1,5 +1,5 @@
 // The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
-import { createHash } from "node:crypto";
+import { scryptSync } from "node:crypto";
 import type { PodComponent } from "./components";
 import { effectiveFlags } from "./flag-rules";
 import { cascadeProbes } from "./probes";
@@ -52,9 +52,15 @@ export const HOST_ARGUMENTS = ["host", "ssh", "nodeName", "nodeIp", "instanceId"
 /** `version` is the kubelet's. */
 export type MemberSettings = Omit<NodeSettings, (typeof HOST_ARGUMENTS)[number]> & { version: string };
 
-/** A preview hides a secret's content, and shows this instead. */
-const withHash = (file: HostFile): HostFile & { sha256?: string } =>
-  hasUnknown(file) ? file : { ...file, sha256: createHash("sha256").update(file.content).digest("hex").slice(0, 16) };
+const hashes = new Map<string, string>();
+
+/** A preview hides a secret's content, and shows this instead. It is slow and salted, since a file may hold a short password. */
+function withHash(file: HostFile, path: string): HostFile & { hash?: string } {
+  if (hasUnknown(file)) return file;
+  const key = `${path}\0${file.content}`;
+  if (!hashes.has(key)) hashes.set(key, scryptSync(file.content, path, 8).toString("hex"));
+  return { ...file, hash: hashes.get(key) };
+}
 
 export const memberSettings = (node: NodeSettings, clusterVersion: string): MemberSettings => ({
   ...omit(node, HOST_ARGUMENTS),

@@ -19,24 +19,17 @@ const FIXED = [
 ];
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
-function rosterRefusals(olds: Cluster, news: Cluster): (string | false)[] {
-  // Under an upstream deleteBeforeReplace, the whole list is unknown.
-  if (!Array.isArray(news.controlPlanes)) return [];
+/** Under an upstream deleteBeforeReplace, the whole list is unknown. */
+export const losesControlPlane = (olds: Cluster, { controlPlanes }: Cluster): boolean =>
+  Array.isArray(controlPlanes) &&
+  olds.controlPlanes.some(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
+
+function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | false {
   const { host } = internalEndpoint(olds.endpoint);
   const isEndpoint = ({ address, identity }: Machine): boolean => [address, identity.nodeIp].includes(host);
   const serving = olds.controlPlanes.find(isEndpoint);
-  const isKnown = !hasUnknown(news.controlPlanes.map(({ address }) => address));
-  const leaver = olds.controlPlanes.find(({ hostId }) => !news.controlPlanes.some((other) => other.hostId === hostId));
-  return [
-    !!serving &&
-      isKnown &&
-      !news.controlPlanes.some(isEndpoint) &&
-      `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`,
-    !!leaver &&
-      !isUnknown(news.version) &&
-      news.version !== olds.version &&
-      `version cannot change while the control plane ${leaver.name} is removed or replaced. Make one edit, run \`pulumi up\`, and then the other.`,
-  ];
+  if (!serving || hasUnknown(controlPlanes) || controlPlanes.some(isEndpoint)) return false;
+  return `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`;
 }
 
 /** What a preview does not know yet is judged when it is. */
@@ -53,6 +46,6 @@ export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[])
       !olds.etcd.external !== !news.etcd.external &&
       `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
     (isKnown("version") && upgradeRefusal(olds.version, news.version)) ?? false,
-    ...rosterRefusals(olds, news),
+    endpointRefusal(olds, news),
   ].filter((problem) => problem !== false);
 }

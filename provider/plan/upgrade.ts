@@ -32,11 +32,13 @@ interface EtcdChoice {
   imageTag?: string;
 }
 
+/** The 5 of 3.5. Not a number for a tag that does not say. */
+export const etcdSeries = ({ version, imageTag }: EtcdChoice): number =>
+  Number(/^v?3\.(\d+)/.exec(imageTag ?? releaseOf(version).etcd)?.[1]);
+
 /** etcd moves one series at a time, and its data cannot go back. */
 export function etcdRefusal(from: EtcdChoice, to: EtcdChoice): string | undefined {
-  const series = ({ version, imageTag }: EtcdChoice): number =>
-    Number(/^v?3\.(\d+)/.exec(imageTag ?? releaseOf(version).etcd)?.[1]);
-  const [before, after] = [series(from), series(to)];
+  const [before, after] = [etcdSeries(from), etcdSeries(to)];
   if (!(after < before || after > before + 1)) return undefined;
   return `etcd cannot go from 3.${before} to 3.${after}. Set etcd.imageTag to a 3.${before} or 3.${before + 1} release.`;
 }

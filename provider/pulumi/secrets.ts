@@ -6,10 +6,10 @@ import { hide, SHORTEST } from "../redaction";
 const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
 const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword", "clientKey"];
-const URL_WITH_PASSWORD = /^\w+:\/\/[^/\s:@]+:[^/\s@]+@/;
+const CREDENTIAL_TEXT = /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^\s*password\s*=/m;
 
 function mapSecrets(value: unknown, paths: string[][], change: (secret: unknown) => unknown, key = ""): unknown {
-  const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || URL_WITH_PASSWORD.test(value));
+  const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || CREDENTIAL_TEXT.test(value));
   if (isCredential || paths.some((path) => path.length === 0)) return change(value);
   // A list's items move as it is merged, so it is secret as a whole.
   if (Array.isArray(value)) return paths.length > 0 ? change(value) : value.map((item) => mapSecrets(item, [], change));

@@ -1,6 +1,6 @@
 import { POD_COMPONENTS } from "../config/components";
 import { ignoredFlagWarnings } from "../config/flag-rules";
-import type { Machine } from "../config/machine";
+import { isSameMachine, type Machine } from "../config/machine";
 import { type Bag, pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { clusterSettings, nodeSettings } from "../config/settings";
@@ -10,7 +10,7 @@ import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
-import { clusterRefusals } from "../plan/cluster-change";
+import { clusterRefusals, losesControlPlane } from "../plan/cluster-change";
 import { type Definition, hasUnfinishedWork } from "../pulumi/definition";
 import { UndoneError } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
@@ -38,11 +38,17 @@ const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
 /** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
 const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled"];
 
+const SEPARATELY = "Remove or replace a running control plane in one edit, and change version in another.";
+
 const apiOf = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
   new Api(new ControlPlanes({ operation, ssh }, name, machines));
 
 async function upgrade(api: Api, cluster: Inputs): Promise<void> {
-  const { label, access } = api.controlPlanes;
+  const { label, access, machines } = api.controlPlanes;
+  // Its Host is being deleted, and so has not staged the new version.
+  const leaver = machines.find((member) => !cluster.controlPlanes.some((declared) => isSameMachine(member, declared)));
+  if (leaver)
+    throw new HostError(label, { problem: `cannot be upgraded while ${leaver.name} leaves`, next: SEPARATELY });
   await access.operation.report(`${label}: wait until every machine has ${cluster.version}`);
   if (!(await isStagedEverywhere(cluster.name))) {
     throw new HostError(label, {
@@ -97,15 +103,28 @@ export const cluster: Definition<Inputs, Observed> = {
     const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
     return {
       updates: touches(changed, ...UPDATED_BY) || hasNewSecret,
-      warning: isCaEnding
-        ? `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`
-        : undefined,
+      warning: [
+        isCaEnding &&
+          `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`,
+        touches(changed, "version") &&
+          losesControlPlane(state, news) &&
+          `This works only if the control plane that leaves is down. ${SEPARATELY}`,
+      ]
+        .filter(Boolean)
+        .join(" "),
     };
   },
 
   async create({ operation }, news) {
     const founder = { name: news.founder!.name, settings: news.founder! };
     const { id, members } = await findOrFound({ operation, ssh: news.ssh }, news, news.controlPlanes, founder);
+    const twin = liveClusters.get(id)?.view.name;
+    if (twin !== undefined && twin !== news.name) {
+      throw new HostError(`Cluster "${news.name}"`, {
+        problem: `a control plane of it is a member of "${twin}"`,
+        next: "Remove that node and run `pulumi up`; then add it here.",
+      });
+    }
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
     const { remote } = await apiOf(operation, news, members).vantage();
     return { id, observed: { members, caExpiresAt: await caExpiry(remote) } };
@@ -122,10 +141,9 @@ export const cluster: Definition<Inputs, Observed> = {
     const members = await prepareRoster(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
     const api = apiOf(operation, news, members);
-    const declaredMembers = members.filter((member) => news.controlPlanes.includes(member));
     const isBehind =
       touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
-    if (isBehind) await upgrade(apiOf(operation, news, declaredMembers), news);
+    if (isBehind) await upgrade(api, news);
     if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
       const hadChanged = operation.hasChanged;
       await configureKubeProxy(api, news).catch((error: unknown) => {

@@ -2,7 +2,9 @@ import { randomUUID } from "node:crypto";
 import { isSameMachine, type Machine } from "../config/machine";
 import { valueAt } from "../config/objects";
 import { type CniSettings, cniSettings } from "../config/settings";
-import { UNKNOWN } from "../config/unknown";
+import { nodeCapacity } from "../config/addresses";
+import { InvalidInput } from "../config/schema/parse";
+import { isUnknown, UNKNOWN } from "../config/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
@@ -45,7 +47,8 @@ async function apply(operation: Operation, news: Inputs, served: Member[], leavi
   followRemovals(news, leaving);
   const network = networkOf(operation, news, leaving);
   const down = await syncBridge(network);
-  for (const { name } of down) await operation.warn(`${name} is down, so its routes wait for the next \`pulumi up\`.`);
+  for (const { name } of down)
+    await operation.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
   const fresh = news.nodes.filter(
     (node) => !served.some(({ uid }) => uid === node.uid) && !down.some((other) => isSameMachine(node, other)),
   );
@@ -55,7 +58,7 @@ async function apply(operation: Operation, news: Inputs, served: Member[], leavi
       fresh.map(({ identity }) => identity.nodeName),
       news.cluster.hasKubeProxy,
     );
-  return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes while it was down`) } : {};
+  return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
 }
 
 export const cniConfig: Definition<Inputs, object> = {
@@ -64,16 +67,22 @@ export const cniConfig: Definition<Inputs, object> = {
 
   check(raw, olds) {
     const { name, settings } = clusterOf(raw);
-    const podSubnet = (valueAt(settings.networking, ["podSubnet"]) as string[] | undefined) ?? UNKNOWN;
+    const podSubnet = [(valueAt(settings.networking, ["podSubnet"]) as string[] | undefined) ?? UNKNOWN].flat()[0]!;
+    const nodes = machinesOf(raw.nodes, olds?.nodes);
+    if (!isUnknown(podSubnet) && nodes.length > nodeCapacity(podSubnet)) {
+      throw new InvalidInput([
+        `CniConfig "${raw.name}": networking.podSubnet ${podSubnet} has a /24 for ${nodeCapacity(podSubnet)} nodes, and there are ${nodes.length}. Use a wider one, or fewer nodes.`,
+      ]);
+    }
     return {
       ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes")),
       clusterId: raw.clusterId as string,
       cluster: {
         ...clusterAccess(name, settings),
-        podSubnet: [podSubnet].flat()[0]!,
+        podSubnet,
         hasKubeProxy: settings.kubeProxy !== false,
       },
-      nodes: machinesOf(raw.nodes, olds?.nodes),
+      nodes,
     };
   },
 

@@ -8,7 +8,6 @@ import { isUnknown } from "../config/unknown";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
-import { hasClaim } from "../plan/ownership";
 import { type Definition, hasUnfinishedWork, type Named, type State } from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
@@ -18,7 +17,7 @@ import { readMachine, writeRecord } from "../steps/record";
 import { converge } from "../steps/step";
 import { argumentsOf, clusterOf } from "./inputs";
 import { leaveCluster, reachLeaver } from "./leave";
-import { absentMachines, declaredClusters, liveClusters, staging } from "./this-run";
+import { absentMachines, declaredClusters, isWanted, liveClusters, oneAtATime, staging } from "./this-run";
 
 const FORGET_VARIABLE = "PULUMI_KUBEADM_FORGET_UNREACHABLE";
 
@@ -69,6 +68,38 @@ async function giveUp(remote: Remote, state: State<Inputs, Observed>, failure: H
   }
   const next = `Bring it back and run this again. If it is gone for good, run this again with ${FORGET_VARIABLE}=1.`;
   throw new HostError(remote.label, { problem: "cannot be reset", because: causeOf(failure), next });
+}
+
+async function dropClaim(remote: Remote, state: State<Inputs, Observed>, machine: Machine): Promise<void> {
+  const { record, membership, clusterId } = await readMachine(remote);
+  if (record?.token !== machine.identity.token) return;
+  const others = record.claims.filter(({ hostId }) => hostId !== machine.hostId);
+  const staying = [...liveClusters].find(([id, { view }]) =>
+    clusterId ? id === clusterId : view.name === state.clusterName,
+  );
+  if (isWanted(machine)) return writeRecord(remote, { ...record, claims: others });
+  // With no program to ask, another claim may stand for a resource that stays.
+  const rival = staying || record.isVacated ? undefined : others.find(({ resource }) => resource !== state.resourceUrn);
+  if (rival) {
+    await remote.operation.warn(
+      `${remote.label} was not reset, since ${rival.resource} claims it too. If that is gone, run \`sudo sh /etc/pulumi-kubeadm/clean.sh\` there.`,
+    );
+    return writeRecord(remote, { ...record, claims: others });
+  }
+  // A run was killed during its join, so no node in state stands for it.
+  if (membership !== "none" && staying) {
+    const { role, name, host, kubeletVersion } = state;
+    const settings = memberSettings(nodeSettings(role, name, { host }), kubeletVersion);
+    await leaveCluster(remote, {
+      role,
+      machine,
+      settings,
+      cluster: staying[1].view,
+      clusterId: staying[0],
+      controlPlanes: [],
+    });
+  }
+  await release(remote, record);
 }
 
 export const host: Definition<Inputs, Observed> = {
@@ -145,31 +176,8 @@ export const host: Definition<Inputs, Observed> = {
     const machine = machineIn(state, id);
     const remote = await reachLeaver(operation, machine, state.cluster.ssh, state.clusterName);
     const failure = await remote.probe();
-    if (failure) return giveUp(remote, state, failure);
-    await remote.exclusively(async () => {
-      const { record, membership, clusterId } = await readMachine(remote);
-      if (!hasClaim(record, id)) return;
-      if (record.claims.length > 1)
-        return writeRecord(remote, { ...record, claims: record.claims.filter(({ hostId }) => hostId !== id) });
-      // A run was killed during its join, so no node in state stands for it, and the cluster stays.
-      const staying = [...liveClusters].find(([liveId, { view }]) =>
-        clusterId ? liveId === clusterId : view.name === state.clusterName,
-      );
-      if (membership !== "none" && staying) {
-        const settings = memberSettings(
-          nodeSettings(state.role, state.name, { host: state.host }),
-          state.kubeletVersion,
-        );
-        await leaveCluster(remote, {
-          role: state.role,
-          machine,
-          settings,
-          cluster: staying[1].view,
-          clusterId: staying[0],
-          controlPlanes: [],
-        });
-      }
-      await release(remote, record);
-    });
+    if (failure) return isWanted(machine) ? undefined : giveUp(remote, state, failure);
+    // After a half-finished rename, two Hosts of one run stand for the machine.
+    await oneAtATime(state.identity.token, () => remote.exclusively(() => dropClaim(remote, state, machine)));
   },
 };

@@ -4,13 +4,14 @@ import type { Role } from "../config/settings";
 import type { MemberSettings, WorkerView } from "../config/views";
 import { messageOf } from "../errors";
 import type { Operation } from "../operation";
+import { isLastClaim, type MachineRecord } from "../plan/ownership";
 import { LoginRefusedError } from "../ssh/connection";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import { removeNode } from "../steps/node/remove";
-import { absentMachines, liveClusters, liveNetworks, oneRemovalAtATime } from "./this-run";
+import { absentMachines, liveClusters, liveNetworks, oneAtATime } from "./this-run";
 
 export interface Leaver {
   role: Role;
@@ -43,8 +44,12 @@ export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void
   const declared = live?.declared ?? controlPlanes;
   const access = { operation, ssh: (live?.view ?? cluster).ssh };
   const api = new Api(new ControlPlanes(access, cluster.name, [...declared, ...(live?.members ?? [])]));
-  await oneRemovalAtATime(clusterId, async () => {
-    const removal = await removeNode({ ...leaver, remote, declared, api }, leaver.nodeId);
+  // With the program at hand, a machine that it does not list goes, whatever claims earlier runs have left on it.
+  const mayRemove = (record: MachineRecord): boolean =>
+    !!live || isLastClaim(record, leaver.machine.hostId, leaver.nodeId);
+  // Two control planes must not judge quorum at once, nor two drains push pods at each other.
+  await oneAtATime(clusterId, async () => {
+    const removal = await removeNode({ ...leaver, remote, declared, api }, mayRemove);
     if (removal === "kept") return;
     if (removal === "removed without the machine") absentMachines.add(leaver.machine.identity.token);
     await liveNetworks

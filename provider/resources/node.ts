@@ -29,7 +29,7 @@ import { checkIsDown } from "../steps/node/liveness";
 import { convergeMember, type Observation, observeMember } from "../steps/node/member";
 import { argumentsOf, clusterOf, machineOf, machinesOf } from "./inputs";
 import { leaveCluster, reachLeaver } from "./leave";
-import { liveClusters } from "./this-run";
+import { declaredNodes, isWanted, liveClusters } from "./this-run";
 
 interface Inputs extends MemberSettings {
   machine: Machine;
@@ -55,8 +55,6 @@ function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberCont
     api,
   };
 }
-
-const declaredNodes = new Map<string, { urn: string; machine: Machine }>();
 
 /** Neither shows in the program: it takes the machines' own answers. */
 function checkIsDistinct(role: Role, { name, resourceUrn }: Named, clusterName: string, machine: Machine): void {
@@ -188,6 +186,7 @@ export const node = (role: Role): Definition<Inputs, Observation> => ({
   read: (operation, _id, state) => observeMember(contextOf(role, operation, state)),
 
   async delete(operation, nodeId, state) {
+    if (isWanted(state.machine)) return;
     const timeouts = liveClusters.get(state.clusterId)?.view.timeouts ?? operation.timeouts;
     const remote = await reachLeaver({ ...operation, timeouts }, state.machine, state.cluster.ssh, state.cluster.name);
     await leaveCluster(remote, { ...state, role, settings: state, nodeId });

@@ -20,12 +20,19 @@ export const liveNetworks = new Map<string, (operation: Operation) => Promise<un
 /** Tokens of machines that were removed from their cluster in their absence. */
 export const absentMachines = new Set<string>();
 
-const removals = new Map<string, Mutex>();
+/** By token, and by "cluster/nodeName". */
+export const declaredNodes = new Map<string, { urn: string; machine: Machine }>();
 
-/** Two control planes must not judge quorum at once, nor two drains push pods at each other. */
-export function oneRemovalAtATime<T>(clusterId: string, remove: () => Promise<T>): Promise<T> {
-  if (!removals.has(clusterId)) removals.set(clusterId, new Mutex());
-  return removals.get(clusterId)!.runExclusive(remove);
+/** Whether the program still lists this machine, under whatever name or address. */
+export const isWanted = ({ identity: { token } }: Machine): boolean =>
+  declaredNodes.has(token) ||
+  [...liveClusters.values()].some(({ declared }) => declared.some(({ identity }) => identity.token === token));
+
+const mutexes = new Map<string, Mutex>();
+
+export function oneAtATime<T>(key: string, action: () => Promise<T>): Promise<T> {
+  if (!mutexes.has(key)) mutexes.set(key, new Mutex());
+  return mutexes.get(key)!.runExclusive(action);
 }
 
 const stagings = new Map<string, Promise<unknown>[]>();

@@ -9,9 +9,9 @@ export type Word = string | number | Script | readonly Word[];
 export function quote(word: Word): string {
   if (word instanceof Script) return word.text;
   if (typeof word === "object") return word.map(quote).join(" ");
-  const text = String(word);
-  if (text.includes("\0")) throw new Error("A shell word cannot hold a NUL character.");
-  return `'${text.replaceAll("'", `'\\''`)}'`;
+  if (typeof word === "number") return String(word);
+  if (word.includes("\0")) throw new Error("A shell word cannot hold a NUL character.");
+  return `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
 /** Quotes each value as one word, and splices each Script. Never put quotes around a value. */

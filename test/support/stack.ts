@@ -111,7 +111,8 @@ export class Stack {
 
   async run(...args: string[]): Promise<Finished> {
     const result = await this.start(...args).finished;
-    if (result.code !== 0) throw new Error(`pulumi ${args.join(" ")} failed:\n${result.output}`);
+    if (result.code !== 0)
+      throw new Error(`pulumi ${args.join(" ")} failed:\n${result.output.split("Diagnostics:").at(-1)}`);
     return result;
   }
 

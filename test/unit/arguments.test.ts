@@ -97,7 +97,13 @@ describe("unknown values", () => {
         apiServer: { extraArgs: [UNKNOWN] },
       }),
     ).to.deep.include({ version: UNKNOWN, networking: UNKNOWN });
-    expect(worker({ host: UNKNOWN, labels: { a: UNKNOWN }, taints: [UNKNOWN, UNKNOWN] }).labels).to.deep.equal({
+    expect(
+      worker({
+        host: UNKNOWN,
+        labels: { a: UNKNOWN },
+        taints: [UNKNOWN, { key: UNKNOWN, effect: "NoSchedule" }, { key: UNKNOWN, effect: "NoSchedule" }],
+      }).labels,
+    ).to.deep.equal({
       a: UNKNOWN,
     });
   });

@@ -47,9 +47,7 @@ export function clusterConfiguration(settings: KubeadmSettings): object {
     extraVolumes: settings[name].extraVolumes,
   });
   return {
-    apiVersion,
-    kind: "ClusterConfiguration",
-    kubernetesVersion: `v${settings.version}`,
+    ...bareConfiguration(settings.version),
     controlPlaneEndpoint: joinHostPort(internalEndpoint(settings.endpoint)),
     imageRepository: settings.imageRepository,
     networking: {
@@ -69,15 +67,15 @@ export function clusterConfiguration(settings: KubeadmSettings): object {
   };
 }
 
+export const bareConfiguration = (version: string): object => ({
+  apiVersion,
+  kind: "ClusterConfiguration",
+  kubernetesVersion: `v${version}`,
+});
+
 /** Just enough for `kubeadm config images list`. */
 export function imagesConfiguration(version: string, imageRepository: string, etcdTag: string | undefined): object {
-  return {
-    apiVersion,
-    kind: "ClusterConfiguration",
-    kubernetesVersion: `v${version}`,
-    imageRepository,
-    etcd: { local: { imageTag: etcdTag } },
-  };
+  return { ...bareConfiguration(version), imageRepository, etcd: { local: { imageTag: etcdTag } } };
 }
 
 export const kubeProxyConfiguration = (settings: object): object => ({

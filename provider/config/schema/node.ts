@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isDnsName } from "../addresses";
+import { hasUnknown } from "../unknown";
 import { POD_COMPONENTS } from "../components";
 import { absolutePath } from "./component";
 import { dict, list, object, oneOf } from "./builders";
@@ -104,7 +105,7 @@ const settings = {
   taints: list(taint).refine(
     (taints) =>
       taints.every(
-        (a, index) => !a.key || !taints.slice(index + 1).some((b) => a.key === b.key && a.effect === b.effect),
+        (a, index) => hasUnknown(a) || !taints.slice(index + 1).some((b) => a.key === b.key && a.effect === b.effect),
       ),
     "has two taints with the same key and effect. Keep one.",
   ),

@@ -56,7 +56,7 @@ export const awaitNewPod = (awaited: Awaited): Script => sh`
   until ${isUp(awaited)}; do
     ${podFailure([awaited.pod], 2)} >"$PRIVATE/cause"; [ ! -s "$PRIVATE/cause" ] || exit 1
     if [ "$(date +%s)" -ge $deadline ]; then
-      { echo ${`${awaited.pod} was not ready within ${awaited.seconds} s:`}; tail -qn 3 $(${podLogDirs([awaited.pod])} | grep -vxF "$before")/*/*.log | cut -d ' ' -f 4-; } >"$PRIVATE/cause" 2>/dev/null
+      { echo ${`${awaited.pod} was not ready within ${awaited.seconds} s:`}; for dir in $(${podLogDirs([awaited.pod])} | grep -vxF "$before"); do tail -qn 3 "$dir"/*/*.log; done | cut -d ' ' -f 4-; } >"$PRIVATE/cause" 2>/dev/null
       exit 1
     fi
     sleep 0.5

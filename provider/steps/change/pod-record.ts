@@ -108,7 +108,7 @@ export async function readPods(remote: Remote): Promise<PodState> {
   };
 }
 
-/** A dry run writes only to the folder that it is given. */
+/** A dry run writes only to the folder that it is given, or in older releases to one inside it. */
 async function kubeadmPods(
   remote: Remote,
   kubeadm: string,
@@ -124,7 +124,7 @@ async function kubeadmPods(
       sh`${PRIVATE_DIR}; printf %s ${toYaml(localConfiguration(identity), configuration)} >"$dir/config"`,
       phase("control-plane", "all"),
       components.includes("etcd") && phase("etcd", "local"),
-      ...components.map((component) => sh`echo ---; cat "$dir"/${POD_NAMES[component]}.yaml`),
+      ...components.map((component) => sh`echo ---; cat "$(find "$dir" -name ${POD_NAMES[component]}.yaml)"`),
     ]),
   );
   return parseAllDocuments(printed).map((document) => document.toJS() as StaticPod);

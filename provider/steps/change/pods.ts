@@ -16,6 +16,7 @@ import { toYaml } from "../../config/render/yaml";
 import { minorOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import type { FlagsByProgram } from "../../plan/node-change";
+import { etcdSeries } from "../../plan/upgrade";
 import { writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, sh } from "../../ssh/script";
@@ -81,8 +82,13 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
   }
   const recipe = asJson(recipeOf(context));
   const { pods, recordFile } = await renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, state);
+  // An upgrade that failed later on leaves etcd ahead, and its data cannot go back.
+  const isEtcdAhead =
+    etcdSeries({ version: cluster.version, imageTag: imageTag(state.live.etcd) }) >
+    etcdSeries({ ...cluster.etcd, version: cluster.version });
+  const comparable = pods.filter(({ component }) => component !== "etcd" || !isEtcdAhead);
   const differing = new Map(
-    pods.map((pod) => [
+    comparable.map((pod) => [
       pod.component,
       isRestartDue ? ["it runs with old certificates"] : podDifferences(pod, pod.live),
     ]),

@@ -19,7 +19,7 @@ import { kubeletNeeds } from "./kubelet";
 import { podNeeds } from "./pods";
 import { type Need, type Part, transact, UndoneError } from "./transaction";
 
-const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks}`;
+const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
 export const RESTART_CONTAINERD: Part = {
   action: "restart containerd",
   apply: containerdRestart,

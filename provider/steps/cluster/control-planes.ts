@@ -57,7 +57,8 @@ export class ControlPlanes {
     );
   }
 
-  private async round<T>(purpose: string, action: (vantage: Vantage) => Promise<T>): Promise<T> {
+  /** Asks each once. */
+  async round<T>(purpose: string, action: (vantage: Vantage) => Promise<T>): Promise<T> {
     const failedAt = ({ identity }: Machine): number => lastFailure.get(identity.token) ?? 0;
     const failures: HostError[] = [];
     for (const machine of [...this.machines].sort((a, b) => failedAt(a) - failedAt(b))) {

@@ -1,9 +1,11 @@
 import { X509Certificate } from "node:crypto";
 import { parse } from "yaml";
+import { bareConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import type { ClientCredential } from "../../config/render/kubeconfig";
 import { hide } from "../../redaction";
 import { sh } from "../../ssh/script";
 import type { Api } from "./api";
+import { kubeadmWith } from "./kubeadm";
 
 interface Kubeconfig {
   clusters: [{ cluster: Record<string, string> }];
@@ -17,11 +19,12 @@ export async function issueCredential(
   group: string,
   validityMs: number,
 ): Promise<{ credential: ClientCredential; expiresAt: string }> {
-  const { remote } = await api.vantage();
-  const printed = await remote.run(
-    "issue a kubeconfig",
-    sh`kubeadm kubeconfig user --client-name ${user} --org ${group} --validity-period ${validityMs}ms`,
-  );
+  const { remote, machine } = await api.vantage();
+  // Without a version, kubeadm would ask the internet for the newest.
+  const version = (await remote.run("issue a kubeconfig", sh`kubeadm version -o short`)).trim().slice(1);
+  const documents = [localConfiguration(machine.identity), bareConfiguration(version)];
+  const flags = ["--client-name", user, "--org", group, "--validity-period", `${validityMs}ms`];
+  const printed = await remote.run("issue a kubeconfig", kubeadmWith(documents, "kubeconfig", "user", ...flags));
   const { clusters, users } = parse(printed) as Kubeconfig;
   const credential = {
     certificateAuthority: clusters[0].cluster["certificate-authority-data"]!,

@@ -64,6 +64,14 @@ export class Etcd {
     return this.controlPlanes.any("read etcd's members", membersSeenFrom);
   }
 
+  /** True only if a member with quorum says so right now. */
+  async lacksMember(ip: string): Promise<boolean> {
+    const members = await this.controlPlanes.round("read etcd's members", membersSeenFrom).catch((error: unknown) => {
+      if (!(error instanceof HostError)) throw error;
+    });
+    return !!members && !members.some((member) => member.ip === ip);
+  }
+
   /** Gives a member that looks down a moment, while `isAcceptable` would turn the list down. */
   async settledMembers(isAcceptable: (members: EtcdMember[]) => boolean): Promise<EtcdMember[]> {
     let members: EtcdMember[] = [];

@@ -78,6 +78,6 @@ export async function withSharedCertificates(
     "share the cluster's certificates",
     kubeadmWith(documents, "init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"),
   );
-  await join(certificateKey);
-  await api.delete(`${SECRETS}/kubeadm-certs`);
+  // If the API is out of reach, the Secret ends by itself in two hours.
+  await join(certificateKey).finally(() => api.delete(`${SECRETS}/kubeadm-certs`).catch(() => undefined));
 }

@@ -2,11 +2,13 @@
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
 import type { Machine } from "../../config/machine";
-import { POD_NAMES } from "../../config/components";
-import { mergeLayers } from "../../config/layers";
+import { POD_NAMES, type PodComponent } from "../../config/components";
+import { flagName } from "../../config/flags";
+import { mapValues, valueAt } from "../../config/objects";
+import type { Volume } from "../../config/schema/component";
 import { PKI_DIR, RECORD_DIR } from "../../config/paths";
-import { upgradeConfiguration } from "../../config/render/kubeadm";
-import { containerOf, podDifferences, withRevision } from "../../config/render/static-pod";
+import { clusterConfiguration, upgradeConfiguration } from "../../config/render/kubeadm";
+import { containerOf, podDifferences, type PodWishes, withRevision } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
 import { releaseOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
@@ -72,16 +74,28 @@ const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): S
   done
   wait $pid`;
 
-/** It keeps the flags that the node has now. Those of the same edit follow in its own update, with the files they need. */
+/**
+ * A flag that the same edit changes or removes may be one that the new release rejects, so that applies now. New flags,
+ * volumes and files follow in the node's own update.
+ */
+function upgradeRecipe({ configuration, wishes }: Recipe, cluster: ControlPlaneView): Recipe {
+  const next = structuredClone(cluster);
+  const kept = mapValues(wishes as Record<string, PodWishes>, (wish, name) => {
+    const component = next[name as PodComponent];
+    component.extraArgs = component.extraArgs.filter((flag) =>
+      wish.flags.some((old) => flagName(old) === flagName(flag)),
+    );
+    if ("extraVolumes" in component)
+      component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
+    return { ...wish, flags: component.extraArgs };
+  });
+  return { wishes: kept, configuration: clusterConfiguration(next) };
+}
+
 async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "apply" | "node"): Promise<void> {
   const { remote, machine } = member;
   const state = await readPods(remote);
-  const etcd = cluster.etcd.external ? {} : { local: { imageTag: cluster.etcd.imageTag ?? null } };
-  const { configuration, wishes } = state.record!;
-  const recipe: Recipe = {
-    wishes,
-    configuration: mergeLayers<object>(configuration, { kubernetesVersion: `v${cluster.version}`, etcd }),
-  };
+  const recipe = upgradeRecipe(state.record!, cluster);
   const kubeadm = kubeadmPath(cluster);
   const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, state);
   const pods = rendered.pods.map((one) =>

@@ -58,8 +58,8 @@ export function pullImages(remote: Remote, host: HostSettings, images: () => Pro
     name: "pull images",
     async observe() {
       const { present, version } = await gather(remote, {
-        // An interrupted pull leaves a name whose layers are not all there.
-        present: sh`ctr -n k8s.io images check -q`,
+        // An interrupted pull leaves a name whose layers are not all there. Preinstalled images may have had theirs discarded.
+        present: sh`ctr -n k8s.io images ${host.cluster.install.source === "preinstalled" ? "ls" : "check"} -q`,
         version: sh`containerd --version`,
       });
       flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(containerdVersion(version).startsWith("1.") ? [] : ["--local"])];

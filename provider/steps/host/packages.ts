@@ -36,3 +36,18 @@ export function installPackages(remote: Remote, programs: string[]): Step {
       }),
   };
 }
+
+/** From RHEL 10, cloud images lack the modules for bridges and iptables. They must be those of the running kernel. */
+export function installKernelModules(remote: Remote): Step {
+  const isServed = sh`[ -d /proc/sys/net/bridge ] || modinfo br_netfilter || ! command -v dnf`;
+  return {
+    name: "install kernel modules",
+    observe: async () => ((await remote.test(isServed)) ? [] : ["the module br_netfilter is missing"]),
+    apply: () =>
+      runJob(remote, {
+        name: "packages",
+        purpose: "install kernel modules",
+        script: sh`dnf -y install "kernel-modules-extra-$(uname -r)"`,
+      }),
+  };
+}

@@ -19,7 +19,7 @@ import { configureBoot } from "./boot";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries } from "./containerd";
 import { gatherFacts } from "./facts";
 import { type Images, listImages, pullImages } from "./images";
-import { installPackages } from "./packages";
+import { installKernelModules, installPackages } from "./packages";
 import { installSoftware } from "./software";
 
 export interface Inspection {
@@ -39,9 +39,9 @@ export async function inspect(
 ): Promise<Inspection> {
   await remote.operation.report(`${remote.label}: check the machine`);
   const [{ record, membership }, facts] = await Promise.all([readMachine(remote), gatherFacts(remote, host)]);
-  // A Host that holds a claim owns the machine, whatever its stack and cluster are called by now.
+  // A Host that holds a claim owns the machine, whatever its stack is called by now.
   const held = record?.claims.find(({ hostId }) => hostId === claim.hostId);
-  const refusal = held ? undefined : claimRefusal(record, owner, isDeclared);
+  const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, isDeclared);
   if (refusal) throw new HostError(remote.label, refusal);
 
   const hasStarted = record !== undefined && membership !== "none";
@@ -96,6 +96,7 @@ export async function prepare(remote: Remote, host: HostSettings, { arch, isMemb
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
   await converge(remote, [
     installPackages(remote, neededPrograms(host)),
+    host.cluster.install.source !== "preinstalled" && installKernelModules(remote),
     configureBoot(remote, host),
     ...installSoftware(remote, host, arch),
     configureRegistries(remote, host.cluster.install),

@@ -1,5 +1,6 @@
 // The bridge network of a whole cluster. Routes follow the live Nodes, so one that is leaving stays reachable
 // until it has been drained.
+import { nodeCapacity } from "../../config/addresses";
 import { milliseconds } from "../../config/duration";
 import { distinctMachines, type Machine } from "../../config/machine";
 import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../config/paths";
@@ -77,15 +78,22 @@ async function inspectSite(
   return { machine, remote, linkMtu: Number(seen.mtu) };
 }
 
-/** The controller manager hands a new Node its range a moment after it registers. */
-async function nodesWithRanges({ api, podSubnet }: Network): Promise<KubeNode[]> {
+/**
+ * The controller manager hands a new Node its range a moment after it registers. In a full subnet, a replacement
+ * gets one only once the node that it replaces has gone.
+ */
+async function nodesWithRanges({ api, podSubnet, declared }: Network): Promise<KubeNode[]> {
   let nodes: KubeNode[] = [];
+  const isDeclared = ({ metadata }: KubeNode): boolean =>
+    declared.some(({ identity }) => identity.nodeName === metadata.name);
   const limitMs = Math.min(60_000, milliseconds(api.controlPlanes.access.operation.timeouts.retry));
-  const lacking = await outlast(
-    limitMs,
-    async () => (nodes = await api.nodes()).find(({ spec }) => !spec.podCIDR)?.metadata.name,
-  );
-  if (!lacking) return nodes;
+  const lacking = await outlast(limitMs, async () => {
+    nodes = await api.nodes();
+    const served = nodes.filter(({ spec }) => spec.podCIDR);
+    const awaitsLeaver = served.length >= nodeCapacity(podSubnet) && !served.every(isDeclared);
+    return awaitsLeaver ? undefined : nodes.find((node) => isDeclared(node) && !node.spec.podCIDR)?.metadata.name;
+  });
+  if (!lacking) return nodes.filter(({ spec }) => spec.podCIDR);
   throw new HostError(api.controlPlanes.label, {
     problem: `the Node ${lacking} has been given no range for its pods`,
     next: `Each node takes a /24 of ${podSubnet}. Check that one is free and that kube-controller-manager runs, ${RERUN}`,
@@ -93,9 +101,7 @@ async function nodesWithRanges({ api, podSubnet }: Network): Promise<KubeNode[]>
 }
 
 /** The step of each machine that answers, and why the other declared ones do not. */
-export async function bridgeSteps(
-  network: Network,
-): Promise<{ steps: { remote: Remote; step: Step }[]; absent: Absence[] }> {
+export async function bridgeSteps(network: Network): Promise<{ steps: (Site & { step: Step })[]; absent: Absence[] }> {
   const { api, settings, podSubnet, declared, leaving } = network;
   const nodes = await nodesWithRanges(network);
   const peers = nodes.flatMap((node) =>
@@ -120,10 +126,11 @@ export async function bridgeSteps(
       `its link's is ${narrowest.linkMtu}`,
       `Set mtu to ${largest} or less, or leave it out.`,
     );
-  const steps = sites.map(({ machine, remote }) => {
+  const steps = sites.map((site) => {
+    const { machine, remote } = site;
     const own = { nodeIp: machine.identity.nodeIp, podCidr: nodeOf(machine)!.spec.podCIDR! };
     return {
-      remote,
+      ...site,
       step: configureBridge(remote, {
         ...settings,
         mtu,
@@ -136,12 +143,12 @@ export async function bridgeSteps(
   return { steps, absent };
 }
 
-/** Returns the declared machines that are down, and so missed it. */
+/** Returns the declared machines that missed it, being down or without a range. */
 export async function syncBridge(network: Network): Promise<Machine[]> {
   const { steps, absent } = await bridgeSteps(network);
   await onEach(steps, ({ remote, step }) => remote.exclusively(() => converge(remote, [step])));
   await onEach(absent, ({ machine, failure }) => checkIsDown(network.api, machine, failure));
-  return absent.map(({ machine }) => machine);
+  return network.declared.filter((machine) => !steps.some((served) => served.machine === machine));
 }
 
 export async function removeBridgeNetwork({ api, declared }: Network): Promise<void> {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { milliseconds, seconds } from "../../config/duration";
+import { isSameMachine } from "../../config/machine";
 import { RERUN } from "../../errors";
 import { losesLocalData, podsToDrain } from "../../plan/eviction";
 import { isSilent, type Pod, podName } from "../../plan/objects";
@@ -96,7 +97,9 @@ export async function drain(context: MemberContext): Promise<void> {
   const { enabled, deleteEmptyDirData, loadBalancerDelay } = settings.drain;
   if (enabled && !deleteEmptyDirData) await checkLocalData(context);
   await runHooks(context, "beforeDrain");
-  if (settings.drain.excludeFromLoadBalancers) {
+  const isLastControlPlane =
+    context.role === "controlPlane" && context.declared.every((other) => isSameMachine(other, context.machine));
+  if (settings.drain.excludeFromLoadBalancers && !isLastControlPlane) {
     await begin(remote, `leave load balancers, and wait ${loadBalancerDelay}`);
     await excludeFromLoadBalancers(context);
     await sleep(milliseconds(loadBalancerDelay));

@@ -6,9 +6,9 @@ import { joinConfiguration } from "../../config/render/kubeadm";
 import { internalEndpoint } from "../../config/settings";
 import { HostError, messageOf, RERUN } from "../../errors";
 import { internalIp, isNodeOf } from "../../plan/objects";
-import { joinRefusal } from "../../plan/quorum";
+import { joinRefusal, judgeRosterChange } from "../../plan/quorum";
 import { sh } from "../../ssh/script";
-import { Etcd } from "../cluster/etcd";
+import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
 import { begin } from "../step";
@@ -21,6 +21,24 @@ import { isKubeletDead } from "./liveness";
 import { resetMember } from "./reset";
 
 const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
+
+/** It still has a member's files, but etcd dropped it while it was down. */
+export async function isExpelled(context: MemberContext): Promise<boolean> {
+  if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context.remote))) return false;
+  return otherMembers(context).lacksMember(context.machine.identity.nodeIp);
+}
+
+/** The Cluster's update does this too, but a control plane that is leaving may have died since. */
+async function dropDeadLeavers(context: MemberContext): Promise<void> {
+  const { remote, api, declared } = context;
+  const leavingIps = nodeIps(api.controlPlanes.machines).filter((ip) => !nodeIps(declared).includes(ip));
+  if (leavingIps.length === 0) return;
+  const etcd = otherMembers(context);
+  for (const member of judgeRosterChange(await etcd.members(), { departingIps: leavingIps, joiners: [] }).stale) {
+    await begin(remote, `remove ${member.name}, which is down, from etcd`);
+    await etcd.remove(member.name, member, nodeIps(declared));
+  }
+}
 
 /** The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. */
 async function undoJoin(context: MemberContext, needsReset: boolean): Promise<void> {
@@ -51,6 +69,7 @@ async function freeNodeName({ api, remote, machine }: MemberContext): Promise<vo
 
 /** The flags that its etcd will join with, once the cluster can take it. */
 async function etcdJoinFlags(context: MemberContext): Promise<Flags> {
+  await dropDeadLeavers(context);
   const members = await otherMembers(context).settledMembers((seen) => !joinRefusal(seen));
   const refusal = joinRefusal(members);
   if (refusal) throw new HostError(context.remote.label, refusal);
@@ -87,9 +106,9 @@ async function runJoin(context: MemberContext): Promise<void> {
 }
 
 /** The caller holds the host's lock, and has seen that the machine is no member. */
-export async function join(context: MemberContext, wasInterrupted: boolean): Promise<void> {
+export async function join(context: MemberContext, needsReset: boolean): Promise<void> {
   const { api } = context;
-  await undoJoin(context, wasInterrupted);
+  await undoJoin(context, needsReset);
   const joinFlags = hasEtcdMember(context) ? await etcdJoinFlags(context) : [];
   await freeNodeName(context);
   await layFoundations(context, api.controlPlanes.machines, joinFlags);

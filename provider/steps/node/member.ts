@@ -16,7 +16,7 @@ import { certifyNames } from "./certificate";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
 import { runHooks } from "./hooks";
-import { join } from "./join";
+import { isExpelled, join } from "./join";
 import type { FlagsByProgram } from "../../plan/node-change";
 import { observeNeeds, reconfigure } from "../change/reconfigure";
 import { undoInterrupted } from "../change/transaction";
@@ -151,7 +151,7 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
       const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
       await writeRecord(remote, { ...record, claims, isVacated: undefined });
     }
-    if (membership !== "member") await join(context, membership === "incomplete");
+    if (membership !== "member" || (await isExpelled(context))) await join(context, membership !== "none");
     await converge(remote, hostSteps(context));
     if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
       await reconfigure(context);
@@ -167,7 +167,7 @@ export async function observeMember(
 ): Promise<{ drift: string[]; observed?: Partial<Observation> }> {
   const { record, membership } = await readMachine(context.remote);
   if (!hasClaim(record, context.machine.hostId)) return { drift: ["the machine has been rebuilt"] };
-  if (membership !== "member") return { drift: ["it is not in the cluster"] };
+  if (membership !== "member" || (await isExpelled(context))) return { drift: ["it is not in the cluster"] };
   const [{ differences, foreign }, certificatesExpireAt] = await Promise.all([
     observeNeeds(context),
     expiryOf(context),

@@ -3,7 +3,7 @@ import { isSameMachine, nodeIps } from "../../config/machine";
 import { internalEndpoint } from "../../config/settings";
 import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../../errors";
 import { isNodeOf, type KubeNode } from "../../plan/objects";
-import { isLastClaim } from "../../plan/ownership";
+import type { MachineRecord } from "../../plan/ownership";
 import { Api } from "../cluster/api";
 import { Etcd } from "../cluster/etcd";
 import { survey } from "../cluster/survey";
@@ -116,8 +116,10 @@ async function removeWithoutMachine(given: MemberContext, failure?: HostError): 
   return "removed without the machine";
 }
 
-/** `nodeId` is unset when a Host finds a member whose node was never recorded. */
-export async function removeNode(given: MemberContext, nodeId?: string): Promise<Removal> {
+export async function removeNode(
+  given: MemberContext,
+  mayRemove: (record: MachineRecord) => boolean,
+): Promise<Removal> {
   const { remote, machine, role } = given;
   const failure = await remote.probe();
   if (failure instanceof UnreachableError || failure instanceof HostKeyError)
@@ -126,7 +128,7 @@ export async function removeNode(given: MemberContext, nodeId?: string): Promise
   return remote.exclusively(async () => {
     const { record, membership, clusterId } = await readMachine(remote);
     if (record?.token !== machine.identity.token) return removeWithoutMachine(given);
-    if (!isLastClaim(record, machine.hostId, nodeId)) return "kept";
+    if (!mayRemove(record)) return "kept";
     if (membership === "member" && clusterId !== given.clusterId) return "kept";
     const context = await throughSurvivors(given);
     if (membership === "member") await withdraw(context);

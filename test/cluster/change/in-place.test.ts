@@ -90,7 +90,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
         mountInto: ["apiServer"],
       },
       "/etc/kubernetes/audit.yaml": {
-        content: "{ apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{ level: Metadata, verbs: [create] }] }",
+        content: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{ level: Metadata, verbs: [create] }]",
         mountInto: ["apiServer"],
       },
     };
@@ -108,7 +108,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     const etcd = { resourceServers: [{ resource: "events", endpoints: events.access.endpoints }] };
     lab.edit({ ...withCluster({ apiServer, etcd }), controlPlanes: { cp: { host: h1, files } } });
     expect((await lab.stack.run("preview", "--diff")).output)
-      .to.match(/sha256 *: "[0-9a-f]{16}"/)
+      .to.match(/hash *: "[0-9a-f]{16}"/)
       .and.not.include(key);
     await lab.up();
     await lab.kube.do("create secret generic proof --from-literal=text=in-the-clear");

@@ -55,6 +55,12 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
+  it("notices a control plane that etcd has dropped, and joins it again", async () => {
+    await h1.run(`${ETCDCTL} member remove $(${ETCDCTL} member list | grep ' h2,' | cut -d, -f1)`);
+    await lab.up({}, "--refresh");
+    expect(await etcdMembers(h2)).to.deep.equal(["h1", "h2", "h3"]);
+  });
+
   it("shrinks to 1, on a machine that did not run init, moving etcd's leadership first", async () => {
     await lab.up({ controlPlanes: { c: h3 } });
     expect(await etcdMembers(h3)).to.deep.equal(["h3"]);

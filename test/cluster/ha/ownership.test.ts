@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { h1, h2, h3 } from "../../lab/host";
+import { NETWORK } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { code, program } from "../../support/program";
 import { leftovers, runningProcesses, scenario } from "../../support/scenario";
@@ -48,6 +49,16 @@ scenario("who owns a machine", { hosts: 3 }, (lab) => {
     await lab.up({ name: "renamed", cni: false, after: 'new CniConfig("network", { cluster, plugin: "bridge" });' });
     expect(await snapshot()).to.deep.equal(untouched);
     await lab.expectSettled("--refresh");
+  });
+
+  it("nor when a machine gets a new address and loses the old one", async () => {
+    const [old, next] = [`${NETWORK}.101`, `${NETWORK}.102`];
+    await h2.run(`ip addr add ${old}/32 dev eth0`);
+    await lab.up({ workers: { web: { host: old } } });
+    await h2.run(`ip addr add ${next}/32 dev eth0; ip addr del ${old}/32 dev eth0`);
+    await lab.up({ workers: { web: { host: next } } });
+    await lab.up({ workers: { web: h2 } });
+    expect(await snapshot()).to.deep.equal(untouched);
   });
 
   it("refuses a machine of another stack, untouched", async () => {
@@ -100,6 +111,13 @@ scenario("who owns a machine", { hosts: 3 }, (lab) => {
     expect(await lab.stack.failure(...DESTROY)).to.match(/protect/);
     expect((await lab.stack.resources()).length).to.equal(7);
     expect((await snapshot()).slice(2)).to.deep.equal(untouched.slice(2));
+  });
+
+  it("removes a node for good although an earlier name of it was retained", async () => {
+    await lab.up({ workers: { web: h2, first: { host: h3, opts: { retainOnDelete: true } } }, clusterOpts: {} });
+    await lab.up({ workers: { web: h2, second: h3 } });
+    await lab.up({ workers: { web: h2 } });
+    expect(await leftovers(h3)).to.equal("");
   });
 
   it("leaves a retained node, and then a retained cluster, running", async () => {

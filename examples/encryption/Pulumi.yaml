@@ -1,0 +1,4 @@
+name: encryption
+description: Secrets encrypted at rest.
+runtime: nodejs
+main: index.ts

@@ -1,0 +1,201 @@
+import { expect } from "chai";
+import { asJson } from "../../provider/config/objects";
+import { clusterSettings, CONTROL_PLANE_LABEL, nodeSettings, type Role } from "../../provider/config/settings";
+import { UNKNOWN } from "../../provider/config/unknown";
+import { controlPlaneView, memberSettings, workerView } from "../../provider/config/views";
+import { budgetHolders, budgetSize } from "../../provider/plan/budget";
+import { isRenewalDue } from "../../provider/plan/certificates";
+import { changedPaths } from "../../provider/plan/changes";
+import { clusterRefusals } from "../../provider/plan/cluster-change";
+import { nodePlan, realChanges } from "../../provider/plan/node-change";
+import type { KubeNode } from "../../provider/plan/objects";
+import { restartRefusal } from "../../provider/plan/quorum";
+import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
+import { markCopies } from "../../provider/pulumi/secrets";
+import { toWire } from "../../sdk/wire";
+
+const settings = (args: object = {}) => clusterSettings("c", toWire({ version: "1.33.4", ...args }));
+
+describe("the plan for a node", () => {
+  function node(role: Role, { cluster, ...args }: { cluster?: object }) {
+    const own = settings(cluster);
+    return asJson({
+      ...memberSettings(nodeSettings(role, "n", toWire({ host: "a", ...args })), own.version),
+      cluster: (role === "worker" ? workerView : controlPlaneView)("c", own),
+    });
+  }
+  const cases: [string, Role, object, string[]][] = [
+    [
+      "a scheduler flag",
+      "controlPlane",
+      { cluster: { scheduler: { extraArgs: ["--v=1"] } } },
+      ["restart kube-scheduler"],
+    ],
+    ["the same, on a worker", "worker", { cluster: { scheduler: { extraArgs: ["--v=1"] } } }, []],
+    ["a managed flag", "controlPlane", { cluster: { apiServer: { extraArgs: ["--secure-port=1"] } } }, []],
+    ["null for a flag that no one set", "controlPlane", { cluster: { apiServer: { extraArgs: { other: null } } } }, []],
+    [
+      "null for a foreign flag",
+      "controlPlane",
+      { cluster: { apiServer: { extraArgs: { theirs: null } } } },
+      ["restart kube-apiserver"],
+    ],
+    [
+      "a global probe",
+      "controlPlane",
+      { cluster: { probes: { startup: { periodSeconds: 3 } } } },
+      ["restart kube-apiserver", "restart kube-controller-manager", "restart kube-scheduler"],
+    ],
+    [
+      "a mounted file",
+      "controlPlane",
+      { files: { "/a": { content: "", mountInto: ["apiServer"] } } },
+      ["write /a", "restart kube-apiserver"],
+    ],
+    ["a kubelet setting", "worker", { kubelet: { maxPods: 5 } }, ["restart kubelet; pods keep running"]],
+    ["a version", "worker", { cluster: { version: "1.34.3" } }, ["drain", "upgrade kubelet to 1.34.3", "uncordon"]],
+    ["a version, on a worker that is held back", "worker", { cluster: { version: "1.34.3" }, version: "1.33.4" }, []],
+    [
+      "a component that is not known yet",
+      "controlPlane",
+      { cluster: { scheduler: UNKNOWN } },
+      ["restart kube-scheduler"],
+    ],
+  ];
+  for (const [name, role, edit, plan] of cases) {
+    it(`for ${name} is: ${plan.join(", ") || "nothing"}`, () => {
+      const [olds, news] = [node(role, {}), node(role, edit)];
+      expect(
+        nodePlan(realChanges(changedPaths(olds, news), olds, news, { apiServer: ["--theirs=1"] }), olds, news),
+      ).to.deep.equal(plan);
+    });
+  }
+});
+
+describe("an edit to a cluster", () => {
+  const machine = (address: string) => ({
+    name: address,
+    hostId: address,
+    address,
+    identity: { token: address, hostKey: "", nodeName: "n", nodeIp: address },
+  });
+  const cluster = (args: object, hosts = ["192.0.2.1"]) =>
+    asJson({ ...controlPlaneView("c", settings(args)), controlPlanes: hosts.map(machine) });
+  const direct = { endpoint: "192.0.2.1:6443" };
+  const cases: [string, ReturnType<typeof cluster>, RegExp?, object?][] = [
+    ["a patch release", cluster({ version: "1.33.9" })],
+    ["the next minor release, with a new control plane", cluster({ version: "1.34.0" }, ["192.0.2.1", "192.0.2.2"])],
+    [
+      "values that are not known yet",
+      cluster({
+        version: UNKNOWN,
+        networking: UNKNOWN,
+        endpoint: UNKNOWN,
+        etcd: UNKNOWN,
+        certificates: UNKNOWN,
+        install: UNKNOWN,
+      }),
+    ],
+    ["a skipped release", cluster({ version: "1.35.0" }), /newest 1\.34 first/],
+    ["a downgrade", cluster({ version: "1.33.3" }), /cannot go back/],
+    ["a DNS domain", cluster({ networking: { dnsDomain: "other" } }), /networking\.dnsDomain cannot change/],
+    ["an endpoint", cluster(direct), /endpoint cannot change/],
+    [
+      "the loss of the control plane that is the endpoint",
+      cluster(direct, ["192.0.2.2"]),
+      /only be replaced by one at 192\.0\.2\.1/,
+      direct,
+    ],
+  ];
+  for (const [name, news, message, before = {}] of cases) {
+    it(`${message ? "may not be" : "may be"} ${name}`, () => {
+      expect(clusterRefusals(cluster(before), news, changedPaths(cluster(before), news)).join()).to.match(
+        message ?? /^$/,
+      );
+    });
+  }
+
+  it("keeps workers within the skew policy", () => {
+    checkSkew("w", "1.31.4", "1.34.3");
+    expect(() => checkSkew("w", "1.31.4", "1.35.0")).to.throw(/Raise it to 1\.32/);
+    expect(() => checkSkew("w", "1.34.4", "1.34.3")).to.throw(/is ahead/);
+  });
+
+  it("moves etcd forward by one series at most", () => {
+    const pinned = { version: "1.36.0", imageTag: "3.5.16-0" };
+    expect(etcdRefusal(pinned, { version: "1.36.0" })).to.equal(undefined);
+    expect(etcdRefusal(pinned, { version: "1.37.0" })).to.include("from 3.5 to 3.7");
+    expect(etcdRefusal({ version: "1.36.0" }, pinned)).to.include("from 3.6 to 3.5");
+  });
+});
+
+describe("restarting the first etcd member of", () => {
+  const cases = [
+    ["a", true],
+    ["a b", true],
+    ["a b c", true],
+    ["a! b c", true],
+    ["a b c d e!", true],
+    ["a b c!", false],
+    ["a b c d!", false],
+  ] as const;
+  for (const [text, isAllowed] of cases) {
+    it(`${text} is ${isAllowed ? "allowed" : "refused"}`, () => {
+      const members = text
+        .split(" ")
+        .map((word) => ({ id: word, name: word, ip: word, isLearner: false, isHealthy: word.length === 1 }));
+      expect(!restartRefusal(members, members[0]!)).to.equal(isAllowed);
+    });
+  }
+});
+
+describe("the workers' budget", () => {
+  const node = (name: string, status = "True", message = "", labels = {}): KubeNode => ({
+    metadata: { name, uid: name, resourceVersion: "1", labels },
+    spec: {},
+    status: { conditions: [{ type: "Ready", status, message }] },
+  });
+  const [a, b, down] = [node("a"), node("b"), node("down", "Unknown")];
+  const cases: [string, ReturnType<typeof budgetHolders>, string[]?][] = [
+    ["is free at first", budgetHolders(1, [a, b], [], "a")],
+    ["is used by one in progress", budgetHolders(1, [a, b], ["b"], "a"), ["b"]],
+    ["is used by one that is down", budgetHolders(1, [a, down], [], "a"), ["down"]],
+    ["counts one that is both only once", budgetHolders(2, [a, down], ["down"], "a")],
+    ["lets one that is down be mended", budgetHolders(1, [a, down], [], "down")],
+    ["does not count a join", budgetHolders(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
+    [
+      "does not count a control plane",
+      budgetHolders(1, [a, node("cp", "Unknown", "", { [CONTROL_PLANE_LABEL]: "" })], [], "a"),
+    ],
+  ];
+  for (const [name, holders, expected] of cases) it(name, () => void expect(holders).to.deep.equal(expected));
+
+  it("rounds a percentage down, but not to nothing", () =>
+    void expect([budgetSize("40%", 6), budgetSize("40%", 2)]).to.deep.equal([2, 1]));
+});
+
+describe("a certificate", () => {
+  const isDue = (daysLeft: number, lifetimes: { validity: string; renewBefore?: string }) =>
+    isRenewalDue(new Date(daysLeft * 86_400_000).toISOString(), lifetimes, 0);
+
+  it("is renewed 30 days before its end, or in the last third of a short life", () => {
+    expect([31, 29].map((days) => isDue(days, { validity: "365d" }))).to.deep.equal([false, true]);
+    expect([4, 2].map((days) => isDue(days, { validity: "9d" }))).to.deep.equal([false, true]);
+    expect(isDue(80, { validity: "365d", renewBefore: "90d" })).to.equal(true);
+  });
+});
+
+describe("a secret that merging copies", () => {
+  it("is secret where it lands", () => {
+    const raw = { secretPaths: [["extraArgs", "0", "value"]], extraArgs: [{ name: "token", value: "abc" }] };
+    const merged = {
+      secretPaths: raw.secretPaths,
+      extraArgs: ["--token=abc"],
+      flags: { kubelet: ["--token=abc"], scheduler: ["--v=1"] },
+    };
+    expect(markCopies(raw, merged).secretPaths).to.deep.equal([
+      ["extraArgs", "0", "value"],
+      ["flags", "kubelet"],
+    ]);
+  });
+});
