@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { omit } from "../provider/config/objects";
 import { cniSettings } from "../provider/config/settings";
 import type { CniConfigArgs } from "./args/cni";
+import { programError } from "./program-error";
 import { mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { rosterOf } from "./roster";
 import { validate } from "./wire";
@@ -17,9 +18,7 @@ export class CniConfig extends pulumi.CustomResource {
     const own = omit(args, ["cluster"]);
     validate(own, (known) => cniSettings(name, known));
     if (roster.network)
-      throw new pulumi.RunError(
-        `${owner} is the second for "${roster.name}". A cluster has one pod network: remove one.`,
-      );
+      throw programError(`${owner} is the second for "${roster.name}". A cluster has one pod network: remove one.`);
     // The nodes are an input, since dependsOn alone would order this resource but never call it.
     const nodes = roster
       .allMembers()

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Kind } from "../provider";
 import type { Bag } from "../provider/config/objects";
+import { programError } from "./program-error";
 import { secretPathsOf, toWire } from "./wire";
 
 /** Stored in every stack's state in place of serialized code, so that old state runs the newest release. It can never change. */
@@ -30,7 +31,7 @@ const unregistered = new Map<pulumi.Resource, () => string>();
 process.prependListener("beforeExit", (code) => {
   const reasons = new Set([...unregistered.values()].map((explain) => explain()).filter(Boolean));
   unregistered.clear();
-  if (reasons.size > 0 && !code) throw new pulumi.RunError([...reasons].join("\n"));
+  if (reasons.size > 0 && !code) throw programError([...reasons].join("\n"));
 });
 
 /** Fails the program if it ends before the resource has been registered. */

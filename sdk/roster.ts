@@ -2,6 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Bag } from "../provider/config/objects";
 import { NODE_CLASS, type Role } from "../provider/config/settings";
+import { programError } from "./program-error";
 
 export interface Member {
   name: string;
@@ -58,17 +59,17 @@ export class Roster {
   admit(role: Role, name: string, login: string | undefined): void {
     const owner = `${NODE_CLASS[role]} "${name}"`;
     if (role === "controlPlane" && this.isClosed) {
-      throw new pulumi.RunError(
+      throw programError(
         `${owner} comes too late. Declare all control planes of "${this.name}" with no await or apply between them.`,
       );
     }
     if (this.hasNetworkClosed) {
-      throw new pulumi.RunError(
+      throw programError(
         `${owner} comes too late for the CniConfig of "${this.name}". Declare the CniConfig after the last node.`,
       );
     }
     if (this.members.some((member) => member.name === name))
-      throw new pulumi.RunError(`${owner} has the name of another node of "${this.name}". Rename one.`);
+      throw programError(`${owner} has the name of another node of "${this.name}". Rename one.`);
     if (role === "worker" && this.isClosed && this.workers.length === 0) {
       void pulumi.log.warn(
         `${owner} was declared after an await, so the control planes of "${this.name}" still take workloads. Give them taints.`,
@@ -78,7 +79,7 @@ export class Roster {
     const stack = pulumi.runtime.getStackResource() ?? pulumi.runtime;
     const hosts = hostsInUse.get(stack) ?? new Map<string, string>();
     if (hosts.has(login))
-      throw new pulumi.RunError(
+      throw programError(
         `${owner} and ${hosts.get(login)} have the same host, ${login}. Give each node a machine of its own.`,
       );
     hostsInUse.set(stack, hosts.set(login, owner));
@@ -113,6 +114,6 @@ export const attachRoster = (cluster: pulumi.Resource, roster: Roster): void => 
 
 export function rosterOf(cluster: unknown, owner: string): Roster {
   const roster = rosters.get(cluster as object);
-  if (!roster) throw new pulumi.RunError(`${owner}: cluster must be the Cluster object itself.`);
+  if (!roster) throw programError(`${owner}: cluster must be the Cluster object itself.`);
   return roster;
 }

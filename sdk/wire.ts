@@ -4,6 +4,7 @@ import { isFlagsKey } from "../provider/config/flags";
 import { isBag, mapValues } from "../provider/config/objects";
 import { InvalidInput } from "../provider/config/schema/parse";
 import { UNKNOWN } from "../provider/config/unknown";
+import { programError } from "./program-error";
 
 const isLater = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
 
@@ -39,6 +40,6 @@ export function validate<T>(args: unknown, parse: (known: unknown) => T): T {
   try {
     return parse(toWire(knownPart(args)));
   } catch (error) {
-    throw error instanceof InvalidInput ? new pulumi.RunError(error.message) : error;
+    throw error instanceof InvalidInput ? programError(error.message) : error;
   }
 }

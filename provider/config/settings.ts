@@ -1,11 +1,11 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
 import { API_PORT, contains, type HostPort, LOOPBACK_PORT, overlaps, splitHostPort } from "./addresses";
+import { milliseconds } from "./duration";
 import type { Flags } from "./flags";
 import { mergeLayers, withDefaults } from "./layers";
 import { type ClusterArgs, clusterSchema } from "./schema/cluster";
-import type { Volume } from "./schema/component";
-import { milliseconds } from "./duration";
 import { type CniArgs, cniSchema } from "./schema/cni";
+import type { Volume } from "./schema/component";
 import type { Install } from "./schema/install";
 import { type HostFile, type NodeArgs, nodeSchemas, type Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";

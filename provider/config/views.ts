@@ -2,12 +2,12 @@
 import { scryptSync } from "node:crypto";
 import type { PodComponent } from "./components";
 import { effectiveFlags } from "./flag-rules";
-import { cascadeProbes } from "./probes";
-import { hasUnknown, isUnknown } from "./unknown";
 import { mapValues, omit, pick } from "./objects";
+import { cascadeProbes } from "./probes";
 import type { KubeadmSettings } from "./render/kubeadm";
 import type { HostFile } from "./schema/node";
 import type { ClusterSettings, NodeSettings } from "./settings";
+import { hasUnknown, isUnknown } from "./unknown";
 
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
 export type WorkerView = ClusterAccess &

@@ -1,6 +1,6 @@
 // A dynamic provider's own output lands on the Stack's row. The engine's log service takes a resource's URN.
-import type * as Grpc from "@grpc/grpc-js";
 import { createRequire } from "node:module";
+import type * as Grpc from "@grpc/grpc-js";
 import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { GetRootResourceRequest, LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import type { Timeouts } from "../config/settings";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
+import { nodeCapacity } from "../config/addresses";
 import { isSameMachine, type Machine } from "../config/machine";
 import { valueAt } from "../config/objects";
-import { type CniSettings, cniSettings } from "../config/settings";
-import { nodeCapacity } from "../config/addresses";
 import { InvalidInput } from "../config/schema/parse";
+import { type CniSettings, cniSettings } from "../config/settings";
 import { isUnknown, UNKNOWN } from "../config/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";

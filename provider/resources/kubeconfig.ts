@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
+import { milliseconds } from "../config/duration";
 import type { Machine } from "../config/machine";
 import type { ClientCredential } from "../config/render/kubeconfig";
+import { hasUnknown } from "../config/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
-import { milliseconds } from "../config/duration";
-import { hasUnknown } from "../config/unknown";
 import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";

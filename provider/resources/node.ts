@@ -1,10 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { Machine } from "../config/machine";
 import lt from "semver/functions/lt";
 import { ignoredFlagWarnings } from "../config/flag-rules";
-import { hasExpired, isRenewalDue } from "../plan/certificates";
-import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
-import { checkSkew, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
+import type { Machine } from "../config/machine";
 import { pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
@@ -19,7 +16,10 @@ import {
 } from "../config/views";
 import { causeOf, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
+import { hasExpired, isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
+import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
+import { checkSkew, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import { type Definition, hasUnfinishedWork, type Named } from "../pulumi/definition";
 import { remoteOf } from "../steps/access";
 import { Api } from "../steps/cluster/api";

@@ -80,7 +80,7 @@ describe("a preview", function () {
       new WorkerNode("w", { cluster, host: vm.ip, labels: { a: vm.ip }, kubeletExtraArgs: { b: vm.ip }, ssh: vm.ip.apply(() => ({})) });
       new CniConfig("n", { cluster, plugin: "bridge" });`;
     expect((await stack.write(program).run("preview", "--diff")).output)
-      .to.include("8 to create")
+      .to.include("9 to create")
       .and.not.match(/forgot-to-mark-me|nor-this-one/);
   });
 

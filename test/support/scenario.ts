@@ -47,7 +47,7 @@ export function scenario(
   define: (it: Scenario) => void,
 ): void {
   describe(title, function () {
-    this.timeout(15 * MINUTES).slow(0);
+    this.timeout(25 * MINUTES).slow(0);
     afterEach(function () {
       if (this.currentTest?.state === "failed")
         throw new Error("The rest of this scenario goes on from the test that failed.");

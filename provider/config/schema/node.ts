@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { isDnsName } from "../addresses";
-import { hasUnknown } from "../unknown";
 import { POD_COMPONENTS } from "../components";
-import { absolutePath } from "./component";
+import { hasUnknown } from "../unknown";
 import { dict, list, object, oneOf } from "./builders";
+import { absolutePath } from "./component";
 import { flags } from "./flags";
 import { sshSchema } from "./ssh";
 import {

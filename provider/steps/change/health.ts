@@ -1,6 +1,6 @@
 // Shell that tells whether a restarted program has come up, and if it cannot, why.
-import { lines, type Script, sh } from "../../ssh/script";
 import { REVISION } from "../../config/render/static-pod";
+import { lines, type Script, sh } from "../../ssh/script";
 import { CURL } from "../cluster/api";
 
 const BAD_FLAG = 'unknown (shorthand )?flag|flag provided but not defined|invalid (argument|value) ".*" for ';

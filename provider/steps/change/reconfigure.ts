@@ -12,6 +12,7 @@ import { hasEtcdMember, isControlPlane, type MemberContext } from "../node/conte
 import { backInServiceOnFailure, uncordonIfWeCordoned } from "../node/cordon";
 import { drain } from "../node/drain";
 import { validateKubelet } from "../node/kubelet";
+import { awaitServing } from "../node/serving";
 import { converge } from "../step";
 import { withinBudget } from "./budget";
 import { fileNeeds } from "./files";
@@ -81,6 +82,7 @@ async function disturb(context: MemberContext, isUpgrade: boolean): Promise<void
     const { parts } = await observeNeeds(context);
     remote.operation.hasChanged = true;
     await transact(remote, "apply the change", parts);
+    await awaitServing(context);
   };
   if (!isUpgrade) return change();
   await backInServiceOnFailure(context, async () => {
@@ -89,6 +91,8 @@ async function disturb(context: MemberContext, isUpgrade: boolean): Promise<void
     await change();
   });
   await awaitUpgradedNode(context);
+  // A new kubelet may restart the static pods by itself.
+  await awaitServing(context);
   await converge(remote, [uncordonIfWeCordoned(context)]);
 }
 

@@ -1,8 +1,8 @@
 import { stagedBinaries } from "../../config/paths";
+import { toYaml } from "../../config/render/yaml";
 import { RERUN } from "../../errors";
 import { usefulEnd } from "../../ssh/log";
 import type { Remote } from "../../ssh/remote";
-import { toYaml } from "../../config/render/yaml";
 import { type Script, sh } from "../../ssh/script";
 import { PRIVATE_DIR } from "./api";
 

@@ -1,15 +1,15 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
-import type { Machine } from "../../config/machine";
 import { POD_NAMES, type PodComponent } from "../../config/components";
 import { flagName } from "../../config/flags";
+import type { Machine } from "../../config/machine";
 import { mapValues, valueAt } from "../../config/objects";
-import type { Volume } from "../../config/schema/component";
 import { PKI_DIR, RECORD_DIR } from "../../config/paths";
 import { clusterConfiguration, upgradeConfiguration } from "../../config/render/kubeadm";
 import { containerOf, podDifferences, type PodWishes, withRevision } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
+import type { Volume } from "../../config/schema/component";
 import { releaseOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";

@@ -1,7 +1,7 @@
 // Takes a Node out of service and back. What we changed is noted on the Node, so that any later run can undo just that.
 import { EXCLUSION_LABEL } from "../../config/settings";
-import type { KubeNode } from "../../plan/objects";
 import { messageOf } from "../../errors";
+import type { KubeNode } from "../../plan/objects";
 import { converge, type Step } from "../step";
 import type { MemberContext } from "./context";
 import { runHooks } from "./hooks";

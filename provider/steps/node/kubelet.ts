@@ -5,10 +5,10 @@ import { kubeletConfiguration, localConfiguration } from "../../config/render/ku
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../../config/render/units";
 import { toYaml } from "../../config/render/yaml";
 import { internalEndpoint } from "../../config/settings";
-import { validate } from "../cluster/kubeadm";
 import { gather, type HostFile, writeFile } from "../../ssh/files";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { CURL } from "../cluster/api";
+import { validate } from "../cluster/kubeadm";
 import { kubernetesPrograms } from "../host/software";
 import { enable, managed, unitPath } from "../managed";
 import type { Step } from "../step";

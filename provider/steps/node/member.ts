@@ -2,30 +2,29 @@
 import { milliseconds } from "../../config/duration";
 import { RERUN } from "../../errors";
 import { metadataChange } from "../../plan/metadata";
+import type { FlagsByProgram } from "../../plan/node-change";
 import { isMirrorPod, type KubeNode } from "../../plan/objects";
 import { hasClaim } from "../../plan/ownership";
 import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import { podPath, requestOn } from "../cluster/api";
-import { ControlPlanes } from "../cluster/control-planes";
-import { Etcd } from "../cluster/etcd";
+import { observeNeeds, reconfigure } from "../change/reconfigure";
+import { undoInterrupted } from "../change/transaction";
+import { podPath } from "../cluster/api";
+import { storeConfiguration } from "../cluster/configuration";
 import { managed, systemctl } from "../managed";
 import { readMachine, writeRecord } from "../record";
 import { converge, driftOf, lazily, type Step, type Steps } from "../step";
 import { certifyNames } from "./certificate";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
+import { isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
-import { runHooks } from "./hooks";
-import { isExpelled, join } from "./join";
-import type { FlagsByProgram } from "../../plan/node-change";
-import { observeNeeds, reconfigure } from "../change/reconfigure";
-import { undoInterrupted } from "../change/transaction";
-import { storeConfiguration } from "../cluster/configuration";
 import { isApiReady } from "./endpoint";
 import { foundations } from "./foundations";
-import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "./renewal";
+import { runHooks } from "./hooks";
+import { isExpelled, join } from "./join";
 import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { UID_FILE } from "./kubelet";
+import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "./renewal";
+import { awaitServing } from "./serving";
 
 const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> => api.node(machine.identity.nodeName);
 
@@ -88,14 +87,7 @@ function afterJoinHooks(context: MemberContext): Step {
     observe: async () => ((await remote.test(sh`[ -e ${AFTER_JOIN_MARKER} ]`)) ? ["its join was not finished"] : []),
     async apply() {
       // The next control plane must not join, nor this one's predecessor leave, before this one serves.
-      if (hasEtcdMember(context))
-        await new Etcd(context.api.controlPlanes).awaitHealthy(remote.label, context.machine.identity.nodeIp);
-      if (isControlPlane(context)) {
-        const itself = new ControlPlanes(context.api.controlPlanes.access, context.cluster.name, [context.machine]);
-        await itself.any("reach the new API server", (vantage) =>
-          requestOn(vantage, { method: "GET", path: "/readyz" }),
-        );
-      }
+      await awaitServing(context);
       await runHooks(context, "afterJoin");
       await remote.run("finish joining", sh`rm -f ${AFTER_JOIN_MARKER}`);
     },

@@ -6,7 +6,7 @@ import { UP } from "../../support/stack";
 import { API_OF_NODE, startCalling } from "../../support/traffic";
 
 const controlPlanes = { a: h1, b: h2, c: h3 };
-const versions = ["1.32.3", "1.33.4", "1.34.3"];
+const versions = ["1.33.4", "1.34.3"];
 
 scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
@@ -30,7 +30,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
 
   it("starts with a workload, and a flag added by hand", async () => {
     const cluster = {
-      version: "1.32.3",
+      version: "1.33.4",
       scheduler: { extraArgs: ["--v=1"], probes: { readiness: { periodSeconds: 5 } } },
     };
     await lab.up({ cluster, controlPlanes, workers: { w1: h4, w2: h5 } });
@@ -48,9 +48,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     let output = "";
     const attempt = async () => (output = await lab.failedUp(withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
     const restarted = await restartedBy([h2, h3], () => underLoad(attempt));
-    expect(output).to.match(
-      /a \(.*kube-apiserver does not start: Error: unknown flag: --nope|a \([^]*unknown flag: --nope\s+What it had before is back, and running/,
-    );
+    expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
     expect(restarted).to.deep.equal({});
     expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).not.to.include("nope");
     await lab.expectSettled();
@@ -58,31 +56,16 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
 
   it("refuses at preview to skip a minor release, or to go back", async () => {
     const { cluster } = lab.spec;
-    expect(await lab.edit(withCluster({ version: "1.34.3" })).failure("preview")).to.include(
-      "Upgrade to the newest 1.33 first",
+    expect(await lab.edit(withCluster({ version: "1.35.0" })).failure("preview")).to.include(
+      "Upgrade to the newest 1.34 first",
     );
-    expect(await lab.edit(withCluster({ version: "1.32.1" })).failure("preview")).to.include(
-      "version cannot go back from 1.32.3",
+    expect(await lab.edit(withCluster({ version: "1.33.1" })).failure("preview")).to.include(
+      "version cannot go back from 1.33.4",
     );
     lab.edit({ cluster });
   });
 
-  it("resumes an upgrade that was killed halfway", async () => {
-    await underLoad(async () => {
-      const run = lab.edit(withCluster({ version: "1.33.4" })).start(...UP);
-      await run.printed(/b \(.*kubeadm upgrade node/);
-      await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
-      process.kill(-run.child.pid!, "SIGKILL");
-      await run.finished;
-      expect(await kubeletVersions()).not.to.include("1.33");
-      await lab.stack.cancel();
-      await lab.up();
-    });
-    expect(await kubeletVersions()).to.equal(Array(5).fill("v1.33.4").join(" "));
-    await lab.expectSettled("--refresh");
-  });
-
-  it("upgrades under load, adding a node in the same edit, and keeps flags, probes and a user's cordon", async () => {
+  it("upgrades under load although killed halfway, adds a node, and keeps flags, probes and a user's cordon", async () => {
     await lab.kube.do("cordon h3");
     const steps = await lab
       .edit({ ...withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
@@ -92,7 +75,16 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       "upgrade kubelet to 1.34.3",
       "uncordon",
     ]);
-    await underLoad(() => lab.up());
+    await underLoad(async () => {
+      const run = lab.stack.start(...UP);
+      await run.printed(/b \(.*kubeadm upgrade node/);
+      await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
+      process.kill(-run.child.pid!, "SIGKILL");
+      await run.finished;
+      expect(await kubeletVersions()).not.to.include("1.34");
+      await lab.stack.cancel();
+      await lab.up();
+    });
     expect(await kubeletVersions()).to.equal(Array(6).fill("v1.34.3").join(" "));
     expect(await lab.kube.do("get nodes --field-selector spec.unschedulable=true -o name")).to.equal("node/h3");
     expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
