@@ -23,9 +23,9 @@ interface Observed {
   expiresAt: string;
 }
 
-const issue = (operation: Operation, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
+const issue = async (operation: Operation, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
   issueCredential(
-    new Api(new ControlPlanes({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes)),
+    await new Api(new ControlPlanes({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes)).vantage(),
     "pulumi-admin",
     "kubeadm:cluster-admins",
     milliseconds(cluster.certificates.validity),

@@ -1,4 +1,4 @@
-// `npm run bench:failover`: how long a worker cannot read from the API when a control plane is killed.
+// `npm run bench:failover -- [rounds]`: how long a worker cannot read from the API when a control plane is killed.
 import { h1, h2, h3, h4, h5 } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { NETWORK } from "../lab/settings";
@@ -8,7 +8,7 @@ import { ETCDCTL, reachesApi } from "../support/scenario";
 import { Stack } from "../support/stack";
 import { API_OF_NODE, startCalling } from "../support/traffic";
 
-const ROUNDS = 3;
+const ROUNDS = Number(process.argv[2] ?? 3);
 const VIRTUAL_IP = `${NETWORK}.100`;
 
 /** The worst one to lose: the holder of the virtual IP if there is one, and else etcd's leader. */

@@ -3,7 +3,8 @@ import type { LabHost } from "../lab/host";
 
 export interface Calls {
   total: number;
-  failed: number;
+  /** When each failed call ended, to set beside the run's log. */
+  failures: string[];
   /** The longest time between two good answers. */
   gapSeconds: number;
 }
@@ -32,7 +33,9 @@ export async function startCalling(
     const good = calls.filter(([result]) => result === "ok").map(([, time]) => Number(time));
     return {
       total: calls.length - 1,
-      failed: calls.length - good.length,
+      failures: calls
+        .filter(([result]) => result !== "ok")
+        .map(([, time]) => new Date(Number(time) * 1000).toISOString()),
       gapSeconds: Math.max(...good.slice(1).map((time, index) => time - good[index]!)),
     };
   };

@@ -4,7 +4,7 @@ import { bareConfiguration, localConfiguration } from "../../config/render/kubea
 import type { ClientCredential } from "../../config/render/kubeconfig";
 import { hide } from "../../redaction";
 import { sh } from "../../ssh/script";
-import type { Api } from "./api";
+import type { Vantage } from "./control-planes";
 import { kubeadmWith } from "./kubeadm";
 
 interface Kubeconfig {
@@ -14,12 +14,11 @@ interface Kubeconfig {
 
 /** A certificate of its own, so that it does not depend on any one machine's admin.conf. */
 export async function issueCredential(
-  api: Api,
+  { remote, machine }: Vantage,
   user: string,
   group: string,
   validityMs: number,
 ): Promise<{ credential: ClientCredential; expiresAt: string }> {
-  const { remote, machine } = await api.vantage();
   // Without a version, kubeadm would ask the internet for the newest.
   const version = (await remote.run("issue a kubeconfig", sh`kubeadm version -o short`)).trim().slice(1);
   const documents = [localConfiguration(machine.identity), bareConfiguration(version)];

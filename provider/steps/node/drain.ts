@@ -10,6 +10,7 @@ import { begin } from "../step";
 import type { MemberContext } from "./context";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
 import { runHooks } from "./hooks";
+import { awaitControllers } from "./liveness";
 
 const FORCED_END_MS = 60_000;
 
@@ -107,6 +108,7 @@ export async function drain(context: MemberContext): Promise<void> {
   await begin(remote, enabled ? "drain" : "cordon");
   await cordon(context);
   if (enabled) {
+    if ((await remainingPods(context)).length > 0) await awaitControllers(context.api);
     await evictAll(context);
     await awaitVolumes(context);
   }

@@ -7,11 +7,33 @@ import type { Api } from "../cluster/api";
 /** The controller manager's grace period is 50 s, and starts again when another instance of it takes over. */
 const GRACE_MS = 150_000;
 
+const LEASES = "/apis/coordination.k8s.io/v1/namespaces";
+/** How long a new leader takes to fill its caches and start its controllers. */
+const WARM_UP_MS = 10_000;
+
+interface Lease {
+  spec?: { acquireTime?: string; renewTime?: string };
+}
+
 async function lastHeartbeat(api: Api, name: string): Promise<string | undefined> {
-  const lease = await api.get<{ spec: { renewTime?: string } }>(
-    `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`,
-  );
-  return lease?.spec.renewTime;
+  return (await api.get<Lease>(`${LEASES}/kube-node-lease/leases/${name}`))?.spec?.renewTime;
+}
+
+/**
+ * While the controller manager changes leader, as after a control plane's restart, an evicted pod stays in its Services.
+ * This waits a minute at most: a cluster whose controllers are broken must still be able to lose a node.
+ */
+export async function awaitControllers(api: Api): Promise<void> {
+  const read = async (): Promise<Lease["spec"]> =>
+    (await api.get<Lease>(`${LEASES}/kube-system/leases/kube-controller-manager`))?.spec;
+  const first = await read();
+  if (!first) return;
+  await outlast(60_000, async () => {
+    const { acquireTime = "", renewTime = "" } = (await read()) ?? {};
+    return renewTime !== first.renewTime && Date.parse(renewTime) - Date.parse(acquireTime) >= WARM_UP_MS
+      ? undefined
+      : "no leader";
+  });
 }
 
 /** A machine that has just died still shows Ready. A new heartbeat settles the matter early. */

@@ -94,16 +94,16 @@ function afterJoinHooks(context: MemberContext): Step {
   };
 }
 
-/** These need no API, and may be what brings it back. */
+/** On a control plane these need no API, and may be what brings it back. */
 const hostSteps = (context: MemberContext): Steps => [
   undoInterrupted(context.remote),
   isControlPlane(context) && renewCertificates(context),
   ...foundations(context),
+  rescueKubelet(context),
   startKubelet(context),
 ];
 
 const registrationSteps = (context: MemberContext): Steps => [
-  rescueKubelet(context),
   register(context),
   rememberUid(context),
   applyMetadata(context),

@@ -16,7 +16,8 @@ import { issueCredential } from "../cluster/credential";
 import { kubeadmWith } from "../cluster/kubeadm";
 import { survey } from "../cluster/survey";
 import { systemctl } from "../managed";
-import { begin, onEach, type Step } from "../step";
+import type { Vantage } from "../cluster/control-planes";
+import { begin, converge, onEach, type Step } from "../step";
 import type { MemberContext } from "./context";
 import { KUBELET_CERTIFICATE } from "./kubelet";
 
@@ -71,7 +72,11 @@ async function renew(remote: Remote, machine: Machine, cluster: ControlPlaneView
 export async function renewExpired(access: Access, cluster: ControlPlaneView, machines: Machine[]): Promise<void> {
   const members = (await survey(access, machines)).filter(({ standing }) => standing === "member");
   await onEach(members, async ({ remote, machine }) => {
-    if (hasExpired(await controlPlaneExpiry(remote, cluster))) await renew(remote, machine, cluster);
+    await converge(remote, [reissueKubelet({ remote, machine })]);
+    if (!hasExpired(await controlPlaneExpiry(remote, cluster))) return;
+    await renew(remote, machine, cluster);
+    // Pods that have been failing would otherwise sit out a back-off of minutes.
+    await remote.run("restart the kubelet", sh`systemctl restart kubelet || true`);
   });
 }
 
@@ -93,13 +98,14 @@ export function renewCertificates({ remote, machine, cluster, api }: MemberConte
 }
 
 /** A kubelet renews its own, unless it was off or cut off until that ran out. */
-export function rescueKubelet({ remote, machine, api }: MemberContext): Step {
+function reissueKubelet(node: Vantage, findIssuer = (): Promise<Vantage> => Promise.resolve(node)): Step {
+  const { remote, machine } = node;
   return {
     name: "reissue the kubelet's certificate",
     observe: async () => (hasExpired(await kubeletExpiry(remote)) ? ["the kubelet's certificate has expired"] : []),
     async apply() {
       const { credential } = await issueCredential(
-        api,
+        await findIssuer(),
         `system:node:${machine.identity.nodeName}`,
         "system:nodes",
         milliseconds("30d"),
@@ -119,3 +125,7 @@ export function rescueKubelet({ remote, machine, api }: MemberContext): Step {
     },
   };
 }
+
+/** A control plane has the CA, and needs its kubelet before there can be an API. */
+export const rescueKubelet = (context: MemberContext): Step =>
+  reissueKubelet(context, context.role === "worker" ? () => context.api.vantage() : undefined);

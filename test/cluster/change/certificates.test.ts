@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { expect } from "chai";
 import { h1, h2, h3 } from "../../lab/host";
 import { eventually } from "../../lab/wait";
@@ -38,15 +39,16 @@ scenario("short-lived certificates", { hosts: 3 }, (lab) => {
     // kubeadm itself issues them for two seconds, and a power cut then ends every connection made with the old ones.
     const brief = `kubectl --kubeconfig /etc/kubernetes/admin.conf get configmap kubeadm-config -n kube-system -o jsonpath={.data.ClusterConfiguration} | sed 's/^certificateValidityPeriod:.*/certificateValidityPeriod: 2s/' >/root/brief.yaml`;
     for (const host of [h1, h2]) await host.run(brief);
-    const pem = await h1.run(
-      "kubeadm kubeconfig user --client-name system:node:h3 --org system:nodes --validity-period 2s | sed -nE 's/ *client-(certificate|key)-data: //p' | base64 -d",
-    );
-    await h3.run(`echo '${pem}' >/var/lib/kubelet/pki/kubelet-client-current.pem; sync`);
+    for (const host of [h2, h3]) {
+      const issue = `kubeadm kubeconfig user --client-name system:node:${host.name} --org system:nodes --validity-period 2s --config /root/brief.yaml`;
+      const pem = await h1.run(`${issue} 2>/dev/null | sed -nE 's/ *client-(certificate|key)-data: //p' | base64 -d`);
+      await host.run(`echo '${pem}' >/var/lib/kubelet/pki/kubelet-client-current.pem; sync`);
+    }
     for (const host of [h1, h2]) await host.run("kubeadm certs renew all --config /root/brief.yaml; sync");
-    await Promise.all([h1, h2, h3].map((host) => host.reboot()));
-    await eventually("the API to have expired", async () =>
-      (await lab.kube.do("get nodes").catch(String)).includes("expired"),
-    );
+    const pem = await h2.run("cat /etc/kubernetes/pki/apiserver.crt");
+    await eventually("them to expire", () => Date.parse(new X509Certificate(pem).validTo) + 3000 < Date.now());
+    await Promise.all([h1, h2, h3].map((host) => host.reboot().then(() => host.booted())));
+    expect(await lab.kube.do("get nodes").catch(() => "down")).to.equal("down");
     await lab.up({}, "--refresh");
     await eventually("every node", async () => Object.values(await lab.kube.readiness()).every(Boolean));
     await lab.kube.serve("web", on(h3));

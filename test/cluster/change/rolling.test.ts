@@ -22,10 +22,10 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     await action();
     const [web, api] = [await stopWeb(), await stopApi()];
     console.log(
-      `      Service: ${web.failed} of ${web.total} failed. API: ${api.failed} of ${api.total} failed, longest gap ${api.gapSeconds.toFixed(1)} s.`,
+      `      Service: ${web.failures.length} of ${web.total} failed. API: ${api.failures.length} of ${api.total} failed, longest gap ${api.gapSeconds.toFixed(1)} s.`,
     );
-    expect(web.failed).to.equal(0);
-    expect(api.failed / api.total).to.be.below(0.05);
+    expect(web.failures).to.deep.equal([]);
+    expect(api.failures.length / api.total).to.be.below(0.05);
   }
 
   it("starts with a workload, and a flag added by hand", async () => {

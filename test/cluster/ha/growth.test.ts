@@ -47,11 +47,13 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
   });
 
   it("grows to 3, finishing the half-made node after a refresh, and keeps open connections", async () => {
-    const connections = () => h4.run("ss -tnH state established '( dport = :6444 )' | awk '{ print $3 }' | sort");
-    const before = await connections();
+    const credential = "--cacert /etc/kubernetes/pki/ca.crt --cert /var/lib/kubelet/pki/kubelet-client-current.pem";
+    await h4.run(
+      `systemd-run -q --unit watcher curl -fsS ${credential} 'https://127.0.0.1:6444/api/v1/services?watch=true'`,
+    );
     await lab.up({ controlPlanes: { a: h1, b: h2, c: h3 } }, "--refresh");
     expect(await etcdMembers(h3)).to.deep.equal(["h1", "h2", "h3"]);
-    expect((await connections()).split("\n")).to.include.members(before.split("\n"));
+    expect(await h4.run("systemctl is-active watcher")).to.equal("active");
     await lab.expectSettled("--refresh");
   });
 
