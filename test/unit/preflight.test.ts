@@ -25,7 +25,12 @@ const FIT: Facts = {
 
 function problems(
   facts: Partial<Facts>,
-  { role = "controlPlane" as Role, cluster = {}, node = {}, standing = {} } = {},
+  {
+    role = "controlPlane",
+    cluster,
+    node,
+    standing,
+  }: { role?: Role; cluster?: object; node?: object; standing?: object } = {},
 ) {
   const host = hostSettings(
     role,
