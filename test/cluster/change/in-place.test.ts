@@ -67,9 +67,9 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     await lab.up(withCluster({ apiServer: { extraArgs }, probes: { readiness: { periodSeconds: 20 } }, scheduler }));
     expect(await commandLine(h1, "kube-apiserver")).not.to.include("--event-ttl=2h");
     const live = (field: string) =>
-      lab.kube.do(`get pods -n kube-system -l tier=control-plane -o jsonpath={..${field}}`);
+      lab.kube.do(`get pods -n kube-system -l tier=control-plane -o jsonpath={.items[*].spec.containers[*].${field}}`);
     await eventually("the mirror pods", async () => (await live("readinessProbe.periodSeconds")) === "1 20 20 30");
-    expect([await live("livenessProbe.initialDelaySeconds"), await live("limits.cpu")]).to.deep.equal([
+    expect([await live("livenessProbe.initialDelaySeconds"), await live("resources.limits.cpu")]).to.deep.equal([
       "10 10 10",
       "500m",
     ]);
