@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/addresses";
 import { type Bag, pick } from "../provider/config/objects";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
-import { clusterSettings, type ClusterSettings, internalEndpoint } from "../provider/config/settings";
+import { clusterSettings, type ClusterSettings, internalEndpoint, parseCluster } from "../provider/config/settings";
 import type { ClusterArgs } from "./args/cluster";
 import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { attachRoster, Roster } from "./roster";
@@ -11,7 +11,7 @@ import { validate } from "./wire";
 function founderOf(roster: Roster): Bag {
   const { name, args } = roster.controlPlanes[0]!;
   return {
-    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints", "files"]),
+    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints", "files", "podCidrs", "healthCheck"]),
     hooks: beforeJoinOnly(args.hooks),
     name,
     hasWorkers: roster.workers.length > 0,
@@ -43,6 +43,32 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pu
   return httpsUrl(host, port);
 }
 
+/** It takes the nodes last, once the kubeconfig is registered, so that it has those declared after an await too. */
+function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resource): void {
+  const late = <T>(pick: () => T): pulumi.Output<T> => kubeconfig.urn.apply(pick);
+  const members = late(() =>
+    roster.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
+      ...{ name, role, pool, isPaused },
+      hostId: machine.hostId,
+      nodeName: machine.identity.nodeName,
+      isChecked: outputs.isChecked,
+    })),
+  );
+  const fleet = new Internal(
+    "Fleet",
+    roster.name,
+    { cluster: roster.clusterArguments("nodeDefaults", "poolClasses") },
+    {
+      clusterId: cluster.id,
+      controlPlanes: roster.controlPlaneMachines(),
+      members,
+      pools: late(() => roster.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"]))),
+    },
+    { parent: cluster, protect: false, dependsOn: kubeconfig },
+  );
+  mustRegister(fleet, () => "");
+}
+
 /**
  * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its CA, and it is
  * never replaced: a change that would need that fails the preview.
@@ -58,9 +84,16 @@ export class Cluster extends pulumi.CustomResource {
   readonly kubeconfigExpiresAt: pulumi.Output<string>;
 
   constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
-    const { version } = validate(args, (known) => clusterSettings(name, known));
-    const roster = new Roster(name, { ...args }, opts, version);
-    const controlPlanes = roster.after(() => roster.controlPlanes.map(({ machine }) => machine));
+    const roster = new Roster(
+      name,
+      { ...args },
+      opts,
+      validate(args, (known) => parseCluster(name, known)),
+    );
+    const controlPlanes = roster.controlPlaneMachines();
+    const pausedNodes = roster.after(() =>
+      Object.fromEntries(roster.controlPlanes.map((one) => [one.name, one.isPaused])),
+    );
     super(
       typeToken("Cluster"),
       name,
@@ -68,7 +101,7 @@ export class Cluster extends pulumi.CustomResource {
         "Cluster",
         name,
         { ...args, founder: roster.after(() => founderOf(roster)) },
-        { controlPlanes, caExpiresAt: undefined },
+        { controlPlanes, pausedNodes, caExpiresAt: undefined },
         opts,
       ),
       opts,
@@ -96,6 +129,7 @@ export class Cluster extends pulumi.CustomResource {
       },
     );
     mustRegister(issued, () => "");
+    declareFleet(this, roster, issued);
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.

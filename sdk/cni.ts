@@ -1,11 +1,22 @@
 import * as pulumi from "@pulumi/pulumi";
-import { omit } from "../provider/config/objects";
-import { cniSettings } from "../provider/config/settings";
-import type { CniConfigArgs } from "./args/cni";
+import { cniSettings } from "../provider/config/cni-settings";
+import { type Bag, omit } from "../provider/config/objects";
+import type { ClusterReadyArgs, CniConfigArgs, CustomNetwork } from "./args/cni";
 import { programError } from "./program-error";
 import { mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
-import { rosterOf } from "./roster";
+import { type Member, networkMember, rosterOf } from "./roster";
 import { validate } from "./wire";
+
+/** As text, since the engine would sort an object's keys and drop its nulls. */
+function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: Member): pulumi.Output<string> {
+  return pulumi
+    .all([machine.identity.nodeName, outputs.ranges])
+    .apply(([name, podCidrs]) =>
+      podCidrs.length === 0
+        ? pulumi.output("")
+        : pulumi.output(config({ name, podCidrs })).apply((file) => `${JSON.stringify(file ?? null, null, 2)}\n`),
+    );
+}
 
 /**
  * The pod network. It is done when every node is Ready and DNS runs, and it follows nodes as they come and go.
@@ -15,15 +26,19 @@ export class CniConfig extends pulumi.CustomResource {
   constructor(name: string, args: CniConfigArgs, opts: pulumi.CustomResourceOptions = {}) {
     const owner = `CniConfig "${name}"`;
     const roster = rosterOf(args?.cluster, owner);
-    const own = omit(args, ["cluster"]);
-    validate(own, (known) => cniSettings(name, known));
+    const config = args.plugin === "custom" ? args.config : undefined;
+    const own = omit({ ...args } as Bag, args.plugin === "custom" ? ["cluster", "config"] : ["cluster"]);
+    if (typeof args.plugin === "object") throw programError(`${owner}: plugin must be a plain string, not an Output.`);
+    const { plugin } = validate(own, (known) => cniSettings(name, known, roster.known.settings));
+    if (plugin === "custom" && typeof config !== "function")
+      throw programError(`${owner}: config must be a function that returns each node's CNI configuration.`);
     if (roster.network)
       throw programError(`${owner} is the second for "${roster.name}". A cluster has one pod network: remove one.`);
     // The nodes are an input, since dependsOn alone would order this resource but never call it.
     const nodes = roster
-      .allMembers()
+      .allMembers("CniConfig")
       .then((members) =>
-        members.map(({ machine, uid, role }) => ({ ...machine, uid, isControlPlane: role === "controlPlane" })),
+        members.map((member) => ({ ...networkMember(member), config: config && cniFileOf(config, member) })),
       );
     super(
       typeToken("CniConfig"),
@@ -31,13 +46,44 @@ export class CniConfig extends pulumi.CustomResource {
       propertiesOf(
         "CniConfig",
         name,
-        { ...own, cluster: roster.clusterArguments("networking", "kubeProxy") },
-        { clusterId: args.cluster.id, nodes },
+        { ...own, cluster: roster.clusterArguments("networking", "kubeProxy", "cloudProvider") },
+        { clusterId: args.cluster.id, nodes, hasOwnRanges: roster.after(() => roster.hasOwnRanges) },
         opts,
       ),
       pulumi.mergeOptions(opts, { deletedWith: args.cluster }),
     );
     roster.network = this;
+    mustRegister(this, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+  }
+}
+
+/**
+ * Waits until every node is Ready and DNS runs, and later does so for each new node. Have it depend on the network
+ * that you install through the kubeconfig, and have your workloads depend on it.
+ */
+export class ClusterReady extends pulumi.CustomResource {
+  constructor(name: string, args: ClusterReadyArgs, opts: pulumi.CustomResourceOptions = {}) {
+    const owner = `ClusterReady "${name}"`;
+    const roster = rosterOf(args?.cluster, owner);
+    const stray = Object.keys(args).find((key) => key !== "cluster");
+    if (stray)
+      throw programError(
+        `${owner} has an unknown key "${stray}". It takes only cluster; dependsOn goes in its options.`,
+      );
+    const nodes = roster.allMembers("ClusterReady").then((members) => members.map(networkMember));
+    super(
+      typeToken("ClusterReady"),
+      name,
+      propertiesOf(
+        "ClusterReady",
+        name,
+        { cluster: roster.clusterArguments("timeouts") },
+        { clusterId: args.cluster.id, nodes },
+        opts,
+      ),
+      pulumi.mergeOptions(opts, { dependsOn: roster.afterThisTurn(() => (roster.network ? [roster.network] : [])) }),
+    );
+    roster.readiness ??= this;
     mustRegister(this, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

@@ -1,16 +1,25 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Identity, Machine } from "../provider/config/machine";
+import { nodeSettings, type PoolArguments } from "../provider/config/node-settings";
 import { type Bag, omit, pick } from "../provider/config/objects";
-import { NODE_CLASS, nodeSettings, type Role } from "../provider/config/settings";
+import { NODE_CLASS, type Role } from "../provider/config/settings";
 import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/unknown";
 import { HOST_ARGUMENTS } from "../provider/config/views";
 import { checkSkew } from "../provider/plan/upgrade";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
-import { type Member, type Roster, rosterOf } from "./roster";
+import { type Member, type NodeOutputs, type Roster, rosterOf } from "./roster";
 import { validate } from "./wire";
 
-type Host = Internal<{ host: string; identity: Identity }>;
+type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
+
+/** What a Host reads of a node's settings, in whichever layer. */
+const HOST_SETTINGS = [...HOST_ARGUMENTS, "kubelet", "version", "paused", "healthCheck"];
+
+/** The pool of each node that a NodePool is declaring, by the node's arguments. */
+export const poolOf = new WeakMap<object, PoolArguments>();
+
+const sectionsOf = (role: Role): string[] => ["nodeDefaults", role === "controlPlane" ? "controlPlane" : "poolClasses"];
 
 /** The Cluster waits for its Hosts, so a Host can neither be its child nor depend on it or its nodes. */
 function hostOptions(
@@ -23,6 +32,7 @@ function hostOptions(
   const isOutside = (resource: pulumi.Resource): boolean =>
     resource !== cluster &&
     resource !== roster.network &&
+    resource !== roster.readiness &&
     !roster.members.some((member) => member.resource === resource);
   const aliasOf = (alias: pulumi.Alias): pulumi.Alias => ({
     ...omit(alias, ["type"]),
@@ -49,12 +59,21 @@ function declareHost(
   roster: Roster,
   opts: pulumi.CustomResourceOptions,
 ): Host {
+  const pool = poolOf.get(args);
   const own = {
-    ...pick(args, [...HOST_ARGUMENTS, "kubelet", "version"]),
-    cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy"),
+    ...pick({ ...args } as Bag, HOST_SETTINGS),
+    ...(pool && { poolArguments: pick(pool, ["name", "poolClass", ...HOST_SETTINGS]) }),
+    cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy", ...sectionsOf(role)),
   };
   const stack = `${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
-  return new Internal("Host", name, own, { role, stack, identity: undefined }, hostOptions(args.cluster, roster, opts));
+  const outputs = { ssh: undefined, paused: undefined };
+  return new Internal(
+    "Host",
+    name,
+    { ...outputs, ...own },
+    { role, stack, identity: undefined },
+    hostOptions(args.cluster, roster, opts),
+  );
 }
 
 interface Declaration {
@@ -68,45 +87,77 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   const kind = NODE_CLASS[role];
   const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
   const own: Bag = omit(args, ["cluster"]);
-  const { host: address, ssh } = validate(own, (known) => {
-    const settings = nodeSettings(role, name, known);
-    checkSkew(name, settings.version, roster.version);
+  const pool = poolOf.get(args);
+  const { host: address, ssh } = validate({ own, pool }, (known) => {
+    const given = known as { own: Bag; pool?: PoolArguments };
+    const settings = nodeSettings(role, name, given.own, { cluster: roster.known, pool: given.pool });
+    checkSkew(name, settings.version, roster.known.settings.version);
     return settings;
   });
   const port = isUnknown(ssh) ? UNKNOWN : ssh?.port;
-  roster.admit(role, name, hasUnknown([address, port]) ? undefined : [address, port].filter(Boolean).join(":"));
+  roster.admit(
+    role,
+    name,
+    hasUnknown([address, port]) ? undefined : [address, port].filter(Boolean).join(":"),
+    args.podCidrs != null,
+  );
 
   const host = declareHost(role, name, args, roster, opts);
   const machine: Member["machine"] = {
     name,
     hostId: host.id,
     address: host.output("host"),
-    ssh: args.ssh,
+    ssh: host.output("ssh"),
     identity: host.output("identity"),
   };
   const isControlPlane = role === "controlPlane";
   const last = (): pulumi.Resource[] => roster.controlPlanes.slice(-1).map(({ resource }) => resource);
   const cluster = isControlPlane
     ? roster.clusterArguments()
-    : roster.clusterArguments("endpoint", "install", "nodeDefaults");
+    : roster.clusterArguments(
+        "endpoint",
+        "install",
+        "networking",
+        "controllerManager",
+        "cloudProvider",
+        ...sectionsOf(role),
+      );
   const wiring = {
     machine,
     clusterId: args.cluster.id,
-    controlPlanes: roster.after(() => roster.controlPlanes.map((member) => member.machine)),
+    controlPlanes: roster.controlPlaneMachines(),
     hasWorkers: isControlPlane ? roster.after(() => roster.workers.length > 0) : undefined,
     uid: undefined,
+    ranges: undefined,
+    settledAt: undefined,
+    isChecked: undefined,
     certificatesExpireAt: undefined,
   };
   return {
-    properties: propertiesOf(kind, name, { ...omit(own, [...HOST_ARGUMENTS]), cluster }, wiring, opts),
+    properties: propertiesOf(
+      kind,
+      name,
+      { ...omit(own, [...HOST_ARGUMENTS]), cluster, ...(pool && { poolArguments: pool }) },
+      wiring,
+      opts,
+    ),
     // Control planes form a chain, and workers wait for its end.
     options: pulumi.mergeOptions(opts, {
       deletedWith: args.cluster,
       dependsOn: isControlPlane ? last() : roster.after(last),
     }),
     enlist(resource) {
-      const outputs = resource as unknown as { uid: pulumi.Output<string>; machine: pulumi.Output<Machine> };
-      roster.add({ name, role, resource, args: own, machine, uid: outputs.uid });
+      const outputs = resource as unknown as NodeOutputs & { machine: pulumi.Output<Machine> };
+      roster.add({
+        name,
+        role,
+        resource,
+        args: own,
+        machine,
+        pool: pool?.name,
+        isPaused: host.output("paused"),
+        outputs,
+      });
       mustRegister(resource, () => (roster.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : ""));
       return outputs.machine.identity;
     },

@@ -1,8 +1,17 @@
 // The nodes that a program gives a cluster, from which the order of its resources follows.
 import * as pulumi from "@pulumi/pulumi";
+import type { Identity } from "../provider/config/machine";
+import type { PoolArguments } from "../provider/config/node-settings";
 import type { Bag } from "../provider/config/objects";
-import { NODE_CLASS, type Role } from "../provider/config/settings";
+import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
 import { programError } from "./program-error";
+
+export interface NodeOutputs {
+  uid: pulumi.Output<string>;
+  ranges: pulumi.Output<string[]>;
+  settledAt: pulumi.Output<string>;
+  isChecked: pulumi.Output<boolean>;
+}
 
 export interface Member {
   name: string;
@@ -10,8 +19,10 @@ export interface Member {
   resource: pulumi.Resource;
   args: Bag;
   /** Its Host, as other resources' input. */
-  machine: Bag & { address: pulumi.Output<string> };
-  uid: pulumi.Output<string>;
+  machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
+  pool?: string;
+  isPaused: pulumi.Output<boolean>;
+  outputs: NodeOutputs;
 }
 
 const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
@@ -22,25 +33,43 @@ const hostsInUse = new WeakMap<object, Map<string, string>>();
 export class Roster {
   readonly controlPlanes: Member[] = [];
   readonly workers: Member[] = [];
-  network: pulumi.Resource | undefined;
+  readonly pools: PoolArguments[] = [];
+  network: pulumi.CustomResource | undefined;
+  /** The ClusterReady, which stands for a network that the user installs. */
+  readiness: pulumi.CustomResource | undefined;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
   private close!: () => void;
   private isClosed = false;
-  private hasNetworkClosed = false;
+  /** What has taken the list of all nodes. */
+  private closedBy: string | undefined;
 
   constructor(
     readonly name: string,
     readonly args: Bag,
     readonly opts: pulumi.CustomResourceOptions,
     /** As far as it is known now. */
-    readonly version: string,
+    readonly known: ParsedCluster,
   ) {
     this.closed = new Promise((resolve) => (this.close = resolve));
   }
 
   get members(): Member[] {
     return [...this.controlPlanes, ...this.workers];
+  }
+
+  get hasOwnRanges(): boolean {
+    return (this.controlPlanes[0] ?? this.workers[0])?.args.podCidrs != null;
+  }
+
+  controlPlaneMachines(): Promise<Bag[]> {
+    return this.after(() => this.controlPlanes.map(({ machine }) => machine));
+  }
+
+  /** Also waits for the code that is running now to yield. */
+  async afterThisTurn<T>(pick: () => T): Promise<T> {
+    await Promise.all([this.closed, nextTurn()]);
+    return pick();
   }
 
   after<T>(pick: () => T): Promise<T> {
@@ -50,24 +79,29 @@ export class Roster {
   /** The cluster's arguments that another resource needs. */
   clusterArguments(...keys: string[]): Bag {
     const entries = Object.entries(this.args).filter(
-      ([key]) => keys.length === 0 || ["version", "ssh", "timeouts", ...keys].includes(key),
+      ([key]) => keys.length === 0 || ["clusterClass", "version", "ssh", "timeouts", "paused", ...keys].includes(key),
     );
     return { ...Object.fromEntries(entries), name: this.name };
   }
 
   /** Throws unless a node may be added now. `login` is its address and port, where they are known. */
-  admit(role: Role, name: string, login: string | undefined): void {
+  admit(role: Role, name: string, login: string | undefined, hasOwnRanges: boolean): void {
     const owner = `${NODE_CLASS[role]} "${name}"`;
     if (role === "controlPlane" && this.isClosed) {
       throw programError(
         `${owner} comes too late. Declare all control planes of "${this.name}" with no await or apply between them.`,
       );
     }
-    if (this.hasNetworkClosed) {
+    if (this.closedBy) {
       throw programError(
-        `${owner} comes too late for the CniConfig of "${this.name}". Declare the CniConfig after the last node.`,
+        `${owner} comes too late for the ${this.closedBy} of "${this.name}". Declare the ${this.closedBy} after the last node.`,
       );
     }
+    const first = this.controlPlanes[0] ?? this.workers[0];
+    if (first && hasOwnRanges !== this.hasOwnRanges)
+      throw programError(
+        `Of ${owner} and "${first.name}", only one has podCidrs. Give them to every node, or to none.`,
+      );
     if (this.members.some((member) => member.name === name))
       throw programError(`${owner} has the name of another node of "${this.name}". Rename one.`);
     if (role === "worker" && this.isClosed && this.workers.length === 0) {
@@ -90,18 +124,19 @@ export class Roster {
     else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
   }
 
-  /** Every node, for a network that is configured on each. No more may follow. */
-  async allMembers(): Promise<Member[]> {
-    await Promise.all([this.closed, nextTurn()]);
-    this.hasNetworkClosed = true;
-    return this.members;
+  /** Every node, for a resource that must see each. No more may follow. */
+  allMembers(taker: string): Promise<Member[]> {
+    return this.afterThisTurn(() => {
+      this.closedBy = taker;
+      return this.members;
+    });
   }
 
   private closeControlPlanes(): void {
     this.isClosed = true;
     this.close();
     const count = this.controlPlanes.length;
-    if (count % 2 === 1 || (this.args.etcd as Bag | undefined)?.external) return;
+    if (count % 2 === 1 || this.known.settings.etcd.external) return;
     void pulumi.log.warn(
       `Cluster "${this.name}" has ${count} control planes, which survive no more failures than ${count - 1}. Use an odd number.`,
     );
@@ -117,3 +152,11 @@ export function rosterOf(cluster: unknown, owner: string): Roster {
   if (!roster) throw programError(`${owner}: cluster must be the Cluster object itself.`);
   return roster;
 }
+
+/** A node as a network sees it. */
+export const networkMember = ({ machine, outputs, role, isPaused }: Member): Bag => ({
+  ...machine,
+  uid: outputs.uid,
+  isControlPlane: role === "controlPlane",
+  isPaused,
+});

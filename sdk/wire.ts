@@ -6,17 +6,19 @@ import { InvalidInput } from "../provider/config/schema/parse";
 import { UNKNOWN } from "../provider/config/unknown";
 import { programError } from "./program-error";
 
-const isLater = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
+/** Their keys are the user's own, whatever they are called. */
+const OPAQUE = ["kubelet", "kubeProxy", "labels", "annotations", "machineSpec"];
+
+export const isLater = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
 
 /** The engine sorts a map's keys, so a map of flags goes as a list. */
 export function toWire(value: unknown, key = ""): unknown {
   if (pulumi.Output.isInstance(value)) return value.apply((inner) => toWire(inner, key));
   if (value instanceof Promise) return value.then((inner) => toWire(inner, key));
+  if (key === "clusterClass" && Array.isArray(value)) return value.map((item) => toWire(item));
   if (!isBag(value) || pulumi.Resource.isInstance(value)) return value;
   if (isFlagsKey(key)) return Object.entries(value).map(([name, inner]) => ({ name, value: inner }));
-  return key === "kubelet" || key === "kubeProxy" || key === "labels" || key === "annotations"
-    ? value
-    : mapValues(value, toWire);
+  return OPAQUE.includes(key) ? value : mapValues(value, toWire);
 }
 
 /** Where the user's secrets are, since they reach the provider unmarked. */

@@ -52,5 +52,23 @@ export function firstAddress(cidr: string): string {
   return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + 1)).toString();
 }
 
-/** Each node takes a /24. */
-export const nodeCapacity = (podSubnet: string): number => 2 ** (24 - prefixLength(podSubnet));
+export type Family = 4 | 6;
+export const familyOf = (addressOrRange: string): Family => (addressOrRange.includes(":") ? 6 : 4);
+export const ofFamily = (family: Family, items: string[]): string[] =>
+  items.filter((item) => familyOf(item) === family);
+
+/** An IPv6 address has many spellings. This is the one that Linux and Kubernetes print. */
+export const canonical = (address: string): string => ipaddr.parse(address).toString();
+
+/** Its first and last address as numbers, for comparing many ranges. The families do not meet. */
+export function bounds(cidr: string): [bigint, bigint] {
+  const bytes = addressBytes(networkAddress(cidr));
+  const first = bytes.reduce((sum, byte) => sum * 256n + BigInt(byte), 1n);
+  return [first, first + 2n ** BigInt(bytes.length * 8 - prefixLength(cidr)) - 1n];
+}
+
+/** The size of the range that the controller manager gives each node. */
+export const NODE_PREFIX = { 4: 24, 6: 64 };
+
+export const nodeCapacity = (podSubnets: string[]): number =>
+  Math.min(...podSubnets.map((subnet) => 2 ** (NODE_PREFIX[familyOf(subnet)] - prefixLength(subnet))));

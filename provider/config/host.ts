@@ -1,5 +1,6 @@
 import { pick, valueAt } from "./objects";
-import type { ClusterSettings, Endpoint, NodeSettings, Role } from "./settings";
+import type { NodeSettings } from "./node-settings";
+import type { ClusterSettings, Endpoint, Role } from "./settings";
 import { isUnknown, UNKNOWN } from "./unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
@@ -7,7 +8,7 @@ type EndpointKind = "loopback" | "address" | "virtualIp";
 /** What preparing a machine depends on, and no more, so that other edits leave its Host alone. */
 export interface HostSettings extends Pick<
   NodeSettings,
-  "host" | "ssh" | "nodeName" | "nodeIp" | "instanceId" | "hostAliases"
+  "host" | "ssh" | "nodeName" | "nodeIp" | "instanceId" | "hostAliases" | "paused"
 > {
   role: Role;
   kubeletVersion: string;
@@ -28,7 +29,7 @@ function endpointKind(endpoint: Endpoint): EndpointKind {
 }
 
 export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSettings): HostSettings => ({
-  ...pick(node, ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"]),
+  ...pick(node, ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases", "paused"]),
   role,
   kubeletVersion: node.version ?? cluster.version,
   allowsSwap: valueAt(node.kubelet, ["failSwapOn"]) === false,

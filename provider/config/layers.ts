@@ -26,3 +26,26 @@ export function mergeLayers<T extends object>(...layers: (T | undefined)[]): T {
 export function withDefaults<D extends object, T extends object>(defaults: D, settings: T): D & T {
   return mergeLayers(defaults as Bag, mergeLayers(settings as Bag)) as D & T;
 }
+
+/** One source of settings. `name` is what the preview calls it, such as "clusterClass.nodeDefaults". */
+export interface Layer<T = Bag> {
+  name: string;
+  value: T;
+}
+
+/** A layer that a preview does not know yet may set any of `keys`. */
+export const layerOf = <T>(name: string, value: unknown, keys: string[]): Layer<T> => ({
+  name,
+  value: (isUnknown(value) ? Object.fromEntries(keys.map((key) => [key, UNKNOWN])) : value) as T,
+});
+
+export const valuesOf = <T>(layers: Layer<T>[]): T[] => layers.map(({ value }) => value);
+
+/** What each layer has at `path`, from the last one that removes it with `null` on. */
+export function sectionOf<T>(layers: Layer<object>[], path: string[], keys: string[]): Layer<T>[] {
+  return layers.reduce<Layer<T>[]>((found, { name, value }) => {
+    const section = path.reduce<unknown>((inner, key) => (isBag(inner) ? inner[key] : inner), value);
+    if (section === undefined) return found;
+    return section === null ? [] : [...found, layerOf<T>([name, ...path].join("."), section, keys)];
+  }, []);
+}

@@ -7,6 +7,8 @@ export interface Identity {
   hostKey: string;
   nodeName: string;
   nodeIp: string;
+  /** In a dual-stack cluster, its address of the other family, if it has one. */
+  secondaryIp?: string;
 }
 
 /** A Host as other resources see it. */
@@ -23,7 +25,7 @@ export interface Machine {
 export const isSameMachine = (a: Machine, b: Machine): boolean => a.identity.token === b.identity.token;
 
 /** Keeps the first entry of each machine. */
-export const distinctMachines = (machines: Machine[]): Machine[] =>
+export const distinctMachines = <M extends Machine>(machines: M[]): M[] =>
   machines.filter((machine, index) => machines.findIndex((other) => isSameMachine(machine, other)) === index);
 
 export const nodeIps = (machines: Machine[]): string[] => machines.map(({ identity }) => identity.nodeIp);

@@ -1,13 +1,22 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
-import { API_PORT, contains, type HostPort, LOOPBACK_PORT, overlaps, splitHostPort } from "./addresses";
+import {
+  API_PORT,
+  contains,
+  type Family,
+  familyOf,
+  type HostPort,
+  LOOPBACK_PORT,
+  overlaps,
+  splitHostPort,
+} from "./addresses";
 import { milliseconds } from "./duration";
 import type { Flags } from "./flags";
-import { mergeLayers, withDefaults } from "./layers";
-import { type ClusterArgs, clusterSchema } from "./schema/cluster";
-import { type CniArgs, cniSchema } from "./schema/cni";
+import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
+import { omit } from "./objects";
+import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Volume } from "./schema/component";
 import type { Install } from "./schema/install";
-import { type HostFile, type NodeArgs, nodeSchemas, type Taint } from "./schema/node";
+import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import { hasUnknown } from "./unknown";
 
@@ -23,60 +32,51 @@ const CLUSTER_DEFAULTS = {
     registries: {},
     containerdConfig: "",
   },
-  networking: { podSubnet: ["10.244.0.0/16"], serviceSubnet: ["10.96.0.0/12"], dnsDomain: "cluster.local" },
+  networking: { podSubnet: [] as string[], serviceSubnet: [] as string[], dnsDomain: "cluster.local" },
   apiServer: COMPONENT_DEFAULTS,
   controllerManager: COMPONENT_DEFAULTS,
   scheduler: COMPONENT_DEFAULTS,
-  nodeDefaults: { maxUnavailable: 1 as number | string },
   certificates: { validity: "365d", caValidity: "3650d" },
   etcd: { extraArgs: [] as Flags },
   kubeProxy: {} as NonNullable<ClusterArgs["kubeProxy"]>,
   certSANs: [] as string[],
   kubeconfig: {},
   timeouts: { connect: "5m", retry: "3m", command: "15m" },
+  paused: false,
 };
-export type ClusterSettings = typeof CLUSTER_DEFAULTS & ClusterArgs;
+const DEFAULT_SUBNETS: Record<"podSubnet" | "serviceSubnet", Record<Family, string>> = {
+  podSubnet: { 4: "10.244.0.0/16", 6: "fd00:10:244::/56" },
+  serviceSubnet: { 4: "10.96.0.0/12", 6: "fd00:10:96::/112" },
+};
+/** Each node merges these for itself. */
+const NODE_SECTIONS = ["nodeDefaults", "controlPlane", "poolClasses"] as const;
+export const EXTERNAL_CLOUD = ["--cloud-provider=external"];
+
+type OwnArgs = Omit<ClusterArgs, "clusterClass" | (typeof NODE_SECTIONS)[number]>;
+export type ClusterSettings = typeof CLUSTER_DEFAULTS & OwnArgs & { version: string };
 export type Timeouts = ClusterSettings["timeouts"];
 export type Endpoint = ClusterSettings["endpoint"];
-
-const NODE_DEFAULTS = {
-  labels: {} as Record<string, string>,
-  annotations: {} as Record<string, string>,
-  taints: [] as Taint[],
-  kubelet: {} as Record<string, unknown>,
-  kubeletExtraArgs: [] as Flags,
-  hostAliases: {} as Record<string, string>,
-  files: {} as Record<string, HostFile>,
-  hooks: {},
-  drain: {
-    enabled: true,
-    timeout: "10m",
-    onTimeout: "fail" as "fail" | "force",
-    deleteEmptyDirData: true,
-    volumeDetachTimeout: "2m",
-    excludeFromLoadBalancers: false,
-    loadBalancerDelay: "30s",
-  },
-};
-export type NodeSettings = typeof NODE_DEFAULTS & NodeArgs;
 
 export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "NoSchedule" };
 
-const CNI_DEFAULTS = { mode: "vxlan" as "vxlan" | "direct", masquerade: true };
-export type CniSettings = typeof CNI_DEFAULTS & CniArgs;
-
 function conflicts({ networking, endpoint, etcd, certificates }: ClusterSettings): string[] {
   const problems: string[] = [];
   if (!hasUnknown(networking)) {
     const { podSubnet, serviceSubnet } = networking;
+    if (podSubnet.map(familyOf).join() !== serviceSubnet.map(familyOf).join())
+      problems.push(
+        "networking.podSubnet and networking.serviceSubnet must list IPv4 and IPv6 alike, in the same order.",
+      );
     for (const pods of podSubnet) {
       for (const services of serviceSubnet.filter((range) => overlaps(pods, range))) {
         problems.push(`networking.podSubnet ${pods} overlaps networking.serviceSubnet ${services}. Move one of them.`);
       }
     }
     if (typeof endpoint === "object" && !hasUnknown(endpoint)) {
+      if (familyOf(serviceSubnet[0]!) === 6)
+        problems.push("endpoint.virtualIp needs IPv4. List the IPv4 subnets first, or use another kind of endpoint.");
       for (const range of [...podSubnet, ...serviceSubnet].filter((cidr) => contains(cidr, endpoint.virtualIp))) {
         problems.push(
           `endpoint.virtualIp is inside ${range}. Choose a free address on the control planes' own subnet.`,
@@ -98,28 +98,45 @@ function conflicts({ networking, endpoint, etcd, certificates }: ClusterSettings
   return problems;
 }
 
-export function clusterSettings(name: string, args: unknown): ClusterSettings {
+/** A subnet that is not given has the families of the other. */
+function subnetDefaults({ networking }: OwnArgs): OwnArgs {
+  const given = networking?.podSubnet ?? networking?.serviceSubnet;
+  const families = Array.isArray(given) ? given.map(familyOf) : [4 as const];
+  const ranges = (name: keyof typeof DEFAULT_SUBNETS): string[] =>
+    families.map((family) => DEFAULT_SUBNETS[name][family]);
+  return { networking: { podSubnet: ranges("podSubnet"), serviceSubnet: ranges("serviceSubnet") } };
+}
+
+export interface ParsedCluster {
+  name: string;
+  settings: ClusterSettings;
+  /** Its classes and then itself. */
+  layers: Layer<ClusterArgs>[];
+}
+
+export function parseCluster(name: string, args: unknown): ParsedCluster {
   const owner = `Cluster "${name}"`;
-  const settings = withDefaults(CLUSTER_DEFAULTS, parse(clusterSchema, args, owner));
-  const problems = conflicts(settings);
+  const { clusterClass, ...own } = parse(clusterSchema, args, owner);
+  const classes = [clusterClass].flat().flatMap((value, index) => {
+    const title = Array.isArray(clusterClass) ? `clusterClass[${index}]` : "clusterClass";
+    return value ? [layerOf<ClusterArgs>(title, value, Object.keys(classSchema.shape))] : [];
+  });
+  const layers = [...classes, { name: "cluster", value: own as ClusterArgs }];
+  const merged = mergeLayers<OwnArgs>(...valuesOf(layers).map((value) => omit(value, NODE_SECTIONS)));
+  const implied = merged.cloudProvider ? { controllerManager: { extraArgs: EXTERNAL_CLOUD } } : {};
+  const settings = withDefaults(
+    CLUSTER_DEFAULTS,
+    mergeLayers(subnetDefaults(merged), implied, merged),
+  ) as ClusterSettings;
+  const problems = [
+    ...(merged.version ? [] : ["version is required. Set it on the cluster or in its class."]),
+    ...conflicts(settings),
+  ];
   if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `${owner}: ${problem}`));
-  return settings;
+  return { name, settings, layers };
 }
 
-export function nodeSettings(role: Role, name: string, args: unknown, hasWorkers = true): NodeSettings {
-  const owner = `${NODE_CLASS[role]} "${name}"`;
-  const own: NodeArgs = parse(nodeSchemas[role], args, owner);
-  const mounted = role === "worker" && Object.entries(own.files ?? {}).find(([, file]) => file?.mountInto?.length);
-  if (mounted) throw new InvalidInput([`${owner}: files["${mounted[0]}"].mountInto needs a control plane. Remove it.`]);
-  // kubeadm keeps workloads and their load balancers off control planes. With no workers, they have nowhere else.
-  const isReserved = role === "controlPlane" && hasWorkers;
-  const ofRole = isReserved ? { labels: { [EXCLUSION_LABEL]: "" }, taints: [CONTROL_PLANE_TAINT] } : {};
-  // `ssh` keeps its nulls: it is merged over the cluster's when a connection is made.
-  return { ...withDefaults(NODE_DEFAULTS, mergeLayers<NodeArgs>(ofRole as NodeArgs, own)), ssh: own.ssh };
-}
-
-export const cniSettings = (name: string, args: unknown): CniSettings =>
-  withDefaults(CNI_DEFAULTS, parse(cniSchema, args, `CniConfig "${name}"`));
+export const clusterSettings = (name: string, args: unknown): ClusterSettings => parseCluster(name, args).settings;
 
 /** Where nodes reach the API. */
 export function internalEndpoint(endpoint: Endpoint): HostPort {

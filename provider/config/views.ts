@@ -2,16 +2,18 @@
 import { scryptSync } from "node:crypto";
 import type { PodComponent } from "./components";
 import { effectiveFlags } from "./flag-rules";
+import { overlayFlags } from "./flags";
+import type { NodeSettings } from "./node-settings";
 import { mapValues, omit, pick } from "./objects";
 import { cascadeProbes } from "./probes";
 import type { KubeadmSettings } from "./render/kubeadm";
 import type { HostFile } from "./schema/node";
-import type { ClusterSettings, NodeSettings } from "./settings";
+import type { ClusterSettings } from "./settings";
 import { hasUnknown, isUnknown } from "./unknown";
 
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
 export type WorkerView = ClusterAccess &
-  Pick<ClusterSettings, "version" | "endpoint" | "nodeDefaults"> & { isPreinstalled: boolean };
+  Pick<ClusterSettings, "version" | "endpoint"> & { isPreinstalled: boolean; allocatesRanges: boolean };
 export type ControlPlaneView = WorkerView & KubeadmSettings;
 
 export const clusterAccess = (name: string, settings: ClusterSettings): ClusterAccess => ({
@@ -19,9 +21,20 @@ export const clusterAccess = (name: string, settings: ClusterSettings): ClusterA
   ...pick(settings, ["ssh", "timeouts"]),
 });
 
+const ALLOCATOR_OFF = "--allocate-node-cidrs=false";
+
+/** Where nodes bring their own `podCidrs`, the controller manager must hand out none. */
+export function withRangesOf({ podCidrs }: NodeSettings, settings: ClusterSettings): ClusterSettings {
+  const { controllerManager } = settings;
+  if (!podCidrs || !Array.isArray(controllerManager.extraArgs)) return settings;
+  const extraArgs = overlayFlags(controllerManager.extraArgs, [ALLOCATOR_OFF]);
+  return { ...settings, controllerManager: { ...controllerManager, extraArgs } };
+}
+
 export const workerView = (name: string, settings: ClusterSettings): WorkerView => ({
   ...clusterAccess(name, settings),
-  ...pick(settings, ["version", "endpoint", "nodeDefaults"]),
+  ...pick(settings, ["version", "endpoint"]),
+  allocatesRanges: !settings.controllerManager.extraArgs?.includes(ALLOCATOR_OFF),
   isPreinstalled: settings.install.source === "preinstalled",
 });
 
@@ -36,7 +49,7 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 }
 
 export const controlPlaneView = (name: string, settings: ClusterSettings): ControlPlaneView => ({
-  ...omit(settings, ["install", "probes"]),
+  ...omit(settings, ["install", "probes", "paused"]),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),

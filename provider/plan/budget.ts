@@ -1,24 +1,40 @@
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import { isNetworkPending, isReady, type KubeNode } from "./objects";
+import { CORDON_ANNOTATION, isNetworkPending, isReady, type KubeNode, POOL_ANNOTATION } from "./objects";
 
 export type Budget = number | string;
 
-/** A percentage rounds down, but never to nothing. */
-export const budgetSize = (budget: Budget, workers: number): number =>
-  typeof budget === "number" ? budget : Math.max(1, Math.floor((parseFloat(budget) * workers) / 100));
+/** A percentage rounds down. */
+export const countOf = (budget: Budget, total: number): number =>
+  typeof budget === "number" ? budget : Math.floor((parseFloat(budget) * total) / 100);
+
+/** But never to nothing. */
+export const budgetSize = (budget: Budget, workers: number): number => Math.max(1, countOf(budget, workers));
 
 /** One that has joined and awaits its pod network has never served, so it is not missed. */
-const isDown = (node: KubeNode): boolean => !isReady(node) && !isNetworkPending(node);
+const isDown = (node: KubeNode): boolean =>
+  (!isReady(node) && !isNetworkPending(node)) || CORDON_ANNOTATION in (node.metadata.annotations ?? {});
 
-/** The workers that use up the budget, or nothing if `name` may be disturbed now. One that is down anyway always may. */
+export interface Request {
+  name: string;
+  /** Workers outside any pool share one budget. */
+  pool?: string;
+  maxUnavailable: Budget;
+  /** Down or not, these are on their way out, and are not missed. */
+  isLeaving?: (name: string) => boolean;
+}
+
+/** The workers that use up the budget, or nothing if the one named may be disturbed now. One that is down anyway always may. */
 export function budgetHolders(
-  budget: Budget,
+  { name, pool, maxUnavailable, isLeaving }: Request,
   nodes: KubeNode[],
   inProgress: string[],
-  name: string,
 ): string[] | undefined {
-  const workers = nodes.filter(({ metadata }) => !(CONTROL_PLANE_LABEL in (metadata.labels ?? {})));
+  const workers = nodes.filter(
+    ({ metadata }) =>
+      !(CONTROL_PLANE_LABEL in (metadata.labels ?? {})) && metadata.annotations?.[POOL_ANNOTATION] === pool,
+  );
   const down = workers.filter(isDown).map(({ metadata }) => metadata.name);
-  const holders = [...new Set([...inProgress, ...down])];
-  return down.includes(name) || holders.length < budgetSize(budget, workers.length) ? undefined : holders;
+  if (down.includes(name) || !nodes.some(({ metadata }) => metadata.name === name)) return undefined;
+  const holders = [...new Set([...inProgress, ...down.filter((other) => !isLeaving?.(other))])];
+  return holders.length < budgetSize(maxUnavailable, workers.length) ? undefined : holders;
 }

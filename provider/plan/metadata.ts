@@ -1,13 +1,8 @@
 // Labels, annotations and taints. The Node lists which ones are ours, so that those of others are left alone.
+import type { NodeSettings } from "../config/node-settings";
 import type { Taint } from "../config/schema/node";
-import {
-  CONTROL_PLANE_LABEL,
-  CONTROL_PLANE_TAINT,
-  EXCLUSION_LABEL,
-  type NodeSettings,
-  type Role,
-} from "../config/settings";
-import { type KubeNode, MACHINE_ANNOTATION } from "./objects";
+import { CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT, EXCLUSION_LABEL, type Role } from "../config/settings";
+import { type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "./objects";
 
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 
@@ -36,7 +31,7 @@ export function metadataChange(
   node: KubeNode,
   role: Role,
   token: string,
-  wanted: NodeMetadata,
+  wanted: NodeMetadata & { pool?: string },
 ): { differences: string[]; patch: object } {
   const owned = ownedBy(node, role);
   const nowOwned: Owned = {
@@ -46,8 +41,16 @@ export function metadataChange(
   };
   const ofRole: Record<string, string> = role === "controlPlane" ? { [CONTROL_PLANE_LABEL]: "" } : {};
   const labels = mapPatch({ ...ofRole, ...wanted.labels }, owned.labels, node.metadata.labels);
-  const marks = { [OWNED_ANNOTATION]: JSON.stringify(nowOwned), [MACHINE_ANNOTATION]: token };
-  const annotations = mapPatch({ ...wanted.annotations, ...marks }, owned.annotations, node.metadata.annotations);
+  const marks = {
+    [OWNED_ANNOTATION]: JSON.stringify(nowOwned),
+    [MACHINE_ANNOTATION]: token,
+    ...(wanted.pool !== undefined && { [POOL_ANNOTATION]: wanted.pool }),
+  };
+  const annotations = mapPatch(
+    { ...wanted.annotations, ...marks },
+    [...owned.annotations, POOL_ANNOTATION],
+    node.metadata.annotations,
+  );
 
   const live = node.spec.taints ?? [];
   const others = live.filter((taint) => ![...owned.taints, ...nowOwned.taints].includes(taintName(taint)));

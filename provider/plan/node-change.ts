@@ -69,11 +69,12 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   const isControlPlane = "apiServer" in news.cluster;
   const isUpgrade = touches(changed, "version");
   const version = isUnknown(news.version) ? "the new version" : news.version;
+  const maintenance = touches(changed, "maintenance.id") && news.maintenance;
   const pods = isControlPlane ? restartedPods(changed, files) : [];
   const lines = [
     ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
     isUpgrade && isControlPlane && `upgrade the control plane to ${version}`,
-    isUpgrade && "drain",
+    (isUpgrade || maintenance) && "drain",
     ...pods.map(
       (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
     ),
@@ -83,13 +84,15 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
       (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
       "restart kubelet; pods keep running",
     isUpgrade && `upgrade kubelet to ${version}`,
-    isUpgrade && "uncordon",
+    maintenance && (maintenance.run || isUnknown(maintenance)) && "run the maintenance script",
+    maintenance && maintenance.reboot && "reboot",
+    (isUpgrade || maintenance) && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
       "reissue the API server's certificate; nothing restarts",
   ];
-  return [...new Set(lines.filter((line) => line !== false))];
+  return [...new Set(lines.filter((line): line is string => !!line))];
 }
 
 /** Those of `foreign` that the program has not taken over or removed. */

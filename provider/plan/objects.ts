@@ -7,6 +7,8 @@ export interface Metadata {
   namespace?: string;
   uid: string;
   resourceVersion: string;
+  creationTimestamp: string;
+  generation?: number;
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   deletionTimestamp?: string;
@@ -16,12 +18,15 @@ export interface Metadata {
 interface Condition {
   type: string;
   status: string;
+  reason?: string;
   message?: string;
+  lastHeartbeatTime?: string;
+  lastTransitionTime?: string;
 }
 
 export interface KubeNode {
   metadata: Metadata;
-  spec: { podCIDR?: string; unschedulable?: boolean; taints?: Taint[] };
+  spec: { podCIDR?: string; podCIDRs?: string[]; providerID?: string; unschedulable?: boolean; taints?: Taint[] };
   status: {
     conditions?: Condition[];
     addresses?: { type: string; address: string }[];
@@ -30,21 +35,27 @@ export interface KubeNode {
   };
 }
 
+interface ContainerStatus {
+  restartCount: number;
+  state?: { terminated?: object; waiting?: { reason?: string; message?: string } };
+}
+
 export interface Pod {
   metadata: Metadata;
-  spec: { nodeName?: string; volumes?: { emptyDir?: object }[] };
+  spec: { nodeName?: string; containers: { image: string }[]; volumes?: { emptyDir?: object }[] };
   status: {
     phase?: string;
     conditions?: Condition[];
-    containerStatuses?: {
-      restartCount: number;
-      state?: { terminated?: object; waiting?: { reason?: string; message?: string } };
-    }[];
+    initContainerStatuses?: ContainerStatus[];
+    containerStatuses?: ContainerStatus[];
   };
 }
 
 /** Ties a Node to the machine that registered it: a replacement may have the same name and address. */
 export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
+export const POOL_ANNOTATION = "pulumi-kubeadm/pool";
+/** On a Node that we cordoned, and that any later run may therefore uncordon. */
+export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
 
 export const readiness = ({ status }: KubeNode | Pod): Condition | undefined =>
   status.conditions?.find(({ type }) => type === "Ready");
@@ -55,8 +66,9 @@ export const isNetworkPending = (node: KubeNode): boolean =>
 /** Its kubelet has stopped reporting. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";
 
-export const internalIp = ({ status }: KubeNode): string | undefined =>
-  status.addresses?.find(({ type }) => type === "InternalIP")?.address;
+export const internalIps = ({ status }: KubeNode): string[] =>
+  (status.addresses ?? []).filter(({ type }) => type === "InternalIP").map(({ address }) => address);
+export const internalIp = (node: KubeNode): string | undefined => internalIps(node)[0];
 
 export function isNodeOf(node: KubeNode, { token, nodeIp }: Identity): boolean {
   const marked = node.metadata.annotations?.[MACHINE_ANNOTATION];

@@ -24,6 +24,7 @@ export interface MachineRecord extends Owner {
   token: string;
   nodeName: string;
   nodeIp: string;
+  secondaryIp?: string;
   claims: Claim[];
   /** CNI files from before the first claim, which cleaning leaves. */
   keptCniFiles: string[];

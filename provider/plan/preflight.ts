@@ -1,5 +1,5 @@
 // Whether a machine can become a node, judged from facts alone.
-import { API_PORT, contains, isDnsName, LOOPBACK_PORT } from "../config/addresses";
+import { API_PORT, contains, type Family, familyOf, isDnsName, LOOPBACK_PORT } from "../config/addresses";
 import type { HostSettings } from "../config/host";
 import { releaseOf } from "../config/versions";
 
@@ -14,7 +14,7 @@ export interface Facts {
   addresses: { link: string; address: string }[];
   /** What the node's `host` resolves to there. */
   hostAddresses: string[];
-  defaultRoute?: { link: string; source?: string };
+  defaultRoutes: Partial<Record<Family, { link: string; source?: string }>>;
   listeningPorts: number[];
   /** Those of the programs asked about that are there. */
   programs: string[];
@@ -42,14 +42,22 @@ export function neededPrograms({ role, cluster }: HostSettings): string[] {
 }
 
 /** The address that the user reaches is the likeliest to be the one that other nodes reach. */
-export function chooseNodeIp({ addresses, hostAddresses, defaultRoute }: Facts): string | undefined {
-  const own = addresses.map(({ address }) => address);
+export function chooseNodeIp({ addresses, hostAddresses, defaultRoutes }: Facts, family: Family): string | undefined {
+  const fit = addresses.filter(({ address }) => familyOf(address) === family);
+  const onLink = (link: string | undefined): string | undefined => fit.find((one) => one.link === link)?.address;
   return (
-    hostAddresses.find((address) => own.includes(address)) ??
-    defaultRoute?.source ??
-    addresses.find(({ link }) => link === defaultRoute?.link)?.address ??
-    (own.length === 1 ? own[0] : undefined)
+    hostAddresses.find((reached) => fit.some(({ address }) => address === reached)) ??
+    onLink(addresses.find(({ address }) => hostAddresses.includes(address))?.link) ??
+    defaultRoutes[family]?.source ??
+    onLink(defaultRoutes[family]?.link) ??
+    (fit.length === 1 ? fit[0]!.address : undefined)
   );
+}
+
+/** Of the other family, on the same link. */
+export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string | undefined {
+  const link = addresses.find(({ address }) => address === nodeIp)?.link;
+  return addresses.find((other) => other.link === link && familyOf(other.address) !== familyOf(nodeIp))?.address;
 }
 
 function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): number[] {
@@ -132,6 +140,9 @@ export function preflightProblems(
 ): string[] {
   const own = facts.addresses.map(({ address }) => address);
   const hasIp = facts.programs.includes("ip");
+  const family = familyOf(host.cluster.networking.podSubnet[0]!);
+  const hasFamily = own.some((address) => familyOf(address) === family);
+  const lacking = [nodeIp, host.nodeIp?.[1]].find((address) => address && !own.includes(address));
   return [
     !isClaimed &&
       facts.clusterFiles.length > 0 &&
@@ -144,11 +155,12 @@ export function preflightProblems(
       `It uses cgroup v1, which Kubernetes ${host.kubeletVersion} refuses. Boot it with cgroup v2, or set kubelet.failCgroupV1 to false.`,
     !isDnsName(nodeName) && `Its name "${nodeName}" cannot name a Node. Set nodeName.`,
     !hasIp && "It lacks the ip command. Install iproute2.",
-    hasIp && !nodeIp && `It has no default route to choose an address by. Set nodeIp to one of: ${own.join(", ")}.`,
+    hasIp && !hasFamily && `It has no IPv${family} address. Give it one, or list another family first in networking.`,
     hasIp &&
-      !!nodeIp &&
-      !own.includes(nodeIp) &&
-      `It does not have the address ${nodeIp}. Set nodeIp to one of: ${own.join(", ")}.`,
+      hasFamily &&
+      !nodeIp &&
+      `It has no default route to choose an address by. Set nodeIp to one of: ${own.join(", ")}.`,
+    hasIp && !!lacking && `It does not have the address ${lacking}. Set nodeIp to one of: ${own.join(", ")}.`,
     ...softwareProblems(facts, host),
     ...(hasStarted || facts.clusterFiles.length > 0 ? [] : joiningProblems(facts, host, isClaimed)),
   ].filter((problem) => problem !== false);

@@ -1,7 +1,7 @@
 // Turns a Definition into what Pulumi's dynamic provider calls.
 import { isDeepStrictEqual } from "node:util";
 import type { dynamic } from "@pulumi/pulumi";
-import { asJson, type Bag, omit, pick } from "../config/objects";
+import { asJson, type Bag, omit, pick, unique } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { HostError, messageOf } from "../errors";
 import type { Operation } from "../operation";
@@ -9,6 +9,7 @@ import { changedPaths } from "../plan/changes";
 import { redact } from "../redaction";
 import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
 import { newOperation, warn } from "./engine";
+import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { hideSecrets, markCopies, seal } from "./secrets";
 
 export const STATE_VERSION = 1;
@@ -71,6 +72,16 @@ export function adapt<Inputs extends object, Observed extends object>(
     }
   }
 
+  function planOf(raw: Bag, olds: Bag, news: Bag): string[] {
+    const changed = differences(olds, news).filter((path) => path !== "paused");
+    const lines = [
+      ...definition.plan(changed, news as Inputs, olds as Inputs & Partial<Observed>),
+      ...((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`),
+      ...(definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs) ?? []),
+    ];
+    return unique(lines).map(redact);
+  }
+
   async function check(olds: Bag, raw: Bag): Promise<dynamic.CheckResult<Bag>> {
     const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs & Partial<Observed>);
     const warnings: string[] = [];
@@ -84,11 +95,21 @@ export function adapt<Inputs extends object, Observed extends object>(
         asJson({ ...merged, ...definition.shown?.(merged, previous ?? {}), stateVersion: STATE_VERSION }),
       );
       for (const warning of warnings) await warn(merged.resourceUrn, warning);
-      const mending = ((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`);
-      const plan = previous
-        ? [...definition.plan(differences(olds, inputs), inputs as Inputs, previous), ...mending].map(redact)
-        : [];
-      return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
+      if (!previous) {
+        if (isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
+        return { inputs: seal(inputs) };
+      }
+      const plan = planOf(raw, olds, inputs);
+      if (!isPaused(inputs)) return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
+      const kept = asJson(held(omit(olds, ["plan"]), inputs));
+      const what =
+        plan.length > 0
+          ? plan
+          : differences(kept, inputs)
+              .filter((path) => path !== "secretPaths")
+              .map((path) => `change ${path}`);
+      if (what.length > 0) await warn(merged.resourceUrn, `It is paused, so this is held: ${what.join("; ")}.`);
+      return { inputs: seal(kept) };
     } catch (error) {
       if (!(error instanceof InvalidInput)) throw error;
       // With a property's name, the engine would print its value.
@@ -99,6 +120,7 @@ export function adapt<Inputs extends object, Observed extends object>(
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
+    if (isPaused(news)) return { changes: changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
     return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
   }
@@ -125,7 +147,11 @@ export function adapt<Inputs extends object, Observed extends object>(
     check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, raw)),
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
     read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
-    delete: (id, state) => guarded("delete", [state], () => definition.delete(operationOn(state), id, state as Stored)),
+    delete: (id, state) =>
+      guarded("delete", [state], () => {
+        if (isPaused(state)) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
+        return definition.delete(operationOn(state), id, state as Stored);
+      }),
     create(news) {
       const operation = operationOn(news);
       let partial: { id: string; properties: Bag } | undefined;
@@ -142,6 +168,7 @@ export function adapt<Inputs extends object, Observed extends object>(
     update(id, state, news) {
       const operation = operationOn(news);
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
+        if (isPaused(news)) return { outs: outputs(held(state, news)) };
         const observed = await definition.update(operation, changeOf(id, state, news));
         await operation.report(DONE);
         return { outs: outputs(news, observed) };

@@ -32,7 +32,7 @@ export interface Creation<Observed> {
   recordAs: (id: string, observed: Observed) => void;
 }
 
-/** `check`, `plan` and `diff` are pure, and meet unknown values. */
+/** `check`, `plan` and `diff` are pure, and meet unknown values. While the input `paused` is true, nothing is updated or deleted. */
 export interface Definition<Inputs, Observed> {
   observedKeys: (keyof Observed & string)[];
   timeouts(inputs: Inputs): Timeouts;
@@ -42,9 +42,11 @@ export interface Definition<Inputs, Observed> {
   shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */
   plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed>): string[];
+  /** Which layer each changed value came from. */
+  origins?(raw: Named & Bag, changed: string[], news: Inputs, olds: Inputs): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
   diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
-  create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed }>;
+  create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed & Progress }>;
   update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** What differs on the machines, or "gone". */
   read(

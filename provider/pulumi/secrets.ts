@@ -6,7 +6,8 @@ import { hide, SHORTEST } from "../redaction";
 const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
 const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword", "clientKey"];
-const CREDENTIAL_TEXT = /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^\s*password\s*=/m;
+const CREDENTIAL_TEXT =
+  /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^\s*password\s*=|\bkind"?: *["']?Secret\b/m;
 
 function mapSecrets(value: unknown, paths: string[][], change: (secret: unknown) => unknown, key = ""): unknown {
   const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || CREDENTIAL_TEXT.test(value));
@@ -34,9 +35,12 @@ function stringsIn(value: unknown): string[] {
 export const hideSecrets = (properties: Bag): void =>
   void mapSecrets(properties, pathsOf(properties), (secret) => stringsIn(secret).forEach(hide));
 
+const leadsSomewhere = (value: unknown, [key, ...rest]: string[]): boolean =>
+  value !== undefined && (key === undefined || !isBag(value) || leadsSomewhere(value[key], rest));
+
 /** Merging moves and copies values. Wherever a secret of `raw` has ended up in `merged` becomes a secret path too. */
 export function markCopies(raw: Bag, merged: Bag): Bag {
-  const paths = pathsOf(merged);
+  const paths = pathsOf(merged).filter((path) => leadsSomewhere(merged, path));
   const secrets = pathsOf(raw)
     .flatMap((path) => stringsIn(valueAt(raw, path)))
     .map((secret) => secret.trim())
@@ -56,7 +60,6 @@ export function markCopies(raw: Bag, merged: Bag): Bag {
         .flatMap((key) => copies(value[key], [...path, key]));
     return !isMarked(path) && stringsIn(value).some(holdsSecret) ? [path] : [];
   };
-  return secrets.length > 0
-    ? { ...merged, secretPaths: [...paths, ...copies(omit(merged, ["name", "resourceUrn", "secretPaths"]), [])] }
-    : merged;
+  const found = secrets.length > 0 ? copies(omit(merged, ["name", "resourceUrn", "secretPaths"]), []) : [];
+  return { ...merged, secretPaths: [...paths, ...found].sort() };
 }

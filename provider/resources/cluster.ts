@@ -1,16 +1,24 @@
 import { POD_COMPONENTS } from "../config/components";
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import { isSameMachine, type Machine } from "../config/machine";
+import { nodeSettings } from "../config/node-settings";
 import { type Bag, pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
-import { clusterSettings, nodeSettings } from "../config/settings";
+import { parseCluster } from "../config/settings";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
-import { controlPlaneView, type ControlPlaneView, memberSettings, type MemberSettings } from "../config/views";
+import {
+  controlPlaneView,
+  type ControlPlaneView,
+  memberSettings,
+  type MemberSettings,
+  withRangesOf,
+} from "../config/views";
 import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { isRenewalDue } from "../plan/certificates";
-import { touches } from "../plan/changes";
+import { changedPaths, touches } from "../plan/changes";
 import { clusterRefusals, losesControlPlane } from "../plan/cluster-change";
+import { originLines } from "../plan/origins";
 import { type Definition, hasUnfinishedWork } from "../pulumi/definition";
 import { UndoneError } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
@@ -26,6 +34,7 @@ import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
 
 interface Inputs extends ControlPlaneView {
   controlPlanes: Machine[];
+  paused: boolean;
   /** The first control plane, which `init` needs. It means nothing afterwards, and is not kept. */
   founder?: MemberSettings & { name: string };
 }
@@ -34,9 +43,10 @@ interface Observed {
   caExpiresAt?: string;
 }
 
+const WIRING = ["controlPlanes", "founder", "pausedNodes"];
 const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
 /** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
-const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled"];
+const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled", "paused"];
 
 const SEPARATELY = "Remove or replace a running control plane in one edit, and change version in another.";
 
@@ -60,26 +70,53 @@ async function upgrade(api: Api, cluster: Inputs): Promise<void> {
   await upgradeControlPlanes(api, cluster);
 }
 
+/** These need every control plane to take part. */
+function checkIsNotHeld(pausedNodes: Record<string, unknown>, olds: Inputs | undefined, news: Inputs): void {
+  const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
+  const shared = ({ version, controlPlanes }: Inputs): object => ({
+    version,
+    "control planes": controlPlanes.map(({ hostId }) => hostId),
+  });
+  const [change] = olds && !hasUnknown(news.version) ? changedPaths(shared(olds), shared(news)) : [];
+  if (paused === undefined || (olds && (news.paused || !change))) return;
+  const problem = olds ? `its ${change} cannot change` : "it cannot be created";
+  const fix = olds ? "Unpause that, or pause the whole cluster to hold the edit." : "Unpause it first.";
+  throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
+}
+
 export const cluster: Definition<Inputs, Observed> = {
   observedKeys: ["members", "caExpiresAt"],
   timeouts: ({ timeouts }) => timeouts,
 
   check(raw, olds, warn) {
     declaredClusters.add(raw.name);
-    const settings = clusterSettings(raw.name, argumentsOf(raw, "controlPlanes", "founder"));
+    const parsed = parseCluster(raw.name, argumentsOf(raw, ...WIRING));
+    const { settings } = parsed;
     POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
       warn,
     );
     const { name, hasWorkers, ...args } = raw.founder as Bag & { name: string; hasWorkers: boolean };
-    const founder = memberSettings(
-      nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, hasWorkers),
-      settings.version,
-    );
-    return {
-      ...controlPlaneView(raw.name, settings),
+    const founder = nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
+    const news = {
+      ...controlPlaneView(raw.name, withRangesOf(founder, settings)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
-      founder: olds ? undefined : { ...founder, name },
+      paused: settings.paused,
+      founder: olds ? undefined : { ...memberSettings(founder, settings.version), name },
     };
+    checkIsNotHeld(raw.pausedNodes as Record<string, unknown>, olds, news);
+    return news;
+  },
+
+  origins(raw, changed, news, olds) {
+    const { layers } = parseCluster(raw.name, argumentsOf(raw, ...WIRING));
+    return layers.length > 1
+      ? originLines(
+          changed.filter((path) => touches([path], ...OWN_WORK)),
+          olds,
+          news,
+          layers,
+        )
+      : [];
   },
 
   plan: (changed, news, olds) =>

@@ -1,64 +1,108 @@
 import { randomUUID } from "node:crypto";
 import { nodeCapacity } from "../config/addresses";
-import { isSameMachine, type Machine } from "../config/machine";
+import { cniFileProblem } from "../config/cni-file";
+import { type CniSettings, cniSettings, isPerNode } from "../config/cni-settings";
+import { isSameMachine } from "../config/machine";
 import { valueAt } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
-import { type CniSettings, cniSettings } from "../config/settings";
-import { isUnknown, UNKNOWN } from "../config/unknown";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/views";
+import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
-import { Api } from "../steps/cluster/api";
-import { ControlPlanes } from "../steps/cluster/control-planes";
-import { bridgeSteps, type Network, removeBridgeNetwork, syncBridge } from "../steps/network/bridge";
+import type { Api } from "../steps/cluster/api";
+import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
+import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../steps/network/applied";
+import { type Network, type NetworkMember, perNodeSteps, removePerNode, syncPerNode } from "../steps/network/per-node";
 import { awaitNetwork } from "../steps/network/ready";
-import { onEach } from "../steps/step";
-import { argumentsOf, clusterOf, listOrNone, machinesOf, rosterPlan } from "./inputs";
+import { driftOf, onEach } from "../steps/step";
+import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, rosterPlan } from "./inputs";
 import { liveClusters, liveNetworks } from "./this-run";
 
 /** With its Node's UID, so that a node which joins afresh counts as a change. */
-type Member = Machine & { uid: string; isControlPlane: boolean };
+type Member = NetworkMember & { uid: string; isControlPlane: boolean };
 
-interface Inputs extends CniSettings {
+type Inputs = CniSettings & {
   clusterId: string;
-  cluster: ClusterAccess & { podSubnet: string; hasKubeProxy: boolean };
+  cluster: ClusterAccess & { podSubnets: string[]; hasKubeProxy: boolean; hasCloudProvider: boolean };
   nodes: Member[];
-}
+  paused: boolean;
+};
 
-function networkOf(operation: Operation, inputs: Inputs, leaving: Machine[] = []): Network {
-  const { cluster, clusterId, nodes } = inputs;
-  const live = liveClusters.get(clusterId);
-  const access = { operation, ssh: (live?.view ?? cluster).ssh };
-  const controlPlanes = new ControlPlanes(
-    access,
-    cluster.name,
-    live?.declared ?? nodes.filter(({ isControlPlane }) => isControlPlane),
+const SWITCHING =
+  "Remove the CniConfig and run `pulumi up`. Then add the new one, and have every node rebooted with maintenance. Pods have no network in between.";
+
+const apiFor = (operation: Operation, { clusterId, cluster, nodes }: Inputs): Api =>
+  apiOf(
+    operation,
+    clusterId,
+    cluster,
+    nodes.filter(({ isControlPlane }) => isControlPlane),
   );
-  return { api: new Api(controlPlanes), settings: inputs, podSubnet: cluster.podSubnet, declared: nodes, leaving };
+
+function networkOf(operation: Operation, inputs: Inputs, leaving: Member[] = []): Network | undefined {
+  const { cluster, nodes } = inputs;
+  return isPerNode(inputs)
+    ? { api: apiFor(operation, inputs), settings: inputs, podSubnets: cluster.podSubnets, declared: nodes, leaving }
+    : undefined;
 }
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
-function followRemovals(inputs: Inputs, leaving: Machine[] = []): void {
-  liveNetworks.set(inputs.clusterId, (operation) => syncBridge(networkOf(operation, inputs, leaving)));
+function followRemovals(inputs: Inputs, leaving: Member[] = []): void {
+  liveNetworks.set(inputs.clusterId, async (operation) => {
+    const network = networkOf(operation, inputs, leaving);
+    return network && syncPerNode(network);
+  });
 }
 
-async function apply(operation: Operation, news: Inputs, served: Member[], leaving: Machine[]): Promise<Progress> {
+/** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
+async function apply(
+  operation: Operation,
+  news: Inputs,
+  served: Member[],
+  leaving: Member[],
+  appliesObjects: boolean,
+): Promise<Progress> {
   followRemovals(news, leaving);
-  const network = networkOf(operation, news, leaving);
-  const down = await syncBridge(network);
+  const { cluster } = news;
+  const api = apiFor(operation, news);
+  const down = isPerNode(news) ? await syncPerNode(networkOf(operation, news, leaving)!) : [];
+  if (!isPerNode(news) && appliesObjects) {
+    const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
+    await awaitRollOut(api, paths, !cluster.hasCloudProvider);
+  }
   for (const { name } of down)
     await operation.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
+  const known = new Set(served.map(({ uid }) => uid));
   const fresh = news.nodes.filter(
-    (node) => !served.some(({ uid }) => uid === node.uid) && !down.some((other) => isSameMachine(node, other)),
+    (node) => !known.has(node.uid) && !node.isPaused && !down.some((other) => isSameMachine(node, other)),
   );
+  // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
+  const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
   if (fresh.length > 0)
     await awaitNetwork(
-      network.api,
+      api,
       fresh.map(({ identity }) => identity.nodeName),
-      news.cluster.hasKubeProxy,
+      awaitsDns,
     );
   return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
+}
+
+function problemOf(news: Inputs, hasOwnRanges: boolean): string | undefined {
+  const {
+    cluster: { podSubnets },
+    nodes,
+  } = news;
+  if (!hasOwnRanges && !hasUnknown(podSubnets) && nodes.length > nodeCapacity(podSubnets))
+    return `networking.podSubnet ${podSubnets.join(",")} has room for ${nodeCapacity(podSubnets)} nodes, and there are ${nodes.length}. Use a wider one, or fewer nodes.`;
+  if (news.plugin !== "custom" || isUnknown(news.fileName)) return undefined;
+  return nodes
+    .map(({ name, config }) => {
+      const problem = config && !isUnknown(config) && cniFileProblem(news.fileName, config);
+      return problem ? `config for ${name} ${problem}` : undefined;
+    })
+    .find(Boolean);
 }
 
 export const cniConfig: Definition<Inputs, object> = {
@@ -67,56 +111,82 @@ export const cniConfig: Definition<Inputs, object> = {
 
   check(raw, olds) {
     const { name, settings } = clusterOf(raw);
-    const podSubnet = [(valueAt(settings.networking, ["podSubnet"]) as string[] | undefined) ?? UNKNOWN].flat()[0]!;
-    const nodes = machinesOf(raw.nodes, olds?.nodes);
-    if (!isUnknown(podSubnet) && nodes.length > nodeCapacity(podSubnet)) {
-      throw new InvalidInput([
-        `CniConfig "${raw.name}": networking.podSubnet ${podSubnet} has a /24 for ${nodeCapacity(podSubnet)} nodes, and there are ${nodes.length}. Use a wider one, or fewer nodes.`,
-      ]);
-    }
-    return {
-      ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes")),
+    const news = {
+      ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes", "hasOwnRanges"), settings),
       clusterId: raw.clusterId as string,
       cluster: {
         ...clusterAccess(name, settings),
-        podSubnet,
+        podSubnets: (valueAt(settings.networking, ["podSubnet"]) ?? UNKNOWN) as string[],
         hasKubeProxy: settings.kubeProxy !== false,
+        hasCloudProvider: settings.cloudProvider !== undefined,
       },
-      nodes,
+      nodes: machinesOf(raw.nodes, olds?.nodes),
+      paused: settings.paused,
     };
+    const problem = problemOf(news, raw.hasOwnRanges === true);
+    if (problem) throw new InvalidInput([`CniConfig "${raw.name}": ${problem}`]);
+    return news;
   },
 
-  plan: (changed, news, olds) =>
-    [
-      ...rosterPlan(olds.nodes, news.nodes, "routes to"),
-      touches(changed, "mode") && "switch the routes on every node; traffic between nodes pauses until all have",
+  plan(changed, news, olds) {
+    const hasNewFile = ({ hostId, config }: Member): boolean =>
+      olds.nodes.some((old) => old.hostId === hostId && old.config !== config && !isUnknown(config));
+    return [
+      ...(isPerNode(news) ? rosterPlan(olds.nodes, news.nodes, "routes to") : []),
+      touches(changed, "mode", "routes") &&
+        "switch the routes on every node; traffic between nodes pauses until all have",
       touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
       touches(changed, "masquerade") && "update the firewall rules on every node",
-    ].filter((line) => line !== false),
+      touches(changed, "binaries") && "install CNI plugins on every node",
+      (touches(changed, "fileName") || news.nodes.some(hasNewFile)) && "write CNI files; they apply to new pods",
+      touches(changed, "manifests", "version", "manifestUrl") &&
+        "apply the manifests, delete what has left them, and wait for the roll-out",
+    ].filter((line) => line !== false);
+  },
 
   diff({ state, news, changed }) {
     followRemovals(news, listOrNone(state.nodes));
-    return { replaces: touched(changed, "clusterId") };
+    const replaces = touched(changed, "clusterId");
+    if (replaces.length === 0 && state.plugin !== news.plugin)
+      throw new InvalidInput([
+        `CniConfig "${news.name}": plugin cannot change from "${state.plugin}" to "${news.plugin}" in place. ${SWITCHING}`,
+      ]);
+    return { replaces };
   },
 
   async create({ operation, recordAs }, news) {
     const id = randomUUID();
+    if (news.paused) {
+      followRemovals(news);
+      return { id, observed: { incomplete: true } };
+    }
+    const api = apiFor(operation, news);
+    const { plugin = news.plugin, objects = [] } = (await readNote(api, "network")) ?? {};
+    if (plugin !== news.plugin)
+      throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
     recordAs(id, {});
-    return { id, observed: await apply(operation, news, [], []) };
+    operation.hasChanged = true;
+    await writeNote(api, "network", { plugin, objects });
+    return { id, observed: await apply(operation, news, [], [], true) };
   },
 
   async update(operation, { state, news, changed }) {
-    const isStateOnly = changed.every((path) =>
-      touches([path], "secretPaths", "cluster.name", "cluster.ssh", "cluster.timeouts"),
+    const real = changed.filter(
+      (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
     );
-    if (isStateOnly && !hasUnfinishedWork(state)) return {};
-    return apply(operation, news, state.incomplete ? [] : state.nodes, state.nodes);
+    if (real.length === 0 && !hasUnfinishedWork(state)) return {};
+    const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
+    return apply(operation, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
   },
 
   async read(operation, _id, state) {
-    const { steps, absent } = await bridgeSteps(networkOf(operation, state));
-    const found = await onEach(steps, async ({ remote, step }) =>
-      (await step.observe()).map((difference) => `${remote.label}: ${difference}`),
+    if (!isPerNode(state)) {
+      const api = apiFor(operation, state);
+      return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
+    }
+    const { sites, absent } = await perNodeSteps(networkOf(operation, state)!);
+    const found = await onEach(sites, async ({ remote, steps }) =>
+      (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
     );
     const unseen = (state.pending ?? []).filter((line) =>
       absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
@@ -126,6 +196,18 @@ export const cniConfig: Definition<Inputs, object> = {
 
   async delete(operation, _id, state) {
     // Under a new name, the same network is still declared.
-    if (!liveNetworks.has(state.clusterId)) await removeBridgeNetwork(networkOf(operation, state));
+    if (liveNetworks.has(state.clusterId)) return;
+    const api = apiFor(operation, state);
+    const paused = liveClusters.get(state.clusterId)?.view.paused
+      ? "the cluster"
+      : state.nodes.find(({ isPaused }) => isPaused)?.name;
+    if (paused)
+      throw new HostError(api.controlPlanes.label, {
+        problem: `cannot lose its pod network while ${paused} is paused`,
+        next: "Put the CniConfig back, and unpause that first.",
+      });
+    if (isPerNode(state)) await removePerNode(api, state.nodes);
+    await deleteObjects(api, (await readNote(api, "network"))?.objects ?? []);
+    await deleteNote(api, "network");
   },
 };

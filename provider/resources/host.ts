@@ -1,14 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { type HostSettings, hostSettings } from "../config/host";
 import type { Identity, Machine } from "../config/machine";
+import { nodeSettings, type PoolArguments } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
-import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
+import { NODE_CLASS, type Role } from "../config/settings";
 import { isUnknown } from "../config/unknown";
 import { memberSettings } from "../config/views";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
-import { type Definition, hasUnfinishedWork, type Named, type State } from "../pulumi/definition";
+import { type Definition, hasUnfinishedWork, type Named, type Progress, type State } from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { hostDrift, inspect, prepare } from "../steps/host/prepare";
@@ -42,17 +43,19 @@ async function claimAndPrepare(
   host: Named & Inputs,
   hostId: string,
   onClaim?: (observed: Observed) => void,
-): Promise<Observed> {
+): Promise<Observed & Progress> {
   const hostKey = await remote.connect();
   return remote.exclusively(async () => {
     const owner = { stack: host.stack, cluster: host.clusterName, role: host.role };
     const inspection = await inspect(remote, host, owner, { resource: host.resourceUrn, hostId }, (name) =>
       declaredClusters.has(name),
     );
-    const { token, nodeName, nodeIp } = inspection.record;
-    const observed = { identity: { token, hostKey, nodeName, nodeIp } };
+    const { token, nodeName, nodeIp, secondaryIp } = inspection.record;
+    const observed = { identity: { token, hostKey, nodeName, nodeIp, secondaryIp } };
     onClaim?.(observed);
     await writeRecord(remote, inspection.record);
+    // Other resources need to know the machine, but nothing is installed on it yet.
+    if (host.paused) return { ...observed, incomplete: true };
     await converge(remote, [installCleaner(remote, inspection.record)]);
     await prepare(remote, host, inspection);
     return observed;
@@ -106,11 +109,22 @@ export const host: Definition<Inputs, Observed> = {
   observedKeys: ["identity"],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw) {
+  check(raw, olds) {
     const cluster = clusterOf(raw);
     const role = raw.role as Role;
     declaredClusters.add(cluster.name);
-    const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "role", "stack"));
+    const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "poolArguments", "role", "stack"), {
+      cluster,
+      pool: raw.poolArguments as PoolArguments | undefined,
+    });
+    // Holding this would leave the node on a machine that Pulumi is about to delete.
+    const moved = (["host", "instanceId"] as const).find(
+      (key) => olds && !isUnknown(node[key]) && node[key] !== olds[key],
+    );
+    if (moved && node.paused === true)
+      throw new InvalidInput([
+        `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
+      ]);
     return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
   },
 
@@ -146,7 +160,10 @@ export const host: Definition<Inputs, Observed> = {
 
   async update(operation, { id, state, news, changed }) {
     const { identity } = state;
-    if (!hasUnfinishedWork(state) && changed.every((path) => touches([path], "secretPaths", "cluster.timeouts")))
+    if (
+      !hasUnfinishedWork(state) &&
+      changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
+    )
       return { identity };
     const remote = remoteFor(operation, news, identity);
     const failure = state.incomplete ? undefined : await remote.probe();

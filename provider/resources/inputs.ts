@@ -4,18 +4,25 @@ import { type Bag, omit } from "../config/objects";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
-import { clusterSettings, type ClusterSettings } from "../config/settings";
+import { parseCluster, type ParsedCluster } from "../config/settings";
 import { isUnknown } from "../config/unknown";
+import type { ClusterAccess } from "../config/views";
+import type { Operation } from "../operation";
 import type { Named } from "../pulumi/definition";
+import { Api } from "../steps/cluster/api";
+import { ControlPlanes } from "../steps/cluster/control-planes";
+import { liveClusters } from "./this-run";
 
 export const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
-export function clusterOf(raw: Named & Bag): { name: string; settings: ClusterSettings } {
+export function clusterOf(raw: Named & Bag): ParsedCluster {
   const { name, ...args } = raw.cluster as Bag & { name: string };
-  return { name, settings: clusterSettings(name, args) };
+  return parseCluster(name, args);
 }
 
 export const argumentsOf = (raw: Bag, ...others: string[]): Bag => omit(raw, [...OWN_KEYS, ...others]);
+
+const OBSERVED = ["identity", "uid"];
 
 /**
  * While a Host or node is updated, a preview knows none of what it observed. That stays the same as long as
@@ -26,9 +33,10 @@ export function machineOf<M extends Machine>(raw: unknown, olds: M[] = []): M {
   const old = olds.find(({ hostId }) => hostId === given.hostId) as Bag | undefined;
   const known = Object.entries(given as unknown as Bag).map(([key, value]) => [
     key,
-    isUnknown(value) && key !== "ssh" && key !== "address" ? (old?.[key] ?? value) : value,
+    isUnknown(value) && OBSERVED.includes(key) ? (old?.[key] ?? value) : value,
   ]);
-  const ssh = given.ssh ? parse(input(sshSchema), given.ssh, `ssh of "${given.name}"`) : undefined;
+  const ssh =
+    Object.keys(given.ssh ?? {}).length > 0 ? parse(input(sshSchema), given.ssh, `ssh of "${given.name}"`) : undefined;
   return { ...(Object.fromEntries(known) as M), ssh };
 }
 
@@ -46,4 +54,11 @@ export function rosterPlan(olds: Machine[], news: Machine[], what: string): stri
     ...lacking(news, olds).map(({ name }) => `add ${what} ${name}`),
     ...lacking(olds, news).map(({ name }) => `drop ${what} ${name}`),
   ];
+}
+
+/** The API of a cluster, through the control planes that the program lists now, or else those of the state. */
+export function apiOf(operation: Operation, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
+  const live = liveClusters.get(clusterId);
+  const access = { operation, ssh: (live?.view ?? cluster).ssh };
+  return new Api(new ControlPlanes(access, cluster.name, live?.declared ?? controlPlanes));
 }

@@ -8,10 +8,11 @@ import { isLastClaim, type MachineRecord } from "../plan/ownership";
 import { LoginRefusedError } from "../ssh/connection";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
+import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
-import { removeNode } from "../steps/node/remove";
-import { absentMachines, liveClusters, liveNetworks, oneAtATime } from "./this-run";
+import { type Removal, removeNode } from "../steps/node/remove";
+import { absentMachines, declaredNodes, liveClusters, liveNetworks, oneAtATime, poolBudgets } from "./this-run";
 
 export interface Leaver {
   role: Role;
@@ -47,15 +48,19 @@ export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void
   // With the program at hand, a machine that it does not list goes, whatever claims earlier runs have left on it.
   const mayRemove = (record: MachineRecord): boolean =>
     !!live || isLastClaim(record, leaver.machine.hostId, leaver.nodeId);
-  // Two control planes must not judge quorum at once, nor two drains push pods at each other.
-  await oneAtATime(clusterId, async () => {
-    const removal = await removeNode({ ...leaver, remote, declared, api }, mayRemove);
-    if (removal === "kept") return;
-    if (removal === "removed without the machine") absentMachines.add(leaver.machine.identity.token);
-    await liveNetworks
-      .get(clusterId)?.(operation)
-      .catch((error: unknown) =>
-        operation.warn(`Routes to ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`),
-      );
-  });
+  const { pool, maxUnavailable } = leaver.settings;
+  const settings = { ...leaver.settings, maxUnavailable: poolBudgets.get(`${cluster.name}/${pool}`) ?? maxUnavailable };
+  const context = { ...leaver, settings, remote, declared, api };
+  const remove = (): Promise<Removal> => removeNode(context, mayRemove);
+  const isLeaving = (nodeName: string): boolean => !declaredNodes.has(`${cluster.name}/${nodeName}`);
+  // A machine that has just died still shows Ready, and removing it takes nothing out of service.
+  const isBudgeted = pool !== undefined && !(await remote.probe());
+  // Two control planes must not judge quorum at once. Outside a pool, no budget says how many drains are safe.
+  const removal = await (isBudgeted ? withinBudget(context, remove, isLeaving) : oneAtATime(clusterId, remove));
+  if (removal === "kept") return;
+  if (removal === "removed without the machine") absentMachines.add(leaver.machine.identity.token);
+  await oneAtATime(`routes of ${clusterId}`, async () => liveNetworks.get(clusterId)?.(operation)).catch(
+    (error: unknown) =>
+      operation.warn(`Routes to ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`),
+  );
 }

@@ -1,41 +1,32 @@
 import { randomUUID } from "node:crypto";
 import lt from "semver/functions/lt";
-import { ignoredFlagWarnings } from "../config/flag-rules";
-import type { Machine } from "../config/machine";
 import { pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
-import { NODE_CLASS, nodeSettings, type Role } from "../config/settings";
-import { hasUnknown, UNKNOWN } from "../config/unknown";
-import {
-  controlPlaneView,
-  type ControlPlaneView,
-  memberSettings,
-  type MemberSettings,
-  workerView,
-  type WorkerView,
-} from "../config/views";
-import { causeOf, UnreachableError } from "../errors";
+import { NODE_CLASS, type Role } from "../config/settings";
+import { hasUnknown } from "../config/unknown";
+import type { ControlPlaneView } from "../config/views";
+import { causeOf, HostError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { hasExpired, isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
+import { type Decision, decideRepair, stillTried } from "../plan/health";
 import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
-import { checkSkew, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
-import { type Definition, hasUnfinishedWork, type Named } from "../pulumi/definition";
+import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
+import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
 import { remoteOf } from "../steps/access";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import type { MemberContext } from "../steps/node/context";
 import { checkIsDown } from "../steps/node/liveness";
 import { convergeMember, type Observation, observeMember } from "../steps/node/member";
-import { argumentsOf, clusterOf, machineOf, machinesOf } from "./inputs";
+import { isLeftToHealthCheck, observeHealth, repairNode, type Standing } from "../steps/node/repair";
 import { leaveCluster, reachLeaver } from "./leave";
-import { declaredNodes, isWanted, liveClusters } from "./this-run";
+import { checkNode, type Inputs, nodeOrigins } from "./node-inputs";
+import { isWanted, liveClusters } from "./this-run";
 
-interface Inputs extends MemberSettings {
-  machine: Machine;
-  clusterId: string;
-  cluster: WorkerView;
-  controlPlanes: Machine[];
+interface Observed extends Observation, Standing {
+  /** When it was last worked on, so that its pool looks again. */
+  settledAt: string;
 }
 
 function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberContext {
@@ -56,46 +47,46 @@ function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberCont
   };
 }
 
-/** Neither shows in the program: it takes the machines' own answers. */
-function checkIsDistinct(role: Role, { name, resourceUrn }: Named, clusterName: string, machine: Machine): void {
-  if (hasUnknown(machine.identity)) return;
-  const { token, nodeName } = machine.identity;
-  const clashes = {
-    [token]: "are the same machine. Remove one of them.",
-    [`${clusterName}/${nodeName}`]: `would both be the Node ${nodeName}. Give one of them a nodeName.`,
-  };
-  for (const [key, clash] of Object.entries(clashes)) {
-    const other = declaredNodes.get(key);
-    if (other && other.urn !== resourceUrn) {
-      throw new InvalidInput([
-        `${NODE_CLASS[role]} "${name}" (${machine.address}) and "${other.machine.name}" (${other.machine.address}) ${clash}`,
-      ]);
-    }
-    declaredNodes.set(key, { urn: resourceUrn, machine });
-  }
-}
-
 /** Changes that matter only to later operations. */
 function isStateOnly(role: Role, { cluster }: Inputs, path: string): boolean {
   const ignoresRoster = typeof cluster.endpoint === "string" || (role === "worker" && cluster.endpoint !== undefined);
   const paths = [
     "drain",
     "hooks",
+    "healthCheck",
+    "isChecked",
+    "maxUnavailable",
+    "paused",
     "secretPaths",
     "machine.ssh",
     "cluster.name",
     "cluster.ssh",
     "cluster.timeouts",
-    "cluster.nodeDefaults",
     "cluster.kubeconfig.proxyUrl",
   ];
+  if (path === "maintenance.run" || path === "maintenance.reboot") return true;
   return touches([path], ...paths, ...(ignoresRoster ? ["controlPlanes"] : []));
 }
 
-const OBSERVED_KEYS = ["uid", "foreignFlags", "certificatesExpireAt"] as const;
+const OBSERVED_KEYS = [
+  "uid",
+  "ranges",
+  "foreignFlags",
+  "certificatesExpireAt",
+  "settledAt",
+  "health",
+  "tried",
+] as const;
+const NOT_JOINED: Observed = { uid: "", ranges: [], foreignFlags: {}, settledAt: "" };
 
 function refusal(state: Inputs & Observation, news: Inputs): string | undefined {
   if (!state.uid || hasUnknown([news.version, news.cluster])) return undefined;
+  if (
+    !hasUnknown(news.podCidrs) &&
+    news.podCidrs?.join() !== state.podCidrs?.join() &&
+    news.podCidrs?.join() !== state.ranges.join()
+  )
+    return "podCidrs cannot change once it has joined. Remove the node and run `pulumi up`; then add it again.";
   if (lt(news.version, state.version))
     return `version cannot go back from ${state.version} to ${news.version}. Put it back, or replace the machine.`;
   const [from, to] = [state, news].map(({ cluster }) => ({
@@ -115,26 +106,35 @@ function needsRenewal({ certificatesExpireAt }: Observation, { cluster }: Inputs
     : hasExpired(certificatesExpireAt);
 }
 
-export const node = (role: Role): Definition<Inputs, Observation> => ({
+const repairOf = ({ health, tried }: Standing, { healthCheck }: Inputs): Decision | undefined =>
+  hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried);
+
+async function settle(context: MemberContext, id: string): Promise<Observed & Progress> {
+  const observed = { ...(await convergeMember(context, id)), settledAt: new Date().toISOString() };
+  const lacksRanges = observed.ranges.length === 0 && context.cluster.allocatesRanges;
+  return lacksRanges ? { ...observed, pending: ["it has no pod range yet"] } : observed;
+}
+
+/** Why a machine that is down cannot be worked on. One that was only rebooting has come back by the time that is settled. */
+async function absence({ remote, api, machine }: MemberContext): Promise<HostError | undefined> {
+  const failure = await remote.probe();
+  if (!failure) return undefined;
+  if (!(failure instanceof UnreachableError)) throw failure;
+  try {
+    await checkIsDown(api, machine, failure);
+    return (await remote.probe()) && failure;
+  } catch (error) {
+    if (await remote.probe()) throw error;
+    return undefined;
+  }
+}
+
+export const node = (role: Role): Definition<Inputs, Observed> => ({
   observedKeys: [...OBSERVED_KEYS],
   timeouts: ({ cluster }) => cluster.timeouts,
-
-  check(raw, olds, warn) {
-    const cluster = clusterOf(raw);
-    const args = argumentsOf(raw, "cluster", "clusterId", "machine", "controlPlanes", "hasWorkers");
-    const machine = machineOf(raw.machine, olds && [olds.machine]);
-    checkIsDistinct(role, raw, cluster.name, machine);
-    const settings = nodeSettings(role, raw.name, { ...args, host: UNKNOWN }, raw.hasWorkers === true);
-    checkSkew(raw.name, settings.version, cluster.settings.version);
-    ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
-    return {
-      ...memberSettings(settings, cluster.settings.version),
-      machine,
-      clusterId: raw.clusterId as string,
-      cluster: (role === "controlPlane" ? controlPlaneView : workerView)(cluster.name, cluster.settings),
-      controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
-    };
-  },
+  check: (raw, olds, warn) => checkNode(role, raw, olds, warn),
+  origins: (raw, changed, news, olds) =>
+    nodeOrigins(role, raw, realChanges(changed, olds, news, undefined), news, olds),
 
   shown(inputs, { foreignFlags = {} }) {
     const flags = Object.entries(mergedFlags(inputs, foreignFlags)).filter(([, list]) => list.length > 0);
@@ -150,40 +150,60 @@ export const node = (role: Role): Definition<Inputs, Observation> => ({
     if (problem) throw new InvalidInput([`${NODE_CLASS[role]} "${news.name}": ${problem}`]);
     const renews = needsRenewal(state, news);
     const warning = `Its certificates are valid until ${state.certificatesExpireAt}, so \`pulumi up\` renews them and restarts its static pods.`;
+    const { repair, message } = repairOf(state, news) ?? {};
     return {
-      updates: renews || realChanges(changed, state, news, state.foreignFlags).length > 0,
-      warning: renews && role === "controlPlane" ? warning : undefined,
+      updates: renews || !!repair || realChanges(changed, state, news, state.foreignFlags).length > 0,
+      warning: [renews && role === "controlPlane" && warning, message && `It ${message}`].filter(Boolean).join(" "),
     };
   },
 
   async create({ operation, recordAs }, news) {
     const id = randomUUID();
-    recordAs(id, { uid: "", foreignFlags: {} });
+    if (news.paused) return { id, observed: { ...NOT_JOINED, incomplete: true } };
+    recordAs(id, NOT_JOINED);
     const context = contextOf(role, operation, news);
     await context.remote.connect();
-    return { id, observed: await convergeMember(context, id) };
+    return { id, observed: await settle(context, id) };
   },
 
   async update(operation, { id, state, news, changed }) {
     const observed = pick(state, OBSERVED_KEYS);
-    if (
-      !hasUnfinishedWork(state) &&
-      !needsRenewal(state, news) &&
-      changed.every((path) => isStateOnly(role, news, path))
-    )
-      return observed;
+    const hasChanges =
+      hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
+    const { repair } = repairOf(state, news) ?? {};
+    if (!hasChanges && !repair) return observed;
     const context = contextOf(role, operation, news);
-    const failure = await context.remote.probe();
-    if (!failure) return convergeMember(context, id);
-    if (!(failure instanceof UnreachableError)) throw failure;
-    await checkIsDown(context.api, news.machine, failure);
-    await operation.warn(
-      `${context.remote.label} is down, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
-    );
-    return { ...observed, pending: ["it missed changes while it was down"] };
+    const postpone = async (why: string, standing: Standing = {}): Promise<Observed & Progress> => {
+      await operation.warn(
+        `${context.remote.label} ${why}, so ${hasChanges ? "its changes wait for the next `pulumi up`" : "it was not repaired"}.`,
+      );
+      return { ...observed, ...standing, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
+    };
+    const failure = await absence(context);
+    if (failure) return postpone(`is down (${causeOf(failure)})`);
+    const standing = repair ? await repairNode(context, id, state.tried) : pick(state, ["health", "tried"]);
+    if (state.uid && (await isLeftToHealthCheck(context)))
+      return postpone("has a stopped kubelet or no Node, which is for its health check to repair", standing);
+    return { ...(await settle(context, id)), ...standing };
   },
 
-  read: (operation, _id, state) => observeMember(contextOf(role, operation, state)),
+  async read(operation, _id, state) {
+    const context = contextOf(role, operation, state);
+    const unless =
+      <T>(fallback: T) =>
+      async (error: unknown): Promise<T> => {
+        if (!(error instanceof HostError)) throw error;
+        await operation.warn(`Left as it was last seen. ${error.message}`);
+        return fallback;
+      };
+    const health = state.uid ? await observeHealth(context).catch(unless(state.health)) : undefined;
+    if (health?.isDue) await operation.warn(`${context.remote.label} is unhealthy: ${health.reason}.`);
+    const asBefore: Awaited<ReturnType<typeof observeMember>> = { drift: state.pending ?? [] };
+    const look = async (): Promise<typeof asBefore> =>
+      (await isLeftToHealthCheck(context)) ? asBefore : observeMember(context);
+    const { drift, observed } = await look().catch(unless(asBefore));
+    return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
+  },
 
   async delete(operation, nodeId, state) {
     if (isWanted(state.machine)) return;

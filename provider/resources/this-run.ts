@@ -6,7 +6,7 @@ import type { ControlPlaneView } from "../config/views";
 import type { Operation } from "../operation";
 
 export interface LiveCluster {
-  view: ControlPlaneView;
+  view: ControlPlaneView & { paused: boolean };
   declared: Machine[];
   members: Machine[];
 }
@@ -22,6 +22,14 @@ export const absentMachines = new Set<string>();
 
 /** By token, and by "cluster/nodeName". */
 export const declaredNodes = new Map<string, { urn: string; machine: Machine }>();
+
+/** By "cluster/pool". */
+export const poolBudgets = new Map<string, number | string>();
+/** By the cluster's name: the `podCidrs` of its nodes. */
+export const declaredRanges = new Map<
+  string,
+  { urn: string; name: string; range: string; bounds: [bigint, bigint] }[]
+>();
 
 /** Whether the program still lists this machine, under whatever name or address. */
 export const isWanted = ({ identity: { token } }: Machine): boolean =>

@@ -1,16 +1,21 @@
 import type { Input } from "@pulumi/pulumi";
 import type { Dict, Duration, Flags, Ssh } from "./common";
+import type { NodeSettings } from "./node";
+import type { PoolSettings } from "./pool";
 
-/** The cluster's address ranges. They cannot change once it exists. */
+/**
+ * The cluster's address ranges. They cannot change once it exists. For dual stack, list a range of each family; nodes
+ * talk to each other in the first. A subnet that is left out has the families of the other.
+ */
 export interface Networking {
   /**
-   * The IPv4 range for pods, from /8 to /24. Each node takes a /24 of it.
-   * @defaultValue `"10.244.0.0/16"`
+   * For pods: IPv4 from /8 to /24, IPv6 from /48 to /64. Each node takes a /24 and a /64.
+   * @defaultValue `"10.244.0.0/16"`, and for IPv6 `"fd00:10:244::/56"`
    */
   podSubnet?: Input<string | Input<string>[]>;
   /**
-   * The IPv4 range for Services, from /12 to /28.
-   * @defaultValue `"10.96.0.0/12"`
+   * For Services: IPv4 from /12 to /28, IPv6 from /108 to /124.
+   * @defaultValue `"10.96.0.0/12"`, and for IPv6 `"fd00:10:96::/112"`
    */
   serviceSubnet?: Input<string | Input<string>[]>;
   /** @defaultValue `"cluster.local"` */
@@ -130,18 +135,6 @@ export interface Certificates {
   renewBefore?: Input<Duration>;
 }
 
-/** A count, or a share of the workers, which rounds down but never to 0. */
-export type Budget = number | `${number}%`;
-
-/** Settings for all workers. */
-export interface NodeDefaults {
-  /**
-   * How many workers an upgrade or restart may take out at once, counting those that are already down. A change restarts nothing.
-   * @defaultValue `1`
-   */
-  maxUnavailable?: Input<Budget>;
-}
-
 /** An etcd cluster that you run yourself. */
 export interface ExternalEtcd {
   /** The `https://` client URL of each member. */
@@ -203,10 +196,13 @@ export interface Timeouts {
   command?: Input<Duration>;
 }
 
-/** Arguments of {@link Cluster}. */
-export interface ClusterArgs {
-  /** The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. A change upgrades the cluster, by at most one minor release. */
-  version: Input<string>;
+/** What clusters can share. It is plain data, so it can come from code, stack configuration or {@link loadClusterClass}. */
+export interface ClusterClass {
+  /**
+   * The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. The cluster or a class must set it. A change
+   * upgrades the cluster, by at most one minor release.
+   */
+  version?: Input<string>;
   /** How to log in to every machine. A node's own `ssh` is merged over it. */
   ssh?: Input<Ssh>;
   /** Where software comes from. */
@@ -221,14 +217,31 @@ export interface ClusterArgs {
   scheduler?: Input<Component>;
   /** Probes of the three components above. */
   probes?: Input<Probes>;
-  /** Settings for all workers. */
-  nodeDefaults?: Input<NodeDefaults>;
+  /** Under the settings of every node. Control planes ignore `version`, `maxUnavailable` and `machineSpec`. None by default. */
+  nodeDefaults?: Input<PoolSettings>;
+  /** Over `nodeDefaults`, for every control plane. None by default. */
+  controlPlane?: Input<NodeSettings>;
+  /** Over `nodeDefaults`, for the pools that name one as their `poolClass`. None by default. */
+  poolClasses?: Input<Dict<PoolSettings>>;
+  /**
+   * Leaves new nodes tainted until a cloud controller manager, which you install, has initialized them. A change
+   * restarts the kubelets and the controller managers. None by default.
+   */
+  cloudProvider?: Input<"external">;
   /** How long certificates last. */
   certificates?: Input<Certificates>;
   /** Settings of etcd. */
   etcd?: Input<Etcd>;
   /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts it, first on one node. Empty by default. */
   kubeProxy?: Input<false | object>;
+  /** Deadlines. */
+  timeouts?: Input<Timeouts>;
+}
+
+/** Arguments of {@link Cluster}. */
+export interface ClusterArgs extends ClusterClass {
+  /** Merged under the cluster's own arguments, weakest first. Moving a value between them changes nothing. None by default. */
+  clusterClass?: Input<ClusterClass | Input<ClusterClass>[]>;
   /**
    * How nodes reach the API: your load balancer as `"name:port"`, or a virtual IP. It cannot change once the cluster exists.
    * @defaultValue HAProxy on each node's loopback, which follows the control planes
@@ -238,6 +251,9 @@ export interface ClusterArgs {
   certSANs?: Input<Input<string>[]>;
   /** How the exported kubeconfig reaches the cluster. */
   kubeconfig?: Input<KubeconfigOptions>;
-  /** Deadlines. */
-  timeouts?: Input<Timeouts>;
+  /**
+   * Holds every change and repair of the cluster, its nodes and its network, and refuses their deletion.
+   * @defaultValue `false`
+   */
+  paused?: Input<boolean>;
 }

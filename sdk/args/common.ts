@@ -36,3 +36,6 @@ export interface Ssh {
    */
   hostKey?: Input<string> | null;
 }
+
+/** A count, or a share of the nodes, which rounds down. */
+export type Budget = number | `${number}%`;

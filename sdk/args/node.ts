@@ -1,6 +1,6 @@
 import type { Input } from "@pulumi/pulumi";
 import type { Cluster } from "../cluster";
-import type { Dict, Duration, Flags, Ssh } from "./common";
+import type { Budget, Dict, Duration, Flags, Ssh } from "./common";
 
 /** A taint of a Node. */
 export interface Taint {
@@ -104,6 +104,57 @@ export interface HostFile {
   restart?: Input<("kubelet" | "containerd")[]>;
 }
 
+/** A condition of a Node that makes it unhealthy once it has lasted. */
+export interface UnhealthyCondition {
+  /** Such as `"Ready"` or `"DiskPressure"`. */
+  type: Input<string>;
+  /** `"False"` and `"Unknown"` each need an entry of their own. */
+  status: Input<"True" | "False" | "Unknown">;
+  /** By the cluster's clock. */
+  timeout: Input<Duration>;
+}
+
+/**
+ * Judged by a refresh, and acted on by `pulumi up`. A Node that is gone is always unhealthy. A stronger layer's check
+ * replaces a weaker one's whole, unless it holds only `enabled`. A change restarts nothing.
+ */
+export interface HealthCheck {
+  /** By default, it is on if any layer defines it. */
+  enabled?: Input<boolean>;
+  /** By default, `Ready` being `False` or `Unknown` for 5 minutes. */
+  unhealthyConditions?: Input<Input<UnhealthyCondition>[]>;
+  /**
+   * How long a new Node may take to become Ready. `"0s"` waits for ever.
+   * @defaultValue `"10m"`
+   */
+  nodeStartupTimeout?: Input<Duration>;
+  /**
+   * With more than this unhealthy in a pool, or among the control planes, none is repaired.
+   * @defaultValue `"100%"`
+   */
+  maxUnhealthy?: Input<Budget>;
+  /** Repair only while the number of unhealthy nodes is within this. It overrides `maxUnhealthy`. Unset by default. */
+  unhealthyRange?: Input<{ min: Input<number>; max: Input<number> }>;
+  /**
+   * `"restart"` restarts containerd and the kubelet. `"rejoin"` drains and resets the machine, and joins it again.
+   * @defaultValue `"report"`
+   */
+  remediation?: Input<"report" | "restart" | "reboot" | "rejoin">;
+}
+
+/** Work that each node does once, drained. */
+export interface Maintenance {
+  /** A new one starts a roll-out over the nodes that are already there. */
+  id: Input<string>;
+  /** Run as a {@link Hook} is, with `MAINTENANCE_ID` set. Changing only this runs nothing. None by default. */
+  run?: Input<string>;
+  /**
+   * Reboots after the script. Changing only this reboots nothing.
+   * @defaultValue `false`
+   */
+  reboot?: Input<boolean>;
+}
+
 /** What any node can be told. */
 export interface NodeSettings {
   /** Merged over the cluster's `ssh`. */
@@ -129,6 +180,15 @@ export interface NodeSettings {
   drain?: Input<Drain>;
   /** Scripts to run as it joins and leaves. */
   hooks?: Input<Hooks>;
+  /** When the node counts as unhealthy, and what is done then. None by default. */
+  healthCheck?: Input<HealthCheck>;
+  /** Patches and reboots. None by default. */
+  maintenance?: Input<Maintenance>;
+  /**
+   * Holds every change and repair, and refuses deletion. Unpausing applies what was held.
+   * @defaultValue `false`
+   */
+  paused?: Input<boolean>;
 }
 
 /** Arguments of {@link ControlPlaneNode}, and most of those of {@link WorkerNode}. */
@@ -140,10 +200,15 @@ export interface NodeArgs extends NodeSettings {
   /** By default the machine's own name, in lower case. It cannot change once the node has joined. */
   nodeName?: Input<string>;
   /**
-   * The IPv4 address at which other nodes reach it. It cannot change once the node has joined.
+   * The address at which other nodes reach it; for dual stack, one of each family with a comma between. It cannot change once the node has joined.
    * @defaultValue `host` if the machine has that address, and else the one on its default route
    */
   nodeIp?: Input<string>;
+  /**
+   * Its pods' own ranges, in the families of `networking.podSubnet`. Give them to every node or to none. They cannot
+   * change once it has joined. By default, Kubernetes hands out parts of `podSubnet`.
+   */
+  podCidrs?: Input<Input<string>[]>;
   /** Anything that names this very machine, such as a VM's id. A change means a new machine, even at the same address. Unset by default. */
   instanceId?: Input<string>;
 }

@@ -54,6 +54,26 @@ describe("a preview", function () {
       `${CLUSTER} ${CP} new CniConfig("n", { cluster, plugin: "bridge" }); ${later('new WorkerNode("late", { cluster, host: "192.0.2.2" });')}`,
       /Declare the CniConfig after the last node/,
     ],
+    [
+      "a pool with neither nodes nor a machine function",
+      `${CLUSTER} ${CP} new NodePool("p", { cluster, replicas: 2 });`,
+      /NodePool "p" needs either nodes/,
+    ],
+    [
+      "ranges that overlap",
+      `${CLUSTER} for (const [n, range] of [[1, "10.1.0.0/23"], [2, "10.1.1.0/24"]]) new ControlPlaneNode("cp" + n, { cluster, host: "192.0.2." + n, podCidrs: [range] });`,
+      /podCidrs 10\.1\.1\.0\/24 overlaps 10\.1\.0\.0\/23 of "cp1"/,
+    ],
+    [
+      "ranges on only some nodes",
+      `${CLUSTER} ${CP} new WorkerNode("w", { cluster, host: "192.0.2.2", podCidrs: ["10.1.0.0/24"] });`,
+      /Give them to every node, or to none/,
+    ],
+    [
+      "a new cluster that is paused",
+      `const cluster = new Cluster("c", { version: "1.34.3", paused: true }); ${CP}`,
+      /cannot be created while it is paused/,
+    ],
   ];
   for (const [name, program, message] of refusals) {
     it(`fails on ${name}, with no stack trace`, async () => {
@@ -80,8 +100,23 @@ describe("a preview", function () {
       new WorkerNode("w", { cluster, host: vm.ip, labels: { a: vm.ip }, kubeletExtraArgs: { b: vm.ip }, ssh: vm.ip.apply(() => ({})) });
       new CniConfig("n", { cluster, plugin: "bridge" });`;
     expect((await stack.write(program).run("preview", "--diff")).output)
-      .to.include("9 to create")
+      .to.include("10 to create")
       .and.not.match(/forgot-to-mark-me|nor-this-one/);
+  });
+
+  it("takes a class that is unknown or secret, and a network that depends on a pool", async () => {
+    for (const clusterClass of [
+      "vm.ip",
+      'pulumi.secret({ version: "1.34.3", nodeDefaults: { labels: { a: "keep-me-hidden" }, machineSpec: { a: 1 } } })',
+    ]) {
+      const program = `${VM} const cluster = new Cluster("c", { clusterClass: ${clusterClass} }); ${CP}
+        const pool = new NodePool("p", { cluster, replicas: 2, machine: ({ version, spec }) => ({ host: vm.ip, instanceId: pulumi.interpolate\`\${version}\${spec.a}\` }) }, { parent: cluster });
+        new CniConfig("n", { cluster, plugin: "custom", fileName: "a.conf", config: () => ({}) }, { dependsOn: pool });
+        new ClusterReady("r", { cluster });`;
+      expect((await stack.write(program).run("preview", "--diff")).output)
+        .to.include("15 to create")
+        .and.not.include("keep-me-hidden");
+    }
   });
 
   it("has no cycle when a node is the cluster's child, or depends on it or on another node", async () => {
@@ -102,12 +137,17 @@ describe("a preview", function () {
     expect(await stack.changes()).to.include("create Cluster c");
   });
 
-  for (const example of readdirSync(join(CHECKOUT, "examples")).filter((name) =>
-    existsSync(join(CHECKOUT, "examples", name, "Pulumi.yaml")),
+  // These need other providers' plugins, and are only type-checked.
+  const needsPlugin = ["cilium", "cloud-pool"];
+  for (const example of readdirSync(join(CHECKOUT, "examples")).filter(
+    (name) => existsSync(join(CHECKOUT, "examples", name, "Pulumi.yaml")) && !needsPlugin.includes(name),
   )) {
     it(`works for examples/${example}`, async () => {
       cpSync(join(CHECKOUT, "examples", example), stack.dir, { recursive: true });
-      for (const name of example === "stacks" ? ["dev", "prod"] : [example]) {
+      const stacks = readdirSync(join(CHECKOUT, "examples", example)).flatMap(
+        (file) => /^Pulumi\.(\w+)\.yaml$/.exec(file)?.[1] ?? [],
+      );
+      for (const name of stacks.length > 0 ? stacks : [example]) {
         await stack.run("stack", "init", name);
         for (const key of ["sshKey", "encryptionKey"]) await stack.run("config", "set", "--secret", key, "stand-in");
         expect((await stack.changes()).join()).to.match(/create Cluster/);

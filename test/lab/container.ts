@@ -93,6 +93,9 @@ export async function startContainer({ name, bundle, root, args, binds }: Contai
 
 export const runningContainers = (): string[] => (existsSync(STATE_DIR) ? readdirSync(STATE_DIR) : []);
 
+export const hasStopped = async (name: string): Promise<boolean> =>
+  (await attempt([...RUNC, "state", name])).stdout.includes('"status": "stopped"');
+
 export async function killContainer(name: string): Promise<void> {
   // runc gives up when a large container takes more than a moment to empty its cgroups.
   for (let tries = 0; tries < 5 && runningContainers().includes(name); tries++) {

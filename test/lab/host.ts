@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { killContainer, RUNC, startContainer } from "./container";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasStopped, killContainer, RUNC, startContainer } from "./container";
 import { attempt, bash, exec } from "./exec";
 import { plugIn, setConnected, unplug } from "./network";
 import { BARE_ROOT, NETWORK, RUN_DIR } from "./settings";
@@ -82,6 +83,20 @@ export class LabHost {
   async reboot(): Promise<void> {
     await this.kill();
     await this.boot();
+  }
+
+  /** Stands for its firmware: boots it again each time it reboots itself. The result ends that, and counts the boots. */
+  keepPowered(): () => Promise<number> {
+    let isWatching = true;
+    const watching = (async () => {
+      let boots = 0;
+      for (; isWatching; await sleep(1000)) if (await hasStopped(this.name)) await this.reboot().then(() => boots++);
+      return boots;
+    })();
+    return () => {
+      isWatching = false;
+      return watching;
+    };
   }
 
   async destroy(): Promise<void> {

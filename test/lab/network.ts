@@ -1,7 +1,7 @@
 // One bridge in a namespace of its own, with no way out. The outer machine gets one address on it.
 import { existsSync, readdirSync } from "node:fs";
 import { attempt, bash, exec } from "./exec";
-import { GATEWAY, OUTER_ADDRESS } from "./settings";
+import { GATEWAY, ipv6Of, OUTER_ADDRESS } from "./settings";
 
 const SWITCH = "pklab";
 export const namespacePath = (name: string): string => `/run/netns/${SWITCH}-${name}`;
@@ -24,10 +24,13 @@ export async function plugIn(name: string, address: string): Promise<void> {
     ip netns add $host
     ip -n ${SWITCH} link add $1 up master br0 type veth peer name eth0 address $3 netns $host
     ip -n $host addr add $2/24 dev eth0; ip -n $host link set eth0 up; ip -n $host link set lo up
-    ip -n $host route add default via ${GATEWAY}`,
+    ip -n $host route add default via ${GATEWAY}
+    # Only the IPv6 tests need a kernel that has it.
+    if ip -n $host addr add $4/64 dev eth0 nodad; then ip -n $host route add default via ${ipv6Of(GATEWAY)}; fi`,
     name,
     address,
     mac,
+    ipv6Of(address),
   );
 }
 

@@ -15,6 +15,8 @@ export const REGISTRY_DIR = join(BUILD_DIR, "registry");
 export const KEY_FILE = join(BUILD_DIR, "key");
 
 export const NETWORK = "10.213.0";
+/** Each IPv4 address has a twin in this /64, which ends in the same digits. */
+export const ipv6Of = (address: string): string => `fd00:213::${address.split(".").at(-1)}`;
 /** The hosts' default gateway, which leads nowhere. */
 export const GATEWAY = `${NETWORK}.1`;
 export const OUTER_ADDRESS = `${NETWORK}.2`;

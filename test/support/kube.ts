@@ -105,9 +105,13 @@ export class Kube {
   }
 
   /** What a new pod on `from` gets from the Service, which it finds through DNS. */
-  async fetch(service: string, from: LabHost): Promise<string> {
+  fetch(service: string, from: LabHost): Promise<string> {
+    return this.fetchUrl(`http://${service}.default.svc.cluster.local`, from);
+  }
+
+  private async fetchUrl(url: string, from: LabHost): Promise<string> {
     const name = `client-${Date.now()}`;
-    const script = `for try in $(seq 100); do wget -q -T 2 -O- http://${service}.default.svc.cluster.local 2>/dev/null && exit; sleep 1; done; exit 1`;
+    const script = `for try in $(seq 100); do wget -q -T 2 -O- '${url}' 2>/dev/null && exit; sleep 1; done; exit 1`;
     const spec = {
       nodeName: from.name,
       restartPolicy: "Never",
@@ -117,12 +121,17 @@ export class Kube {
       this.apply({ apiVersion: "v1", kind: "Pod", metadata: { name }, spec }).then(() => true),
     );
     await eventually(
-      `${service} to answer ${from.name}`,
+      `${url} to answer ${from.name}`,
       async () => (await this.get<Pod>(`pod ${name}`)).status.phase === "Succeeded",
     );
     const answer = await this.do(`logs ${name}`);
     await this.do(`delete pod ${name} --wait=false`);
     return answer;
+  }
+
+  /** What a new pod on `from` gets from the web server at a pod's own address. */
+  fetchPod(address: string, from: LabHost): Promise<string> {
+    return this.fetchUrl(`http://${address.includes(":") ? `[${address}]` : address}`, from);
   }
 
   async budget(app: string, minAvailable: number): Promise<void> {

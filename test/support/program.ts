@@ -20,10 +20,16 @@ export interface Spec {
   containerd?: 1 | 2;
   controlPlanes: Record<string, NodeSpec>;
   workers?: Record<string, NodeSpec>;
+  /** Each pool's arguments. Its outputs are exported under its name. */
+  pools?: Record<string, object>;
   cni?: object | false;
   before?: string;
   after?: string;
 }
+
+/** A pool's `nodes`, each under its host's name. */
+export const poolNodes = (...hosts: LabHost[]) =>
+  Object.fromEntries(hosts.map(({ name, address }) => [name, { host: address }]));
 
 function nodes(kind: string, specs: Record<string, NodeSpec>) {
   return Object.entries(specs).map(([name, spec]) => {
@@ -40,6 +46,7 @@ export function program({
   containerd,
   controlPlanes,
   workers = {},
+  pools = {},
   cni = {},
   before = "",
   after = "",
@@ -56,6 +63,11 @@ export function program({
     "const nodes = {};",
     ...nodes("ControlPlaneNode", controlPlanes),
     ...nodes("WorkerNode", workers),
+    ...Object.entries(pools).map(
+      ([pool, own]) =>
+        `const ${pool} = new NodePool("${pool}", { cluster, ...${literal(own)} });
+        exports.${pool} = { replicas: ${pool}.replicas, readyReplicas: ${pool}.readyReplicas, ready: ${pool}.ready, providerIds: ${pool}.providerIds };`,
+    ),
     cni ? `new CniConfig("pods", { cluster, plugin: "bridge", ...${literal(cni)} });` : "",
     "exports.kubeconfig = cluster.kubeconfig;",
     "exports.id = cluster.id;",

@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import { httpsUrl } from "../../provider/config/addresses";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { eventually } from "../lab/wait";
@@ -32,6 +33,20 @@ export class Scenario {
     const output = await this.edit(change).failedUp();
     this.spec = before;
     if (before) this.edit({});
+    return output;
+  }
+
+  /** The warnings and errors of a preview, which must succeed. */
+  async previewed(change: Partial<Spec> = {}, ...args: string[]): Promise<string> {
+    return (await this.edit(change).run("preview", ...args)).output;
+  }
+
+  /** The output of a preview that must fail. The edit is undone afterwards. */
+  async refused(change: Partial<Spec>): Promise<string> {
+    const before = this.spec;
+    const output = await this.edit(change).failure("preview");
+    this.spec = before;
+    this.edit({});
     return output;
   }
 
@@ -80,7 +95,8 @@ export const leftovers = (host: LabHost): Promise<string> =>
     find /etc/kubernetes /var/lib/etcd /var/lib/kubelet /var/lib/cni /etc/cni/net.d /var/lib/pulumi-kubeadm /etc/pulumi-kubeadm -type f 2>/dev/null || true
     ls /sys/class/net | grep -vxE 'lo|eth0|tunl0|sit0|ip6tnl0|gre.*|erspan0|ip6?_vti0|ip6gre0' || true
     ip route | grep -v -e '^default' -e '^10.213.0.0/24' || true
-    iptables-save | grep -E 'KUBE|CNI' || true
+    ip -6 route | grep -v -e '^default' -e '^fd00:213::' -e '^fe80::' || true
+    { iptables-save; ip6tables-save; } | grep -E 'KUBE|CNI' || true
     ctr -n k8s.io containers ls -q
     pgrep -l 'kube|etcd|haproxy|keepalived' || true
     grep -E '/var/lib/kubelet/(pods|plugins)' /proc/mounts || true
@@ -91,8 +107,10 @@ export const ETCDCTL =
   "$(ctr -n k8s.io images ls -q | grep -m1 'etcd:') etcdctl-$$ etcdctl --cacert /p/ca.crt --cert /p/healthcheck-client.crt --key /p/healthcheck-client.key";
 
 /** Such as ["h1", "h2 (learner)"], by etcd's own client. */
-export async function etcdMembers(host: LabHost): Promise<string[]> {
-  const { members } = JSON.parse(await host.run(`${ETCDCTL} member list -w json`)) as {
+export async function etcdMembers(host: LabHost, address = "127.0.0.1"): Promise<string[]> {
+  const { members } = JSON.parse(
+    await host.run(`${ETCDCTL} --endpoints ${httpsUrl(address, 2379)} member list -w json`),
+  ) as {
     members: { name?: string; isLearner?: boolean }[];
   };
   return members.map(({ name = "unstarted", isLearner }) => (isLearner ? `${name} (learner)` : name)).sort();

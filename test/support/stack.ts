@@ -8,7 +8,7 @@ import { attempt, type Finished } from "../lab/exec";
 import { CHECKOUT } from "../lab/settings";
 
 const IMPORTS = `const pulumi = require("@pulumi/pulumi");
-const { Cluster, ControlPlaneNode, WorkerNode, CniConfig } = require("pulumi-kubeadm");
+const { Cluster, ControlPlaneNode, WorkerNode, NodePool, CniConfig, ClusterReady, loadClusterClass } = require("pulumi-kubeadm");
 `;
 
 export interface Step {
@@ -75,7 +75,7 @@ export class Stack {
     return stack;
   }
 
-  /** JavaScript that may use `pulumi` and the four classes. */
+  /** JavaScript that may use `pulumi` and what the package exports. */
   write(program: string): this {
     writeFileSync(join(this.dir, "index.js"), IMPORTS + program);
     return this;

@@ -1,5 +1,7 @@
 import { expect } from "chai";
-import { clusterSettings, cniSettings, nodeSettings } from "../../provider/config/settings";
+import { cniSettings } from "../../provider/config/cni-settings";
+import { nodeSettings } from "../../provider/config/node-settings";
+import { clusterSettings } from "../../provider/config/settings";
 import { UNKNOWN } from "../../provider/config/unknown";
 import { toWire } from "../../sdk/wire";
 
@@ -60,7 +62,7 @@ describe("bad arguments", () => {
       () => worker({ drain: { timeout: 90 } }),
       /drain\.timeout must be a duration with a unit/,
     ],
-    ["an unknown plugin", () => cniSettings("pods", { plugin: "brigde" }), /Did you mean "bridge"/],
+    ["an unknown plugin", () => cniSettings("pods", { plugin: "brigde" }, cluster({})), /Did you mean "bridge"/],
   ];
   for (const [name, parse, message] of cases) it(`names ${name}`, () => void expect(parse).to.throw(message));
 
@@ -115,7 +117,7 @@ describe("unknown values", () => {
 
 describe("a control plane", () => {
   const taints = (args: object, hasWorkers: boolean) =>
-    nodeSettings("controlPlane", "cp", { host: "a", ...args }, hasWorkers).taints;
+    nodeSettings("controlPlane", "cp", { host: "a", ...args }, { hasWorkers }).taints;
 
   it("is tainted only when there are workers, unless the program says otherwise", () => {
     expect([taints({}, true).length, taints({}, false).length, taints({ taints: [] }, true).length]).to.deep.equal([

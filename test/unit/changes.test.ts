@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { asJson } from "../../provider/config/objects";
-import { clusterSettings, CONTROL_PLANE_LABEL, nodeSettings, type Role } from "../../provider/config/settings";
+import { nodeSettings } from "../../provider/config/node-settings";
+import { clusterSettings, CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
 import { UNKNOWN } from "../../provider/config/unknown";
 import { controlPlaneView, memberSettings, workerView } from "../../provider/config/views";
 import { budgetHolders, budgetSize } from "../../provider/plan/budget";
@@ -8,7 +9,7 @@ import { isRenewalDue } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
 import { clusterRefusals } from "../../provider/plan/cluster-change";
 import { nodePlan, realChanges } from "../../provider/plan/node-change";
-import type { KubeNode } from "../../provider/plan/objects";
+import { CORDON_ANNOTATION, type KubeNode, POOL_ANNOTATION } from "../../provider/plan/objects";
 import { restartRefusal } from "../../provider/plan/quorum";
 import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
 import { markCopies } from "../../provider/pulumi/secrets";
@@ -151,21 +152,36 @@ describe("restarting the first etcd member of", () => {
 
 describe("the workers' budget", () => {
   const node = (name: string, status = "True", message = "", labels = {}): KubeNode => ({
-    metadata: { name, uid: name, resourceVersion: "1", labels },
+    metadata: { name, uid: name, resourceVersion: "1", creationTimestamp: "", labels },
     spec: {},
     status: { conditions: [{ type: "Ready", status, message }] },
   });
   const [a, b, down] = [node("a"), node("b"), node("down", "Unknown")];
+  const holdersOf = (maxUnavailable: number, nodes: KubeNode[], inProgress: string[], name: string, more = {}) =>
+    budgetHolders({ name, maxUnavailable, ...more }, nodes, inProgress);
+  const noted = (one: KubeNode, annotations: Record<string, string>) => ({
+    ...one,
+    metadata: { ...one.metadata, annotations },
+  });
+  const inPool = (one: KubeNode) => noted(one, { [POOL_ANNOTATION]: "web" });
   const cases: [string, ReturnType<typeof budgetHolders>, string[]?][] = [
-    ["is free at first", budgetHolders(1, [a, b], [], "a")],
-    ["is used by one in progress", budgetHolders(1, [a, b], ["b"], "a"), ["b"]],
-    ["is used by one that is down", budgetHolders(1, [a, down], [], "a"), ["down"]],
-    ["counts one that is both only once", budgetHolders(2, [a, down], ["down"], "a")],
-    ["lets one that is down be mended", budgetHolders(1, [a, down], [], "down")],
-    ["does not count a join", budgetHolders(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
+    ["is free at first", holdersOf(1, [a, b], [], "a")],
+    ["is used by one in progress", holdersOf(1, [a, b], ["b"], "a"), ["b"]],
+    ["is used by one that is down", holdersOf(1, [a, down], [], "a"), ["down"]],
+    ["counts one that is both only once", holdersOf(2, [a, down], ["down"], "a")],
+    ["is each pool's own", holdersOf(1, [inPool(a), down], [], "a", { pool: "web" })],
+    ["is used by one of the pool", holdersOf(1, [inPool(a), inPool(down)], [], "a", { pool: "web" }), ["down"]],
+    [
+      "is used by one that a killed run left drained",
+      holdersOf(1, [a, noted(b, { [CORDON_ANNOTATION]: "true" })], [], "a"),
+      ["b"],
+    ],
+    ["does not miss one that is down and leaving", holdersOf(1, [a, down], [], "a", { isLeaving: () => true })],
+    ["lets one that is down be mended", holdersOf(1, [a, down], [], "down")],
+    ["does not count a join", holdersOf(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
     [
       "does not count a control plane",
-      budgetHolders(1, [a, node("cp", "Unknown", "", { [CONTROL_PLANE_LABEL]: "" })], [], "a"),
+      holdersOf(1, [a, node("cp", "Unknown", "", { [CONTROL_PLANE_LABEL]: "" })], [], "a"),
     ],
   ];
   for (const [name, holders, expected] of cases) it(name, () => void expect(holders).to.deep.equal(expected));

@@ -5,7 +5,7 @@ import { metadataChange, OWNED_ANNOTATION } from "../../provider/plan/metadata";
 import { isNodeOf, type KubeNode, MACHINE_ANNOTATION, type Pod } from "../../provider/plan/objects";
 
 const node = (metadata: object, spec = {}, status = {}): KubeNode => ({
-  metadata: { name: "n", uid: "u", resourceVersion: "7", ...metadata },
+  metadata: { name: "n", uid: "u", resourceVersion: "7", creationTimestamp: "", ...metadata },
   spec,
   status,
 });
@@ -76,8 +76,8 @@ describe("a Node with a machine's name", () => {
 
 describe("a drain", () => {
   const pod = (name: string, metadata = {}): Pod => ({
-    metadata: { name, uid: name, resourceVersion: "1", ...metadata },
-    spec: {},
+    metadata: { name, uid: name, resourceVersion: "1", creationTimestamp: "", ...metadata },
+    spec: { containers: [] },
     status: {},
   });
   const pods = [

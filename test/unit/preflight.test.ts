@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { hostSettings } from "../../provider/config/host";
-import { clusterSettings, nodeSettings, type Role } from "../../provider/config/settings";
+import { nodeSettings } from "../../provider/config/node-settings";
+import { clusterSettings, type Role } from "../../provider/config/settings";
 import { chooseNodeIp, type Facts, preflightProblems } from "../../provider/plan/preflight";
 
 const eth0 = { link: "eth0", address: "192.0.2.1" };
@@ -15,6 +16,7 @@ const FIT: Facts = {
   hostname: "a",
   addresses: [eth0],
   hostAddresses: [eth0.address],
+  defaultRoutes: {},
   listeningPorts: [22],
   programs: ["ip", "apt-get"],
   versions: {},
@@ -100,15 +102,20 @@ describe("preflight", () => {
 
 describe("a node's address", () => {
   const cases: [string, Partial<Facts>, string | undefined][] = [
-    ["the one that the user reaches", { defaultRoute: { link: "eth1" } }, eth0.address],
+    ["the one that the user reaches", { defaultRoutes: { 4: { link: "eth1" } } }, eth0.address],
     [
       "that of the default route, behind NAT",
-      { hostAddresses: ["203.0.113.5"], defaultRoute: { link: "eth1" } },
+      { hostAddresses: ["203.0.113.5"], defaultRoutes: { 4: { link: "eth1" } } },
       eth1.address,
     ],
-    ["not a name's loopback entry", { hostAddresses: ["127.0.1.1"], defaultRoute: { link: "eth0" } }, eth0.address],
+    [
+      "not a name's loopback entry",
+      { hostAddresses: ["127.0.1.1"], defaultRoutes: { 4: { link: "eth0" } } },
+      eth0.address,
+    ],
     ["not guessed among several", { hostAddresses: [] }, undefined],
   ];
   for (const [name, facts, expected] of cases)
-    it(`is ${name}`, () => void expect(chooseNodeIp({ ...FIT, addresses: [eth0, eth1], ...facts })).to.equal(expected));
+    it(`is ${name}`, () =>
+      void expect(chooseNodeIp({ ...FIT, addresses: [eth0, eth1], ...facts }, 4)).to.equal(expected));
 });

@@ -1,15 +1,22 @@
-import { addressBytes } from "../addresses";
+import { createHash } from "node:crypto";
+import { addressBytes, familyOf } from "../addresses";
 
 export const BRIDGE_LINK = "kubeadm0";
 export const VXLAN_LINK = "kubeadm-vx";
-export const VXLAN_OVERHEAD = 50;
+export const CONFLIST_NAME = "10-pulumi-kubeadm.conflist";
+/** By the family of the nodes' addresses. */
+export const VXLAN_OVERHEAD = { 4: 50, 6: 70 };
 
 /** Follows from the address, so that no node has to ask another for it. */
-export const vxlanMac = (nodeIp: string): string =>
-  [0x02, 0x6b, ...addressBytes(nodeIp)].map((byte) => byte.toString(16).padStart(2, "0")).join(":");
+export function vxlanMac(nodeIp: string): string {
+  const bytes = addressBytes(nodeIp);
+  const hash = createHash("sha256").update(Buffer.from(bytes)).digest();
+  const own = familyOf(nodeIp) === 4 ? [0x6b, ...bytes] : hash.subarray(0, 5);
+  return [0x02, ...own].map((byte) => byte.toString(16).padStart(2, "0")).join(":");
+}
 
-export function bridgeConflist(podCidr: string, mtu: number): string {
-  const ipam = { type: "host-local", ranges: [[{ subnet: podCidr }]] };
+export function bridgeConflist(podCidrs: string[], mtu: number): string {
+  const ipam = { type: "host-local", ranges: podCidrs.map((subnet) => [{ subnet }]) };
   const plugins = [
     { type: "bridge", bridge: BRIDGE_LINK, mtu, isDefaultGateway: true, hairpinMode: true, ipam },
     { type: "portmap", capabilities: { portMappings: true } },

@@ -5,18 +5,20 @@ import { seconds } from "../duration";
 import { etcdOverrides, ownDefaults } from "../flag-rules";
 import { flagName, type Flags, flagValue, mergeFlags, setFlags } from "../flags";
 import type { Identity } from "../machine";
+import type { NodeSettings } from "../node-settings";
 import { unique } from "../objects";
 import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../paths";
-import { type ClusterSettings, internalEndpoint, type NodeSettings } from "../settings";
+import { type ClusterSettings, internalEndpoint } from "../settings";
 
 const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
 
 /** The cluster's settings that kubeadm is told about. */
-export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts" | "probes"> & {
+export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts" | "probes" | "paused"> & {
   imageRepository: string;
 };
-export type Registration = Pick<NodeSettings, "taints" | "kubelet"> & Pick<Identity, "nodeName" | "nodeIp">;
+export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &
+  Pick<Identity, "nodeName" | "nodeIp" | "secondaryIp">;
 
 const extraArgs = (flags: Flags): object[] =>
   setFlags(flags).map((flag) => ({ name: flagName(flag), value: flagValue(flag) }));
@@ -34,7 +36,7 @@ export function standardCertificateNames({ networking, endpoint }: KubeadmSettin
   const service = ["kubernetes", "default", "svc", networking.dnsDomain];
   return [
     ...service.map((_, index) => service.slice(0, index + 1).join(".")),
-    ...[node.nodeName, node.nodeIp, internalEndpoint(endpoint).host, firstAddress(networking.serviceSubnet[0]!)],
+    ...[node.nodeName, node.nodeIp, internalEndpoint(endpoint).host, ...networking.serviceSubnet.map(firstAddress)],
   ];
 }
 
@@ -90,13 +92,13 @@ export const kubeletConfiguration = (settings: object): object => ({
   ...settings,
 });
 
-function nodeParts({ nodeName, nodeIp, taints, kubelet }: Registration): object {
+function nodeParts({ nodeName, nodeIp, secondaryIp, taints, kubelet }: Registration): object {
   return {
     nodeRegistration: {
       name: nodeName,
       criSocket: CRI_SOCKET,
       taints,
-      kubeletExtraArgs: [{ name: "node-ip", value: nodeIp }],
+      kubeletExtraArgs: [{ name: "node-ip", value: [nodeIp, secondaryIp].filter(Boolean).join(",") }],
       ignorePreflightErrors: [
         ...(kubelet.failCgroupV1 === false ? ["SystemVerification"] : []),
         ...(kubelet.failSwapOn === false ? ["Swap"] : []),

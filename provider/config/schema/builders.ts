@@ -52,10 +52,11 @@ export function reject(context: z.RefinementCtx, message: string): never {
   return z.NEVER;
 }
 
-export const oneOf = <const T extends readonly [string, ...string[]]>(choices: T): z.ZodType<T[number]> =>
+export const oneOf = <const T extends readonly [string, ...string[]]>(choices: T): z.ZodType<T[number], string> =>
   z
     .string()
     .trim()
     .transform((word, context) =>
       choices.includes(word) ? word : reject(context, `cannot be "${word}". ${suggest(word, choices)}`),
-    );
+    )
+    .meta({ enum: [...choices] });

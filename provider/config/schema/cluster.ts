@@ -1,30 +1,25 @@
 import { z } from "zod";
 import { isHost } from "../addresses";
-import { list, object } from "./builders";
+import { dict, list, object, oneOf } from "./builders";
 import { component, probes } from "./component";
+import { componentConfiguration } from "./component-configuration";
 import { flags } from "./flags";
 import { installSchema } from "./install";
+import { nodeSettingsSchema, poolSettingsSchema } from "./node";
 import { sshSchema } from "./ssh";
 import {
   checked,
-  componentConfiguration,
   dnsName,
   duration,
+  flag,
   hostPort,
   integer,
   ipv4Address,
-  subnet,
+  subnets,
   url,
   version,
   word,
 } from "./values";
-
-const subnets = (range: z.ZodType<string>): z.ZodType<string[]> =>
-  z
-    .union([z.string().transform((given) => given.split(",")), z.array(z.unknown())], {
-      error: 'must be a range such as "10.244.0.0/16".',
-    })
-    .pipe(list(range).length(1, "must hold one range: dual stack is not supported yet."));
 
 const pem = (label: string): z.ZodType<string> =>
   z
@@ -47,19 +42,6 @@ const resourceServer = object(
         .transform((given) => (given.includes("://") ? given : `https://${given}`))
         .pipe(url("https", "http").refine((given) => !/[#;,]/.test(given), "must be one URL.")),
     ).min(1, "is empty. List the client URL of each member."),
-  },
-);
-
-const budget = z.union(
-  [
-    z
-      .string()
-      .trim()
-      .regex(/^(100|[1-9]\d?)%$/, 'must be a count, or a percentage such as "25%".'),
-    integer(1, 5000),
-  ],
-  {
-    error: 'must be a count from 1, or a percentage such as "25%".',
   },
 );
 
@@ -97,31 +79,41 @@ const certificateName = z
     ),
   );
 
-export const clusterSchema = object(
-  {
-    ssh: sshSchema,
-    install: installSchema,
-    // kubeadm's limits, given that each node gets a /24.
-    networking: object({
-      podSubnet: subnets(subnet(8, 24)),
-      serviceSubnet: subnets(subnet(12, 28)),
-      dnsDomain: dnsName,
-    }),
-    apiServer: component,
-    controllerManager: component,
-    scheduler: component,
-    probes,
-    etcd,
-    nodeDefaults: object({ maxUnavailable: budget }),
-    certificates: object({ validity: duration, caValidity: duration, renewBefore: duration }),
-    kubeProxy: z.union([z.literal(false), componentConfiguration], {
-      error: "must be false, or part of a KubeProxyConfiguration.",
-    }),
-    endpoint: z.union([hostPort, virtualIp], { error: 'must be "name:port", or { virtualIp: "192.0.2.10" }.' }),
-    certSANs: list(certificateName),
-    kubeconfig: object({ server: hostPort, proxyUrl: url("http", "https", "socks5") }),
-    timeouts: object({ connect: duration, retry: duration, command: duration }),
-  },
-  { version },
-);
+const classSettings = {
+  version,
+  ssh: sshSchema,
+  install: installSchema,
+  // kubeadm's limits, given that each node gets a /24 and a /64.
+  networking: object({
+    podSubnet: subnets({ 4: [8, 24], 6: [48, 64] }),
+    serviceSubnet: subnets({ 4: [12, 28], 6: [108, 124] }),
+    dnsDomain: dnsName,
+  }),
+  apiServer: component,
+  controllerManager: component,
+  scheduler: component,
+  probes,
+  etcd,
+  kubeProxy: z.union([z.literal(false), componentConfiguration], {
+    error: "must be false, or part of a KubeProxyConfiguration.",
+  }),
+  cloudProvider: oneOf(["external"]),
+  nodeDefaults: poolSettingsSchema,
+  controlPlane: nodeSettingsSchema,
+  poolClasses: dict(word, poolSettingsSchema),
+  certificates: object({ validity: duration, caValidity: duration, renewBefore: duration }),
+  timeouts: object({ connect: duration, retry: duration, command: duration }),
+};
+export const classSchema = object(classSettings);
+
+export const clusterSchema = object({
+  ...classSettings,
+  clusterClass: z.union([classSchema, list(classSchema.nullish())], {
+    error: "must be a class, or a list of them. To read one from a file, use loadClusterClass.",
+  }),
+  endpoint: z.union([hostPort, virtualIp], { error: 'must be "name:port", or { virtualIp: "192.0.2.10" }.' }),
+  certSANs: list(certificateName),
+  kubeconfig: object({ server: hostPort, proxyUrl: url("http", "https", "socks5") }),
+  paused: flag,
+});
 export type ClusterArgs = z.output<typeof clusterSchema>;

@@ -1,9 +1,53 @@
-import type { z } from "zod";
-import { object, oneOf } from "./builders";
-import { flag, integer } from "./values";
+import { z } from "zod";
+import { manifestObjects } from "../manifests";
+import { dict, list, object, oneOf, reject } from "./builders";
+import { checked, flag, integer, url } from "./values";
 
-export const cniSchema = object(
-  { mode: oneOf(["vxlan", "direct"]), mtu: integer(576, 65535), masquerade: flag },
-  { plugin: oneOf(["bridge"]) },
+export const plugin = oneOf(["bridge", "custom", "manifest", "flannel", "calico"]);
+
+const fileName = (pattern: RegExp, example: string): z.ZodString =>
+  checked((name) => /^\w[\w.+-]{0,200}$/.test(name) && pattern.test(name), `is not a file name such as ${example}.`);
+
+const binary = object(
+  {},
+  {
+    url: url("https", "http", "file"),
+    sha256: z
+      .string()
+      .toLowerCase()
+      .transform((given) => given.trim().replace(/^sha256:/, ""))
+      .pipe(checked((hash) => /^[0-9a-f]{64}$/.test(hash), "is not a SHA-256 hash. Give its 64 hexadecimal digits.")),
+  },
 );
-export type CniArgs = z.output<typeof cniSchema>;
+
+const manifest = z.string().transform((given, context) => {
+  try {
+    manifestObjects(given);
+    return given;
+  } catch (error) {
+    return reject(context, (error as Error).message);
+  }
+});
+
+const upstream = {
+  version: z
+    .string({ error: 'must be a version in quotes, such as "3.32.2".' })
+    .pipe(checked((given) => /^v?\d+\.\d+\.\d+$/.test(given), 'is not a full version such as "3.32.2".'))
+    .transform((given) => given.replace(/^v/, "")),
+  manifestUrl: url("https", "http", "file"),
+};
+
+export const cniSchemas = {
+  bridge: object(
+    { mode: oneOf(["vxlan", "direct"]), mtu: integer(576, 65535), masquerade: flag },
+    { plugin: oneOf(["bridge"]) },
+  ),
+  custom: object(
+    { masquerade: flag, routes: flag, binaries: dict(fileName(/./, '"my-plugin"'), binary) },
+    { plugin: oneOf(["custom"]), fileName: fileName(/\.(conf|conflist|json)$/, '"10-pods.conflist"') },
+  ),
+  manifest: object({}, { plugin: oneOf(["manifest"]), manifests: list(manifest).min(1, "is empty. Give YAML text.") }),
+  flannel: object(upstream, { plugin: oneOf(["flannel"]) }),
+  calico: object(upstream, { plugin: oneOf(["calico"]) }),
+};
+export type CniArgs<Plugin extends keyof typeof cniSchemas> = z.output<(typeof cniSchemas)[Plugin]>;

@@ -4,19 +4,23 @@ import { POD_COMPONENTS } from "../components";
 import { hasUnknown } from "../unknown";
 import { dict, list, object, oneOf } from "./builders";
 import { absolutePath } from "./component";
+import { componentConfiguration } from "./component-configuration";
 import { flags } from "./flags";
+import { healthCheck } from "./health";
 import { sshSchema } from "./ssh";
 import {
+  budget,
   checked,
-  componentConfiguration,
   dnsName,
   duration,
   environmentName,
   flag,
   host,
   ipAddress,
-  ipv4Address,
+  nodeAddresses,
   scalar,
+  script,
+  subnets,
   text,
   version,
   word,
@@ -56,8 +60,7 @@ const hook = object(
     timeout: duration,
     onFailure: oneOf(["fail", "warn"]),
   },
-  // A script saved on Windows would otherwise end each command's last word in a carriage return.
-  { run: text.transform((script) => script.replaceAll("\r\n", "\n")) },
+  { run: script },
 );
 export type Hook = z.output<typeof hook>;
 const namedHooks = dict(word, hook);
@@ -114,9 +117,29 @@ const settings = {
   hostAliases: dict(dnsName, ipAddress),
   drain,
   hooks,
+  healthCheck,
+  maintenance: object({ run: script, reboot: flag }, { id: scalar.pipe(word) }),
+  paused: flag,
+};
+const poolSettings = {
+  ...settings,
+  version,
+  maxUnavailable: budget(1),
+  machineSpec: z.record(z.string(), z.unknown()),
 };
 
-const nodeArguments = { ...settings, nodeName: dnsName, nodeIp: ipv4Address, instanceId: scalar };
+export const nodeSettingsSchema = object(settings);
+export const poolSettingsSchema = object(poolSettings);
+export type PoolSettingsArgs = z.output<typeof poolSettingsSchema>;
+export const poolSchema = object({ ...poolSettings, poolClass: word });
+
+const nodeArguments = {
+  ...settings,
+  nodeName: dnsName,
+  nodeIp: nodeAddresses,
+  podCidrs: subnets({ 4: [8, 30], 6: [32, 126] }),
+  instanceId: scalar,
+};
 export const nodeSchemas = {
   controlPlane: object(nodeArguments, { host }),
   worker: object({ ...nodeArguments, version }, { host }),

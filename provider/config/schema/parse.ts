@@ -23,10 +23,21 @@ const isOtherKind = (issue: Issue): boolean =>
     issue.code === "invalid_value" ||
     (issue.code === "invalid_union" && issue.errors.every((branch) => branch.some(isOtherKind))));
 
+export interface Problem {
+  path: PropertyKey[];
+  /** The key within `path` that is at fault, if one is. */
+  key?: PropertyKey;
+  message: string;
+}
+
 /** Of a union's alternatives, only the one that the user was writing has anything useful to say. */
-function explain(issue: Issue, parent: PropertyKey[]): { path: PropertyKey[]; message: string }[] {
+function explain(issue: Issue, parent: PropertyKey[]): Problem[] {
   const path = [...parent, ...issue.path];
-  if (issue.code === "invalid_key") return issue.issues.flatMap((inner) => explain(inner, path.slice(0, -1)));
+  if (issue.code === "invalid_key")
+    return issue.issues
+      .flatMap((inner) => explain(inner, path.slice(0, -1)))
+      .map((one) => ({ ...one, key: path.at(-1) }));
+  if (issue.code === "unrecognized_keys") return [{ path, key: issue.keys[0], message: issue.message }];
   if (issue.code !== "invalid_union") return [{ path, message: issue.message }];
   const first = issue.errors[0]?.[0];
   const allowsUnknown = first?.code === "invalid_value" && first.values[0] === UNKNOWN;
@@ -41,12 +52,15 @@ export function formatPath(path: readonly PropertyKey[]): string {
   return path.map(step).join("").replace(/^\./, "");
 }
 
-/** `owner` is the resource as the user knows it, such as `Cluster "prod"`. */
-export function parse<S extends z.ZodType>(schema: S, value: unknown, owner: string): z.output<S> {
+/** `owner` is the resource as the user knows it, such as `Cluster "prod"`, or finds the place of a problem in a file. */
+export function parse<S extends z.ZodType>(
+  schema: S,
+  value: unknown,
+  owner: string | ((problem: Problem) => string),
+): z.output<S> {
   const result = schema.safeParse(value, { error: defaultMessage, reportInput: true });
   if (result.success) return result.data;
-  const problems = result.error.issues.flatMap((issue) => explain(issue, []));
-  throw new InvalidInput(
-    problems.map(({ path, message }) => `${owner}${path.length ? `: ${formatPath(path)}` : ""} ${message}`),
-  );
+  const describe = (problem: Problem): string =>
+    `${typeof owner === "string" ? owner : owner(problem)}${problem.path.length ? `: ${formatPath(problem.path)}` : ""} ${problem.message}`;
+  throw new InvalidInput(result.error.issues.flatMap((issue) => explain(issue, [])).map(describe));
 }

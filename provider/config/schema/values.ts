@@ -2,10 +2,21 @@ import { isIP, isIPv4 } from "node:net";
 import ipaddr from "ipaddr.js";
 import semverParse from "semver/functions/parse";
 import { z } from "zod";
-import { isDnsName, isHost, joinHostPort, networkAddress, prefixLength, splitHostPort } from "../addresses";
+import {
+  canonical,
+  type Family,
+  familyOf,
+  isDnsName,
+  isHost,
+  joinHostPort,
+  networkAddress,
+  prefixLength,
+  splitHostPort,
+} from "../addresses";
 import { isDuration } from "../duration";
 import { NEWEST_MINOR, OLDEST_MINOR } from "../versions";
-import { object, reject } from "./builders";
+import { hasUnknown } from "../unknown";
+import { list, object, reject } from "./builders";
 
 /** A trimmed string that passes `test`, or else `fix` is shown. */
 export const checked = (test: (text: string) => boolean, fix: string): z.ZodString =>
@@ -107,24 +118,68 @@ export const url = (...schemes: string[]): z.ZodString =>
       `must be a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(" or ")}.`,
     );
 
-export const subnet = (widest: number, narrowest: number): z.ZodType<string> =>
+/** The widest and narrowest prefix length of each family. */
+type Lengths = Record<Family, [number, number]>;
+
+const subnet = (lengths: Lengths): z.ZodType<string> =>
   word.transform((cidr, context) => {
-    if (ipaddr.IPv6.isValidCIDR(cidr))
-      return reject(context, `"${cidr}" is IPv6, which is not supported yet. Give an IPv4 range.`);
-    if (!ipaddr.IPv4.isValidCIDRFourPartDecimal(cidr)) {
+    if (!ipaddr.IPv6.isValidCIDR(cidr) && !ipaddr.IPv4.isValidCIDRFourPartDecimal(cidr)) {
       return reject(
         context,
         `"${cidr}" is not a subnet. Write an address and a prefix length, such as "10.244.0.0/16".`,
       );
     }
-    const length = prefixLength(cidr);
+    const [length, [widest, narrowest]] = [prefixLength(cidr), lengths[familyOf(cidr)]];
     const network = `${networkAddress(cidr)}/${length}`;
-    if (network !== cidr)
+    if (networkAddress(cidr) !== canonical(cidr.split("/")[0]!))
       return reject(context, `"${cidr}" does not start at its range's first address. Write "${network}".`);
     if (length < widest || length > narrowest)
       return reject(context, `"${cidr}" must be from /${widest} to /${narrowest}.`);
-    return cidr;
+    return network;
   });
+
+/** One, or one of each family: as a list, or with a comma between them. */
+const perFamily = (item: z.ZodType<string>, example: string): z.ZodType<string[]> =>
+  z
+    .union([z.string().transform((given) => given.split(",")), z.array(z.unknown())], {
+      error: `must be a string such as "${example}".`,
+    })
+    .pipe(
+      list(item).refine(
+        (items) => hasUnknown(items) || (items.length > 0 && new Set(items.map(familyOf)).size === items.length),
+        "must hold one value, or one for IPv4 and one for IPv6.",
+      ),
+    );
+
+export const subnets = (lengths: Lengths): z.ZodType<string[]> => perFamily(subnet(lengths), "10.244.0.0/16");
+
+export const nodeAddresses = perFamily(
+  ipAddress.transform((address) => canonical(address)),
+  "192.0.2.10",
+);
+
+export const budget = (least: number): z.ZodType<number | string> =>
+  z
+    .preprocess(
+      (given) => (typeof given === "string" && /^\s*\d+\s*$/.test(given) ? Number(given) : given),
+      z.union(
+        [
+          z
+            .string()
+            .transform((given) => given.replace(/\s/g, ""))
+            .refine(
+              (given) => /^(100|[1-9]?\d)%$/.test(given) && parseInt(given) >= least,
+              'must be a count, or a percentage such as "25%".',
+            ),
+          integer(least, 5000),
+        ],
+        { error: `must be a count from ${least}, or a percentage such as "25%".` },
+      ),
+    )
+    .meta({ anyOf: [{ type: "integer" }, { type: "string" }] });
+
+/** A script saved on Windows would otherwise end each command's last word in a carriage return. */
+export const script = text.transform((given) => given.replaceAll("\r\n", "\n"));
 
 export const environmentName = checked(
   (name) => /^[A-Za-z_]\w*$/.test(name),
@@ -134,10 +189,3 @@ export const environmentName = checked(
 export const credential = z.union([z.string().min(1, "is empty."), object({}, { env: environmentName })], {
   error: 'must be a string, or { env: "NAME" }.',
 });
-
-/** Part of a Kubernetes component's own configuration, which kubeadm validates on the host. */
-export const componentConfiguration = z
-  .record(z.string(), z.unknown())
-  .transform((given) =>
-    Object.fromEntries(Object.entries(given).filter(([key]) => key !== "apiVersion" && key !== "kind")),
-  );

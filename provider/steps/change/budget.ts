@@ -1,58 +1,65 @@
-// Bounds how many workers are out of service at once. Pulumi starts them all together.
+// Bounds how many workers of a pool are out of service at once. Pulumi starts them all together.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Mutex } from "async-mutex";
 import { milliseconds } from "../../config/duration";
 import { RERUN } from "../../errors";
-import { budgetHolders } from "../../plan/budget";
+import { budgetHolders, type Request } from "../../plan/budget";
+import type { KubeNode } from "../../plan/objects";
 import type { MemberContext } from "../node/context";
 
+const POLL_MS = 1000;
+
 interface RollOut {
-  queue: Mutex;
-  inProgress: Set<string>;
+  /** The pool of each Node that is being worked on. */
+  inProgress: Map<string, string | undefined>;
+  /** All who wait share one list a second. */
+  listed?: { at: number; nodes: Promise<KubeNode[]> };
   failed?: string;
 }
 
+/** By cluster id. */
 const rollOuts = new Map<string, RollOut>();
 
 /** It waits without limit only for calls that are already running, so it cannot deadlock at any `--parallel`. */
-async function takeTurn({ api, remote, machine, cluster }: MemberContext, rollOut: RollOut): Promise<void> {
-  const { maxUnavailable } = cluster.nodeDefaults;
+async function takeTurn({ api, remote }: MemberContext, rollOut: RollOut, request: Request): Promise<void> {
   const patienceMs = Math.min(60_000, milliseconds(remote.operation.timeouts.retry));
-  for (let deadline = Date.now() + patienceMs; ; await sleep(1000)) {
-    const holders = budgetHolders(
-      maxUnavailable,
-      await api.nodes(),
-      [...rollOut.inProgress],
-      machine.identity.nodeName,
-    );
+  for (let deadline = Date.now() + patienceMs; ; await sleep(POLL_MS)) {
+    if (Date.now() - (rollOut.listed?.at ?? 0) >= POLL_MS) rollOut.listed = { at: Date.now(), nodes: api.nodes() };
+    const nodes = await rollOut.listed!.nodes;
     if (rollOut.failed)
       throw remote.error("was left as it is", `the change failed on ${rollOut.failed}`, "See that node's error.");
-    if (!holders) return void rollOut.inProgress.add(machine.identity.nodeName);
-    if (rollOut.inProgress.size > 0) deadline = Date.now() + patienceMs;
+    const inProgress = [...rollOut.inProgress].filter(([, pool]) => pool === request.pool).map(([name]) => name);
+    const holders = budgetHolders(request, nodes, inProgress);
+    if (!holders) return void rollOut.inProgress.set(request.name, request.pool);
+    if (inProgress.length > 0) deadline = Date.now() + patienceMs;
     if (Date.now() < deadline) continue;
-    const because = `maxUnavailable is ${maxUnavailable}, and these workers are down already: ${holders.join(", ")}`;
-    rollOut.failed = remote.label;
     throw remote.error(
       "cannot be disturbed",
-      because,
-      `Repair them, remove them in an edit of its own, or raise nodeDefaults.maxUnavailable, ${RERUN}`,
+      `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
+      `Repair them, remove them in an edit of its own, or raise maxUnavailable, ${RERUN}`,
     );
   }
 }
 
-/** The first failure stops those that have not begun. */
-export async function withinBudget(context: MemberContext, disturb: () => Promise<void>): Promise<void> {
-  const { clusterId, remote, machine } = context;
-  const rollOut = rollOuts.get(clusterId) ?? { queue: new Mutex(), inProgress: new Set() };
+/** The first failure stops all that have not begun. Control planes need no budget, since they form a chain. */
+export async function withinBudget<T>(
+  context: MemberContext,
+  disturb: () => Promise<T>,
+  isLeaving?: Request["isLeaving"],
+): Promise<T> {
+  const { clusterId, remote, machine, settings, role } = context;
+  const name = machine.identity.nodeName;
+  const rollOut: RollOut = rollOuts.get(clusterId) ?? { inProgress: new Map() };
   rollOuts.set(clusterId, rollOut);
+  if (role !== "worker" || rollOut.inProgress.has(name)) return disturb();
   await remote.operation.report(`${remote.label}: wait for its turn`);
-  await rollOut.queue.runExclusive(() => takeTurn(context, rollOut));
+  await takeTurn(context, rollOut, { name, pool: settings.pool, maxUnavailable: settings.maxUnavailable, isLeaving });
   try {
-    await disturb();
+    return await disturb();
   } catch (error) {
     rollOut.failed = remote.label;
     throw error;
   } finally {
-    rollOut.inProgress.delete(machine.identity.nodeName);
+    rollOut.inProgress.delete(name);
+    rollOut.listed = undefined;
   }
 }

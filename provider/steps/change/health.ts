@@ -9,8 +9,8 @@ const CANNOT_START = "Could not process manifest|hostPath type check failed|ErrI
 const podLogDirs = (pods: string[]): Script =>
   sh`ls -d ${pods.map((pod) => sh`/var/log/pods/kube-system_${pod}-*`)} 2>/dev/null`;
 
-/** Sets $since and $before, from which what follows tells new logs from old. */
-export const markTime = sh`since=$(date +%s); before=$(ls -d /var/log/pods/* 2>/dev/null || true)`;
+/** Sets $since and $before, from which what follows tells new pods and their logs from old. */
+export const markTime = sh`since=$(date +%s); before=$(ls -d /var/log/pods/* 2>/dev/null || true; ls /var/lib/kubelet/pods 2>/dev/null || true; echo end-of-list)`;
 
 /**
  * Prints why one of these static pods is not going to run, if that is known. A bad flag is final at once. Anything
@@ -23,7 +23,7 @@ export const podFailure = (pods: string[], restarts: number): Script => sh`{
     [ -n "$cause" ] || ! [ "\${last%.log}" -ge ${restarts - 1} ] 2>/dev/null || cause=$(tail -n 2 "$dir"/*/"$last")
     [ -z "$cause" ] || { printf '%s does not start: ' "$(ls "$dir")"; printf '%s\n' "$cause" | cut -d ' ' -f 4-; break; }
   done
-  journalctl -u kubelet --since "@$since" -o cat --no-pager | grep -E ${CANNOT_START} | grep -Em 1 ${pods.join("|")} | sed 's/.*\] //' || true
+  journalctl -u kubelet --since "@$since" -o cat --no-pager | grep -E ${CANNOT_START} | grep -vF "$before" | grep -Em 1 ${pods.join("|")} | sed 's/.*\] //' || true
 }`;
 
 /** Until kubeadm has written its files, a kubelet fails for want of them. */

@@ -7,7 +7,8 @@ import { type Script, sh } from "../../ssh/script";
 import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
 
 export interface ApiRequest {
-  method: "GET" | "POST" | "PATCH" | "DELETE";
+  /** PATCH is a JSON merge patch, and APPLY a server-side apply. */
+  method: "GET" | "POST" | "PATCH" | "APPLY" | "DELETE";
   path: string;
   body?: object;
   /** Failures that the caller deals with itself. */
@@ -37,11 +38,12 @@ export const CURL = sh`curl -q -sS --noproxy '*'`;
 export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
 
 function curl(server: string, { method, path, body }: ApiRequest): Script {
-  const type = method === "PATCH" ? "application/merge-patch+json" : "application/json";
+  const patchType = { PATCH: "merge-patch+json", APPLY: "apply-patch+yaml" }[method as string];
+  const type = `application/${patchType ?? "json"}`;
   return sh`${PRIVATE_DIR}
     sed -nE 's/^ *client-(certificate|key)-data: //p' /etc/kubernetes/admin.conf | base64 -d >"$dir/admin.pem"
     printf %s ${body ? JSON.stringify(body) : ""} | ${CURL} -i -m 20 --connect-timeout 2 --cacert ${PKI_DIR}/ca.crt --cert "$dir/admin.pem" \
-      -X ${method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
+      -X ${patchType ? "PATCH" : method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
 }
 
 export function parseResponse<T>(printed: string): ApiResponse<T> {
@@ -80,7 +82,7 @@ export class Api {
     const response = await this.controlPlanes.any("reach the API", (vantage) => requestOn<T>(vantage, request));
     if (response.status < 300 || request.expects?.includes(response.status)) return response;
     throw new HostError(this.controlPlanes.label, {
-      problem: `the API refused ${request.method} ${request.path}`,
+      problem: `the API refused ${request.method} ${request.path.split("?")[0]}`,
       because: (response.body as Status).message,
       next: `Mend that, ${RERUN}`,
     });
@@ -92,6 +94,24 @@ export class Api {
       await requestOn(vantage, { method: "GET", path: "/readyz" });
       return vantage;
     });
+  }
+
+  /** Asks each control plane once, and does not wait. */
+  isUp(): Promise<boolean> {
+    const ask = (vantage: Vantage): Promise<unknown> => requestOn(vantage, { method: "GET", path: "/readyz" });
+    return this.controlPlanes.round("reach the API", ask).then(
+      () => true,
+      (error: unknown) => (error instanceof HostError ? false : Promise.reject(error as Error)),
+    );
+  }
+
+  apply<T = Status>(
+    path: string,
+    body: object,
+    { isDryRun = false, expects = [] as number[] } = {},
+  ): Promise<ApiResponse<T>> {
+    const query = `fieldManager=pulumi-kubeadm&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
+    return this.request({ method: "APPLY", path: `${path}?${query}`, body, expects });
   }
 
   async get<T>(path: string): Promise<T | undefined> {

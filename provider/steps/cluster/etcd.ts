@@ -1,9 +1,9 @@
 // Stacked etcd, through its own JSON gateway, which needs neither etcdctl nor a working API server.
+import { httpsUrl } from "../../config/addresses";
 import { milliseconds } from "../../config/duration";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
 import { type EtcdMember, leaveRefusal, restartRefusal, successor } from "../../plan/quorum";
-import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
 import { CURL } from "./api";
@@ -21,11 +21,11 @@ interface ListedMember {
 }
 
 const etcdCurl = (ip: string, path: string, seconds: number): Script =>
-  sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${`https://${ip}:2379${path}`}`;
+  sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${httpsUrl(ip, 2379) + path}`;
 
 const isHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
-async function call<T>(vantage: Vantage, path: string, body: object, ip = "127.0.0.1"): Promise<T> {
+async function call<T>(vantage: Vantage, path: string, body: object, ip = vantage.machine.identity.nodeIp): Promise<T> {
   const { code, stdout, stderr } = await attemptOnMember(
     vantage,
     sh`${etcdCurl(ip, `/v3/${path}`, 8)} -d ${JSON.stringify(body)}`,
@@ -45,7 +45,7 @@ async function call<T>(vantage: Vantage, path: string, body: object, ip = "127.0
 /** A linearizable read, which only a member with quorum answers. */
 async function membersSeenFrom(vantage: Vantage): Promise<EtcdMember[]> {
   const { members } = await call<{ members: ListedMember[] }>(vantage, "cluster/member/list", { linearizable: true });
-  const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname;
+  const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname.replace(/^\[|\]$/g, "");
   const probes = members.map((member) => sh`${isHealthy(ipOf(member))} && echo ${member.ID} &`);
   const healthy = (await attemptOnMember(vantage, lines([...probes, sh`wait`]))).stdout.split("\n");
   return members.map((member) => ({
@@ -134,4 +134,5 @@ export class Etcd {
   }
 }
 
-export const isOwnEtcdHealthy = (remote: Remote): Promise<boolean> => remote.test(isHealthy("127.0.0.1"));
+export const isOwnEtcdHealthy = ({ remote, machine }: Vantage): Promise<boolean> =>
+  remote.test(isHealthy(machine.identity.nodeIp));

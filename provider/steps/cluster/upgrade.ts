@@ -1,6 +1,7 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
+import { httpsUrl } from "../../config/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/components";
 import { flagName } from "../../config/flags";
 import type { Machine } from "../../config/machine";
@@ -46,7 +47,7 @@ interface Member extends PodState {
 }
 
 /** Only the newest is kept. A resumed upgrade keeps the one from before it began. */
-async function saveSnapshot({ remote, live }: Member, version: string): Promise<void> {
+async function saveSnapshot({ remote, machine, live }: Member, version: string): Promise<void> {
   const name = `before-${version}.db`;
   const bind = (source: string, target: string, mode: string): string[] => [
     "--mount",
@@ -58,7 +59,7 @@ async function saveSnapshot({ remote, live }: Member, version: string): Promise<
     purpose: "save an etcd snapshot",
     script: sh`mkdir -p -m 700 ${SNAPSHOT_DIR}; cd ${SNAPSHOT_DIR}; [ ! -e ${name} ] || exit 0
       ctr -n k8s.io run --rm --net-host ${bind(`${PKI_DIR}/etcd`, "/pki", "ro")} ${bind(SNAPSHOT_DIR, "/out", "rw")} ${containerOf(live.etcd!).image} snapshot-${newRevision()} \
-        etcdctl --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key snapshot save /out/${name}
+        etcdctl --endpoints ${httpsUrl(machine.identity.nodeIp, 2379)} --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key snapshot save /out/${name}
       find . -type f ! -name ${name} -delete`,
   });
 }

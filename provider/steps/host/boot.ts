@@ -1,4 +1,5 @@
 // Settings that a machine forgets or undoes at boot. One script makes them, now and before the kubelet at each boot.
+import { ofFamily } from "../../config/addresses";
 import type { HostSettings } from "../../config/host";
 import { CONFIG_DIR } from "../../config/paths";
 import { bootScriptUnit } from "../../config/render/units";
@@ -12,9 +13,17 @@ const SCRIPT = `${CONFIG_DIR}/host.sh`;
 /** Sorts after 99-sysctl.conf, so a `sysctl --system` keeps these too. */
 const SYSCTL_FILE = "/etc/sysctl.d/99-zz-pulumi-kubeadm.conf";
 const SYSCTLS = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
+const IPV6_SYSCTLS = ["net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables"];
 const ALIAS_MARK = " # pulumi-kubeadm";
 
 const hasNoSwap = sh`[ "$(wc -l </proc/swaps)" -le 1 ]`;
+
+/** A link that forwards ignores router advertisements, and loses its default route, unless accept_ra is 2. */
+const forwardIpv6 = sh`for file in /proc/sys/net/ipv6/conf/*/accept_ra; do
+  case $file in */all/* | */default/* | */veth* | */kubeadm*) continue ;; esac
+  [ "$(cat "$file")" != 1 ] || [ "$(cat "\${file%/*}/forwarding")" = 1 ] || echo 2 >"$file"
+done
+sysctl -q -w ${IPV6_SYSCTLS.map((name) => `${name}=1`)}`;
 
 const aliasLines = (aliases: Record<string, string>): string =>
   Object.keys(aliases)
@@ -31,12 +40,15 @@ const writeAliases = (aliases: Record<string, string>): Script => sh`if ! ${hasA
   printf '%s\n' ${[aliasLines(aliases)].filter(Boolean)} "$others" >/etc/hosts
 fi`;
 
-export function configureBoot(remote: Remote, { allowsSwap, hostAliases }: HostSettings): Step {
+export function configureBoot(remote: Remote, { allowsSwap, hostAliases, cluster }: HostSettings): Step {
+  const hasIpv6 = ofFamily(6, cluster.networking.podSubnet).length > 0;
+  const sysctls = [...SYSCTLS, ...(hasIpv6 ? IPV6_SYSCTLS : [])];
   const script = lines([
     PREAMBLE,
     sh`grep -qw overlay /proc/filesystems || modprobe overlay`,
     sh`[ -d /proc/sys/net/bridge ] || modprobe br_netfilter`,
     sh`sysctl -q -p ${SYSCTL_FILE}`,
+    hasIpv6 && forwardIpv6,
     !allowsSwap && sh`${hasNoSwap} || swapoff -a`,
     writeAliases(hostAliases),
   ]);
@@ -50,7 +62,7 @@ export function configureBoot(remote: Remote, { allowsSwap, hostAliases }: HostS
     ],
     checks: {
       [`${UNIT}.service is off`]: isRunning(UNIT),
-      ...Object.fromEntries(SYSCTLS.map((name) => [`${name} is off`, sh`[ "$(sysctl -n ${name})" = 1 ]`])),
+      ...Object.fromEntries(sysctls.map((name) => [`${name} is off`, sh`[ "$(sysctl -n ${name})" = 1 ]`])),
       ...(!allowsSwap && { "swap is on": hasNoSwap }),
       "/etc/hosts differs from hostAliases": hasAliases(hostAliases),
     },

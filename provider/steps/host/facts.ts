@@ -11,6 +11,12 @@ export const versionIn = (printed: string): string | undefined =>
 export const presentPrograms = (names: string[]): Script =>
   sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;
 
+function firstRoute(printed: string): Facts["defaultRoutes"][4] {
+  const route = nonEmptyLines(printed)[0] ?? "";
+  const link = / dev (\S+)/.exec(route)?.[1];
+  return link ? { link, source: / src (\S+)/.exec(route)?.[1] } : undefined;
+}
+
 export async function gatherFacts(remote: Remote, host: HostSettings): Promise<Facts> {
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const seen = await gather(remote, {
@@ -21,9 +27,10 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     disk: sh`df -m --output=avail /var/lib`,
     cgroup: sh`stat -fc %T /sys/fs/cgroup`,
     hostname: sh`uname -n`,
-    addresses: sh`ip -o -4 addr show scope global`,
-    hostAddresses: sh`timeout 3 getent ahostsv4 ${host.host}`,
-    routes: sh`ip -4 route show default`,
+    addresses: sh`ip -o addr show scope global | grep -Ev ' (temporary|deprecated|dadfailed) '`,
+    hostAddresses: sh`timeout 3 getent ahosts ${host.host}`,
+    routes4: sh`ip -4 route show default`,
+    routes6: sh`ip -6 route show default`,
     ports: sh`ss -ltnH`,
     programs: presentPrograms([...neededPrograms(host), "ip", "apt-get", "dnf"]),
     containerd: sh`containerd --version`,
@@ -34,8 +41,6 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     cniFiles: sh`ls -A ${CNI_CONFIG_DIR}`,
   });
   const number = (text: string): number => Number(/\d+/.exec(text)?.[0]);
-  const route = nonEmptyLines(seen.routes)[0] ?? "";
-  const link = / dev (\S+)/.exec(route)?.[1];
   return {
     machine: seen.machine.trim(),
     hasSystemd: seen.systemd !== "",
@@ -44,12 +49,12 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     freeDiskMiB: number(seen.disk),
     isCgroupV1: seen.cgroup.trim() !== "cgroup2fs",
     hostname: seen.hostname.trim().toLowerCase(),
-    addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet ([\d.]+)/gm)].map((match) => ({
+    addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet6? ([\da-f.:]+)/gm)].map((match) => ({
       link: match[1]!,
       address: match[2]!,
     })),
-    hostAddresses: seen.hostAddresses.match(/^[\d.]+/gm) ?? [],
-    defaultRoute: link ? { link, source: / src (\S+)/.exec(route)?.[1] } : undefined,
+    hostAddresses: seen.hostAddresses.match(/^[\da-f.:]+/gm) ?? [],
+    defaultRoutes: { 4: firstRoute(seen.routes4), 6: firstRoute(seen.routes6) },
     listeningPorts: [...seen.ports.matchAll(/:(\d+)\s/g)].map((match) => Number(match[1])),
     programs: nonEmptyLines(seen.programs),
     versions: {

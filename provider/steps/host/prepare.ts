@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { familyOf } from "../../config/addresses";
 import type { HostSettings } from "../../config/host";
 import { HostError, RERUN } from "../../errors";
 import {
@@ -10,7 +11,13 @@ import {
   RECORD_FORMAT,
   withClaim,
 } from "../../plan/ownership";
-import { ARCHITECTURES, chooseNodeIp, neededPrograms, preflightProblems } from "../../plan/preflight";
+import {
+  ARCHITECTURES,
+  chooseNodeIp,
+  chooseSecondaryIp,
+  neededPrograms,
+  preflightProblems,
+} from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
 import { isRunning } from "../managed";
 import { readMachine } from "../record";
@@ -46,16 +53,20 @@ export async function inspect(
 
   const hasStarted = record !== undefined && membership !== "none";
   const fixed = hasStarted || held ? record : undefined;
-  for (const key of ["nodeName", "nodeIp"] as const) {
-    if (!hasStarted || (host[key] ?? record[key]) === record[key]) continue;
+  const given = { nodeName: host.nodeName, nodeIp: host.nodeIp?.[0], secondaryIp: host.nodeIp?.[1] };
+  for (const key of ["nodeName", "nodeIp", "secondaryIp"] as const) {
+    if (!hasStarted || (given[key] ?? record[key]) === record[key]) continue;
     throw remote.error(
-      `cannot change ${key}`,
-      `it joined as ${record[key]}`,
+      `cannot change ${key === "nodeName" ? key : "nodeIp"}`,
+      `it joined as ${record[key] ?? record.nodeIp}`,
       "Remove the node and run `pulumi up`; then add it again.",
     );
   }
+  const { podSubnet } = host.cluster.networking;
   const nodeName = host.nodeName ?? fixed?.nodeName ?? facts.hostname;
-  const nodeIp = host.nodeIp ?? fixed?.nodeIp ?? chooseNodeIp(facts);
+  const nodeIp = given.nodeIp ?? fixed?.nodeIp ?? chooseNodeIp(facts, familyOf(podSubnet[0]!));
+  const found = nodeIp && podSubnet.length > 1 ? chooseSecondaryIp(facts, nodeIp) : undefined;
+  const secondaryIp = given.secondaryIp ?? (hasStarted ? record.secondaryIp : found);
   const isClaimed = record !== undefined && (!record.isVacated || held !== undefined);
   const problems = preflightProblems(facts, host, { isClaimed, hasStarted: hasStarted && isClaimed, nodeName, nodeIp });
   if (problems.length > 0) {
@@ -74,6 +85,7 @@ export async function inspect(
       format: RECORD_FORMAT,
       nodeName,
       nodeIp: nodeIp!,
+      secondaryIp,
       claims: withClaim(kept.claims, { ...held, ...claim }),
     },
     arch: ARCHITECTURES[facts.machine]!,

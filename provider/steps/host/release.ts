@@ -11,13 +11,17 @@ import { begin, type Step } from "../step";
 import { undoBoot } from "./boot";
 
 const CLEAN_FILE = `${CONFIG_DIR}/clean.sh`;
+/** Made by networks that run as pods. They are removed only along with a CNI file that came after our claim. */
+const PLUGIN_LINKS = ["cni0", "flannel.1", "vxlan.calico"];
 
 /** The record goes last: while it is there, the work can be repeated. */
 const releaseScript = ({ role, keptCniFiles }: MachineRecord): Script =>
   lines([
     resetScript(role),
     sh`for file in ${CNI_CONFIG_DIR}/*; do
-      printf '%s\n' ${keptCniFiles} | grep -qxF -- "\${file##*/}" || [ -d "$file" ] || rm -f "$file"
+      [ -f "$file" ] && ! printf '%s\n' ${keptCniFiles} | grep -qxF -- "\${file##*/}" || continue
+      for link in ${PLUGIN_LINKS}; do ip link del "$link" 2>/dev/null || true; done
+      rm -f "$file"
     done`,
     undoBoot,
     sh`rm -f ${CLEAN_FILE} ${RECORD_FILE}; rm -rf --one-file-system ${RECORD_DIR}`,

@@ -37,13 +37,19 @@ export function kubernetesPrograms(
 }
 
 /** The URL goes in on standard input, since it may hold a password. */
-const curl = (url: string, file: string): Script =>
+export const curl = (url: string, file: string): Script =>
   sh`printf 'url = %s\n' ${JSON.stringify(url)} | curl -fsSL --retry 3 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 -K - -o ${file}`;
 
-function fetch({ url, checksumUrls }: Download, file: string): Script {
+/** Without its password and query. */
+export function shownUrl(url: string): string {
   const { protocol, host, pathname } = new URL(url);
-  const shown = `${protocol}//${host}${pathname}`;
-  const fail = (message: string): Script => sh`{ printf '%s\n' ${message}; exit 1; }`;
+  return `${protocol}//${host}${pathname}`;
+}
+
+const fail = (message: string): Script => sh`{ printf '%s\n' ${message}; exit 1; }`;
+
+function fetch({ url, checksumUrls }: Download, file: string): Script {
+  const shown = shownUrl(url);
   const anyChecksum = checksumUrls.map((checksumUrl) => sh`${curl(checksumUrl, "sum")} 2>/dev/null ||`);
   return sh`${curl(url, file)} || ${fail(`Could not download ${shown}.`)}
     ${anyChecksum} ${fail(`There is no checksum at ${shown}.sha256.`)}
@@ -54,7 +60,13 @@ function fetch({ url, checksumUrls }: Download, file: string): Script {
 const place = (file: Script, dir: string): Script =>
   sh`name=$(basename ${file}); install -D -m 755 ${file} ${dir}/."$name"; sync ${dir}/."$name"; mv -fT ${dir}/."$name" ${dir}/"$name"`;
 
-function download(remote: Remote, what: string, isThere: Script, script: Script): Step {
+function download(
+  remote: Remote,
+  what: string,
+  isThere: Script,
+  script: Script,
+  check = "version and install.source",
+): Step {
   return {
     name: `install ${what}`,
     observe: async () => ((await remote.test(isThere)) ? [] : [`${what} is missing`]),
@@ -65,9 +77,17 @@ function download(remote: Remote, what: string, isThere: Script, script: Script)
         script: sh`rm -rf --one-file-system ${WORK_DIR}; mkdir -p ${WORK_DIR}; cd ${WORK_DIR}
           ${script}
           rm -rf --one-file-system ${WORK_DIR}`,
-        next: `Check version and install.source, and that the machine can reach it, ${RERUN}`,
+        next: `Check ${check}, and that the machine can reach it, ${RERUN}`,
       }),
   };
+}
+
+export function installCniBinary(remote: Remote, name: string, { url, sha256 }: { url: string; sha256: string }): Step {
+  const matches = (file: string): Script => sh`[ "$(sha256sum 2>/dev/null <${file} | cut -c 1-64)" = ${sha256} ]`;
+  const script = sh`${curl(url, name)} || ${fail(`Could not download ${shownUrl(url)}.`)}
+    ${matches(name)} || ${fail(`${shownUrl(url)} does not match its sha256.`)}
+    ${place(sh`${name}`, CNI_PLUGIN_DIR)}`;
+  return download(remote, `the CNI plugin ${name}`, matches(`${CNI_PLUGIN_DIR}/${name}`), script, "its url and sha256");
 }
 
 /** What is there already is kept. Kubernetes is staged beside the running version; the node switches to it. */

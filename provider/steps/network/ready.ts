@@ -1,21 +1,12 @@
 import { milliseconds } from "../../config/duration";
 import { HostError, RERUN } from "../../errors";
 import { isReady, type Pod, podName, readiness } from "../../plan/objects";
+import { lastingFailure } from "../../plan/workloads";
 import { outlast } from "../../waiting";
 import type { Api } from "../cluster/api";
 
-const HOPELESS = ["ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"];
-const RESTART_LIMIT = 4;
-
-function lastingFailure(pod: Pod): string | undefined {
-  const { restartCount = 0, state } = pod.status.containerStatuses?.[0] ?? {};
-  const { reason = "", message = "" } = state?.waiting ?? {};
-  const isLasting = HOPELESS.includes(reason) || (reason === "CrashLoopBackOff" && restartCount >= RESTART_LIMIT);
-  return isLasting ? `${podName(pod)} on ${pod.spec.nodeName}: ${reason}: ${message}` : undefined;
-}
-
-/** Waits until these nodes are Ready. With kube-proxy, also until Services work on them and DNS runs. */
-export async function awaitNetwork(api: Api, nodeNames: string[], hasKubeProxy: boolean): Promise<void> {
+/** Waits until these nodes are Ready, with their kube-proxy if they have one, and if asked until DNS runs. */
+export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boolean): Promise<void> {
   const { label, access } = api.controlPlanes;
   const fail = (because: string): HostError =>
     new HostError(label, {
@@ -30,10 +21,9 @@ export async function awaitNetwork(api: Api, nodeNames: string[], hasKubeProxy: 
     ]);
     const unready = nodes.find((node) => nodeNames.includes(node.metadata.name) && !isReady(node));
     if (unready) return `the Node ${unready.metadata.name} is not Ready: ${readiness(unready)?.message}`;
-    if (!hasKubeProxy) return undefined;
     const ofApp = (app: string): Pod[] => pods.filter(({ metadata }) => metadata.labels?.["k8s-app"] === app);
     const proxies = ofApp("kube-proxy").filter(({ spec }) => nodeNames.includes(spec.nodeName ?? ""));
-    const dns = ofApp("kube-dns");
+    const dns = awaitsDns ? ofApp("kube-dns") : [];
     const awaited = [...proxies.filter((pod) => !isReady(pod)), ...(dns.some(isReady) ? [] : dns)];
     const lasting = awaited.map(lastingFailure).find(Boolean);
     if (lasting) throw fail(lasting);

@@ -1,12 +1,11 @@
 // Takes a Node out of service and back. What we changed is noted on the Node, so that any later run can undo just that.
 import { EXCLUSION_LABEL } from "../../config/settings";
 import { messageOf } from "../../errors";
-import type { KubeNode } from "../../plan/objects";
+import { CORDON_ANNOTATION as CORDONED, type KubeNode } from "../../plan/objects";
 import { converge, type Step } from "../step";
 import type { MemberContext } from "./context";
 import { runHooks } from "./hooks";
 
-const CORDONED = "pulumi-kubeadm/cordoned";
 /** Holds, as JSON, the label's earlier value. */
 const EXCLUDED = "pulumi-kubeadm/excluded";
 

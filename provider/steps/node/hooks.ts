@@ -1,4 +1,4 @@
-import type { Hook, Hooks } from "../../config/schema/node";
+import type { Hooks } from "../../config/schema/node";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { sha256 } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
@@ -12,21 +12,21 @@ function interpreter(script: string): string[] {
   return program ? [program, ...(argument ? [argument] : [])] : ["/bin/sh", "-e"];
 }
 
-function hookScript({ machine, role, cluster }: NodeContext, stage: keyof Hooks, hook: Hook): Script {
+/** For a job. Runs the user's script with the node's facts in its environment. */
+export function userScript({ machine, role, cluster }: NodeContext, run: string, env: Record<string, string>): Script {
   const environment = {
-    HOOK: stage,
     CLUSTER_NAME: cluster.name,
     KUBERNETES_VERSION: cluster.version,
     NODE_NAME: machine.identity.nodeName,
     NODE_IP: machine.identity.nodeIp,
     NODE_HOST: machine.address,
     NODE_ROLE: role,
-    ...hook.env,
+    ...env,
   };
   return lines([
-    sh`printf %s ${hook.run} >"$PRIVATE/hook"`,
+    sh`printf %s ${run} >"$PRIVATE/hook"`,
     sh`[ ! -e /etc/kubernetes/admin.conf ] || export KUBECONFIG=/etc/kubernetes/admin.conf`,
-    sh`(export ${Object.entries(environment).map(([name, value]) => `${name}=${value}`)}; exec ${interpreter(hook.run)} /proc/self/fd/3) 3<"$PRIVATE/hook"`,
+    sh`(export ${Object.entries(environment).map(([name, value]) => `${name}=${value}`)}; exec ${interpreter(run)} /proc/self/fd/3) 3<"$PRIVATE/hook"`,
   ]);
 }
 
@@ -51,7 +51,7 @@ export async function runHooks(
       await runJob(runner, {
         name: `hook-${machine.identity.nodeName.slice(0, 100)}-${stage}-${sha256(name).slice(0, 8)}`,
         purpose: `run ${title}${runner === remote ? "" : ` of ${machine.name}`}`,
-        script: hookScript(context, stage, hook),
+        script: userScript(context, hook.run, { HOOK: stage, ...hook.env }),
         timeout: hook.timeout,
         next: stage.endsWith("Join")
           ? `Mend the hook or its cause, ${RERUN}`

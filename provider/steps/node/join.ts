@@ -24,7 +24,7 @@ const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.con
 
 /** It still has a member's files, but etcd dropped it while it was down. */
 export async function isExpelled(context: MemberContext): Promise<boolean> {
-  if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context.remote))) return false;
+  if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context))) return false;
   return otherMembers(context).lacksMember(context.machine.identity.nodeIp);
 }
 

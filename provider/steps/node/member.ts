@@ -1,19 +1,13 @@
 // Brings a machine to be a member of the cluster, as the program describes it.
-import { milliseconds } from "../../config/duration";
-import { RERUN } from "../../errors";
-import { metadataChange } from "../../plan/metadata";
 import type { FlagsByProgram } from "../../plan/node-change";
-import { isMirrorPod, type KubeNode } from "../../plan/objects";
 import { hasClaim } from "../../plan/ownership";
 import { sh } from "../../ssh/script";
-import { outlast } from "../../waiting";
 import { observeNeeds, reconfigure } from "../change/reconfigure";
 import { undoInterrupted } from "../change/transaction";
-import { podPath } from "../cluster/api";
 import { storeConfiguration } from "../cluster/configuration";
-import { managed, systemctl } from "../managed";
+import { managed } from "../managed";
 import { readMachine, writeRecord } from "../record";
-import { converge, driftOf, lazily, type Step, type Steps } from "../step";
+import { converge, driftOf, type Step, type Steps } from "../step";
 import { certifyNames } from "./certificate";
 import { isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
@@ -22,40 +16,10 @@ import { foundations } from "./foundations";
 import { runHooks } from "./hooks";
 import { isExpelled, join } from "./join";
 import { AFTER_JOIN_MARKER } from "./kubeadm-job";
-import { UID_FILE } from "./kubelet";
+import { exemptNewcomer, isMaintenanceDue } from "./maintenance";
+import { allocatedNode, registrationSteps } from "./registration";
 import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "./renewal";
 import { awaitServing } from "./serving";
-
-const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> => api.node(machine.identity.nodeName);
-
-/** A kubelet registers only as it starts. */
-function register(context: MemberContext): Step {
-  const { remote, api, machine } = context;
-  return {
-    name: "register the Node",
-    observe: async () => ((await nodeOf(context)) ? [] : ["its Node has been deleted"]),
-    async apply() {
-      // They have addresses from the old Node's range.
-      for (const pod of await api.podsOn(machine.identity.nodeName))
-        if (!isMirrorPod(pod)) await api.delete(podPath(pod), pod.metadata.uid);
-      await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${systemctl("restart", "kubelet")}`);
-      const limit = remote.operation.timeouts.retry;
-      const obstacle = await outlast(milliseconds(limit), async () =>
-        (await nodeOf(context)) ? undefined : `the kubelet did not within ${limit}`,
-      );
-      if (obstacle)
-        throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
-    },
-  };
-}
-
-function rememberUid(context: MemberContext): Step {
-  const name = "remember its Node";
-  return lazily(name, async () => {
-    const node = await nodeOf(context);
-    return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
-  });
-}
 
 const startKubelet = ({ remote }: MemberContext): Step =>
   managed(remote, {
@@ -66,20 +30,6 @@ const startKubelet = ({ remote }: MemberContext): Step =>
     activate: sh`systemctl start kubelet || true`,
   });
 
-function applyMetadata(context: MemberContext): Step {
-  const { api, role, machine, settings } = context;
-  const change = (node: KubeNode): ReturnType<typeof metadataChange> =>
-    metadataChange(node, role, machine.identity.token, settings);
-  return {
-    name: "set labels, annotations and taints",
-    async observe() {
-      const node = await nodeOf(context);
-      return node ? change(node).differences.map((what) => `${what} differs`) : [];
-    },
-    apply: () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch),
-  };
-}
-
 function afterJoinHooks(context: MemberContext): Step {
   const { remote } = context;
   return {
@@ -89,7 +39,7 @@ function afterJoinHooks(context: MemberContext): Step {
       // The next control plane must not join, nor this one's predecessor leave, before this one serves.
       await awaitServing(context);
       await runHooks(context, "afterJoin");
-      await remote.run("finish joining", sh`rm -f ${AFTER_JOIN_MARKER}`);
+      await remote.run("finish joining", sh`${exemptNewcomer(context)}; rm -f ${AFTER_JOIN_MARKER}`);
     },
   };
 }
@@ -103,13 +53,6 @@ const hostSteps = (context: MemberContext): Steps => [
   startKubelet(context),
 ];
 
-const registrationSteps = (context: MemberContext): Steps => [
-  register(context),
-  rememberUid(context),
-  applyMetadata(context),
-  afterJoinHooks(context),
-];
-
 const closingSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && certifyNames(context),
   isControlPlane(context) && storeConfiguration(context),
@@ -118,6 +61,8 @@ const closingSteps = (context: MemberContext): Steps => [
 
 export interface Observation {
   uid: string;
+  /** Those of its Node, whoever chose them. */
+  ranges: string[];
   foreignFlags: FlagsByProgram;
   /** Of a control plane, the first of its own to end. Of a worker, its kubelet's. */
   certificatesExpireAt?: string;
@@ -147,10 +92,16 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
     await converge(remote, hostSteps(context));
     if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
       await reconfigure(context);
-    await converge(remote, registrationSteps(context));
-    const foreignFlags = await reconfigure(context);
+    await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
+    const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
     await converge(remote, closingSteps(context));
-    return { uid: (await nodeOf(context))!.metadata.uid, foreignFlags, certificatesExpireAt: await expiryOf(context) };
+    const { metadata, spec } = await allocatedNode(context);
+    return {
+      uid: metadata.uid,
+      ranges: spec.podCIDRs ?? [],
+      foreignFlags,
+      certificatesExpireAt: await expiryOf(context),
+    };
   });
 }
 
@@ -165,8 +116,8 @@ export async function observeMember(
     expiryOf(context),
   ]);
   const drift = await driftOf(
-    [...hostSteps(context), ...registrationSteps(context), ...closingSteps(context)],
-    differences,
+    [...hostSteps(context), ...registrationSteps(context), afterJoinHooks(context), ...closingSteps(context)],
+    [...differences, ...((await isMaintenanceDue(context)) ? ["its maintenance has not been done"] : [])],
   );
   return { drift, observed: { foreignFlags: foreign, certificatesExpireAt } };
 }

@@ -9,7 +9,7 @@ import { KUBELET_CONFIG_COPY } from "../change/kubelet";
 import { POD_RECORD_FILE } from "../change/pod-record";
 import { RESTART_MARKER } from "../change/pods";
 import { UNDO_DIR } from "../change/transaction";
-import { removeBridge } from "../network/bridge-script";
+import { removeNodeNetwork } from "../network/node-script";
 import { INCOMPLETE_MARKER, markIncomplete } from "../record";
 import { begin } from "../step";
 import { removeHaproxy, removeKeepalived } from "./endpoint";
@@ -32,11 +32,18 @@ const maskedReset = sh`${eachMount(sh`"$root"/*`, sh`umount -l "$path"`)}
   for dir in /etc/kubernetes /var/lib/kubelet /var/lib/etcd /var/lib/cni; do [ ! -d $dir ] || mount -t tmpfs tmpfs $dir; done
   kubeadm reset -f --cri-socket ${CRI_SOCKET}`;
 
+const podContainers = sh`timeout 20 ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"' 2>/dev/null`;
+
+/** kubeadm gives up on a pod that takes seconds to stop, and misses a container that was made as its pod went. */
 const stopContainers = sh`
   systemctl -q disable --now kubelet 2>/dev/null || true
   systemctl start containerd 2>/dev/null || true
-  ! command -v kubeadm >/dev/null || timeout 180 unshare -m sh -ec ${maskedReset.text} || true
-  ! timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING || { echo 'Some containers would not stop. A reboot ends them.'; exit 1; }`;
+  for try in 1 2; do
+    ! command -v kubeadm >/dev/null || timeout 180 unshare -m sh -ec ${maskedReset.text} || true
+    [ -n "$(${podContainers})" ] || break
+  done
+  ! timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING || { echo 'Some containers would not stop. A reboot ends them.'; exit 1; }
+  for id in $(${podContainers}); do ctr -n k8s.io tasks rm -f "$id" 2>/dev/null || true; ctr -n k8s.io containers rm "$id" || true; done`;
 
 const unmountVolumes = eachMount(
   sh`"$root"/pods/* | "$root"/plugins/*`,
@@ -56,7 +63,7 @@ export const emptyWithoutCrossingMounts = (dirs: string[]): Script =>
     rmdir "$view"`.text
   } sh ${dirs}`;
 
-const RULES = "KUBE-|CNI-|PULUMI-KUBEADM";
+const RULES = "KUBE-|CNI-|PULUMI-KUBEADM|FLANNEL-|cali[-:]";
 const removeRules = sh`
   for tool in iptables ip6tables; do
     rules=$($tool-save 2>/dev/null) || continue
@@ -88,7 +95,7 @@ export function resetScript(role: Role): Script {
     emptyWithoutCrossingMounts(data),
     sh`[ ! -e ${RECORD_DIR}/ran-etcd ] || { ${emptyWithoutCrossingMounts(["/var/lib/etcd"])}; rm ${RECORD_DIR}/ran-etcd; }`,
     removeHaproxy,
-    removeBridge,
+    removeNodeNetwork,
     removeRules,
     sh`rm -f ${kubeconfigs.map((name) => `/etc/kubernetes/${name}.conf`)} ${DROP_IN} ${GUARD_FILE} ${UID_FILE} ${AFTER_JOIN_MARKER}`,
     sh`rm -rf ${[UNDO_DIR, KUBELET_CONFIG_COPY, POD_RECORD_FILE, RESTART_MARKER]}`,

@@ -1,6 +1,11 @@
+import { milliseconds } from "../../config/duration";
+import { RERUN } from "../../errors";
+import { isNetworkPending, isReady, type KubeNode, readiness } from "../../plan/objects";
+import { sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
 import { requestOn } from "../cluster/api";
 import { ControlPlanes } from "../cluster/control-planes";
-import { Etcd } from "../cluster/etcd";
+import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 
 /** Waits until a control plane's own etcd member and API server are well, so that the next may be disturbed. */
@@ -10,4 +15,35 @@ export async function awaitServing(context: MemberContext): Promise<void> {
   if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp);
   const itself = new ControlPlanes(api.controlPlanes.access, cluster.name, [machine]);
   await itself.any("reach the API server", (vantage) => requestOn(vantage, { method: "GET", path: "/readyz" }));
+}
+
+export async function checkQuorum(context: MemberContext): Promise<void> {
+  const { remote, api, machine } = context;
+  // A member that is down has nothing to lose, and this may be what mends it.
+  if (hasEtcdMember(context) && (await isOwnEtcdHealthy(context)))
+    await new Etcd(api.controlPlanes).checkMayRestart(remote.label, machine.identity.nodeIp);
+}
+
+/** Tells a Node's status from the one that it had before the kubelet last started, which may still say Ready. */
+export async function freshnessTest({ remote }: MemberContext): Promise<(node: KubeNode) => boolean> {
+  const started = await remote.run(
+    "ask when the kubelet started",
+    sh`date -u -d "$(TZ=UTC systemctl show kubelet -p ExecMainStartTimestamp --value)" +%s 2>/dev/null || date +%s`,
+  );
+  return (node) => Date.parse(readiness(node)?.lastHeartbeatTime ?? "") >= Number(started) * 1000;
+}
+
+/** A Node that has been deleted is for a later step to register. */
+export async function awaitKubelet(context: MemberContext): Promise<void> {
+  const { api, remote, machine, settings } = context;
+  const isFresh = await freshnessTest(context);
+  const obstacle = await outlast(milliseconds(remote.operation.timeouts.retry), async () => {
+    const node = await api.node(machine.identity.nodeName);
+    if (!node) return undefined;
+    if (!isFresh(node)) return "its kubelet has not reported since it started";
+    if (node.status.nodeInfo?.kubeletVersion !== `v${settings.version}`)
+      return "its Node does not show the new version";
+    return isReady(node) || isNetworkPending(node) ? undefined : `its Node is not Ready: ${readiness(node)?.message}`;
+  });
+  if (obstacle) throw remote.error("did not come back", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
 }

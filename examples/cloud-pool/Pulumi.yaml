@@ -1,0 +1,4 @@
+name: cloud-pool
+description: A pool that makes its own cloud servers.
+runtime: nodejs
+main: index.ts

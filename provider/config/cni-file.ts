@@ -1,0 +1,27 @@
+// What a CNI configuration, as JSON text, asks of its machine.
+import { type Bag, isBag, unique, valueAt } from "./objects";
+
+function pluginsIn(content: string): Bag[] {
+  const config = JSON.parse(content) as Bag;
+  return (Array.isArray(config.plugins) ? config.plugins : [config]).filter(isBag);
+}
+
+const strings = (values: unknown[]): string[] => unique(values.filter((value) => typeof value === "string"));
+
+/** Programs in /opt/cni/bin. containerd needs loopback for every pod. */
+export const programsIn = (content: string): string[] =>
+  strings(["loopback", ...pluginsIn(content).flatMap((plugin) => [plugin.type, valueAt(plugin, ["ipam", "type"])])]);
+
+export const bridgesIn = (content: string): string[] =>
+  strings(pluginsIn(content).map(({ type, bridge = "cni0" }) => type === "bridge" && bridge));
+
+/** containerd would ignore such a file, and the node would never be Ready. */
+export function cniFileProblem(fileName: string, content: string): string | undefined {
+  const config: unknown = JSON.parse(content);
+  if (!isBag(config)) return "must return an object.";
+  const isList = fileName.endsWith(".conflist");
+  const lacking = ["cniVersion", "name", isList ? "plugins" : "type"].find((key) => config[key] === undefined);
+  if (lacking === "plugins" || lacking === "type")
+    return `has no "${lacking}", which ${fileName} needs. A list of plugins goes in a .conflist, and a single one in a .conf.`;
+  return lacking && `has no "${lacking}". Add it.`;
+}

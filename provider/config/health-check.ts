@@ -1,0 +1,38 @@
+import { withDefaults } from "./layers";
+import type { HealthCheckArgs } from "./schema/health";
+import { InvalidInput } from "./schema/parse";
+import { hasUnknown, UNKNOWN } from "./unknown";
+
+const DEFAULTS = {
+  unhealthyConditions: [
+    { type: "Ready", status: "False", timeout: "5m" },
+    { type: "Ready", status: "Unknown", timeout: "5m" },
+  ],
+  nodeStartupTimeout: "10m",
+  maxUnhealthy: "100%" as number | string,
+  remediation: "report" as NonNullable<HealthCheckArgs["remediation"]>,
+};
+export type HealthCheck = typeof DEFAULTS & Pick<HealthCheckArgs, "unhealthyRange">;
+export type Remediation = HealthCheck["remediation"];
+
+/** Weakest first. A definition replaces those before it whole; `enabled` alone switches it. */
+export function resolveHealthCheck(
+  owner: string,
+  layers: (HealthCheckArgs | null | undefined)[],
+): HealthCheck | undefined {
+  if (hasUnknown(layers)) return UNKNOWN as unknown as HealthCheck;
+  let definition: HealthCheckArgs | undefined;
+  let isEnabled: boolean | undefined;
+  for (const layer of layers.filter((one) => one !== undefined)) {
+    const { enabled, ...rest } = layer ?? {};
+    const isSwitch = enabled !== undefined && Object.values(rest).every((value) => value === undefined);
+    if (!isSwitch) definition = layer ? rest : undefined;
+    isEnabled = enabled ?? undefined;
+  }
+  if (isEnabled && !definition) {
+    throw new InvalidInput([
+      `${owner}: healthCheck is enabled, and no layer defines one. Give it a field such as remediation, or remove enabled.`,
+    ]);
+  }
+  return definition && isEnabled !== false ? withDefaults(DEFAULTS, definition) : undefined;
+}

@@ -1,0 +1,41 @@
+// Kubernetes objects in YAML text, read as kubectl reads them.
+import { LineCounter, parseAllDocuments, type Tags } from "yaml";
+import { type Bag, valueAt } from "./objects";
+
+export interface KubeObject extends Bag {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string };
+}
+
+const MOST_BYTES = 16 * 2 ** 20;
+
+/** Kubernetes has YAML 1.1's octal numbers and booleans, but leaves dates and times as text. */
+const withoutTimes = (tags: Tags): Tags =>
+  tags.filter((tag) => typeof tag === "string" || !(tag.tag.endsWith(":timestamp") || tag.format === "TIME"));
+
+function objectsIn(value: unknown, line: number): KubeObject[] {
+  if (value === null) return [];
+  const items = valueAt(value, ["items"]);
+  if (Array.isArray(items) && String(valueAt(value, ["kind"])).endsWith("List"))
+    return items.flatMap((item) => objectsIn(item, line));
+  const lacking = ["apiVersion", "kind", "metadata.name"].find(
+    (path) => typeof valueAt(value, path.split(".")) !== "string",
+  );
+  if (!lacking) return [value as KubeObject];
+  throw new Error(`has no ${lacking} at line ${line}. Give the text of Kubernetes objects, not a path or a URL.`);
+}
+
+/** An error's message follows the name of the text. It quotes none of it, since it may hold a Secret. */
+export function manifestObjects(text: string): KubeObject[] {
+  if (Buffer.byteLength(text) > MOST_BYTES) throw new Error("is over 16 MiB. Apply it through the kubeconfig.");
+  const lineCounter = new LineCounter();
+  const options = { version: "1.1", customTags: withoutTimes, prettyErrors: false, lineCounter } as const;
+  return parseAllDocuments(text, options).flatMap((document) => {
+    const [error] = document.errors;
+    if (error) throw new Error(`is not YAML, at line ${lineCounter.linePos(error.pos[0]).line}: ${error.message}.`);
+    return objectsIn(document.toJS(), lineCounter.linePos(document.contents?.range[0] ?? 0).line);
+  });
+}
+
+export const objectName = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.name}`;

@@ -1,0 +1,173 @@
+// A node's arguments, merged over all that it inherits.
+import { familyOf, overlaps } from "./addresses";
+import type { Flags } from "./flags";
+import { type HealthCheck, resolveHealthCheck } from "./health-check";
+import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
+import { type Bag, isBag, omit } from "./objects";
+import { suggest } from "./schema/builders";
+import {
+  type HostFile,
+  type NodeArgs,
+  nodeSchemas,
+  poolSchema,
+  type PoolSettingsArgs,
+  poolSettingsSchema,
+  type Taint,
+} from "./schema/node";
+import { InvalidInput, parse } from "./schema/parse";
+import type { Ssh } from "./schema/ssh";
+import {
+  CONTROL_PLANE_TAINT,
+  EXCLUSION_LABEL,
+  EXTERNAL_CLOUD,
+  NODE_CLASS,
+  type ParsedCluster,
+  type Role,
+} from "./settings";
+import { hasUnknown, isUnknown, UNKNOWN } from "./unknown";
+
+const NODE_DEFAULTS = {
+  labels: {} as Record<string, string>,
+  annotations: {} as Record<string, string>,
+  taints: [] as Taint[],
+  kubelet: {} as Record<string, unknown>,
+  kubeletExtraArgs: [] as Flags,
+  hostAliases: {} as Record<string, string>,
+  files: {} as Record<string, HostFile>,
+  hooks: {},
+  drain: {
+    enabled: true,
+    timeout: "10m",
+    onTimeout: "fail" as "fail" | "force",
+    deleteEmptyDirData: true,
+    volumeDetachTimeout: "2m",
+    excludeFromLoadBalancers: false,
+    loadBalancerDelay: "30s",
+  },
+  maxUnavailable: 1 as number | string,
+  paused: false,
+};
+export type NodeSettings = typeof NODE_DEFAULTS &
+  Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
+
+/** A NodePool's name and settings, as the SDK sends them. */
+export type PoolArguments = Bag & { name: string };
+
+/** Where a node stands. */
+export interface Placement {
+  cluster?: ParsedCluster;
+  pool?: PoolArguments;
+  hasWorkers?: boolean;
+}
+
+type Settings = Layer<PoolSettingsArgs>;
+const POOL_KEYS = Object.keys(poolSettingsSchema.shape);
+const section = (cluster: ParsedCluster | undefined, ...path: string[]): Settings[] =>
+  sectionOf(cluster?.layers ?? [], path, POOL_KEYS);
+
+function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, poolClass: string): Settings[] {
+  const layers = isUnknown(poolClass)
+    ? sectionOf<PoolSettingsArgs>([{ name: "pool", value: { poolClass } }], ["poolClass"], POOL_KEYS)
+    : section(cluster, "poolClasses", poolClass);
+  if (layers.length > 0) return layers;
+  const names = Object.keys(mergeLayers(...valuesOf(section(cluster, "poolClasses"))));
+  const fix = names.length > 0 ? suggest(poolClass, names) : "Define it there, on the cluster or in its class.";
+  throw new InvalidInput([`${owner}: poolClass "${poolClass}" is not in poolClasses. ${fix}`]);
+}
+
+/** What every worker of a pool inherits, or with no pool every other worker. Weakest first. */
+export function workerLayers({ cluster, pool }: Placement): Settings[] {
+  if (!pool) return section(cluster, "nodeDefaults");
+  const owner = `NodePool "${pool.name}"`;
+  const { poolClass, ...own } = parse(poolSchema, omit(pool, ["name"]), owner);
+  return [
+    ...section(cluster, "nodeDefaults"),
+    ...(poolClass ? poolClassLayers(cluster, owner, poolClass) : []),
+    { name: "pool", value: own },
+  ];
+}
+
+/** kubeadm keeps workloads and their load balancers off control planes. With no workers, they have nowhere else. */
+function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings[] {
+  const shared = section(cluster, "nodeDefaults").map(({ name, value }) => ({
+    name,
+    value: omit(value, ["version", "maxUnavailable"]),
+  }));
+  const { taints = [] } = mergeLayers(...valuesOf(shared));
+  const reserved = {
+    labels: { [EXCLUSION_LABEL]: "" },
+    taints: isUnknown(taints)
+      ? taints
+      : [...taints.filter(({ key }) => key !== CONTROL_PLANE_TAINT.key), CONTROL_PLANE_TAINT],
+  };
+  return [...shared, ...(hasWorkers ? [{ name: "", value: reserved }] : []), ...section(cluster, "controlPlane")];
+}
+
+/** It keeps its nulls, since it is merged over the cluster's when a connection is made. */
+function mergeSsh(layers: (Ssh | null | undefined)[]): Ssh {
+  if (layers.some(isUnknown)) return UNKNOWN as Ssh;
+  return layers.reduce<Ssh>(
+    (weak, strong) =>
+      strong === null
+        ? {}
+        : { ...weak, ...Object.fromEntries(Object.entries(strong ?? {}).filter(([, value]) => value !== undefined)) },
+    {},
+  );
+}
+
+function rangeProblem({ podCidrs, nodeIp }: NodeArgs, { settings: { networking } }: ParsedCluster): string | undefined {
+  if (hasUnknown([podCidrs, nodeIp, networking])) return undefined;
+  const families = networking.podSubnet.map(familyOf);
+  const wanted = families.map((family) => `IPv${family}`).join(" and then ");
+  if (nodeIp?.some((address, index) => familyOf(address) !== families[index]))
+    return `nodeIp must be ${wanted}, as networking.podSubnet is.`;
+  if (podCidrs && podCidrs.map(familyOf).join() !== families.join())
+    return `podCidrs must be ${wanted}, as networking.podSubnet is.`;
+  const clash = podCidrs?.find((range) => networking.serviceSubnet.some((services) => overlaps(range, services)));
+  return clash && `podCidrs ${clash} overlaps networking.serviceSubnet. Move one of them.`;
+}
+
+export interface ParsedNode {
+  settings: NodeSettings;
+  /** Those that the user wrote, weakest first. */
+  layers: Layer<object>[];
+}
+
+export function parseNode(role: Role, name: string, args: unknown, placement: Placement = {}): ParsedNode {
+  const { cluster, pool } = placement;
+  const owner = `${NODE_CLASS[role]} "${name}"`;
+  const own: NodeArgs = parse(nodeSchemas[role], args, owner);
+  const mounted =
+    role === "worker" && isBag(own.files) && Object.entries(own.files).find(([, file]) => file?.mountInto?.length);
+  const problem = mounted
+    ? `files["${mounted[0]}"].mountInto needs a control plane. Remove it.`
+    : cluster && rangeProblem(own, cluster);
+  if (problem) throw new InvalidInput([`${owner}: ${problem}`]);
+
+  const layers = [
+    { name: "", value: cluster?.settings.cloudProvider ? { kubeletExtraArgs: EXTERNAL_CLOUD } : {} },
+    ...(role === "worker" ? workerLayers(placement) : controlPlaneLayers(placement)),
+    { name: "node", value: own },
+  ] as Layer<NodeArgs & PoolSettingsArgs>[];
+  const values = valuesOf(layers);
+  const merged = withDefaults(NODE_DEFAULTS, mergeLayers(...values.map((value) => omit(value, ["machineSpec"]))));
+  const settings = {
+    ...merged,
+    ssh: mergeSsh(values.map(({ ssh }) => ssh)),
+    healthCheck: resolveHealthCheck(
+      owner,
+      values.map(({ healthCheck }) => healthCheck),
+    ),
+    paused: cluster?.settings.paused || merged.paused,
+    pool: pool?.name,
+  };
+  return { settings, layers: layers.filter((layer) => layer.name) };
+}
+
+export const nodeSettings = (...given: Parameters<typeof parseNode>): NodeSettings => parseNode(...given).settings;
+
+/** What a pool's nodes have, unless they say otherwise. */
+export function poolSettings(cluster: ParsedCluster, pool: PoolArguments): { version: string; paused: boolean } {
+  const { version, paused } = mergeLayers(...valuesOf(workerLayers({ cluster, pool })));
+  return { version: version ?? cluster.settings.version, paused: cluster.settings.paused || (paused ?? false) };
+}

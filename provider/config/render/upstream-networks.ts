@@ -1,0 +1,43 @@
+// Flannel's and Calico's own manifests, set to the cluster's pod subnet.
+import type { KubeObject } from "../manifests";
+import { valueAt } from "../objects";
+
+export type UpstreamPlugin = "flannel" | "calico";
+
+interface Container {
+  name: string;
+  env?: { name: string; value?: string }[];
+}
+
+export const manifestUrlOf = (plugin: UpstreamPlugin, version?: string): string =>
+  plugin === "flannel"
+    ? `https://github.com/flannel-io/flannel/releases/download/v${version ?? "0.28.11"}/kube-flannel.yml`
+    : `https://raw.githubusercontent.com/projectcalico/calico/v${version ?? "3.32.2"}/manifests/calico.yaml`;
+
+function setFlannel(objects: KubeObject[], podSubnet: string): void {
+  const file = "net-conf.json";
+  const data = objects.find((object) => object.kind === "ConfigMap" && valueAt(object, ["data", file]))?.data as
+    Record<string, string> | undefined;
+  if (!data) throw new Error(`has no ConfigMap with ${file}, as kube-flannel.yml has.`);
+  data[file] = JSON.stringify({ ...(JSON.parse(data[file]!) as object), Network: podSubnet }, null, 2);
+}
+
+function setCalico(objects: KubeObject[], podSubnet: string): void {
+  const node = objects
+    .filter(({ kind }) => kind === "DaemonSet")
+    .flatMap((object) => (valueAt(object, ["spec", "template", "spec", "containers"]) ?? []) as Container[])
+    .find(({ name }) => name === "calico-node");
+  if (!node) throw new Error("has no DaemonSet with the container calico-node, as calico.yaml has.");
+  const pool = { name: "CALICO_IPV4POOL_CIDR", value: podSubnet };
+  // Left to itself, Calico takes the first address that it finds, which need not be the node's.
+  const detection = { name: "IP_AUTODETECTION_METHOD", value: "kubernetes-internal-ip" };
+  const others = (node.env ?? []).filter(({ name }) => name !== pool.name);
+  node.env = [...others, pool, ...(others.some(({ name }) => name === detection.name) ? [] : [detection])];
+}
+
+/** An error's message follows the name of the manifest. */
+export function withPodSubnet(plugin: UpstreamPlugin, objects: KubeObject[], podSubnet: string): KubeObject[] {
+  const changed = structuredClone(objects);
+  (plugin === "flannel" ? setFlannel : setCalico)(changed, podSubnet);
+  return changed;
+}

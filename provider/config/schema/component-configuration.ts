@@ -1,0 +1,21 @@
+// Part of a KubeletConfiguration or KubeProxyConfiguration, which kubeadm validates on the host. It is strict about
+// types, where YAML and stack configuration are not.
+import { z } from "zod";
+import { type Bag, isBag, mapValues, omit } from "../objects";
+
+/** Strings and maps of strings that may look like numbers or booleans. */
+const HOLDS_TEXT =
+  /^(eviction(Hard|Soft\w*|MinimumReclaim)|\w+Reserved|\w+PolicyOptions|reservedSystemCPUs|containerLogMaxSize|providerID)$/;
+const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };
+
+function typed(value: unknown, isText: boolean): unknown {
+  if (isBag(value)) return mapValues(value, (inner, key) => typed(inner, isText || HOLDS_TEXT.test(key)));
+  if (isText) return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
+  if (typeof value !== "string") return value;
+  if (/^-?(0|[1-9]\d{0,14})(\.\d+)?$/.test(value)) return Number(value);
+  return Object.hasOwn(BOOLEANS, value.toLowerCase()) ? BOOLEANS[value.toLowerCase()] : value;
+}
+
+export const componentConfiguration = z
+  .record(z.string(), z.unknown())
+  .transform((given) => typed(omit(given, ["apiVersion", "kind"]), false) as Bag);

@@ -1,0 +1,35 @@
+// The JSON Schema of a class file, for editors.
+import { z } from "zod";
+import { type Bag, isBag, mapValues, omit } from "../objects";
+import { UNKNOWN } from "../unknown";
+import { classSchema } from "./cluster";
+
+/** Top-level keys of a class file that are there for YAML anchors or an editor. */
+export const IGNORED_KEY = /^(x-|\.|\$schema$)/;
+
+const SCALAR = { type: ["string", "number", "boolean", "null"] };
+/** As users write them. zod sees them after the SDK has made a list of a map. */
+const FLAGS = {
+  anyOf: [
+    { type: "array", items: { type: "string" } },
+    { type: "object", additionalProperties: { anyOf: [SCALAR, { type: "array", items: SCALAR }] } },
+    { type: "null" },
+  ],
+};
+/** loadClusterClass keeps the text of these, where YAML would see a number. */
+const BY_KEY: Bag = { extraArgs: FLAGS, kubeletExtraArgs: FLAGS, mode: { type: ["string", "integer", "null"] } };
+
+/** A file has no unknown values. */
+function forFiles(schema: unknown): unknown {
+  if (Array.isArray(schema)) return schema.map(forFiles);
+  if (!isBag(schema)) return schema;
+  const known = (schema.anyOf as Bag[] | undefined)?.filter((branch) => branch.const !== UNKNOWN);
+  if (known?.length === 1) return forFiles({ ...omit(schema, ["anyOf"]), ...known[0] });
+  return mapValues(schema, (inner, key) => (Object.hasOwn(BY_KEY, key) ? BY_KEY[key] : forFiles(inner)));
+}
+
+export const classJsonSchema = (): object => ({
+  ...(forFiles(z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" })) as Bag),
+  title: "A class of pulumi-kubeadm clusters",
+  patternProperties: { [IGNORED_KEY.source]: {} },
+});

@@ -1,0 +1,118 @@
+// Whether a Node is healthy, and whether it may be repaired.
+import { milliseconds } from "../config/duration";
+import type { HealthCheck, Remediation } from "../config/health-check";
+import { countOf } from "./budget";
+import { type KubeNode, readiness } from "./objects";
+
+export interface Verdict {
+  reason: string;
+  /** Its timeout has passed. Until then it only counts against the circuit breaker. */
+  isDue: boolean;
+  /** It has never been Ready. */
+  isStarting: boolean;
+}
+
+export interface Health extends Verdict {
+  /** Of the nodes that are checked together with it. */
+  unhealthy: number;
+  total: number;
+}
+
+/** A repair after which the node was not seen to be healthy. */
+export interface Tried {
+  remediation: Remediation;
+  /** A node that has joined afresh cannot be Ready before its pod network is, so that is for a later run to see. */
+  awaitsNetwork: boolean;
+}
+
+/** A kubelet dates its first status a moment before or after it registers. */
+const REGISTRATION_MS = 2000;
+
+function isStarting(node: KubeNode): boolean {
+  const ready = readiness(node);
+  const sinceCreation = Date.parse(ready?.lastTransitionTime ?? "") - Date.parse(node.metadata.creationTimestamp);
+  return (
+    !ready ||
+    ready.reason === "NodeStatusNeverUpdated" ||
+    (ready.status === "False" && sinceCreation <= REGISTRATION_MS)
+  );
+}
+
+/** Nothing for a healthy one. `now` is by the cluster's clock. */
+export function judgeNode(node: KubeNode | undefined, check: HealthCheck, now: number): Verdict | undefined {
+  if (!node) return { reason: "its Node is gone", isDue: true, isStarting: false };
+  const isPast = (since: string | undefined, timeout: string): boolean =>
+    Date.parse(since ?? "") + milliseconds(timeout) < now;
+  if (isStarting(node)) {
+    const timeout = check.nodeStartupTimeout;
+    const isDue = milliseconds(timeout) > 0 && isPast(node.metadata.creationTimestamp, timeout);
+    return { reason: `it has not become Ready within ${timeout}`, isDue, isStarting: true };
+  }
+  const verdicts = check.unhealthyConditions.flatMap(({ type, status, timeout }) => {
+    const found = node.status.conditions?.find((condition) => condition.type === type && condition.status === status);
+    const reason = `${type} has been ${status} since ${found?.lastTransitionTime}`;
+    return found ? [{ reason, isDue: isPast(found.lastTransitionTime, timeout), isStarting: false }] : [];
+  });
+  return verdicts.find(({ isDue }) => isDue) ?? verdicts[0];
+}
+
+/** `targets` are the names of the Nodes that are checked together with the one called `name`. */
+export function judgeHealth(
+  name: string,
+  targets: string[],
+  nodes: KubeNode[],
+  check: HealthCheck,
+  now: number,
+): Health | undefined {
+  const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
+  const own = judgeNode(byName.get(name), check, now);
+  if (!own) return undefined;
+  const all = [...new Set([name, ...targets])];
+  return { ...own, unhealthy: all.filter((one) => judgeNode(byName.get(one), check, now)).length, total: all.length };
+}
+
+function trippedLimit({ unhealthy, total }: Health, { unhealthyRange, maxUnhealthy }: HealthCheck): string | undefined {
+  if (!unhealthyRange) return unhealthy > countOf(maxUnhealthy, total) ? `maxUnhealthy is ${maxUnhealthy}` : undefined;
+  const { min, max } = unhealthyRange;
+  return unhealthy < min || unhealthy > max ? `unhealthyRange is ${min} to ${max}` : undefined;
+}
+
+const REPAIRS = {
+  restart: "restarts its containerd and kubelet",
+  reboot: "reboots it",
+  rejoin: "drains and resets it, and joins it again",
+};
+
+export interface Decision {
+  repair?: keyof typeof REPAIRS;
+  message: string;
+}
+
+/** Nothing while there is nothing to say. */
+export function decideRepair(
+  health: Health | undefined,
+  check: HealthCheck | undefined,
+  tried?: Tried,
+): Decision | undefined {
+  if (!check || !health?.isDue) return undefined;
+  const { remediation } = check;
+  const problem = `is unhealthy: ${health.reason}.`;
+  if (remediation === "report") return { message: `${problem} Look at it, or set healthCheck.remediation.` };
+  const limit = trippedLimit(health, check);
+  if (limit)
+    return {
+      message: `${problem} It is not repaired, since ${health.unhealthy} of ${health.total} are unhealthy and ${limit}.`,
+    };
+  if (tried?.remediation === remediation)
+    return {
+      message: `${problem} A ${remediation} did not help, and is not tried again. Mend it by hand, or choose another remediation.`,
+    };
+  return { repair: remediation, message: `${problem} \`pulumi up\` ${REPAIRS[remediation]}.` };
+}
+
+/** A node that has been healthy since may be repaired again. */
+export const stillTried = (tried: Tried | undefined, health: Health | undefined): Tried | undefined =>
+  health && (health.isStarting || !tried?.awaitsNetwork) ? tried : undefined;
+
+/** Nodes are checked together with the other control planes, their pool, or the other workers outside any pool. */
+export const healthGroup = (role: string, pool: string | undefined): string => (pool ? `pool ${pool}` : role);

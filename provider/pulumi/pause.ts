@@ -1,0 +1,36 @@
+// A paused resource keeps the inputs that it had, so that unpausing shows and applies all that was held.
+import { isDeepStrictEqual } from "node:util";
+import { type Bag, isBag, unique, valueAt } from "../config/objects";
+
+/** These change nothing on a machine, and refresh needs them to be current. */
+const NEVER_HELD = [
+  "paused",
+  "name",
+  "resourceUrn",
+  "ssh",
+  "timeouts",
+  "cluster.ssh",
+  "cluster.timeouts",
+  "machine.ssh",
+];
+
+export const isPaused = (properties: Bag): boolean => properties.paused === true;
+
+function withValue(bag: Bag, [key, ...rest]: string[], value: unknown): Bag {
+  const inner = bag[key!];
+  if (rest.length === 0) return { ...bag, [key!]: value };
+  return isBag(inner) ? { ...bag, [key!]: withValue(inner, rest, value) } : bag;
+}
+
+/** `olds`, with only what is never held taken from `news`. */
+export function held(olds: Bag, news: Bag): Bag {
+  const paths = NEVER_HELD.map((path) => path.split("."));
+  const passed = paths
+    .filter((path) => !isDeepStrictEqual(valueAt(olds, path), valueAt(news, path)))
+    .reduce((bag, path) => withValue(bag, path, valueAt(news, path)), olds);
+  const secretPaths = [olds, news].flatMap((one) => one.secretPaths as string[][]).map((path) => JSON.stringify(path));
+  return { ...passed, secretPaths: unique(secretPaths).map((path) => JSON.parse(path) as string[]) };
+}
+
+export const PAUSED_DELETION =
+  "is paused, so it cannot be deleted. Put it back with paused: false, and run `pulumi up` first.";

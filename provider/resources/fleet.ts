@@ -1,0 +1,114 @@
+// What concerns a cluster's nodes together. It is the last resource to be checked and the first to be deleted, so it can
+// refuse a removal or a destroy before anything has gone. It also tells health checks which nodes they count.
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Machine } from "../config/machine";
+import { type PoolArguments, poolSettings } from "../config/node-settings";
+import { InvalidInput } from "../config/schema/parse";
+import type { Role } from "../config/settings";
+import { isUnknown } from "../config/unknown";
+import { clusterAccess, type ClusterAccess } from "../config/views";
+import type { Operation } from "../operation";
+import { touched, touches } from "../plan/changes";
+import { healthGroup } from "../plan/health";
+import type { Definition } from "../pulumi/definition";
+import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
+import { apiOf, clusterOf, machinesOf } from "./inputs";
+
+interface Member {
+  name: string;
+  hostId: string;
+  nodeName: string;
+  role: Role;
+  pool?: string;
+  isPaused: boolean;
+  isChecked: boolean;
+}
+
+interface Inputs {
+  clusterId: string;
+  cluster: ClusterAccess;
+  controlPlanes: Machine[];
+  members: Member[];
+}
+
+function targetsOf({ members }: Inputs): Record<string, string[]> {
+  const groups: Record<string, string[]> = {};
+  for (const { role, pool, nodeName } of members.filter(({ isChecked, isPaused }) => isChecked && !isPaused))
+    (groups[healthGroup(role, pool)] ??= []).push(nodeName);
+  return groups;
+}
+
+const hasTargets = (inputs: Inputs): boolean => Object.keys(targetsOf(inputs)).length > 0;
+const pausedNames = ({ members }: Inputs): string[] =>
+  members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
+
+async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promise<object> {
+  const api = apiOf(operation, news.clusterId, news.cluster, news.controlPlanes);
+  if (hasTargets(news)) await writeNote(api, "health", targetsOf(news));
+  else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteNote(api, "health");
+  return {};
+}
+
+export const fleet: Definition<Inputs, object> = {
+  observedKeys: [],
+  timeouts: ({ cluster }) => cluster.timeouts,
+
+  check(raw, olds) {
+    const cluster = clusterOf(raw);
+    const before = new Map(olds?.members.map((member) => [member.hostId, member]));
+    // While a Host is updated, a preview does not know its Node's name, which stays the same.
+    const members = (raw.members as Member[])
+      .map((one) =>
+        isUnknown(one.nodeName) ? { ...one, nodeName: before.get(one.hostId)?.nodeName ?? one.nodeName } : one,
+      )
+      .sort((a, b) => a.name.localeCompare(b.name, "en"));
+    const pausedPools = (raw.pools as PoolArguments[]).filter((pool) => poolSettings(cluster, pool).paused === true);
+    const names = new Set(members.map(({ name }) => name));
+    const isHeld = ({ isPaused, pool }: Member): boolean =>
+      isPaused || cluster.settings.paused === true || pausedPools.some(({ name }) => name === pool);
+    const refused = [...before.values()].filter((member) => !names.has(member.name) && isHeld(member));
+    if (refused.length > 0)
+      throw new InvalidInput(
+        refused.map(
+          ({ name }) => `The node "${name}" is paused, so it cannot be removed. Put it back, and unpause it first.`,
+        ),
+      );
+    return {
+      clusterId: raw.clusterId as string,
+      cluster: clusterAccess(cluster.name, cluster.settings),
+      controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
+      members,
+    };
+  },
+
+  plan: () => [],
+
+  // Its inputs are stored even when it is not updated, and they are all that check needs.
+  diff({ state, news, changed }) {
+    const isIdle =
+      !Array.isArray(news.members) || [state, news].every((one) => !hasTargets(one) && pausedNames(one).length === 0);
+    return {
+      replaces: touched(changed, "clusterId"),
+      updates: !isIdle && touches(changed, "members", "controlPlanes", "cluster"),
+    };
+  },
+
+  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await publish(operation, news) }),
+  update: (operation, { state, news }) => publish(operation, news, state),
+
+  async read(operation, _id, state) {
+    if (!hasTargets(state)) return { drift: [] };
+    const noted = await readNote(apiOf(operation, state.clusterId, state.cluster, state.controlPlanes), "health");
+    return { drift: isDeepStrictEqual(noted, targetsOf(state)) ? [] : ["the ConfigMap pulumi-kubeadm-health differs"] };
+  },
+
+  delete(_operation, _id, state) {
+    const names = pausedNames(state);
+    if (names.length === 0) return Promise.resolve();
+    const which = `${names.slice(0, 5).join(", ")}${names.length > 5 ? " and others" : ""}`;
+    throw new Error(
+      `Cluster "${state.cluster.name}" cannot be deleted while these are paused: ${which}. Unpause them and run \`pulumi up\` first.`,
+    );
+  },
+};

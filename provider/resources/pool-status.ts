@@ -1,0 +1,65 @@
+// What a NodePool's outputs are read from.
+import { randomUUID } from "node:crypto";
+import type { Machine } from "../config/machine";
+import { clusterAccess, type ClusterAccess } from "../config/views";
+import type { Operation } from "../operation";
+import { touches } from "../plan/changes";
+import { isReady } from "../plan/objects";
+import type { Definition } from "../pulumi/definition";
+import { apiOf, clusterOf, machinesOf } from "./inputs";
+
+interface Inputs {
+  clusterId: string;
+  cluster: ClusterAccess;
+  controlPlanes: Machine[];
+  /** The id of the CniConfig or ClusterReady, so that it looks again once there is one. */
+  networkId: string;
+  members: { nodeName: string; settledAt: string }[];
+}
+
+export interface PoolStatus {
+  replicas: number;
+  readyReplicas: number;
+  ready: boolean;
+  providerIds: string[];
+}
+
+async function observe(
+  operation: Operation,
+  { clusterId, cluster, controlPlanes, members }: Inputs,
+): Promise<PoolStatus> {
+  const names = new Set(members.map(({ nodeName }) => nodeName));
+  const nodes = (await apiOf(operation, clusterId, cluster, controlPlanes).nodes()).filter(({ metadata }) =>
+    names.has(metadata.name),
+  );
+  const readyReplicas = nodes.filter(isReady).length;
+  return {
+    replicas: nodes.length,
+    readyReplicas,
+    ready: readyReplicas === members.length,
+    providerIds: nodes.flatMap(({ spec }) => spec.providerID ?? []).sort(),
+  };
+}
+
+export const poolStatus: Definition<Inputs, PoolStatus> = {
+  observedKeys: ["replicas", "readyReplicas", "ready", "providerIds"],
+  timeouts: ({ cluster }) => cluster.timeouts,
+
+  check(raw, olds) {
+    const { name, settings } = clusterOf(raw);
+    return {
+      clusterId: raw.clusterId as string,
+      cluster: clusterAccess(name, settings),
+      controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
+      networkId: raw.networkId as string,
+      members: raw.members as Inputs["members"],
+    };
+  },
+
+  plan: () => [],
+  diff: ({ changed }) => ({ updates: changed.some((path) => !touches([path], "secretPaths")) }),
+  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await observe(operation, news) }),
+  update: (operation, { news }) => observe(operation, news),
+  read: async (operation, _id, state) => ({ drift: [], observed: await observe(operation, state) }),
+  delete: () => Promise.resolve(),
+};

@@ -1,0 +1,35 @@
+import { milliseconds } from "../../config/duration";
+import { RUN_DIR } from "../../config/paths";
+import { causeOf, HostError, HostKeyError, RERUN } from "../../errors";
+import type { Remote } from "../../ssh/remote";
+import { sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
+import { begin } from "../step";
+
+/** In memory, so that it is gone once the machine has been down. */
+const SAME_BOOT = `${RUN_DIR}/before-reboot`;
+
+/** Reboots once for each `marker`, a file that it leaves, however often it is interrupted and called again. */
+export async function rebootOnce(remote: Remote, marker: string): Promise<void> {
+  await begin(remote, "reboot");
+  const script = sh`if [ ! -e ${marker} ] || [ -e ${SAME_BOOT} ]; then
+      mkdir -p ${RUN_DIR}; : >${SAME_BOOT}; : >${marker}; sync
+      systemctl --no-block start reboot.target --job-mode=replace-irreversibly; echo 'it has not gone down'
+    elif systemctl list-jobs --no-legend kubelet.service | grep -q kubelet; then echo 'it is still booting'; fi`;
+  const limit = remote.operation.timeouts.command;
+  const obstacle = await outlast(
+    milliseconds(limit),
+    async () => {
+      try {
+        const { code, stdout, stderr } = await remote.attemptOnce(script);
+        return (code === 0 ? stdout : stderr || "systemctl failed").trim() || undefined;
+      } catch (error) {
+        // On its way down and up, a machine refuses logins too.
+        if (!(error instanceof HostError) || error instanceof HostKeyError) throw error;
+        return causeOf(error);
+      }
+    },
+    1000,
+  );
+  if (obstacle) throw remote.error(`did not reboot within ${limit}`, obstacle, `Look at its console, ${RERUN}`);
+}

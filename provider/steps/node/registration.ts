@@ -1,0 +1,103 @@
+// A member's Node object.
+import { milliseconds } from "../../config/duration";
+import { RERUN } from "../../errors";
+import { metadataChange } from "../../plan/metadata";
+import { isMirrorPod, type KubeNode } from "../../plan/objects";
+import { type Script, sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
+import { podPath } from "../cluster/api";
+import { managed, systemctl } from "../managed";
+import { lazily, type Step, type Steps } from "../step";
+import type { MemberContext } from "./context";
+import { UID_FILE } from "./kubelet";
+
+/** How long a controller manager that has just started may take to hand out ranges. */
+const ALLOCATION_MS = 30_000;
+
+export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> =>
+  api.node(machine.identity.nodeName);
+
+/** Lets the kubelet register a new Node when it next starts. */
+export async function forgetNode({ api, remote, machine }: MemberContext, then: Script = sh`:`): Promise<void> {
+  // They have addresses from the old Node's range.
+  for (const pod of await api.podsOn(machine.identity.nodeName))
+    if (!isMirrorPod(pod)) await api.delete(podPath(pod), pod.metadata.uid);
+  await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${then}`);
+}
+
+/** A kubelet registers only as it starts. */
+function register(context: MemberContext): Step {
+  const { remote } = context;
+  return {
+    name: "register the Node",
+    observe: async () => ((await nodeOf(context)) ? [] : ["its Node has been deleted"]),
+    async apply() {
+      await forgetNode(context, systemctl("restart", "kubelet"));
+      const limit = remote.operation.timeouts.retry;
+      const obstacle = await outlast(milliseconds(limit), async () =>
+        (await nodeOf(context)) ? undefined : `the kubelet did not within ${limit}`,
+      );
+      if (obstacle)
+        throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
+    },
+  };
+}
+
+function rememberUid(context: MemberContext): Step {
+  const name = "remember its Node";
+  return lazily(name, async () => {
+    const node = await nodeOf(context);
+    return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
+  });
+}
+
+function applyMetadata(context: MemberContext): Step {
+  const { api, role, machine, settings } = context;
+  const change = (node: KubeNode): ReturnType<typeof metadataChange> =>
+    metadataChange(node, role, machine.identity.token, settings);
+  return {
+    name: "set labels, annotations and taints",
+    async observe() {
+      const node = await nodeOf(context);
+      return node ? change(node).differences.map((what) => `${what} differs`) : [];
+    },
+    apply: () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch),
+  };
+}
+
+function assignRanges(context: MemberContext, podCIDRs: string[]): Step {
+  const { api, remote, machine } = context;
+  return {
+    name: "give the Node its pod ranges",
+    async observe() {
+      const node = await nodeOf(context);
+      return node && node.spec.podCIDRs?.join() !== podCIDRs.join() ? ["its Node lacks its podCidrs"] : [];
+    },
+    apply: () =>
+      api.changeNode(machine.identity.nodeName, ({ spec }) => {
+        if (!spec.podCIDRs) return { spec: { podCIDR: podCIDRs[0], podCIDRs } };
+        throw remote.error(
+          "cannot change podCidrs",
+          `its Node has ${spec.podCIDRs.join(", ")}`,
+          "Set those. Or remove the node and run `pulumi up`, and then add it again.",
+        );
+      }),
+  };
+}
+
+export const registrationSteps = (context: MemberContext): Steps => [
+  register(context),
+  rememberUid(context),
+  context.settings.podCidrs && assignRanges(context, context.settings.podCidrs),
+  applyMetadata(context),
+];
+
+/** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
+export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
+  let node: KubeNode | undefined;
+  await outlast(context.cluster.allocatesRanges ? ALLOCATION_MS : 0, async () =>
+    (node = await nodeOf(context))?.spec.podCIDRs ? undefined : "no range",
+  );
+  if (!node) throw context.remote.error("has lost its Node", "something deleted it meanwhile", `Stop that, ${RERUN}`);
+  return node;
+}

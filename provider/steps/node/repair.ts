@@ -1,0 +1,153 @@
+// A node's health check, and the remediations.
+import { milliseconds } from "../../config/duration";
+import type { HealthCheck } from "../../config/health-check";
+import { RECORD_DIR } from "../../config/paths";
+import {
+  type Decision,
+  decideRepair,
+  type Health,
+  healthGroup,
+  judgeHealth,
+  judgeNode,
+  type Tried,
+} from "../../plan/health";
+import { isNetworkPending, isSilent, type KubeNode } from "../../plan/objects";
+import { sh } from "../../ssh/script";
+import { outlast } from "../../waiting";
+import { withinBudget } from "../change/budget";
+import { readNote } from "../cluster/notes";
+import { rebootOnce } from "../host/reboot";
+import { readMachine } from "../record";
+import { begin, converge } from "../step";
+import type { MemberContext } from "./context";
+import { backInServiceOnFailure, uncordonIfWeCordoned } from "./cordon";
+import { drain } from "./drain";
+import { convergeMember } from "./member";
+import { forgetNode, nodeOf } from "./registration";
+import { removeNode } from "./remove";
+import { awaitServing, checkQuorum, freshnessTest } from "./serving";
+
+const REBOOT_MARKER = `${RECORD_DIR}/repair-reboot`;
+/** A refresh judges every node at once, and they share what they read. */
+const SHARED_MS = 1000;
+
+interface Sight {
+  nodes: KubeNode[];
+  groups: Record<string, string[]>;
+  now: number;
+}
+const sights = new Map<string, { at: number; sight: Promise<Sight> }>();
+
+async function look({ api }: MemberContext): Promise<Sight> {
+  const [{ body, date }, groups = {}] = await Promise.all([
+    api.request<{ items: KubeNode[] }>({ method: "GET", path: "/api/v1/nodes" }),
+    readNote(api, "health"),
+  ]);
+  return { nodes: body.items, groups, now: date.getTime() };
+}
+
+/** Needs only the API, and not the machine. */
+export async function observeHealth(context: MemberContext): Promise<Health | undefined> {
+  const { clusterId, machine, role, settings } = context;
+  if (!settings.healthCheck || settings.paused) return undefined;
+  if (Date.now() - (sights.get(clusterId)?.at ?? 0) >= SHARED_MS)
+    sights.set(clusterId, { at: Date.now(), sight: look(context) });
+  const { nodes, groups, now } = await sights.get(clusterId)!.sight;
+  return judgeHealth(
+    machine.identity.nodeName,
+    groups[healthGroup(role, settings.pool)] ?? [],
+    nodes,
+    settings.healthCheck,
+    now,
+  );
+}
+
+/** A stopped kubelet or a missing Node is the health check's to decide about. With no API it cannot, and mending goes ahead. */
+export async function isLeftToHealthCheck(context: MemberContext): Promise<boolean> {
+  const { remote, api, settings } = context;
+  if (!settings.healthCheck || (await readMachine(remote)).membership !== "member" || !(await api.isUp())) return false;
+  return !(await nodeOf(context)) || remote.test(sh`[ "$(systemctl is-active kubelet)" = inactive ]`);
+}
+
+async function restart(context: MemberContext): Promise<void> {
+  await begin(context.remote, "restart containerd and the kubelet");
+  if (!(await nodeOf(context))) await forgetNode(context);
+  await context.remote.attempt(sh`systemctl restart containerd || true; systemctl restart kubelet`);
+}
+
+async function reboot(context: MemberContext): Promise<void> {
+  const { remote } = context;
+  const node = await nodeOf(context);
+  if (!node) await forgetNode(context);
+  // A silent kubelet would stop no pod.
+  else if (!isSilent(node)) await backInServiceOnFailure(context, () => drain(context));
+  await remote.run("reboot", sh`rm -f ${REBOOT_MARKER}`);
+  await rebootOnce(remote, REBOOT_MARKER);
+}
+
+/** Ends early if the kubelet has stopped again, or keeps crashing. */
+async function outcome(
+  context: MemberContext,
+  check: HealthCheck,
+): Promise<"healthy" | "awaits its network" | "unhealthy"> {
+  const { remote } = context;
+  const isFresh = await freshnessTest(context);
+  let seen: Awaited<ReturnType<typeof outcome>> = "unhealthy";
+  await outlast(
+    milliseconds(remote.operation.timeouts.retry),
+    async () => {
+      const node = await nodeOf(context);
+      if (node && isFresh(node) && !judgeNode(node, check, 0)) seen = "healthy";
+      else if (node && isFresh(node) && isNetworkPending(node) && judgeNode(node, check, 0)?.isStarting)
+        seen = "awaits its network";
+      const isHopeless = sh`systemctl is-active kubelet | grep -Eq '^(inactive|failed)' || [ "$(systemctl show kubelet -p NRestarts --value)" -ge 5 ]`;
+      return seen !== "unhealthy" || (await remote.test(isHopeless)) ? undefined : "unhealthy";
+    },
+    1000,
+  );
+  return seen;
+}
+
+async function remedy(context: MemberContext, nodeId: string, repair: NonNullable<Decision["repair"]>): Promise<void> {
+  if (repair === "rejoin") {
+    await removeNode(context, () => true);
+    return void (await convergeMember(context, nodeId));
+  }
+  await checkQuorum(context);
+  await (repair === "restart" ? restart : reboot)(context);
+}
+
+export interface Standing {
+  health?: Health;
+  tried?: Tried;
+}
+
+/** Judges the node again, and repairs it if that is still called for. */
+export async function repairNode(context: MemberContext, nodeId: string, tried: Tried | undefined): Promise<Standing> {
+  const { remote, settings } = context;
+  const check = settings.healthCheck!;
+  const judge = async (): Promise<Standing & Partial<Decision>> => {
+    const health = await observeHealth(context);
+    return { health, tried: health && tried, ...decideRepair(health, check, tried) };
+  };
+  const attempt = async (): Promise<Standing> => {
+    // Its turn may have been long in coming.
+    const { repair, message, ...standing } = await judge();
+    if (!repair) {
+      if (message) await remote.operation.warn(`${remote.label} ${message}`);
+      return standing;
+    }
+    await remedy(context, nodeId, repair);
+    const seen = await outcome(context, check);
+    if (seen === "unhealthy") {
+      await remote.operation.warn(
+        `${remote.label} is still unhealthy after a ${repair}, which is not tried again. See \`journalctl -u kubelet\` there.`,
+      );
+      return { health: standing.health, tried: { remediation: repair, awaitsNetwork: false } };
+    }
+    await awaitServing(context);
+    await converge(remote, [uncordonIfWeCordoned(context)]);
+    return seen === "healthy" ? {} : { tried: { remediation: repair, awaitsNetwork: true } };
+  };
+  return remote.exclusively(async () => ((await judge()).repair ? withinBudget(context, attempt) : attempt()));
+}

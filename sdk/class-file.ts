@@ -1,0 +1,104 @@
+import { readFileSync, statSync } from "node:fs";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseAllDocuments,
+  visit,
+} from "yaml";
+import { type Bag, isBag } from "../provider/config/objects";
+import { classSchema } from "../provider/config/schema/cluster";
+import { IGNORED_KEY } from "../provider/config/schema/json-schema";
+import { parse, type Problem } from "../provider/config/schema/parse";
+import { messageOf } from "../provider/errors";
+import type { ClusterClass } from "./args/cluster";
+import { programError } from "./program-error";
+import { validate } from "./wire";
+
+const MOST_BYTES = 16 * 2 ** 20;
+const MOST_ALIASES = 10_000;
+/** Here a number is meant as one. */
+const TYPED = ["kubelet", "kubeProxy", "machineSpec"];
+
+function read(path: string): string {
+  try {
+    if (statSync(path).size <= MOST_BYTES) return readFileSync(path, "utf8");
+  } catch (error) {
+    throw programError(
+      `Cannot read the class file ${path}: ${messageOf(error)}. A relative path starts at the program's folder.`,
+    );
+  }
+  throw programError(`${path} is over 16 MiB, which is too much for a class.`);
+}
+
+/** YAML reads 1.30 as 1.3 and 0644 as 644. The file still has what was typed. */
+function keepSpelling(document: Document, at: (node: Node) => string): void {
+  visit(document, {
+    Scalar(role, scalar, ancestors) {
+      const { value, source } = scalar;
+      if ((typeof value !== "number" && typeof value !== "boolean") || source === undefined) return;
+      const keys = ancestors.filter(isPair).map(({ key }) => (isScalar(key) ? String(key.value) : ""));
+      const isExact = String(value) === source;
+      if (role !== "key" && keys.some((key) => TYPED.includes(key))) {
+        if (keys.includes("machineSpec") && !isExact && typeof value === "number")
+          throw programError(
+            `${at(scalar)}: ${source} would be read as the number ${value}. Write ${value}, or put it in quotes.`,
+          );
+      } else if (!isExact || keys.at(-1) === "mode" || (typeof value === "number" && !Number.isSafeInteger(value)))
+        scalar.value = source;
+    },
+  });
+}
+
+/** As far along `path` as the document goes. */
+function nodeAt(document: Document, path: PropertyKey[]): Node {
+  let [place, node]: unknown[] = [document.contents, document.contents];
+  for (const step of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    // The schema sees a map of flags as a list.
+    const isStep = ({ key }: { key: unknown }, index: number): boolean =>
+      index === step || (isScalar(key) && String(key.value) === step);
+    const pair = isMap(node) ? node.items.find(isStep) : undefined;
+    node = isSeq(node) ? node.items[step as number] : pair?.value;
+    place = pair?.key ?? node ?? place;
+  }
+  return place as Node;
+}
+
+/**
+ * Reads a class from a YAML or JSON file. A mistake in it fails with the file and the line. Top-level keys that start
+ * with `x-` or a dot are ignored, so that they can hold anchors.
+ */
+export function loadClusterClass(path: string): ClusterClass {
+  const lineCounter = new LineCounter();
+  const atOffset = (offset = 0): string => `${path}:${lineCounter.linePos(offset).line}`;
+  const at = (node: Node | null): string => atOffset(node?.range?.[0]);
+  const documents = parseAllDocuments(read(path), { lineCounter, merge: true, prettyErrors: false });
+  const [error] = documents.flatMap(({ errors }) => errors);
+  if (error) throw programError(`${atOffset(error.pos[0])}: ${error.message}.`);
+  const [document, second] = documents.filter(
+    ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
+  );
+  if (!document) throw programError(`${path} is empty. Write a class in it, or {} for one that sets nothing.`);
+  if (second)
+    throw programError(`${at(second.contents)}: a second document starts here. Give each class a file of its own.`);
+  keepSpelling(document, at);
+  let content: unknown;
+  try {
+    content = document.toJS({ maxAliasCount: MOST_ALIASES });
+  } catch (cause) {
+    throw programError(`${path}: ${messageOf(cause)}.`);
+  }
+  const settings = isBag(content)
+    ? Object.fromEntries(Object.entries(content).filter(([key]) => !IGNORED_KEY.test(key)))
+    : content;
+  const locate = ({ path: steps, key }: Problem): string =>
+    at(nodeAt(document, key === undefined ? steps : [...steps, key]));
+  validate(settings, (known) => parse(classSchema, known, locate));
+  return settings as Bag;
+}

@@ -1,0 +1,48 @@
+// A pool's `machineSpec` is the user's own data, and stays in the program, so it is merged here.
+import * as pulumi from "@pulumi/pulumi";
+import { type Bag, isBag } from "../provider/config/objects";
+import { isLater } from "./wire";
+
+/** Outputs, resources and other objects of a class are values, and not maps to merge. */
+const isMap = (value: unknown): value is Bag =>
+  isBag(value) && !isLater(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null);
+
+function overlay(weak: unknown, strong: unknown): unknown {
+  if (!isMap(strong)) return strong;
+  const merged = new Map(Object.entries(isMap(weak) ? weak : {}));
+  for (const [key, value] of Object.entries(strong)) {
+    if (value === null) merged.delete(key);
+    else if (value !== undefined) merged.set(key, overlay(merged.get(key), value));
+  }
+  return Object.fromEntries(merged);
+}
+
+/** Undefined if an Output stands in the way. */
+function merge(cluster: Bag, pool: Bag): Bag | undefined {
+  const sources = [...[cluster.clusterClass ?? []].flat(), cluster];
+  const sections = [["nodeDefaults"], ...(pool.poolClass ? [["poolClasses", pool.poolClass as string]] : [])];
+  const at = (root: unknown, path: string[]): unknown =>
+    path.reduce((value, key) => (isMap(value) ? value[key] : value), root);
+  if (isLater(pool.poolClass)) return undefined;
+  const specs = [
+    ...sections.flatMap((path) => {
+      const found = sources.map((source) => (source === null ? undefined : at(source, path)));
+      return found.slice(found.lastIndexOf(null) + 1).map((section) => at(section, ["machineSpec"]));
+    }),
+    pool.machineSpec,
+  ].filter((spec) => spec !== undefined);
+  return specs.some(isLater)
+    ? undefined
+    : (specs.reduce((weak, strong) => overlay(weak, strong ?? null) ?? {}, {}) as Bag);
+}
+
+/** Plain, unless a whole layer of it is an Output. */
+export function machineSpecOf(cluster: Bag, pool: Bag): Bag | pulumi.Output<Bag> {
+  const layers = {
+    clusterClass: cluster.clusterClass,
+    nodeDefaults: cluster.nodeDefaults,
+    poolClasses: cluster.poolClasses,
+  };
+  const own = { poolClass: pool.poolClass, machineSpec: pool.machineSpec };
+  return merge(layers, own) ?? pulumi.all([layers as Bag, own as Bag]).apply(([a, b]) => merge(a, b)!);
+}

@@ -1,0 +1,122 @@
+import * as pulumi from "@pulumi/pulumi";
+import { type PoolArguments, poolSettings } from "../provider/config/node-settings";
+import { type Bag, isBag, omit, pick } from "../provider/config/objects";
+import { parse } from "../provider/config/schema/parse";
+import { integer } from "../provider/config/schema/values";
+import { parseCluster } from "../provider/config/settings";
+import { isUnknown } from "../provider/config/unknown";
+import type { PoolStatus } from "../provider/resources/pool-status";
+import type { MachinePool, NamedPool, NodePoolArgs, PoolNode } from "./args/pool";
+import { machineSpecOf } from "./machine-spec";
+import { poolOf, WorkerNode } from "./node";
+import { programError } from "./program-error";
+import { Internal, mustRegister, waitsForever } from "./resource";
+import { type Roster, rosterOf } from "./roster";
+import { isLater, validate } from "./wire";
+
+/** Kubernetes' own limit for a cluster. */
+const MOST_REPLICAS = 5000;
+
+/** Plain, unless it follows from an Output. */
+function versionOf(roster: Roster, pool: PoolArguments): pulumi.Input<string> {
+  const { version } = validate(pool, (known) => poolSettings(roster.known, known as PoolArguments));
+  if (!isUnknown(version)) return version;
+  const given = {
+    cluster: roster.clusterArguments("nodeDefaults", "poolClasses"),
+    pool: pick(pool, ["name", "poolClass", "version"]),
+  };
+  return pulumi.output(given as Bag).apply((resolved) =>
+    validate(resolved, (known) => {
+      const { cluster, pool: own } = known as typeof given;
+      return poolSettings(parseCluster(roster.name, omit(cluster, ["name"])), own as PoolArguments).version;
+    }),
+  );
+}
+
+/** Each node's name and arguments. */
+function slotsOf(
+  roster: Roster,
+  pool: PoolArguments,
+  { nodes, replicas, machine }: Partial<NamedPool & MachinePool>,
+): [string, PoolNode][] {
+  const owner = `NodePool "${pool.name}"`;
+  const version = versionOf(roster, pool);
+  if (isLater(nodes) || isLater(replicas))
+    throw programError(
+      `${owner}: ${nodes ? "nodes" : "replicas"} must be a plain value, not an Output, since it decides which resources exist.`,
+    );
+  if (isBag(nodes) && replicas === undefined && machine === undefined)
+    return Object.entries(nodes).map(([key, node]) => [`${pool.name}-${key}`, node]);
+  if (nodes !== undefined || replicas === undefined || typeof machine !== "function")
+    throw programError(`${owner} needs either nodes, as a map by name, or replicas with a machine function.`);
+  const length = validate(replicas, (known) => parse(integer(0, MOST_REPLICAS), known, `${owner}: replicas`));
+  return Array.from({ length }, (_, index) => {
+    const name = `${pool.name}-${index}`;
+    return [name, machine({ name, index, version, spec: machineSpecOf(roster.args, pool) as Bag })];
+  });
+}
+
+/** Workers that share their settings and a disruption budget. Its outputs are what the cluster reports. */
+export class NodePool<Spec extends object = Record<string, unknown>> extends pulumi.ComponentResource {
+  /** Its workers, by name: `<pool>-<key>` or `<pool>-<index>`. */
+  readonly nodes: Record<string, WorkerNode>;
+  /** How many of its Nodes exist. */
+  readonly replicas: pulumi.Output<number>;
+  /** How many of them are Ready. */
+  readonly readyReplicas: pulumi.Output<number>;
+  /** Whether every node that it declares is Ready. */
+  readonly ready: pulumi.Output<boolean>;
+  /** The `spec.providerID` of each Node that has one, sorted. */
+  readonly providerIds: pulumi.Output<string[]>;
+
+  constructor(name: string, args: NodePoolArgs<Spec>, opts: pulumi.ComponentResourceOptions = {}) {
+    super("kubeadm:index:NodePool", name, {}, opts);
+    const owner = `NodePool "${name}"`;
+    const roster = rosterOf(args?.cluster, owner);
+    const { cluster, after = [] } = args;
+    const pool = { ...omit({ ...args } as Bag, ["cluster", "after", "nodes", "replicas", "machine"]), name };
+    if (roster.pools.some((other) => other.name === name))
+      throw programError(`${owner} has the name of another pool of "${roster.name}". Rename one.`);
+    if (!Array.isArray(after) || !after.every((other) => other instanceof NodePool))
+      throw programError(`${owner}: after must be a list of NodePool objects.`);
+    roster.pools.push(pool);
+
+    const options = pulumi.mergeOptions(pick(opts, ["dependsOn", "retainOnDelete"]), {
+      parent: this,
+      dependsOn: after.flatMap(({ nodes }) => Object.values(nodes)),
+    });
+    const declare = ([nodeName, node]: [string, PoolNode]): [string, WorkerNode] => {
+      if (!isBag(node) || isLater(node))
+        throw programError(`${owner}: "${nodeName}" must be an object such as { host }. Its values may be Outputs.`);
+      const nodeArgs = { ...node, cluster };
+      poolOf.set(nodeArgs, pool);
+      return [nodeName, new WorkerNode(nodeName, nodeArgs, options)];
+    };
+    this.nodes = Object.fromEntries(slotsOf(roster, pool, args as Partial<NamedPool & MachinePool>).map(declare));
+
+    const members = roster.workers
+      .filter((member) => member.pool === name)
+      .map(({ machine, outputs }) => ({ nodeName: machine.identity.nodeName, settledAt: outputs.settledAt }));
+    const outputs = { replicas: undefined, readyReplicas: undefined, ready: undefined, providerIds: undefined };
+    // It waits for the network. As a child of the pool, it would be waited for by a network that depends on the pool.
+    const status = new Internal<PoolStatus>(
+      "PoolStatus",
+      name,
+      { cluster: roster.clusterArguments("timeouts") },
+      {
+        clusterId: cluster.id,
+        controlPlanes: roster.controlPlaneMachines(),
+        networkId: roster.afterThisTurn(() => (roster.readiness ?? roster.network)?.id ?? ""),
+        members,
+        ...outputs,
+      },
+      { parent: cluster, protect: false },
+    );
+    mustRegister(status, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    this.replicas = status.output("replicas");
+    this.readyReplicas = status.output("readyReplicas");
+    this.ready = status.output("ready");
+    this.providerIds = status.output("providerIds");
+    this.registerOutputs();
+  }
+}
