@@ -28,7 +28,7 @@ function versionOf(roster: Roster, pool: PoolArguments): pulumi.Input<string> {
   return pulumi.output(given as Bag).apply((resolved) =>
     validate(resolved, (known) => {
       const { cluster, pool: own } = known as typeof given;
-      return poolSettings(parseCluster(roster.name, omit(cluster, ["name"])), own as PoolArguments).version;
+      return poolSettings(parseCluster(roster.name, omit(cluster, ["name"])), own).version;
     }),
   );
 }
@@ -52,7 +52,7 @@ function slotsOf(
   const length = validate(replicas, (known) => parse(integer(0, MOST_REPLICAS), known, `${owner}: replicas`));
   return Array.from({ length }, (_, index) => {
     const name = `${pool.name}-${index}`;
-    return [name, machine({ name, index, version, spec: machineSpecOf(roster.args, pool) as Bag })];
+    return [name, machine({ name, index, version, spec: machineSpecOf(roster.args, pool) })];
   });
 }
 
@@ -74,7 +74,7 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
     const owner = `NodePool "${name}"`;
     const roster = rosterOf(args?.cluster, owner);
     const { cluster, after = [] } = args;
-    const pool = { ...omit({ ...args } as Bag, ["cluster", "after", "nodes", "replicas", "machine"]), name };
+    const pool = { ...omit({ ...args }, ["cluster", "after", "nodes", "replicas", "machine"]), name };
     if (roster.pools.some((other) => other.name === name))
       throw programError(`${owner} has the name of another pool of "${roster.name}". Rename one.`);
     if (!Array.isArray(after) || !after.every((other) => other instanceof NodePool))

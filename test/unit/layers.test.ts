@@ -8,7 +8,7 @@ import { originLines } from "../../provider/plan/origins";
 import { held } from "../../provider/pulumi/pause";
 import { machineSpecOf } from "../../sdk/machine-spec";
 import { toWire } from "../../sdk/wire";
-import "../support/seed";
+import { holds } from "../support/seed";
 
 const cluster = (args: object) => parseCluster("c", toWire({ version: "1.34.3", ...args }));
 const parsed = (ofCluster: object, pool?: object, own: object = {}, role: Role = "worker") =>
@@ -29,7 +29,7 @@ const stacked = ([a, b, c, d, e, f]: object[]) =>
 describe("layers", () => {
   it("give each key to the strongest that names it, and null takes it away", () => {
     const labels = fc.dictionary(fc.constantFrom("a", "b", "c"), fc.constantFrom("1", "2", null));
-    fc.assert(
+    holds(
       fc.property(fc.array(labels, { minLength: 6, maxLength: 6 }), (layers) => {
         const expected = Object.entries(Object.assign({}, ...layers) as object).filter(([, value]) => value !== null);
         expect(stacked(layers.map((one) => ({ labels: one }))).labels).to.deep.equal(Object.fromEntries(expected));
