@@ -27,7 +27,7 @@ const TYPED = ["kubelet", "kubeProxy", "machineSpec"];
 
 function read(path: string): string {
   try {
-    if (statSync(path).size <= MOST_BYTES) return readFileSync(path, "utf8");
+    if (statSync(path).size <= MOST_BYTES) return readFileSync(path, "utf8").replace(/\r\n?/g, "\n");
   } catch (error) {
     throw programError(
       `Cannot read the class file ${path}: ${messageOf(error)}. A relative path starts at the program's folder.`,

@@ -27,7 +27,7 @@ export class CniConfig extends pulumi.CustomResource {
     const owner = `CniConfig "${name}"`;
     const roster = rosterOf(args?.cluster, owner);
     const config = args.plugin === "custom" ? args.config : undefined;
-    const own = omit({ ...args }, args.plugin === "custom" ? ["cluster", "config"] : ["cluster"]);
+    const own = omit<Bag, string>({ ...args }, args.plugin === "custom" ? ["cluster", "config"] : ["cluster"]);
     if (typeof args.plugin === "object") throw programError(`${owner}: plugin must be a plain string, not an Output.`);
     const { plugin } = validate(own, (known) => cniSettings(name, known, roster.known.settings));
     if (plugin === "custom" && typeof config !== "function")

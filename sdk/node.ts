@@ -61,7 +61,7 @@ function declareHost(
 ): Host {
   const pool = poolOf.get(args);
   const own = {
-    ...pick({ ...args }, HOST_SETTINGS),
+    ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
     ...(pool && { poolArguments: pick(pool, ["name", "poolClass", ...HOST_SETTINGS]) }),
     cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy", ...sectionsOf(role)),
   };

@@ -74,7 +74,7 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
     const owner = `NodePool "${name}"`;
     const roster = rosterOf(args?.cluster, owner);
     const { cluster, after = [] } = args;
-    const pool = { ...omit({ ...args }, ["cluster", "after", "nodes", "replicas", "machine"]), name };
+    const pool = { ...omit<Bag, string>({ ...args }, ["cluster", "after", "nodes", "replicas", "machine"]), name };
     if (roster.pools.some((other) => other.name === name))
       throw programError(`${owner} has the name of another pool of "${roster.name}". Rename one.`);
     if (!Array.isArray(after) || !after.every((other) => other instanceof NodePool))

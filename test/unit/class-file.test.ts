@@ -46,6 +46,7 @@ describe("a class file", () => {
   }
 
   const saved: Record<string, string> = {
+    "carriage returns alone": CLEAN.replaceAll("\n", "\r"),
     "a BOM and CRLF": `\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`,
     "no quotes at all": CLEAN.replaceAll('"', ""),
     "quotes around numbers and booleans": CLEAN.replace(/: (3|110|false)$/gm, ': "$1"'),

@@ -65,8 +65,11 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     lab.edit({ cluster });
   });
 
-  it("upgrades under load although killed halfway, adds a node, and keeps flags, probes and a user's cordon", async () => {
+  it("upgrades under load although killed halfway, adds a node, and keeps flags, probes, another tool's runtime and a user's cordon", async () => {
     await lab.kube.do("cordon h3");
+    const gpu =
+      '[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.gpu]\nruntime_type = "io.containerd.runc.v2"';
+    await h5.run(`echo '${gpu}' >>/etc/containerd/config.toml`);
     const steps = await lab
       .edit({ ...withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
       .preview();
@@ -95,6 +98,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       ),
     ).to.equal("5 5 5");
     expect(await h1.run("find /var/lib/pulumi-kubeadm/snapshots -size +100k")).to.match(/^\S+before-1\.34\.3\.db$/);
+    expect(await h5.run("cat /etc/containerd/config.toml")).to.include("runtimes.gpu");
     await lab.expectSettled("--refresh");
   });
 

@@ -109,7 +109,7 @@ scenario("who owns a machine", { hosts: 3 }, (lab) => {
     expect(await lab.failedUp({ workers: {} })).to.match(/protect/);
     await lab.up({ workers: { web: h2 }, clusterOpts: { protect: true } });
     expect(await lab.stack.failure(...DESTROY)).to.match(/protect/);
-    expect((await lab.stack.resources()).length).to.equal(7);
+    expect((await lab.stack.resources()).filter(({ type }) => !type.endsWith("Fleet"))).to.have.length(7);
     expect((await snapshot()).slice(2)).to.deep.equal(untouched.slice(2));
   });
 
