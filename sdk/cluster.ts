@@ -43,28 +43,26 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pu
   return httpsUrl(host, port);
 }
 
-/** It takes the nodes last, once the kubeconfig is registered, so that it has those declared after an await too. */
+/** Called once the kubeconfig is registered, so that it has the nodes declared after an await too. */
 function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resource): void {
-  const late = <T>(pick: () => T): pulumi.Output<T> => kubeconfig.urn.apply(pick);
-  const members = late(() =>
-    roster.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
-      ...{ name, role, pool, isPaused },
-      hostId: machine.hostId,
-      nodeName: machine.identity.nodeName,
-      isChecked: outputs.isChecked,
-    })),
-  );
+  const members = roster.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
+    ...{ name, role, pool, isPaused },
+    hostId: machine.hostId,
+    nodeName: machine.identity.nodeName,
+    isChecked: outputs.isChecked,
+  }));
   const fleet = new Internal(
     "Fleet",
     roster.name,
-    { cluster: roster.clusterArguments("nodeDefaults", "poolClasses") },
+    { cluster: roster.clusterArguments("endpoint", "nodeDefaults", "poolClasses") },
     {
       clusterId: cluster.id,
       controlPlanes: roster.controlPlaneMachines(),
       members,
-      pools: late(() => roster.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"]))),
+      pools: roster.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
-    { parent: cluster, protect: false, dependsOn: kubeconfig },
+    // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
+    { parent: cluster, protect: roster.hasPausedNode, dependsOn: kubeconfig },
   );
   mustRegister(fleet, () => "");
 }
@@ -129,7 +127,7 @@ export class Cluster extends pulumi.CustomResource {
       },
     );
     mustRegister(issued, () => "");
-    declareFleet(this, roster, issued);
+    issued.urn.apply(() => declareFleet(this, roster, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.

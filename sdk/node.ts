@@ -88,12 +88,17 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
   const own: Bag = omit(args, ["cluster"]);
   const pool = poolOf.get(args);
-  const { host: address, ssh } = validate({ own, pool }, (known) => {
+  const {
+    host: address,
+    ssh,
+    paused,
+  } = validate({ own, pool }, (known) => {
     const given = known as { own: Bag; pool?: PoolArguments };
     const settings = nodeSettings(role, name, given.own, { cluster: roster.known, pool: given.pool });
     checkSkew(name, settings.version, roster.known.settings.version);
     return settings;
   });
+  roster.hasPausedNode ||= paused === true;
   const port = isUnknown(ssh) ? UNKNOWN : ssh?.port;
   roster.admit(
     role,

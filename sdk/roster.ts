@@ -37,6 +37,8 @@ export class Roster {
   network: pulumi.CustomResource | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
+  /** As far as plain values tell. */
+  hasPausedNode = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
   private close!: () => void;

@@ -12,8 +12,9 @@ const strings = (values: unknown[]): string[] => unique(values.filter((value) =>
 export const programsIn = (content: string): string[] =>
   strings(["loopback", ...pluginsIn(content).flatMap((plugin) => [plugin.type, valueAt(plugin, ["ipam", "type"])])]);
 
+/** A plugin of another name may be a build of the bridge plugin. */
 export const bridgesIn = (content: string): string[] =>
-  strings(pluginsIn(content).map(({ type, bridge = "cni0" }) => type === "bridge" && bridge));
+  strings(pluginsIn(content).map(({ type, bridge }) => bridge ?? (type === "bridge" && "cni0")));
 
 /** containerd would ignore such a file, and the node would never be Ready. */
 export function cniFileProblem(fileName: string, content: string): string | undefined {

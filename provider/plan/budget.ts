@@ -1,5 +1,5 @@
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import { CORDON_ANNOTATION, isNetworkPending, isReady, type KubeNode, POOL_ANNOTATION } from "./objects";
+import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, POOL_ANNOTATION } from "./objects";
 
 export type Budget = number | string;
 
@@ -12,7 +12,7 @@ export const budgetSize = (budget: Budget, workers: number): number => Math.max(
 
 /** One that has joined and awaits its pod network has never served, so it is not missed. */
 const isDown = (node: KubeNode): boolean =>
-  (!isReady(node) && !isNetworkPending(node)) || CORDON_ANNOTATION in (node.metadata.annotations ?? {});
+  (!isReady(node) && !(isNetworkPending(node) && isStarting(node))) || isCordonedByUs(node);
 
 export interface Request {
   name: string;

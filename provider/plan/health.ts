@@ -2,7 +2,7 @@
 import { milliseconds } from "../config/duration";
 import type { HealthCheck, Remediation } from "../config/health-check";
 import { countOf } from "./budget";
-import { type KubeNode, readiness } from "./objects";
+import { isStarting, type KubeNode } from "./objects";
 
 export interface Verdict {
   reason: string;
@@ -23,19 +23,6 @@ export interface Tried {
   remediation: Remediation;
   /** A node that has joined afresh cannot be Ready before its pod network is, so that is for a later run to see. */
   awaitsNetwork: boolean;
-}
-
-/** A kubelet dates its first status a moment before or after it registers. */
-const REGISTRATION_MS = 2000;
-
-function isStarting(node: KubeNode): boolean {
-  const ready = readiness(node);
-  const sinceCreation = Date.parse(ready?.lastTransitionTime ?? "") - Date.parse(node.metadata.creationTimestamp);
-  return (
-    !ready ||
-    ready.reason === "NodeStatusNeverUpdated" ||
-    (ready.status === "False" && sinceCreation <= REGISTRATION_MS)
-  );
 }
 
 /** Nothing for a healthy one. `now` is by the cluster's clock. */

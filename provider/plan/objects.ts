@@ -60,9 +60,25 @@ export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
 export const readiness = ({ status }: KubeNode | Pod): Condition | undefined =>
   status.conditions?.find(({ type }) => type === "Ready");
 export const isReady = (object: KubeNode | Pod): boolean => readiness(object)?.status === "True";
-/** It has joined, and awaits its pod network. */
+/** Its kubelet runs, and has no pod network. */
 export const isNetworkPending = (node: KubeNode): boolean =>
   !!readiness(node)?.message?.includes("NetworkPluginNotReady");
+
+/** A kubelet dates its first status a moment before or after it registers. */
+const REGISTRATION_MS = 2000;
+
+/** It has never been Ready. */
+export function isStarting(node: KubeNode): boolean {
+  const ready = readiness(node);
+  const sinceCreation = Date.parse(ready?.lastTransitionTime ?? "") - Date.parse(node.metadata.creationTimestamp);
+  return (
+    !ready ||
+    ready.reason === "NodeStatusNeverUpdated" ||
+    (ready.status === "False" && sinceCreation <= REGISTRATION_MS)
+  );
+}
+
+export const isCordonedByUs = ({ metadata }: KubeNode): boolean => CORDON_ANNOTATION in (metadata.annotations ?? {});
 /** Its kubelet has stopped reporting. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";
 

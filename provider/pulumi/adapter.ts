@@ -22,6 +22,9 @@ const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
 /** A row keeps its last message. */
 const DONE = "done";
 
+/** By URN: whether each resource that this run's program declares is paused. */
+const declared = new Map<unknown, boolean>();
+
 /** Pulumi prints "<error>: <stack>" beside the message of some calls. */
 function presentable(error: unknown, title: string, call: string): Error {
   const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
@@ -53,6 +56,7 @@ export function adapt<Inputs extends object, Observed extends object>(
     state: state as Stored,
     news: news as Named & Inputs,
     changed: differences(state, news),
+    isDeclared: declared.has(news.resourceUrn),
   });
 
   /** `halfDone` gives what to record if the call fails. */
@@ -94,6 +98,7 @@ export function adapt<Inputs extends object, Observed extends object>(
         raw,
         asJson({ ...merged, ...definition.shown?.(merged, previous ?? {}), stateVersion: STATE_VERSION }),
       );
+      declared.set(merged.resourceUrn, isPaused(inputs));
       for (const warning of warnings) await warn(merged.resourceUrn, warning);
       if (!previous) {
         if (isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
@@ -120,6 +125,8 @@ export function adapt<Inputs extends object, Observed extends object>(
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
+    // Its inputs are held, so this is a machine that is to be deleted before it is replaced.
+    if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
     if (isPaused(news)) return { changes: changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
     return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
@@ -149,7 +156,9 @@ export function adapt<Inputs extends object, Observed extends object>(
     read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
     delete: (id, state) =>
       guarded("delete", [state], () => {
-        if (isPaused(state)) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
+        // The run that unpauses a resource may also replace it.
+        if (isPaused(state) && declared.get(state.resourceUrn) !== false)
+          throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
         return definition.delete(operationOn(state), id, state as Stored);
       }),
     create(news) {

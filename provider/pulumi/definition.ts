@@ -24,6 +24,8 @@ export interface Change<Inputs, Observed> {
   news: Named & Inputs;
   /** Dotted paths. */
   changed: string[];
+  /** False when a refresh asks for a diff, since the program may no longer list the resource. */
+  isDeclared: boolean;
 }
 
 export interface Creation<Observed> {

@@ -129,10 +129,11 @@ export const cluster: Definition<Inputs, Observed> = {
         `upgrade the control planes to ${isUnknown(news.version) ? "the new version" : news.version}, one at a time`,
     ].filter((line) => line !== false),
 
-  diff({ id, state, news, changed }) {
+  diff({ id, state, news, changed, isDeclared }) {
     const problems = clusterRefusals(state, news, changed);
     if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${news.name}": ${problem}`));
-    if (!hasUnknown(news)) liveClusters.set(id, { view: news, declared: news.controlPlanes, members: state.members });
+    if (isDeclared && !hasUnknown(news))
+      liveClusters.set(id, { view: news, declared: news.controlPlanes, members: state.members });
     // A value that has become secret must be stored again.
     const hasNewSecret = news.secretPaths.some(
       (path) => path[0] !== "founder" && !state.secretPaths.some((old) => old.join() === path.join()),

@@ -144,8 +144,8 @@ export const cniConfig: Definition<Inputs, object> = {
     ].filter((line) => line !== false);
   },
 
-  diff({ state, news, changed }) {
-    followRemovals(news, listOrNone(state.nodes));
+  diff({ state, news, changed, isDeclared }) {
+    if (isDeclared) followRemovals(news, listOrNone(state.nodes));
     const replaces = touched(changed, "clusterId");
     if (replaces.length === 0 && state.plugin !== news.plugin)
       throw new InvalidInput([

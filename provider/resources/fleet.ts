@@ -74,10 +74,17 @@ export const fleet: Definition<Inputs, object> = {
           ({ name }) => `The node "${name}" is paused, so it cannot be removed. Put it back, and unpause it first.`,
         ),
       );
+    const controlPlanes = machinesOf(raw.controlPlanes, olds?.controlPlanes);
+    const leaver = olds?.controlPlanes.find(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
+    const stranded = members.find(({ isPaused, role }) => isPaused && role === "worker");
+    if (leaver && stranded && cluster.settings.endpoint === undefined)
+      throw new InvalidInput([
+        `The control plane "${leaver.name}" cannot leave while "${stranded.name}" is paused, since that node's HAProxy would not follow. Unpause it.`,
+      ]);
     return {
       clusterId: raw.clusterId as string,
       cluster: clusterAccess(cluster.name, cluster.settings),
-      controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
+      controlPlanes,
       members,
     };
   },

@@ -119,7 +119,8 @@ export const host: Definition<Inputs, Observed> = {
     });
     // Holding this would leave the node on a machine that Pulumi is about to delete.
     const moved = (["host", "instanceId"] as const).find(
-      (key) => olds && !isUnknown(node[key]) && node[key] !== olds[key],
+      // An address is unknown while its VM is only updated. An id is not.
+      (key) => olds && node[key] !== olds[key] && (key === "instanceId" || !isUnknown(node[key])),
     );
     if (moved && node.paused === true)
       throw new InvalidInput([

@@ -11,9 +11,11 @@ import { hasExpired, isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
 import { type Decision, decideRepair, stillTried } from "../plan/health";
 import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
+import { isCordonedByUs } from "../plan/objects";
 import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
 import { remoteOf } from "../steps/access";
+import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import type { MemberContext } from "../steps/node/context";
@@ -116,10 +118,14 @@ async function settle(context: MemberContext, id: string): Promise<Observed & Pr
 }
 
 /** Why a machine that is down cannot be worked on. One that was only rebooting has come back by the time that is settled. */
-async function absence({ remote, api, machine }: MemberContext): Promise<HostError | undefined> {
+async function absence(context: MemberContext): Promise<HostError | undefined> {
+  const { remote, api, machine, settings } = context;
   const failure = await remote.probe();
   if (!failure) return undefined;
   if (!(failure instanceof UnreachableError)) throw failure;
+  // An earlier run rebooted it. The roll-out must not go on without it.
+  const node = settings.maintenance && (await api.node(machine.identity.nodeName));
+  if (node && isCordonedByUs(node)) return void (await withinBudget(context, () => remote.connect()));
   try {
     await checkIsDown(api, machine, failure);
     return (await remote.probe()) && failure;
@@ -170,7 +176,8 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     const observed = pick(state, OBSERVED_KEYS);
     const hasChanges =
       hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
-    const { repair } = repairOf(state, news) ?? {};
+    // What is half done, such as an earlier rejoin, is finished first.
+    const repair = !state.incomplete && repairOf(state, news)?.repair;
     if (!hasChanges && !repair) return observed;
     const context = contextOf(role, operation, news);
     const postpone = async (why: string, standing: Standing = {}): Promise<Observed & Progress> => {
@@ -182,6 +189,9 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     const failure = await absence(context);
     if (failure) return postpone(`is down (${causeOf(failure)})`);
     const standing = repair ? await repairNode(context, id, state.tried) : pick(state, ["health", "tried"]);
+    // A failure from here on would lose the note of that repair, and the next run would make it again.
+    if (repair && standing.health && standing.tried?.remediation === repair)
+      return postpone("is still unhealthy", standing);
     if (state.uid && (await isLeftToHealthCheck(context)))
       return postpone("has a stopped kubelet or no Node, which is for its health check to repair", standing);
     return { ...(await settle(context, id)), ...standing };

@@ -151,10 +151,16 @@ describe("restarting the first etcd member of", () => {
 });
 
 describe("the workers' budget", () => {
-  const node = (name: string, status = "True", message = "", labels = {}): KubeNode => ({
-    metadata: { name, uid: name, resourceVersion: "1", creationTimestamp: "", labels },
+  const node = (
+    name: string,
+    status = "True",
+    message = "",
+    labels = {},
+    creationTimestamp = "2026-01-02",
+  ): KubeNode => ({
+    metadata: { name, uid: name, resourceVersion: "1", creationTimestamp, labels },
     spec: {},
-    status: { conditions: [{ type: "Ready", status, message }] },
+    status: { conditions: [{ type: "Ready", status, message, lastTransitionTime: "2026-01-02" }] },
   });
   const [a, b, down] = [node("a"), node("b"), node("down", "Unknown")];
   const holdersOf = (maxUnavailable: number, nodes: KubeNode[], inProgress: string[], name: string, more = {}) =>
@@ -179,6 +185,11 @@ describe("the workers' budget", () => {
     ["does not miss one that is down and leaving", holdersOf(1, [a, down], [], "a", { isLeaving: () => true })],
     ["lets one that is down be mended", holdersOf(1, [a, down], [], "down")],
     ["does not count a join", holdersOf(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
+    [
+      "counts one that has lost its network",
+      holdersOf(1, [a, node("old", "False", "NetworkPluginNotReady", {}, "2026-01-01")], [], "a"),
+      ["old"],
+    ],
     [
       "does not count a control plane",
       holdersOf(1, [a, node("cp", "Unknown", "", { [CONTROL_PLANE_LABEL]: "" })], [], "a"),

@@ -1,7 +1,7 @@
 // Bounds how many workers of a pool are out of service at once. Pulumi starts them all together.
 import { setTimeout as sleep } from "node:timers/promises";
 import { milliseconds } from "../../config/duration";
-import { RERUN } from "../../errors";
+import { HostError, RERUN } from "../../errors";
 import { budgetHolders, type Request } from "../../plan/budget";
 import type { KubeNode } from "../../plan/objects";
 import type { MemberContext } from "../node/context";
@@ -15,6 +15,8 @@ interface RollOut {
   listed?: { at: number; nodes: Promise<KubeNode[]> };
   failed?: string;
 }
+
+export class BudgetSpentError extends HostError {}
 
 /** By cluster id. */
 const rollOuts = new Map<string, RollOut>();
@@ -32,11 +34,11 @@ async function takeTurn({ api, remote }: MemberContext, rollOut: RollOut, reques
     if (!holders) return void rollOut.inProgress.set(request.name, request.pool);
     if (inProgress.length > 0) deadline = Date.now() + patienceMs;
     if (Date.now() < deadline) continue;
-    throw remote.error(
-      "cannot be disturbed",
-      `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
-      `Repair them, remove them in an edit of its own, or raise maxUnavailable, ${RERUN}`,
-    );
+    throw new BudgetSpentError(remote.label, {
+      problem: "cannot be disturbed",
+      because: `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
+      next: `Repair them, remove them in an edit of its own, or raise maxUnavailable, ${RERUN}`,
+    });
   }
 }
 

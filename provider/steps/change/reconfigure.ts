@@ -1,5 +1,6 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
 import type { FlagsByProgram } from "../../plan/node-change";
+import type { KubeNode } from "../../plan/objects";
 import { sh } from "../../ssh/script";
 import { criWorks } from "../host/containerd";
 import { systemctl } from "../managed";
@@ -8,6 +9,7 @@ import { backInServiceOnFailure, uncordonIfWeCordoned } from "../node/cordon";
 import { drain } from "../node/drain";
 import { validateKubelet } from "../node/kubelet";
 import { finishMaintenance, maintain } from "../node/maintenance";
+import { nodeOf } from "../node/registration";
 import { awaitKubelet, awaitServing, checkQuorum } from "../node/serving";
 import { converge } from "../step";
 import { withinBudget } from "./budget";
@@ -50,7 +52,7 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
   };
 }
 
-async function change(context: MemberContext): Promise<void> {
+async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { remote } = context;
   await checkQuorum(context);
   // Its turn and its drain may have taken long, and others may have added flags meanwhile.
@@ -58,21 +60,25 @@ async function change(context: MemberContext): Promise<void> {
   if (parts.length === 0) return;
   remote.operation.hasChanged = true;
   await transact(remote, "apply the change", parts);
-  if (restartsKubelet) await awaitKubelet(context);
+  if (restartsKubelet) await awaitKubelet(context, before);
   // A new kubelet may restart the static pods by itself.
   await awaitServing(context);
 }
 
 /** An upgrade and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
-async function changeDrained(context: MemberContext, isMaintained: boolean): Promise<void> {
+async function changeDrained(
+  context: MemberContext,
+  before: KubeNode | undefined,
+  isMaintained: boolean,
+): Promise<void> {
   await checkQuorum(context);
   await backInServiceOnFailure(context, async () => {
     await drain(context);
-    await change(context);
+    await change(context, before);
   });
   if (isMaintained) {
     await maintain(context);
-    await awaitKubelet(context);
+    await awaitKubelet(context, before);
     await awaitServing(context);
     await finishMaintenance(context);
   }
@@ -85,10 +91,12 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
   const { parts, isUpgrade, foreign } = await observeNeeds(context);
   if (parts.length === 0 && !isMaintained) return foreign;
   await validateKubelet(context);
+  // This change may be what brings the API back.
+  const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
   const hadChanged = remote.operation.hasChanged;
   try {
-    if (isUpgrade || isMaintained) await withinBudget(context, () => changeDrained(context, isMaintained));
-    else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context));
+    if (isUpgrade || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
+    else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.operation.hasChanged = true));
   } catch (error) {
     // Nothing is half done, so reverting the edit leaves nothing to do.

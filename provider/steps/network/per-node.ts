@@ -17,7 +17,7 @@ import { remoteOf } from "../access";
 import type { Api } from "../cluster/api";
 import { CNI_PLUGINS, installCniBinary } from "../host/software";
 import { checkIsDown } from "../node/liveness";
-import { RECORD_FILE } from "../record";
+import { INCOMPLETE_MARKER, RECORD_FILE } from "../record";
 import { begin, converge, onEach, type Step } from "../step";
 import { configureNodeNetwork, OUR_FILES, removeNodeNetwork } from "./node-script";
 import type { Peer, Routing } from "./routes";
@@ -66,7 +66,7 @@ async function inspectSite(
       : programsIn(machine.config!).filter((name) => !(name in settings.binaries));
   const hops = modeOf(settings) === "direct" ? peers.flatMap(({ addresses }) => addresses) : [];
   const seen = await gather(remote, {
-    record: sh`grep -F ${token} ${RECORD_FILE}`,
+    record: sh`[ ! -e ${INCOMPLETE_MARKER} ] && grep -F ${token} ${RECORD_FILE}`,
     mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
     configs: sh`ls ${CNI_CONFIG_DIR} | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
     missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,

@@ -6,8 +6,9 @@ import { runJob } from "../../ssh/jobs";
 import { type Script, sh } from "../../ssh/script";
 import { rebootOnce } from "../host/reboot";
 import { begin } from "../step";
-import type { NodeContext } from "./context";
+import type { MemberContext, NodeContext } from "./context";
 import { userScript } from "./hooks";
+import { checkQuorum } from "./serving";
 
 const MARKERS = `${RECORD_DIR}/maintenance`;
 
@@ -24,7 +25,7 @@ export async function isMaintenanceDue({ remote, settings: { maintenance } }: No
 }
 
 /** The caller has drained the node. */
-export async function maintain(context: NodeContext): Promise<void> {
+export async function maintain(context: MemberContext): Promise<void> {
   const { remote, settings } = context;
   const { id, run, reboot } = settings.maintenance!;
   if (run && !(await remote.test(sh`[ -e ${markerOf(id, "ran")} ]`))) {
@@ -37,7 +38,10 @@ export async function maintain(context: NodeContext): Promise<void> {
       next: `The node stays cordoned. Mend the script or its cause, ${RERUN}`,
     });
   }
-  if (reboot) await rebootOnce(remote, markerOf(id, "rebooted"));
+  if (!reboot) return;
+  // The script may have run for long.
+  await checkQuorum(context);
+  await rebootOnce(remote, markerOf(id, "rebooted"));
 }
 
 export async function finishMaintenance({ remote, settings }: NodeContext): Promise<void> {

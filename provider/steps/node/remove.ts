@@ -33,7 +33,7 @@ async function deleteNode(context: MemberContext): Promise<void> {
 }
 
 /** From here on, the cluster is reached through the others only. */
-async function throughSurvivors(context: MemberContext): Promise<MemberContext> {
+export async function throughSurvivors(context: MemberContext): Promise<MemberContext> {
   if (!isControlPlane(context)) return context;
   const others = context.api.controlPlanes.without(context.machine);
   if (
@@ -50,7 +50,7 @@ async function throughSurvivors(context: MemberContext): Promise<MemberContext> 
   return { ...context, api: new Api(others) };
 }
 
-function checkIsNotEndpoint({ remote, cluster, machine, declared }: MemberContext): void {
+export function checkIsNotEndpoint({ remote, cluster, machine, declared }: MemberContext): void {
   const { host } = internalEndpoint(cluster.endpoint);
   const isAt = ({ address, identity }: typeof machine): boolean => [address, identity.nodeIp].includes(host);
   if (!isAt(machine) || declared.some((other) => !isSameMachine(other, machine) && isAt(other))) return;

@@ -2,6 +2,8 @@
 import { milliseconds } from "../../config/duration";
 import type { HealthCheck } from "../../config/health-check";
 import { RECORD_DIR } from "../../config/paths";
+import { HostError } from "../../errors";
+import { budgetSize } from "../../plan/budget";
 import {
   type Decision,
   decideRepair,
@@ -11,20 +13,22 @@ import {
   judgeNode,
   type Tried,
 } from "../../plan/health";
-import { isNetworkPending, isSilent, type KubeNode } from "../../plan/objects";
+import { isNetworkPending, isReady, isSilent, type KubeNode } from "../../plan/objects";
+import { joinRefusal } from "../../plan/quorum";
 import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import { withinBudget } from "../change/budget";
+import { BudgetSpentError, withinBudget } from "../change/budget";
+import { Etcd } from "../cluster/etcd";
 import { readNote } from "../cluster/notes";
 import { rebootOnce } from "../host/reboot";
 import { readMachine } from "../record";
 import { begin, converge } from "../step";
-import type { MemberContext } from "./context";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { backInServiceOnFailure, uncordonIfWeCordoned } from "./cordon";
 import { drain } from "./drain";
 import { convergeMember } from "./member";
 import { forgetNode, nodeOf } from "./registration";
-import { removeNode } from "./remove";
+import { checkIsNotEndpoint, removeNode, throughSurvivors } from "./remove";
 import { awaitServing, checkQuorum, freshnessTest } from "./serving";
 
 const REBOOT_MARKER = `${RECORD_DIR}/repair-reboot`;
@@ -53,13 +57,10 @@ export async function observeHealth(context: MemberContext): Promise<Health | un
   if (Date.now() - (sights.get(clusterId)?.at ?? 0) >= SHARED_MS)
     sights.set(clusterId, { at: Date.now(), sight: look(context) });
   const { nodes, groups, now } = await sights.get(clusterId)!.sight;
-  return judgeHealth(
-    machine.identity.nodeName,
-    groups[healthGroup(role, settings.pool)] ?? [],
-    nodes,
-    settings.healthCheck,
-    now,
-  );
+  const { nodeName } = machine.identity;
+  const group = groups[healthGroup(role, settings.pool)];
+  // Until the Fleet has listed it, there would be no circuit breaker.
+  return group?.includes(nodeName) ? judgeHealth(nodeName, group, nodes, settings.healthCheck, now) : undefined;
 }
 
 /** A stopped kubelet or a missing Node is the health check's to decide about. With no API it cannot, and mending goes ahead. */
@@ -81,6 +82,7 @@ async function reboot(context: MemberContext): Promise<void> {
   if (!node) await forgetNode(context);
   // A silent kubelet would stop no pod.
   else if (!isSilent(node)) await backInServiceOnFailure(context, () => drain(context));
+  await backInServiceOnFailure(context, () => checkQuorum(context));
   await remote.run("reboot", sh`rm -f ${REBOOT_MARKER}`);
   await rebootOnce(remote, REBOOT_MARKER);
 }
@@ -108,12 +110,36 @@ async function outcome(
   return seen;
 }
 
+/** By cluster and group: how many nodes in service this run has reset. They have no pod network until its end. */
+const rejoins = new Map<string, number>();
+
+async function checkMayRejoin(context: MemberContext, { total }: Health): Promise<void> {
+  const { remote, api, machine, clusterId, role, settings } = context;
+  const { nodeIp } = machine.identity;
+  if (isControlPlane(context)) {
+    await throughSurvivors(context);
+    checkIsNotEndpoint(context);
+  }
+  if (hasEtcdMember(context)) {
+    const etcd = new Etcd(api.controlPlanes);
+    await etcd.checkMayLeave(remote.label, nodeIp);
+    const refusal = joinRefusal((await etcd.members()).filter(({ ip }) => ip !== nodeIp));
+    if (refusal) throw new HostError(remote.label, refusal);
+  }
+  const node = await nodeOf(context);
+  if (!node || !isReady(node)) return;
+  const key = `${clusterId} ${healthGroup(role, settings.pool)}`;
+  const count = rejoins.get(key) ?? 0;
+  if (count >= budgetSize(settings.maxUnavailable, total))
+    throw remote.error("must wait", "others have just joined again", "The next `pulumi up --refresh` repairs it.");
+  rejoins.set(key, count + 1);
+}
+
 async function remedy(context: MemberContext, nodeId: string, repair: NonNullable<Decision["repair"]>): Promise<void> {
   if (repair === "rejoin") {
     await removeNode(context, () => true);
     return void (await convergeMember(context, nodeId));
   }
-  await checkQuorum(context);
   await (repair === "restart" ? restart : reboot)(context);
 }
 
@@ -130,12 +156,23 @@ export async function repairNode(context: MemberContext, nodeId: string, tried: 
     const health = await observeHealth(context);
     return { health, tried: health && tried, ...decideRepair(health, check, tried) };
   };
+  // A failure would keep the nodes after it from their own repairs, which may be what this one waits for.
+  const forgo = async ({ message }: HostError): Promise<Standing> => {
+    await remote.operation.warn(`Not repaired. ${message}`);
+    return { health: await observeHealth(context), tried };
+  };
   const attempt = async (): Promise<Standing> => {
     // Its turn may have been long in coming.
     const { repair, message, ...standing } = await judge();
     if (!repair) {
       if (message) await remote.operation.warn(`${remote.label} ${message}`);
       return standing;
+    }
+    try {
+      await (repair === "rejoin" ? checkMayRejoin(context, standing.health!) : checkQuorum(context));
+    } catch (error) {
+      if (error instanceof HostError) return forgo(error);
+      throw error;
     }
     await remedy(context, nodeId, repair);
     const seen = await outcome(context, check);
@@ -149,5 +186,7 @@ export async function repairNode(context: MemberContext, nodeId: string, tried: 
     await converge(remote, [uncordonIfWeCordoned(context)]);
     return seen === "healthy" ? {} : { tried: { remediation: repair, awaitsNetwork: true } };
   };
-  return remote.exclusively(async () => ((await judge()).repair ? withinBudget(context, attempt) : attempt()));
+  return remote
+    .exclusively(async () => ((await judge()).repair ? withinBudget(context, attempt) : attempt()))
+    .catch((error: Error) => (error instanceof BudgetSpentError ? forgo(error) : Promise.reject(error)));
 }

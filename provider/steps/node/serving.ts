@@ -1,12 +1,13 @@
 import { milliseconds } from "../../config/duration";
 import { RERUN } from "../../errors";
-import { isNetworkPending, isReady, type KubeNode, readiness } from "../../plan/objects";
+import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, readiness } from "../../plan/objects";
 import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import { requestOn } from "../cluster/api";
+import { Api, requestOn } from "../cluster/api";
 import { ControlPlanes } from "../cluster/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
+import { isApiReady } from "./endpoint";
 
 /** Waits until a control plane's own etcd member and API server are well, so that the next may be disturbed. */
 export async function awaitServing(context: MemberContext): Promise<void> {
@@ -17,11 +18,17 @@ export async function awaitServing(context: MemberContext): Promise<void> {
   await itself.any("reach the API server", (vantage) => requestOn(vantage, { method: "GET", path: "/readyz" }));
 }
 
+/** Throws unless the others can carry the cluster while this control plane restarts. */
 export async function checkQuorum(context: MemberContext): Promise<void> {
-  const { remote, api, machine } = context;
-  // A member that is down has nothing to lose, and this may be what mends it.
-  if (hasEtcdMember(context) && (await isOwnEtcdHealthy(context)))
-    await new Etcd(api.controlPlanes).checkMayRestart(remote.label, machine.identity.nodeIp);
+  const { remote, api, machine, declared } = context;
+  const { nodeIp } = machine.identity;
+  // One that is down has nothing to lose, and this may be what mends it.
+  if (hasEtcdMember(context)) {
+    if (await isOwnEtcdHealthy(context)) await new Etcd(api.controlPlanes).checkMayRestart(remote.label, nodeIp);
+  } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(nodeIp)))) {
+    if (!(await new Api(api.controlPlanes.without(machine)).isUp()))
+      throw remote.error("cannot restart", "no other API server is up", `Repair or remove the others first, ${RERUN}`);
+  }
 }
 
 /** Tells a Node's status from the one that it had before the kubelet last started, which may still say Ready. */
@@ -33,9 +40,13 @@ export async function freshnessTest({ remote }: MemberContext): Promise<(node: K
   return (node) => Date.parse(readiness(node)?.lastHeartbeatTime ?? "") >= Number(started) * 1000;
 }
 
-/** A Node that has been deleted is for a later step to register. */
-export async function awaitKubelet(context: MemberContext): Promise<void> {
+/**
+ * `before` is the Node as it was, since it must not lose a pod network that it had. A Node that has been deleted is
+ * for a later step to register.
+ */
+export async function awaitKubelet(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { api, remote, machine, settings } = context;
+  const hadNoNetwork = !!before && isNetworkPending(before) && !isCordonedByUs(before);
   const isFresh = await freshnessTest(context);
   const obstacle = await outlast(milliseconds(remote.operation.timeouts.retry), async () => {
     const node = await api.node(machine.identity.nodeName);
@@ -43,7 +54,8 @@ export async function awaitKubelet(context: MemberContext): Promise<void> {
     if (!isFresh(node)) return "its kubelet has not reported since it started";
     if (node.status.nodeInfo?.kubeletVersion !== `v${settings.version}`)
       return "its Node does not show the new version";
-    return isReady(node) || isNetworkPending(node) ? undefined : `its Node is not Ready: ${readiness(node)?.message}`;
+    const awaitsNetwork = isNetworkPending(node) && (hadNoNetwork || isStarting(node));
+    return isReady(node) || awaitsNetwork ? undefined : `its Node is not Ready: ${readiness(node)?.message}`;
   });
   if (obstacle) throw remote.error("did not come back", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
 }

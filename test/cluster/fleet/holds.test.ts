@@ -49,7 +49,11 @@ scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) =>
   it("refuses to delete that pool, or the cluster around it", async () => {
     const resources = (await lab.stack.resources()).length;
     expect(await lab.failedUp({ pools: {} })).to.include("is paused, so it cannot be removed");
-    expect(await lab.stack.failure(...DESTROY)).to.include("cannot be deleted while these are paused");
+    for (const args of [["destroy", "--yes"], DESTROY])
+      expect(await lab.stack.failure(...args)).to.match(/Fleet::lab[^]*protect/);
+    expect(await lab.refused({ controlPlanes: { other: "192.0.2.1" } })).to.match(
+      /"cp" cannot leave while "web-h2" is paused/,
+    );
     await lab.up();
     expect(await lab.stack.resources()).to.have.length(resources);
     expect(await lab.kube.readiness()).to.deep.equal({ h1: true, h2: true, h3: true });

@@ -29,7 +29,7 @@ async function reachAcrossNodes({ kube }: Scenario, name: string, from: LabHost)
 }
 
 async function expectCleanAfterDestroy(lab: Scenario) {
-  await lab.stack.destroy();
+  await lab.stack.destroy("--refresh");
   for (const host of [h1, h2, h3]) expect(await leftovers(host), host.name).to.equal("");
 }
 
@@ -53,7 +53,7 @@ scenario("pod networks", { hosts: 3 }, (lab) => {
   });
 
   it("take the user's own CNI file and binary, and follow a new node", async () => {
-    await lab.up({ cni: false });
+    await lab.up({ cni: false }, "--refresh");
     const [sha256] = (await h1.run("sha256sum /opt/cni/bin/bridge")).split(" ");
     const withBinary = (hash: string | undefined) => ({
       ...custom("own-bridge"),
