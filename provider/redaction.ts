@@ -1,4 +1,6 @@
 // Pulumi masks nothing that a provider prints, so every log line and error passes through here.
+import { stripVTControlCharacters } from "node:util";
+
 const secrets = new Set<string>();
 /** Shorter values, such as "true" or a user's name, would blot out ordinary words. */
 export const SHORTEST = 6;
@@ -15,7 +17,9 @@ export function hide(secret: string): string {
   return secret;
 }
 
-export function redact(text: string): string {
+/** Also takes out what could steer a terminal, since a message may quote a host. */
+export function redact(given: string): string {
+  const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
   const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
   return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, "[secret]"), text);
 }

@@ -5,6 +5,8 @@ export interface Identity {
   /** Random, and written on the machine with its first claim. Cloned images share keys and machine ids, but not this. */
   token: string;
   hostKey: string;
+  /** Fingerprints of the bastions on the way to it, by "host:port". */
+  bastionKeys?: Record<string, string>;
   nodeName: string;
   nodeIp: string;
   /** In a dual-stack cluster, its address of the other family, if it has one. */
@@ -25,7 +27,9 @@ export interface Machine {
 export const isSameMachine = (a: Machine, b: Machine): boolean => a.identity.token === b.identity.token;
 
 /** Keeps the first entry of each machine. */
-export const distinctMachines = <M extends Machine>(machines: M[]): M[] =>
-  machines.filter((machine, index) => machines.findIndex((other) => isSameMachine(machine, other)) === index);
+export function distinctMachines<M extends Machine>(machines: M[]): M[] {
+  const seen = new Set<string>();
+  return machines.filter(({ identity }) => !seen.has(identity.token) && seen.add(identity.token));
+}
 
 export const nodeIps = (machines: Machine[]): string[] => machines.map(({ identity }) => identity.nodeIp);

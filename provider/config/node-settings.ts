@@ -15,7 +15,7 @@ import {
   type Taint,
 } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
-import type { Ssh } from "./schema/ssh";
+import type { Bastion, Ssh } from "./schema/ssh";
 import {
   CONTROL_PLANE_TAINT,
   EXCLUSION_LABEL,
@@ -106,13 +106,12 @@ function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings
 /** It keeps its nulls, since it is merged over the cluster's when a connection is made. */
 function mergeSsh(layers: (Ssh | null | undefined)[]): Ssh {
   if (layers.some(isUnknown)) return UNKNOWN as Ssh;
-  return layers.reduce<Ssh>(
-    (weak, strong) =>
-      strong === null
-        ? {}
-        : { ...weak, ...Object.fromEntries(Object.entries(strong ?? {}).filter(([, value]) => value !== undefined)) },
-    {},
-  );
+  const overlay = (weak: Ssh | null | undefined, strong: Ssh): Ssh => ({
+    ...weak,
+    ...Object.fromEntries(Object.entries(strong).filter(([, value]) => value !== undefined)),
+    ...(isBag(weak?.bastion) && isBag(strong.bastion) && { bastion: overlay(weak.bastion, strong.bastion) as Bastion }),
+  });
+  return layers.reduce<Ssh>((weak, strong) => (strong === null ? {} : overlay(weak, strong ?? {})), {});
 }
 
 function rangeProblem({ podCidrs, nodeIp }: NodeArgs, { settings: { networking } }: ParsedCluster): string | undefined {

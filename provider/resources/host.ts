@@ -51,7 +51,7 @@ async function claimAndPrepare(
       declaredClusters.has(name),
     );
     const { token, nodeName, nodeIp, secondaryIp } = inspection.record;
-    const observed = { identity: { token, hostKey, nodeName, nodeIp, secondaryIp } };
+    const observed = { identity: { token, hostKey, bastionKeys: remote.bastionKeys, nodeName, nodeIp, secondaryIp } };
     onClaim?.(observed);
     await writeRecord(remote, inspection.record);
     // Other resources need to know the machine, but nothing is installed on it yet.

@@ -61,6 +61,8 @@ function isStateOnly(role: Role, { cluster }: Inputs, path: string): boolean {
     "paused",
     "secretPaths",
     "machine.ssh",
+    "machine.identity.hostKey",
+    "machine.identity.bastionKeys",
     "cluster.name",
     "cluster.ssh",
     "cluster.timeouts",

@@ -1,41 +1,40 @@
-import { once } from "node:events";
-import { connect, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { Semaphore } from "async-mutex";
-import { Client, type ClientChannel } from "ssh2";
+import { Client } from "ssh2";
+import { type HostPort, joinHostPort } from "../config/addresses";
+import { isBag, omit, pick } from "../config/objects";
 import type { Ssh } from "../config/schema/ssh";
-import { HostError, HostKeyError, messageOf, RERUN, TransientError } from "../errors";
+import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
 import { loginMethods } from "./credentials";
+import { dial, dialThrough, noAnswer } from "./dial";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
+import { RootShell } from "./root-shell";
 
 export interface Target {
   address: string;
   ssh: Ssh;
+  /** Fingerprints from first contact, by "host:port". A bastion's own `hostKey` outranks its entry. */
+  bastionKeys?: Record<string, string>;
+  isBastion?: boolean;
 }
 
 export class LoginRefusedError extends HostError {}
+/** It says nothing about the machine behind the bastion, which must not be taken for dead. */
+export class BastionSilentError extends TransientError {}
 
-const TCP_TIMEOUT_MS = 4000;
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 /** sshd allows 10 by default. The host lock takes one more, and a closed one lingers for a moment. */
 const CHANNELS = 7;
 
-const noAnswer = (where: string, cause: unknown): TransientError =>
-  new TransientError(where, {
-    problem: "cannot connect over SSH",
-    because: messageOf(cause),
-    next: `Check that the machine is running and that its address and ssh.port are right, ${RERUN}`,
-  });
+const endOf = ({ address, ssh }: Target): HostPort => ({ host: address, port: ssh.port ?? 22 });
 
-async function dial(where: string, { address, ssh }: Target): Promise<Socket> {
-  const socket = connect({ host: address, port: ssh.port ?? 22, noDelay: true });
-  try {
-    await once(socket, "connect", { signal: AbortSignal.timeout(TCP_TIMEOUT_MS) });
-    return socket;
-  } catch (error) {
-    socket.destroy();
-    const { name, code } = error as NodeJS.ErrnoException;
-    throw noAnswer(where, name === "AbortError" ? `no answer on port ${ssh.port ?? 22}` : messageOf(error) || code);
-  }
+/** A bastion with no login of its own takes the machine's user, key and agent, but never its password. */
+function bastionOf({ ssh, bastionKeys }: Target): Target | undefined {
+  if (!ssh.bastion) return undefined;
+  const { host, ...own } = ssh.bastion;
+  const hasLogin = (own.privateKey ?? own.password ?? own.agent) !== undefined;
+  const inherited = pick(ssh, hasLogin ? ["user"] : ["user", "privateKey", "passphrase", "agent"]);
+  return { address: host, ssh: { ...inherited, ...own }, bastionKeys, isBastion: true };
 }
 
 /** The one SSH connection to a host that all resources share. It reopens on the next use after a loss. */
@@ -43,33 +42,72 @@ export class Connection {
   /** The key seen at the first login. Reconnects must show the same. */
   hostKey: string | undefined;
   readonly channels = new Semaphore(CHANNELS);
+  readonly rootShell: RootShell;
+  private width = CHANNELS;
   private opening: Promise<Client> | undefined;
 
-  constructor(private readonly target: Target) {}
+  constructor(private readonly target: Target) {
+    this.rootShell = new RootShell(this.user, target.ssh.sudoPassword);
+  }
 
-  get user(): string {
+  private get user(): string {
     return this.target.ssh.user ?? "root";
   }
 
-  /** One try. `where` names the host in errors. */
-  open(where: string): Promise<Client> {
-    if (this.opening) return this.opening;
-    const opening = this.logIn(where);
-    const forget = (): void => {
-      if (this.opening === opening) this.opening = undefined;
-    };
-    opening.then((client) => client.on("close", forget).on("error", forget).on("end", forget), forget);
-    return (this.opening = opening);
+  private get argument(): string {
+    return this.target.isBastion ? "bastion" : "ssh";
+  }
+
+  /** As they were seen on the way here. */
+  get bastionKeys(): Target["bastionKeys"] {
+    const target = bastionOf(this.target);
+    const bastion = target && pooledConnection(target);
+    return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.hostKey!) };
+  }
+
+  /** One try. `where` names the host in errors. `pinned` is the key to expect unless the target has one. */
+  async open(where: string, pinned?: string): Promise<Client> {
+    const expected = this.target.ssh.hostKey ?? pinned;
+    if (!this.opening) {
+      const opening = (this.opening = this.logIn(where, this.hostKey ?? expected));
+      const forget = (): void => {
+        if (this.opening === opening) this.opening = undefined;
+      };
+      opening.then((client) => client.on("close", forget).on("error", forget).on("end", forget), forget);
+    }
+    const client = await this.opening;
+    // A new machine may have opened their shared bastion on trust.
+    if (expected && fingerprint(expected) !== fingerprint(this.hostKey!))
+      throw this.changedKey(where, expected, this.hostKey!);
+    return client;
+  }
+
+  /** For an sshd with a low MaxSessions. */
+  narrow(): void {
+    if (this.width === 1) return;
+    this.width--;
+    this.channels.setValue(this.channels.getValue() - 1);
   }
 
   async close(): Promise<void> {
     (await this.opening?.catch(() => undefined))?.end();
   }
 
-  private async logIn(where: string): Promise<Client> {
-    const authHandler = loginMethods(where, this.user, this.target.ssh);
-    const expected = this.hostKey ?? this.target.ssh.hostKey;
-    const sock = await dial(where, this.target);
+  private async reach(where: string): Promise<Duplex> {
+    const target = bastionOf(this.target);
+    if (!target) return dial(where, endOf(this.target));
+    const name = joinHostPort(endOf(target));
+    const bastion = await pooledConnection(target)
+      .open(`The bastion ${name}`, target.bastionKeys?.[name])
+      .catch((error: HostError) => {
+        throw error instanceof TransientError ? new BastionSilentError(error.where, error.explanation) : error;
+      });
+    return dialThrough(where, bastion, endOf(this.target));
+  }
+
+  private async logIn(where: string, expected: string | undefined): Promise<Client> {
+    const authHandler = loginMethods(where, this.argument, this.user, this.target.ssh);
+    const sock = await this.reach(where);
     const client = new Client();
     let offered: string | undefined;
     const isExpected = (): boolean => !offered || !expected || fingerprint(offered) === fingerprint(expected);
@@ -78,9 +116,9 @@ export class Connection {
         // After an agent's error, ssh2 goes on to the next method.
         if (error.level === "agent") return;
         client.destroy();
-        if (!isExpected()) reject(changedKey(where, expected!, offered!));
-        else if (error.level === "client-authentication" || /too many authentication/i.test(error.message))
-          reject(this.refused(where));
+        const isOverLimit = /too many authentication/i.test(error.message);
+        if (!isExpected()) reject(this.changedKey(where, expected!, offered!));
+        else if (error.level === "client-authentication" || isOverLimit) reject(this.refused(where, isOverLimit));
         else reject(noAnswer(where, error));
       };
       client.on("ready", resolve).on("error", fail);
@@ -103,37 +141,46 @@ export class Connection {
     return client;
   }
 
-  private refused(where: string): HostError {
+  private refused(where: string, isOverLimit: boolean): HostError {
+    const { argument } = this;
+    const [because, fix] = isOverLimit
+      ? [
+          "the server's MaxAuthTries ran out before the right key was offered",
+          `Set ${argument}.privateKey, which is tried first, or take other keys out of the agent`,
+        ]
+      : this.target.ssh.password
+        ? [
+            "the server did not accept the password",
+            `Check ${argument}.user, ${argument}.password and that sshd takes passwords`,
+          ]
+        : ["the server accepted none of the keys", `Check ${argument}.user, and that its authorized_keys has your key`];
     return new LoginRefusedError(where, {
       problem: `cannot log in as ${this.user}`,
-      because: "the server accepted none of the keys",
-      next: `Check ssh.user, and that its authorized_keys has your key, ${RERUN}`,
+      because,
+      next: `${fix}, ${RERUN}`,
     });
+  }
+
+  private changedKey(where: string, expected: string, offered: string): HostError {
+    const problem = "the host key has changed";
+    const because = `expected ${fingerprint(expected)}, and was offered ${fingerprint(offered)}`;
+    if (this.target.isBastion)
+      return new HostError(where, { problem, because, next: `Verify it, and set bastion.hostKey to "${offered}".` });
+    const next = `If the machine was rebuilt, give the node a new instanceId. If only its key was replaced, verify it and set the node's ssh.hostKey to "${offered}".`;
+    return new HostKeyError(where, { problem, because, next });
   }
 }
 
-const changedKey = (where: string, expected: string, offered: string): HostError =>
-  new HostKeyError(where, {
-    problem: "the host key has changed",
-    because: `expected ${fingerprint(expected)}, and was offered ${fingerprint(offered)}`,
-    next: `If the machine was rebuilt, give the node a new instanceId. If only its key was replaced, verify it and set the node's ssh.hostKey to "${offered}".`,
-  });
-
-/** Starts a root shell that reads its script from standard input, so that no script shows in a process list. */
-export function openShell(client: Client, user: string): Promise<ClientChannel> {
-  return new Promise((resolve, reject) => {
-    client.exec(user === "root" ? "/bin/sh -s" : "sudo -n /bin/sh -s", (error, channel) =>
-      error ? reject(error) : resolve(channel),
-    );
-  });
-}
-
 const pool = new Map<string, Connection>();
-const keyOf = ({ address, ssh }: Target): string => JSON.stringify([address, Object.entries(ssh).sort()]);
+const keyOf = (target: Target): string =>
+  JSON.stringify(omit(target, ["bastionKeys"]), (_, value: unknown) =>
+    isBag(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  );
 
 export function pooledConnection(target: Target): Connection {
-  if (!pool.has(keyOf(target))) pool.set(keyOf(target), new Connection(target));
-  return pool.get(keyOf(target))!;
+  const key = keyOf(target);
+  if (!pool.has(key)) pool.set(key, new Connection(target));
+  return pool.get(key)!;
 }
 
 /** Hands a connection that trusted its key on first use to all who ask for that key, and to no one else. */

@@ -1,6 +1,6 @@
-import type { Client, ClientChannel } from "ssh2";
-import { HostError, messageOf, RERUN, TransientError } from "../errors";
-import { openShell } from "./connection";
+import type { ClientChannel } from "ssh2";
+import { HostError, RERUN } from "../errors";
+import { connectionLost, type RootShell } from "./root-shell";
 import { PREAMBLE, type Script } from "./script";
 
 export interface Result {
@@ -17,23 +17,8 @@ const START = "--- pulumi-kubeadm ---\n";
 export const wrap = (script: Script, input = "</dev/null"): string =>
   `main() {\n${PREAMBLE.text}\nprintf %s '${START}'\n${script.text}\n}\nmain ${input}; exit\n`;
 
-export const connectionLost = (where: string, because: string): TransientError =>
-  new TransientError(where, {
-    problem: "lost the SSH connection",
-    because,
-    next: `Check the machine and the network, ${RERUN}`,
-  });
-
-export async function shellOn(where: string, client: Client, user: string): Promise<ClientChannel> {
-  try {
-    return await openShell(client, user);
-  } catch (error) {
-    throw connectionLost(where, messageOf(error));
-  }
-}
-
 /** Waits for a shell to end. No exit status is never success. */
-export function resultOf(where: string, user: string, channel: ClientChannel, timeoutMs?: number): Promise<Result> {
+export function resultOf(where: string, shell: RootShell, channel: ClientChannel, timeoutMs?: number): Promise<Result> {
   return new Promise((resolve, reject) => {
     const [out, err]: [Buffer[], Buffer[]] = [[], []];
     let size = 0;
@@ -66,14 +51,7 @@ export function resultOf(where: string, user: string, channel: ClientChannel, ti
       const start = stdout.indexOf(START);
       if (code === null) reject(connectionLost(where, "a command ended with no exit status"));
       else if (start >= 0) resolve({ code, stdout: stdout.slice(start + START.length), stderr });
-      else reject(noRootShell(where, user, `${stdout}${stderr}`.trim() || `exit code ${code}`));
+      else reject(shell.failure(where, `${stdout}${stderr}`.trim() || `exit code ${code}`));
     });
   });
 }
-
-const noRootShell = (where: string, user: string, because: string): HostError =>
-  new HostError(where, {
-    problem: `cannot run commands as root through the user ${user}`,
-    because,
-    next: `Set ssh.user to root, or to a user whom sudoers gives "ALL=(ALL) NOPASSWD: ALL", ${RERUN}`,
-  });

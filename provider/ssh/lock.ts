@@ -6,7 +6,8 @@ import type { Client, ClientChannel } from "ssh2";
 import { RUN_DIR } from "../config/paths";
 import { HostError, RERUN } from "../errors";
 import type { Connection } from "./connection";
-import { connectionLost, resultOf, shellOn, wrap } from "./execute";
+import { resultOf, wrap } from "./execute";
+import { connectionLost, type RootShell } from "./root-shell";
 import { type Script, sh } from "./script";
 
 const LOCK_FILE = `${RUN_DIR}.lock`;
@@ -33,7 +34,7 @@ class HostLock {
   private hasBeenHeld = false;
   private held: { client: Client; channel: ClientChannel } | undefined;
 
-  constructor(private readonly user: string) {}
+  constructor(private readonly shell: RootShell) {}
 
   enter(): void {
     this.users++;
@@ -52,8 +53,8 @@ class HostLock {
   }
 
   private async take(where: string, client: Client): Promise<boolean> {
-    const channel = await shellOn(where, client, this.user);
-    const ended = resultOf(where, this.user, channel);
+    const channel = await this.shell.open(where, client);
+    const ended = resultOf(where, this.shell, channel);
     const taken = new Promise<void>((resolve) => {
       let printed = "";
       channel.on("data", (chunk: Buffer) => (printed += chunk.toString()).includes(HELD) && resolve());
@@ -87,6 +88,6 @@ const locks = new WeakMap<Connection, HostLock>();
 
 /** Resources of one run share a host's lock: the resource graph already orders them. */
 export function lockOf(connection: Connection): HostLock {
-  if (!locks.has(connection)) locks.set(connection, new HostLock(connection.user));
+  if (!locks.has(connection)) locks.set(connection, new HostLock(connection.rootShell));
   return locks.get(connection)!;
 }

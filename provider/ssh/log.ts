@@ -1,4 +1,3 @@
-import { stripVTControlCharacters } from "node:util";
 import { redact } from "../redaction";
 
 /** A job that knows why it failed prints this line, and then only that. */
@@ -11,7 +10,7 @@ const NOISE =
 
 /** The last lines of a log that are worth showing, safe to print on a terminal. */
 export function usefulEnd(log: string): string {
-  return redact(stripVTControlCharacters(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!))
+  return redact(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!)
     .split(/[\r\n]/)
     .filter((line) => !NOISE.test(line))
     .slice(-LINES)

@@ -4,10 +4,18 @@ import { milliseconds } from "../config/duration";
 import { causeOf, HostError, RERUN, TransientError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { backoffMs, outlast, retrying } from "../waiting";
-import { type Connection, LoginRefusedError, pinInPool, pooledConnection, type Target } from "./connection";
-import { type Result, resultOf, shellOn, wrap } from "./execute";
+import {
+  BastionSilentError,
+  type Connection,
+  LoginRefusedError,
+  pinInPool,
+  pooledConnection,
+  type Target,
+} from "./connection";
+import { type Result, resultOf, wrap } from "./execute";
 import { type HostLock, lockOf } from "./lock";
 import { usefulEnd } from "./log";
+import { SessionRefusedError } from "./root-shell";
 import type { Script } from "./script";
 
 const COMMAND_TIMEOUT_MS = 180_000;
@@ -39,6 +47,11 @@ export class Remote {
     await this.client(limitMs);
     pinInPool(this.target, this.connection);
     return this.connection.hostKey!;
+  }
+
+  /** Known once it has connected. */
+  get bastionKeys(): Target["bastionKeys"] {
+    return this.connection.bastionKeys;
   }
 
   /** Why the machine cannot be used right now, if it cannot. */
@@ -102,8 +115,12 @@ export class Remote {
   private async execute(client: Client, script: Script): Promise<Result> {
     if (this.lock) await this.holdLock(this.lock, client);
     return this.connection.channels.runExclusive(async () => {
-      const channel = await shellOn(this.label, client, this.connection.user);
-      const result = resultOf(this.label, this.connection.user, channel, COMMAND_TIMEOUT_MS);
+      const { rootShell } = this.connection;
+      const channel = await rootShell.open(this.label, client).catch((error: unknown) => {
+        if (error instanceof SessionRefusedError) this.connection.narrow();
+        throw error;
+      });
+      const result = resultOf(this.label, rootShell, channel, COMMAND_TIMEOUT_MS);
       channel.end(wrap(script));
       return result;
     });
@@ -135,6 +152,7 @@ export class Remote {
         const isStillBooting = error instanceof LoginRefusedError && Date.now() - lastSilence < KEY_INSTALL_GRACE_MS;
         if (!isSilent && !isStillBooting) throw error;
         if (isSilent) lastSilence = Date.now();
+        if (Date.now() >= deadline && error instanceof BastionSilentError) throw error.exhausted();
         if (Date.now() >= deadline) throw isSilent ? new UnreachableError(this.label, error.explanation) : error;
         await this.operation.report(`${this.label}: waiting for SSH (${causeOf(error)})`);
         await sleep(Math.min(backoffMs(attempt), deadline - Date.now()));

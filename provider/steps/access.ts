@@ -16,5 +16,9 @@ type Addressed = Pick<Machine, "name" | "address" | "ssh"> & Partial<Pick<Machin
 export function remoteOf({ operation, ssh }: Access, { name, address, ssh: own, identity }: Addressed): Remote {
   const merged = mergeLayers(ssh, own);
   const hostKey = merged.hostKey ?? identity?.hostKey;
-  return new Remote(operation, name, { address, ssh: hostKey ? { ...merged, hostKey } : merged });
+  return new Remote(operation, name, {
+    address,
+    ssh: hostKey ? { ...merged, hostKey } : merged,
+    bastionKeys: identity?.bastionKeys,
+  });
 }

@@ -15,7 +15,7 @@ export type Credential = string | { env: Input<string> };
 /** How to log in to a machine. A change is used from the next operation on, and restarts nothing. */
 export interface Ssh {
   /**
-   * Anyone but root needs `sudo` without a password.
+   * Anyone but root needs `sudo`.
    * @defaultValue `"root"`
    */
   user?: Input<string> | null;
@@ -23,13 +23,22 @@ export interface Ssh {
   port?: Input<number> | null;
   /**
    * Whether to use the agent at `SSH_AUTH_SOCK`, or the path of another agent's socket.
-   * @defaultValue `true` unless `privateKey` is set
+   * @defaultValue `true` unless `privateKey` or `password` is set
    */
   agent?: Input<boolean | string> | null;
-  /** The text of a private key, which is always secret in state. Unset by default. */
+  /** The text of a private key in OpenSSH, PKCS#1 or PKCS#8 form, which is always secret in state. Unset by default. */
   privateKey?: Input<Credential> | null;
   /** Decrypts `privateKey`. Always secret in state. Unset by default. */
   passphrase?: Input<Credential> | null;
+  /** Logs in with a password. Always secret in state. Unset by default. */
+  password?: Input<Credential> | null;
+  /** Given to `sudo` when it asks. Always secret in state. Unset by default. */
+  sudoPassword?: Input<Credential> | null;
+  /**
+   * A machine to connect through, which may have a bastion of its own. It takes `user` from here unless it has one,
+   * and the key or agent unless it has a login. None by default.
+   */
+  bastion?: Input<Ssh & { host: Input<string> }> | null;
   /**
    * The machine's public key (`"ssh-ed25519 AAAA…"`) or its `"SHA256:…"` fingerprint. Set it to accept a changed key.
    * @defaultValue The key seen at first contact, which is then pinned

@@ -127,6 +127,16 @@ export class LabHost {
     await this.run("pkill -KILL -x sshd-session || true");
   }
 
+  /** Replaces the settings of the last call. */
+  async configureSshd(...lines: string[]): Promise<void> {
+    await this.write("/etc/ssh/sshd_config.d/test.conf", lines.join("\n"));
+    await this.run("systemctl reset-failed ssh; systemctl restart ssh");
+  }
+
+  async write(path: string, content: string, mode = "644"): Promise<void> {
+    await exec([...this.console(`install -D -m ${mode} <(cat) "$0"`), path], { input: content });
+  }
+
   /** Runs Bash as root from the console: no network and no SSH. */
   async run(script: string): Promise<string> {
     return (await exec(this.console(script))).trim();

@@ -13,7 +13,8 @@ export async function createNetwork(): Promise<void> {
     ip -n ${SWITCH} addr add ${GATEWAY}/24 dev br0
     ip link add ${SWITCH}0 up type veth peer name uplink netns ${SWITCH}
     ip -n ${SWITCH} link set uplink master br0 up
-    ip addr add ${OUTER_ADDRESS}/24 dev ${SWITCH}0`);
+    ip addr add ${OUTER_ADDRESS}/24 dev ${SWITCH}0
+    ip addr add ${ipv6Of(OUTER_ADDRESS)}/64 dev ${SWITCH}0 nodad || true`);
 }
 
 export async function plugIn(name: string, address: string): Promise<void> {

@@ -3,33 +3,20 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { utils } from "ssh2";
-import type { Ssh } from "../../provider/config/schema/ssh";
 import { HostKeyError, UnreachableError } from "../../provider/errors";
 import { closeConnections } from "../../provider/ssh/connection";
 import { hasFile, writeFile } from "../../provider/ssh/files";
 import { fingerprint } from "../../provider/ssh/host-key";
 import { runJob } from "../../provider/ssh/jobs";
-import { Remote } from "../../provider/ssh/remote";
-import { type Script, sh } from "../../provider/ssh/script";
+import { sh } from "../../provider/ssh/script";
 import { exec } from "../lab/exec";
 import { h1 } from "../lab/host";
-import { bootHosts, privateKey, startLab, stopLab } from "../lab/lab";
+import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { KEY_FILE, RUN_DIR } from "../lab/settings";
 import { eventually } from "../lab/wait";
+import { failure, job, remote } from "../support/remote";
 import { sshLogins } from "../support/scenario";
 
-function remote(ssh: Ssh = {}, reports: string[] = [], connect = "30s") {
-  const report = (text: string) => Promise.resolve(void reports.push(text));
-  const operation = { timeouts: { connect, retry: "30s", command: "1m" }, hasChanged: false, report, warn: report };
-  return new Remote(operation, "h1", { address: h1.address, ssh: { user: "ops", privateKey: privateKey(), ...ssh } });
-}
-
-const failure = (promise: Promise<unknown>) =>
-  promise.then(
-    () => expect.fail("It should have failed."),
-    (error: Error) => error,
-  );
-const job = (script: Script, more = {}) => ({ name: "test", purpose: "do the job", script, ...more });
 const waitFor = (file: string) => sh`until [ -e ${file} ]; do sleep 0.1; done`;
 
 describe("SSH, against a real sshd", function () {

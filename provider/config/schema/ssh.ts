@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { privateKeyProblem } from "../credentials";
 import { object, reject } from "./builders";
-import { credential, flag, integer, word } from "./values";
+import { credential, flag, host, integer, password, word } from "./values";
 
 /** A line of a .pub or known_hosts file becomes "type base64"; a fingerprint stays one. */
 const hostKey = word.transform((given, context) => {
@@ -12,13 +13,28 @@ const hostKey = word.transform((given, context) => {
   );
 });
 
-export const sshSchema = object({
+/** No message quotes the value, which may be a key after all. */
+const privateKey = credential.check((context) => {
+  const problem = typeof context.value === "string" && privateKeyProblem(context.value);
+  if (problem) context.issues.push({ code: "custom", message: problem, input: context.value });
+});
+
+const login = {
   user: word,
   port: integer(1, 65535),
   agent: z.union([flag, word], { error: "must be true, false or the path of the agent's socket." }),
-  privateKey: credential,
+  privateKey,
   passphrase: credential,
+  password,
+  sudoPassword: password,
   hostKey,
-});
-export type Ssh = z.output<typeof sshSchema>;
-export type Credential = z.output<typeof credential>;
+};
+type Login = z.output<ReturnType<typeof object<typeof login>>>;
+
+export interface Ssh extends Login {
+  bastion?: Bastion;
+}
+export type Bastion = Ssh & { host: string };
+
+const bastion: z.ZodType<Bastion> = z.lazy(() => object({ ...login, bastion }, { host }));
+export const sshSchema: z.ZodType<Ssh> = object({ ...login, bastion });

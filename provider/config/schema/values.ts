@@ -13,6 +13,7 @@ import {
   prefixLength,
   splitHostPort,
 } from "../addresses";
+import { isOneLine } from "../credentials";
 import { isDuration } from "../duration";
 import { NEWEST_MINOR, OLDEST_MINOR } from "../versions";
 import { hasUnknown } from "../unknown";
@@ -84,6 +85,7 @@ export const version = z
 export const host = z
   .string()
   .toLowerCase()
+  .overwrite((given) => given.replace(/^\s*\[(.*:.*)\]\s*$/, "$1"))
   .pipe(
     checked(
       isHost,
@@ -189,3 +191,8 @@ export const environmentName = checked(
 export const credential = z.union([z.string().min(1, "is empty."), object({}, { env: environmentName })], {
   error: 'must be a string, or { env: "NAME" }.',
 });
+
+export const password = credential.refine(
+  (given) => typeof given !== "string" || isOneLine(given),
+  "must be one line, with no NUL character.",
+);

@@ -1,0 +1,18 @@
+import { isUnknown } from "./unknown";
+
+/** A secret's text, or the environment variable that holds it. */
+export type Credential = string | { env: string };
+
+/** A file or a command's output ends in a line break that is no part of the password. */
+export const withoutLineEnd = (password: string): string => password.replace(/\r?\n$/, "");
+export const isOneLine = (password: string): boolean => !/[\0\r\n]/.test(withoutLineEnd(password));
+
+/** Follows the argument's name. */
+export function privateKeyProblem(text: string): string | undefined {
+  if (isUnknown(text) || /PRIVATE KEY-----|PuTTY-User-Key-File/.test(text)) return undefined;
+  if (/^\s*(ssh|ecdsa|sk)-\S+ +AAAA|PUBLIC KEY/.test(text))
+    return "is a public key. Give the text of the file without .pub.";
+  if (/^\s*([~./]|[A-Za-z]:\\)|^[^\n]{1,200}(\.pem|\.key|id_\w+)\s*$/.test(text))
+    return "is a path. Give the file's text, as `pulumi config set --secret NAME < FILE` stores it.";
+  return 'is not a private key. Give the whole text of its file, from the line "-----BEGIN".';
+}

@@ -1,0 +1,42 @@
+import { createPrivateKey, type KeyObject } from "node:crypto";
+import { type ParsedKey, utils } from "ssh2";
+import { privateKeyProblem } from "../config/credentials";
+
+/** Editors, YAML and CI variables indent a key, fold it into one line, or write its line breaks as \n. */
+function tidy(text: string): string {
+  const plain = text.replace(/(\\r)?\\n/g, "\n").trim();
+  const [, label, body] = /-----BEGIN ([A-Z ]*PRIVATE KEY)-----([\w+/=\s]+)-----END/.exec(plain) ?? [];
+  if (!body) return plain.replace(/[ \t]*\r?\n[ \t]*/g, "\n");
+  return `-----BEGIN ${label}-----\n${body.replace(/\s/g, "").replace(/.{64}(?=.)/g, "$&\n")}\n-----END ${label}-----`;
+}
+
+/** The only form in which ssh2 reads an Ed25519 key, and one that Node.js cannot write. */
+function asOpenSsh(key: KeyObject): string {
+  const number = (value: number): Buffer => Buffer.from(value.toString(16).padStart(8, "0"), "hex");
+  const fields = (...values: (string | Buffer)[]): Buffer =>
+    Buffer.concat(values.flatMap((value) => [number(value.length), Buffer.from(value)]));
+  const { d, x } = key.export({ format: "jwk" });
+  const [seed, point] = [Buffer.from(d!, "base64url"), Buffer.from(x!, "base64url")];
+  const padding = Buffer.of(1, 2, 3, 4, 5);
+  const secret = [number(0), number(0), fields("ssh-ed25519", point, Buffer.concat([seed, point]), ""), padding];
+  const file = [Buffer.from("openssh-key-v1\0"), fields("none", "none", ""), number(1)];
+  const body = Buffer.concat([...file, fields(fields("ssh-ed25519", point), Buffer.concat(secret))]).toString("base64");
+  return tidy(`-----BEGIN OPENSSH PRIVATE KEY-----${body}-----END`);
+}
+
+function fromPkcs8(pem: string, passphrase: string | undefined): string {
+  const key = createPrivateKey({ key: pem, passphrase: passphrase ?? "" });
+  if (key.asymmetricKeyType === "ed25519") return asOpenSsh(key);
+  return key.export({ format: "pem", type: key.asymmetricKeyType === "ec" ? "sec1" : "pkcs1" }).toString();
+}
+
+/** Throws an error that says why it cannot be used. */
+export function readPrivateKey(text: string, passphrase: string | undefined): ParsedKey {
+  const problem = privateKeyProblem(text);
+  if (problem) throw new Error(`it ${problem}`);
+  const pem = tidy(text);
+  const isPkcs8 = /^-----BEGIN (ENCRYPTED )?PRIVATE KEY/.test(pem);
+  const key = isPkcs8 ? utils.parseKey(fromPkcs8(pem, passphrase)) : utils.parseKey(pem, passphrase);
+  if (key instanceof Error) throw key;
+  return key;
+}

@@ -1,0 +1,104 @@
+// Starts a root shell that reads its script from standard input, so that no script shows in a process list.
+import { Mutex } from "async-mutex";
+import type { Client, ClientChannel } from "ssh2";
+import type { Credential } from "../config/credentials";
+import { revealPassword } from "../credential";
+import { HostError, messageOf, RERUN, TransientError } from "../errors";
+import { usefulEnd } from "./log";
+
+const PROMPT = "pulumi-kubeadm-asks-sudo";
+const READY = "pulumi-kubeadm-is-root";
+/** It reads the same in every login shell. */
+const ASKING_SUDO = `sudo -S -p ${PROMPT} /bin/sh -c 'echo ${READY}; exec /bin/sh -s'`;
+const SUDO_TIMEOUT_MS = 60_000;
+const KEPT_CHARACTERS = 4000;
+
+export class SessionRefusedError extends TransientError {}
+
+export const connectionLost = (where: string, because: string): TransientError =>
+  new TransientError(where, {
+    problem: "lost the SSH connection",
+    because,
+    next: `Check the machine and the network, ${RERUN}`,
+  });
+
+function start(where: string, client: Client, command: string): Promise<ClientChannel> {
+  return new Promise<ClientChannel>((resolve, reject) => {
+    client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel)));
+  }).catch((error: Error & { reason?: unknown }) => {
+    if (typeof error.reason !== "number") throw connectionLost(where, messageOf(error));
+    throw new SessionRefusedError(where, {
+      problem: "sshd refuses another session",
+      next: `Set MaxSessions in its sshd_config to 2 or more, ${RERUN}`,
+    });
+  });
+}
+
+export class RootShell {
+  /** A wrong password is tried only once, since a few failures can lock the account. */
+  private readonly firstTry = new Mutex();
+  private verdict: "right" | HostError | undefined;
+
+  constructor(
+    private readonly user: string,
+    private readonly sudoPassword: Credential | undefined,
+  ) {}
+
+  async open(where: string, client: Client): Promise<ClientChannel> {
+    if (this.user === "root") return start(where, client, "/bin/sh -s");
+    const password = revealPassword(where, "ssh.sudoPassword", this.sudoPassword);
+    if (!password) return start(where, client, "sudo -n /bin/sh -s");
+    const ask = async (): Promise<ClientChannel> => {
+      if (this.verdict instanceof HostError) throw this.verdict;
+      return this.answerSudo(where, await start(where, client, ASKING_SUDO), password);
+    };
+    return this.verdict === "right" ? ask() : this.firstTry.runExclusive(ask);
+  }
+
+  /** `printed` is all that came from a shell that never ran its script. */
+  failure(where: string, printed: string): HostError {
+    const fix = printed.includes("must have a tty")
+      ? `sudoers has requiretty, and a terminal would echo secrets. Add "Defaults:${this.user} !requiretty"`
+      : /password is required|authentication is required|Sorry, try again/.test(printed)
+        ? 'Check ssh.sudoPassword, or give the user "NOPASSWD: ALL" in sudoers'
+        : 'Set ssh.user to root, or to a user with a shell whom sudoers gives "ALL=(ALL) ALL"';
+    return new HostError(where, {
+      problem: `cannot run commands as root through the user ${this.user}`,
+      because: usefulEnd(printed.replaceAll(PROMPT, "")),
+      next: `${fix}, ${RERUN}`,
+    });
+  }
+
+  /** The password is sent only when sudo asks, since a shell would run it. */
+  private answerSudo(where: string, channel: ClientChannel, password: string): Promise<ClientChannel> {
+    let timer: NodeJS.Timeout;
+    return new Promise<ClientChannel>((resolve, reject) => {
+      let [stdout, stderr, answers, hasExited] = ["", "", 0, false];
+      const giveUp = (error: HostError): void => {
+        reject(error);
+        channel.close();
+      };
+      const onError = (chunk: Buffer): void => {
+        stderr = (stderr + chunk.toString()).slice(-KEPT_CHARACTERS);
+        if (!stderr.includes(PROMPT)) return;
+        if (answers++ > 0) return giveUp((this.verdict = this.failure(where, "Sorry, try again.")));
+        stderr = "";
+        channel.write(`${password}\n`);
+      };
+      const onOutput = (chunk: Buffer): void => {
+        stdout = (stdout + chunk.toString()).slice(-KEPT_CHARACTERS);
+        if (!stdout.includes(`${READY}\n`)) return;
+        this.verdict = "right";
+        channel.off("data", onOutput).stderr.off("data", onError);
+        resolve(channel);
+      };
+      timer = setTimeout(() => giveUp(this.failure(where, `${stderr}\nsudo does not answer`)), SUDO_TIMEOUT_MS);
+      channel.stderr.on("data", onError);
+      channel.on("data", onOutput).on("error", () => undefined);
+      channel.on("exit", () => (hasExited = true));
+      channel.on("close", () =>
+        reject(hasExited ? this.failure(where, stdout + stderr) : connectionLost(where, "sudo did not end")),
+      );
+    }).finally(() => clearTimeout(timer));
+  }
+}
