@@ -7,6 +7,7 @@ export type * from "./args/cni";
 export type * from "./args/common";
 export type * from "./args/node";
 export type * from "./args/pool";
+export { type Artifacts, type ArtifactsArgs, listArtifacts } from "./artifacts";
 export { loadClusterClass } from "./class-file";
 export { Cluster } from "./cluster";
 export { ClusterReady, CniConfig } from "./cni";

@@ -1,4 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
+import { MOST_NODES } from "../provider/config/limits";
 import { type PoolArguments, poolSettings } from "../provider/config/node-settings";
 import { type Bag, isBag, omit, pick } from "../provider/config/objects";
 import { parse } from "../provider/config/schema/parse";
@@ -13,9 +14,6 @@ import { programError } from "./program-error";
 import { Internal, mustRegister, waitsForever } from "./resource";
 import { type Roster, rosterOf } from "./roster";
 import { isLater, validate } from "./wire";
-
-/** Kubernetes' own limit for a cluster. */
-const MOST_REPLICAS = 5000;
 
 /** Plain, unless it follows from an Output. */
 function versionOf(roster: Roster, pool: PoolArguments): pulumi.Input<string> {
@@ -49,7 +47,7 @@ function slotsOf(
     return Object.entries(nodes).map(([key, node]) => [`${pool.name}-${key}`, node]);
   if (nodes !== undefined || replicas === undefined || typeof machine !== "function")
     throw programError(`${owner} needs either nodes, as a map by name, or replicas with a machine function.`);
-  const length = validate(replicas, (known) => parse(integer(0, MOST_REPLICAS), known, `${owner}: replicas`));
+  const length = validate(replicas, (known) => parse(integer(0, MOST_NODES), known, `${owner}: replicas`));
   return Array.from({ length }, (_, index) => {
     const name = `${pool.name}-${index}`;
     return [name, machine({ name, index, version, spec: machineSpecOf(roster.args, pool) })];

@@ -1,5 +1,6 @@
 // The nodes that a program gives a cluster, from which the order of its resources follows.
 import * as pulumi from "@pulumi/pulumi";
+import { MOST_NODES } from "../provider/config/limits";
 import type { Identity } from "../provider/config/machine";
 import type { PoolArguments } from "../provider/config/node-settings";
 import type { Bag } from "../provider/config/objects";
@@ -42,6 +43,7 @@ export class Roster {
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
   private close!: () => void;
+  private readonly names = new Set<string>();
   private isClosed = false;
   /** What has taken the list of all nodes. */
   private closedBy: string | undefined;
@@ -104,7 +106,9 @@ export class Roster {
       throw programError(
         `Of ${owner} and "${first.name}", only one has podCidrs. Give them to every node, or to none.`,
       );
-    if (this.members.some((member) => member.name === name))
+    if (this.names.size >= MOST_NODES)
+      throw programError(`Cluster "${this.name}" has over ${MOST_NODES} nodes, which is Kubernetes' limit. Split it.`);
+    if (this.names.has(name))
       throw programError(`${owner} has the name of another node of "${this.name}". Rename one.`);
     if (role === "worker" && this.isClosed && this.workers.length === 0) {
       void pulumi.log.warn(
@@ -122,6 +126,7 @@ export class Roster {
   }
 
   add(member: Member): void {
+    this.names.add(member.name);
     if (member.role === "worker") this.workers.push(member);
     else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
   }

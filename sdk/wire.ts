@@ -1,8 +1,9 @@
 // Arguments on their way to the provider.
 import * as pulumi from "@pulumi/pulumi";
 import { isFlagsKey } from "../provider/config/flags";
+import { excessIn } from "../provider/config/limits";
 import { isBag, mapValues } from "../provider/config/objects";
-import { InvalidInput } from "../provider/config/schema/parse";
+import { formatPath, InvalidInput } from "../provider/config/schema/parse";
 import { UNKNOWN } from "../provider/config/unknown";
 import { programError } from "./program-error";
 
@@ -39,6 +40,8 @@ function knownPart(value: unknown): unknown {
 
 /** Judges what is known now, so that bad input stops the program before any resource is touched. The provider judges the rest. */
 export function validate<T>(args: unknown, parse: (known: unknown) => T): T {
+  const excess = excessIn(args, (value) => isLater(value) || pulumi.Resource.isInstance(value));
+  if (excess) throw programError(`${formatPath(excess.path) || "One resource"} ${excess.message}`);
   try {
     return parse(toWire(knownPart(args)));
   } catch (error) {

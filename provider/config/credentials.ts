@@ -16,3 +16,6 @@ export function privateKeyProblem(text: string): string | undefined {
     return "is a path. Give the file's text, as `pulumi config set --secret NAME < FILE` stores it.";
   return 'is not a private key. Give the whole text of its file, from the line "-----BEGIN".';
 }
+
+export const certificatesIn = (text: string): string[] =>
+  text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];

@@ -9,6 +9,12 @@ export const flagValue = (flag: string): string => (flag.includes("=") ? flag.sl
 export const isRemoval = (flag: string): boolean => flag.startsWith("!");
 export const setFlags = (flags: Flags = []): Flags => flags.filter((flag) => !isRemoval(flag));
 
+export function byName(flags: Flags): Map<string, Flags> {
+  const groups = new Map(flags.map((flag): [string, Flags] => [flagName(flag), []]));
+  for (const flag of flags) groups.get(flagName(flag))!.push(flag);
+  return groups;
+}
+
 export function flagsFromEntries(entries: { name: string; value?: string | string[] | null }[]): Flags {
   return entries.flatMap(({ name, value }) => {
     if (value === undefined) return [];
@@ -40,12 +46,13 @@ export const withoutNamesOf = (flags: Flags, others: Flags): Flags => {
 };
 
 /** By name alone, so that repeats of one name keep their order. */
-const byName = (a: string, b: string): number => Number(flagName(a) > flagName(b)) - Number(flagName(a) < flagName(b));
+const compareNames = (a: string, b: string): number =>
+  Number(flagName(a) > flagName(b)) - Number(flagName(a) < flagName(b));
 
 /** Everyone else's flags sorted, and then the user's as they wrote them. */
 export function mergeFlags({ managed, defaults, foreign, user }: FlagSources): Flags {
   const users = setFlags(withoutNamesOf(user, managed));
   const displaced = users.some((flag) => flagName(flag) === "authorization-config") ? ["--authorization-mode"] : [];
   const ours = [...managed, ...withoutNamesOf(defaults, [...managed, ...users, ...displaced])];
-  return [...[...ours, ...withoutNamesOf(foreign, [...managed, ...defaults, ...user])].sort(byName), ...users];
+  return [...[...ours, ...withoutNamesOf(foreign, [...managed, ...defaults, ...user])].sort(compareNames), ...users];
 }

@@ -1,7 +1,7 @@
 import { pick, valueAt } from "./objects";
 import type { NodeSettings } from "./node-settings";
-import type { ClusterSettings, Endpoint, Role } from "./settings";
-import { isUnknown, UNKNOWN } from "./unknown";
+import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
+import { hasUnknown, isUnknown, UNKNOWN } from "./unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
 
@@ -14,8 +14,11 @@ export interface HostSettings extends Pick<
   kubeletVersion: string;
   allowsSwap: boolean;
   allowsCgroupV1: boolean;
+  hasOwnResolver: boolean;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
     endpoint: EndpointKind;
+    /** Only where there is a proxy to exempt it from. */
+    endpointHost?: string;
     hasExternalEtcd: boolean;
     hasKubeProxy: boolean;
     etcdImageTag?: string;
@@ -34,9 +37,12 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
   kubeletVersion: node.version ?? cluster.version,
   allowsSwap: valueAt(node.kubelet, ["failSwapOn"]) === false,
   allowsCgroupV1: valueAt(node.kubelet, ["failCgroupV1"]) === false,
+  hasOwnResolver: valueAt(node.kubelet, ["resolvConf"]) !== undefined,
   cluster: {
     ...pick(cluster, ["ssh", "timeouts", "version", "install", "networking"]),
     endpoint: endpointKind(cluster.endpoint),
+    endpointHost:
+      cluster.install.proxy && (hasUnknown(cluster.endpoint) ? UNKNOWN : internalEndpoint(cluster.endpoint).host),
     hasExternalEtcd: cluster.etcd.external !== undefined,
     hasKubeProxy: cluster.kubeProxy !== false,
     etcdImageTag: role === "controlPlane" ? cluster.etcd.imageTag : undefined,

@@ -29,7 +29,7 @@ const CLUSTER_DEFAULTS = {
   install: {
     source: "upstream" as NonNullable<Install["source"]>,
     imageRepository: "registry.k8s.io",
-    registries: {},
+    registries: {} as NonNullable<Install["registries"]>,
     containerdConfig: "",
   },
   networking: { podSubnet: [] as string[], serviceSubnet: [] as string[], dnsDomain: "cluster.local" },
@@ -61,7 +61,7 @@ export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "NoSchedule" };
 
-function conflicts({ networking, endpoint, etcd, certificates }: ClusterSettings): string[] {
+function conflicts({ apiServer, install, networking, endpoint, etcd, certificates }: ClusterSettings): string[] {
   const problems: string[] = [];
   if (!hasUnknown(networking)) {
     const { podSubnet, serviceSubnet } = networking;
@@ -83,6 +83,17 @@ function conflicts({ networking, endpoint, etcd, certificates }: ClusterSettings
         );
       }
     }
+  }
+  if (Array.isArray(apiServer.extraArgs) && apiServer.extraArgs.some((flag) => /^--anonymous-auth=(f|0)/i.test(flag))) {
+    problems.push(
+      "--anonymous-auth=false would fail the API server's probes and every join. Instead give --authentication-config a file whose anonymous.conditions list only /livez, /readyz and /api/v1/namespaces/kube-public/configmaps/cluster-info.",
+    );
+  }
+  for (const [name, login] of Object.entries(hasUnknown(install.registries) ? {} : (install.registries ?? {}))) {
+    if (!login.username !== !login.password)
+      problems.push(`install.registries["${name}"] has only one of username and password. Give both.`);
+    else if (login.username && name === "_default" && !login.mirrors?.length)
+      problems.push('install.registries["_default"] has a login and no mirrors. Name the registry that it is for.');
   }
   if (etcd.external && (etcd.imageTag || etcd.extraArgs.length > 0)) {
     problems.push("etcd.imageTag and etcd.extraArgs have no effect with etcd.external. Remove them.");

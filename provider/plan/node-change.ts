@@ -4,6 +4,7 @@ import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../c
 import { etcdOverrides, ownDefaults } from "../config/flag-rules";
 import { type Flags, mergeFlags, withoutNamesOf } from "../config/flags";
 import { valueAt } from "../config/objects";
+import { pinningOf } from "../config/pinning";
 import type { HostFile } from "../config/schema/node";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
 import type { ControlPlaneView, MemberSettings, WorkerView } from "../config/views";
@@ -70,23 +71,30 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   const isUpgrade = touches(changed, "version");
   const version = isUnknown(news.version) ? "the new version" : news.version;
   const maintenance = touches(changed, "maintenance.id") && news.maintenance;
+  const [before, after] = [olds, news].map(({ kubelet, kubeletExtraArgs }) =>
+    [kubelet, kubeletExtraArgs].some(isUnknown) ? undefined : pinningOf(kubelet, kubeletExtraArgs),
+  );
+  const repins = after !== undefined && before !== after;
+  const drains = isUpgrade || maintenance || repins;
   const pods = isControlPlane ? restartedPods(changed, files) : [];
   const lines = [
     ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
     isUpgrade && isControlPlane && `upgrade the control plane to ${version}`,
-    (isUpgrade || maintenance) && "drain",
+    drains && "drain",
     ...pods.map(
       (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
     ),
     touches(changed, "cluster.etcd.resourceServers") && "objects already stored are not moved between etcds",
     restarts("containerd") && "restart containerd; containers keep running",
+    repins && "drop the kubelet's CPU and memory checkpoints, and restart it",
     !isUpgrade &&
+      !repins &&
       (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
       "restart kubelet; pods keep running",
     isUpgrade && `upgrade kubelet to ${version}`,
     maintenance && (maintenance.run || isUnknown(maintenance)) && "run the maintenance script",
     maintenance && maintenance.reboot && "reboot",
-    (isUpgrade || maintenance) && "uncordon",
+    drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&

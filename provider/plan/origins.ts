@@ -1,6 +1,6 @@
 // Which layer each changed value came from, for the preview.
 import { isDeepStrictEqual } from "node:util";
-import { flagName, type Flags, isFlagsKey } from "../config/flags";
+import { byName, type Flags, isFlagsKey } from "../config/flags";
 import type { Layer } from "../config/layers";
 import { isBag, unique } from "../config/objects";
 
@@ -12,8 +12,7 @@ function at(value: unknown, path: string): unknown {
   return key === undefined ? undefined : at(value[key], path.slice(key.length + 1));
 }
 
-const named = (flags: unknown, name: string): Flags =>
-  Array.isArray(flags) ? (flags as Flags).filter((flag) => flagName(flag) === name) : [];
+const named = (flags: unknown): Map<string, Flags> => byName(Array.isArray(flags) ? (flags as Flags) : []);
 
 /** `changed` are paths into `olds` and `news`, and into each layer. A value that no layer sets gets no line. */
 export function originLines(changed: string[], olds: unknown, news: unknown, layers: Layer<object>[]): string[] {
@@ -27,10 +26,10 @@ export function originLines(changed: string[], olds: unknown, news: unknown, lay
       const shared = path.replace(/^\w+\.(?=probes\b)/, "");
       return own.length > 0 ? own : line(path, (value) => at(value, shared) !== undefined);
     }
-    const [before, after] = [at(olds, path), at(news, path)];
-    return unique([before, after].filter((flags) => Array.isArray(flags)).flat() as Flags)
-      .map(flagName)
-      .filter((name) => !isDeepStrictEqual(named(before, name), named(after, name)))
-      .flatMap((name) => line(`${path} --${name}`, (value) => named(at(value, path), name).length > 0));
+    const [before, after] = [named(at(olds, path)), named(at(news, path))];
+    const ofLayer = new Map(layers.map(({ value }) => [value, named(at(value, path))]));
+    return unique([...before.keys(), ...after.keys()])
+      .filter((name) => !isDeepStrictEqual(before.get(name), after.get(name)))
+      .flatMap((name) => line(`${path} --${name}`, (value) => ofLayer.get(value)!.has(name)));
   });
 }

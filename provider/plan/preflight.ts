@@ -1,6 +1,7 @@
 // Whether a machine can become a node, judged from facts alone.
 import { API_PORT, contains, type Family, familyOf, isDnsName, LOOPBACK_PORT } from "../config/addresses";
 import type { HostSettings } from "../config/host";
+import { CNI_CONFIG_DIR } from "../config/paths";
 import { releaseOf } from "../config/versions";
 
 export interface Facts {
@@ -8,7 +9,8 @@ export interface Facts {
   hasSystemd: boolean;
   cpus: number;
   memoryMiB: number;
-  freeDiskMiB: number;
+  /** Those of `NEEDED_ROOM`'s folders that exist. */
+  disks: { path: string; mount: string; freeMiB: number; options: string[] }[];
   isCgroupV1: boolean;
   hostname: string;
   addresses: { link: string; address: string }[];
@@ -16,6 +18,10 @@ export interface Facts {
   hostAddresses: string[];
   defaultRoutes: Partial<Record<Family, { link: string; source?: string }>>;
   listeningPorts: number[];
+  /** In the file that kubeadm would give the kubelet. */
+  nameServers: string[];
+  /** What `containerd config dump` shows, where containerd is preinstalled. */
+  containerd?: { hasCri: boolean; hasSystemdCgroup: boolean };
   /** Those of the programs asked about that are there. */
   programs: string[];
   versions: { containerd?: string; kubeadm?: string; kubelet?: string };
@@ -26,7 +32,20 @@ export interface Facts {
 }
 
 export const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
-const FREE_DISK_MIB = 2048;
+/** In MiB. Any of them may be a file system of its own. */
+export const NEEDED_ROOM: Record<string, number> = {
+  "/var/lib": 2048,
+  "/var/lib/containerd": 2048,
+  "/opt": 768,
+  "/var/lib/kubelet": 256,
+  "/var/lib/etcd": 256,
+  "/usr/local": 128,
+  "/var/log": 16,
+  "/etc": 16,
+};
+const PROGRAM_DIRS = ["/opt", "/usr/local"];
+/** Made by the pod networks of other tools. */
+const POD_LINK = /^(cni\d|flannel|tunl0|vxlan\.calico|cilium_|weave|kube-)/;
 /** kubeadm's own limits. */
 const CONTROL_PLANE_NEEDS = { cpus: 2, memoryMiB: 1700 };
 
@@ -66,7 +85,33 @@ function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): numbe
   return [10250, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
 }
 
-function softwareProblems({ programs, versions }: Facts, host: HostSettings): (string | false)[] {
+function diskProblems({ disks }: Facts, { cluster }: HostSettings): (string | false)[] {
+  const used = disks.filter(({ path }) => cluster.install.source !== "preinstalled" || !PROGRAM_DIRS.includes(path));
+  const perMount = (isUnfit: (disk: Facts["disks"][number]) => boolean): Facts["disks"] =>
+    used.filter(isUnfit).filter(({ mount }, index, unfit) => unfit.findIndex((one) => one.mount === mount) === index);
+  return [
+    ...perMount(({ path, freeMiB }) => freeMiB < NEEDED_ROOM[path]!).map(
+      ({ path, freeMiB }) => `${path} has ${freeMiB} MiB free. Make room for ${NEEDED_ROOM[path]}.`,
+    ),
+    ...perMount(({ options }) => options.includes("ro")).map(({ mount }) => `${mount} is read-only. Make it writable.`),
+    ...perMount(({ path, options }) => PROGRAM_DIRS.includes(path) && options.includes("noexec")).map(
+      ({ path, mount }) => `${mount} is mounted noexec, and programs go in ${path}. Mount it with exec.`,
+    ),
+  ];
+}
+
+/** Pods get the machine's name servers, and CoreDNS stops when its queries come back to it. */
+function resolverProblem({ nameServers }: Facts, { hasOwnResolver }: HostSettings): string | false {
+  const local = nameServers.find((address) => /^(127\.|::1$)/.test(address));
+  const problem = local ? `Its name server ${local} is one that pods cannot reach` : "It has no name server";
+  return (
+    !hasOwnResolver &&
+    (!!local || nameServers.length === 0) &&
+    `${problem}, so CoreDNS would not start. Set kubelet.resolvConf to a file that lists others.`
+  );
+}
+
+function softwareProblems({ programs, versions, containerd }: Facts, host: HostSettings): (string | false)[] {
   const { install, version } = host.cluster;
   const wanted = { kubeadm: version, kubelet: host.kubeletVersion };
   const missing = neededPrograms(host).filter((name) => !programs.includes(name));
@@ -83,6 +128,13 @@ function softwareProblems({ programs, versions }: Facts, host: HostSettings): (s
   const absent = [...missing, ...(["containerd", "kubeadm", "kubelet"] as const).filter((name) => !versions[name])];
   return [
     old,
+    // The user's containerdConfig may be what mends these. The result is checked once it is applied.
+    ...(containerd && !install.containerdConfig
+      ? [
+          !containerd.hasCri && "Its containerd has the CRI plugin off. Take it out of disabled_plugins.",
+          !containerd.hasSystemdCgroup && "Its containerd does not use systemd's cgroups. Set SystemdCgroup = true.",
+        ]
+      : []),
     absent.length > 0 && `It lacks ${absent.join(", ")}. Install them, or change install.source from "preinstalled".`,
     ...(["kubeadm", "kubelet"] as const).map(
       (name) =>
@@ -102,9 +154,10 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
     host.cluster.networking[name].flatMap((range) =>
       facts.addresses
         .filter(({ address }) => contains(range, address))
-        .map(
-          ({ link, address }) =>
-            `Its address ${address} on ${link} is inside ${range}. Choose another networking.${name}.`,
+        .map(({ link, address }) =>
+          POD_LINK.test(link)
+            ? `Its link ${link} is left from an earlier cluster. Remove it with \`ip link del ${link}\`.`
+            : `Its address ${address} on ${link} is inside ${range}. Choose another networking.${name}.`,
         ),
     );
   return [
@@ -112,7 +165,12 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
     isControlPlane &&
       facts.memoryMiB < memoryMiB &&
       `It has ${facts.memoryMiB} MiB of memory. Give a control plane ${memoryMiB} or more.`,
-    facts.freeDiskMiB < FREE_DISK_MIB && `/var/lib has ${facts.freeDiskMiB} MiB free. Make room for ${FREE_DISK_MIB}.`,
+    ...diskProblems(facts, host),
+    resolverProblem(facts, host),
+    // The first pods would get their addresses from it.
+    ...(isClaimed ? [] : facts.cniFiles)
+      .filter((name) => /^[^.].*\.(conf|conflist|json)$/.test(name))
+      .map((name) => `${CNI_CONFIG_DIR}/${name} is left from another network. Move it away.`),
     ...taken.map((port) => `Port ${port} is in use. Stop what \`ss -ltnp 'sport = :${port}'\` shows.`),
     isControlPlane &&
       !host.cluster.hasExternalEtcd &&

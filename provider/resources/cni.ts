@@ -16,6 +16,7 @@ import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
 import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../steps/network/applied";
 import { type Network, type NetworkMember, perNodeSteps, removePerNode, syncPerNode } from "../steps/network/per-node";
 import { awaitNetwork } from "../steps/network/ready";
+import { checkTunnel } from "../steps/network/tunnel";
 import { driftOf, onEach } from "../steps/step";
 import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, rosterPlan } from "./inputs";
 import { liveClusters, liveNetworks } from "./this-run";
@@ -75,9 +76,15 @@ async function apply(
   for (const { name } of down)
     await operation.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
   const known = new Set(served.map(({ uid }) => uid));
-  const fresh = news.nodes.filter(
-    (node) => !known.has(node.uid) && !node.isPaused && !down.some((other) => isSameMachine(node, other)),
-  );
+  const active = news.nodes.filter((node) => !node.isPaused && !down.some((other) => isSameMachine(node, other)));
+  const fresh = active.filter(({ uid }) => !known.has(uid));
+  const anchor = active.find(({ uid }) => known.has(uid)) ?? active[0];
+  if (news.plugin === "bridge" && news.mode === "vxlan" && anchor)
+    await checkTunnel(
+      api,
+      anchor,
+      fresh.filter((node) => node !== anchor),
+    );
   // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
   const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
   if (fresh.length > 0)

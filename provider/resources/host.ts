@@ -8,10 +8,11 @@ import { isUnknown } from "../config/unknown";
 import { memberSettings } from "../config/views";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
-import { touched, touches } from "../plan/changes";
+import { changedPaths, touched, touches } from "../plan/changes";
 import { type Definition, hasUnfinishedWork, type Named, type Progress, type State } from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
+import { removeLogins } from "../steps/host/containerd";
 import { hostDrift, inspect, prepare } from "../steps/host/prepare";
 import { installCleaner, release } from "../steps/host/release";
 import { readMachine, writeRecord } from "../steps/record";
@@ -102,8 +103,12 @@ async function dropClaim(remote: Remote, state: State<Inputs, Observed>, machine
       controlPlanes: [],
     });
   }
+  await removeLogins(remote, state.cluster);
   await release(remote, record);
 }
+
+const loginsOf = ({ cluster: { install } }: Inputs): object =>
+  Object.entries(install.registries ?? {}).filter(([, { username }]) => username);
 
 export const host: Definition<Inputs, Observed> = {
   observedKeys: ["identity"],
@@ -129,12 +134,14 @@ export const host: Definition<Inputs, Observed> = {
     return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
   },
 
-  plan: (changed, { cluster }) =>
+  plan: (changed, news, olds) =>
     [
       touches(changed, "kubeletVersion") && !touches(changed, "cluster.version") && "stage the kubelet",
       touches(changed, "cluster.version") &&
-        `stage Kubernetes ${isUnknown(cluster.version) ? "" : cluster.version} and its images`,
-      touches(changed, "cluster.install.containerdConfig") && "restart containerd; containers keep running",
+        `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
+      (touches(changed, ...["containerdConfig", "trustedCAs", "proxy"].map((key) => `cluster.install.${key}`)) ||
+        changedPaths(loginsOf(olds), loginsOf(news)).length > 0) &&
+        "restart containerd; containers keep running",
       touches(changed, "cluster.install.registries") && "update registry mirrors",
       touches(changed, "hostAliases") && "update /etc/hosts",
     ].filter((line) => line !== false),

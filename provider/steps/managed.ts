@@ -47,6 +47,9 @@ export const isRunning = (unit: string): Script =>
 export const systemctl = (verb: string, unit: string): Script =>
   sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 8 -o cat --no-pager >&2; false; }`;
 
+export const restartIfRunning = (unit: string): Script =>
+  sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
+
 export const enable = (unit: string): Script => sh`systemctl -q enable --no-reload ${unit}; systemctl daemon-reload`;
 
 export const removeUnit = (unit: string): Script =>

@@ -1,5 +1,5 @@
 import type { Input } from "@pulumi/pulumi";
-import type { Dict, Duration, Flags, Ssh } from "./common";
+import type { Credential, Dict, Duration, Flags, Ssh } from "./common";
 import type { NodeSettings } from "./node";
 import type { PoolSettings } from "./pool";
 
@@ -38,6 +38,20 @@ export interface Mirror {
 export interface Registry {
   /** URLs tried in order before the registry itself. None by default. */
   mirrors?: Input<Input<string>[]>;
+  /** The login is for the mirrors, or with none for the registry itself. A change restarts containerd. Unset by default. */
+  username?: Input<string>;
+  /** Always secret in state. A change restarts containerd, and containers keep running. Unset by default. */
+  password?: Input<Credential>;
+}
+
+/** For packages, downloads and images. Pods and the control plane do not use it. */
+export interface HttpProxy {
+  /** For `http://` URLs, such as `"http://user:password@proxy.example.com:3128"`. None by default. */
+  http?: Input<string>;
+  /** For `https://` URLs. None by default. */
+  https?: Input<string>;
+  /** Names, domains, addresses and ranges to reach directly. The cluster's ranges, each node's subnet and the endpoint are added. */
+  noProxy?: Input<Input<string>[]>;
 }
 
 /** Where software comes from. A containerd, runc or CNI plugin that a machine already has is kept. */
@@ -56,6 +70,10 @@ export interface Install {
   containerdConfig?: Input<string>;
   /** By host, such as `"docker.io"`. A change applies to the next pull. None by default. */
   registries?: Input<Dict<Registry>>;
+  /** PEM text of authorities to add to each machine's trust store. A change restarts containerd. None by default. */
+  trustedCAs?: Input<Input<string>[]>;
+  /** A change restarts containerd, and containers keep running. None by default. */
+  proxy?: Input<HttpProxy>;
 }
 
 /** The timing of one probe. An unset field inherits: from the cluster's `probes`, and then from kubeadm. */

@@ -168,7 +168,7 @@ export interface NodeSettings {
    * @defaultValue kubeadm's taint on the control planes of a cluster that has workers, and else none
    */
   taints?: Input<Input<Taint>[]>;
-  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and pods keep running. */
+  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and only one to CPU or memory pinning drains. */
   kubelet?: Input<object>;
   /** They come last, in your order. A change restarts the kubelet, and pods keep running. None by default. */
   kubeletExtraArgs?: Input<Flags>;

@@ -42,7 +42,7 @@ export class LabHost {
   }
 
   /** Gives the host a new disk and boots it. Like a cloud's API, it returns before sshd is up. */
-  async create(): Promise<this> {
+  async create(image = BARE_ROOT): Promise<this> {
     await bash(
       `dir=$1 bare=$2 name=$3 address=$4 init=$5; shift 5
       mkdir -p "$dir"/{upper,work,root,var,proc}; cd "$dir"
@@ -53,7 +53,7 @@ export class LabHost {
       ssh-keygen -q -t ed25519 -N '' -C '' -f root/etc/ssh/ssh_host_ed25519_key
       for file; do mkdir -p "$(dirname proc/$file)"; sed -n 1p /proc/$file >proc/$file; done
       printf %s "$init" >root/sbin/lab-init; chmod +x root/sbin/lab-init`,
-      ...[this.dir, BARE_ROOT, this.name, this.address, INIT, ...PRIVATE_PROC_FILES],
+      ...[this.dir, image, this.name, this.address, INIT, ...PRIVATE_PROC_FILES],
     );
     await this.boot();
     return this;

@@ -3,12 +3,14 @@ import { cniSettings } from "../../provider/config/cni-settings";
 import { nodeSettings } from "../../provider/config/node-settings";
 import { clusterSettings } from "../../provider/config/settings";
 import { UNKNOWN } from "../../provider/config/unknown";
-import { toWire } from "../../sdk/wire";
+import { toWire, validate } from "../../sdk/wire";
 
 const cluster = (args: object) => clusterSettings("prod", toWire({ version: "1.34.3", ...args }));
 const worker = (args: object) => nodeSettings("worker", "w", toWire({ host: "192.0.2.1", ...args }));
 
 describe("bad arguments", () => {
+  const cyclic: Record<string, unknown> = {};
+  cyclic.kubeProxy = cyclic;
   const cases: [string, () => unknown, RegExp][] = [
     [
       "a misspelt key",
@@ -46,6 +48,32 @@ describe("bad arguments", () => {
       () => cluster({ apiServer: { extraArgs: ["--v", "2"] } }),
       /extraArgs has no flag name in entry 2/,
     ],
+    ["a path for a key", () => cluster({ ssh: { privateKey: "~/.ssh/id_rsa" } }), /ssh\.privateKey is a path/],
+    [
+      "a public key",
+      () => worker({ ssh: { bastion: { host: "b", privateKey: "ssh-rsa AAAAB3" } } }),
+      /bastion\.privateKey is a public key/,
+    ],
+    ["a password of two lines", () => cluster({ ssh: { sudoPassword: "a\nb" } }), /sudoPassword must be one line/],
+    ["a bastion with no host", () => cluster({ ssh: { bastion: { user: "a" } } }), /bastion\.host is required/],
+    ["half a login", () => cluster({ install: { registries: { "a.example": { username: "a" } } } }), /Give both/],
+    ["a path for a CA", () => cluster({ install: { trustedCAs: ["ca.pem"] } }), /text of a PEM certificate/],
+    [
+      "anonymous access turned off",
+      () => cluster({ apiServer: { extraArgs: { "anonymous-auth": false } } }),
+      /anonymous\.conditions/,
+    ],
+    [
+      "too many flags",
+      () => cluster({ scheduler: { extraArgs: Array(2001).fill("--v=1") } }),
+      /extraArgs has over 2000 entries/,
+    ],
+    [
+      "a flag that no process can take",
+      () => worker({ kubeletExtraArgs: { a: "x".repeat(2 ** 17) } }),
+      /--a of over 100 KiB/,
+    ],
+    ["a value that holds itself", () => validate(cyclic, cluster as () => unknown), /kubeProxy.* holds itself/],
     ["broken TOML", () => cluster({ install: { containerdConfig: "a = 1\n[x" } }), /not TOML, at line 2/],
     ["a bad label key", () => worker({ labels: { "a b": "c" } }), /WorkerNode "w": labels "a b" is not a valid key/],
     ["a bad label value", () => worker({ labels: { a: "b c" } }), /labels\.a "b c" is not a valid value/],
@@ -65,6 +93,10 @@ describe("bad arguments", () => {
     ["an unknown plugin", () => cniSettings("pods", { plugin: "brigde" }, cluster({})), /Did you mean "bridge"/],
   ];
   for (const [name, parse, message] of cases) it(`names ${name}`, () => void expect(parse).to.throw(message));
+
+  it("never quote what was given as a key", () => {
+    expect(() => cluster({ ssh: { privateKey: "c2VjcmV0" } })).to.throw(/^(?!.*c2VjcmV0).*not a private key/);
+  });
 
   it("are all reported at once", () => {
     expect(() => cluster({ version: 1.3, certSANs: ["https://a"] })).to.throw(/version[^]*certSANs\[0\]/);

@@ -6,12 +6,14 @@ import { chooseNodeIp, type Facts, preflightProblems } from "../../provider/plan
 
 const eth0 = { link: "eth0", address: "192.0.2.1" };
 const eth1 = { link: "eth1", address: "198.51.100.1" };
+const disk = (path: string, more = {}) => ({ path, mount: "/", freeMiB: 20_000, options: ["rw"], ...more });
 const FIT: Facts = {
   machine: "x86_64",
   hasSystemd: true,
   cpus: 2,
   memoryMiB: 4000,
-  freeDiskMiB: 20_000,
+  disks: [disk("/var/lib"), disk("/opt")],
+  nameServers: ["192.0.2.53"],
   isCgroupV1: false,
   hostname: "a",
   addresses: [eth0],
@@ -55,7 +57,12 @@ describe("preflight", () => {
     ["a fit machine", problems({}), []],
     [
       "every problem at once",
-      problems({ cpus: 1, freeDiskMiB: 10, listeningPorts: [6443], machine: "riscv64" }),
+      problems({
+        cpus: 1,
+        disks: ["/var/lib", "/opt"].map((path) => disk(path, { freeMiB: 10 })),
+        listeningPorts: [6443],
+        machine: "riscv64",
+      }),
       ["riscv64", "1 CPU", "10 MiB free", "Port 6443"],
     ],
     ["a small worker", problems({ cpus: 1, memoryMiB: 900, listeningPorts: [6443] }, { role: "worker" }), []],
@@ -69,6 +76,27 @@ describe("preflight", () => {
       problems({ clusterFiles: ["x"], listeningPorts: [10250] }, { standing: { isClaimed: true, hasStarted: true } }),
       [],
     ],
+    [
+      "a full disk of its own",
+      problems({ disks: [disk("/var/lib"), disk("/opt", { mount: "/opt", freeMiB: 1 })] }),
+      ["/opt has 1 MiB"],
+    ],
+    ["noexec where programs go", problems({ disks: [disk("/opt", { options: ["noexec"] })] }), ["noexec"]],
+    ["noexec elsewhere", problems({ disks: [disk("/var/lib", { options: ["noexec"] })] }), []],
+    ["a read-only root", problems({ disks: [disk("/etc", { options: ["ro"] })] }), ["/ is read-only"]],
+    ["a name server on the loopback", problems({ nameServers: ["127.0.0.1"] }), ["kubelet.resolvConf"]],
+    ["no name server", problems({ nameServers: [] }), ["no name server"]],
+    [
+      "a resolver of the kubelet's own",
+      problems({ nameServers: [] }, { node: { kubelet: { resolvConf: "/etc/pods" } } }),
+      [],
+    ],
+    [
+      "another network's file",
+      problems({ cniFiles: ["87-podman.conflist", "calico-kubeconfig"] }),
+      ["87-podman.conflist"],
+    ],
+    ["an old bridge", problems({ addresses: [eth0, { link: "cni0", address: "10.244.0.1" }] }), ["ip link del cni0"]],
     ["old etcd data", problems({ hasEtcdData: true }), ["/var/lib/etcd"]],
     [
       "an address among the pods",

@@ -3,7 +3,7 @@ import { expect } from "chai";
 import fc from "fast-check";
 import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
-import { containerdConfig } from "../../provider/config/render/containerd";
+import { containerdConfig, loginHosts } from "../../provider/config/render/containerd";
 import { effectiveExecStart } from "../../provider/config/render/units";
 import { toYaml } from "../../provider/config/render/yaml";
 import { seal } from "../../provider/pulumi/secrets";
@@ -69,6 +69,18 @@ describe("containerd's configuration", () => {
     expect(parseToml(containerdConfig(before, { ...wishes, previousUserConfig: userConfig })!)).not.to.have.property(
       "debug",
     );
+  });
+
+  it("has each login under the host that is asked for it, until it is taken out", () => {
+    const login = { username: "a", password: "b" };
+    const registries = { "docker.io": login, "quay.io": { ...login, mirrors: ["https://cache.example:8443/v2/quay"] } };
+    expect(loginHosts(registries)).to.deep.equal({
+      "registry-1.docker.io": "docker.io",
+      "cache.example:8443": "quay.io",
+    });
+    const before = containerdConfig("", { ...wishes, logins: { own: login } })!;
+    expect(plugins(before)[CRI]).to.nested.include({ "registry.configs.own.auth.password": "b" });
+    expect(containerdConfig(before, { ...wishes, previousLogins: ["own"] })).to.equal(containerdConfig("", wishes));
   });
 
   it("refuses settings for another major version", () => {

@@ -2,8 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import gte from "semver/functions/gte";
 import major from "semver/functions/major";
 import { parse, stringify } from "smol-toml";
-import { asJson, type Bag, isBag, valueAt } from "../objects";
+import { asJson, type Bag, isBag, mapValues, valueAt } from "../objects";
 import { CNI_PLUGIN_DIR } from "../paths";
+import type { Install } from "../schema/install";
 
 export const REGISTRY_HOSTS_DIR = "/etc/containerd/certs.d";
 
@@ -19,6 +20,9 @@ export interface ContainerdWishes {
   /** `install.containerdConfig`, now and when last applied. */
   userConfig: string;
   previousUserConfig: string;
+  /** By the host that containerd contacts, and those hosts when last applied. */
+  logins?: Record<string, { username: string; password: string }>;
+  previousLogins?: string[];
 }
 
 const read = (toml: string): Bag => parse(toml, { integersAsBigInt: "asNeeded" });
@@ -82,11 +86,29 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
   return parts.length > 0 ? { version: format, plugins: parts.reduce(merge) } : {};
 }
 
+const loginsIn = (plugin: string, logins: Bag): Bag =>
+  Object.keys(logins).length > 0
+    ? { plugins: { [plugin]: { registry: { configs: mapValues(logins, (auth) => ({ auth })) } } } }
+    : {};
+
+/** A login is for an entry's mirrors if it has any, so that it never goes to the registry behind them. */
+export function loginHosts(registries: NonNullable<Install["registries"]>): Record<string, string> {
+  const entries = Object.entries(registries).filter(([, { username }]) => username);
+  const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) => mirrors.map((url) => [new URL(url).host, name]));
+  const own = entries
+    .filter(([, { mirrors }]) => !mirrors?.length)
+    .map(([name]) => [name === "docker.io" ? "registry-1.docker.io" : name, name]);
+  return Object.fromEntries([...ofMirrors, ...own]) as Record<string, string>;
+}
+
 /** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
 export function containerdConfig(currentToml: string, wishes: ContainerdWishes): string | undefined {
   const current = read(currentToml);
   const user = read(wishes.userConfig);
-  const base = subtract(current, read(wishes.previousUserConfig));
+  const dropped = Object.fromEntries((wishes.previousLogins ?? []).map((host) => [host, true]));
+  const base = [CRI, IMAGES]
+    .map((plugin) => loginsIn(plugin, dropped))
+    .reduce(subtract, subtract(current, read(wishes.previousUserConfig)));
   const format = formatOf(base) ?? formatOf(user) ?? (major(wishes.version) >= 2 ? 3 : 2);
   if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
   if (format > 2 && major(wishes.version) < 2)
@@ -96,7 +118,8 @@ export function containerdConfig(currentToml: string, wishes: ContainerdWishes):
       `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(user)}`,
     );
   }
-  const wanted = merge(merge(base, required(format, merge(base, user), wishes)), user);
+  const logins = loginsIn(format === 2 ? CRI : IMAGES, wishes.logins ?? {});
+  const wanted = [required(format, merge(base, user), wishes), logins, user].reduce(merge, base);
   if (Object.keys(user).length > 0) wanted.version = format;
   if (Array.isArray(wanted.disabled_plugins) && wishes.pauseImage !== undefined) {
     wanted.disabled_plugins = wanted.disabled_plugins.filter(

@@ -75,9 +75,10 @@ export const bareConfiguration = (version: string): object => ({
   kubernetesVersion: `v${version}`,
 });
 
-/** Just enough for `kubeadm config images list`. */
-export function imagesConfiguration(version: string, imageRepository: string, etcdTag: string | undefined): object {
-  return { ...bareConfiguration(version), imageRepository, etcd: { local: { imageTag: etcdTag } } };
+/** Just enough for `kubeadm config images`. With no `etcd`, they leave its image out. */
+export function imagesConfiguration(version: string, imageRepository: string, etcd?: { imageTag?: string }): object {
+  const elsewhere = { external: { endpoints: ["http://localhost:2379"] } };
+  return { ...bareConfiguration(version), imageRepository, etcd: etcd ? { local: etcd } : elsewhere };
 }
 
 export const kubeProxyConfiguration = (settings: object): object => ({

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { joinHostPort } from "../addresses";
 import type { PodComponent } from "../components";
 import { isManaged } from "../flag-rules";
-import { flagName, type Flags, mergeFlags, setFlags, withoutNamesOf } from "../flags";
+import { byName, flagName, type Flags, mergeFlags, setFlags, withoutNamesOf } from "../flags";
 import { mergeLayers } from "../layers";
 import { asJson, pick, unique } from "../objects";
 import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
@@ -187,9 +187,9 @@ function mountsOf(pod: StaticPod): string[] {
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
   const [wanted, found] = [pod, live].map((one) => withoutNamesOf(flagsOf(one), foreignFlags)) as [Flags, Flags];
-  const valuesOf = (flags: Flags, name: string): Flags => flags.filter((flag) => flagName(flag) === name);
+  const [wantedByName, foundByName] = [byName(wanted), byName(found)];
   const flags = unique([...wanted, ...found].map(flagName)).filter(
-    (name) => !isDeepStrictEqual(valuesOf(wanted, name), valuesOf(found, name)),
+    (name) => !isDeepStrictEqual(wantedByName.get(name), foundByName.get(name)),
   );
   const differs = (read: (one: StaticPod) => unknown): boolean => !isDeepStrictEqual(read(pod), read(live));
   const unstated = { initialDelaySeconds: 0, successThreshold: 1 };

@@ -2,7 +2,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { mapValues } from "../objects";
-import { UNKNOWN } from "../unknown";
+import { hasUnknown, UNKNOWN } from "../unknown";
 
 type Shape = Record<string, z.ZodType>;
 type Optional<S extends Shape> = { [K in keyof S]: z.ZodOptional<S[K]> };
@@ -38,6 +38,14 @@ export function object<O extends Shape, R extends Shape = Record<never, never>>(
 }
 
 export const list = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(input(item));
+
+/** For a list's refinement. An item that is unknown clashes with none. */
+export const distinctBy =
+  <T>(keyOf: (item: T) => string) =>
+  (items: T[]): boolean => {
+    const keys = items.filter((item) => !hasUnknown(item)).map(keyOf);
+    return new Set(keys).size === keys.length;
+  };
 
 /** Nulls pass, to remove a key from a weaker layer. Merging drops them, so the type has none. */
 export const dict = <S extends z.ZodType>(

@@ -15,20 +15,12 @@ import {
   hostPort,
   integer,
   ipv4Address,
+  pem,
   subnets,
   url,
   version,
   word,
 } from "./values";
-
-const pem = (label: string): z.ZodType<string> =>
-  z
-    .string()
-    .refine(
-      (given) => given.includes(`${label}-----`),
-      `must be the text of a PEM ${label.toLowerCase()}, not a path or base64.`,
-    )
-    .transform((given) => `${given.replaceAll("\r\n", "\n").trim()}\n`);
 
 const resourceServer = object(
   {},

@@ -1,8 +1,7 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { isDnsName } from "../addresses";
-import { hasUnknown } from "../unknown";
-import { dict, list, object, oneOf } from "./builders";
+import { dict, distinctBy, list, object, oneOf } from "./builders";
 import { flags } from "./flags";
 import { checked, flag, integer, word } from "./values";
 
@@ -60,7 +59,7 @@ const quantity = z
 export const component = object({
   extraArgs: flags,
   extraVolumes: list(volume).refine(
-    (volumes) => volumes.every((a, index) => hasUnknown(a) || !volumes.slice(index + 1).some((b) => a.name === b.name)),
+    distinctBy(({ name }: Volume) => name),
     "has two volumes of one name. Rename one.",
   ),
   probes,

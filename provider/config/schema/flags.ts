@@ -1,10 +1,12 @@
 import { z } from "zod";
-import { type Flags, flagsFromEntries } from "../flags";
+import { flagName, type Flags, flagsFromEntries } from "../flags";
 import { hasUnknown, UNKNOWN } from "../unknown";
 import { input, list, reject } from "./builders";
 import { scalar, text } from "./values";
 
 const NAME = /^[A-Za-z0-9][\w.-]*$/;
+/** Linux takes 128 KiB in one argument. */
+const MOST_BYTES = 100 * 1024;
 const values = z.union([z.number().transform(String), scalar, list(scalar)], {
   error: "must be a string or a list of strings.",
 });
@@ -27,5 +29,7 @@ export const flags: z.ZodType<Flags> = z
     const bad = entries.findIndex(({ name }) => !NAME.test(name));
     if (bad >= 0)
       return reject(context, `has no flag name in entry ${bad + 1}. Write each flag as one string, "--name=value".`);
-    return flagsFromEntries(entries);
+    const all = flagsFromEntries(entries);
+    const long = all.find((flag) => Buffer.byteLength(flag) > MOST_BYTES);
+    return long ? reject(context, `has a --${flagName(long)} of over 100 KiB. Put its value in a file.`) : all;
   });

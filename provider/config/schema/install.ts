@@ -1,7 +1,9 @@
+import { X509Certificate } from "node:crypto";
 import { parse as parseToml, TomlError } from "smol-toml";
 import { z } from "zod";
+import { certificatesIn } from "../credentials";
 import { dict, list, object, reject } from "./builders";
-import { checked, url } from "./values";
+import { checked, password, pem, url, word } from "./values";
 
 const download = url("https", "http", "file");
 const REGISTRY = /^(_default|[a-z0-9]([\w.-]*[a-z0-9])?(:\d+)?)$/i;
@@ -15,6 +17,19 @@ const toml = z.string().transform((given, context) => {
     return reject(context, `is not TOML, at line ${line}: ${message.split("\n")[0]}.`);
   }
 });
+
+const proxyUrl = word
+  .transform((given) => (given.includes("://") ? given : `http://${given}`))
+  .pipe(url("http", "https"))
+  .transform((given) => new URL(given).href);
+
+function holdsCertificates(text: string): boolean {
+  try {
+    return certificatesIn(text).map((one) => new X509Certificate(one)).length > 0 && !text.includes("PRIVATE KEY");
+  } catch {
+    return false;
+  }
+}
 
 export const installSchema = object({
   source: z.union(
@@ -40,7 +55,17 @@ export const installSchema = object({
       (name) => REGISTRY.test(name),
       'is not a registry. Write a host, such as "docker.io" or "registry.example.com:5000".',
     ),
-    object({ mirrors: list(url("https", "http")) }),
+    object({ mirrors: list(url("https", "http")), username: word, password }),
   ),
+  trustedCAs: list(
+    pem("CERTIFICATE").refine(holdsCertificates, "is damaged, or holds more than certificates. Give those alone."),
+  ),
+  proxy: object({
+    http: proxyUrl,
+    https: proxyUrl,
+    noProxy: list(
+      checked((names) => /^[\w.:/*[\], -]+$/.test(names), "is not a name, a domain, an address or a range."),
+    ),
+  }),
 });
 export type Install = z.output<typeof installSchema>;

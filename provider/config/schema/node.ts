@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { isDnsName } from "../addresses";
 import { POD_COMPONENTS } from "../components";
-import { hasUnknown } from "../unknown";
-import { dict, list, object, oneOf } from "./builders";
+import { dict, distinctBy, list, object, oneOf } from "./builders";
 import { absolutePath } from "./component";
 import { componentConfiguration } from "./component-configuration";
 import { flags } from "./flags";
@@ -106,10 +105,7 @@ const settings = {
   labels: dict(key, labelValue),
   annotations: dict(key, scalar),
   taints: list(taint).refine(
-    (taints) =>
-      taints.every(
-        (a, index) => hasUnknown(a) || !taints.slice(index + 1).some((b) => a.key === b.key && a.effect === b.effect),
-      ),
+    distinctBy(({ key, effect }: Taint) => `${key}:${effect}`),
     "has two taints with the same key and effect. Keep one.",
   ),
   kubelet: componentConfiguration,

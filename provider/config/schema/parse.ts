@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { excessIn } from "../limits";
 import { UNKNOWN } from "../unknown";
 
 type Issue = z.core.$ZodIssue;
@@ -58,9 +59,11 @@ export function parse<S extends z.ZodType>(
   value: unknown,
   owner: string | ((problem: Problem) => string),
 ): z.output<S> {
-  const result = schema.safeParse(value, { error: defaultMessage, reportInput: true });
-  if (result.success) return result.data;
   const describe = (problem: Problem): string =>
     `${typeof owner === "string" ? owner : owner(problem)}${problem.path.length ? `: ${formatPath(problem.path)}` : ""} ${problem.message}`;
+  const excess = excessIn(value);
+  if (excess) throw new InvalidInput([describe(excess)]);
+  const result = schema.safeParse(value, { error: defaultMessage, reportInput: true });
+  if (result.success) return result.data;
   throw new InvalidInput(result.error.issues.flatMap((issue) => explain(issue, [])).map(describe));
 }

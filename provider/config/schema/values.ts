@@ -196,3 +196,12 @@ export const password = credential.refine(
   (given) => typeof given !== "string" || isOneLine(given),
   "must be one line, with no NUL character.",
 );
+
+export const pem = (label: string): z.ZodType<string> =>
+  z
+    .string()
+    .refine(
+      (given) => given.includes(`${label}-----`),
+      `must be the text of a PEM ${label.toLowerCase()}, not a path or base64.`,
+    )
+    .transform((given) => `${given.replaceAll("\r\n", "\n").trim()}\n`);

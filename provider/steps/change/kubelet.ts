@@ -4,6 +4,7 @@ import { seconds } from "../../config/duration";
 import { isManaged } from "../../config/flag-rules";
 import { type Flags, withoutNamesOf } from "../../config/flags";
 import { PATCHES_DIR, RECORD_DIR } from "../../config/paths";
+import { pinningOf } from "../../config/pinning";
 import { upgradeConfiguration } from "../../config/render/kubeadm";
 import { flagsIn } from "../../config/render/static-pod";
 import { releaseOf } from "../../config/versions";
@@ -13,7 +14,7 @@ import { lines, type Script, sh } from "../../ssh/script";
 import { kubeadmWith } from "../cluster/kubeadm";
 import { versionIn } from "../host/facts";
 import type { NodeContext } from "../node/context";
-import { binaryLinks, FLAGS_FILE, kubeletFiles, switchLinks } from "../node/kubelet";
+import { binaryLinks, FLAGS_FILE, kubeletFiles, PINNING_FILE, switchLinks } from "../node/kubelet";
 import { explained, restartKubelet } from "./health";
 import { type Need, writeChanged } from "./transaction";
 
@@ -21,6 +22,8 @@ export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 /** As kubeadm last wrote it, to show what someone has changed since. */
 export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
 export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
+const CHECKPOINTS = ["cpu", "memory"].map((name) => `/var/lib/kubelet/${name}_manager_state`);
+const dropCheckpoints = sh`systemctl stop kubelet; rm -f ${CHECKPOINTS}`;
 
 function readConfig(text: string): Record<string, unknown> {
   try {
@@ -47,7 +50,7 @@ const regenerate = ({ role, cluster }: NodeContext, isUpgrade: boolean): Script 
 export async function kubeletNeeds(
   context: NodeContext,
   mustRestart: boolean,
-): Promise<Need & { isUpgrade: boolean; foreign: Flags }> {
+): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
   const { remote, settings } = context;
   const files = await kubeletFiles(context);
   const links = binaryLinks(context).filter(({ name }) => name === "kubelet");
@@ -76,6 +79,7 @@ export async function kubeletNeeds(
       .map((path) => `the kubelet's ${path} differs`),
     ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
   ];
+  const repins = seen.differing.includes(PINNING_FILE) || pinningOf(live) !== pinningOf(copy);
   const limit = seconds(remote.operation.timeouts.retry);
   const part = {
     action: isUpgrade ? `upgrade kubelet to ${settings.version}` : "restart kubelet",
@@ -90,14 +94,15 @@ export async function kubeletNeeds(
           sh`rm -rf /etc/kubernetes/tmp/kubeadm-kubelet-config*`,
         ]),
       switchLinks(links),
+      repins && dropCheckpoints,
       explained(restartKubelet(healthUrl(settings.kubelet, settings.kubeletExtraArgs), limit)),
     ]),
-    undo: restartKubelet(undefined, limit),
+    undo: lines([repins && dropCheckpoints, restartKubelet(undefined, limit)]),
   };
   return {
     differences,
     parts: differences.length > 0 || mustRestart ? [part] : [],
-    isUpgrade,
+    needsDrain: isUpgrade || repins,
     foreign: kept.filter((flag) => !isManaged("kubelet", flag)),
   };
 }

@@ -26,7 +26,7 @@ export const RESTART_CONTAINERD: Part = {
 };
 
 export interface Needs extends Need {
-  isUpgrade: boolean;
+  needsDrain: boolean;
   restartsKubelet: boolean;
   foreign: FlagsByProgram;
 }
@@ -46,7 +46,7 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
       ...(pods?.parts ?? []),
       ...kubelet.parts,
     ],
-    isUpgrade: kubelet.isUpgrade,
+    needsDrain: kubelet.needsDrain,
     restartsKubelet: kubelet.parts.length > 0,
     foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
   };
@@ -65,7 +65,7 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
   await awaitServing(context);
 }
 
-/** An upgrade and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
+/** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
 async function changeDrained(
   context: MemberContext,
   before: KubeNode | undefined,
@@ -88,14 +88,14 @@ async function changeDrained(
 /** Returns the flags that others have set. */
 export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
   const { remote } = context;
-  const { parts, isUpgrade, foreign } = await observeNeeds(context);
+  const { parts, needsDrain, foreign } = await observeNeeds(context);
   if (parts.length === 0 && !isMaintained) return foreign;
   await validateKubelet(context);
   // This change may be what brings the API back.
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
   const hadChanged = remote.operation.hasChanged;
   try {
-    if (isUpgrade || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
+    if (needsDrain || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.operation.hasChanged = true));
   } catch (error) {

@@ -1,20 +1,33 @@
-// Settings that a machine forgets or undoes at boot. One script makes them, now and before the kubelet at each boot.
+// Settings that a machine forgets or undoes at boot. One script makes them, now and before each start of the kubelet.
 import { ofFamily } from "../../config/addresses";
 import type { HostSettings } from "../../config/host";
-import { CONFIG_DIR } from "../../config/paths";
+import { HOST_SCRIPT as SCRIPT } from "../../config/paths";
 import { bootScriptUnit } from "../../config/render/units";
+import { hasFile, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../managed";
 import type { Step } from "../step";
 
 const UNIT = "pulumi-kubeadm-host";
-const SCRIPT = `${CONFIG_DIR}/host.sh`;
 /** Sorts after 99-sysctl.conf, so a `sysctl --system` keeps these too. */
 const SYSCTL_FILE = "/etc/sysctl.d/99-zz-pulumi-kubeadm.conf";
 const SYSCTLS = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
 const IPV6_SYSCTLS = ["net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables"];
 const ALIAS_MARK = " # pulumi-kubeadm";
+
+/** networkd removes routes and rules that it did not make, when it restarts or a link changes. */
+const NETWORKD_FILE = {
+  path: "/etc/systemd/networkd.conf.d/50-pulumi-kubeadm.conf",
+  content: "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
+};
+const NETWORK_MANAGER_FILE = {
+  path: "/etc/NetworkManager/conf.d/50-pulumi-kubeadm.conf",
+  content: `[device-pulumi-kubeadm]\nmanaged=0\nmatch-device=${["kubeadm*", "cni*", "flannel*", "cali*", "tunl*", "vxlan.calico"].map((name) => `interface-name:${name}`).join(",")}\n`,
+};
+const keepNetworkManagerOff = sh`if systemctl -q is-active NetworkManager && ! ${hasFile(NETWORK_MANAGER_FILE)}; then
+  ${writeFile(NETWORK_MANAGER_FILE)}; systemctl reload NetworkManager
+fi`;
 
 const hasNoSwap = sh`[ "$(wc -l </proc/swaps)" -le 1 ]`;
 
@@ -52,11 +65,12 @@ export function configureBoot(remote: Remote, { allowsSwap, hostAliases, cluster
     !allowsSwap && sh`${hasNoSwap} || swapoff -a`,
     writeAliases(hostAliases),
   ]);
-  const after = "swap.target systemd-sysctl.service cloud-init.service";
+  const after = "swap.target systemd-sysctl.service cloud-init.service cloud-init-network.service";
   return managed(remote, {
     name: "set up the kernel",
     files: [
       { path: SYSCTL_FILE, content: SYSCTLS.map((name) => `${name} = 1\n`).join("") },
+      NETWORKD_FILE,
       { path: SCRIPT, content: `${script.text}\n` },
       { path: unitPath(UNIT), content: bootScriptUnit("Kernel settings and host names for Kubernetes", SCRIPT, after) },
     ],
@@ -66,8 +80,12 @@ export function configureBoot(remote: Remote, { allowsSwap, hostAliases, cluster
       ...(!allowsSwap && { "swap is on": hasNoSwap }),
       "/etc/hosts differs from hostAliases": hasAliases(hostAliases),
     },
-    activate: lines([enable(UNIT), systemctl("restart", UNIT)]),
+    activate: lines([keepNetworkManagerOff, enable(UNIT), systemctl("restart", UNIT)]),
   });
 }
 
-export const undoBoot = lines([removeUnit(UNIT), writeAliases({}), sh`rm -f ${SYSCTL_FILE} ${SCRIPT}`]);
+export const undoBoot = lines([
+  removeUnit(UNIT),
+  writeAliases({}),
+  sh`rm -f ${[SYSCTL_FILE, SCRIPT, NETWORKD_FILE.path, NETWORK_MANAGER_FILE.path]}`,
+]);

@@ -1,17 +1,21 @@
 import type { HostSettings } from "../../config/host";
-import { containerdConfig, REGISTRY_HOSTS_DIR, registryHosts } from "../../config/render/containerd";
+import { mapValues } from "../../config/objects";
+import { containerdConfig, loginHosts, REGISTRY_HOSTS_DIR, registryHosts } from "../../config/render/containerd";
 import { daemonUnit } from "../../config/render/units";
+import { revealPassword } from "../../credential";
 import { messageOf, RERUN } from "../../errors";
 import { gather, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../managed";
-import type { Step } from "../step";
+import { converge, type Step } from "../step";
 import { versionIn } from "./facts";
 
 const CONFIG_FILE = "/etc/containerd/config.toml";
 /** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
 const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
+/** Starts that file, and is followed by the hosts whose logins we set. */
+const LOGINS = "# logins: ";
 const MARKER = `${PENDING_DIR}/containerd`;
 const OURS = "# Written by pulumi-kubeadm.";
 
@@ -45,14 +49,21 @@ function restartOrRestore(): Script {
     fi`;
 }
 
-/** Merges into the configuration that is there. `pauseImage` is not asked for of a preinstalled containerd. */
+/** Merges into the configuration that is there. Without `pauseImage`, or if it is preinstalled, its basics stay as they are. */
 export function configureContainerd(
   remote: Remote,
   { install }: HostSettings["cluster"],
-  pauseImage: () => Promise<string>,
+  pauseImage?: () => Promise<string>,
 ): Step {
   let wanted: string | undefined;
   const isPreinstalled = install.source === "preinstalled";
+  const hosts = loginHosts(install.registries);
+  const loginOf = (name: string): { username: string; password: string } => {
+    const { username, password } = install.registries[name]!;
+    const argument = `install.registries["${name}"].password`;
+    return { username: username!, password: revealPassword(remote.label, argument, password)! };
+  };
+  const applied = `${LOGINS}${Object.keys(hosts).join(" ")}\n${install.containerdConfig}`;
   return {
     name: "configure containerd",
     async observe() {
@@ -64,10 +75,12 @@ export function configureContainerd(
       });
       const wishes = {
         version: containerdVersion(seen.version),
-        pauseImage: isPreinstalled ? undefined : await pauseImage(),
+        pauseImage: isPreinstalled ? undefined : await pauseImage?.(),
         hasRegistries: Object.keys(install.registries).length > 0,
         userConfig: install.containerdConfig,
         previousUserConfig: seen.applied,
+        logins: mapValues(hosts, loginOf),
+        previousLogins: seen.applied.split("\n")[0]!.slice(LOGINS.length).match(/\S+/g) ?? [],
       };
       try {
         wanted = containerdConfig(seen.config, wishes);
@@ -85,7 +98,7 @@ export function configureContainerd(
         "start containerd with its configuration",
         lines([
           sh`mkdir -p ${PENDING_DIR} /etc/containerd; : >${MARKER}; touch ${CONFIG_FILE}`,
-          writeFile({ path: `${APPLIED_FILE}.new`, content: install.containerdConfig, mode: "600" }),
+          writeFile({ path: `${APPLIED_FILE}.new`, content: applied, mode: "600" }),
           wanted !== undefined && sh`[ -e ${CONFIG_FILE}.previous ] || cp -p ${CONFIG_FILE} ${CONFIG_FILE}.previous`,
           wanted !== undefined && writeFile({ path: CONFIG_FILE, content: wanted, mode: "600" }),
           restartOrRestore(),
@@ -93,6 +106,14 @@ export function configureContainerd(
       );
     },
   };
+}
+
+/** The rest of its configuration stays on a machine that is given back. */
+export async function removeLogins(remote: Remote, cluster: HostSettings["cluster"]): Promise<void> {
+  if (await remote.test(sh`grep -qs ${`^${LOGINS}.`} ${APPLIED_FILE}`))
+    await converge(remote, [
+      configureContainerd(remote, { ...cluster, install: { ...cluster.install, registries: {} } }),
+    ]);
 }
 
 /** With the wrong cgroup driver, pods start and then die at random. */
@@ -107,13 +128,11 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
 
 /** containerd reads these at each pull, so nothing restarts. */
 export function configureRegistries(remote: Remote, { registries }: HostSettings["cluster"]["install"]): Step {
-  const files = Object.entries(registries as Record<string, { mirrors?: string[] }>).map(
-    ([name, { mirrors = [] }]) => ({
-      path: `${REGISTRY_HOSTS_DIR}/${name}/hosts.toml`,
-      content: `${OURS}\n${registryHosts(mirrors)}`,
-      mode: "600",
-    }),
-  );
+  const files = Object.entries(registries).map(([name, { mirrors = [] }]) => ({
+    path: `${REGISTRY_HOSTS_DIR}/${name}/hosts.toml`,
+    content: `${OURS}\n${registryHosts(mirrors)}`,
+    mode: "600",
+  }));
   const dropped = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml | grep -vxF ${files.map(({ path }) => path).join("\n")}`;
   return managed(remote, {
     name: "configure registry mirrors",

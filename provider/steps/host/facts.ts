@@ -1,6 +1,6 @@
 import type { HostSettings } from "../../config/host";
 import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../../config/paths";
-import { type Facts, neededPrograms } from "../../plan/preflight";
+import { type Facts, NEEDED_ROOM, neededPrograms } from "../../plan/preflight";
 import { gather, nonEmptyLines } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { type Script, sh } from "../../ssh/script";
@@ -24,7 +24,9 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     systemd: sh`ls -d /run/systemd/system`,
     cpus: sh`nproc`,
     memory: sh`grep MemTotal /proc/meminfo`,
-    disk: sh`df -m --output=avail /var/lib`,
+    disks: sh`for path in ${Object.keys(NEEDED_ROOM)}; do
+      [ ! -d $path ] || echo $path $(df -m --output=avail $path | tail -n 1) $(findmnt -rno OPTIONS,TARGET -T $path | tail -n 1)
+    done`,
     cgroup: sh`stat -fc %T /sys/fs/cgroup`,
     hostname: sh`uname -n`,
     addresses: sh`ip -o addr show scope global | grep -Ev ' (temporary|deprecated|dadfailed) '`,
@@ -32,6 +34,8 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     routes4: sh`ip -4 route show default`,
     routes6: sh`ip -6 route show default`,
     ports: sh`ss -ltnH`,
+    resolver: sh`if systemctl -q is-active systemd-resolved; then cat /run/systemd/resolve/resolv.conf; else cat /etc/resolv.conf; fi`,
+    containerdConfig: isPreinstalled ? sh`containerd config dump | grep -E 'disabled_plugins|SystemdCgroup'` : sh`:`,
     programs: presentPrograms([...neededPrograms(host), "ip", "apt-get", "dnf"]),
     containerd: sh`containerd --version`,
     kubeadm: isPreinstalled ? sh`kubeadm version -o short` : sh`:`,
@@ -46,7 +50,17 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
     hasSystemd: seen.systemd !== "",
     cpus: number(seen.cpus),
     memoryMiB: Math.floor(number(seen.memory) / 1024),
-    freeDiskMiB: number(seen.disk),
+    disks: nonEmptyLines(seen.disks).map((line) => {
+      const [path = "", free, options = "", mount = path] = line.split(" ");
+      return { path, mount, freeMiB: Number(free), options: options.split(",") };
+    }),
+    nameServers: [...seen.resolver.matchAll(/^nameserver\s+(\S+)/gm)].map((match) => match[1]!),
+    containerd: seen.containerdConfig
+      ? {
+          hasCri: !/disabled_plugins.*\bcri\b/.test(seen.containerdConfig),
+          hasSystemdCgroup: seen.containerdConfig.includes("SystemdCgroup = true"),
+        }
+      : undefined,
     isCgroupV1: seen.cgroup.trim() !== "cgroup2fs",
     hostname: seen.hostname.trim().toLowerCase(),
     addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet6? ([\da-f.:]+)/gm)].map((match) => ({

@@ -11,6 +11,7 @@ import { lines, type Script, sh } from "../../ssh/script";
 import { kubeadmPath } from "../cluster/kubeadm";
 import type { Step } from "../step";
 import { containerdVersion } from "./containerd";
+import { useProxy } from "./proxy";
 
 const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 
@@ -18,9 +19,10 @@ const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 const qualified = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 
-function kubeadmImages({ cluster }: HostSettings, ...args: string[]): Script {
+function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Script {
   const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
-  const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, cluster.etcdImageTag));
+  const etcd = role === "controlPlane" && !cluster.hasExternalEtcd ? { imageTag: cluster.etcdImageTag } : undefined;
+  const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, etcd));
   return sh`printf %s ${config} | ${kubeadm} config images ${args} --config /dev/stdin`;
 }
 
@@ -32,13 +34,8 @@ export interface Images {
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
 export async function listImages(remote: Remote, host: HostSettings): Promise<Images> {
   const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, "list")));
-  const { hasExternalEtcd, hasKubeProxy } = host.cluster;
-  const ofControlPlane = [
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    ...(hasExternalEtcd ? [] : ["etcd"]),
-  ];
+  const { hasKubeProxy } = host.cluster;
+  const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
   const names = [
     "pause",
     "coredns",
@@ -71,7 +68,7 @@ export function pullImages(remote: Remote, host: HostSettings, images: () => Pro
         name: "images",
         purpose: "pull images",
         // ctr can pull just what is missing. Only a pull through the CRI knows the logins and mirrors in config.toml.
-        script: sh`pids=; failed=
+        script: sh`${useProxy}; pids=; failed=
           ${lines(missing.map((image) => sh`ctr -n k8s.io images pull ${flags} ${image} >/dev/null 2>&1 & pids="$pids $!"`))}
           for pid in $pids; do wait "$pid" || failed=yes; done
           [ -z "$failed" ] || ${kubeadmImages(host, "pull", "--cri-socket", CRI_SOCKET)}`,

@@ -4,6 +4,7 @@ import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
 import type { Step } from "../step";
 import { presentPrograms } from "./facts";
+import { useProxy } from "./proxy";
 
 const DNF_NAMES: Record<string, string> = { conntrack: "conntrack-tools" };
 /** They run under units of our own. */
@@ -23,9 +24,17 @@ export function installPackages(remote: Remote, programs: string[]): Step {
         name: "packages",
         purpose: `install ${missing.join(", ")}`,
         script: sh`
+          ${useProxy}
           if command -v apt-get >/dev/null; then
             export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-            get() { apt-get -qy -o DPkg::Lock::Timeout=600 -o Acquire::Retries=3 "$@"; }
+            # apt can wait for only one of its three locks by itself.
+            get() {
+              until apt-get -qy -o Acquire::Retries=3 -o Dpkg::Options::=--force-confold "$@" >"$PRIVATE/apt" 2>&1; do
+                grep 'Could not get lock' "$PRIVATE/apt" || { cat "$PRIVATE/apt"; return 1; }
+                sleep 2
+              done
+              cat "$PRIVATE/apt"
+            }
             # One broken repository must not stop an install that the others can serve.
             get update || true
             get install --no-install-recommends ca-certificates ${missing}
@@ -47,7 +56,7 @@ export function installKernelModules(remote: Remote): Step {
       runJob(remote, {
         name: "packages",
         purpose: "install kernel modules",
-        script: sh`dnf -y install "kernel-modules-extra-$(uname -r)"`,
+        script: sh`${useProxy}; dnf -y install "kernel-modules-extra-$(uname -r)"`,
       }),
   };
 }

@@ -27,7 +27,9 @@ import { checkPreinstalledContainerd, configureContainerd, configureRegistries }
 import { gatherFacts } from "./facts";
 import { type Images, listImages, pullImages } from "./images";
 import { installKernelModules, installPackages } from "./packages";
+import { configureProxy } from "./proxy";
 import { installSoftware } from "./software";
+import { trustAuthorities } from "./trust";
 
 export interface Inspection {
   /** The machine's record with the claim added, not yet written. */
@@ -102,17 +104,28 @@ function imageSteps(remote: Remote, host: HostSettings): { containerd: Step; pul
   };
 }
 
+const outwardSteps = (remote: Remote, host: HostSettings, record: MachineRecord): Step[] => [
+  trustAuthorities(remote, host.cluster.install.trustedCAs),
+  configureProxy(remote, host, record),
+];
+
 /** Never disturbs what is running. */
-export async function prepare(remote: Remote, host: HostSettings, { arch, isMember }: Inspection): Promise<void> {
+export async function prepare(
+  remote: Remote,
+  host: HostSettings,
+  { record, arch, isMember }: Inspection,
+): Promise<void> {
   const { containerd, pull } = imageSteps(remote, host);
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
   await converge(remote, [
+    ...outwardSteps(remote, host, record),
     installPackages(remote, neededPrograms(host)),
     host.cluster.install.source !== "preinstalled" && installKernelModules(remote),
     configureBoot(remote, host),
     ...installSoftware(remote, host, arch),
     configureRegistries(remote, host.cluster.install),
-    // A running node must have a new pause image before containerd is told of it.
+    // A running node must have a new pause image before containerd is told of it, and may need a new login for that.
+    runsPods && configureContainerd(remote, host.cluster),
     runsPods && pull,
     containerd,
     pull,
@@ -122,10 +135,12 @@ export async function prepare(remote: Remote, host: HostSettings, { arch, isMemb
 
 /** Undefined if the machine no longer has the claim. Images are left out: the kubelet removes unused ones. */
 export async function hostDrift(remote: Remote, host: HostSettings, hostId: string): Promise<string[] | undefined> {
-  if (!hasClaim((await readMachine(remote)).record, hostId)) return undefined;
+  const { record } = await readMachine(remote);
+  if (!hasClaim(record, hostId)) return undefined;
   const missing = await driftOf([installPackages(remote, neededPrograms(host)), ...installSoftware(remote, host, "")]);
   if (missing.length > 0) return missing;
   return driftOf([
+    ...outwardSteps(remote, host, record),
     configureBoot(remote, host),
     configureRegistries(remote, host.cluster.install),
     imageSteps(remote, host).containerd,

@@ -9,6 +9,8 @@ import { resetScript } from "../node/reset";
 import { RECORD_FILE } from "../record";
 import { begin, type Step } from "../step";
 import { undoBoot } from "./boot";
+import { removeProxy } from "./proxy";
+import { removeTrust } from "./trust";
 
 const CLEAN_FILE = `${CONFIG_DIR}/clean.sh`;
 /** Made by networks that run as pods. They are removed only along with a CNI file that came after our claim. */
@@ -24,6 +26,8 @@ const releaseScript = ({ role, keptCniFiles }: MachineRecord): Script =>
       rm -f "$file"
     done`,
     undoBoot,
+    removeProxy,
+    removeTrust,
     sh`rm -f ${CLEAN_FILE} ${RECORD_FILE}; rm -rf --one-file-system ${RECORD_DIR}`,
   ]);
 

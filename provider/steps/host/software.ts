@@ -14,6 +14,7 @@ import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import type { Step, Steps } from "../step";
+import { useProxy } from "./proxy";
 
 const WORK_DIR = `${SOFTWARE_DIR}/download`;
 export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
@@ -36,9 +37,12 @@ export function kubernetesPrograms(
   }));
 }
 
-/** The URL goes in on standard input, since it may hold a password. */
-export const curl = (url: string, file: string): Script =>
-  sh`printf 'url = %s\n' ${JSON.stringify(url)} | curl -fsSL --retry 3 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 -K - -o ${file}`;
+/** The URL goes in on standard input, since it may hold a password. curl does not retry a broken transfer by itself. */
+export const curl = (url: string, file: Script | string): Script => sh`(${useProxy}
+  for try in 1 2 3; do
+    printf 'url = %s\n' ${JSON.stringify(url)} | curl -q -fgsSL --retry 2 --connect-timeout 15 --speed-limit 1024 --speed-time 60 -K - -o ${file} && exit
+    case $? in 7 | 16 | 18 | 35 | 52 | 55 | 56 | 92) sleep $try ;; *) break ;; esac
+  done; exit 1)`;
 
 /** Without its password and query. */
 export function shownUrl(url: string): string {

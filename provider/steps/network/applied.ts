@@ -9,8 +9,9 @@ import { changedPaths } from "../../plan/changes";
 import { isSilent, type Pod } from "../../plan/objects";
 import { lastingFailure, rollOutObstacle, type Workload } from "../../plan/workloads";
 import { usefulEnd } from "../../ssh/log";
+import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import type { Api } from "../cluster/api";
+import { type Api, PRIVATE_DIR } from "../cluster/api";
 import { readNote, writeNote } from "../cluster/notes";
 import { curl, shownUrl } from "../host/software";
 
@@ -31,7 +32,9 @@ async function fetchObjects(api: Api, settings: AppliedSettings, podSubnet: stri
   const url = settings.manifestUrl ?? manifestUrlOf(settings.plugin, settings.version);
   const { remote } = await api.vantage();
   const next = `Check version and manifestUrl, and that the machine can reach it, ${RERUN}`;
-  const { code, stdout, stderr } = await remote.attempt(curl(url, "-"));
+  const { code, stdout, stderr } = await remote.attempt(
+    sh`${PRIVATE_DIR}; ${curl(url, sh`"$dir/manifest"`)}; cat "$dir/manifest"`,
+  );
   if (code !== 0) throw remote.error(`cannot fetch ${shownUrl(url)}`, usefulEnd(stderr), next);
   try {
     return withPodSubnet(settings.plugin, manifestObjects(stdout), podSubnet);

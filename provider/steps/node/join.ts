@@ -18,6 +18,7 @@ import { layFoundations } from "./foundations";
 import { runHooks } from "./hooks";
 import { registration, runKubeadm } from "./kubeadm-job";
 import { isKubeletDead } from "./liveness";
+import { checkClock, checkPorts } from "./reachability";
 import { resetMember } from "./reset";
 
 const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
@@ -108,12 +109,15 @@ async function runJoin(context: MemberContext): Promise<void> {
 /** The caller holds the host's lock, and has seen that the machine is no member. */
 export async function join(context: MemberContext, needsReset: boolean): Promise<void> {
   const { api } = context;
+  await checkClock(context);
   await undoJoin(context, needsReset);
   const joinFlags = hasEtcdMember(context) ? await etcdJoinFlags(context) : [];
   await freeNodeName(context);
   await layFoundations(context, api.controlPlanes.machines, joinFlags);
   await runHooks(context, "beforeJoin");
-  const member = (await api.vantage()).remote;
-  await checkEndpointBeforeJoin(context, await member.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`));
+  // After the hooks, which may be what opens them.
+  const member = await api.vantage();
+  await checkPorts(context, member);
+  await checkEndpointBeforeJoin(context, await member.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`));
   await runJoin(context);
 }

@@ -1,6 +1,7 @@
 import { httpsUrl } from "../../config/addresses";
 import { setFlags } from "../../config/flags";
-import { CONFIG_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
+import { CONFIG_DIR, HOST_SCRIPT, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
+import { pinningOf } from "../../config/pinning";
 import { kubeletConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../../config/render/units";
 import { toYaml } from "../../config/render/yaml";
@@ -18,6 +19,7 @@ const BIN_DIR = "/usr/local/bin";
 export const DROP_IN = `${unitPath("kubelet")}.d/20-pulumi-kubeadm.conf`;
 export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
 export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
+export const PINNING_FILE = `${RECORD_DIR}/kubelet-pinning.yaml`;
 export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
@@ -103,6 +105,8 @@ export async function kubeletFiles(context: NodeContext): Promise<HostFile[]> {
     Service: {
       EnvironmentFile: `-${FLAGS_FILE}`,
       ExecCondition: `/bin/sh ${GUARD_FILE}`,
+      // Units that turn swap on or rewrite /etc/hosts may run at any point of the boot.
+      ExecStartPre: `-/bin/sh -e ${HOST_SCRIPT}`,
       ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`)],
     },
   });
@@ -113,6 +117,7 @@ export async function kubeletFiles(context: NodeContext): Promise<HostFile[]> {
       mode: "600",
     },
     { path: DROP_IN, content: dropIn, mode: "600" },
+    { path: PINNING_FILE, content: pinningOf(context.settings.kubelet, context.settings.kubeletExtraArgs) },
   ];
 }
 

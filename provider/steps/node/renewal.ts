@@ -1,5 +1,6 @@
 // Certificates that are near their end, or past it.
 import { X509Certificate } from "node:crypto";
+import { certificatesIn } from "../../config/credentials";
 import { milliseconds } from "../../config/duration";
 import type { Machine } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
@@ -21,14 +22,14 @@ import { begin, converge, onEach, type Step } from "../step";
 import type { MemberContext } from "./context";
 import { KUBELET_CERTIFICATE } from "./kubelet";
 
-const PEM = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
-
 async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
   const printed = await remote.run(
     "read its certificates",
     sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
   );
-  return (printed.match(PEM) ?? []).map((pem) => new Date(new X509Certificate(pem).validTo).toISOString()).sort()[0];
+  return certificatesIn(printed)
+    .map((pem) => new Date(new X509Certificate(pem).validTo).toISOString())
+    .sort()[0];
 }
 
 /** Those that `kubeadm certs renew` renews. */

@@ -51,7 +51,7 @@ scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) =>
     expect(await lab.failedUp({ pools: {} })).to.include("is paused, so it cannot be removed");
     for (const args of [["destroy", "--yes"], DESTROY])
       expect(await lab.stack.failure(...args)).to.match(/Fleet::lab[^]*protect/);
-    expect(await lab.refused({ controlPlanes: { other: "192.0.2.1" } })).to.match(
+    expect(await lab.refused({ controlPlanes: { other: { host: "192.0.2.1" } } })).to.match(
       /"cp" cannot leave while "web-h2" is paused/,
     );
     await lab.up();

@@ -28,10 +28,12 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
   });
 
   it("leaves no learner behind a join that fails", async () => {
-    // The new member starts, and can never catch up.
+    // Connections open and carry nothing, so the new member starts and can never catch up.
     const hooks = {
       beforeJoin: {
-        block: { run: "iptables -A INPUT -p tcp --dport 2380 -j DROP; iptables -A OUTPUT -p tcp --dport 2380 -j DROP" },
+        block: {
+          run: "for chain in INPUT OUTPUT; do iptables -A $chain -p tcp --dport 2380 --tcp-flags PSH PSH -j DROP; done",
+        },
       },
     };
     const output = await lab.failedUp({

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { bash } from "../exec";
 import { MIRROR_DIR, PARTS_ROOT } from "../settings";
 import { condaPrefix, once } from "./cache";
-import { CONTAINERD_2_ROOT } from "./roots";
+import { CONTAINERD_2_ROOT, indexRepository } from "./roots";
 
 export const networkPrograms = (): Promise<string> => condaPrefix("network-programs", ["coredns", "cni-plugins"]);
 
@@ -15,6 +15,7 @@ export const kubernetesPrograms = async (version: string): Promise<string> =>
 /** Publishes containerd, runc, the CNI plugins and the apt index, each with its checksum as upstream names it. */
 export async function publishHostSoftware(): Promise<void> {
   const plugins = join(await networkPrograms(), "lib/cni");
+  await once("apt", () => indexRepository("apt"));
   await once("mirror", () =>
     bash(
       `cd "$1"
@@ -23,12 +24,7 @@ export async function publishHostSoftware(): Promise<void> {
       pack containerd-1-linux-amd64.tar.gz "$2/usr" sha256sum "\${programs[@]}"
       pack containerd-2-linux-amd64.tar.gz "$3/usr" sha256sum "\${programs[@]}"
       pack cni-plugins-linux-amd64.tgz "$4" sha256 ./bridge ./host-local ./loopback ./portmap ./ptp
-      cp "$2/usr/sbin/runc" runc.amd64; sha256sum runc.amd64 >runc.sha256sum
-
-      for file in apt/*%3a*; do [[ ! -e $file ]] || mv "$file" "\${file/\\%3a/-}"; done
-      rm -rf "$2/tmp/apt"; cp -al apt "$2/tmp/apt"
-      chroot "$2" sh -c 'cd /tmp/apt && rm -f Packages Release && apt-ftparchive packages . >Packages && apt-ftparchive release . >../Release'
-      cp "$2/tmp/apt/Packages" "$2/tmp/Release" apt/`,
+      cp "$2/usr/sbin/runc" runc.amd64; sha256sum runc.amd64 >runc.sha256sum`,
       MIRROR_DIR,
       PARTS_ROOT,
       CONTAINERD_2_ROOT,

@@ -1,6 +1,15 @@
 import { join } from "node:path";
 import { bash, exec } from "../exec";
-import { BARE_ROOT, BUILD_DIR, GATEWAY, KEY_FILE, MIRROR_DIR, MIRROR_URL, PARTS_ROOT } from "../settings";
+import {
+  BARE_ROOT,
+  BUILD_DIR,
+  DEBIAN_12_ROOT,
+  GATEWAY,
+  KEY_FILE,
+  MIRROR_DIR,
+  MIRROR_URL,
+  PARTS_ROOT,
+} from "../settings";
 import { once, removeTree } from "./cache";
 
 /** What a minimal cloud image has. */
@@ -18,14 +27,15 @@ async function bootstrap(suite: string, root: string, options: string[]): Promis
   await exec(["mmdebstrap", "--quiet", ...lean.map((option) => `--dpkgopt=${option}`), ...options, suite, root]);
 }
 
-async function buildBareRoot(): Promise<void> {
-  const repository = join(MIRROR_DIR, "apt");
+/** `offered` go in the mirror's folder `name`, which is the root's apt repository. */
+async function buildHostRoot(suite: string, root: string, name: string, offered: string): Promise<void> {
+  const repository = join(MIRROR_DIR, name);
   await removeTree(repository);
-  await bash('mkdir -p "$1"; rm -f "$2" "$2.pub"; ssh-keygen -q -t ed25519 -N "" -C lab -f "$2"', repository, KEY_FILE);
-  await bootstrap("trixie", BARE_ROOT, [
+  await bash('mkdir -p "$1"; [[ -e $2.pub ]] || ssh-keygen -q -t ed25519 -N "" -C lab -f "$2"', repository, KEY_FILE);
+  await bootstrap(suite, root, [
     "--variant=minbase",
     `--include=${BARE_PACKAGES}`,
-    `--customize-hook=chroot "$1" apt-get install -qy --download-only --no-install-recommends ${OFFERED_PACKAGES}`,
+    `--customize-hook=chroot "$1" apt-get install -qy --download-only --no-install-recommends ${offered}`,
     `--customize-hook=cp "$1"/var/cache/apt/archives/*.deb '${repository}'`,
   ]);
   await bash(
@@ -38,18 +48,36 @@ async function buildBareRoot(): Promise<void> {
     rm -f etc/ssh/ssh_host_* etc/apt/sources.list.d/* etc/resolv.conf var/lib/dbus/machine-id
     : >etc/machine-id
     printf 'nameserver ${GATEWAY}\n' >etc/resolv.conf
-    echo 'deb [trusted=yes] ${MIRROR_URL}/apt ./' >etc/apt/sources.list`,
-    BARE_ROOT,
+    echo 'deb [trusted=yes] ${MIRROR_URL}/${name} ./' >etc/apt/sources.list`,
+    root,
     KEY_FILE,
   );
 }
 
 export async function buildRoots(): Promise<void> {
   await Promise.all([
-    once("bare-root", buildBareRoot),
+    once("bare-root", () => buildHostRoot("trixie", BARE_ROOT, "apt", OFFERED_PACKAGES)),
     once("parts-root", () => bootstrap("trixie", PARTS_ROOT, ["--variant=minbase", `--include=${PART_PACKAGES}`])),
   ]);
   // Debian testing's index expires within a week, so a snapshot mirror's is stale. Its signature is still checked.
   const options = ["--variant=extract", "--include=containerd", '--aptopt=Acquire::Check-Valid-Until "false"'];
   await once("containerd-2", () => bootstrap("forky", CONTAINERD_2_ROOT, options));
 }
+
+export const indexRepository = (name: string): Promise<string> =>
+  bash(
+    `cd "$1"; for file in *%3a*; do [[ ! -e $file ]] || mv "$file" "\${file/\\%3a/-}"; done
+    rm -rf "$2/tmp/apt"; cp -al . "$2/tmp/apt"
+    chroot "$2" sh -c 'cd /tmp/apt && rm -f Packages Release && apt-ftparchive packages . >Packages && apt-ftparchive release . >../Release'
+    cp "$2/tmp/apt/Packages" "$2/tmp/Release" .`,
+    join(MIRROR_DIR, name),
+    PARTS_ROOT,
+  );
+
+/** It can also install what the tests of a machine's quirks need. */
+export const buildDebian12 = (): Promise<void> =>
+  once("debian-12-root", async () => {
+    const offered = `${OFFERED_PACKAGES} containerd systemd-resolved faketime fish`;
+    await buildHostRoot("bookworm", DEBIAN_12_ROOT, "apt-12", offered);
+    await indexRepository("apt-12");
+  });

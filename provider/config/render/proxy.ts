@@ -1,0 +1,31 @@
+import { networkAddress, prefixLength } from "../addresses";
+import type { HostSettings } from "../host";
+import { unique } from "../objects";
+
+/** A shell and systemd's EnvironmentFile read it alike. */
+export const environmentFile = (variables: Record<string, string>): string =>
+  Object.entries(variables)
+    .map(([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"\n`)
+    .join("");
+
+/**
+ * `own` are the machine's addresses with their prefix lengths. Their subnets stand for the other nodes: a list of those
+ * would restart every containerd at each join.
+ */
+export function proxyVariables({ cluster }: HostSettings, nodeName: string, own: string[]): Record<string, string> {
+  const { http, https, noProxy = [] } = cluster.install.proxy ?? {};
+  const { podSubnet, serviceSubnet, dnsDomain } = cluster.networking;
+  const exempt = unique([
+    ...noProxy.flatMap((names) => names.split(/[, ]+/)).map((name) => name.replace(/^\*\./, ".")),
+    ...["localhost", "127.0.0.1", "::1", ".svc", `.${dnsDomain}`, ...podSubnet, ...serviceSubnet],
+    ...[cluster.endpointHost, nodeName],
+    ...own.flatMap((range) => [range.split("/")[0], `${networkAddress(range)}/${prefixLength(range)}`]),
+  ]);
+  // curl reads only the lower-case names, and some programs only the upper-case ones.
+  const variables = { http_proxy: http, https_proxy: https, no_proxy: exempt.filter(Boolean).join(",") };
+  return Object.fromEntries(
+    Object.entries(variables).flatMap(([name, value]) =>
+      value ? [name, name.toUpperCase()].map((spelling) => [spelling, value]) : [],
+    ),
+  );
+}
