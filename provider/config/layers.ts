@@ -9,7 +9,9 @@ function overlay(weak: unknown, strong: unknown, key: string): unknown {
     return overlayFlags(weak as Flags, strong as Flags);
   if (Array.isArray(strong)) return strong.map((item) => overlay(undefined, item, ""));
   if (!isBag(strong)) return strong;
-  const merged = new Map(Object.entries(isBag(weak) ? weak : {}));
+  // One bastion's password must not go to another.
+  const isKept = isBag(weak) && (key !== "bastion" || weak.host === strong.host);
+  const merged = new Map(Object.entries(isKept ? weak : {}));
   for (const [child, value] of Object.entries(strong)) {
     if (value === null) merged.delete(child);
     else if (value !== undefined) merged.set(child, overlay(merged.get(child), value, child));

@@ -109,7 +109,8 @@ function mergeSsh(layers: (Ssh | null | undefined)[]): Ssh {
   const overlay = (weak: Ssh | null | undefined, strong: Ssh): Ssh => ({
     ...weak,
     ...Object.fromEntries(Object.entries(strong).filter(([, value]) => value !== undefined)),
-    ...(isBag(weak?.bastion) && isBag(strong.bastion) && { bastion: overlay(weak.bastion, strong.bastion) as Bastion }),
+    ...(isBag(weak?.bastion) &&
+      strong.bastion?.host === weak.bastion.host && { bastion: overlay(weak.bastion, strong.bastion) as Bastion }),
   });
   return layers.reduce<Ssh>((weak, strong) => (strong === null ? {} : overlay(weak, strong ?? {})), {});
 }

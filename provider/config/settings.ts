@@ -18,7 +18,8 @@ import type { Volume } from "./schema/component";
 import type { Install } from "./schema/install";
 import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
-import { hasUnknown } from "./unknown";
+import { hasUnknown, isUnknown } from "./unknown";
+import { releaseOf } from "./versions";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
@@ -61,7 +62,15 @@ export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "NoSchedule" };
 
-function conflicts({ apiServer, install, networking, endpoint, etcd, certificates }: ClusterSettings): string[] {
+function conflicts({
+  version,
+  apiServer,
+  install,
+  networking,
+  endpoint,
+  etcd,
+  certificates,
+}: ClusterSettings): string[] {
   const problems: string[] = [];
   if (!hasUnknown(networking)) {
     const { podSubnet, serviceSubnet } = networking;
@@ -95,6 +104,8 @@ function conflicts({ apiServer, install, networking, endpoint, etcd, certificate
     else if (login.username && name === "_default" && !login.mirrors?.length)
       problems.push('install.registries["_default"] has a login and no mirrors. Name the registry that it is for.');
   }
+  if (version && !isUnknown(version) && releaseOf(version).refusesEtcd35 && /^v?3\.5\./.test(etcd.imageTag ?? ""))
+    problems.push(`kubeadm ${version} gives etcd flags that 3.5 lacks. Set etcd.imageTag to a 3.6 release first.`);
   if (etcd.external && (etcd.imageTag || etcd.extraArgs.length > 0)) {
     problems.push("etcd.imageTag and etcd.extraArgs have no effect with etcd.external. Remove them.");
   }

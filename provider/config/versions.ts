@@ -4,6 +4,8 @@ import semverMinor from "semver/functions/minor";
 export interface Release {
   /** The series of etcd that its kubeadm installs. */
   etcd: string;
+  /** Its kubeadm writes etcd's flags in their 3.6 form, whatever the image. */
+  refusesEtcd35?: boolean;
   /** Its kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
   refusesCgroupV1: boolean;
   /** `kubeadm upgrade apply` can skip phases. */
@@ -19,8 +21,20 @@ const RELEASES: Record<number, Release> = {
   33: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
   34: { etcd: "3.6", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
   35: { etcd: "3.6", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
-  36: { etcd: "3.6", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
-  37: { etcd: "3.7", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
+  36: {
+    etcd: "3.6",
+    refusesCgroupV1: true,
+    hasApplyPhases: true,
+    removedKubeletFlags: INFRA_IMAGE,
+    refusesEtcd35: true,
+  },
+  37: {
+    etcd: "3.7",
+    refusesCgroupV1: true,
+    hasApplyPhases: true,
+    removedKubeletFlags: INFRA_IMAGE,
+    refusesEtcd35: true,
+  },
 };
 
 export const OLDEST_MINOR = Math.min(...Object.keys(RELEASES).map(Number));

@@ -39,6 +39,10 @@ export const etcdSeries = ({ version, imageTag }: EtcdChoice): number =>
 /** etcd moves one series at a time, and its data cannot go back. */
 export function etcdRefusal(from: EtcdChoice, to: EtcdChoice): string | undefined {
   const [before, after] = [etcdSeries(from), etcdSeries(to)];
+  // Older ones leave members marked as learners, on which 3.6 does not start.
+  const patch = Number(/^v?3\.5\.(\d+)/.exec(from.imageTag ?? "")?.[1]);
+  if (after === 6 && patch < 20)
+    return `etcd cannot go from 3.5.${patch} to 3.6. Set etcd.imageTag to the newest 3.5 release first.`;
   if (!(after < before || after > before + 1)) return undefined;
   return `etcd cannot go from 3.${before} to 3.${after}. Set etcd.imageTag to a 3.${before} or 3.${before + 1} release.`;
 }

@@ -5,7 +5,6 @@ import type { MemberSettings, WorkerView } from "../config/views";
 import { messageOf } from "../errors";
 import type { Operation } from "../operation";
 import { isLastClaim, type MachineRecord } from "../plan/ownership";
-import { LoginRefusedError } from "../ssh/connection";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { withinBudget } from "../steps/change/budget";
@@ -25,7 +24,7 @@ export interface Leaver {
   nodeId?: string;
 }
 
-/** The key in its state may have been rotated by the same edit that removes it. */
+/** The key or the bastion in its state may have been replaced by the same edit that removes it. */
 export async function reachLeaver(
   operation: Operation,
   machine: Machine,
@@ -35,7 +34,7 @@ export async function reachLeaver(
   const stored = remoteOf({ operation, ssh: storedSsh }, machine);
   const current = [...liveClusters.values()].find(({ view }) => view.name === clusterName)?.view.ssh;
   if (!current || JSON.stringify(current) === JSON.stringify(storedSsh)) return stored;
-  return (await stored.probe()) instanceof LoginRefusedError ? remoteOf({ operation, ssh: current }, machine) : stored;
+  return (await stored.probe()) ? remoteOf({ operation, ssh: current }, machine) : stored;
 }
 
 export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void> {

@@ -6,7 +6,7 @@ import { isBag, omit, pick } from "../config/objects";
 import type { Ssh } from "../config/schema/ssh";
 import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
 import { loginMethods } from "./credentials";
-import { dial, dialThrough, noAnswer } from "./dial";
+import { BastionSilentError, dial, dialThrough, noAnswer } from "./dial";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
 import { RootShell } from "./root-shell";
 
@@ -19,10 +19,10 @@ export interface Target {
 }
 
 export class LoginRefusedError extends HostError {}
-/** It says nothing about the machine behind the bastion, which must not be taken for dead. */
-export class BastionSilentError extends TransientError {}
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
+/** sshd charges an address 5 s for each failed login, and stops answering one that runs up a debt. */
+const REFUSAL_PAUSE_MS = 6000;
 /** sshd allows 10 by default. The host lock takes one more, and a closed one lingers for a moment. */
 const CHANNELS = 7;
 
@@ -73,7 +73,10 @@ export class Connection {
       const forget = (): void => {
         if (this.opening === opening) this.opening = undefined;
       };
-      opening.then((client) => client.on("close", forget).on("error", forget).on("end", forget), forget);
+      opening.then(
+        (client) => client.on("close", forget).on("error", forget).on("end", forget),
+        (error) => (error instanceof LoginRefusedError ? setTimeout(forget, REFUSAL_PAUSE_MS).unref() : forget()),
+      );
     }
     const client = await this.opening;
     // A new machine may have opened their shared bastion on trust.

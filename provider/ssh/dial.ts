@@ -29,6 +29,16 @@ export async function dial(where: string, { host, port }: HostPort): Promise<Dup
   }
 }
 
+/** It says nothing about the machine behind the bastion, which must not be taken for dead. */
+export class BastionSilentError extends TransientError {}
+
+/** Cancelling a forwarding that does not exist is a round trip that changes nothing. */
+const answers = (bastion: Client): Promise<boolean> =>
+  new Promise<boolean>((resolve) => {
+    setTimeout(() => resolve(false), TIMEOUT_MS).unref();
+    bastion.unforwardIn("localhost", 1, (error) => resolve(!error?.message.includes("No response")));
+  }).catch(() => false);
+
 export function dialThrough(where: string, bastion: Client, { host, port }: HostPort): Promise<Duplex> {
   let isLate = false;
   return new Promise<Duplex>((resolve, reject) => {
@@ -41,12 +51,14 @@ export function dialThrough(where: string, bastion: Client, { host, port }: Host
       else if (isLate) channel.resume().close();
       else resolve(channel);
     });
-  }).catch((error: Error & { reason?: unknown }) => {
-    if (error.reason !== PROHIBITED) throw noAnswer(where, error);
-    throw new HostError(where, {
-      problem: "cannot connect over SSH",
-      because: "its bastion does not forward connections to it",
-      next: `Check AllowTcpForwarding and PermitOpen in the bastion's sshd_config, ${RERUN}`,
-    });
+  }).catch(async (error: Error & { reason?: unknown }) => {
+    const problem = "cannot connect over SSH";
+    if (error.reason === PROHIBITED) {
+      const next = `Check AllowTcpForwarding and PermitOpen in the bastion's sshd_config, ${RERUN}`;
+      throw new HostError(where, { problem, because: "its bastion does not forward connections to it", next });
+    }
+    if (typeof error.reason === "number" || (await answers(bastion))) throw noAnswer(where, error);
+    const next = `Check the bastion and the network, ${RERUN}`;
+    throw new BastionSilentError(where, { problem, because: "its bastion has stopped answering", next });
   });
 }

@@ -4,14 +4,8 @@ import { milliseconds } from "../config/duration";
 import { causeOf, HostError, RERUN, TransientError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { backoffMs, outlast, retrying } from "../waiting";
-import {
-  BastionSilentError,
-  type Connection,
-  LoginRefusedError,
-  pinInPool,
-  pooledConnection,
-  type Target,
-} from "./connection";
+import { type Connection, LoginRefusedError, pinInPool, pooledConnection, type Target } from "./connection";
+import { BastionSilentError } from "./dial";
 import { type Result, resultOf, wrap } from "./execute";
 import { type HostLock, lockOf } from "./lock";
 import { usefulEnd } from "./log";

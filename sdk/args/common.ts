@@ -36,7 +36,7 @@ export interface Ssh {
   sudoPassword?: Input<Credential> | null;
   /**
    * A machine to connect through, which may have a bastion of its own. It takes `user` from here unless it has one,
-   * and the key or agent unless it has a login. None by default.
+   * and the key or agent unless it has a login. One with another `host` replaces a weaker layer's whole. None by default.
    */
   bastion?: Input<Ssh & { host: Input<string> }> | null;
   /**

@@ -35,7 +35,7 @@ describe("SSH as it is deployed", function () {
     await h1.run(`useradd -m -s /bin/sh admin; chpasswd </root/password; rm /root/password
       echo 'admin ALL=(ALL) ALL' >/etc/sudoers.d/admin`);
   });
-  beforeEach(() => h1.configureSshd("PerSourcePenalties no"));
+  beforeEach(() => h1.configureSshd());
   afterEach(closeConnections);
   after(stopLab);
   const admin = { user: "admin", privateKey: undefined, password: PASSWORD, sudoPassword: `${PASSWORD}\n` };
@@ -112,6 +112,11 @@ describe("SSH as it is deployed", function () {
     }
   });
 
+  it("does not run into sshd's penalties with a wrong key", async () => {
+    const wrong = { privateKey: utils.generateKeyPairSync("ecdsa", { bits: 256 }).private };
+    for (let tries = 0; tries < 10; tries++) expect(await messageOf(wrong)).to.include("accepted none of the keys");
+  });
+
   it("names requiretty", async () => {
     await h1.run("echo 'Defaults requiretty' >/etc/sudoers.d/tty");
     const messages = [await messageOf({}), await messageOf(admin)];
@@ -162,6 +167,12 @@ describe("SSH as it is deployed", function () {
     expect(silent?.message).to.match(/^The bastion .*:23: cannot connect/);
     expect(silent).not.to.be.instanceOf(UnreachableError);
     expect(await through({}, { address: `${NETWORK}.99` }).probe()).to.be.instanceOf(UnreachableError);
+    await h1.disconnect();
+    const cutOff = await through({}, { address: h3.address })
+      .probe()
+      .finally(() => h1.reconnect());
+    expect(cutOff?.message).to.include("its bastion has stopped answering");
+    expect(cutOff).not.to.be.instanceOf(UnreachableError);
     await closeConnections();
     await h1.configureSshd("AllowTcpForwarding no");
     expect((await through({}).probe())?.message).to.include("AllowTcpForwarding");

@@ -74,6 +74,11 @@ describe("bad arguments", () => {
       /--a of over 100 KiB/,
     ],
     ["a value that holds itself", () => validate(cyclic, cluster as () => unknown), /kubeProxy.* holds itself/],
+    [
+      "an etcd that kubeadm cannot run",
+      () => cluster({ version: "1.36.0", etcd: { imageTag: "3.5.24-0" } }),
+      /to a 3\.6 release/,
+    ],
     ["broken TOML", () => cluster({ install: { containerdConfig: "a = 1\n[x" } }), /not TOML, at line 2/],
     ["a bad label key", () => worker({ labels: { "a b": "c" } }), /WorkerNode "w": labels "a b" is not a valid key/],
     ["a bad label value", () => worker({ labels: { a: "b c" } }), /labels\.a "b c" is not a valid value/],
@@ -156,4 +161,18 @@ describe("a control plane", () => {
       1, 0, 0,
     ]);
   });
+});
+
+describe("a bastion in a stronger layer", () => {
+  const over = (host: string) =>
+    cluster({
+      clusterClass: { ssh: { bastion: { host: "a", password: "of a" } } },
+      ssh: { bastion: { host, port: 2 } },
+    }).ssh.bastion;
+
+  it("takes the weaker one's settings only if it is the same machine", () =>
+    void expect([over("a"), over("b")]).to.deep.equal([
+      { host: "a", password: "of a", port: 2 },
+      { host: "b", port: 2 },
+    ]));
 });

@@ -123,7 +123,8 @@ describe("an edit to a cluster", () => {
   });
 
   it("moves etcd forward by one series at most", () => {
-    const pinned = { version: "1.36.0", imageTag: "3.5.16-0" };
+    const pinned = { version: "1.35.0", imageTag: "3.5.24-0" };
+    expect(etcdRefusal({ ...pinned, imageTag: "3.5.16-0" }, { version: "1.35.0" })).to.include("newest 3.5 release");
     expect(etcdRefusal(pinned, { version: "1.36.0" })).to.equal(undefined);
     expect(etcdRefusal(pinned, { version: "1.37.0" })).to.include("from 3.5 to 3.7");
     expect(etcdRefusal({ version: "1.36.0" }, pinned)).to.include("from 3.6 to 3.5");

@@ -70,12 +70,9 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
       { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
     );
   }
-  if (
-    hasRegistries &&
-    !String(at(images, "registry", "config_path"))
-      .split(":")
-      .includes(REGISTRY_HOSTS_DIR)
-  ) {
+  const dirs = String(at(images, "registry", "config_path"));
+  // From 2.1, pulls take a list for the name of one folder.
+  if (hasRegistries && !(gte(version, "2.1.0") ? [dirs] : dirs.split(":")).includes(REGISTRY_HOSTS_DIR)) {
     if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
       throw new Error(
         "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
@@ -109,7 +106,10 @@ export function containerdConfig(currentToml: string, wishes: ContainerdWishes):
   const base = [CRI, IMAGES]
     .map((plugin) => loginsIn(plugin, dropped))
     .reduce(subtract, subtract(current, read(wishes.previousUserConfig)));
-  const format = formatOf(base) ?? formatOf(user) ?? (major(wishes.version) >= 2 ? 3 : 2);
+  const named = formatOf(base) ?? formatOf(user) ?? (major(wishes.version) >= 2 ? 3 : 2);
+  // containerd refuses a drop-in of a newer format than the main file's, and other tools write the newest.
+  const isOpen = named === 3 && (base.version ?? user.version) === undefined;
+  const format = isOpen && gte(wishes.version, "2.3.0") ? 4 : named;
   if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
   if (format > 2 && major(wishes.version) < 2)
     throw new Error(`containerd 1.x cannot read format ${format}; use the plugin name "${CRI}"`);
@@ -128,6 +128,24 @@ export function containerdConfig(currentToml: string, wishes: ContainerdWishes):
   }
   const [before, after] = [current, wanted].map((config) => asJson(parse(stringify(config))));
   return isDeepStrictEqual(before, after) ? undefined : `${stringify(wanted)}\n`;
+}
+
+/** Those of our settings that `containerd config dump` lacks. In containerd 1.x, an imported file replaces a plugin's whole section. */
+export function overriddenSettings(ownToml: string, dumpedToml: string): string[] {
+  const [own, dumped] = [ownToml, dumpedToml].map((toml) => valueAt(read(toml), ["plugins", CRI]));
+  const paths = ["sandbox_image", "containerd.runtimes.runc.options.SystemdCgroup", "registry.config_path"].map(
+    (path) => path.split("."),
+  );
+  const logins = Object.keys(valueAt(own, ["registry", "configs"]) ?? {}).map((host) => [
+    "registry",
+    "configs",
+    host,
+    "auth",
+    "password",
+  ]);
+  return [...paths, ...logins]
+    .filter((path) => (valueAt(own, path) ?? valueAt(dumped, path)) !== valueAt(dumped, path))
+    .map((path) => path.join("."));
 }
 
 /** A registry's hosts.toml. containerd tries the mirrors in order, and then the registry itself. */

@@ -1,6 +1,13 @@
+import { TomlError } from "smol-toml";
 import type { HostSettings } from "../../config/host";
 import { mapValues } from "../../config/objects";
-import { containerdConfig, loginHosts, REGISTRY_HOSTS_DIR, registryHosts } from "../../config/render/containerd";
+import {
+  containerdConfig,
+  loginHosts,
+  overriddenSettings,
+  REGISTRY_HOSTS_DIR,
+  registryHosts,
+} from "../../config/render/containerd";
 import { daemonUnit } from "../../config/render/units";
 import { revealPassword } from "../../credential";
 import { messageOf, RERUN } from "../../errors";
@@ -87,7 +94,8 @@ export function configureContainerd(
       } catch (error) {
         throw remote.error(
           "cannot configure containerd",
-          messageOf(error),
+          // The rest of a TOML error quotes the file, which may hold passwords.
+          `${messageOf(error).split("\n")[0]}${error instanceof TomlError ? `, at line ${error.line}` : ""}`,
           `Mend ${CONFIG_FILE} or install.containerdConfig, ${RERUN}`,
         );
       }
@@ -106,6 +114,19 @@ export function configureContainerd(
       );
     },
   };
+}
+
+/** Not an error: the file is another tool's, and the node may well work with it. */
+export async function warnOfImports(remote: Remote): Promise<void> {
+  const { own, dumped } = await gather(remote, {
+    own: sh`cat ${CONFIG_FILE}`,
+    dumped: sh`grep -q '^imports' ${CONFIG_FILE} && containerd --version | grep -q ' v\?1\.' && containerd config dump`,
+  });
+  const overridden = dumped ? overriddenSettings(own, dumped) : [];
+  if (overridden.length > 0)
+    await remote.operation.warn(
+      `${remote.label}: a file that ${CONFIG_FILE} imports overrides ${overridden.join(", ")}. Copy them into it, or use containerd 2.`,
+    );
 }
 
 /** The rest of its configuration stays on a machine that is given back. */

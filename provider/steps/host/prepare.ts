@@ -23,7 +23,7 @@ import { isRunning } from "../managed";
 import { readMachine } from "../record";
 import { converge, driftOf, type Step } from "../step";
 import { configureBoot } from "./boot";
-import { checkPreinstalledContainerd, configureContainerd, configureRegistries } from "./containerd";
+import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "./containerd";
 import { gatherFacts } from "./facts";
 import { type Images, listImages, pullImages } from "./images";
 import { installKernelModules, installPackages } from "./packages";
@@ -130,6 +130,7 @@ export async function prepare(
     containerd,
     pull,
   ]);
+  await warnOfImports(remote);
   if (host.cluster.install.source === "preinstalled") await checkPreinstalledContainerd(remote);
 }
 

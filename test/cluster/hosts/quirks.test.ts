@@ -147,15 +147,25 @@ scenario("machines as they are", { hosts: 1 }, (lab) => {
     expect(await h2.run("cat /etc/containerd/config.toml"))
       .to.include("runtimes.gpu")
       .and.include("max_concurrent_downloads = 4");
-    const routes = await h2.run("ip route show proto 107");
-    expect(routes).to.include(`via ${h1.address}`);
-    await h2.write(
+    const routes = await h1.run("ip route show proto 107");
+    expect(routes).to.include(`via ${h2.address}`);
+    await h1.write(
       "/etc/systemd/network/eth0.network",
-      `[Match]\nName=eth0\n[Network]\nAddress=${h2.address}/24\nGateway=${GATEWAY}`,
+      `[Match]\nName=eth0\n[Network]\nAddress=${h1.address}/24\nLinkLocalAddressing=no`,
     );
-    await h2.run("systemctl restart systemd-networkd");
-    await eventually("networkd", () => h2.succeeds("networkctl list eth0 | grep -w configured"));
-    expect(await h2.run("ip route show proto 107")).to.equal(routes);
+    await h1.run("systemctl restart systemd-networkd");
+    await eventually("networkd", () => h1.succeeds("networkctl list eth0 | grep -w configured"), 20);
+    expect(await h1.run("ip route show proto 107")).to.equal(routes);
+  });
+
+  it("name the settings that another tool's drop-in hides from containerd 1.x", async () => {
+    await h2.write("/etc/containerd/gpu.toml", `version = 2\n[${CRI}]\nenable_cdi = true`);
+    await h2.run(
+      `cp /etc/containerd/config.toml /root; sed -i '1i imports = ["/etc/containerd/gpu.toml"]' /etc/containerd/config.toml`,
+    );
+    expect(await lab.up(worker({ hostAliases: {} }))).to.match(/imports overrides .*SystemdCgroup/);
+    await h2.run("cp /root/config.toml /etc/containerd");
+    await lab.up(worker());
   });
 
   it("come back Ready although the boot turns swap on and forwarding off, and rewrites /etc/hosts", async () => {
