@@ -3,10 +3,10 @@ import { isMirrorPod, type Pod } from "./objects";
 const belongsToDaemonSet = ({ metadata }: Pod): boolean =>
   metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
 
-/** A silent kubelet never confirms that a pod has ended, so there it is enough that its deletion has begun. */
-export const podsToDrain = (pods: Pod[], isNodeSilent: boolean): Pod[] =>
+/** Where the kubelet cannot confirm that a pod has ended, it is enough that its deletion has begun. */
+export const podsToDrain = (pods: Pod[], cannotConfirm: boolean): Pod[] =>
   pods.filter(
-    (pod) => !isMirrorPod(pod) && !belongsToDaemonSet(pod) && !(isNodeSilent && pod.metadata.deletionTimestamp),
+    (pod) => !isMirrorPod(pod) && !belongsToDaemonSet(pod) && !(cannotConfirm && pod.metadata.deletionTimestamp),
   );
 
 export const losesLocalData = ({ spec, status }: Pod): boolean =>

@@ -4,9 +4,9 @@ import { redact } from "../redaction";
 export const CAUSE_FOLLOWS = "--- cause ---";
 const LINES = 12;
 const LINE_LENGTH = 400;
-/** What kubeadm prints after the cause: stack traces, and advice for people at a terminal. */
+/** What follows the cause: a shell's note of a signal, and kubeadm's stack traces and advice for people at a terminal. */
 const NOISE =
-  /^\s*$|To see the stack trace|^\s*k8s\.io\/|^\s+\S+\.(go|s):\d+$|--ignore-preflight-errors|crictl --runtime-endpoint/;
+  /^\s*$|^Terminated$|To see the stack trace|^\s*k8s\.io\/|^\s+\S+\.(go|s):\d+$|--ignore-preflight-errors|crictl --runtime-endpoint/;
 
 /** The last lines of a log that are worth showing, safe to print on a terminal. */
 export function usefulEnd(log: string): string {

@@ -3,7 +3,7 @@ import { milliseconds, seconds } from "../../config/duration";
 import { isSameMachine } from "../../config/machine";
 import { RERUN } from "../../errors";
 import { losesLocalData, podsToDrain } from "../../plan/eviction";
-import { isSilent, type Pod, podName } from "../../plan/objects";
+import { isNetworkPending, isSilent, type Pod, podName } from "../../plan/objects";
 import { outlast } from "../../waiting";
 import { podPath } from "../cluster/api";
 import { begin } from "../step";
@@ -16,7 +16,8 @@ const FORCED_END_MS = 60_000;
 
 async function remainingPods({ api, machine }: MemberContext): Promise<Pod[]> {
   const [node, pods] = await Promise.all([api.node(machine.identity.nodeName), api.podsOn(machine.identity.nodeName)]);
-  return podsToDrain(pods, !node || isSilent(node));
+  // With its network removed, a kubelet stops a pod's containers and can never tear the pod down.
+  return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
 }
 
 /** Asks once, and says what holds the pod. */
