@@ -131,8 +131,16 @@ export const setRouting = (routing: Routing): Script =>
     ...routing.podSubnets.map((subnet) => rules(routing, familyOf(subnet))),
   ]);
 
+const hasRoutes = (routing: Routing): Script => sh`[ "$(${ourRoutes} | sort)" = ${routedRanges(routing).join("\n")} ]`;
+
+/** The kernel drops routes through a link that goes down or loses its address for a moment, and tells nobody. */
+export function keepDirectRoutes(routing: Routing): Script | false {
+  const restore = routing.mode === "direct" && direct(routing);
+  return restore && sh`while sleep 2; do ${hasRoutes(routing)} || { ${restore}; } 2>/dev/null || true; done`;
+}
+
 export const routingChecks = (routing: Routing): Record<string, Script> => ({
-  "routes to other nodes' pods differ": sh`[ "$(${ourRoutes} | sort)" = ${routedRanges(routing).join("\n")} ]`,
+  "routes to other nodes' pods differ": hasRoutes(routing),
   "the pod network's firewall rules are missing": sh`${routing.podSubnets.flatMap((subnet) => JUMPS.map((jump) => sh`${hasJump(familyOf(subnet), jump)} &&`))} true`,
 });
 

@@ -153,9 +153,16 @@ scenario("machines as they are", { hosts: 1 }, (lab) => {
       "/etc/systemd/network/eth0.network",
       `[Match]\nName=eth0\n[Network]\nAddress=${h1.address}/24\nLinkLocalAddressing=no`,
     );
-    await h1.run("systemctl restart systemd-networkd");
-    await eventually("networkd", () => h1.succeeds("networkctl list eth0 | grep -w configured"), 20);
-    expect(await h1.run("ip route show proto 107")).to.equal(routes);
+    const restart = async () => {
+      await h1.run("systemctl restart systemd-networkd");
+      await eventually("networkd", () => h1.succeeds("networkctl list eth0 | grep -w configured"), 20);
+    };
+    // The first time, it replaces the link's address, and the kernel drops the routes.
+    await restart();
+    await eventually("the routes", async () => (await h1.run("ip route show proto 107")) === routes, 20);
+    await h1.run("systemctl kill -s STOP pulumi-kubeadm-routes");
+    await restart();
+    expect(await h1.run("ip route show proto 107; systemctl kill -s CONT pulumi-kubeadm-routes")).to.equal(routes);
   });
 
   it("name the settings that another tool's drop-in hides from containerd 1.x", async () => {
