@@ -1,5 +1,3 @@
-import { isUnknown } from "./unknown";
-
 /** A secret's text, or the environment variable that holds it. */
 export type Credential = string | { env: string };
 
@@ -7,14 +5,14 @@ export type Credential = string | { env: string };
 export const withoutLineEnd = (password: string): string => password.replace(/\r?\n$/, "");
 export const isOneLine = (password: string): boolean => !/[\0\r\n]/.test(withoutLineEnd(password));
 
-/** Follows the argument's name. */
+/** Follows the argument's name. Other text passes, so that a pipeline which only previews can use a placeholder. */
 export function privateKeyProblem(text: string): string | undefined {
-  if (isUnknown(text) || /PRIVATE KEY-----|PuTTY-User-Key-File/.test(text)) return undefined;
+  if (/PRIVATE KEY-----|PuTTY-User-Key-File/.test(text)) return undefined;
   if (/^\s*(ssh|ecdsa|sk)-\S+ +AAAA|PUBLIC KEY/.test(text))
     return "is a public key. Give the text of the file without .pub.";
-  if (/^\s*([~./]|[A-Za-z]:\\)|^[^\n]{1,200}(\.pem|\.key|id_\w+)\s*$/.test(text))
+  if (/^(?=.{1,250}$).*([~/\\]|\.pem$|\.key$|^id_)/.test(text.trim()))
     return "is a path. Give the file's text, as `pulumi config set --secret NAME < FILE` stores it.";
-  return 'is not a private key. Give the whole text of its file, from the line "-----BEGIN".';
+  return undefined;
 }
 
 export const certificatesIn = (text: string): string[] =>

@@ -34,6 +34,7 @@ function fromPkcs8(pem: string, passphrase: string | undefined): string {
 export function readPrivateKey(text: string, passphrase: string | undefined): ParsedKey {
   const problem = privateKeyProblem(text);
   if (problem) throw new Error(`it ${problem}`);
+  if (!/PRIVATE KEY-----|PuTTY/.test(text)) throw new Error('it has no line "-----BEGIN … PRIVATE KEY-----"');
   const pem = tidy(text);
   const isPkcs8 = /^-----BEGIN (ENCRYPTED )?PRIVATE KEY/.test(pem);
   const key = isPkcs8 ? utils.parseKey(fromPkcs8(pem, passphrase)) : utils.parseKey(pem, passphrase);

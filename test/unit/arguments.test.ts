@@ -100,7 +100,7 @@ describe("bad arguments", () => {
   for (const [name, parse, message] of cases) it(`names ${name}`, () => void expect(parse).to.throw(message));
 
   it("never quote what was given as a key", () => {
-    expect(() => cluster({ ssh: { privateKey: "c2VjcmV0" } })).to.throw(/^(?!.*c2VjcmV0).*not a private key/);
+    expect(() => cluster({ ssh: { privateKey: "keys/c2VjcmV0" } })).to.throw(/^(?!.*c2VjcmV0).*is a path/);
   });
 
   it("are all reported at once", () => {
