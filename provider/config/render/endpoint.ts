@@ -53,7 +53,7 @@ export function keepalivedConfig({
   enable_script_security
 }
 vrrp_script api {
-  script "/bin/sh ${checkScript}"
+  script "${checkScript}"
   interval 1
   timeout 3
   fall 2

@@ -93,7 +93,8 @@ export function keepalived(
     return managed(remote, {
       name,
       files: [
-        { path: CHECK_FILE, content: `${isApiReady("127.0.0.1").text}\n` },
+        // A program of its own, since keepalived drops a check that runs through a link such as /bin/sh.
+        { path: CHECK_FILE, content: `#!/bin/sh\n${isApiReady("127.0.0.1").text}\n`, mode: "755" },
         {
           path: KEEPALIVED_FILE,
           content: keepalivedConfig({ ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE }),

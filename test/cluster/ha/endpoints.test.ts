@@ -35,16 +35,25 @@ scenario("a virtual IP", { hosts: 5 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
+  it("leaves a machine whose API server has stopped", async () => {
+    await h1.run("pkill -STOP -x kube-apiserver");
+    await eventually("another holder", async () => (await holders([h2, h3])).length === 1, 30);
+    expect(await holders([h1])).to.deep.equal([]);
+    await h1.run("pkill -CONT -x kube-apiserver");
+  });
+
   it("moves when its holder is killed, and the workers stay Ready", async () => {
-    await h1.kill();
+    const holder = (await holders([h1, h2, h3]))[0]!;
+    const isReady = async () => (await lab.kube.readiness())[holder.name];
+    await holder.kill();
     await Promise.all([h4, h5].map(reachesApi));
-    await eventually("h1 to be NotReady", async () => !(await lab.kube.readiness()).h1);
-    expect(await lab.kube.readiness()).to.deep.equal({ ...ALL_READY, h1: false });
-    await h1.boot();
-    await eventually("h1 to be back", async () => (await lab.kube.readiness()).h1);
+    await eventually("it to be NotReady", async () => !(await isReady()));
+    expect(await lab.kube.readiness()).to.deep.equal({ ...ALL_READY, [holder.name]: false });
+    await holder.boot();
+    await eventually("it to be back", isReady);
     expect(await holders([h1, h2, h3]))
       .to.have.length(1)
-      .and.not.include(h1);
+      .and.not.include(holder);
   });
 
   it("is handed over by control planes that leave, and the kubeconfig stays the same", async () => {
