@@ -54,7 +54,7 @@ function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resou
   const fleet = new Internal(
     "Fleet",
     roster.name,
-    { cluster: roster.clusterArguments("endpoint", "nodeDefaults", "poolClasses") },
+    { cluster: roster.clusterArguments("endpoint", "nodeDefaults", "poolClasses", "adopt", "restore") },
     {
       clusterId: cluster.id,
       controlPlanes: roster.controlPlaneMachines(),

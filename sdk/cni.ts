@@ -46,7 +46,7 @@ export class CniConfig extends pulumi.CustomResource {
       propertiesOf(
         "CniConfig",
         name,
-        { ...own, cluster: roster.clusterArguments("networking", "kubeProxy", "cloudProvider") },
+        { ...own, cluster: roster.clusterArguments("networking", "kubeProxy", "cloudProvider", "restore") },
         { clusterId: args.cluster.id, nodes, hasOwnRanges: roster.after(() => roster.hasOwnRanges) },
         opts,
       ),

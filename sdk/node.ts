@@ -14,7 +14,7 @@ import { validate } from "./wire";
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
 
 /** What a Host reads of a node's settings, in whichever layer. */
-const HOST_SETTINGS = [...HOST_ARGUMENTS, "kubelet", "version", "paused", "healthCheck"];
+const HOST_SETTINGS = [...HOST_ARGUMENTS, "kubelet", "version", "paused", "healthCheck", "podCidrs"];
 
 /** The pool of each node that a NodePool is declaring, by the node's arguments. */
 export const poolOf = new WeakMap<object, PoolArguments>();
@@ -60,10 +60,19 @@ function declareHost(
   opts: pulumi.CustomResourceOptions,
 ): Host {
   const pool = poolOf.get(args);
+  const ofAdoption = roster.known.settings.adopt ? ["adopt", "controllerManager"] : [];
   const own = {
     ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
     ...(pool && { poolArguments: pick(pool, ["name", "poolClass", ...HOST_SETTINGS]) }),
-    cluster: roster.clusterArguments("install", "networking", "endpoint", "etcd", "kubeProxy", ...sectionsOf(role)),
+    cluster: roster.clusterArguments(
+      "install",
+      "networking",
+      "endpoint",
+      "etcd",
+      "kubeProxy",
+      ...ofAdoption,
+      ...sectionsOf(role),
+    ),
   };
   const stack = `${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
   const outputs = { ssh: undefined, paused: undefined };
@@ -125,6 +134,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         "networking",
         "controllerManager",
         "cloudProvider",
+        "restore",
         ...sectionsOf(role),
       );
   const wiring = {

@@ -79,6 +79,8 @@ const MANAGED: Record<Program, Record<string, string>> = {
   },
 };
 
+export const ENCRYPTION_FLAG = "encryption-provider-config";
+
 export const isManaged = (program: Program, flag: string): boolean => Object.hasOwn(MANAGED[program], flagName(flag));
 
 /** Our own safe defaults, beside kubeadm's. Without this one, a stopping API server lingers for 30 s. */

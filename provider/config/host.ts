@@ -1,6 +1,7 @@
 import { pick, valueAt } from "./objects";
 import type { NodeSettings } from "./node-settings";
 import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
+import { allocatesRanges, withRangesOf } from "./views";
 import { hasUnknown, isUnknown, UNKNOWN } from "./unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
@@ -22,6 +23,8 @@ export interface HostSettings extends Pick<
     hasExternalEtcd: boolean;
     hasKubeProxy: boolean;
     etcdImageTag?: string;
+    /** Set by `adopt`: what else a running cluster is compared with. */
+    adopt?: Pick<ClusterSettings, "endpoint"> & { etcdImageTag?: string; allocatesRanges: boolean };
   };
 }
 
@@ -46,5 +49,12 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     hasExternalEtcd: cluster.etcd.external !== undefined,
     hasKubeProxy: cluster.kubeProxy !== false,
     etcdImageTag: role === "controlPlane" ? cluster.etcd.imageTag : undefined,
+    adopt: cluster.adopt
+      ? {
+          endpoint: cluster.endpoint,
+          etcdImageTag: cluster.etcd.imageTag,
+          allocatesRanges: allocatesRanges(withRangesOf(node, cluster)),
+        }
+      : undefined,
   },
 });

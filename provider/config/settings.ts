@@ -70,6 +70,8 @@ function conflicts({
   endpoint,
   etcd,
   certificates,
+  backup,
+  restore,
 }: ClusterSettings): string[] {
   const problems: string[] = [];
   if (!hasUnknown(networking)) {
@@ -109,6 +111,8 @@ function conflicts({
   if (etcd.external && (etcd.imageTag || etcd.extraArgs.length > 0)) {
     problems.push("etcd.imageTag and etcd.extraArgs have no effect with etcd.external. Remove them.");
   }
+  if (etcd.external && (backup || restore))
+    problems.push("backup and restore cannot reach etcd.external. Remove them, and use etcd's own tools.");
   if (!hasUnknown(certificates)) {
     const { validity, caValidity, renewBefore = "0s" } = certificates;
     if (milliseconds(validity) < 60_000) problems.push("certificates.validity must be a minute or more.");

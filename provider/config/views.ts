@@ -21,7 +21,7 @@ export const clusterAccess = (name: string, settings: ClusterSettings): ClusterA
   ...pick(settings, ["ssh", "timeouts"]),
 });
 
-const ALLOCATOR_OFF = "--allocate-node-cidrs=false";
+export const ALLOCATOR_OFF = "--allocate-node-cidrs=false";
 
 /** Where nodes bring their own `podCidrs`, the controller manager must hand out none. */
 export function withRangesOf({ podCidrs }: NodeSettings, settings: ClusterSettings): ClusterSettings {
@@ -31,10 +31,13 @@ export function withRangesOf({ podCidrs }: NodeSettings, settings: ClusterSettin
   return { ...settings, controllerManager: { ...controllerManager, extraArgs } };
 }
 
+export const allocatesRanges = ({ controllerManager }: ClusterSettings): boolean =>
+  !controllerManager.extraArgs?.includes(ALLOCATOR_OFF);
+
 export const workerView = (name: string, settings: ClusterSettings): WorkerView => ({
   ...clusterAccess(name, settings),
   ...pick(settings, ["version", "endpoint"]),
-  allocatesRanges: !settings.controllerManager.extraArgs?.includes(ALLOCATOR_OFF),
+  allocatesRanges: allocatesRanges(settings),
   isPreinstalled: settings.install.source === "preinstalled",
 });
 
@@ -49,7 +52,7 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 }
 
 export const controlPlaneView = (name: string, settings: ClusterSettings): ControlPlaneView => ({
-  ...omit(settings, ["install", "probes", "paused"]),
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore"]),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),

@@ -1,5 +1,13 @@
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, POOL_ANNOTATION } from "./objects";
+import {
+  isCordonedByUs,
+  isMarked,
+  isNetworkPending,
+  isReady,
+  isStarting,
+  type KubeNode,
+  POOL_ANNOTATION,
+} from "./objects";
 
 export type Budget = number | string;
 
@@ -29,10 +37,13 @@ export function budgetHolders(
   nodes: KubeNode[],
   inProgress: string[],
 ): string[] | undefined {
-  const workers = nodes.filter(
-    ({ metadata }) =>
-      !(CONTROL_PLANE_LABEL in (metadata.labels ?? {})) && metadata.annotations?.[POOL_ANNOTATION] === pool,
-  );
+  // Those that the program has never listed are not its business, dead or alive.
+  const workers = nodes
+    .filter(isMarked)
+    .filter(
+      ({ metadata: { labels = {}, annotations = {} } }) =>
+        !(CONTROL_PLANE_LABEL in labels) && annotations[POOL_ANNOTATION] === pool,
+    );
   const down = workers.filter(isDown).map(({ metadata }) => metadata.name);
   if (down.includes(name) || !nodes.some(({ metadata }) => metadata.name === name)) return undefined;
   const holders = [...new Set([...inProgress, ...down.filter((other) => !isLeaving?.(other))])];

@@ -10,13 +10,15 @@ export type NodeMetadata = Pick<NodeSettings, "labels" | "annotations" | "taints
 type Owned = Record<keyof NodeMetadata, string[]>;
 type Patch = Record<string, string | null>;
 
+const NOTHING: Owned = { labels: [], annotations: [], taints: [] };
+
 const taintName = ({ key, effect }: Taint): string => `${key}:${effect}`;
 
 /** Before our first change, what kubeadm set counts as ours. */
 function ownedBy(node: KubeNode, role: Role): Owned {
   const listed = node.metadata.annotations?.[OWNED_ANNOTATION];
   if (listed) return JSON.parse(listed) as Owned;
-  if (role === "worker") return { labels: [], annotations: [], taints: [] };
+  if (role === "worker") return NOTHING;
   return { labels: [EXCLUSION_LABEL], annotations: [], taints: [taintName(CONTROL_PLANE_TAINT)] };
 }
 
@@ -24,6 +26,28 @@ function mapPatch(wanted: Record<string, string>, owned: string[], live: Record<
   const removed = owned.filter((key) => !Object.hasOwn(wanted, key) && Object.hasOwn(live, key));
   const set = Object.entries(wanted).filter(([key, value]) => live[key] !== value);
   return Object.fromEntries([...removed.map((key) => [key, null]), ...set]) as Patch;
+}
+
+const isSameTaint = (a: Taint, b: Taint): boolean =>
+  taintName(a) === taintName(b) && (a.value ?? "") === (b.value ?? "");
+
+/** Marks the Node as ours, and with it only what it has already and the program wants. */
+export function adoptionPatch(
+  node: KubeNode,
+  role: Role,
+  token: string,
+  wanted: NodeMetadata & { pool?: string },
+): object {
+  const { metadata, spec } = node;
+  const shared = (values: Record<string, string>, live: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).filter(([key, value]) => live[key] === value));
+  const unowned = { ...metadata.annotations, [OWNED_ANNOTATION]: JSON.stringify(NOTHING) };
+  return metadataChange({ ...node, metadata: { ...metadata, annotations: unowned } }, role, token, {
+    pool: wanted.pool,
+    labels: shared(wanted.labels, metadata.labels),
+    annotations: shared(wanted.annotations, metadata.annotations),
+    taints: wanted.taints.filter((taint) => spec.taints?.some((live) => isSameTaint(taint, live))),
+  }).patch;
 }
 
 /** A JSON merge patch that brings the Node to `wanted`, and what it changes in words. */
@@ -55,8 +79,7 @@ export function metadataChange(
   const live = node.spec.taints ?? [];
   const others = live.filter((taint) => ![...owned.taints, ...nowOwned.taints].includes(taintName(taint)));
   const taints = [...others, ...wanted.taints];
-  const lacking = (list: Taint[], from: Taint[]): Taint[] =>
-    list.filter((a) => !from.some((b) => taintName(a) === taintName(b) && (a.value ?? "") === (b.value ?? "")));
+  const lacking = (list: Taint[], from: Taint[]): Taint[] => list.filter((a) => !from.some((b) => isSameTaint(a, b)));
   const changedTaints = new Set([...lacking(taints, live), ...lacking(live, taints)].map(taintName));
 
   return {

@@ -97,6 +97,8 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
     drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
+    touches(changed, "restoreId") && "put back in its Node what the restore takes away",
+    touches(changed, "cluster.backup") && "update the backup timer; nothing restarts",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
       "reissue the API server's certificate; nothing restarts",
   ];

@@ -78,6 +78,8 @@ export function isStarting(node: KubeNode): boolean {
   );
 }
 
+/** A program has listed it at some time. */
+export const isMarked = ({ metadata }: KubeNode): boolean => MACHINE_ANNOTATION in (metadata.annotations ?? {});
 export const isCordonedByUs = ({ metadata }: KubeNode): boolean => CORDON_ANNOTATION in (metadata.annotations ?? {});
 /** Its kubelet has stopped reporting. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";

@@ -30,10 +30,29 @@ export interface MachineRecord extends Owner {
   keptCniFiles: string[];
   /** Its node has been removed, so anyone may take it. */
   isVacated?: boolean;
+  /** There until the whole cluster has been adopted. Meanwhile nothing on it is restarted or reset. */
+  adoption?: { previous?: MachineRecord };
+  /** Another tool built it, so its containerd and its swap are left as they are. */
+  builtElsewhere?: { hasSwap: boolean };
+  /** Hosts of stacks from which it was adopted. Their state may still exist, and no longer counts. */
+  formerHostIds?: string[];
 }
 
 export const hasClaim = (record: MachineRecord | undefined, hostId: string): record is MachineRecord =>
   record?.claims.some((claim) => claim.hostId === hostId) ?? false;
+
+export const isDispossessed = ({ formerHostIds = [] }: MachineRecord, hostId: string): boolean =>
+  formerHostIds.includes(hostId);
+
+/** Once adopted, it has the claims that were made since, and no others. */
+export function withAdoptionEnded({ adoption, ...record }: MachineRecord): MachineRecord {
+  const former = (adoption?.previous?.claims ?? []).map(({ hostId }) => hostId);
+  return {
+    ...record,
+    claims: record.claims.filter(({ hostId }) => !former.includes(hostId)),
+    formerHostIds: [...(record.formerHostIds ?? []), ...former],
+  };
+}
 
 /** Why `wanted` may not claim the machine. A cluster that is no longer declared is being renamed. */
 export function claimRefusal(
@@ -47,7 +66,7 @@ export function claimRefusal(
     return {
       problem,
       because: `it belongs to the cluster "${record.cluster}" of the stack ${record.stack}`,
-      next: "Check the node's host. To move the machine, first remove it from that stack and run `pulumi up` there.",
+      next: "Check the node's host. To move the machine, first remove it from that stack and run `pulumi up` there. To take the whole cluster over, set adopt: true.",
     };
   }
   const next = "Remove its node from the program and run `pulumi up`; then add the new one.";

@@ -204,7 +204,7 @@ export function preflightProblems(
   return [
     !isClaimed &&
       facts.clusterFiles.length > 0 &&
-      `It is already part of a cluster: ${facts.clusterFiles[0]} exists. Check the node's host, or run \`kubeadm reset\` there.`,
+      `It is already part of a cluster: ${facts.clusterFiles[0]} exists. Set adopt: true to take that cluster over. Or check the node's host, or run \`kubeadm reset\` there.`,
     !facts.hasSystemd && "It does not run systemd. Use a distribution that does.",
     !ARCHITECTURES[facts.machine] && `Its processor is ${facts.machine}. Use an amd64 or arm64 machine.`,
     facts.isCgroupV1 &&

@@ -129,6 +129,12 @@ export function adapt<Inputs extends object, Observed extends object>(
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
     if (isPaused(news)) return { changes: changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
+    // Only a refresh can put these in the plan, since check sees no outputs.
+    const unshown = (change.state.pending ?? []).filter(
+      (line) => !(news.plan as string[] | undefined)?.includes(`mend: ${line}`),
+    );
+    if (change.isDeclared && unshown.length > 0)
+      await warn(change.news.resourceUrn, `\`pulumi up\` mends this: ${unshown.join("; ")}.`);
     return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
   }
 

@@ -9,7 +9,7 @@ export interface Named {
 }
 
 export interface Progress {
-  /** What refresh found to differ, or what a machine missed while it was down. */
+  /** What refresh or adoption found to differ, or what a machine missed while it was down. */
   pending?: string[];
   /** The last create or update failed partway. Refresh clears Pulumi's own note of that, so we keep one. */
   incomplete?: boolean;
@@ -58,5 +58,7 @@ export interface Definition<Inputs, Observed> {
   ): Promise<{ drift: string[]; observed?: Partial<Observed> } | "gone">;
   delete(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<void>;
 }
+
+export const pendingIf = (pending: string[]): Progress => (pending.length > 0 ? { pending } : {});
 
 export const hasUnfinishedWork = ({ pending, incomplete }: Progress): boolean => !!incomplete || !!pending?.length;

@@ -1,16 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { Machine } from "../config/machine";
-import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import type { Definition } from "../pulumi/definition";
 import { awaitNetwork } from "../steps/network/ready";
-import { apiOf, clusterOf, machinesOf } from "./inputs";
+import { apiOf, machinesOf, ofCluster, type OfCluster } from "./inputs";
 
 type Member = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
 
-interface Inputs {
-  clusterId: string;
-  cluster: ClusterAccess;
+interface Inputs extends OfCluster {
   nodes: Member[];
 }
 
@@ -33,14 +30,7 @@ export const clusterReady: Definition<Inputs, object> = {
   observedKeys: [],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw, olds) {
-    const { name, settings } = clusterOf(raw);
-    return {
-      clusterId: raw.clusterId as string,
-      cluster: clusterAccess(name, settings),
-      nodes: machinesOf(raw.nodes, olds?.nodes),
-    };
-  },
+  check: (raw, olds) => ({ ...ofCluster(raw), nodes: machinesOf(raw.nodes, olds?.nodes) }),
 
   plan: () => [],
   diff: () => ({}),

@@ -1,47 +1,43 @@
 import { POD_COMPONENTS } from "../config/components";
 import { ignoredFlagWarnings } from "../config/flag-rules";
+import { underlay, unnamed } from "../config/inheritance";
 import { isSameMachine, type Machine } from "../config/machine";
 import { nodeSettings } from "../config/node-settings";
 import { type Bag, pick } from "../config/objects";
+import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
-import {
-  controlPlaneView,
-  type ControlPlaneView,
-  memberSettings,
-  type MemberSettings,
-  withRangesOf,
-} from "../config/views";
+import { controlPlaneView, memberSettings, withRangesOf } from "../config/views";
 import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { clusterRefusals, losesControlPlane } from "../plan/cluster-change";
 import { originLines } from "../plan/origins";
-import { type Definition, hasUnfinishedWork } from "../pulumi/definition";
+import { type Definition, hasUnfinishedWork, pendingIf } from "../pulumi/definition";
 import { UndoneError } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
 import { storedConfiguration } from "../steps/cluster/configuration";
 import { ControlPlanes } from "../steps/cluster/control-planes";
-import { findOrFound } from "../steps/cluster/found";
-import { configureKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
+import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
 import { prepareRoster } from "../steps/cluster/roster";
 import { upgradeControlPlanes } from "../steps/cluster/upgrade";
 import { caExpiry, renewExpired } from "../steps/node/renewal";
+import { restoreCluster } from "../steps/restore/restore";
+import { type Inputs, obtainCluster } from "./cluster-create";
 import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
 import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
 
-interface Inputs extends ControlPlaneView {
-  controlPlanes: Machine[];
-  paused: boolean;
-  /** The first control plane, which `init` needs. It means nothing afterwards, and is not kept. */
-  founder?: MemberSettings & { name: string };
-}
 interface Observed {
   members: Machine[];
   caExpiresAt?: string;
+  /** The ids of the restores that are done. */
+  restores?: string[];
+  /** What an adopted cluster's kube-proxy has beyond the program. */
+  inheritedKubeProxy?: Bag;
 }
+const OBSERVED_KEYS = ["members", "caExpiresAt", "restores", "inheritedKubeProxy"] as const;
 
 const WIRING = ["controlPlanes", "founder", "pausedNodes"];
 const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
@@ -49,6 +45,14 @@ const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
 const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled", "paused"];
 
 const SEPARATELY = "Remove or replace a running control plane in one edit, and change version in another.";
+
+const dueRestore = ({ restores = [] }: Partial<Observed>, { restore }: Inputs): Restore | undefined =>
+  restore && !restores.includes(restore.id) ? restore : undefined;
+
+const rollBackWarning = (restore: Restore): string =>
+  `DATA WILL BE ROLLED BACK: all that is stored in the cluster returns to the backup${
+    hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
+  }, and every later change is lost. The API is down meanwhile.`;
 
 const apiOf = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
   new Api(new ControlPlanes({ operation, ssh }, name, machines));
@@ -73,8 +77,9 @@ async function upgrade(api: Api, cluster: Inputs): Promise<void> {
 /** These need every control plane to take part. */
 function checkIsNotHeld(pausedNodes: Record<string, unknown>, olds: Inputs | undefined, news: Inputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
-  const shared = ({ version, controlPlanes }: Inputs): object => ({
+  const shared = ({ version, controlPlanes, restore }: Inputs): object => ({
     version,
+    restore: news.restore && restore?.id,
     "control planes": controlPlanes.map(({ hostId }) => hostId),
   });
   const [change] = olds && !hasUnknown(news.version) ? changedPaths(shared(olds), shared(news)) : [];
@@ -85,7 +90,7 @@ function checkIsNotHeld(pausedNodes: Record<string, unknown>, olds: Inputs | und
 }
 
 export const cluster: Definition<Inputs, Observed> = {
-  observedKeys: ["members", "caExpiresAt"],
+  observedKeys: [...OBSERVED_KEYS],
   timeouts: ({ timeouts }) => timeouts,
 
   check(raw, olds, warn) {
@@ -101,9 +106,13 @@ export const cluster: Definition<Inputs, Observed> = {
       ...controlPlaneView(raw.name, withRangesOf(founder, settings)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       paused: settings.paused,
-      founder: olds ? undefined : { ...memberSettings(founder, settings.version), name },
+      adopt: settings.adopt || undefined,
+      restore: settings.restore,
+      founder: olds && !settings.restore ? undefined : { ...memberSettings(founder, settings.version), name },
     };
     checkIsNotHeld(raw.pausedNodes as Record<string, unknown>, olds, news);
+    if (!olds && news.restore)
+      warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
     return news;
   },
 
@@ -121,10 +130,13 @@ export const cluster: Definition<Inputs, Observed> = {
 
   plan: (changed, news, olds) =>
     [
+      touches(changed, "restore.id") &&
+        !!news.restore &&
+        "stop the control planes, and roll all data back to the backup",
       ...rosterPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
       touches(changed, "kubeProxy") &&
         (news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),
-      touches(changed, "version") && !news.etcd.external && "save an etcd snapshot",
+      touches(changed, "version") && !news.etcd.external && "take a backup",
       touches(changed, "version") &&
         `upgrade the control planes to ${isUnknown(news.version) ? "the new version" : news.version}, one at a time`,
     ].filter((line) => line !== false),
@@ -139,9 +151,11 @@ export const cluster: Definition<Inputs, Observed> = {
       (path) => path[0] !== "founder" && !state.secretPaths.some((old) => old.join() === path.join()),
     );
     const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
+    const restore = isDeclared && dueRestore(state, news);
     return {
-      updates: touches(changed, ...UPDATED_BY) || hasNewSecret,
+      updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore,
       warning: [
+        restore && rollBackWarning(restore),
         isCaEnding &&
           `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`,
         touches(changed, "version") &&
@@ -154,8 +168,7 @@ export const cluster: Definition<Inputs, Observed> = {
   },
 
   async create({ operation }, news) {
-    const founder = { name: news.founder!.name, settings: news.founder! };
-    const { id, members } = await findOrFound({ operation, ssh: news.ssh }, news, news.controlPlanes, founder);
+    const { id, members } = await obtainCluster(operation, news);
     const twin = liveClusters.get(id)?.view.name;
     if (twin !== undefined && twin !== news.name) {
       throw new HostError(`Cluster "${news.name}"`, {
@@ -164,32 +177,45 @@ export const cluster: Definition<Inputs, Observed> = {
       });
     }
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    const { remote } = await apiOf(operation, news, members).vantage();
-    return { id, observed: { members, caExpiresAt: await caExpiry(remote) } };
+    const api = apiOf(operation, news, members);
+    const adopted = news.adopt && {
+      inheritedKubeProxy: await inheritedKubeProxy(api, news),
+      ...pendingIf(await kubeProxyDrift(api, news)),
+    };
+    const caExpiresAt = await caExpiry((await api.vantage()).remote);
+    return { id, observed: { members, caExpiresAt, restores: news.restore && [news.restore.id], ...adopted } };
   },
 
   async update(operation, { id, state, news, changed }) {
-    const isUnfinished = hasUnfinishedWork(state);
-    if (!isUnfinished && !touches(changed, ...OWN_WORK)) return pick(state, ["members", "caExpiresAt"]);
+    const restore = dueRestore(state, news);
+    const isUnfinished = hasUnfinishedWork(state) || !!restore;
+    if (!isUnfinished && !touches(changed, ...OWN_WORK)) return pick(state, OBSERVED_KEYS);
     const access = { operation, ssh: news.ssh };
     const known = [...state.controlPlanes, ...state.members];
     // Until the upgrade, the machines' kubeadm is that of the old version.
     const current = { ...news, version: state.version };
     await renewExpired(access, current, [...news.controlPlanes, ...known]);
+    if (restore) {
+      const whose = { access, cluster: news, clusterId: id, declared: news.controlPlanes, known };
+      await restoreCluster({ ...whose, restore, founder: news.founder! });
+    }
     const members = await prepareRoster(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
     const api = apiOf(operation, news, members);
     const isBehind =
       touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
     if (isBehind) await upgrade(api, news);
+    const inherited = state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, news.kubeProxy || {});
     if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
       const hadChanged = operation.hasChanged;
-      await configureKubeProxy(api, news).catch((error: unknown) => {
+      const kubeProxy = news.kubeProxy && underlay(inherited ?? {}, news.kubeProxy);
+      await configureKubeProxy(api, { ...news, kubeProxy }).catch((error: unknown) => {
         if (error instanceof UndoneError) operation.hasChanged = hadChanged;
         throw error;
       });
     }
-    return { members, caExpiresAt: state.caExpiresAt };
+    const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
+    return { members, caExpiresAt: state.caExpiresAt, restores, inheritedKubeProxy: inherited };
   },
 
   async read(operation, _id, state) {

@@ -10,6 +10,7 @@ import { clusterAccess, type ClusterAccess } from "../config/views";
 import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
+import { isReady } from "../plan/objects";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
 import type { Api } from "../steps/cluster/api";
 import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
@@ -18,7 +19,7 @@ import { type Network, type NetworkMember, perNodeSteps, removePerNode, syncPerN
 import { awaitNetwork } from "../steps/network/ready";
 import { checkTunnel } from "../steps/network/tunnel";
 import { driftOf, onEach } from "../steps/step";
-import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, rosterPlan } from "./inputs";
+import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, restoreIdOf, rosterPlan } from "./inputs";
 import { liveClusters, liveNetworks } from "./this-run";
 
 /** With its Node's UID, so that a node which joins afresh counts as a change. */
@@ -29,6 +30,7 @@ type Inputs = CniSettings & {
   cluster: ClusterAccess & { podSubnets: string[]; hasKubeProxy: boolean; hasCloudProvider: boolean };
   nodes: Member[];
   paused: boolean;
+  restoreId?: string;
 };
 
 const SWITCHING =
@@ -48,6 +50,9 @@ function networkOf(operation: Operation, inputs: Inputs, leaving: Member[] = [])
     ? { api: apiFor(operation, inputs), settings: inputs, podSubnets: cluster.podSubnets, declared: nodes, leaving }
     : undefined;
 }
+
+const noteNetwork = async (api: Api, plugin: string): Promise<void> =>
+  writeNote(api, "network", { plugin, objects: (await readNote(api, "network"))?.objects ?? [] });
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
 function followRemovals(inputs: Inputs, leaving: Member[] = []): void {
@@ -129,6 +134,7 @@ export const cniConfig: Definition<Inputs, object> = {
       },
       nodes: machinesOf(raw.nodes, olds?.nodes),
       paused: settings.paused,
+      restoreId: restoreIdOf(settings, olds),
     };
     const problem = problemOf(news, raw.hasOwnRanges === true);
     if (problem) throw new InvalidInput([`CniConfig "${raw.name}": ${problem}`]);
@@ -168,12 +174,23 @@ export const cniConfig: Definition<Inputs, object> = {
       return { id, observed: { incomplete: true } };
     }
     const api = apiFor(operation, news);
-    const { plugin = news.plugin, objects = [] } = (await readNote(api, "network")) ?? {};
+    const note = await readNote(api, "network");
+    const plugin = note?.plugin ?? news.plugin;
+    if (
+      !note &&
+      plugin === "bridge" &&
+      liveClusters.get(news.clusterId)?.view.adopt &&
+      (await api.nodes()).some(isReady)
+    )
+      throw new HostError(api.controlPlanes.label, {
+        problem: "has a pod network of its own",
+        next: "Remove the CniConfig, and that one stays.",
+      });
     if (plugin !== news.plugin)
       throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
     recordAs(id, {});
     operation.hasChanged = true;
-    await writeNote(api, "network", { plugin, objects });
+    await noteNetwork(api, plugin);
     return { id, observed: await apply(operation, news, [], [], true) };
   },
 
@@ -182,6 +199,7 @@ export const cniConfig: Definition<Inputs, object> = {
       (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
     );
     if (real.length === 0 && !hasUnfinishedWork(state)) return {};
+    if (touches(changed, "restoreId")) await noteNetwork(apiFor(operation, news), news.plugin);
     const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
     return apply(operation, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
   },

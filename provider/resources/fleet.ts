@@ -1,5 +1,6 @@
 // What concerns a cluster's nodes together. It is the last resource to be checked and the first to be deleted, so it can
-// refuse a removal or a destroy before anything has gone. It also tells health checks which nodes they count.
+// refuse a removal or a destroy before anything has gone. It also tells health checks which nodes they count,
+// and ends an adoption or a restore.
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Machine } from "../config/machine";
@@ -7,13 +8,14 @@ import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
 import type { Role } from "../config/settings";
 import { isUnknown } from "../config/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
 import { healthGroup } from "../plan/health";
 import type { Definition } from "../pulumi/definition";
+import { finishAdoption, removeGhosts } from "../steps/cluster/census";
 import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
-import { apiOf, clusterOf, machinesOf } from "./inputs";
+import { apiOf, clusterOf, machinesOf, ofCluster, type OfCluster, restoreIdOf } from "./inputs";
+import { declaredNodes, liveNetworks } from "./this-run";
 
 interface Member {
   name: string;
@@ -25,11 +27,11 @@ interface Member {
   isChecked: boolean;
 }
 
-interface Inputs {
-  clusterId: string;
-  cluster: ClusterAccess;
+interface Inputs extends OfCluster {
   controlPlanes: Machine[];
   members: Member[];
+  adopt?: boolean;
+  restoreId?: string;
 }
 
 function targetsOf({ members }: Inputs): Record<string, string[]> {
@@ -45,6 +47,18 @@ const pausedNames = ({ members }: Inputs): string[] =>
 
 async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promise<object> {
   const api = apiOf(operation, news.clusterId, news.cluster, news.controlPlanes);
+  const names = news.members.map(({ nodeName }) => nodeName);
+  if (news.adopt) {
+    const known = new Set(olds?.adopt ? olds.members.map(({ hostId }) => hostId) : []);
+    const newcomers = news.members.filter(({ hostId }) => !known.has(hostId));
+    await finishAdoption(
+      api,
+      names,
+      newcomers.flatMap(({ nodeName }) => declaredNodes.get(`${news.cluster.name}/${nodeName}`)?.machine ?? []),
+    );
+  }
+  if (news.restoreId !== olds?.restoreId && olds && (await removeGhosts(api, names)))
+    await liveNetworks.get(news.clusterId)?.(operation);
   if (hasTargets(news)) await writeNote(api, "health", targetsOf(news));
   else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteNote(api, "health");
   return {};
@@ -82,8 +96,9 @@ export const fleet: Definition<Inputs, object> = {
         `The control plane "${leaver.name}" cannot leave while "${stranded.name}" is paused, since that node's HAProxy would not follow. Unpause it.`,
       ]);
     return {
-      clusterId: raw.clusterId as string,
-      cluster: clusterAccess(cluster.name, cluster.settings),
+      ...ofCluster(raw, cluster),
+      adopt: cluster.settings.adopt || undefined,
+      restoreId: restoreIdOf(cluster.settings, olds),
       controlPlanes,
       members,
     };
@@ -97,7 +112,10 @@ export const fleet: Definition<Inputs, object> = {
       !Array.isArray(news.members) || [state, news].every((one) => !hasTargets(one) && pausedNames(one).length === 0);
     return {
       replaces: touched(changed, "clusterId"),
-      updates: !isIdle && touches(changed, "members", "controlPlanes", "cluster"),
+      updates:
+        (!isIdle && touches(changed, "members", "controlPlanes", "cluster")) ||
+        (!!news.adopt && touches(changed, "members", "adopt")) ||
+        touches(changed, "restoreId"),
     };
   },
 

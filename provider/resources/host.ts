@@ -9,12 +9,21 @@ import { memberSettings } from "../config/views";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { changedPaths, touched, touches } from "../plan/changes";
-import { type Definition, hasUnfinishedWork, type Named, type Progress, type State } from "../pulumi/definition";
+import { hasClaim, isDispossessed } from "../plan/ownership";
+import {
+  type Definition,
+  hasUnfinishedWork,
+  type Named,
+  pendingIf,
+  type Progress,
+  type State,
+} from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { removeLogins } from "../steps/host/containerd";
-import { hostDrift, inspect, prepare } from "../steps/host/prepare";
-import { installCleaner, release } from "../steps/host/release";
+import { inspect } from "../steps/host/inspect";
+import { hostDrift, prepare, prepareAdopted } from "../steps/host/prepare";
+import { installCleaner, letGo, release } from "../steps/host/release";
 import { readMachine, writeRecord } from "../steps/record";
 import { converge } from "../steps/step";
 import { argumentsOf, clusterOf } from "./inputs";
@@ -58,6 +67,8 @@ async function claimAndPrepare(
     // Other resources need to know the machine, but nothing is installed on it yet.
     if (host.paused) return { ...observed, incomplete: true };
     await converge(remote, [installCleaner(remote, inspection.record)]);
+    if (inspection.record.adoption)
+      return { ...observed, ...pendingIf(await prepareAdopted(remote, host, inspection)) };
     await prepare(remote, host, inspection);
     return observed;
   });
@@ -76,7 +87,12 @@ async function giveUp(remote: Remote, state: State<Inputs, Observed>, failure: H
 
 async function dropClaim(remote: Remote, state: State<Inputs, Observed>, machine: Machine): Promise<void> {
   const { record, membership, clusterId } = await readMachine(remote);
-  if (record?.token !== machine.identity.token) return;
+  if (record?.token !== machine.identity.token || isDispossessed(record, machine.hostId)) return;
+  if (record.adoption) {
+    const { previous } = record.adoption;
+    const isOwn = hasClaim(record, machine.hostId) && !hasClaim(previous, machine.hostId);
+    return isOwn && !isWanted(machine) ? letGo(remote, previous) : undefined;
+  }
   const others = record.claims.filter(({ hostId }) => hostId !== machine.hostId);
   const staying = [...liveClusters].find(([id, { view }]) =>
     clusterId ? id === clusterId : view.name === state.clusterName,

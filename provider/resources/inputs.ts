@@ -4,20 +4,39 @@ import { type Bag, omit } from "../config/objects";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
-import { parseCluster, type ParsedCluster } from "../config/settings";
-import { isUnknown } from "../config/unknown";
-import type { ClusterAccess } from "../config/views";
+import { type ClusterSettings, parseCluster, type ParsedCluster } from "../config/settings";
+import { isUnknown, UNKNOWN } from "../config/unknown";
+import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import type { Named } from "../pulumi/definition";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
 import { liveClusters } from "./this-run";
 
-export const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
+const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
 export function clusterOf(raw: Named & Bag): ParsedCluster {
   const { name, ...args } = raw.cluster as Bag & { name: string };
   return parseCluster(name, args);
+}
+
+/** How a resource that only calls the API reaches its cluster. */
+export interface OfCluster {
+  clusterId: string;
+  cluster: ClusterAccess;
+}
+
+export const ofCluster = (raw: Named & Bag, { name, settings } = clusterOf(raw)): OfCluster => ({
+  clusterId: raw.clusterId as string,
+  cluster: clusterAccess(name, settings),
+});
+
+/** A new one has a resource look at the cluster again. It stays when `restore` is taken out, which so changes nothing. */
+export function restoreIdOf(
+  { restore }: ClusterSettings,
+  olds: { restoreId?: string } | undefined,
+): string | undefined {
+  return isUnknown(restore) ? UNKNOWN : (restore?.id ?? olds?.restoreId);
 }
 
 export const argumentsOf = (raw: Bag, ...others: string[]): Bag => omit(raw, [...OWN_KEYS, ...others]);

@@ -18,7 +18,7 @@ import {
 import { originLines } from "../plan/origins";
 import { checkSkew } from "../plan/upgrade";
 import type { Named } from "../pulumi/definition";
-import { argumentsOf, clusterOf, machineOf, machinesOf } from "./inputs";
+import { argumentsOf, clusterOf, machineOf, machinesOf, restoreIdOf } from "./inputs";
 import { declaredNodes, declaredRanges, poolBudgets } from "./this-run";
 
 export interface Inputs extends MemberSettings {
@@ -28,6 +28,7 @@ export interface Inputs extends MemberSettings {
   controlPlanes: Machine[];
   /** For the Fleet. A preview would take an unset `healthCheck` for unknown. */
   isChecked: boolean;
+  restoreId?: string;
 }
 
 function parseRaw(role: Role, raw: Named & Bag): ParsedNode & { cluster: ParsedCluster } {
@@ -102,6 +103,7 @@ export function checkNode(
     cluster: view(cluster.name, withRangesOf(settings, cluster.settings)),
     controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     isChecked: settings.healthCheck !== undefined,
+    restoreId: restoreIdOf(cluster.settings, olds),
   };
 }
 

@@ -15,10 +15,11 @@ import { isCordonedByUs } from "../plan/objects";
 import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
 import { remoteOf } from "../steps/access";
+import { warnOfBackups } from "../steps/backup/schedule";
 import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
 import { ControlPlanes } from "../steps/cluster/control-planes";
-import type { MemberContext } from "../steps/node/context";
+import { isControlPlane, type MemberContext } from "../steps/node/context";
 import { checkIsDown } from "../steps/node/liveness";
 import { convergeMember, type Observation, observeMember } from "../steps/node/member";
 import { isLeftToHealthCheck, observeHealth, repairNode, type Standing } from "../steps/node/repair";
@@ -116,7 +117,7 @@ const repairOf = ({ health, tried }: Standing, { healthCheck }: Inputs): Decisio
 async function settle(context: MemberContext, id: string): Promise<Observed & Progress> {
   const observed = { ...(await convergeMember(context, id)), settledAt: new Date().toISOString() };
   const lacksRanges = observed.ranges.length === 0 && context.cluster.allocatesRanges;
-  return lacksRanges ? { ...observed, pending: ["it has no pod range yet"] } : observed;
+  return lacksRanges ? { ...observed, pending: [...(observed.pending ?? []), "it has no pod range yet"] } : observed;
 }
 
 /** Why a machine that is down cannot be worked on. One that was only rebooting has come back by the time that is settled. */
@@ -189,12 +190,13 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
       return { ...observed, ...standing, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
     };
     const failure = await absence(context);
+    if (failure && !state.uid) throw failure;
     if (failure) return postpone(`is down (${causeOf(failure)})`);
     const standing = repair ? await repairNode(context, id, state.tried) : pick(state, ["health", "tried"]);
     // A failure from here on would lose the note of that repair, and the next run would make it again.
     if (repair && standing.health && standing.tried?.remediation === repair)
       return postpone("is still unhealthy", standing);
-    if (state.uid && (await isLeftToHealthCheck(context)))
+    if (state.uid && !touches(changed, "restoreId") && (await isLeftToHealthCheck(context)))
       return postpone("has a stopped kubelet or no Node, which is for its health check to repair", standing);
     return { ...(await settle(context, id)), ...standing };
   },
@@ -214,6 +216,7 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     const look = async (): Promise<typeof asBefore> =>
       (await isLeftToHealthCheck(context)) ? asBefore : observeMember(context);
     const { drift, observed } = await look().catch(unless(asBefore));
+    if (isControlPlane(context) && observed) await warnOfBackups(context);
     return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
   },
 

@@ -1,16 +1,13 @@
 // What a NodePool's outputs are read from.
 import { randomUUID } from "node:crypto";
 import type { Machine } from "../config/machine";
-import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
 import type { Definition } from "../pulumi/definition";
-import { apiOf, clusterOf, machinesOf } from "./inputs";
+import { apiOf, machinesOf, ofCluster, type OfCluster } from "./inputs";
 
-interface Inputs {
-  clusterId: string;
-  cluster: ClusterAccess;
+interface Inputs extends OfCluster {
   controlPlanes: Machine[];
   /** The id of the CniConfig or ClusterReady, so that it looks again once there is one. */
   networkId: string;
@@ -46,10 +43,8 @@ export const poolStatus: Definition<Inputs, PoolStatus> = {
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
-    const { name, settings } = clusterOf(raw);
     return {
-      clusterId: raw.clusterId as string,
-      cluster: clusterAccess(name, settings),
+      ...ofCluster(raw),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       networkId: raw.networkId as string,
       members: raw.members as Inputs["members"],

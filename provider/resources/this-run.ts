@@ -6,7 +6,7 @@ import type { ControlPlaneView } from "../config/views";
 import type { Operation } from "../operation";
 
 export interface LiveCluster {
-  view: ControlPlaneView & { paused: boolean };
+  view: ControlPlaneView & { paused: boolean; adopt?: boolean };
   declared: Machine[];
   members: Machine[];
 }

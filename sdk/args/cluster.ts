@@ -214,6 +214,46 @@ export interface Timeouts {
   command?: Input<Duration>;
 }
 
+/** Each control plane saves an etcd snapshot, the cluster's keys and its encryption configuration as one archive. */
+export interface Backup {
+  /** On each control plane. After a change, archives in the old one stay there. */
+  directory: Input<string>;
+  /**
+   * A systemd calendar event, such as `"hourly"` or `"*-*-* 02:30"`, in the machine's time zone.
+   * @defaultValue `"daily"`
+   */
+  schedule?: Input<string>;
+  /**
+   * How many archives each control plane keeps. Older ones go after the next success.
+   * @defaultValue `7`
+   */
+  keep?: Input<number>;
+  /** A shell command that root runs on each new archive. Its path is `$1`, and is appended if the command does not use it. None by default. */
+  upload?: Input<string>;
+}
+
+/** An archive on a control plane. */
+export interface HostArchive {
+  /** Absolute. */
+  hostPath: Input<string>;
+  /** The control plane's resource or Node name. By default, the first that has the file. */
+  node?: Input<string>;
+}
+
+/** An archive on the machine that runs Pulumi. */
+export interface LocalArchive {
+  /** A relative one starts at the program's folder. */
+  localPath: Input<string>;
+}
+
+/** Rolls all that is stored in the cluster back to a backup. */
+export interface Restore {
+  /** A new one restores, once. Taking `restore` out afterwards changes nothing. */
+  id: Input<string>;
+  /** Changing only this restores nothing. */
+  from: Input<HostArchive | LocalArchive>;
+}
+
 /** What clusters can share. It is plain data, so it can come from code, stack configuration or {@link loadClusterClass}. */
 export interface ClusterClass {
   /**
@@ -252,6 +292,8 @@ export interface ClusterClass {
   etcd?: Input<Etcd>;
   /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts it, first on one node. Empty by default. */
   kubeProxy?: Input<false | object>;
+  /** A timer on each control plane. A change restarts nothing. None by default. */
+  backup?: Input<Backup>;
   /** Deadlines. */
   timeouts?: Input<Timeouts>;
 }
@@ -274,4 +316,12 @@ export interface ClusterArgs extends ClusterClass {
    * @defaultValue `false`
    */
   paused?: Input<boolean>;
+  /**
+   * Takes over machines that are in a running cluster, and restarts nothing. It never starts a new cluster. Taking it
+   * out afterwards changes nothing.
+   * @defaultValue `false`
+   */
+  adopt?: Input<boolean>;
+  /** With no control plane left, the first one in the program must be a new machine. None by default. */
+  restore?: Input<Restore>;
 }

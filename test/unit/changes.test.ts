@@ -9,7 +9,7 @@ import { isRenewalDue } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
 import { clusterRefusals } from "../../provider/plan/cluster-change";
 import { nodePlan, realChanges } from "../../provider/plan/node-change";
-import { CORDON_ANNOTATION, type KubeNode, POOL_ANNOTATION } from "../../provider/plan/objects";
+import { CORDON_ANNOTATION, type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "../../provider/plan/objects";
 import { restartRefusal } from "../../provider/plan/quorum";
 import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
 import { markCopies } from "../../provider/pulumi/secrets";
@@ -159,7 +159,14 @@ describe("the workers' budget", () => {
     labels = {},
     creationTimestamp = "2026-01-02",
   ): KubeNode => ({
-    metadata: { name, uid: name, resourceVersion: "1", creationTimestamp, labels },
+    metadata: {
+      name,
+      uid: name,
+      resourceVersion: "1",
+      creationTimestamp,
+      labels,
+      annotations: { [MACHINE_ANNOTATION]: name },
+    },
     spec: {},
     status: { conditions: [{ type: "Ready", status, message, lastTransitionTime: "2026-01-02" }] },
   });
@@ -168,7 +175,7 @@ describe("the workers' budget", () => {
     budgetHolders({ name, maxUnavailable, ...more }, nodes, inProgress);
   const noted = (one: KubeNode, annotations: Record<string, string>) => ({
     ...one,
-    metadata: { ...one.metadata, annotations },
+    metadata: { ...one.metadata, annotations: { ...one.metadata.annotations, ...annotations } },
   });
   const inPool = (one: KubeNode) => noted(one, { [POOL_ANNOTATION]: "web" });
   const cases: [string, ReturnType<typeof budgetHolders>, string[]?][] = [
@@ -184,6 +191,10 @@ describe("the workers' budget", () => {
       ["b"],
     ],
     ["does not miss one that is down and leaving", holdersOf(1, [a, down], [], "a", { isLeaving: () => true })],
+    [
+      "does not count one that no program lists",
+      holdersOf(1, [a, { ...down, metadata: { ...down.metadata, annotations: {} } }], [], "a"),
+    ],
     ["lets one that is down be mended", holdersOf(1, [a, down], [], "down")],
     ["does not count a join", holdersOf(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
     [

@@ -14,7 +14,10 @@ const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
 
 /** The cluster's settings that kubeadm is told about. */
-export type KubeadmSettings = Omit<ClusterSettings, "ssh" | "install" | "timeouts" | "probes" | "paused"> & {
+export type KubeadmSettings = Omit<
+  ClusterSettings,
+  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore"
+> & {
   imageRepository: string;
 };
 export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &

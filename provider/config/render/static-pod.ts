@@ -1,9 +1,10 @@
 // A control plane's static pods: what kubeadm renders, with our changes on top.
+import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { joinHostPort } from "../addresses";
 import type { PodComponent } from "../components";
 import { isManaged } from "../flag-rules";
-import { byName, flagName, type Flags, mergeFlags, setFlags, withoutNamesOf } from "../flags";
+import { byName, flagName, type Flags, flagValue, mergeFlags, setFlags, withoutNamesOf } from "../flags";
 import { mergeLayers } from "../layers";
 import { asJson, pick, unique } from "../objects";
 import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
@@ -14,7 +15,7 @@ export const REVISION = "PULUMI_KUBEADM_REVISION";
 /** A hash of what the manifest does not show, such as the content of mounted files. */
 const INPUTS = "PULUMI_KUBEADM_INPUTS";
 /** kubeadm mounts whichever of these folders the host has at the time. */
-const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
+export const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
 
 interface HttpProbe extends Probe {
   httpGet: { host: string; path: string; port: number | string; scheme: string };
@@ -22,7 +23,7 @@ interface HttpProbe extends Probe {
 interface Named {
   name: string;
 }
-interface Container extends Partial<Record<`${keyof Probes}Probe`, HttpProbe>> {
+export interface Container extends Partial<Record<`${keyof Probes}Probe`, HttpProbe>> {
   command: string[];
   image: string;
   env?: (Named & { value?: string })[];
@@ -31,6 +32,7 @@ interface Container extends Partial<Record<`${keyof Probes}Probe`, HttpProbe>> {
   volumeMounts: (Named & { mountPath: string; readOnly?: boolean })[];
 }
 export interface StaticPod {
+  metadata?: { labels?: object; annotations?: object };
   spec: {
     containers: [Container, ...Container[]];
     volumes: (Named & { hostPath?: { path: string; type?: string } })[];
@@ -113,9 +115,10 @@ export function renderPod(
     ...(wasOwned?.flags ?? []).map((name) => `--${name}`),
   ]);
 
+  const adoptedFiles = base.spec.volumes.map(({ name }) => Number(/^pulumi-file-(\d+)$/.exec(name)?.[1] ?? -1));
   const files = wishes.mounts
     .filter((path) => !container.volumeMounts.some(({ mountPath }) => mountPath === path))
-    .map((path, index) => ({ name: `pulumi-file-${index}`, path }));
+    .map((path, index) => ({ name: `pulumi-file-${Math.max(-1, ...adoptedFiles) + 1 + index}`, path }));
   const volumes = [
     ...base.spec.volumes,
     ...files.map(({ name, path }) => ({ name, hostPath: { path, type: "File" } })),
@@ -146,8 +149,9 @@ export function renderPod(
     resources: mergeLayers(container.resources, withinLimits(wishes.resources)),
     volumeMounts: [...mounts, ...foreignMounts],
   };
+  const containers: StaticPod["spec"]["containers"] = [changed, ...base.spec.containers.slice(1)];
   return {
-    pod: asJson({ ...base, spec: { ...base.spec, containers: [changed], volumes: [...volumes, ...foreignVolumes] } }),
+    pod: asJson({ ...base, spec: { ...base.spec, containers, volumes: [...volumes, ...foreignVolumes] } }),
     owned: { flags: unique(ownFlags.map(flagName)), volumes: volumes.map(({ name }) => name) },
     foreignFlags,
   };
@@ -183,6 +187,13 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
+export const DIFFERENCE = {
+  flag: (name: string): string => `--${name} differs`,
+  order: "its flags are in another order",
+  probe: (type: string): string => `its ${type} probe differs`,
+  inputs: "its files or resources differ",
+};
+
 /** What calls for a restart, in words. Where a foreign flag stands does not. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
@@ -194,15 +205,27 @@ export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod
   const differs = (read: (one: StaticPod) => unknown): boolean => !isDeepStrictEqual(read(pod), read(live));
   const unstated = { initialDelaySeconds: 0, successThreshold: 1 };
   return [
-    ...flags.map((name) => `--${name} differs`),
-    flags.length === 0 && !isDeepStrictEqual(wanted, found) && "its flags are in another order",
+    ...flags.map(DIFFERENCE.flag),
+    flags.length === 0 && !isDeepStrictEqual(wanted, found) && DIFFERENCE.order,
     differs((one) => containerOf(one).image) && `it runs ${containerOf(live).image}`,
     ...PROBE_TYPES.map(
-      (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && `its ${type} probe differs`,
+      (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && DIFFERENCE.probe(type),
     ),
     differs(mountsOf) && "its volumes differ",
-    differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && "its files or resources differ",
+    differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && DIFFERENCE.inputs,
   ].filter((difference) => difference !== false);
+}
+
+export const flagValueIn = (pod: StaticPod, name: string): string | undefined =>
+  byName(flagsOf(pod)).get(name)?.map(flagValue).at(-1);
+
+/** Where the machine has what the pod sees at `path`. */
+export function hostPathOf(pod: StaticPod, path: string): string | undefined {
+  const [mount] = containerOf(pod)
+    .volumeMounts.filter(({ mountPath }) => `${path}/`.startsWith(posix.join(mountPath, "/")))
+    .sort((a, b) => b.mountPath.length - a.mountPath.length);
+  const source = pod.spec.volumes.find(({ name }) => name === mount?.name)?.hostPath?.path;
+  return source && posix.join(source, posix.relative(mount!.mountPath, path));
 }
 
 export function readinessUrl(pod: StaticPod): string {

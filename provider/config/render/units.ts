@@ -18,6 +18,9 @@ export function execWord(word: string): string {
   return `"${escaped}"`;
 }
 
+export const execWordsIn = (unit: string): string[] =>
+  (unit.match(/"(?:[^"\\]|\\.)*"/g) ?? []).map((word) => (JSON.parse(word) as string).replace(/([%$])\1/g, "$1"));
+
 const AT_BOOT = { WantedBy: "multi-user.target" };
 
 /** Runs a script at each boot, before the kubelet. */

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isHost } from "../addresses";
+import { backup, restore } from "./backup";
 import { dict, list, object, oneOf } from "./builders";
 import { component, probes } from "./component";
 import { componentConfiguration } from "./component-configuration";
@@ -94,6 +95,7 @@ const classSettings = {
   controlPlane: nodeSettingsSchema,
   poolClasses: dict(word, poolSettingsSchema),
   certificates: object({ validity: duration, caValidity: duration, renewBefore: duration }),
+  backup,
   timeouts: object({ connect: duration, retry: duration, command: duration }),
 };
 export const classSchema = object(classSettings);
@@ -107,5 +109,7 @@ export const clusterSchema = object({
   certSANs: list(certificateName),
   kubeconfig: object({ server: hostPort, proxyUrl: url("http", "https", "socks5") }),
   paused: flag,
+  adopt: flag,
+  restore,
 });
 export type ClusterArgs = z.output<typeof clusterSchema>;

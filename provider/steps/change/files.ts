@@ -1,5 +1,4 @@
 // The user's `files`. Each has an entry on the host, so that one taken out of the program is taken off the machine.
-import { posix } from "node:path";
 import { EXTERNAL_ETCD_FILES, RECORD_DIR } from "../../config/paths";
 import type { HostFile as UserFile } from "../../config/schema/node";
 import { gather, hasFile, nonEmptyLines, sha256, writeFile } from "../../ssh/files";
@@ -29,23 +28,44 @@ export const removeAllFiles = sh`for entry in ${ENTRIES_DIR}/*.entry; do
   stem=\${entry%.entry}; path=$(cut -d ' ' -f 2- "$entry"); ${giveBack}
 done`;
 
-function writing(path: string, { content, mode = "600", restart = [] }: UserFile): { isThere: Script; part: Part } {
+function enter(path: string, { restart = [] }: UserFile): Script {
   const stem = stemOf(path);
-  const entry = { path: `${stem}.entry`, content: `${restart.join(",") || "-"} ${path}\n` };
+  return sh`mkdir -p -m 700 ${ENTRIES_DIR}
+    [ -e ${stem}.entry ] || [ ! -e ${path} ] || cp -a ${path} ${stem}.original
+    ${writeFile({ path: `${stem}.entry`, content: `${restart.join(",") || "-"} ${path}\n` })}`;
+}
+
+const pathsOf = (path: string): string[] => [path, `${stemOf(path)}.entry`, `${stemOf(path)}.original`];
+
+function writing(path: string, file: UserFile): { isThere: Script; part: Part } {
+  const written = { path, content: file.content, mode: file.mode ?? "600" };
   const apply = sh`[ ! -d ${path} ] || { printf '%s\n' ${`${path} is a folder.`}; exit 1; }
-    mkdir -p -m 700 ${ENTRIES_DIR}; mkdir -p ${posix.dirname(path)}
-    [ -e ${entry.path} ] || [ ! -e ${path} ] || cp -a ${path} ${stem}.original
-    ${writeFile(entry)}; ${writeFile({ path, content, mode })}`;
-  return {
-    isThere: sh`${hasFile({ path, content, mode })} && [ -e ${entry.path} ]`,
-    part: { alters: [path, entry.path, `${stem}.original`], apply },
-  };
+    ${enter(path, file)}; ${writeFile(written)}`;
+  return { isThere: sh`${hasFile(written)} && [ -e ${stemOf(path)}.entry ]`, part: { alters: pathsOf(path), apply } };
 }
 
 const removing = (path: string): Part => ({
-  alters: [path, `${stemOf(path)}.entry`, `${stemOf(path)}.original`],
+  alters: pathsOf(path),
   apply: sh`stem=${stemOf(path)}; path=${path}; ${giveBack}`,
 });
+
+/**
+ * Takes over the program's files that the machine has already, and lets go of an earlier stack's others. Returns the
+ * paths whose content differs.
+ */
+export async function adoptFiles(context: NodeContext): Promise<string[]> {
+  const files = Object.entries(filesOf(context));
+  const entries = files.map(([path]) => `${stemOf(path)}.entry`).join("\n");
+  const script = lines([
+    sh`ls ${ENTRIES_DIR}/*.entry 2>/dev/null | grep -vxF ${entries} | xargs -r rm`,
+    ...files.map(
+      ([path, file]) => sh`if [ "$(sha256sum 2>/dev/null <${path})" = ${`${sha256(file.content)}  -`} ]; then
+        ${enter(path, file)}
+      else printf '%s\n' ${path}; fi`,
+    ),
+  ]);
+  return nonEmptyLines(await context.remote.run("adopt its files", script));
+}
 
 export async function fileNeeds(context: NodeContext): Promise<Need & { restarts: Set<string> }> {
   const wanted = Object.entries(filesOf(context)).map(([path, file]) => ({

@@ -1,4 +1,5 @@
 // A running kubelet's settings, flags and version.
+import { isDeepStrictEqual } from "node:util";
 import { parse } from "yaml";
 import { seconds } from "../../config/duration";
 import { isManaged } from "../../config/flag-rules";
@@ -25,7 +26,7 @@ export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_C
 const CHECKPOINTS = ["cpu", "memory"].map((name) => `/var/lib/kubelet/${name}_manager_state`);
 const dropCheckpoints = sh`systemctl stop kubelet; rm -f ${CHECKPOINTS}`;
 
-function readConfig(text: string): Record<string, unknown> {
+export function readConfig(text: string): Record<string, unknown> {
   try {
     return (parse(text) ?? {}) as Record<string, unknown>;
   } catch {
@@ -52,7 +53,8 @@ export async function kubeletNeeds(
   mustRestart: boolean,
 ): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
   const { remote, settings } = context;
-  const files = await kubeletFiles(context);
+  const { files, inherited } = await kubeletFiles(context);
+  const isAsAdopted = isDeepStrictEqual(inherited?.adoptedWith, [settings.kubelet, settings.kubeletExtraArgs]);
   const links = binaryLinks(context).filter(({ name }) => name === "kubelet");
   const seen = await gather(remote, {
     differing: lines(files.map((file) => sh`${hasFile(file)} || printf '%s\n' ${file.path}`)),
@@ -71,13 +73,16 @@ export async function kubeletNeeds(
   ]);
   const flagsFile = { path: FLAGS_FILE, content: `KUBELET_KUBEADM_ARGS="${kept.join(" ")}"\n` };
   const [live, copy] = [readConfig(seen.config), readConfig(seen.copy)];
+  const ownDifferences = [
+    ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
+    ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
+  ];
   const differences = [
     ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
-    ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
+    ...(isAsAdopted ? [] : ownDifferences),
     ...changedPaths(copy, live)
       .slice(0, 5)
       .map((path) => `the kubelet's ${path} differs`),
-    ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
   ];
   const repins = seen.differing.includes(PINNING_FILE) || pinningOf(live) !== pinningOf(copy);
   const limit = seconds(remote.operation.timeouts.retry);
@@ -95,7 +100,9 @@ export async function kubeletNeeds(
         ]),
       switchLinks(links),
       repins && dropCheckpoints,
-      explained(restartKubelet(healthUrl(settings.kubelet, settings.kubeletExtraArgs), limit)),
+      explained(
+        restartKubelet(healthUrl({ ...inherited?.settings, ...settings.kubelet }, settings.kubeletExtraArgs), limit),
+      ),
     ]),
     undo: lines([repins && dropCheckpoints, restartKubelet(undefined, limit)]),
   };
@@ -103,6 +110,6 @@ export async function kubeletNeeds(
     differences,
     parts: differences.length > 0 || mustRestart ? [part] : [],
     needsDrain: isUpgrade || repins,
-    foreign: kept.filter((flag) => !isManaged("kubelet", flag)),
+    foreign: [...kept, ...(inherited?.flags ?? [])].filter((flag) => !isManaged("kubelet", flag)),
   };
 }

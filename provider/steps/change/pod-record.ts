@@ -2,11 +2,19 @@
 import { randomBytes } from "node:crypto";
 import { parseAllDocuments, parseDocument } from "yaml";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/components";
-import { flagName, type Flags, withoutNamesOf } from "../../config/flags";
+import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../../config/flags";
 import type { Identity } from "../../config/machine";
 import { valueAt } from "../../config/objects";
 import { MANIFESTS_DIR, PATCHES_DIR, RECORD_DIR } from "../../config/paths";
 import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
+import { type Deviation, deviationPatch, withDeviation } from "../../config/render/deviation";
+import {
+  configuredFlags,
+  fullConfiguration,
+  type Inheritance,
+  type Recipe,
+  stillInherited,
+} from "../../config/render/recipe";
 import {
   containerOf,
   flagsOf,
@@ -32,21 +40,21 @@ const ETCD_JOIN_FLAGS = ["initial-cluster", "initial-cluster-state"];
 export const manifestPath = (component: PodComponent): string => `${MANIFESTS_DIR}/${POD_NAMES[component]}.yaml`;
 export const newRevision = (): string => randomBytes(8).toString("hex");
 
-/** All that the pods follow from. */
-export interface Recipe {
-  configuration: object;
-  wishes: Partial<Record<PodComponent, PodWishes>>;
-}
-
 export interface PodRecord extends Recipe {
   owned: Partial<Record<PodComponent, Owned>>;
   /** As it joined. kubeadm would cut them to the member itself, which on an empty disk founds a second cluster. */
   etcdJoinFlags: Flags;
+  inherited?: Inheritance;
 }
 
 export interface RenderedPod extends Rendering {
   component: PodComponent;
   live?: StaticPod;
+  /** As kubeadm gives it, with our changes and nothing of the live pod. */
+  base: StaticPod;
+  deviation?: Deviation;
+  /** Flags of the cluster as it was adopted, which the program does not name. */
+  inheritedFlags: Flags;
 }
 
 export function recipeOf({ cluster, settings, machine }: NodeContext<ControlPlaneView>): Recipe {
@@ -97,10 +105,14 @@ export interface PodState {
   live: Partial<Record<PodComponent, StaticPod>>;
 }
 
-export async function readPods(remote: Remote): Promise<PodState> {
-  const manifests = Object.fromEntries(
-    POD_COMPONENTS.map((component) => [component, sh`cat ${manifestPath(component)}`]),
-  ) as Record<PodComponent, Script>;
+export async function readPods(
+  remote: Remote,
+  read = (component: PodComponent): Script => sh`cat ${manifestPath(component)}`,
+): Promise<PodState> {
+  const manifests = Object.fromEntries(POD_COMPONENTS.map((component) => [component, read(component)])) as Record<
+    PodComponent,
+    Script
+  >;
   const seen = await gather(remote, { ...manifests, record: sh`cat ${POD_RECORD_FILE}` });
   return {
     record: seen.record ? (JSON.parse(seen.record) as PodRecord) : undefined,
@@ -113,7 +125,7 @@ async function kubeadmPods(
   remote: Remote,
   kubeadm: string,
   identity: Identity,
-  { configuration }: Recipe,
+  configuration: object,
   components: PodComponent[],
 ): Promise<StaticPod[]> {
   const phase = (...words: string[]): Script =>
@@ -130,20 +142,31 @@ async function kubeadmPods(
   return parseAllDocuments(printed).map((document) => document.toJS() as StaticPod);
 }
 
+export interface Carried extends Partial<Pick<PodRecord, "owned" | "etcdJoinFlags" | "inherited">> {
+  live?: PodState["live"];
+}
+
+export const podRecordFile = (record: PodRecord): HostFile => ({
+  path: POD_RECORD_FILE,
+  content: JSON.stringify(record),
+  mode: "600",
+});
+
 /** Each keeps the revision that it runs with, so that rendering alone changes nothing. */
 export async function renderPods(
   remote: Remote,
   kubeadm: string,
   identity: Identity,
   recipe: Recipe,
-  { record, live }: PodState,
-  etcdJoinFlags = record?.etcdJoinFlags ?? [],
-): Promise<{ pods: RenderedPod[]; recordFile: HostFile }> {
+  { live = {}, owned, etcdJoinFlags = [], inherited: given }: Carried,
+): Promise<{ pods: RenderedPod[]; record: PodRecord }> {
+  const inherited = given && stillInherited(given, recipe);
   const components = POD_COMPONENTS.filter((component) => recipe.wishes[component]);
-  const bases = await kubeadmPods(remote, kubeadm, identity, recipe, components);
+  const bases = await kubeadmPods(remote, kubeadm, identity, fullConfiguration(recipe, inherited), components);
   const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
   const pods = components.map((component, index) => {
-    const base = bases[index]!;
+    const deviation = inherited?.deviations?.[component];
+    const base = deviation ? withDeviation(bases[index]!, deviation) : bases[index]!;
     const joinFlags = liveJoinFlags ?? etcdJoinFlags;
     if (component === "etcd")
       containerOf(base).command = [...withoutNamesOf(containerOf(base).command, joinFlags), ...joinFlags];
@@ -151,19 +174,20 @@ export async function renderPods(
     return {
       component,
       live: live[component],
-      ...renderPod(component, base, recipe.wishes[component]!, revision, live[component], record?.owned[component]),
+      base: renderPod(component, base, recipe.wishes[component]!, revision).pod,
+      deviation,
+      inheritedFlags: setFlags(
+        overlayFlags(configuredFlags(inherited?.configuration ?? {}, component), deviation?.flags ?? []),
+      ),
+      ...renderPod(component, base, recipe.wishes[component]!, revision, live[component], owned?.[component]),
     };
   });
-  const written: PodRecord = {
-    ...recipe,
-    owned: Object.fromEntries(pods.map(({ component, owned }) => [component, owned])),
-    etcdJoinFlags,
-  };
-  return { pods, recordFile: { path: POD_RECORD_FILE, content: JSON.stringify(written), mode: "600" } };
+  const nowOwned = Object.fromEntries(pods.map((one) => [one.component, one.owned]));
+  return { pods, record: { ...recipe, owned: nowOwned, etcdJoinFlags, inherited } };
 }
 
-export const patchFile = ({ component, pod }: Pick<RenderedPod, "component" | "pod">): HostFile => ({
+export const patchFile = ({ component, pod, deviation }: RenderedPod): HostFile => ({
   path: `${PATCHES_DIR}/${POD_NAMES[component]}+json.json`,
-  content: JSON.stringify(patchFor(pod)),
+  content: JSON.stringify([...patchFor(pod), ...(deviation ? deviationPatch(pod, deviation) : [])]),
   mode: "600",
 });

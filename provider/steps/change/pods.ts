@@ -24,7 +24,17 @@ import { kubeadmPath } from "../cluster/kubeadm";
 import { versionIn } from "../host/facts";
 import type { NodeContext } from "../node/context";
 import { type Awaited, awaitNewPod, awaitPod, markTime } from "./health";
-import { manifestPath, newRevision, patchFile, readPods, recipeOf, type RenderedPod, renderPods } from "./pod-record";
+import {
+  manifestPath,
+  newRevision,
+  patchFile,
+  type PodRecord,
+  podRecordFile,
+  readPods,
+  recipeOf,
+  type RenderedPod,
+  renderPods,
+} from "./pod-record";
 import type { Need, Part } from "./transaction";
 
 /** There from a renewal of certificates until every pod has restarted. */
@@ -48,11 +58,12 @@ const parkApiServer = sh`
   mv ${manifestPath("apiServer")} ${PARKED}
   for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
 
-function restart(remote: Remote, { component, pod, live }: RenderedPod, apiServer: StaticPod | undefined): Part {
+function restart(remote: Remote, rendered: RenderedPod, apiServer: StaticPod | undefined): Part {
+  const { component, pod, live } = rendered;
   const next = withRevision(pod, newRevision());
   return {
     action: `restart ${POD_NAMES[component]}`,
-    files: [patchFile({ component, pod: next })],
+    files: [patchFile({ ...rendered, pod: next })],
     alters: [manifestPath(component), ...(component === "etcd" ? [manifestPath("apiServer"), PARKED] : [])],
     apply: lines([
       component === "etcd" && apiServer && parkApiServer,
@@ -69,6 +80,13 @@ function restart(remote: Remote, { component, pod, live }: RenderedPod, apiServe
   };
 }
 
+export function unexcused(rendered: RenderedPod, { wishes, inherited }: PodRecord): string[] {
+  const { component, live } = rendered;
+  const excuse = inherited?.excuses?.[component];
+  const holds = excuse?.revision === revisionOf(live) && isDeepStrictEqual(excuse?.wishes, wishes[component]);
+  return podDifferences(rendered, live).filter((difference) => !holds || !excuse?.differences.includes(difference));
+}
+
 export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<Need & { foreign: FlagsByProgram }> {
   const { remote, cluster, machine } = context;
   const [state, isRestartDue] = await Promise.all([readPods(remote), remote.test(sh`[ -e ${RESTART_MARKER} ]`)]);
@@ -81,17 +99,17 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
     );
   }
   const recipe = asJson(recipeOf(context));
-  const { pods, recordFile } = await renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, state);
+  const { pods, record } = await renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, {
+    ...state.record,
+    live: state.live,
+  });
   // An upgrade that failed later on leaves etcd ahead, and its data cannot go back.
   const isEtcdAhead =
     etcdSeries({ version: cluster.version, imageTag: imageTag(state.live.etcd) }) >
     etcdSeries({ ...cluster.etcd, version: cluster.version });
   const comparable = pods.filter(({ component }) => component !== "etcd" || !isEtcdAhead);
   const differing = new Map(
-    comparable.map((pod) => [
-      pod.component,
-      isRestartDue ? ["it runs with old certificates"] : podDifferences(pod, pod.live),
-    ]),
+    comparable.map((pod) => [pod.component, isRestartDue ? ["it runs with old certificates"] : unexcused(pod, record)]),
   );
   const differs = (component: PodComponent): boolean => !!differing.get(component)?.length;
   const restarted = pods.filter(
@@ -109,13 +127,13 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
     parts: [
       ...restarted.map((pod) => restart(remote, pod, state.live.apiServer)),
       ...(restarted.length > 0 || !isRecorded
-        ? [{ files: [recordFile], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
+        ? [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
         : []),
     ],
     foreign: Object.fromEntries(
       pods
-        .filter(({ foreignFlags }) => foreignFlags.length > 0)
-        .map(({ component, foreignFlags }) => [component, foreignFlags]),
+        .map((one) => [one.component, [...one.inheritedFlags, ...one.foreignFlags]] as const)
+        .filter(([, flags]) => flags.length > 0),
     ),
   };
 }

@@ -37,11 +37,15 @@ export const CURL = sh`curl -q -sS --noproxy '*'`;
 /** A folder in memory, $dir, that goes when the script ends. */
 export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
 
-function curl(server: string, { method, path, body }: ApiRequest): Script {
+/** Prints a kubeconfig's certificate and key. */
+export const embeddedCredential = (kubeconfig: string): Script =>
+  sh`sed -nE 's/^ *client-(certificate|key)-data: //p' ${kubeconfig} | base64 -d`;
+
+export function adminRequest(server: string, { method, path, body }: ApiRequest): Script {
   const patchType = { PATCH: "merge-patch+json", APPLY: "apply-patch+yaml" }[method as string];
   const type = `application/${patchType ?? "json"}`;
   return sh`${PRIVATE_DIR}
-    sed -nE 's/^ *client-(certificate|key)-data: //p' /etc/kubernetes/admin.conf | base64 -d >"$dir/admin.pem"
+    ${embeddedCredential("/etc/kubernetes/admin.conf")} >"$dir/admin.pem"
     printf %s ${body ? JSON.stringify(body) : ""} | ${CURL} -i -m 20 --connect-timeout 2 --cacert ${PKI_DIR}/ca.crt --cert "$dir/admin.pem" \
       -X ${patchType ? "PATCH" : method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
 }
@@ -62,7 +66,7 @@ export function parseResponse<T>(printed: string): ApiResponse<T> {
 export async function requestOn<T>(vantage: Vantage, request: ApiRequest): Promise<ApiResponse<T>> {
   const { code, stdout, stderr } = await attemptOnMember(
     vantage,
-    curl(httpsUrl(vantage.machine.identity.nodeIp, API_PORT), request),
+    adminRequest(httpsUrl(vantage.machine.identity.nodeIp, API_PORT), request),
   );
   const failure = {
     problem: "the API server does not answer",

@@ -1,10 +1,14 @@
 // kubeadm's ConfigMap. Joins and upgrades read it, so it must say what the control planes run.
+import { isDeepStrictEqual } from "node:util";
 import { parse } from "yaml";
 import { milliseconds } from "../../config/duration";
-import { type Bag, isBag, mapValues, pick } from "../../config/objects";
-import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
+import { asJson, type Bag, isBag, mapValues, pick } from "../../config/objects";
+import { localConfiguration } from "../../config/render/kubeadm";
+import { fullConfiguration } from "../../config/render/recipe";
+import { toYaml } from "../../config/render/yaml";
 import type { ControlPlaneView } from "../../config/views";
 import { changedPaths } from "../../plan/changes";
+import { readPods, recipeOf } from "../change/pod-record";
 import type { MemberContext } from "../node/context";
 import type { Step } from "../step";
 import type { Api } from "./api";
@@ -12,11 +16,24 @@ import { kubeadmWith } from "./kubeadm";
 
 const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "certificateValidityPeriod"];
 
-export async function storedConfiguration(api: Api): Promise<Bag> {
-  const stored = await api.get<{ data: { ClusterConfiguration: string } }>(
-    "/api/v1/namespaces/kube-system/configmaps/kubeadm-config",
-  );
-  return (parse(stored?.data.ClusterConfiguration ?? "") as Bag | null) ?? {};
+export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+
+export interface ConfigMap {
+  data: Record<string, string>;
+}
+
+export const configurationIn = (stored: ConfigMap | undefined): Bag =>
+  (parse(stored?.data.ClusterConfiguration ?? "") as Bag | null) ?? {};
+
+export const storedConfiguration = async (api: Api): Promise<Bag> =>
+  configurationIn(await api.get<ConfigMap>(KUBEADM_CONFIG));
+
+/** An adopted cluster may have none, and kubeadm then joins no second control plane. */
+export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Promise<void> {
+  const stored = await storedConfiguration(api);
+  if (stored.controlPlaneEndpoint) return;
+  const data = { ClusterConfiguration: toYaml({ ...stored, controlPlaneEndpoint }) };
+  await api.request({ method: "PATCH", path: KUBEADM_CONFIG, body: { data } });
 }
 
 /** kubeadm drops what is empty, adds etcd's folder, and writes durations its own way. */
@@ -30,12 +47,16 @@ function essence(value: unknown, key = ""): unknown {
 }
 
 /** Comes after the node's own restart, so that a setting which does not work is never stored. */
-export function storeConfiguration({ api, remote, machine, cluster }: MemberContext<ControlPlaneView>): Step {
-  const wanted = clusterConfiguration(cluster) as Bag;
+export function storeConfiguration(context: MemberContext<ControlPlaneView>): Step {
+  const { api, remote, machine } = context;
+  const recipe = asJson(recipeOf(context));
+  let wanted: Bag;
   return {
     name: "store kubeadm's configuration",
     async observe() {
-      const stored = await storedConfiguration(api);
+      const [stored, { record }] = await Promise.all([storedConfiguration(api), readPods(remote)]);
+      if (isDeepStrictEqual(record?.inherited?.adoptedWith, recipe.configuration)) return [];
+      wanted = fullConfiguration(recipe, record?.inherited);
       // Only an upgrade may change the version there.
       if ((stored.kubernetesVersion ?? wanted.kubernetesVersion) !== wanted.kubernetesVersion) return [];
       const [before, after] = [stored, wanted].map((configuration) => essence(pick(configuration, CHANGEABLE)));

@@ -23,7 +23,7 @@ interface ListedMember {
 const etcdCurl = (ip: string, path: string, seconds: number): Script =>
   sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${httpsUrl(ip, 2379) + path}`;
 
-const isHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
+export const isEtcdHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
 async function call<T>(vantage: Vantage, path: string, body: object, ip = vantage.machine.identity.nodeIp): Promise<T> {
   const { code, stdout, stderr } = await attemptOnMember(
@@ -42,11 +42,19 @@ async function call<T>(vantage: Vantage, path: string, body: object, ip = vantag
   });
 }
 
+const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname.replace(/^\[|\]$/g, "");
+
+/** As one member last knew them, which needs no quorum. None if it is down. */
+export const rememberedPeers = (vantage: Vantage): Promise<string[]> =>
+  call<{ members: ListedMember[] }>(vantage, "cluster/member/list", {}).then(
+    ({ members }) => members.map(ipOf),
+    () => [],
+  );
+
 /** A linearizable read, which only a member with quorum answers. */
 async function membersSeenFrom(vantage: Vantage): Promise<EtcdMember[]> {
   const { members } = await call<{ members: ListedMember[] }>(vantage, "cluster/member/list", { linearizable: true });
-  const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname.replace(/^\[|\]$/g, "");
-  const probes = members.map((member) => sh`${isHealthy(ipOf(member))} && echo ${member.ID} &`);
+  const probes = members.map((member) => sh`${isEtcdHealthy(ipOf(member))} && echo ${member.ID} &`);
   const healthy = (await attemptOnMember(vantage, lines([...probes, sh`wait`]))).stdout.split("\n");
   return members.map((member) => ({
     id: member.ID,
@@ -135,4 +143,4 @@ export class Etcd {
 }
 
 export const isOwnEtcdHealthy = ({ remote, machine }: Vantage): Promise<boolean> =>
-  remote.test(isHealthy(machine.identity.nodeIp));
+  remote.test(isEtcdHealthy(machine.identity.nodeIp));

@@ -1,11 +1,15 @@
 // The only place that runs `kubeadm init`.
+import { API_PORT, joinHostPort } from "../../config/addresses";
 import type { Machine } from "../../config/machine";
-import { unique, valueAt } from "../../config/objects";
+import { unique } from "../../config/objects";
 import { clusterConfiguration, initConfiguration, kubeProxyConfiguration } from "../../config/render/kubeadm";
 import type { ControlPlaneView, MemberSettings } from "../../config/views";
 import { HostError } from "../../errors";
-import { sh } from "../../ssh/script";
+import { fixedSettingsIn, mismatches } from "../../plan/adoption";
+import type { Script } from "../../ssh/script";
 import type { Access } from "../access";
+import { mismatchOf } from "../adopt/examine";
+import type { RenderedPod } from "../change/pod-record";
 import type { NodeContext } from "../node/context";
 import { checkEndpointBeforeInit } from "../node/endpoint";
 import { layFoundations } from "../node/foundations";
@@ -16,38 +20,37 @@ import { readMachine } from "../record";
 import { begin } from "../step";
 import { Api } from "./api";
 import { storedConfiguration } from "./configuration";
-import { ControlPlanes } from "./control-planes";
+import { ControlPlanes, type Vantage } from "./control-planes";
 import { newToken } from "./invitation";
 import { survey } from "./survey";
 
-const FIXED_SETTINGS = {
-  version: ["kubernetesVersion"],
-  endpoint: ["controlPlaneEndpoint"],
-  "networking.podSubnet": ["networking", "podSubnet"],
-  "networking.serviceSubnet": ["networking", "serviceSubnet"],
-  "networking.dnsDomain": ["networking", "dnsDomain"],
-};
+/** The settings of the first control plane. */
+export type Founder = MemberSettings & { name: string };
 
-/** An earlier run built the cluster, perhaps from another program. */
-async function checkSameSettings(api: Api, cluster: ControlPlaneView): Promise<void> {
-  const [live, wanted] = [await storedConfiguration(api), clusterConfiguration(cluster)];
-  const differences = Object.entries(FIXED_SETTINGS)
-    .filter(([, path]) => valueAt(live, path) !== valueAt(wanted, path))
-    .map(([argument, path]) => `${argument} is ${String(valueAt(live, path))}`);
-  if (differences.length === 0) return;
-  throw new HostError(api.controlPlanes.label, {
-    problem: "its control planes already run a cluster with other settings",
-    because: differences.join(", "),
-    next: "Set those values in the program, or run `pulumi destroy` to start again.",
-  });
+export const founderContext = (
+  { remote, machine }: Vantage,
+  cluster: ControlPlaneView,
+  declared: Machine[],
+  settings: Founder,
+): NodeContext<ControlPlaneView> => ({ remote, role: "controlPlane", machine, settings, cluster, declared });
+
+interface Variation {
+  skipPhases?: string[];
+  /** Gives a script to run just before kubeadm. */
+  prelude?: (pods: RenderedPod[]) => Promise<Script>;
 }
 
-async function initialize(context: NodeContext<ControlPlaneView>): Promise<void> {
+/** The caller holds the host's lock. */
+export async function initialize(
+  context: NodeContext<ControlPlaneView>,
+  { skipPhases = [], prelude }: Variation = {},
+): Promise<void> {
   const { remote, cluster } = context;
   const { membership } = await readMachine(remote);
   if (membership === "member") return;
   if (membership === "incomplete") await resetMember(remote, "controlPlane");
-  await layFoundations(context);
+  const pods = await layFoundations(context);
+  const script = await prelude?.(pods);
   await runHooks(context, "beforeJoin");
   await checkEndpointBeforeInit(context);
   await begin(remote, "kubeadm init");
@@ -56,26 +59,41 @@ async function initialize(context: NodeContext<ControlPlaneView>): Promise<void>
     clusterConfiguration(cluster),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
-  await runKubeadm(
-    context,
-    "init",
-    documents,
-    sh`--skip-token-print --skip-phases=show-join-command${cluster.kubeProxy ? "" : ",addon/kube-proxy"}`,
-  );
+  const skipped = ["show-join-command", ...skipPhases, ...(cluster.kubeProxy ? [] : ["addon/kube-proxy"])];
+  await runKubeadm(context, "init", documents, {
+    flags: ["--skip-token-print", `--skip-phases=${skipped.join()}`],
+    prelude: script,
+  });
 }
 
-/** Finds the cluster that the control planes already run, or else starts it on the first of them. */
-export async function findOrFound(
+async function checkSameSettings(api: Api, cluster: ControlPlaneView): Promise<void> {
+  const { label, machines } = api.controlPlanes;
+  const server = joinHostPort({ host: machines[0]!.identity.nodeIp, port: API_PORT });
+  const wanted = { ...cluster, hasExternalEtcd: !!cluster.etcd.external, etcdImageTag: cluster.etcd.imageTag };
+  const found = mismatches(fixedSettingsIn(await storedConfiguration(api), server), wanted, cluster.allocatesRanges);
+  if (found.length > 0) throw new HostError(label, mismatchOf(found));
+}
+
+export interface Found {
+  id: string;
+  members: Machine[];
+}
+
+/** The cluster that the control planes run already: one to adopt, or one that an interrupted run has built. */
+export async function findCluster(
   access: Access,
   cluster: ControlPlaneView,
   machines: Machine[],
-  founder: { name: string; settings: MemberSettings },
-): Promise<{ id: string; members: Machine[] }> {
+): Promise<Found | undefined> {
   const sightings = await survey(access, machines);
   const members = sightings.filter(({ standing }) => standing === "member");
-  const controlPlanes = new ControlPlanes(access, cluster.name, machines);
-  const ids = unique(members.map(({ clusterId }) => clusterId));
-  if (ids.length > 1) {
+  const controlPlanes = new ControlPlanes(
+    access,
+    cluster.name,
+    members.map(({ machine }) => machine),
+  );
+  const [id, ...others] = unique(members.map(({ clusterId }) => clusterId));
+  if (others.length > 0) {
     const because = members.map(({ remote, clusterId }) => `  - ${remote.label}: ${clusterId}\n`).join("");
     throw new HostError(controlPlanes.label, {
       problem: "its control planes belong to different clusters",
@@ -83,23 +101,14 @@ export async function findOrFound(
       next: "List those of one.",
     });
   }
-  if (ids[0]) {
+  if (id) {
     await checkSameSettings(new Api(controlPlanes), cluster);
-    return { id: ids[0], members: members.map(({ machine }) => machine) };
+    return { id, members: controlPlanes.machines };
   }
   // A machine that cannot be seen may hold the cluster.
-  for (const { failure } of sightings) if (failure) throw failure;
-
-  const { remote, machine, standing } = sightings.find((sighting) => sighting.machine.name === founder.name)!;
-  if (standing === "replaced") throw remote.error("has been rebuilt", undefined, "Run `pulumi up --refresh`.");
-  const context = {
-    remote,
-    role: "controlPlane" as const,
-    machine,
-    settings: founder.settings,
-    cluster,
-    declared: machines,
-  };
-  await remote.exclusively(() => initialize(context));
-  return { id: (await readMachine(remote)).clusterId!, members: [machine] };
+  for (const { remote, failure, standing } of sightings) {
+    if (failure) throw failure;
+    if (standing === "replaced") throw remote.error("has been rebuilt", undefined, "Run `pulumi up --refresh`.");
+  }
+  return undefined;
 }

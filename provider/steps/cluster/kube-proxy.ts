@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parse, parseAllDocuments } from "yaml";
 import { milliseconds } from "../../config/duration";
+import { surplus, unnamed } from "../../config/inheritance";
+import type { Bag } from "../../config/objects";
 import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import type { ControlPlaneView } from "../../config/views";
 import { HostError, RERUN } from "../../errors";
@@ -8,13 +10,14 @@ import { changedPaths, touches } from "../../plan/changes";
 import { isReady, isSilent, type Pod } from "../../plan/objects";
 import { usefulEnd } from "../../ssh/log";
 import { outlast } from "../../waiting";
+import { mismatchOf } from "../adopt/examine";
 import { UndoneError } from "../change/transaction";
 import { onEach } from "../step";
 import { type Api, podPath } from "./api";
 import { kubeadmWith, validate } from "./kubeadm";
 
 const CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
-const DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+export const KUBE_PROXY_DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 const CONFIG = "config.conf";
 const BATCH = 10;
 /** kube-proxy has no probe. One that rejects its settings has exited by then. */
@@ -88,9 +91,21 @@ async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; fai
   return { touched };
 }
 
+/** What an adopted cluster's has beyond the program. */
+export async function inheritedKubeProxy(api: Api, cluster: ControlPlaneView): Promise<Bag> {
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  if (!cluster.kubeProxy) return {};
+  // Installing it could break a network that does its work.
+  if (!daemonSet || !live) throw new HostError(api.controlPlanes.label, mismatchOf(["kubeProxy is false"]));
+  const [found, rendered] = [live.data[CONFIG] ?? "{}", await renderConfig(api, cluster)].map(
+    (text) => parse(text) as Bag,
+  );
+  return unnamed(surplus(found!, rendered!), cluster.kubeProxy);
+}
+
 /** Only settings that the program names count, since an upgrade brings new defaults. */
 export async function kubeProxyDrift(api: Api, cluster: ControlPlaneView): Promise<string[]> {
-  const [daemonSet, live] = await Promise.all([api.get(DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
   if (cluster.kubeProxy === false) return daemonSet ? ["kube-proxy is installed"] : [];
   if (!daemonSet || !live) return ["kube-proxy is missing"];
   const leaves = (value: unknown, path: string): string[] =>
@@ -104,11 +119,11 @@ export async function kubeProxyDrift(api: Api, cluster: ControlPlaneView): Promi
 
 export async function configureKubeProxy(api: Api, cluster: ControlPlaneView): Promise<void> {
   const { label, access } = api.controlPlanes;
-  const [daemonSet, live] = await Promise.all([api.get(DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
   const wanted = cluster.kubeProxy && (await renderConfig(api, cluster));
   access.operation.hasChanged = true;
   if (wanted === false) {
-    for (const path of [DAEMON_SET, CONFIG_MAP]) await api.delete(path);
+    for (const path of [KUBE_PROXY_DAEMON_SET, CONFIG_MAP]) await api.delete(path);
     return;
   }
   if (!daemonSet || !live) return void (await addon(api, cluster));

@@ -11,7 +11,7 @@ interface Notes {
 const nameOf = (topic: keyof Notes): string => `pulumi-kubeadm-${topic}`;
 const pathOf = (topic: keyof Notes): string => `/api/v1/namespaces/kube-system/configmaps/${nameOf(topic)}`;
 
-export async function readNote<T extends keyof Notes>(api: Api, topic: T): Promise<Notes[T] | undefined> {
+export async function readNote<T extends keyof Notes>(api: Pick<Api, "get">, topic: T): Promise<Notes[T] | undefined> {
   const text = (await api.get<{ data?: { json?: string } }>(pathOf(topic)))?.data?.json;
   return text ? (JSON.parse(text) as Notes[T]) : undefined;
 }

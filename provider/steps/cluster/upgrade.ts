@@ -1,37 +1,41 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
-import { httpsUrl } from "../../config/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/components";
 import { flagName } from "../../config/flags";
 import type { Machine } from "../../config/machine";
 import { mapValues, valueAt } from "../../config/objects";
-import { PKI_DIR, RECORD_DIR } from "../../config/paths";
+import { RECORD_DIR } from "../../config/paths";
 import { clusterConfiguration, upgradeConfiguration } from "../../config/render/kubeadm";
-import { containerOf, podDifferences, type PodWishes, withRevision } from "../../config/render/static-pod";
+import { podDifferences, type PodWishes, withRevision } from "../../config/render/static-pod";
+import type { Recipe } from "../../config/render/recipe";
 import { toYaml } from "../../config/render/yaml";
 import type { Volume } from "../../config/schema/component";
+import { CONTROL_PLANE_LABEL } from "../../config/settings";
 import { releaseOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";
+import { isMarked, isSilent } from "../../plan/objects";
 import { etcdRefusal } from "../../plan/upgrade";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { BACKUP_STATE_DIR, backupScript } from "../backup/script";
 import { awaitNewPod, awaitPod, markTime, podFailure } from "../change/health";
 import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../change/kubelet";
 import {
   manifestPath,
   newRevision,
   patchFile,
+  podRecordFile,
   type PodState,
   readPods,
-  type Recipe,
   renderPods,
 } from "../change/pod-record";
 import { awaited, imageTag, podVersion } from "../change/pods";
 import { type Part, transact, undoInterrupted } from "../change/transaction";
 import { binaryLinks, FLAGS_FILE, switchLinks } from "../node/kubelet";
+import { readMachine } from "../record";
 import { begin, converge, onEach } from "../step";
 import type { Api } from "./api";
 import { storedConfiguration } from "./configuration";
@@ -39,28 +43,26 @@ import { Etcd } from "./etcd";
 import { kubeadmPath } from "./kubeadm";
 import { survey } from "./survey";
 
-const SNAPSHOT_DIR = `${RECORD_DIR}/snapshots`;
+/** With no `backup`, only the newest is kept. */
+const UNSCHEDULED = { directory: `${RECORD_DIR}/snapshots`, keep: 1 };
 
 interface Member extends PodState {
   remote: Remote;
   machine: Machine;
 }
 
-/** Only the newest is kept. A resumed upgrade keeps the one from before it began. */
-async function saveSnapshot({ remote, machine, live }: Member, version: string): Promise<void> {
-  const name = `before-${version}.db`;
-  const bind = (source: string, target: string, mode: string): string[] => [
-    "--mount",
-    `type=bind,src=${source},dst=${target},options=rbind:${mode}`,
-  ];
-  await begin(remote, "save an etcd snapshot");
+/** A resumed upgrade keeps the one from before it began. */
+async function takeBackup({ remote, machine }: Member, { version, backup }: ControlPlaneView): Promise<void> {
+  const marker = `${BACKUP_STATE_DIR}/before-${version}`;
+  const script = backupScript(backup ?? UNSCHEDULED, (await readMachine(remote)).clusterId!, machine.identity);
+  await begin(remote, "take a backup");
   await runJob(remote, {
-    name: "snapshot",
-    purpose: "save an etcd snapshot",
-    script: sh`mkdir -p -m 700 ${SNAPSHOT_DIR}; cd ${SNAPSHOT_DIR}; [ ! -e ${name} ] || exit 0
-      ctr -n k8s.io run --rm --net-host ${bind(`${PKI_DIR}/etcd`, "/pki", "ro")} ${bind(SNAPSHOT_DIR, "/out", "rw")} ${containerOf(live.etcd!).image} snapshot-${newRevision()} \
-        etcdctl --endpoints ${httpsUrl(machine.identity.nodeIp, 2379)} --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key snapshot save /out/${name}
-      find . -type f ! -name ${name} -delete`,
+    name: "backup",
+    purpose: "take a backup before the upgrade",
+    script: sh`[ -z "$(find ${marker} -mmin -60 2>/dev/null)" ] || exit 0
+      (${script}
+      )
+      rm -f ${BACKUP_STATE_DIR}/before-*; : >${marker}`,
   });
 }
 
@@ -98,7 +100,7 @@ async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "a
   const state = await readPods(remote);
   const recipe = upgradeRecipe(state.record!, cluster);
   const kubeadm = kubeadmPath(cluster);
-  const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, state);
+  const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, { ...state.record, live: state.live });
   const pods = rendered.pods.map((one) =>
     podDifferences(one, one.live).length > 0 ? { ...one, pod: withRevision(one.pod, newRevision()) } : one,
   );
@@ -109,7 +111,7 @@ async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "a
   const skipped = cluster.kubeProxy === false && releaseOf(cluster.version).hasApplyPhases ? ["addon/kube-proxy"] : [];
   const part: Part = {
     action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
-    files: [...pods.map(patchFile), rendered.recordFile],
+    files: [...pods.map(patchFile), podRecordFile(rendered.record)],
     alters: [
       ...undoable.map(({ component }) => manifestPath(component)),
       KUBELET_CONFIG,
@@ -171,9 +173,27 @@ async function findMembers(api: Api, cluster: ControlPlaneView): Promise<Member[
   );
 }
 
+/** Kubelets would get ahead of the API server of one that is left out. */
+async function checkAllAreListed(api: Api): Promise<void> {
+  const unlisted = (await api.nodes()).find(
+    (node) =>
+      CONTROL_PLANE_LABEL in (node.metadata.labels ?? {}) &&
+      !isMarked(node) &&
+      !isSilent(node) &&
+      !api.controlPlanes.machines.some(({ identity }) => identity.nodeName === node.metadata.name),
+  );
+  if (unlisted)
+    throw new HostError(api.controlPlanes.label, {
+      problem: "cannot be upgraded",
+      because: `the program does not list its control plane ${unlisted.metadata.name}`,
+      next: "Put version back, and adopt that machine first.",
+    });
+}
+
 /** Picks up wherever an earlier run stopped, and does nothing if all is done. */
 export async function upgradeControlPlanes(api: Api, cluster: ControlPlaneView): Promise<void> {
   const members = await findMembers(api, cluster);
+  await checkAllAreListed(api);
   const behind = members.filter(({ live }) => podVersion(live.apiServer) !== cluster.version);
   const isApplied = (await storedConfiguration(api)).kubernetesVersion === `v${cluster.version}`;
   const queue = isApplied || behind.length > 0 ? behind : members.slice(0, 1);
@@ -183,7 +203,7 @@ export async function upgradeControlPlanes(api: Api, cluster: ControlPlaneView):
     await remote.exclusively(async () => {
       const etcd = live.etcd && new Etcd(api.controlPlanes);
       await etcd?.checkMayRestart(remote.label, machine.identity.nodeIp);
-      if (isFirst && etcd) await saveSnapshot(member, cluster.version);
+      if (isFirst && etcd) await takeBackup(member, cluster);
       await upgradeMember(member, cluster, isFirst ? "apply" : "node");
       await etcd?.awaitHealthy(remote.label, machine.identity.nodeIp);
     });

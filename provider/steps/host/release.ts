@@ -6,7 +6,7 @@ import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { managed } from "../managed";
 import { resetScript } from "../node/reset";
-import { RECORD_FILE } from "../record";
+import { RECORD_FILE, writeRecord } from "../record";
 import { begin, type Step } from "../step";
 import { undoBoot } from "./boot";
 import { removeProxy } from "./proxy";
@@ -43,6 +43,13 @@ export const installCleaner = (remote: Remote, record: MachineRecord): Step =>
       },
     ],
   });
+
+/** Undoes an adoption that was not finished. The cluster runs on. */
+export async function letGo(remote: Remote, previous: MachineRecord | undefined): Promise<void> {
+  await begin(remote, "let go, and leave it running");
+  if (previous) return writeRecord(remote, previous);
+  await remote.run("let go", lines([undoBoot, sh`rm -rf --one-file-system ${CONFIG_DIR} ${RECORD_DIR}`]));
+}
 
 export async function release(remote: Remote, record: MachineRecord): Promise<void> {
   await begin(remote, "reset and clean up");

@@ -17,6 +17,11 @@ import type { Step, Steps } from "../step";
 import { useProxy } from "./proxy";
 
 const WORK_DIR = `${SOFTWARE_DIR}/download`;
+const VERSION_ARGUMENTS: Record<string, string[]> = {
+  kubeadm: ["version", "-o", "short"],
+  kubelet: ["--version"],
+  kubectl: ["version", "--client"],
+};
 export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
 
 /** A worker that is held back has an older kubelet, but joins with the cluster's kubeadm. */
@@ -94,26 +99,43 @@ export function installCniBinary(remote: Remote, name: string, { url, sha256 }: 
   return download(remote, `the CNI plugin ${name}`, matches(`${CNI_PLUGIN_DIR}/${name}`), script, "its url and sha256");
 }
 
-/** What is there already is kept. Kubernetes is staged beside the running version; the node switches to it. */
-export function installSoftware(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Steps {
-  const { source } = cluster.install;
-  if (source === "preinstalled") return [];
+/** An adopted machine's own programs serve for the version that it runs, so adopting downloads nothing. */
+export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings): Script =>
+  lines(
+    kubernetesPrograms(role, cluster.version, kubeletVersion).map(
+      ({
+        name,
+        version,
+        path,
+      }) => sh`if [ ! -x ${path} ] && ${name} ${VERSION_ARGUMENTS[name]!} 2>/dev/null | grep -qwF v${version}; then
+        ${place(sh`"$(command -v ${name})"`, stagedBinaries(version))}
+      fi`,
+    ),
+  );
+
+/** It is staged beside the running version; the node switches to it. */
+export function installKubernetes(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Step {
   const programs = kubernetesPrograms(role, cluster.version, kubeletVersion);
-  const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
-  return [
-    download(
-      remote,
-      `Kubernetes ${cluster.version}`,
-      lines(programs.map(({ path }) => sh`test -x ${path}`)),
-      lines(
-        programs.map(
-          ({ name, version, path }) => sh`if [ ! -x ${path} ]; then
-            ${fetch(kubernetesDownload(source, version, arch, name), name)}
-            chmod 755 ${name}; sync ${name}; mkdir -p ${stagedBinaries(version)}; mv ${name} ${path}
-          fi`,
-        ),
+  return download(
+    remote,
+    `Kubernetes ${cluster.version}`,
+    lines(programs.map(({ path }) => sh`test -x ${path}`)),
+    lines(
+      programs.map(
+        ({ name, version, path }) => sh`if [ ! -x ${path} ]; then
+          ${fetch(kubernetesDownload(cluster.install.source, version, arch, name), name)}
+          chmod 755 ${name}; sync ${name}; mkdir -p ${stagedBinaries(version)}; mv ${name} ${path}
+        fi`,
       ),
     ),
+  );
+}
+
+/** What is there already is kept. */
+export function installRuntime(remote: Remote, { cluster }: HostSettings, arch: string): Steps {
+  const { source } = cluster.install;
+  const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
+  return [
     download(
       remote,
       "runc",

@@ -1,6 +1,7 @@
 // The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
 import { X509Certificate } from "node:crypto";
 import { API_PORT, httpsUrl } from "../../config/addresses";
+import { valueAt } from "../../config/objects";
 import { PKI_DIR, RUN_DIR } from "../../config/paths";
 import {
   certificateNames,
@@ -8,9 +9,12 @@ import {
   localConfiguration,
   standardCertificateNames,
 } from "../../config/render/kubeadm";
+import type { Inheritance } from "../../config/render/recipe";
 import type { ControlPlaneView } from "../../config/views";
+import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
+import { readPods } from "../change/pod-record";
 import { CURL } from "../cluster/api";
 import { kubeadmWith } from "../cluster/kubeadm";
 import { caHash } from "../record";
@@ -21,16 +25,28 @@ const WORK_DIR = `${RUN_DIR}/certificate`;
 /** The server is told of a change at once, and also looks every minute. */
 const RELOAD_MS = 70_000;
 
+export const servedCertificate = async (remote: Remote): Promise<X509Certificate> =>
+  new X509Certificate(await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`));
+
+export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
+  subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
+
+/** An adopted server keeps the names that it had, and is not given its `host` unasked. */
+function wantedNames({ cluster, machine }: NodeContext<ControlPlaneView>, inherited?: Inheritance): string[] {
+  const ofCluster = (valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []) as string[];
+  if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];
+  return [...certificateNames(cluster, machine.address), ...ofCluster];
+}
+
 export function certifyNames(context: NodeContext<ControlPlaneView>): Step {
   const { remote, cluster, machine } = context;
-  const wanted = certificateNames(cluster, machine.address);
+  let wanted: string[];
   return {
     name: "reissue the API server's certificate",
     async observe() {
-      const certificate = new X509Certificate(
-        await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`),
-      );
-      const names = certificate.subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
+      const [certificate, { record }] = await Promise.all([servedCertificate(remote), readPods(remote)]);
+      const names = namesIn(certificate);
+      wanted = wantedNames(context, record?.inherited);
       const allowed = [...wanted, ...standardCertificateNames(cluster, machine.identity)];
       const has = (name: string): boolean =>
         names.includes(name) || (name.includes(":") && !!certificate.checkIP(name));
@@ -63,7 +79,7 @@ export function certifyNames(context: NodeContext<ControlPlaneView>): Step {
   };
 
   async function pin(): Promise<string> {
-    const hash = caHash(await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`));
+    const hash = caHash((await servedCertificate(remote)).toString());
     return `sha256//${Buffer.from(hash.split(":")[1]!, "hex").toString("base64")}`;
   }
 }

@@ -1,9 +1,8 @@
 // What a node stands on.
-import type { Flags } from "../../config/flags";
 import { type Machine, nodeIps } from "../../config/machine";
 import { sh } from "../../ssh/script";
 import { fileNeeds } from "../change/files";
-import { patchFile, recipeOf, renderPods } from "../change/pod-record";
+import { type Carried, patchFile, podRecordFile, recipeOf, type RenderedPod, renderPods } from "../change/pod-record";
 import { RESTART_CONTAINERD } from "../change/reconfigure";
 import { transact } from "../change/transaction";
 import { kubeadmPath } from "../cluster/kubeadm";
@@ -30,21 +29,22 @@ export function foundations(context: NodeContext, members: Machine[] = []): Step
 export async function layFoundations(
   context: NodeContext,
   members: Machine[] = [],
-  etcdJoinFlags: Flags = [],
-): Promise<void> {
+  carried: Carried = {},
+): Promise<RenderedPod[]> {
   const { remote, cluster, machine } = context;
   await converge(remote, foundations(context, members));
   await validateKubelet(context);
   const files = await fileNeeds(context);
   const rendered = isControlPlane(context)
-    ? await renderPods(remote, kubeadmPath(cluster), machine.identity, recipeOf(context), { live: {} }, etcdJoinFlags)
+    ? await renderPods(remote, kubeadmPath(cluster), machine.identity, recipeOf(context), carried)
     : undefined;
   remote.operation.hasChanged = true;
   await transact(remote, "write its configuration", [
     ...files.parts,
     ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
-    { files: rendered && [...rendered.pods.map(patchFile), rendered.recordFile] },
+    { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
     { apply: switchLinks(binaryLinks(context)) },
-    { files: await kubeletFiles(context), apply: sh`systemctl daemon-reload` },
+    { files: (await kubeletFiles(context)).files, apply: sh`systemctl daemon-reload` },
   ]);
+  return rendered?.pods ?? [];
 }

@@ -1,13 +1,19 @@
 import { httpsUrl, joinHostPort } from "../../config/addresses";
-import type { Flags } from "../../config/flags";
+import { ENCRYPTION_FLAG } from "../../config/flag-rules";
+import { flagName, type Flags } from "../../config/flags";
 import { nodeIps } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
 import { joinConfiguration } from "../../config/render/kubeadm";
+import type { Inheritance } from "../../config/render/recipe";
+import { flagValueIn } from "../../config/render/static-pod";
 import { internalEndpoint } from "../../config/settings";
+import type { ControlPlaneView } from "../../config/views";
 import { HostError, messageOf, RERUN } from "../../errors";
 import { internalIp, isNodeOf } from "../../plan/objects";
 import { joinRefusal, judgeRosterChange } from "../../plan/quorum";
 import { sh } from "../../ssh/script";
+import { readPods } from "../change/pod-record";
+import { storeEndpoint } from "../cluster/configuration";
 import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
@@ -79,6 +85,25 @@ async function etcdJoinFlags(context: MemberContext): Promise<Flags> {
   return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }
 
+/** What the cluster was adopted with, which a new control plane shares. */
+async function inheritanceOf({
+  api,
+  remote,
+  cluster,
+}: MemberContext<ControlPlaneView>): Promise<Inheritance | undefined> {
+  const peer = await api.vantage();
+  const { record, live } = await readPods(peer.remote);
+  const isEncrypting = live.apiServer && flagValueIn(live.apiServer, ENCRYPTION_FLAG);
+  const known = [...(record?.owned.apiServer?.flags ?? []), ...cluster.apiServer.extraArgs.map(flagName)];
+  if (isEncrypting && !known.includes(ENCRYPTION_FLAG))
+    throw remote.error(
+      "cannot join, since it could not read the cluster's Secrets",
+      `${peer.remote.label} has a --${ENCRYPTION_FLAG} that was added by hand`,
+      `Put that flag in apiServer.extraArgs and its file in controlPlane.files, ${RERUN}`,
+    );
+  return record?.inherited && { configuration: record.inherited.configuration };
+}
+
 async function runJoin(context: MemberContext): Promise<void> {
   const { remote, api, cluster, clusterId } = context;
   const invitation = {
@@ -91,6 +116,7 @@ async function runJoin(context: MemberContext): Promise<void> {
     await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...invitation, certificateKey })]);
   };
   if (!isControlPlane(context)) return run();
+  await storeEndpoint(api, invitation.endpoint);
   try {
     await withSharedCertificates(api, context.cluster, run);
   } catch (error) {
@@ -112,8 +138,9 @@ export async function join(context: MemberContext, needsReset: boolean): Promise
   await checkClock(context);
   await undoJoin(context, needsReset);
   const joinFlags = hasEtcdMember(context) ? await etcdJoinFlags(context) : [];
+  const inherited = isControlPlane(context) ? await inheritanceOf(context) : undefined;
   await freeNodeName(context);
-  await layFoundations(context, api.controlPlanes.machines, joinFlags);
+  await layFoundations(context, api.controlPlanes.machines, { etcdJoinFlags: joinFlags, inherited });
   await runHooks(context, "beforeJoin");
   // After the hooks, which may be what opens them.
   const member = await api.vantage();

@@ -31,13 +31,14 @@ export async function runKubeadm(
   context: NodeContext,
   verb: "init" | "join",
   documents: object[],
-  flags = sh``,
+  { flags = [], prelude }: { flags?: string[]; prelude?: Script } = {},
 ): Promise<void> {
   const { remote, machine } = context;
   await validate(remote, documents);
   const diagnose = await diagnosis(context, verb);
   const script = lines([
     markIncomplete,
+    prelude,
     sh`: >${AFTER_JOIN_MARKER}; printf %s ${toYaml(...documents)} >"$PRIVATE/kubeadm.yaml"`,
     verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity.nodeIp),
     sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags}`,

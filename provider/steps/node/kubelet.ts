@@ -1,5 +1,7 @@
 import { httpsUrl } from "../../config/addresses";
-import { setFlags } from "../../config/flags";
+import { type Flags, setFlags, withoutNamesOf } from "../../config/flags";
+import { underlay, unnamed } from "../../config/inheritance";
+import type { Bag } from "../../config/objects";
 import { CONFIG_DIR, HOST_SCRIPT, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
 import { pinningOf } from "../../config/pinning";
 import { kubeletConfiguration, localConfiguration } from "../../config/render/kubeadm";
@@ -20,12 +22,27 @@ export const DROP_IN = `${unitPath("kubelet")}.d/20-pulumi-kubeadm.conf`;
 export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
 export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
 export const PINNING_FILE = `${RECORD_DIR}/kubelet-pinning.yaml`;
+export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
 export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 const KUBEADM_WIRING =
   "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf " +
   "--config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS";
+
+/** What an adopted kubelet had beyond the program and the cluster's ConfigMap. */
+export interface KubeletInheritance {
+  settings: Bag;
+  flags: Flags;
+  /** The program's, if the kubelet already ran with them. Until they change, our own files are not missed. */
+  adoptedWith?: [Bag, Flags];
+}
+
+export const inheritanceFile = (inheritance: KubeletInheritance): HostFile => ({
+  path: INHERITANCE_FILE,
+  content: JSON.stringify(inheritance),
+  mode: "600",
+});
 
 interface Link {
   name: string;
@@ -59,7 +76,8 @@ export function linkTools(context: NodeContext): Step {
     checks: Object.fromEntries(
       links.map(({ name, link, target }) => [
         `${name} is not ${context.cluster.version}`,
-        sh`[ "$(readlink ${link})" = ${target} ]`,
+        // An adopted machine keeps its own for as long as that is the same program.
+        sh`[ "$(readlink ${link})" = ${target} ] || cmp -s "$(command -v ${name})" ${target}`,
       ]),
     ),
     activate: switchLinks(links),
@@ -87,19 +105,29 @@ done
 }
 
 /** A unit that is wired for kubeadm is kept, with whatever else its command has. */
-function kubeletCommand({ cluster, settings }: NodeContext, unit: string, program: string): string {
+function kubeletCommand({ cluster }: NodeContext, unit: string, program: string, flags: Flags): string {
   const existing = effectiveExecStart(unit, DROP_IN);
   const fit = existing?.includes("KUBELET_KUBEADM_ARGS") ? existing : `${program} ${KUBEADM_WIRING}`;
   const command = cluster.isPreinstalled ? fit : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
-  return [command, ...setFlags(settings.kubeletExtraArgs).map(execWord)].join(" ");
+  return [command, ...setFlags(flags).map(execWord)].join(" ");
 }
 
 /** They take effect when the kubelet next starts. */
-export async function kubeletFiles(context: NodeContext): Promise<HostFile[]> {
-  const { unit, program } = await gather(context.remote, {
+export async function kubeletFiles(
+  context: NodeContext,
+): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {
+  const { kubelet, kubeletExtraArgs } = context.settings;
+  const { unit, program, inheritance } = await gather(context.remote, {
     unit: sh`systemctl cat kubelet`,
     program: sh`command -v kubelet`,
+    inheritance: sh`cat ${INHERITANCE_FILE}`,
   });
+  const inherited = inheritance ? (JSON.parse(inheritance) as KubeletInheritance) : undefined;
+  const kept = {
+    settings: unnamed(inherited?.settings ?? {}, kubelet),
+    flags: withoutNamesOf(inherited?.flags ?? [], kubeletExtraArgs),
+  };
+  const [settings, flags] = [underlay(kept.settings, kubelet), [...kept.flags, ...kubeletExtraArgs]];
   const dropIn = unitFile({
     Unit: { After: "containerd.service" },
     Service: {
@@ -107,18 +135,20 @@ export async function kubeletFiles(context: NodeContext): Promise<HostFile[]> {
       ExecCondition: `/bin/sh ${GUARD_FILE}`,
       // Units that turn swap on or rewrite /etc/hosts may run at any point of the boot.
       ExecStartPre: `-/bin/sh -e ${HOST_SCRIPT}`,
-      ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`)],
+      ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`, flags)],
     },
   });
-  return [
+  const files = [
     {
       path: `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
-      content: toYaml(kubeletConfiguration(context.settings.kubelet)),
+      content: toYaml(kubeletConfiguration(settings)),
       mode: "600",
     },
     { path: DROP_IN, content: dropIn, mode: "600" },
-    { path: PINNING_FILE, content: pinningOf(context.settings.kubelet, context.settings.kubeletExtraArgs) },
+    { path: PINNING_FILE, content: pinningOf(settings, flags) },
+    ...(inherited ? [inheritanceFile(kept)] : []),
   ];
+  return { files, inherited };
 }
 
 export function enableKubelet(context: NodeContext): Step {

@@ -54,9 +54,9 @@ export async function isKubeletDead(api: Api, node: KubeNode): Promise<boolean> 
 
 /** Returns if a declared machine that cannot be reached is down, so that its changes may wait for it. */
 export async function checkIsDown(api: Api, { identity }: Machine, failure: HostError): Promise<void> {
-  const node = failure instanceof UnreachableError ? await api.node(identity.nodeName) : undefined;
-  if (!node) throw failure;
-  if (await isKubeletDead(api, node)) return;
+  if (!(failure instanceof UnreachableError)) throw failure;
+  const node = await api.node(identity.nodeName);
+  if (!node || (await isKubeletDead(api, node))) return;
   throw new HostError(failure.where, {
     ...failure.explanation,
     problem: "its Node is running, and SSH does not answer",

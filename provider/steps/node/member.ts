@@ -2,11 +2,13 @@
 import type { FlagsByProgram } from "../../plan/node-change";
 import { hasClaim } from "../../plan/ownership";
 import { sh } from "../../ssh/script";
+import { adoptMember } from "../adopt/member";
+import { scheduleBackups } from "../backup/schedule";
 import { observeNeeds, reconfigure } from "../change/reconfigure";
 import { undoInterrupted } from "../change/transaction";
 import { storeConfiguration } from "../cluster/configuration";
 import { managed } from "../managed";
-import { readMachine, writeRecord } from "../record";
+import { type MachineState, readMachine, writeRecord } from "../record";
 import { converge, driftOf, type Step, type Steps } from "../step";
 import { certifyNames } from "./certificate";
 import { isControlPlane, type MemberContext } from "./context";
@@ -57,6 +59,7 @@ const closingSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && certifyNames(context),
   isControlPlane(context) && storeConfiguration(context),
   uncordonIfWeCordoned(context),
+  isControlPlane(context) && scheduleBackups(context),
 ];
 
 export interface Observation {
@@ -68,10 +71,31 @@ export interface Observation {
   certificatesExpireAt?: string;
 }
 
+type Outcome = Pick<Observation, "foreignFlags"> & { pending?: string[] };
+
 const expiryOf = (context: MemberContext): Promise<string | undefined> =>
   isControlPlane(context) ? controlPlaneExpiry(context.remote, context.cluster) : kubeletExpiry(context.remote);
 
-export function convergeMember(context: MemberContext, nodeId: string): Promise<Observation> {
+async function applyProgram(context: MemberContext, membership: MachineState["membership"]): Promise<Outcome> {
+  const { remote, machine } = context;
+  if (membership !== "member" || (await isExpelled(context))) await join(context, membership !== "none");
+  await converge(remote, hostSteps(context));
+  if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp)))) await reconfigure(context);
+  await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
+  const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
+  await converge(remote, closingSteps(context));
+  return { foreignFlags };
+}
+
+/** What differs from the program waits for the next run. */
+async function adopt(context: MemberContext): Promise<Outcome> {
+  const differences = await adoptMember(context);
+  const { drift, observed } = await observeMember(context);
+  const pending = [...differences, ...drift];
+  return { foreignFlags: observed?.foreignFlags ?? {}, pending: pending.length > 0 ? pending : undefined };
+}
+
+export function convergeMember(context: MemberContext, nodeId: string): Promise<Observation & Outcome> {
   const { remote, machine } = context;
   return remote.exclusively(async () => {
     const { record, membership, clusterId } = await readMachine(remote);
@@ -88,20 +112,9 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
       const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
       await writeRecord(remote, { ...record, claims, isVacated: undefined });
     }
-    if (membership !== "member" || (await isExpelled(context))) await join(context, membership !== "none");
-    await converge(remote, hostSteps(context));
-    if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
-      await reconfigure(context);
-    await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
-    const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
-    await converge(remote, closingSteps(context));
-    const { metadata, spec } = await allocatedNode(context);
-    return {
-      uid: metadata.uid,
-      ranges: spec.podCIDRs ?? [],
-      foreignFlags,
-      certificatesExpireAt: await expiryOf(context),
-    };
+    const outcome = await (record.adoption ? adopt(context) : applyProgram(context, membership));
+    const [{ metadata, spec }, certificatesExpireAt] = await Promise.all([allocatedNode(context), expiryOf(context)]);
+    return { ...outcome, uid: metadata.uid, ranges: spec.podCIDRs ?? [], certificatesExpireAt };
   });
 }
 

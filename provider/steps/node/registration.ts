@@ -43,7 +43,7 @@ function register(context: MemberContext): Step {
   };
 }
 
-function rememberUid(context: MemberContext): Step {
+export function rememberUid(context: MemberContext): Step {
   const name = "remember its Node";
   return lazily(name, async () => {
     const node = await nodeOf(context);

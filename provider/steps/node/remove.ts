@@ -3,7 +3,7 @@ import { isSameMachine, nodeIps } from "../../config/machine";
 import { internalEndpoint } from "../../config/settings";
 import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../../errors";
 import { isNodeOf, type KubeNode } from "../../plan/objects";
-import type { MachineRecord } from "../../plan/ownership";
+import { isDispossessed, type MachineRecord } from "../../plan/ownership";
 import { Api } from "../cluster/api";
 import { Etcd } from "../cluster/etcd";
 import { survey } from "../cluster/survey";
@@ -128,7 +128,7 @@ export async function removeNode(
   return remote.exclusively(async () => {
     const { record, membership, clusterId } = await readMachine(remote);
     if (record?.token !== machine.identity.token) return removeWithoutMachine(given);
-    if (!mayRemove(record)) return "kept";
+    if (record.adoption || isDispossessed(record, machine.hostId) || !mayRemove(record)) return "kept";
     if (membership === "member" && clusterId !== given.clusterId) return "kept";
     const context = await throughSurvivors(given);
     if (membership === "member") await withdraw(context);

@@ -4,6 +4,7 @@ import type { Role } from "../../config/settings";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { removeSchedule } from "../backup/schedule";
 import { removeAllFiles } from "../change/files";
 import { KUBELET_CONFIG_COPY } from "../change/kubelet";
 import { POD_RECORD_FILE } from "../change/pod-record";
@@ -14,7 +15,7 @@ import { INCOMPLETE_MARKER, markIncomplete } from "../record";
 import { begin } from "../step";
 import { removeHaproxy, removeKeepalived } from "./endpoint";
 import { AFTER_JOIN_MARKER } from "./kubeadm-job";
-import { DROP_IN, GUARD_FILE, UID_FILE } from "./kubelet";
+import { DROP_IN, GUARD_FILE, INHERITANCE_FILE, UID_FILE } from "./kubelet";
 
 /** Runs `unmount` on each $path below the kubelet's $root, deepest first. The table writes a space as \040, and printf wants \0040. */
 const eachMount = (pattern: Script, unmount: Script): Script => sh`
@@ -87,6 +88,7 @@ export function resetScript(role: Role): Script {
   return lines([
     markIncomplete,
     removeKeepalived,
+    removeSchedule,
     // Only a machine that ran etcd has data of ours there. The marker outlives the manifest.
     role === "controlPlane" && sh`[ ! -e ${MANIFESTS_DIR}/etcd.yaml ] || : >${RECORD_DIR}/ran-etcd`,
     stopContainers,
@@ -98,7 +100,7 @@ export function resetScript(role: Role): Script {
     removeNodeNetwork,
     removeRules,
     sh`rm -f ${kubeconfigs.map((name) => `/etc/kubernetes/${name}.conf`)} ${DROP_IN} ${GUARD_FILE} ${UID_FILE} ${AFTER_JOIN_MARKER}`,
-    sh`rm -rf ${[UNDO_DIR, KUBELET_CONFIG_COPY, POD_RECORD_FILE, RESTART_MARKER]}`,
+    sh`rm -rf ${[UNDO_DIR, KUBELET_CONFIG_COPY, POD_RECORD_FILE, INHERITANCE_FILE, RESTART_MARKER]}`,
     sh`systemctl daemon-reload; sync -f ${CONFIG_DIR} /var/lib; rm ${INCOMPLETE_MARKER}`,
   ]);
 }

@@ -97,7 +97,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
         "get pods -n kube-system -l component=kube-scheduler -o jsonpath={..readinessProbe.periodSeconds}",
       ),
     ).to.equal("5 5 5");
-    expect(await h1.run("find /var/lib/pulumi-kubeadm/snapshots -size +100k")).to.match(/^\S+before-1\.34\.3\.db$/);
+    expect(await h1.run("find /var/lib/pulumi-kubeadm/snapshots -size +50k")).to.match(/^\S+-h1-\w+\.tar\.gz$/);
     expect(await h5.run("cat /etc/containerd/config.toml")).to.include("runtimes.gpu");
     await lab.expectSettled("--refresh");
   });

@@ -72,11 +72,16 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
 
   it("join: the power goes while a control plane is a learner", async () => {
     lab.edit({ controlPlanes: { a: h1, b: h2, c: h3 } });
-    await h1.run("iptables -A INPUT -p tcp --dport 2380 -j DROP; iptables -A OUTPUT -p tcp --dport 2380 -j DROP");
+    // The port still takes connections, so the join begins.
+    const dropPeerData = (verb: string) =>
+      h1.run(
+        `for chain in INPUT OUTPUT; do iptables ${verb} $chain -p tcp --dport 2380 --tcp-flags PSH PSH -j DROP; done`,
+      );
+    await dropPeerData("-A");
     await interrupt(UP, /b \(.*kubeadm join/, cutPower(h2), () =>
       h1.succeeds(`${ETCDCTL} member list | grep -q true$`),
     );
-    await h1.run("iptables -D INPUT -p tcp --dport 2380 -j DROP; iptables -D OUTPUT -p tcp --dport 2380 -j DROP");
+    await dropPeerData("-D");
   });
 
   it("join: killed during one control plane's join, and the link cut during the next", async () => {

@@ -52,7 +52,7 @@ scenario("machines that die, behind the default endpoint", { hosts: 6 }, (lab) =
       controlPlanes: { ...controlPlanes, a: { host: h1, labels } },
       workers: { ...workers, w1: { host: h4, labels } },
     });
-    expect(output).to.match(/a \(.*\) is down, so its changes wait/);
+    expect(output).to.match(/a \(.*\) is down \(.*\), so its changes wait/);
     expect((await lab.kube.through(h2).node("h4")).metadata.labels).to.include(labels);
     expect(await lab.stack.changes("--refresh")).to.deep.equal(["update ControlPlaneNode a"]);
   });

@@ -1,36 +1,15 @@
 import { expect } from "chai";
 import { h1, h2, h3, type LabHost } from "../../lab/host";
-import { ETCD_TAG, KUBERNETES, MIRROR_URL, REGISTRY } from "../../lab/settings";
+import { KUBERNETES, REGISTRY, SERVICES_ADDRESS } from "../../lab/settings";
+import { prepareHost } from "../../support/by-hand";
 import { on } from "../../support/kube";
 import { scenario } from "../../support/scenario";
 
-/** As an image builder would: containerd 1.7, binaries, a unit and images. Afterwards it can reach no mirror or registry. */
-const prepare = (host: LabHost) =>
-  host.run(`
-    apt-get update -q; apt-get install -qy --no-install-recommends curl iptables conntrack haproxy
-    get() { curl -fsS ${MIRROR_URL}/$1; }
-    for name in kubeadm kubelet kubectl; do get release/v${KUBERNETES}/bin/linux/amd64/$name >/usr/bin/$name; done; get runc.amd64 >/usr/bin/runc
-    chmod +x /usr/bin/{kube*,runc}; mkdir -p /opt/cni/bin /etc/containerd
-    get containerd-1-linux-amd64.tar.gz | tar -xz -C /usr; get cni-plugins-linux-amd64.tgz | tar -xz -C /opt/cni/bin
-    images=$(kubeadm config images list --kubernetes-version ${KUBERNETES} | sed 's/etcd:.*/etcd:${ETCD_TAG}/')
-    cat >/etc/containerd/config.toml <<END
-version = 2
-[plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "$(grep pause <<<"$images")"
-  restrict_oom_score_adj = true
-  cni.bin_dir = "/opt/cni/bin"
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-  runtime_type = "io.containerd.runc.v2"
-  options.SystemdCgroup = true
-END
-    unit() { printf '[Service]\\n%b\\nRestart=always\\nRestartSec=2\\n[Install]\\nWantedBy=multi-user.target\\n' "$2" >/etc/systemd/system/$1.service; }
-    unit containerd 'Type=notify\\nDelegate=yes\\nKillMode=process\\nExecStart=/usr/bin/containerd'
-    unit kubelet 'EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env\\nExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS --v=1'
-    systemctl enable --now containerd; systemctl enable kubelet
-    for image in $images registry.k8s.io/busybox:1; do
-      ctr -n k8s.io images pull --plain-http ${REGISTRY}/\${image#*/}; ctr -n k8s.io images tag ${REGISTRY}/\${image#*/} $image
-    done
-    ip route add unreachable ${new URL(MIRROR_URL).hostname}`);
+/** Afterwards it can reach no mirror or registry. */
+async function prepare(host: LabHost) {
+  await prepareHost(host, KUBERNETES, true, "haproxy");
+  await host.run(`ip route add unreachable ${SERVICES_ADDRESS}`);
+}
 
 scenario("machines that come with their software", { hosts: 3 }, (lab) => {
   const cluster = { install: { source: "preinstalled", registries: null, containerdConfig: null } };

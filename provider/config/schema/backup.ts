@@ -1,0 +1,34 @@
+import { z } from "zod";
+import { object } from "./builders";
+import { absolutePath } from "./component";
+import { checked, integer, scalar, script, word } from "./values";
+
+/** Removing a node empties these. */
+const ERASED =
+  /^\/(etc\/(kubernetes\/(pki|manifests|tmp)|pulumi-kubeadm)|var\/lib\/(etcd|kubelet|pulumi-kubeadm))(\/|$)/;
+
+const isCron = (text: string): boolean => /^([\d*][\d*,/-]* +){4}\S+$|^@[a-z]/.test(text);
+
+const schedule = checked(
+  (text) => /^[\w*][\w*:,.~/+ -]{0,200}$/.test(text) && !isCron(text),
+  'is not a systemd calendar event. Write one such as "hourly" or "*-*-* 02:30".',
+);
+
+export const backup = object(
+  { schedule, keep: integer(1, 100_000), upload: script },
+  {
+    directory: absolutePath.refine(
+      (path) => !ERASED.test(path),
+      'is erased when the node is removed. Choose another, such as "/var/backups/kubernetes".',
+    ),
+  },
+);
+export type Backup = z.output<typeof backup>;
+
+const source = object({ hostPath: absolutePath, node: word, localPath: word }).refine(
+  ({ hostPath, node, localPath }) => (localPath ? !hostPath && !node : !!hostPath),
+  "needs either hostPath, with or without node, or localPath.",
+);
+
+export const restore = object({}, { id: scalar.pipe(word), from: source });
+export type Restore = z.output<typeof restore>;

@@ -1,0 +1,73 @@
+// Whether a running cluster is the one that the program describes.
+import { API_PORT, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/addresses";
+import { type Bag, valueAt } from "../config/objects";
+import { PKI_DIR } from "../config/paths";
+import { type ClusterSettings, internalEndpoint } from "../config/settings";
+import { ALLOCATOR_OFF } from "../config/views";
+
+/** What cannot change once a cluster exists, or must not by adopting it. */
+export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoint" | "networking"> {
+  imageRepository: string;
+  hasExternalEtcd: boolean;
+  etcdImageTag?: string;
+}
+
+/** `server` is where its nodes reach the API, which stands for a controlPlaneEndpoint that it lacks. */
+export function fixedSettingsIn(configuration: Bag, server: string): FixedSettings & { endpoint: string } {
+  const text = (...path: string[]): string => (valueAt(configuration, path) as string | undefined) ?? "";
+  const ranges = (name: string): string[] => text("networking", name).match(/[^, ]+/g) ?? [];
+  const endpoint = text("controlPlaneEndpoint") || server;
+  const parsed = splitHostPort(endpoint);
+  return {
+    version: text("kubernetesVersion").replace(/^v/, ""),
+    endpoint: parsed ? joinHostPort(parsed) : endpoint,
+    networking: {
+      podSubnet: ranges("podSubnet"),
+      serviceSubnet: ranges("serviceSubnet"),
+      dnsDomain: text("networking", "dnsDomain"),
+    },
+    imageRepository: text("imageRepository"),
+    hasExternalEtcd: valueAt(configuration, ["etcd", "external"]) !== undefined,
+    etcdImageTag: text("etcd", "local", "imageTag") || undefined,
+  };
+}
+
+/** Each argument that must change, with its live value. */
+export function mismatches(live: FixedSettings, wanted: FixedSettings, allocatesRanges: boolean): string[] {
+  const hasPodSubnet = live.networking.podSubnet.length > 0;
+  const values = ({ version, endpoint, networking, imageRepository }: FixedSettings): Record<string, string> => ({
+    version,
+    endpoint: joinHostPort(internalEndpoint(endpoint)),
+    ...(hasPodSubnet && { "networking.podSubnet": networking.podSubnet.join() }),
+    "networking.serviceSubnet": networking.serviceSubnet.join(),
+    "networking.dnsDomain": networking.dnsDomain,
+    "install.imageRepository": imageRepository,
+  });
+  return [
+    ...Object.entries(values(live))
+      .filter(([argument, value]) => values(wanted)[argument] !== value)
+      .map(([argument, value]) => `${argument} is "${value}"`),
+    !hasPodSubnet &&
+      allocatesRanges &&
+      `networking.podSubnet is unset: give the range that the pod network uses, and put "${ALLOCATOR_OFF}" in controllerManager.extraArgs`,
+    live.hasExternalEtcd !== wanted.hasExternalEtcd && `etcd.external is ${live.hasExternalEtcd ? "set" : "unset"}`,
+    !!live.etcdImageTag && !wanted.etcdImageTag && `etcd.imageTag is "${live.etcdImageTag}"`,
+  ].filter((mismatch) => mismatch !== false);
+}
+
+/** HAProxy or keepalived would start beside whatever serves the endpoint of a cluster that was built elsewhere. */
+export const endpointMismatch = (live: FixedSettings, { endpoint }: FixedSettings): string[] =>
+  typeof endpoint === "object" || (endpoint === undefined && live.endpoint === `127.0.0.1:${LOOPBACK_PORT}`)
+    ? [`endpoint is "${live.endpoint as string}"`]
+    : [];
+
+/** What no program can describe. */
+export function unsupported(configuration: Bag, securePort: string | undefined): string[] {
+  const { certificatesDir = PKI_DIR } = configuration as { certificatesDir?: string };
+  return [
+    certificatesDir !== PKI_DIR && `Its certificates are in ${certificatesDir}. Move them to ${PKI_DIR}.`,
+    !!securePort &&
+      Number(securePort) !== API_PORT &&
+      `Its API server is on port ${securePort}. Move it to ${API_PORT}.`,
+  ].filter((problem) => problem !== false);
+}

@@ -1,0 +1,100 @@
+// The layout of a backup archive, and whether one may be restored.
+import gt from "semver/functions/gt";
+import valid from "semver/functions/valid";
+import { parseDocument } from "yaml";
+import { z } from "zod";
+import { isBag } from "../config/objects";
+import { minorOf } from "../config/versions";
+import { etcdSeries } from "./upgrade";
+
+export const ARCHIVE_FORMAT = 1;
+export const MANIFEST = "manifest.json";
+export const SNAPSHOT = "etcd.db";
+export const ENCRYPTION = "encryption.yaml";
+/** What a new control plane cannot make for itself. */
+export const AUTHORITIES = [
+  ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
+  ...["sa.key", "sa.pub"],
+];
+/** For JavaScript and for grep -E. No part of a path starts with a dot. */
+export const SAFE_PATH = "^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$";
+export const MOST_ENTRIES = 2000;
+
+const manifestSchema = z.object({
+  clusterId: z.string(),
+  kubernetesVersion: z.string().refine((version) => valid(version) !== null),
+  etcdImageTag: z.string(),
+  revision: z.int(),
+  createdAt: z.string(),
+  sha256: z.record(z.string(), z.string()),
+});
+export type Manifest = z.output<typeof manifestSchema>;
+
+/** An archive that cannot be restored. The message follows "it". */
+export class BadArchive extends Error {}
+
+/** Takes the lines of `tar -tv`, before anything is unpacked. Returns the bytes that it will take. */
+export function unpackedSize(listing: string[]): number {
+  if (listing.length > MOST_ENTRIES) throw new BadArchive(`has over ${MOST_ENTRIES} entries`);
+  return listing.reduce((sum, line) => {
+    const [, type, size, name = line] = /^(.)\S+ \S+ +([\d,]+) \S+ \S+ (.*)$/.exec(line) ?? [];
+    // Someone who has packed it again from inside its folder has these too.
+    const path = name.replace(/^\.\//, "").replace(/(?<=.)\/$/, "");
+    const isSafe = new RegExp(SAFE_PATH).test(path) || (type === "d" && path === "");
+    if (!isSafe || !["-", "d"].includes(type!))
+      throw new BadArchive(`holds "${name.slice(0, 200)}", which is no plain file inside it`);
+    return sum + Number(size);
+  }, 0);
+}
+
+/** `checksums` are those of the unpacked files, by path. */
+export function readManifest(text: string, checksums: Map<string, string>): Manifest {
+  const content: unknown = parseDocument(text).toJS();
+  if (isBag(content) && Number(content.format) > ARCHIVE_FORMAT)
+    throw new BadArchive("was made by a newer release of pulumi-kubeadm, so upgrade the package");
+  const { data } = manifestSchema.safeParse(content);
+  if (!data) throw new BadArchive(`has no ${MANIFEST} of a backup`);
+  const needed = [SNAPSHOT, ...AUTHORITIES.map((name) => `pki/${name}`), ...Object.keys(data.sha256)];
+  const bad = needed.find((path) => !checksums.has(path) || checksums.get(path) !== data.sha256[path]);
+  if (bad) throw new BadArchive(checksums.has(bad) ? `is damaged: ${bad} does not match its checksum` : `lacks ${bad}`);
+  return data;
+}
+
+export interface Destination {
+  /** Unset when the archive is to found the cluster. */
+  clusterId?: string;
+  version: string;
+  etcdImageTag?: string;
+}
+
+/** An API server reads what the release before its own has stored, as in an upgrade. */
+export function checkFits(
+  manifest: Manifest,
+  { clusterId = manifest.clusterId, version, etcdImageTag }: Destination,
+): void {
+  const made = manifest.kubernetesVersion;
+  if (manifest.clusterId !== clusterId) throw new BadArchive(`is of another cluster, ${manifest.clusterId}`);
+  if (gt(made, version) || minorOf(made) < minorOf(version) - 1)
+    throw new BadArchive(`is of Kubernetes ${made}, whose data ${version} cannot take`);
+  if (etcdSeries({ version, imageTag: manifest.etcdImageTag }) > etcdSeries({ version, imageTag: etcdImageTag }))
+    throw new BadArchive(`is of etcd ${manifest.etcdImageTag}, which is newer than the cluster's`);
+}
+
+function keysIn(value: unknown): { name: unknown; secret: unknown }[] {
+  if (isBag(value) && "secret" in value) return [{ name: value.name, secret: value.secret }];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(keysIn) : [];
+}
+
+/** The names of keys in the archive's EncryptionConfiguration that the cluster's lacks. */
+export function missingKeys(archived: string, current: string): string[] {
+  const [before = [], now = []] = [archived, current].map((text) => keysIn(parseDocument(text).toJS()));
+  return before
+    .filter((key) => !now.some(({ name, secret }) => name === key.name && secret === key.secret))
+    .map(({ name }) => String(name));
+}
+
+/**
+ * Takes the revision past any that a watcher has seen, also after an earlier restore of the same archive: it follows
+ * the clock, at more writes a second than etcd can take.
+ */
+export const revisionBump = (revision: number, nowMs: number): number => Math.max(1e9, nowMs * 100 - revision);

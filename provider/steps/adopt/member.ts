@@ -1,0 +1,134 @@
+// Notes what a running node has beyond the program, so that later changes keep it. Nothing restarts.
+import { isDeepStrictEqual } from "node:util";
+import { POD_NAMES } from "../../config/components";
+import { byName, type Flags, withoutNamesOf } from "../../config/flags";
+import { surplus, underlay, unnamed } from "../../config/inheritance";
+import { asJson, omit } from "../../config/objects";
+import { pinningOf } from "../../config/pinning";
+import { PROBE_TYPES } from "../../config/probes";
+import { deviationOf, ownDifferences } from "../../config/render/deviation";
+import { certificateNames } from "../../config/render/kubeadm";
+import type { Inheritance } from "../../config/render/recipe";
+import { containerOf, flagsIn, revisionOf } from "../../config/render/static-pod";
+import { execWordsIn } from "../../config/render/units";
+import type { ControlPlaneView } from "../../config/views";
+import { RERUN } from "../../errors";
+import { changedPaths } from "../../plan/changes";
+import { adoptionPatch } from "../../plan/metadata";
+import { gather, writeFile } from "../../ssh/files";
+import { lines, sh } from "../../ssh/script";
+import { adoptFiles } from "../change/files";
+import { keepKubeletConfig, KUBELET_CONFIG, readConfig } from "../change/kubelet";
+import { type Carried, manifestPath, podRecordFile, readPods, recipeOf, renderPods } from "../change/pod-record";
+import { unexcused } from "../change/pods";
+import { type ConfigMap, storedConfiguration } from "../cluster/configuration";
+import { kubeadmPath } from "../cluster/kubeadm";
+import { namesIn, servedCertificate } from "../node/certificate";
+import { isControlPlane, type MemberContext } from "../node/context";
+import { DROP_IN, enableKubelet, inheritanceFile, PINNING_FILE } from "../node/kubelet";
+import { exemptNewcomer } from "../node/maintenance";
+import { rememberUid } from "../node/registration";
+import { begin, converge } from "../step";
+
+async function adoptPods(context: MemberContext<ControlPlaneView>, differingFiles: string[]): Promise<void> {
+  const { remote, api, cluster, machine } = context;
+  const recipe = asJson(recipeOf(context));
+  const [{ live }, configuration, certificate] = await Promise.all([
+    readPods(remote),
+    storedConfiguration(api),
+    servedCertificate(remote),
+  ]);
+  const render = (carried: Carried): ReturnType<typeof renderPods> =>
+    renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, carried);
+
+  const plain = await render({ live, inherited: { configuration } });
+  const deviations = plain.pods.map(({ component, base, live: found }) => {
+    const isUsable =
+      found &&
+      PROBE_TYPES.every((type) => containerOf(found)[`${type}Probe`]?.httpGet ?? !containerOf(found)[`${type}Probe`]);
+    if (isUsable) return [component, deviationOf(found, base)] as const;
+    const because = `${manifestPath(component)} is missing, or has a probe that does not use HTTP`;
+    throw remote.error(`cannot adopt its ${POD_NAMES[component]}`, because, `Put back kubeadm's, ${RERUN}`);
+  });
+  const { pods, record } = await render({
+    live,
+    inherited: { configuration, deviations: Object.fromEntries(deviations) },
+  });
+  const excuses = pods.map(({ component, pod, live: found }) => {
+    const wishes = recipe.wishes[component]!;
+    const hasSameFiles = !wishes.mounts.some((path) => differingFiles.includes(path));
+    const differences = ownDifferences(component, wishes, [pod, found!], hasSameFiles);
+    return [component, { wishes, revision: revisionOf(found), differences }] as const;
+  });
+  const inherited: Inheritance = {
+    ...record.inherited!,
+    excuses: Object.fromEntries(excuses),
+    names: namesIn(certificate).filter((name) => !certificateNames(cluster).includes(name)),
+  };
+  if (pods.every((pod) => unexcused(pod, { ...record, inherited }).length === 0))
+    inherited.adoptedWith = recipe.configuration;
+  await remote.run("adopt its static pods", writeFile(podRecordFile({ ...record, inherited })));
+}
+
+/** Returns how the running kubelet differs from the program. */
+async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<string[]> {
+  const { kubelet, kubeletExtraArgs } = settings;
+  const [seen, shared] = await Promise.all([
+    gather(remote, {
+      config: sh`cat ${KUBELET_CONFIG}`,
+      command: sh`cat /proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
+      dropIn: sh`cat ${DROP_IN}`,
+    }),
+    api.get<ConfigMap>("/api/v1/namespaces/kube-system/configmaps/kubelet-config"),
+  ]);
+  const live = omit(readConfig(seen.config), ["apiVersion", "kind"]);
+  const running = byName(flagsIn(seen.command.split("\0").slice(1, -1)));
+  const differs = ([name, flags]: [string, Flags]): boolean =>
+    !isDeepStrictEqual(running.get(name)?.slice(-flags.length) ?? [`!${name}`], flags);
+  const differingFlags = [...byName(kubeletExtraArgs)].filter(differs);
+  const differences = [
+    ...changedPaths(live, underlay(live, kubelet)).map((path) => `the kubelet's ${path} differs`),
+    ...differingFlags.map(([name]) => `the kubelet's --${name} differs`),
+  ];
+  const inherited = {
+    settings: unnamed(surplus(live, readConfig(shared?.data.kubelet ?? "")), kubelet),
+    flags: withoutNamesOf(execWordsIn(seen.dropIn), kubeletExtraArgs),
+  };
+  const repins =
+    pinningOf(live) !==
+    pinningOf(
+      underlay(live, kubelet),
+      differingFlags.flatMap(([, flags]) => flags),
+    );
+  const pinning = pinningOf(underlay(inherited.settings, kubelet), [...inherited.flags, ...kubeletExtraArgs]);
+  await remote.run(
+    "adopt its kubelet",
+    lines([
+      keepKubeletConfig,
+      // Without this file, its next restart comes with a drain.
+      repins ? sh`rm -f ${PINNING_FILE}` : writeFile({ path: PINNING_FILE, content: pinning }),
+      writeFile(
+        inheritanceFile({
+          ...inherited,
+          adoptedWith: differences.length > 0 ? undefined : [kubelet, kubeletExtraArgs],
+        }),
+      ),
+    ]),
+  );
+  return differences;
+}
+
+/** Returns differences from the program that only it can name. */
+export async function adoptMember(context: MemberContext): Promise<string[]> {
+  const { remote, api, machine, role, settings } = context;
+  await begin(remote, "adopt");
+  const differingFiles = await adoptFiles(context);
+  if (isControlPlane(context)) await adoptPods(context, differingFiles);
+  const differences = await adoptKubelet(context);
+  await api.changeNode(machine.identity.nodeName, (node) =>
+    adoptionPatch(node, role, machine.identity.token, settings),
+  );
+  await converge(remote, [enableKubelet(context), rememberUid(context)]);
+  await remote.run("adopt", exemptNewcomer(context));
+  return differences;
+}

@@ -1,0 +1,51 @@
+// Compares a cluster's Nodes with all those that the program lists.
+import type { Machine } from "../../config/machine";
+import { causeOf, RERUN } from "../../errors";
+import { isMarked, isReady, type KubeNode } from "../../plan/objects";
+import { hasClaim, withAdoptionEnded } from "../../plan/ownership";
+import { remoteOf } from "../access";
+import { isKubeletDead } from "../node/liveness";
+import { readMachine, writeRecord } from "../record";
+import { onEach } from "../step";
+import type { Api } from "./api";
+
+async function unlistedNodes(api: Api, names: string[]): Promise<KubeNode[]> {
+  const listed = new Set(names);
+  return (await api.nodes()).filter(({ metadata }) => !listed.has(metadata.name));
+}
+
+/** From here on, `newcomers` are changed and reset like any other machine. */
+export async function finishAdoption(api: Api, names: string[], newcomers: Machine[]): Promise<void> {
+  const { label, access } = api.controlPlanes;
+  const unlisted = (await unlistedNodes(api, names)).map(
+    (node) => `${node.metadata.name}${isReady(node) ? "" : " (not Ready)"}`,
+  );
+  if (unlisted.length > 0)
+    await access.operation.warn(
+      `${label}: the program does not list these Nodes, which are left alone: ${unlisted.join(", ")}.`,
+    );
+  await onEach(newcomers, async (machine) => {
+    const remote = remoteOf(access, machine);
+    const failure = await remote.probe();
+    if (failure)
+      throw remote.error(
+        "cannot finish its adoption",
+        causeOf(failure),
+        `Bring it back, or take it out of the program, ${RERUN}`,
+      );
+    await remote.exclusively(async () => {
+      const { record } = await readMachine(remote);
+      if (hasClaim(record, machine.hostId) && record.adoption) await writeRecord(remote, withAdoptionEnded(record));
+    });
+  });
+}
+
+/** A restore brings back the Nodes of machines that were removed after its backup. Returns whether there were any. */
+export async function removeGhosts(api: Api, names: string[]): Promise<boolean> {
+  const removed = await onEach((await unlistedNodes(api, names)).filter(isMarked), async (node) => {
+    if (!(await isKubeletDead(api, node))) return false;
+    await api.delete(`/api/v1/nodes/${node.metadata.name}`, node.metadata.uid);
+    return true;
+  });
+  return removed.includes(true);
+}

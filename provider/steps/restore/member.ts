@@ -1,0 +1,128 @@
+// One control plane's part in a restore.
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/components";
+import { seconds } from "../../config/duration";
+import { ENCRYPTION_FLAG } from "../../config/flag-rules";
+import { MANIFESTS_DIR } from "../../config/paths";
+import { containerOf, flagValueIn, hostPathOf, type StaticPod } from "../../config/render/static-pod";
+import { RERUN } from "../../errors";
+import { missingKeys, SNAPSHOT } from "../../plan/archive";
+import { gather, sha256, writeFile } from "../../ssh/files";
+import { runJob } from "../../ssh/jobs";
+import { lines, type Script, sh } from "../../ssh/script";
+import { etcdTools } from "../backup/etcd-tools";
+import { awaitPod } from "../change/health";
+import { manifestPath, type PodState, readPods } from "../change/pod-record";
+import { awaited } from "../change/pods";
+import type { Vantage } from "../cluster/control-planes";
+import { begin } from "../step";
+import { RESTORE_DIR, type Unpacked, UNPACKED_DIR } from "./archive";
+
+export interface Participant extends Vantage {
+  pods: PodState["live"];
+}
+
+/** One try at a restore. Its token keeps its members from ever talking to those of another try, or to the old ones. */
+export interface Attempt {
+  id: string;
+  token: string;
+  peers: Participant[];
+  revisionBump: number;
+}
+
+/** Each holds the token of the try that got so far. */
+const markerOf = (id: string, stage: "swapped" | "started"): string =>
+  `${RESTORE_DIR}/${sha256(id).slice(0, 16)}.${stage}`;
+export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: "swapped" | "started"): Script =>
+  writeFile({ path: markerOf(id, stage), content: token });
+
+/** The kubelet ignores a name that starts with a dot. */
+const parked = (component: PodComponent): string => `${MANIFESTS_DIR}/.${POD_NAMES[component]}.yaml.restoring`;
+
+export async function readParticipant(
+  vantage: Vantage,
+  id: string,
+): Promise<Participant & Record<"swapped" | "started", string>> {
+  const [{ live }, markers] = await Promise.all([
+    readPods(vantage.remote, (component) => sh`cat ${manifestPath(component)} || cat ${parked(component)}`),
+    gather(vantage.remote, {
+      swapped: sh`cat ${markerOf(id, "swapped")}`,
+      started: sh`cat ${markerOf(id, "started")}`,
+    }),
+  ]);
+  return { ...vantage, pods: live, ...markers };
+}
+
+function etcdOf({ remote, pods: { etcd } }: Participant): {
+  pod: StaticPod;
+  dataDir: string;
+  name: string;
+  url: string;
+} {
+  const [path, name, url] = ["data-dir", "name", "initial-advertise-peer-urls"].map(
+    (flag) => etcd && flagValueIn(etcd, flag),
+  );
+  const dataDir = path && hostPathOf(etcd!, path);
+  if (dataDir && name && url && !flagValueIn(etcd!, "wal-dir")) return { pod: etcd!, dataDir, name, url };
+  const because = `${manifestPath("etcd")} is missing, or does not keep all of etcd's data in one folder of the machine`;
+  throw remote.error("cannot be restored", because, `Mend it, or replace the machine, ${RERUN}`);
+}
+
+/** An API server that cannot decrypt what is stored does not serve it. */
+export async function checkKeys({ remote, pods: { apiServer } }: Participant, { encryption }: Unpacked): Promise<void> {
+  const path = apiServer && flagValueIn(apiServer, ENCRYPTION_FLAG);
+  const file = path && hostPathOf(apiServer, path);
+  const missing = missingKeys(encryption, file ? (await gather(remote, { text: sh`cat ${file}` })).text : "");
+  if (missing.length > 0)
+    throw remote.error(
+      "could not decrypt the archive's data",
+      `its --${ENCRYPTION_FLAG} lacks the key ${missing.join(", ")}`,
+      `Nothing was stopped. Take that from encryption.yaml in the archive, and give it to the control planes, ${RERUN}`,
+    );
+}
+
+/** Beside the data in use, and on the same file system. */
+export function buildData(participant: Participant, { token, peers, revisionBump }: Attempt): Script {
+  const { pod, dataDir, name, url } = etcdOf(participant);
+  const cluster = peers.map(etcdOf).map((peer) => `${peer.name}=${peer.url}`);
+  return sh`image=${containerOf(pod).image}; ${etcdTools([UNPACKED_DIR, dataDir])}
+    mkdir -p -m 700 ${dataDir}; rm -rf --one-file-system ${dataDir}/restored
+    etcd_utility snapshot restore ${UNPACKED_DIR}/${SNAPSHOT} --data-dir ${dataDir}/restored --name ${name} --initial-advertise-peer-urls ${url} \
+      --initial-cluster ${cluster.join(",")} --initial-cluster-token ${token} --bump-revision ${revisionBump} --mark-compacted`;
+}
+
+export const swapData = (participant: Participant, attempt: Attempt): Script => sh`(cd ${etcdOf(participant).dataDir}
+  [ ! -e member ] || mv -T member "before-restore-$(date -u +%Y%m%dT%H%M%SZ)"
+  mv restored/member member; rmdir restored; sync -f .)
+  ${mark(attempt, "swapped")}`;
+
+export async function stopPods({ remote }: Participant): Promise<void> {
+  await begin(remote, "stop etcd and the control plane");
+  const ports = [2379, 2380, 6443, 10257, 10259].map((port) => `sport = :${port}`).join(" or ");
+  await runJob(remote, {
+    name: "restore",
+    purpose: "stop etcd and the control plane",
+    script: lines([
+      ...POD_COMPONENTS.map(
+        (component) => sh`[ ! -e ${manifestPath(component)} ] || mv ${manifestPath(component)} ${parked(component)}`,
+      ),
+      sh`sync ${MANIFESTS_DIR}; systemctl start kubelet; deadline=$(($(date +%s) + ${seconds(remote.operation.timeouts.retry)}))
+      while ss -ltnH ${ports} | grep -q .; do
+        [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet does not stop the static pods.'; exit 1; }; sleep 0.3
+      done`,
+    ]),
+  });
+}
+
+export async function startPods({ remote, pods }: Participant, attempt: Pick<Attempt, "id" | "token">): Promise<void> {
+  await begin(remote, "start etcd and the control plane");
+  const start = (component: PodComponent): Script =>
+    sh`[ ! -e ${parked(component)} ] || mv ${parked(component)} ${manifestPath(component)}`;
+  const wait = (component: PodComponent): Script | undefined =>
+    pods[component] &&
+    sh`(${awaitPod(awaited(remote, component, pods[component]))}) || { echo ${`${POD_NAMES[component]} did not come up. See its log in /var/log/pods.`}; exit 1; }`;
+  await runJob(remote, {
+    name: "restore",
+    purpose: "start the restored control plane",
+    script: lines([mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
+  });
+}

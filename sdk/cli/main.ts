@@ -1,0 +1,82 @@
+#!/usr/bin/env node
+import { readFileSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { parse } from "../../provider/config/schema/parse";
+import { sshSchema } from "../../provider/config/schema/ssh";
+import { host as hostSchema } from "../../provider/config/schema/values";
+import { messageOf } from "../../provider/errors";
+import { redact } from "../../provider/redaction";
+import { closeConnections } from "../../provider/ssh/connection";
+import { Remote } from "../../provider/ssh/remote";
+import { discover } from "../../provider/steps/adopt/discover";
+import { printProgram } from "./print-program";
+
+const HELP = `Usage: pulumi-kubeadm discover [options] [USER@]HOST[:PORT]
+
+Reads a kubeadm cluster through one of its control planes, and prints a Pulumi program that adopts it.
+It changes nothing. USER is root by default; any other needs sudo.
+
+Options:
+  -i, --identity FILE    A private key. By default, the SSH agent is used
+  -p, --port PORT        22 by default
+  -J, --bastion LOGIN    Connect through [USER@]HOST[:PORT]
+  -n, --name NAME        The Cluster's name in the program; "main" by default
+  -h, --help
+
+It reads SSH_PASSPHRASE, SSH_PASSWORD and SUDO_PASSWORD from the environment, if they are set.
+It exits with 0 after printing the program, 1 if the cluster cannot be read, and 2 on wrong usage.
+`;
+const OPTIONS = {
+  identity: { type: "string", short: "i" },
+  port: { type: "string", short: "p" },
+  bastion: { type: "string", short: "J" },
+  name: { type: "string", short: "n", default: "main" },
+  help: { type: "boolean", short: "h" },
+} as const;
+const VARIABLES = { passphrase: "SSH_PASSPHRASE", password: "SSH_PASSWORD", sudoPassword: "SUDO_PASSWORD" };
+const TIMEOUTS = { connect: "10s", retry: "10s", command: "1m" };
+
+function splitLogin(login: string): { user?: string; host: string; port?: string } {
+  const [, user, rest] = /^(?:ssh:\/\/)?(?:(.*)@)?(.*)$/s.exec(login.trim())!;
+  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest!) ?? [];
+  return { user, host: parse(hostSchema, host, "The host"), port };
+}
+
+/** Throws on wrong usage. */
+function commandOf(args: string[]): () => Promise<string> {
+  const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  if (values.help) return () => Promise.resolve(HELP);
+  const [verb, login, ...rest] = positionals;
+  if (verb !== "discover" || !login || rest.length > 0) throw new Error("Give the command discover, and one host.");
+  const { user, host, port } = splitLogin(login);
+  const given = {
+    user,
+    port: values.port ?? port,
+    privateKey: values.identity && readFileSync(values.identity, "utf8"),
+    bastion: values.bastion && splitLogin(values.bastion),
+    ...Object.fromEntries(
+      Object.entries(VARIABLES).flatMap(([key, env]) => (process.env[env] ? [[key, { env }]] : [])),
+    ),
+  };
+  const ssh = parse(sshSchema, given, "The login");
+  const silently = (): Promise<void> => Promise.resolve();
+  const operation = { timeouts: TIMEOUTS, hasChanged: false, report: silently, warn: silently };
+  return async () =>
+    printProgram(values.name, await discover(new Remote(operation, "The host", { address: host, ssh })), host, ssh);
+}
+
+async function main(): Promise<number> {
+  let run: (() => Promise<string>) | undefined;
+  try {
+    run = commandOf(process.argv.slice(2));
+    process.stdout.write(await run());
+    return 0;
+  } catch (error) {
+    console.error(redact(messageOf(error)), run ? "" : "\nSee `pulumi-kubeadm --help`.");
+    return run ? 1 : 2;
+  } finally {
+    await closeConnections();
+  }
+}
+
+void main().then((code) => (process.exitCode = code));
