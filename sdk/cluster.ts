@@ -99,7 +99,7 @@ export class Cluster extends pulumi.CustomResource {
         "Cluster",
         name,
         { ...args, founder: roster.after(() => founderOf(roster)) },
-        { controlPlanes, pausedNodes, caExpiresAt: undefined },
+        { controlPlanes, pausedNodes, caExpiresAt: undefined, foundedAt: undefined },
         opts,
       ),
       opts,

@@ -125,7 +125,6 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     identity: host.output("identity"),
   };
   const isControlPlane = role === "controlPlane";
-  const last = (): pulumi.Resource[] => roster.controlPlanes.slice(-1).map(({ resource }) => resource);
   const cluster = isControlPlane
     ? roster.clusterArguments()
     : roster.clusterArguments(
@@ -156,10 +155,12 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
       wiring,
       opts,
     ),
-    // Control planes form a chain, and workers wait for its end.
+    // Control planes form a chain.
     options: pulumi.mergeOptions(opts, {
       deletedWith: args.cluster,
-      dependsOn: isControlPlane ? last() : roster.after(last),
+      dependsOn: isControlPlane
+        ? roster.controlPlanes.slice(-1).map(({ resource }) => resource)
+        : roster.beforeWorkers(args.cluster),
     }),
     enlist(resource) {
       const outputs = resource as unknown as NodeOutputs & { machine: pulumi.Output<Machine> };

@@ -42,6 +42,7 @@ export class Roster {
   hasPausedNode = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
+  private readonly declaredAt = new Date().toISOString();
   private close!: () => void;
   private readonly names = new Set<string>();
   private isClosed = false;
@@ -78,6 +79,12 @@ export class Roster {
 
   after<T>(pick: () => T): Promise<T> {
     return this.closed.then(pick);
+  }
+
+  /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
+  beforeWorkers(cluster: pulumi.Resource): pulumi.Output<pulumi.Resource[]> {
+    const { foundedAt } = cluster as unknown as { foundedAt: pulumi.Output<string | undefined> };
+    return foundedAt.apply((time = "") => [this.controlPlanes.at(time > this.declaredAt ? 0 : -1)!.resource]);
   }
 
   /** The cluster's arguments that another resource needs. */

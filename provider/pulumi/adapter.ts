@@ -4,7 +4,6 @@ import type { dynamic } from "@pulumi/pulumi";
 import { asJson, type Bag, omit, pick, unique } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { HostError, messageOf } from "../errors";
-import type { Operation } from "../operation";
 import { changedPaths } from "../plan/changes";
 import { redact } from "../redaction";
 import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
@@ -18,9 +17,6 @@ const DISPLAY_ONLY = ["plan", "drift", "flags"];
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
 /** A refresh reports a cluster that is down; it does not wait for it. */
 const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
-
-/** A row keeps its last message. */
-const DONE = "done";
 
 /** By URN: whether each resource that this run's program declares is paused. */
 const declared = new Map<unknown, boolean>();
@@ -49,7 +45,7 @@ export function adapt<Inputs extends object, Observed extends object>(
     changedPaths(omit(inputsOf(olds), INCIDENTAL), omit(news, INCIDENTAL));
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
     seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
-  const operationOn = (properties: Bag, limits = {}): Operation =>
+  const operationOn = (properties: Bag, limits = {}): ReturnType<typeof newOperation> =>
     newOperation(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
     id,
@@ -161,11 +157,13 @@ export function adapt<Inputs extends object, Observed extends object>(
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
     read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
     delete: (id, state) =>
-      guarded("delete", [state], () => {
+      guarded("delete", [state], async () => {
         // The run that unpauses a resource may also replace it.
         if (isPaused(state) && declared.get(state.resourceUrn) !== false)
           throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
-        return definition.delete(operationOn(state), id, state as Stored);
+        const operation = operationOn(state);
+        await definition.delete(operation, id, state as Stored);
+        await operation.finish();
       }),
     create(news) {
       const operation = operationOn(news);
@@ -175,7 +173,7 @@ export function adapt<Inputs extends object, Observed extends object>(
       };
       const create = async (): Promise<dynamic.CreateResult<Bag>> => {
         const { id, observed } = await definition.create({ operation, recordAs }, news as Named & Inputs);
-        await operation.report(DONE);
+        await operation.finish();
         return { id, outs: outputs(news, observed) };
       };
       return guarded("create", [news], create, () => (operation.hasChanged ? partial : undefined));
@@ -185,7 +183,7 @@ export function adapt<Inputs extends object, Observed extends object>(
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
         if (isPaused(news)) return { outs: outputs(held(state, news)) };
         const observed = await definition.update(operation, changeOf(id, state, news));
-        await operation.report(DONE);
+        await operation.finish();
         return { outs: outputs(news, observed) };
       };
       return guarded("update", [state, news], update, () =>

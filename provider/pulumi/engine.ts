@@ -4,8 +4,10 @@ import type * as Grpc from "@grpc/grpc-js";
 import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { GetRootResourceRequest, LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import type { Timeouts } from "../config/settings";
+import { messageOf } from "../errors";
 import type { Operation } from "../operation";
 import { redact } from "../redaction";
+import { stepRecorder, TIMELINE_VARIABLE } from "./timeline";
 
 const WATCH_MS = 1000;
 
@@ -30,13 +32,29 @@ function log(urn: string, severity: LogSeverity, text: string): Promise<void> {
 
 export const warn = (urn: string, text: string): Promise<void> => log(urn, LogSeverity.WARNING, text);
 
-export function newOperation(urn: string, timeouts: Timeouts): Operation {
+/** A row keeps its last message. */
+const DONE = "done";
+
+export function newOperation(urn: string, timeouts: Timeouts): Operation & { finish(): Promise<void> } {
+  const record = stepRecorder(urn.split("::").at(-1)!);
   let shown: string | undefined;
   engine();
   return {
     timeouts,
     hasChanged: false,
-    report: async (text) => (text === shown ? undefined : log(urn, LogSeverity.INFO, (shown = text))),
+    async report(text) {
+      if (text === shown) return;
+      record(redact(text));
+      await log(urn, LogSeverity.INFO, (shown = text));
+    },
     warn: (text) => warn(urn, text),
+    async finish() {
+      try {
+        record();
+      } catch (error) {
+        await warn(urn, `Cannot write the timeline: ${messageOf(error)}. Correct ${TIMELINE_VARIABLE}.`);
+      }
+      await log(urn, LogSeverity.INFO, DONE);
+    },
   };
 }

@@ -19,7 +19,7 @@ export interface Inputs extends ControlPlaneView {
   founder?: Founder;
 }
 
-export async function obtainCluster(operation: Operation, news: Inputs): Promise<Found> {
+export async function obtainCluster(operation: Operation, news: Inputs): Promise<Found & { foundedAt?: string }> {
   const { controlPlanes: declared, restore } = news;
   const [access, founder] = [{ operation, ssh: news.ssh }, news.founder!];
   const machine = declared.find(({ name }) => name === founder.name)!;
@@ -48,5 +48,5 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
       next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
     });
   await remote.exclusively(() => initialize(founderContext({ remote, machine }, news, declared, founder)));
-  return withId([machine]);
+  return { ...(await withId([machine])), foundedAt: new Date().toISOString() };
 }

@@ -32,12 +32,14 @@ import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
 interface Observed {
   members: Machine[];
   caExpiresAt?: string;
+  /** By the clock of the machine that ran Pulumi. Unset if `init` was not run by its create. */
+  foundedAt?: string;
   /** The ids of the restores that are done. */
   restores?: string[];
   /** What an adopted cluster's kube-proxy has beyond the program. */
   inheritedKubeProxy?: Bag;
 }
-const OBSERVED_KEYS = ["members", "caExpiresAt", "restores", "inheritedKubeProxy"] as const;
+const OBSERVED_KEYS = ["members", "caExpiresAt", "foundedAt", "restores", "inheritedKubeProxy"] as const;
 
 const WIRING = ["controlPlanes", "founder", "pausedNodes"];
 const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
@@ -168,7 +170,7 @@ export const cluster: Definition<Inputs, Observed> = {
   },
 
   async create({ operation }, news) {
-    const { id, members } = await obtainCluster(operation, news);
+    const { id, members, foundedAt } = await obtainCluster(operation, news);
     const twin = liveClusters.get(id)?.view.name;
     if (twin !== undefined && twin !== news.name) {
       throw new HostError(`Cluster "${news.name}"`, {
@@ -183,7 +185,10 @@ export const cluster: Definition<Inputs, Observed> = {
       ...pendingIf(await kubeProxyDrift(api, news)),
     };
     const caExpiresAt = await caExpiry((await api.vantage()).remote);
-    return { id, observed: { members, caExpiresAt, restores: news.restore && [news.restore.id], ...adopted } };
+    return {
+      id,
+      observed: { members, caExpiresAt, foundedAt, restores: news.restore && [news.restore.id], ...adopted },
+    };
   },
 
   async update(operation, { id, state, news, changed }) {
@@ -215,7 +220,7 @@ export const cluster: Definition<Inputs, Observed> = {
       });
     }
     const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
-    return { members, caExpiresAt: state.caExpiresAt, restores, inheritedKubeProxy: inherited };
+    return { ...pick(state, OBSERVED_KEYS), members, restores, inheritedKubeProxy: inherited };
   },
 
   async read(operation, _id, state) {

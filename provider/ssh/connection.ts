@@ -1,5 +1,4 @@
 import type { Duplex } from "node:stream";
-import { Semaphore } from "async-mutex";
 import { Client } from "ssh2";
 import { type HostPort, joinHostPort } from "../config/addresses";
 import { isBag, omit, pick } from "../config/objects";
@@ -8,7 +7,7 @@ import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
 import { loginMethods } from "./credentials";
 import { BastionSilentError, dial, dialThrough, noAnswer } from "./dial";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
-import { RootShell } from "./root-shell";
+import { Shells } from "./shells";
 
 export interface Target {
   address: string;
@@ -23,8 +22,6 @@ export class LoginRefusedError extends HostError {}
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 /** sshd charges an address 5 s for each failed login, and stops answering one that runs up a debt. */
 const REFUSAL_PAUSE_MS = 6000;
-/** sshd allows 10 by default. The host lock takes one more, and a closed one lingers for a moment. */
-const CHANNELS = 7;
 
 const endOf = ({ address, ssh }: Target): HostPort => ({ host: address, port: ssh.port ?? 22 });
 
@@ -41,13 +38,11 @@ function bastionOf({ ssh, bastionKeys }: Target): Target | undefined {
 export class Connection {
   /** The key seen at the first login. Reconnects must show the same. */
   hostKey: string | undefined;
-  readonly channels = new Semaphore(CHANNELS);
-  readonly rootShell: RootShell;
-  private width = CHANNELS;
+  readonly shells: Shells;
   private opening: Promise<Client> | undefined;
 
   constructor(private readonly target: Target) {
-    this.rootShell = new RootShell(this.user, target.ssh.sudoPassword);
+    this.shells = new Shells(this.user, target.ssh.sudoPassword);
   }
 
   private get user(): string {
@@ -83,13 +78,6 @@ export class Connection {
     if (expected && fingerprint(expected) !== fingerprint(this.hostKey!))
       throw this.changedKey(where, expected, this.hostKey!);
     return client;
-  }
-
-  /** For an sshd with a low MaxSessions. */
-  narrow(): void {
-    if (this.width === 1) return;
-    this.width--;
-    this.channels.setValue(this.channels.getValue() - 1);
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import type { Remote } from "./remote";
 import { lines, type Script, sh } from "./script";
 
@@ -25,20 +26,39 @@ export function writeFile({ path, content, mode = "644" }: HostFile): Script {
 export const hasFile = ({ path, content, mode = "644" }: HostFile): Script =>
   sh`[ "$(sha256sum 2>/dev/null <${path})$(stat -Lc %a ${path} 2>/dev/null)" = ${`${sha256(content)}  -${parseInt(mode, 8).toString(8)}`} ] 2>/dev/null`;
 
-/** Runs several scripts in one round trip, and returns what each printed. One that fails gives what it printed so far. */
-export async function gather<K extends string>(remote: Remote, scripts: Record<K, Script>): Promise<Record<K, string>> {
-  const entries = Object.entries<Script>(scripts);
-  const printed = await remote.run(
-    "read its state",
-    lines(
-      entries.map(
-        ([, script]) => sh`(${script}
-    ) 2>/dev/null | base64 -w 0; echo`,
-      ),
-    ),
+const batches = new WeakMap<Remote, { scripts: Script[]; printed: Promise<string[]> }>();
+
+async function runBatch(remote: Remote, scripts: Script[]): Promise<string[]> {
+  await setImmediate();
+  batches.delete(remote);
+  const each = scripts.map(
+    (script) => sh`(${script}
+) 2>/dev/null | base64 -w 0; echo`,
   );
-  const values = printed.split("\n").map((line) => Buffer.from(line, "base64").toString());
-  return Object.fromEntries(entries.map(([key], index) => [key, values[index]])) as Record<K, string>;
+  return (await remote.run("read its state", lines(each))).split("\n");
+}
+
+/** What a script that only reads prints, or has printed when it fails. All that are asked for together share a round trip. */
+export async function look(remote: Remote, script: Script): Promise<string> {
+  if (!batches.has(remote)) {
+    const scripts: Script[] = [];
+    batches.set(remote, { scripts, printed: runBatch(remote, scripts) });
+  }
+  const { scripts, printed } = batches.get(remote)!;
+  const index = scripts.push(script) - 1;
+  return Buffer.from((await printed)[index]!, "base64").toString();
+}
+
+export const holds = async (remote: Remote, test: Script): Promise<boolean> =>
+  (await look(
+    remote,
+    sh`(${test}
+) >/dev/null; echo yes`,
+  )) !== "";
+
+export async function gather<K extends string>(remote: Remote, scripts: Record<K, Script>): Promise<Record<K, string>> {
+  const entries = Object.entries<Script>(scripts).map(async ([key, script]) => [key, await look(remote, script)]);
+  return Object.fromEntries(await Promise.all(entries)) as Record<K, string>;
 }
 
 export const nonEmptyLines = (text: string): string[] => text.split("\n").filter(Boolean);

@@ -2,39 +2,40 @@
 // when its connection closes or its heartbeat stops, so a killed run or a cut link never leaves it taken.
 import { randomUUID } from "node:crypto";
 import { Mutex } from "async-mutex";
-import type { Client, ClientChannel } from "ssh2";
+import type { Client } from "ssh2";
 import { RUN_DIR } from "../config/paths";
 import { HostError, RERUN } from "../errors";
 import type { Connection } from "./connection";
-import { resultOf, wrap } from "./execute";
-import { connectionLost, type RootShell } from "./root-shell";
 import { type Script, sh } from "./script";
+import { asMain, type Shell } from "./shell";
+import type { Shells } from "./shells";
 
 const LOCK_FILE = `${RUN_DIR}.lock`;
 export const JOB_LOCK_FILE = `${RUN_DIR}.job.lock`;
 const HEARTBEAT_MS = 4000;
 const SILENCE_LIMIT_SECONDS = 20;
-const BUSY = 75;
-const HELD = "lock is held";
+const [BUSY, HELD] = ["lock is busy", "lock is held"];
+/** Neither line means anything to a shell that has let go already. */
+const [HEARTBEAT, RELEASE] = ["#\n", "\n"];
 
-const holder = (token: string, awaitsJobs: boolean): Script => sh`
+const holder = (token: string, awaitsJobs: boolean, answered: string): Script => sh`
   umask 077; exec 9>>${LOCK_FILE}
   # Our own holder from before a lost connection would otherwise keep us waiting.
   if ! flock -n 9 && read -r owner pid <${LOCK_FILE} && [ "$owner" = ${token} ]; then kill "$pid" || true; fi
-  flock -w 3 9 || exit ${BUSY}
-  echo ${token} $$ >${LOCK_FILE}
-  ${awaitsJobs ? sh`flock -w 3 ${JOB_LOCK_FILE} true || exit ${BUSY}` : sh``}
-  echo ${HELD}
-  while [ "$(exec 9>&-; timeout ${SILENCE_LIMIT_SECONDS} head -n 1)" ]; do :; done`;
+  flock -w 3 9 || { echo ${BUSY}; exit; }
+  echo ${token} "$(exec sh -c 'echo $PPID')" >${LOCK_FILE}
+  ${awaitsJobs ? sh`flock -w 3 ${JOB_LOCK_FILE} true || { echo ${BUSY}; exit; }` : sh``}
+  echo ${HELD} ${answered}
+  while [ "$(exec 9>&-; timeout ${SILENCE_LIMIT_SECONDS} sh -c 'read -r line; echo "$line"')" ]; do :; done`;
 
 class HostLock {
   private readonly token = randomUUID();
   private readonly taking = new Mutex();
   private users = 0;
   private hasBeenHeld = false;
-  private held: { client: Client; channel: ClientChannel } | undefined;
+  private held: { client: Client; shell: Shell; heartbeat: NodeJS.Timeout } | undefined;
 
-  constructor(private readonly shell: RootShell) {}
+  constructor(private readonly shells: Shells) {}
 
   enter(): void {
     this.users++;
@@ -42,7 +43,8 @@ class HostLock {
 
   leave(): void {
     if (--this.users > 0) return;
-    this.held?.channel.end();
+    clearInterval(this.held?.heartbeat);
+    this.held?.shell.send(RELEASE);
     this.held = undefined;
     this.hasBeenHeld = false;
   }
@@ -53,31 +55,28 @@ class HostLock {
   }
 
   private async take(where: string, client: Client): Promise<boolean> {
-    const channel = await this.shell.open(where, client);
-    const ended = resultOf(where, this.shell, channel);
-    const taken = new Promise<void>((resolve) => {
-      let printed = "";
-      channel.on("data", (chunk: Buffer) => (printed += chunk.toString()).includes(HELD) && resolve());
-    });
+    const shell = await this.shells.take(where, client);
+    const marker = randomUUID();
     // After a reconnect, a running job is our own, and is re-attached instead.
-    channel.write(wrap(holder(this.token, !this.hasBeenHeld), ""));
-    const result = await Promise.race([taken, ended]);
-    if (result?.code === BUSY) return false;
-    if (result?.stderr) {
+    shell.send(`${asMain(holder(this.token, !this.hasBeenHeld, marker))}(main) 2>&1; echo ${marker}\n`);
+    const answer = await shell.readUntil(where, marker);
+    if (!answer.includes(HELD)) {
+      this.shells.giveBack(client, shell);
+      if (answer.includes(BUSY)) return false;
       throw new HostError(where, {
         problem: "cannot lock the host",
-        because: result.stderr.trim(),
+        because: answer.trim(),
         next: `Mend that, ${RERUN}`,
       });
     }
-    if (result) throw connectionLost(where, "the host lock ended at once");
-    const heartbeat = setInterval(() => channel.writable && channel.write("alive\n"), HEARTBEAT_MS).unref();
+    const heartbeat = setInterval(() => shell.send(HEARTBEAT), HEARTBEAT_MS).unref();
     const forget = (): void => {
       clearInterval(heartbeat);
-      if (this.held?.channel === channel) this.held = undefined;
+      if (this.held?.heartbeat === heartbeat) this.held = undefined;
+      this.shells.giveBack(client, shell);
     };
-    ended.then(forget, forget);
-    this.held = { client, channel };
+    shell.readUntil(where, marker).then(forget, forget);
+    this.held = { client, shell, heartbeat };
     this.hasBeenHeld = true;
     return true;
   }
@@ -88,6 +87,6 @@ const locks = new WeakMap<Connection, HostLock>();
 
 /** Resources of one run share a host's lock: the resource graph already orders them. */
 export function lockOf(connection: Connection): HostLock {
-  if (!locks.has(connection)) locks.set(connection, new HostLock(connection.rootShell));
+  if (!locks.has(connection)) locks.set(connection, new HostLock(connection.shells));
   return locks.get(connection)!;
 }

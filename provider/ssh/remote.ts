@@ -6,13 +6,11 @@ import type { Operation } from "../operation";
 import { backoffMs, outlast, retrying } from "../waiting";
 import { type Connection, LoginRefusedError, pinInPool, pooledConnection, type Target } from "./connection";
 import { BastionSilentError } from "./dial";
-import { type Result, resultOf, wrap } from "./execute";
 import { type HostLock, lockOf } from "./lock";
 import { usefulEnd } from "./log";
-import { SessionRefusedError } from "./root-shell";
 import type { Script } from "./script";
+import type { Result } from "./shell";
 
-const COMMAND_TIMEOUT_MS = 180_000;
 /** How long a machine that should be running gets to answer, before it counts as down. */
 const PROBE_MS = 8000;
 /** cloud-init starts sshd before it has installed the keys. */
@@ -108,16 +106,7 @@ export class Remote {
 
   private async execute(client: Client, script: Script): Promise<Result> {
     if (this.lock) await this.holdLock(this.lock, client);
-    return this.connection.channels.runExclusive(async () => {
-      const { rootShell } = this.connection;
-      const channel = await rootShell.open(this.label, client).catch((error: unknown) => {
-        if (error instanceof SessionRefusedError) this.connection.narrow();
-        throw error;
-      });
-      const result = resultOf(this.label, rootShell, channel, COMMAND_TIMEOUT_MS);
-      channel.end(wrap(script));
-      return result;
-    });
+    return this.connection.shells.run(this.label, client, script);
   }
 
   private async holdLock(lock: HostLock, client: Client): Promise<void> {

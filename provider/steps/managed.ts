@@ -1,5 +1,5 @@
 import { RECORD_DIR, UNIT_DIR } from "../config/paths";
-import { hasFile, type HostFile, nonEmptyLines, writeFile } from "../ssh/files";
+import { hasFile, type HostFile, look, nonEmptyLines, writeFile } from "../ssh/files";
 import type { Remote } from "../ssh/remote";
 import { lines, type Script, sh } from "../ssh/script";
 import type { Step } from "./step";
@@ -33,7 +33,7 @@ export function managed(remote: Remote, { name, files, checks = {}, activate }: 
   ]);
   return {
     name,
-    observe: async () => nonEmptyLines(await remote.run("read its state", observation)),
+    observe: async () => nonEmptyLines(await look(remote, observation)),
     apply: async () => void (await remote.run(name, application)),
   };
 }

@@ -25,6 +25,23 @@ export async function converge(remote: Remote, steps: Steps): Promise<void> {
   }
 }
 
+/** For steps of which none can undo another's work. One round trip shows which of them need no second look. */
+export async function convergeIndependent(remote: Remote, given: Steps): Promise<void> {
+  const steps = given.filter((step) => !!step);
+  const seen = await Promise.allSettled(steps.map((step) => step.observe()));
+  const isSettled = (index: number): boolean => seen[index]!.status === "fulfilled" && seen[index]!.value.length === 0;
+  await converge(
+    remote,
+    steps.filter((_, index) => !isSettled(index)),
+  );
+}
+
+/** Like Promise.all, but nothing is left running when it fails. */
+export async function together<T extends unknown[]>(...actions: T): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(actions);
+  return Promise.all(actions);
+}
+
 /** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
 export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
   const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));

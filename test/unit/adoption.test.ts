@@ -12,7 +12,7 @@ import { controlPlaneView } from "../../provider/config/views";
 import { endpointMismatch, fixedSettingsIn, mismatches } from "../../provider/plan/adoption";
 import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
 import { type MachineRecord, withAdoptionEnded } from "../../provider/plan/ownership";
-import "../support/seed";
+import { holds } from "../support/seed";
 
 const networking = { podSubnet: "10.244.0.0/16", serviceSubnet: "10.96.0.0/12", dnsDomain: "cluster.local" };
 const stored = {
@@ -89,7 +89,7 @@ describe("what is inherited", () => {
   const settings = fc.dictionary(fc.constantFrom("x", "y", "z"), leaves).map(asJson);
 
   it("gives back all that was live, and the program wins", () =>
-    fc.assert(
+    holds(
       fc.property(settings, settings, settings, (base, edits, program) => {
         const live = underlay(base, edits);
         const inherited = unnamed(surplus(live, base), program);
@@ -143,7 +143,7 @@ describe("what is inherited", () => {
   });
 
   it("reads a kubelet's flags back from our unit", () =>
-    fc.assert(
+    holds(
       fc.property(fc.array(fc.string({ unit: "binary-ascii" })), (words) => {
         expect(execWordsIn(`ExecStart=/bin/kubelet $ARGS ${words.map(execWord).join(" ")}`)).to.deep.equal(words);
       }),

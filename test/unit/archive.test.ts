@@ -9,7 +9,7 @@ import {
   revisionBump,
   unpackedSize,
 } from "../../provider/plan/archive";
-import "../support/seed";
+import { holds } from "../support/seed";
 
 const entry = (name: string, type = "-") => `${type}rw------- 0/0      10 2026-01-01 00:00 ${name}`;
 
@@ -88,7 +88,7 @@ describe("a restore", () => {
     ]).to.deep.equal([["b"], ["a"], []]));
 
   it("ends past the revision of any earlier one, whichever archives they took", () =>
-    fc.assert(
+    holds(
       fc.property(fc.nat(1e12), fc.nat(1e12), fc.integer({ min: 1, max: 1e7 }), (first, second, seconds) => {
         const now = Date.parse("2026-01-01");
         const reached = first + revisionBump(first, now) + seconds * 50_000;

@@ -17,7 +17,7 @@ import { minorOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import type { FlagsByProgram } from "../../plan/node-change";
 import { etcdSeries } from "../../plan/upgrade";
-import { writeFile } from "../../ssh/files";
+import { holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, sh } from "../../ssh/script";
 import { kubeadmPath } from "../cluster/kubeadm";
@@ -58,19 +58,24 @@ const parkApiServer = sh`
   mv ${manifestPath("apiServer")} ${PARKED}
   for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
 
-function restart(remote: Remote, rendered: RenderedPod, apiServer: StaticPod | undefined): Part {
+export const revised = (rendered: RenderedPod): RenderedPod => ({
+  ...rendered,
+  pod: withRevision(rendered.pod, newRevision()),
+});
+
+/** `rendered` has a new revision. `apiServer` is the one that runs now. */
+export function restart(remote: Remote, rendered: RenderedPod, apiServer: StaticPod | undefined): Part {
   const { component, pod, live } = rendered;
-  const next = withRevision(pod, newRevision());
   return {
     action: `restart ${POD_NAMES[component]}`,
-    files: [patchFile({ ...rendered, pod: next })],
+    files: [patchFile(rendered)],
     alters: [manifestPath(component), ...(component === "etcd" ? [manifestPath("apiServer"), PARKED] : [])],
     apply: lines([
       component === "etcd" && apiServer && parkApiServer,
       markTime,
-      writeFile({ path: manifestPath(component), content: toYaml(next), mode: "600" }),
+      writeFile({ path: manifestPath(component), content: toYaml(pod), mode: "600" }),
       component === "apiServer" && sh`rm -f ${PARKED}`,
-      awaitNewPod(awaited(remote, component, next)),
+      awaitNewPod(awaited(remote, component, pod)),
     ]),
     undo: lines([
       sh`:`,
@@ -89,7 +94,7 @@ export function unexcused(rendered: RenderedPod, { wishes, inherited }: PodRecor
 
 export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<Need & { foreign: FlagsByProgram }> {
   const { remote, cluster, machine } = context;
-  const [state, isRestartDue] = await Promise.all([readPods(remote), remote.test(sh`[ -e ${RESTART_MARKER} ]`)]);
+  const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
   if (running && minorOf(running) > minorOf(cluster.version)) {
     throw remote.error(
@@ -125,7 +130,7 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
   return {
     differences,
     parts: [
-      ...restarted.map((pod) => restart(remote, pod, state.live.apiServer)),
+      ...restarted.map((pod) => restart(remote, revised(pod), state.live.apiServer)),
       ...(restarted.length > 0 || !isRecorded
         ? [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
         : []),

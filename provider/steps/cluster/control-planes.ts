@@ -1,7 +1,7 @@
 import { milliseconds } from "../../config/duration";
 import { distinctMachines, isSameMachine, type Machine } from "../../config/machine";
 import { causeOf, HostError, RERUN, TransientError } from "../../errors";
-import type { Result } from "../../ssh/execute";
+import type { Result } from "../../ssh/shell";
 import type { Remote } from "../../ssh/remote";
 import { type Script, sh } from "../../ssh/script";
 import { retrying } from "../../waiting";

@@ -39,12 +39,16 @@ async function issueToken(api: Api): Promise<string> {
   });
   // kubeadm would find the signature missing, and sleep for 5 s.
   const limit = api.controlPlanes.access.operation.timeouts.retry;
-  const obstacle = await outlast(milliseconds(limit), async () => {
-    const info = await api.get<{ data: Record<string, string> }>(
-      "/api/v1/namespaces/kube-public/configmaps/cluster-info",
-    );
-    return info?.data[`jws-kubeconfig-${id}`] ? undefined : `the controller manager did not sign it within ${limit}`;
-  });
+  const obstacle = await outlast(
+    milliseconds(limit),
+    async () => {
+      const info = await api.get<{ data: Record<string, string> }>(
+        "/api/v1/namespaces/kube-public/configmaps/cluster-info",
+      );
+      return info?.data[`jws-kubeconfig-${id}`] ? undefined : `the controller manager did not sign it within ${limit}`;
+    },
+    200,
+  );
   if (!obstacle) return token;
   throw new HostError(api.controlPlanes.label, {
     problem: "cannot issue a join token",

@@ -1,13 +1,15 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
+import { API_PORT, httpsUrl } from "../../config/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/components";
+import { seconds } from "../../config/duration";
 import { flagName } from "../../config/flags";
 import type { Machine } from "../../config/machine";
 import { mapValues, valueAt } from "../../config/objects";
 import { RECORD_DIR } from "../../config/paths";
 import { clusterConfiguration, upgradeConfiguration } from "../../config/render/kubeadm";
-import { podDifferences, type PodWishes, withRevision } from "../../config/render/static-pod";
+import { podDifferences, type PodWishes, revisionOf } from "../../config/render/static-pod";
 import type { Recipe } from "../../config/render/recipe";
 import { toYaml } from "../../config/render/yaml";
 import type { Volume } from "../../config/schema/component";
@@ -16,7 +18,7 @@ import { releaseOf } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { isMarked, isSilent } from "../../plan/objects";
-import { etcdRefusal } from "../../plan/upgrade";
+import { etcdRefusal, etcdSeries } from "../../plan/upgrade";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
@@ -25,19 +27,19 @@ import { awaitNewPod, awaitPod, markTime, podFailure } from "../change/health";
 import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../change/kubelet";
 import {
   manifestPath,
-  newRevision,
   patchFile,
   podRecordFile,
   type PodState,
   readPods,
+  type RenderedPod,
   renderPods,
 } from "../change/pod-record";
-import { awaited, imageTag, podVersion } from "../change/pods";
+import { awaited, imageTag, podVersion, restart, revised } from "../change/pods";
 import { type Part, transact, undoInterrupted } from "../change/transaction";
 import { binaryLinks, FLAGS_FILE, switchLinks } from "../node/kubelet";
 import { readMachine } from "../record";
 import { begin, converge, onEach } from "../step";
-import type { Api } from "./api";
+import { adminRequest, type Api } from "./api";
 import { storedConfiguration } from "./configuration";
 import { Etcd } from "./etcd";
 import { kubeadmPath } from "./kubeadm";
@@ -95,20 +97,51 @@ function upgradeRecipe({ configuration, wishes }: Recipe, cluster: ControlPlaneV
   return { wishes: kept, configuration: clusterConfiguration(next) };
 }
 
+/**
+ * kubeadm takes minutes to swap the pods, and leaves alone those that are as it would write them. So they are swapped
+ * between its checks and the rest of its work. A new series of etcd is left to it, since only it can put the data back.
+ */
+function swapAhead(
+  { remote, machine, live }: Member,
+  cluster: ControlPlaneView,
+  verb: string,
+  configuration: object,
+  changed: RenderedPod[],
+): Part[] {
+  const [etcd, apiServer] = ["etcd", "apiServer"].map((name) => changed.find(({ component }) => component === name));
+  const [from, to] = [etcd?.live, etcd?.pod].map((pod) =>
+    etcdSeries({ version: cluster.version, imageTag: imageTag(pod) }),
+  );
+  if (!apiServer || from !== to || !releaseOf(cluster.version).hasApplyPhases) return [];
+  const kubeadm = kubeadmPath(cluster);
+  const { nodeName, nodeIp } = machine.identity;
+  const path = `/api/v1/namespaces/kube-system/pods/${POD_NAMES.apiServer}-${nodeName}`;
+  const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
+    ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
+    ${kubeadm} certs renew all`;
+  // By the mirror pods, kubeadm tells whether this is the last control plane, and so whether to upgrade the add-ons.
+  const awaitMirror = sh`deadline=$(($(date +%s) + ${seconds(remote.operation.timeouts.retry)}))
+    until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
+      [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
+    done`;
+  const restarts = changed.map((one) => ({ ...restart(remote, one, live.apiServer), action: undefined }));
+  return [{ apply: prepare }, ...restarts, { apply: awaitMirror }];
+}
+
 async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "apply" | "node"): Promise<void> {
   const { remote, machine } = member;
   const state = await readPods(remote);
   const recipe = upgradeRecipe(state.record!, cluster);
   const kubeadm = kubeadmPath(cluster);
   const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, { ...state.record, live: state.live });
-  const pods = rendered.pods.map((one) =>
-    podDifferences(one, one.live).length > 0 ? { ...one, pod: withRevision(one.pod, newRevision()) } : one,
-  );
+  const pods = rendered.pods.map((one) => (podDifferences(one, one.live).length > 0 ? revised(one) : one));
+  const changed = pods.filter((one) => !rendered.pods.includes(one));
   const undoable = pods.filter(({ component }) => component !== "etcd");
   const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
     ({ name }) => name !== "kubelet",
   );
   const skipped = cluster.kubeProxy === false && releaseOf(cluster.version).hasApplyPhases ? ["addon/kube-proxy"] : [];
+  const configuration = upgradeConfiguration(verb, cluster.version, skipped);
   const part: Part = {
     action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
     files: [...pods.map(patchFile), podRecordFile(rendered.record)],
@@ -120,7 +153,7 @@ async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "a
       ...links.map(({ link }) => link),
     ],
     apply: lines([
-      watchedKubeadm(kubeadm, verb, upgradeConfiguration(verb, cluster.version, skipped)),
+      watchedKubeadm(kubeadm, verb, configuration),
       ...pods.map(({ component, pod }) => awaitNewPod(awaited(remote, component, pod))),
       keepKubeletConfig,
       switchLinks(links),
@@ -129,7 +162,10 @@ async function upgradeMember(member: Member, cluster: ControlPlaneView, verb: "a
     undo: lines(undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live)))),
   };
   remote.operation.hasChanged = true;
-  await transact(remote, `upgrade to ${cluster.version}`, [part]);
+  await transact(remote, `upgrade to ${cluster.version}`, [
+    ...swapAhead(member, cluster, verb, configuration, changed),
+    part,
+  ]);
 }
 
 async function findMembers(api: Api, cluster: ControlPlaneView): Promise<Member[]> {

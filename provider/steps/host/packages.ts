@@ -1,4 +1,4 @@
-import { nonEmptyLines } from "../../ssh/files";
+import { holds, look, nonEmptyLines } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
@@ -15,7 +15,7 @@ export function installPackages(remote: Remote, programs: string[]): Step {
   return {
     name: "install system packages",
     async observe() {
-      const present = nonEmptyLines(await remote.run("look for programs", presentPrograms(programs)));
+      const present = nonEmptyLines(await look(remote, presentPrograms(programs)));
       missing = programs.filter((name) => !present.includes(name));
       return missing.map((name) => `${name} is missing`);
     },
@@ -51,7 +51,7 @@ export function installKernelModules(remote: Remote): Step {
   const isServed = sh`[ -d /proc/sys/net/bridge ] || modinfo br_netfilter || ! command -v dnf`;
   return {
     name: "install kernel modules",
-    observe: async () => ((await remote.test(isServed)) ? [] : ["the module br_netfilter is missing"]),
+    observe: async () => ((await holds(remote, isServed)) ? [] : ["the module br_netfilter is missing"]),
     apply: () =>
       runJob(remote, {
         name: "packages",

@@ -5,7 +5,7 @@ import { neededPrograms } from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
 import { isRunning } from "../managed";
 import { readMachine } from "../record";
-import { converge, driftOf, type Step, type Steps } from "../step";
+import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../step";
 import { configureBoot } from "./boot";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "./containerd";
 import { type Images, listImages, pullImages } from "./images";
@@ -51,7 +51,7 @@ export async function prepare(
   const { outward, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
-  await converge(remote, [
+  await convergeIndependent(remote, [
     ...outward,
     packages,
     !isPreinstalled && installKernelModules(remote),

@@ -10,6 +10,7 @@ import type { HostSettings } from "../../config/host";
 import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../../config/paths";
 import type { Role } from "../../config/settings";
 import { RERUN } from "../../errors";
+import { holds } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
@@ -78,7 +79,7 @@ function download(
 ): Step {
   return {
     name: `install ${what}`,
-    observe: async () => ((await remote.test(isThere)) ? [] : [`${what} is missing`]),
+    observe: async () => ((await holds(remote, isThere)) ? [] : [`${what} is missing`]),
     apply: () =>
       runJob(remote, {
         name: "download",

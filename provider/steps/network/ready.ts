@@ -5,6 +5,8 @@ import { lastingFailure } from "../../plan/workloads";
 import { outlast } from "../../waiting";
 import type { Api } from "../cluster/api";
 
+const POLL_MS = 250;
+
 /** Waits until these nodes are Ready, with their kube-proxy if they have one, and if asked until DNS runs. */
 export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boolean): Promise<void> {
   const { label, access } = api.controlPlanes;
@@ -29,10 +31,14 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     if (lasting) throw fail(lasting);
     return awaited[0] && `${podName(awaited[0])} is not ready`;
   };
-  const remaining = await outlast(milliseconds(access.operation.timeouts.retry), async () => {
-    const waitingFor = await obstacle();
-    if (waitingFor) await access.operation.report(`waiting: ${waitingFor.split(":")[0]}`);
-    return waitingFor;
-  });
+  const remaining = await outlast(
+    milliseconds(access.operation.timeouts.retry),
+    async () => {
+      const waitingFor = await obstacle();
+      if (waitingFor) await access.operation.report(`waiting: ${waitingFor.split(":")[0]}`);
+      return waitingFor;
+    },
+    POLL_MS,
+  );
   if (remaining) throw fail(remaining);
 }

@@ -6,7 +6,7 @@ import { type Carried, patchFile, podRecordFile, recipeOf, type RenderedPod, ren
 import { RESTART_CONTAINERD } from "../change/reconfigure";
 import { transact } from "../change/transaction";
 import { kubeadmPath } from "../cluster/kubeadm";
-import { converge, type Steps } from "../step";
+import { converge, onEach, type Steps, together } from "../step";
 import { isControlPlane, type NodeContext } from "./context";
 import { haproxy, keepalived } from "./endpoint";
 import { binaryLinks, enableKubelet, kubeletFiles, linkTools, switchLinks, validateKubelet } from "./kubelet";
@@ -32,19 +32,23 @@ export async function layFoundations(
   carried: Carried = {},
 ): Promise<RenderedPod[]> {
   const { remote, cluster, machine } = context;
-  await converge(remote, foundations(context, members));
-  await validateKubelet(context);
-  const files = await fileNeeds(context);
-  const rendered = isControlPlane(context)
-    ? await renderPods(remote, kubeadmPath(cluster), machine.identity, recipeOf(context), carried)
-    : undefined;
+  await converge(remote, [linkTools(context)]);
+  const [files, kubelet, rendered] = await together(
+    fileNeeds(context),
+    kubeletFiles(context),
+    isControlPlane(context)
+      ? renderPods(remote, kubeadmPath(cluster), machine.identity, recipeOf(context), carried)
+      : undefined,
+    validateKubelet(context),
+    onEach(foundations(context, members), (step) => converge(remote, [step])),
+  );
   remote.operation.hasChanged = true;
   await transact(remote, "write its configuration", [
     ...files.parts,
     ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
     { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
     { apply: switchLinks(binaryLinks(context)) },
-    { files: (await kubeletFiles(context)).files, apply: sh`systemctl daemon-reload` },
+    { files: kubelet.files, apply: sh`systemctl daemon-reload` },
   ]);
   return rendered?.pods ?? [];
 }

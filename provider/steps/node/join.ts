@@ -17,7 +17,7 @@ import { storeEndpoint } from "../cluster/configuration";
 import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
-import { begin } from "../step";
+import { begin, together } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { checkEndpointBeforeJoin } from "./endpoint";
 import { layFoundations } from "./foundations";
@@ -134,17 +134,24 @@ async function runJoin(context: MemberContext): Promise<void> {
 
 /** The caller holds the host's lock, and has seen that the machine is no member. */
 export async function join(context: MemberContext, needsReset: boolean): Promise<void> {
-  const { api } = context;
+  const { api, clusterId } = context;
   await checkClock(context);
   await undoJoin(context, needsReset);
-  const joinFlags = hasEtcdMember(context) ? await etcdJoinFlags(context) : [];
-  const inherited = isControlPlane(context) ? await inheritanceOf(context) : undefined;
+  const [joinFlags, inherited, member] = await together(
+    hasEtcdMember(context) ? etcdJoinFlags(context) : [],
+    isControlPlane(context) ? inheritanceOf(context) : undefined,
+    api.vantage(),
+  );
   await freeNodeName(context);
-  await layFoundations(context, api.controlPlanes.machines, { etcdJoinFlags: joinFlags, inherited });
+  const [ca] = await together(
+    member.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`),
+    layFoundations(context, api.controlPlanes.machines, { etcdJoinFlags: joinFlags, inherited }),
+    // It is signed meanwhile.
+    joinToken(api, clusterId),
+  );
   await runHooks(context, "beforeJoin");
   // After the hooks, which may be what opens them.
-  const member = await api.vantage();
   await checkPorts(context, member);
-  await checkEndpointBeforeJoin(context, await member.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`));
+  await checkEndpointBeforeJoin(context, ca);
   await runJoin(context);
 }

@@ -7,6 +7,7 @@ import { lines, type Script, sh } from "../../ssh/script";
 import { keepKubeletConfig } from "../change/kubelet";
 import { validate } from "../cluster/kubeadm";
 import { INCOMPLETE_MARKER, markIncomplete } from "../record";
+import { together } from "../step";
 import { isControlPlane, type NodeContext } from "./context";
 import { diagnosis } from "./diagnose";
 import { isApiReady } from "./endpoint";
@@ -34,8 +35,7 @@ export async function runKubeadm(
   { flags = [], prelude }: { flags?: string[]; prelude?: Script } = {},
 ): Promise<void> {
   const { remote, machine } = context;
-  await validate(remote, documents);
-  const diagnose = await diagnosis(context, verb);
+  const [diagnose] = await together(diagnosis(context, verb), validate(remote, documents));
   const script = lines([
     markIncomplete,
     prelude,

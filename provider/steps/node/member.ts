@@ -9,7 +9,7 @@ import { undoInterrupted } from "../change/transaction";
 import { storeConfiguration } from "../cluster/configuration";
 import { managed } from "../managed";
 import { type MachineState, readMachine, writeRecord } from "../record";
-import { converge, driftOf, type Step, type Steps } from "../step";
+import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../step";
 import { certifyNames } from "./certificate";
 import { isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
@@ -48,7 +48,6 @@ function afterJoinHooks(context: MemberContext): Step {
 
 /** On a control plane these need no API, and may be what brings it back. */
 const hostSteps = (context: MemberContext): Steps => [
-  undoInterrupted(context.remote),
   isControlPlane(context) && renewCertificates(context),
   ...foundations(context),
   rescueKubelet(context),
@@ -79,11 +78,12 @@ const expiryOf = (context: MemberContext): Promise<string | undefined> =>
 async function applyProgram(context: MemberContext, membership: MachineState["membership"]): Promise<Outcome> {
   const { remote, machine } = context;
   if (membership !== "member" || (await isExpelled(context))) await join(context, membership !== "none");
-  await converge(remote, hostSteps(context));
+  await converge(remote, [undoInterrupted(remote)]);
+  await convergeIndependent(remote, hostSteps(context));
   if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp)))) await reconfigure(context);
   await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
   const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
-  await converge(remote, closingSteps(context));
+  await convergeIndependent(remote, closingSteps(context));
   return { foreignFlags };
 }
 
@@ -129,7 +129,13 @@ export async function observeMember(
     expiryOf(context),
   ]);
   const drift = await driftOf(
-    [...hostSteps(context), ...registrationSteps(context), afterJoinHooks(context), ...closingSteps(context)],
+    [
+      undoInterrupted(context.remote),
+      ...hostSteps(context),
+      ...registrationSteps(context),
+      afterJoinHooks(context),
+      ...closingSteps(context),
+    ],
     [...differences, ...((await isMaintenanceDue(context)) ? ["its maintenance has not been done"] : [])],
   );
   return { drift, observed: { foreignFlags: foreign, certificatesExpireAt } };

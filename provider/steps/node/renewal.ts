@@ -7,7 +7,7 @@ import { PKI_DIR } from "../../config/paths";
 import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import type { ControlPlaneView } from "../../config/views";
 import { hasExpired, isRenewalDue } from "../../plan/certificates";
-import { writeFile } from "../../ssh/files";
+import { look, writeFile } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
@@ -23,10 +23,7 @@ import type { MemberContext } from "./context";
 import { KUBELET_CERTIFICATE } from "./kubelet";
 
 async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
-  const printed = await remote.run(
-    "read its certificates",
-    sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
-  );
+  const printed = await look(remote, sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`);
   return certificatesIn(printed)
     .map((pem) => new Date(new X509Certificate(pem).validTo).toISOString())
     .sort()[0];

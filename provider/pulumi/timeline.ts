@@ -1,0 +1,24 @@
+// Records each operation's steps, for a user who has asked for a picture of the run.
+import { writeFileSync } from "node:fs";
+import { type Span, timelineSvg } from "../plan/timeline";
+
+export const TIMELINE_VARIABLE = "PULUMI_KUBEADM_TIMELINE";
+
+const spans: Span[] = [];
+
+/** The result takes each thing that one operation reports, and nothing at its end. */
+export function stepRecorder(resourceName: string): (text?: string) => void {
+  const file = process.env[TIMELINE_VARIABLE];
+  let open: Span[] = [];
+  return (text) => {
+    if (!file) return;
+    const now = process.uptime();
+    for (const span of open) span.end = now;
+    if (text === undefined) return writeFileSync(file, timelineSvg(spans));
+    const [, row = resourceName, step = text] = /^(.+?) \(\S+\): (.*)/.exec(text) ?? [];
+    const span = { row, step, start: now, end: now };
+    // An operation may work on several hosts at once.
+    open = [...open.filter((other) => other.row !== row && other.row !== resourceName && row !== resourceName), span];
+    spans.push(span);
+  };
+}

@@ -1,0 +1,107 @@
+// A root shell that runs one script after another, so that each costs one round trip and no new login.
+import { randomUUID } from "node:crypto";
+import type { ClientChannel } from "ssh2";
+import { HostError, RERUN } from "../errors";
+import { connectionLost, type RootShell } from "./root-shell";
+import { PREAMBLE, type Script } from "./script";
+
+export interface Result {
+  code: number;
+  stdout: string;
+  stderr: string;
+}
+
+const OUTPUT_LIMIT = 64 * 2 ** 20;
+const COMMAND_TIMEOUT_MS = 180_000;
+const KEPT_CHARACTERS = 4000;
+
+/** A function is read whole before it runs, so a script that is cut short does nothing. */
+export const asMain = (script: Script): string => `main() {\n${PREAMBLE.text}\n${script.text}\n}\n`;
+
+const gaveUp = (where: string, because: string): HostError =>
+  new HostError(where, {
+    problem: "gave up on a command",
+    because,
+    next: `Check the machine's load and disks, ${RERUN}`,
+  });
+
+export class Shell {
+  isOpen = true;
+  private printed = "";
+  /** What the shell itself, sudo or the login has said. */
+  private complaints = "";
+  private hasAnswered = false;
+  private exitCode: number | null = null;
+  private onChange: ((chunk: string) => void) | undefined;
+
+  constructor(
+    private readonly channel: ClientChannel,
+    private readonly rootShell: RootShell,
+  ) {
+    channel.stderr.on(
+      "data",
+      (chunk: Buffer) => (this.complaints = (this.complaints + chunk.toString()).slice(-KEPT_CHARACTERS)),
+    );
+    channel.setEncoding("utf8").on("data", (chunk: string) => {
+      this.printed += chunk;
+      this.onChange?.(chunk);
+    });
+    channel.on("exit", (code: number | null) => (this.exitCode = code)).on("error", () => undefined);
+    channel.on("close", () => this.close());
+  }
+
+  send(text: string): void {
+    if (this.isOpen) this.channel.write(text);
+  }
+
+  close(): void {
+    if (this.isOpen) this.channel.close();
+    this.isOpen = false;
+    this.onChange?.("");
+  }
+
+  /** What it prints before `marker`. An end without that is never success. */
+  readUntil(where: string, marker: string): Promise<string> {
+    return new Promise<string>((resolve, reject) => {
+      let end = "";
+      this.onChange = (chunk) => {
+        end = end.slice(-marker.length) + chunk;
+        if (end.includes(marker)) {
+          const [text = "", ...rest] = this.printed.split(marker);
+          [this.printed, this.hasAnswered, this.onChange] = [rest.join(marker), true, undefined];
+          resolve(text);
+        } else if (!this.isOpen) reject(this.ending(where));
+        else if (this.printed.length > OUTPUT_LIMIT) {
+          reject(gaveUp(where, `it printed more than ${OUTPUT_LIMIT / 2 ** 20} MiB`));
+          this.close();
+        }
+      };
+      this.onChange(this.printed);
+    });
+  }
+
+  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. */
+  async run(where: string, script: Script): Promise<Result> {
+    const [between, end] = [randomUUID(), randomUUID()];
+    const both = `out=$( (main) </dev/null; printf %s ${between}$?); printf %s ${between}"$out"`;
+    this.send(`${asMain(script)}printf %s ${between}"$( { ${both}; } 2>&1)"${end}; unset -f main\n`);
+    let isLate = false;
+    const timer = setTimeout(() => {
+      isLate = true;
+      this.close();
+    }, COMMAND_TIMEOUT_MS);
+    try {
+      const [, stderr = "", stdout = "", code] = (await this.readUntil(where, end)).split(between);
+      return { code: Number(code), stdout, stderr };
+    } catch (error) {
+      throw isLate ? gaveUp(where, `it did not end in ${COMMAND_TIMEOUT_MS / 1000} s`) : error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private ending(where: string): HostError {
+    if (this.exitCode === null || this.hasAnswered) return connectionLost(where, "a command ended with no exit status");
+    return this.rootShell.failure(where, `${this.printed}${this.complaints}`.trim() || `exit code ${this.exitCode}`);
+  }
+}
