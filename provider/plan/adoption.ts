@@ -65,9 +65,10 @@ export const endpointMismatch = (live: FixedSettings, { endpoint }: FixedSetting
 export function unsupported(configuration: Bag, securePort: string | undefined): string[] {
   const { certificatesDir = PKI_DIR } = configuration as { certificatesDir?: string };
   return [
-    certificatesDir !== PKI_DIR && `Its certificates are in ${certificatesDir}. Move them to ${PKI_DIR}.`,
+    certificatesDir !== PKI_DIR &&
+      `Its certificates are in ${certificatesDir}. Only a cluster that has them in ${PKI_DIR} can be adopted.`,
     !!securePort &&
       Number(securePort) !== API_PORT &&
-      `Its API server is on port ${securePort}. Move it to ${API_PORT}.`,
+      `Its API server is on port ${securePort}. Only one on ${API_PORT} can be adopted.`,
   ].filter((problem) => problem !== false);
 }

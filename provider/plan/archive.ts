@@ -11,6 +11,8 @@ export const ARCHIVE_FORMAT = 1;
 export const MANIFEST = "manifest.json";
 export const SNAPSHOT = "etcd.db";
 export const ENCRYPTION = "encryption.yaml";
+/** What the static pods were made from. */
+export const POD_RECORD = "pods.json";
 /** What a new control plane cannot make for itself. */
 export const AUTHORITIES = [
   ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
@@ -54,7 +56,7 @@ export function readManifest(text: string, checksums: Map<string, string>): Mani
     throw new BadArchive("was made by a newer release of pulumi-kubeadm, so upgrade the package");
   const { data } = manifestSchema.safeParse(content);
   if (!data) throw new BadArchive(`has no ${MANIFEST} of a backup`);
-  const needed = [SNAPSHOT, ...AUTHORITIES.map((name) => `pki/${name}`), ...Object.keys(data.sha256)];
+  const needed = [SNAPSHOT, POD_RECORD, ...AUTHORITIES.map((name) => `pki/${name}`), ...Object.keys(data.sha256)];
   const bad = needed.find((path) => !checksums.has(path) || checksums.get(path) !== data.sha256[path]);
   if (bad) throw new BadArchive(checksums.has(bad) ? `is damaged: ${bad} does not match its checksum` : `lacks ${bad}`);
   return data;
@@ -85,8 +87,9 @@ function keysIn(value: unknown): { name: unknown; secret: unknown }[] {
   return typeof value === "object" && value !== null ? Object.values(value).flatMap(keysIn) : [];
 }
 
-/** The names of keys in the archive's EncryptionConfiguration that the cluster's lacks. */
+/** The names of keys in the archive's EncryptionConfiguration that the cluster's lacks. Plain data needs "identity". */
 export function missingKeys(archived: string, current: string): string[] {
+  if (!archived && current && !/\bidentity\b/.test(current)) return ["identity"];
   const [before = [], now = []] = [archived, current].map((text) => keysIn(parseDocument(text).toJS()));
   return before
     .filter((key) => !now.some(({ name, secret }) => name === key.name && secret === key.secret))

@@ -31,22 +31,21 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
   const restored = async (given: Restore): Promise<Found> =>
     withId(await restoreCluster({ access, cluster: news, restore: given, declared, known: [], founder }));
 
-  // An interrupted restore has left the archive's settings, which are not for checking against.
-  if (restore && !news.adopt && (await readParticipant({ remote, machine }, restore.id)).started)
-    return restored(restore);
+  const earlier = restore && (await readParticipant({ remote, machine }, restore.id));
+  if (earlier?.started && !earlier.done) return restored(restore!);
   const found = await findCluster(access, news, declared);
-  if (found && restore)
+  if (found && restore && !earlier?.done)
     await operation.warn(
       `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
     );
   if (found) return found;
-  if (restore) return restored(restore);
   if (news.adopt)
     throw new HostError(`Cluster "${news.name}"`, {
       problem: "there is nothing to adopt",
       because: "none of its control planes is in a cluster",
       next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
     });
+  if (restore) return restored(restore);
   await remote.exclusively(() => initialize(founderContext({ remote, machine }, news, declared, founder)));
   return { ...(await withId([machine])), foundedAt: new Date().toISOString() };
 }

@@ -200,16 +200,24 @@ export const cluster: Definition<Inputs, Observed> = {
     // Until the upgrade, the machines' kubeadm is that of the old version.
     const current = { ...news, version: state.version };
     await renewExpired(access, current, [...news.controlPlanes, ...known]);
-    if (restore) {
-      const whose = { access, cluster: news, clusterId: id, declared: news.controlPlanes, known };
-      await restoreCluster({ ...whose, restore, founder: news.founder! });
-    }
+    const restored =
+      restore &&
+      (await restoreCluster({
+        access,
+        cluster: news,
+        clusterId: id,
+        declared: news.controlPlanes,
+        known,
+        restore,
+        founder: news.founder!,
+      }));
     const members = await prepareRoster(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
     const api = apiOf(operation, news, members);
     const isBehind =
       touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
-    if (isBehind) await upgrade(api, news);
+    // A backup from before an upgrade brings back the old version, and control planes that missed it join afresh.
+    if (isBehind) await upgrade(restored ? apiOf(operation, news, restored) : api, news);
     const inherited = state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, news.kubeProxy || {});
     if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
       const hadChanged = operation.hasChanged;

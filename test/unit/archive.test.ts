@@ -38,7 +38,9 @@ describe("an archive's entries", () => {
 });
 
 describe("an archive's manifest", () => {
-  const sums = new Map(["etcd.db", ...AUTHORITIES.map((name) => `pki/${name}`)].map((path) => [path, "1"]));
+  const sums = new Map(
+    ["etcd.db", "pods.json", ...AUTHORITIES.map((name) => `pki/${name}`)].map((path) => [path, "1"]),
+  );
   const manifest = {
     clusterId: "ours",
     kubernetesVersion: "1.33.4",
@@ -85,7 +87,8 @@ describe("a restore", () => {
       missingKeys(config("a", "b"), config("c", "a")),
       missingKeys(config("a"), ""),
       missingKeys("", ""),
-    ]).to.deep.equal([["b"], ["a"], []]));
+      missingKeys("", config("a")),
+    ]).to.deep.equal([["b"], ["a"], [], ["identity"]]));
 
   it("ends past the revision of any earlier one, whichever archives they took", () =>
     holds(

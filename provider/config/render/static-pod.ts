@@ -228,6 +228,16 @@ export function hostPathOf(pod: StaticPod, path: string): string | undefined {
   return source && posix.join(source, posix.relative(mount!.mountPath, path));
 }
 
+const MADE_BY_KUBEADM =
+  /^\/etc\/kubernetes\/([\w-]+\.conf|pki\/((etcd\/)?(ca|server|peer)|front-proxy-\w+|apiserver[\w-]*|sa)\.\w+)$/;
+
+/** Files of the machine that its flags name, and that kubeadm does not make. */
+export const filesNamedBy = (pod: StaticPod): string[] =>
+  flagsOf(pod)
+    .filter((flag) => /(?<!log)-(config|file)=\//.test(flag))
+    .flatMap((flag) => hostPathOf(pod, flagValue(flag)) ?? [])
+    .filter((path) => !MADE_BY_KUBEADM.test(path));
+
 export function readinessUrl(pod: StaticPod): string {
   const { readinessProbe, livenessProbe, ports } = containerOf(pod);
   const { scheme, host, port, path } = (readinessProbe ?? livenessProbe)!.httpGet;

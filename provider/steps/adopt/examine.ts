@@ -1,5 +1,6 @@
 // Reads a machine of a running cluster, and refuses it untouched unless the program describes that cluster.
 import { X509Certificate } from "node:crypto";
+import { posix } from "node:path";
 import gt from "semver/functions/gt";
 import type { HostSettings } from "../../config/host";
 import { unique } from "../../config/objects";
@@ -10,15 +11,16 @@ import { type Explanation, HostError, RERUN } from "../../errors";
 import { endpointMismatch, fixedSettingsIn, mismatches, unsupported } from "../../plan/adoption";
 import { internalIps, type KubeNode } from "../../plan/objects";
 import type { MachineRecord } from "../../plan/ownership";
-import { gather } from "../../ssh/files";
+import { gather, nonEmptyLines } from "../../ssh/files";
 import { usefulEnd } from "../../ssh/log";
 import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
+import { KUBELET_CONFIG } from "../change/kubelet";
 import { readPods } from "../change/pod-record";
 import { CURL, embeddedCredential, PRIVATE_DIR } from "../cluster/api";
 import { type ConfigMap, configurationIn, KUBEADM_CONFIG } from "../cluster/configuration";
 import { versionIn } from "../host/facts";
-import { KUBELET_CERTIFICATE } from "../node/kubelet";
+import { DROP_IN, KUBELET_CERTIFICATE } from "../node/kubelet";
 
 const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
 const credential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;
@@ -27,7 +29,7 @@ export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;
 const listed = (items: string[]): string => items.map((item) => `  - ${item}\n`).join("");
 
 export const mismatchOf = (found: string[]): Explanation => ({
-  problem: "the running cluster is not as the program says",
+  problem: "the cluster is not as the program says",
   because: listed(found),
   next: `Set those values in the program, ${RERUN}`,
 });
@@ -53,6 +55,8 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       swap: sh`tail -n +2 /proc/swaps`,
       containerd: sh`timeout 20 ctr version`,
       otherRuntime: sh`grep -Ehos '(crio|cri-dockerd)\.sock' /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/*.yaml`,
+      otherConfig: sh`tr '\0' '\n' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline | grep '^--config=' | grep -vxF -- --config=${KUBELET_CONFIG}`,
+      dropIns: sh`grep -l '^ *ExecStart=' $(systemctl show kubelet -p DropInPaths --value) /dev/null`,
       caKey: sh`ls ${PKI_DIR}/ca.key`,
     }),
     readPods(remote),
@@ -83,6 +87,11 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       `Its kubelet is ${kubelet}, which is ahead of version. Set that, or install ${host.kubeletVersion}.`,
     (!seen.containerd.includes("Server") || !!seen.otherRuntime) &&
       "It does not run its pods with containerd. Switch it to that.",
+    !!seen.otherConfig &&
+      `Its kubelet has ${seen.otherConfig.trim()}. Have it read ${KUBELET_CONFIG}, as kubeadm does.`,
+    ...nonEmptyLines(seen.dropIns)
+      .filter((path) => posix.basename(path) > posix.basename(DROP_IN))
+      .map((path) => `${path} would keep the old kubelet running after an upgrade. Start its name with 15-.`),
     role === "controlPlane" && !seen.caKey && `It lacks ${PKI_DIR}/ca.key. Put the CA's key there.`,
     ...unsupported(configuration ?? {}, live.apiServer && flagValueIn(live.apiServer, "secure-port")),
   ].filter((problem) => problem !== false);

@@ -25,10 +25,12 @@ import { type ConfigMap, storedConfiguration } from "../cluster/configuration";
 import { kubeadmPath } from "../cluster/kubeadm";
 import { namesIn, servedCertificate } from "../node/certificate";
 import { isControlPlane, type MemberContext } from "../node/context";
-import { DROP_IN, enableKubelet, inheritanceFile, PINNING_FILE } from "../node/kubelet";
+import { addGuard, DROP_IN, enableKubelet, inheritanceFile, PINNING_FILE, wiredCommand } from "../node/kubelet";
 import { exemptNewcomer } from "../node/maintenance";
 import { rememberUid } from "../node/registration";
 import { begin, converge } from "../step";
+
+const WIRING_FLAGS = ["--config", "--kubeconfig", "--bootstrap-kubeconfig", "--pod-infra-container-image"];
 
 async function adoptPods(context: MemberContext<ControlPlaneView>, differingFiles: string[]): Promise<void> {
   const { remote, api, cluster, machine } = context;
@@ -78,6 +80,7 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
       config: sh`cat ${KUBELET_CONFIG}`,
       command: sh`cat /proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
       dropIn: sh`cat ${DROP_IN}`,
+      unit: sh`systemctl cat kubelet`,
     }),
     api.get<ConfigMap>("/api/v1/namespaces/kube-system/configmaps/kubelet-config"),
   ]);
@@ -90,9 +93,13 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
     ...changedPaths(live, underlay(live, kubelet)).map((path) => `the kubelet's ${path} differs`),
     ...differingFlags.map(([name]) => `the kubelet's --${name} differs`),
   ];
+  // Its next restart replaces a command that is not wired for kubeadm.
+  const atRisk = wiredCommand(seen.unit)
+    ? execWordsIn(seen.dropIn)
+    : withoutNamesOf([...running.values()].flat(), WIRING_FLAGS);
   const inherited = {
     settings: unnamed(surplus(live, readConfig(shared?.data.kubelet ?? "")), kubelet),
-    flags: withoutNamesOf(execWordsIn(seen.dropIn), kubeletExtraArgs),
+    flags: withoutNamesOf(atRisk, kubeletExtraArgs),
   };
   const repins =
     pinningOf(live) !==
@@ -129,6 +136,6 @@ export async function adoptMember(context: MemberContext): Promise<string[]> {
     adoptionPatch(node, role, machine.identity.token, settings),
   );
   await converge(remote, [enableKubelet(context), rememberUid(context)]);
-  await remote.run("adopt", exemptNewcomer(context));
+  await remote.run("adopt", lines([addGuard, exemptNewcomer(context)]));
   return differences;
 }

@@ -1,12 +1,13 @@
 // Takes one backup on a control plane. It reads the cluster's facts as it runs, so it stays right without a Pulumi run.
 import { httpsUrl } from "../../config/addresses";
+import type { PodComponent } from "../../config/components";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import type { Identity } from "../../config/machine";
 import { PKI_DIR, RECORD_DIR } from "../../config/paths";
 import type { Backup } from "../../config/schema/backup";
-import { ARCHIVE_FORMAT, ENCRYPTION, MANIFEST, SAFE_PATH, SNAPSHOT } from "../../plan/archive";
+import { ARCHIVE_FORMAT, ENCRYPTION, MANIFEST, POD_RECORD, SAFE_PATH, SNAPSHOT } from "../../plan/archive";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
-import { manifestPath } from "../change/pod-record";
+import { manifestPath, POD_RECORD_FILE } from "../change/pod-record";
 import { isEtcdHealthy } from "../cluster/etcd";
 import { useProxy } from "../host/proxy";
 import { etcdTools } from "./etcd-tools";
@@ -21,8 +22,11 @@ const SPARE_MIB = 256;
 const fail = (message: string): Script => sh`{ printf '%s\n' ${message} >&2; exit 1; }`;
 const imageIn = (manifest: string): Script => sh`sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' ${manifest} | head -n 1`;
 
+const flagIn = (component: PodComponent, name: string): Script =>
+  sh`sed -nE ${`s/^[ -]*"?--${name}=([^"]+).*/\\1/p`} ${manifestPath(component)} | tail -n 1`;
+
 /** It is put together on the disk that etcd may be using too, so it must not fill that. */
-const checkRoom = sh`size=$(du -sm /var/lib/etcd/member/snap 2>/dev/null | cut -f 1)
+const checkRoom = sh`size=$(du -sm "$(${flagIn("etcd", "data-dir")})/member/snap" 2>/dev/null | cut -f 1)
   [ "$(df -m --output=avail . | tail -n 1)" -ge $((\${size:-0} * 2 + ${SPARE_MIB})) ] || ${fail(`${BACKUP_STATE_DIR} has no room for two copies of etcd's data.`)}`;
 
 /** etcd ends a snapshot with its hash. */
@@ -36,7 +40,7 @@ const saveSnapshot = (nodeIp: string): Script => sh`
 
 /** As the API server sees it, since a volume may have it at another path. */
 const copyEncryption = sh`
-  path=$(sed -nE ${`s/^[ -]*"?--${ENCRYPTION_FLAG}=([^"]+).*/\\1/p`} ${manifestPath("apiServer")} | tail -n 1)
+  path=$(${flagIn("apiServer", ENCRYPTION_FLAG)})
   if [ -n "$path" ]; then
     pid=$(grep -lsx kube-apiserver /proc/[0-9]*/comm | cut -d / -f 3 | head -n 1)
     cp /proc/"$pid"/root"$path" ${ENCRYPTION} 2>/dev/null || cp "$path" ${ENCRYPTION}
@@ -68,7 +72,7 @@ export function backupScript(backup: Backup, clusterId: string, { nodeName, node
     etcdTools([`${PKI_DIR}/etcd`, WORK_DIR]),
     checkRoom,
     saveSnapshot(nodeIp),
-    sh`cp -rL ${PKI_DIR} pki`,
+    sh`cp -rL ${PKI_DIR} pki; cp ${POD_RECORD_FILE} ${POD_RECORD}`,
     copyEncryption,
     writeManifest(clusterId, nodeName),
     sh`tar -czf .archive ${MANIFEST} $files; gzip -t .archive; archive=${directory}/${stem}-$(date -u -d @$now +%Y%m%dT%H%M%SZ).tar.gz`,

@@ -1,5 +1,5 @@
 // Compares a cluster's Nodes with all those that the program lists.
-import type { Machine } from "../../config/machine";
+import { isSameMachine, type Machine } from "../../config/machine";
 import { causeOf, RERUN } from "../../errors";
 import { isMarked, isReady, type KubeNode } from "../../plan/objects";
 import { hasClaim, withAdoptionEnded } from "../../plan/ownership";
@@ -33,11 +33,22 @@ export async function finishAdoption(api: Api, names: string[], newcomers: Machi
         causeOf(failure),
         `Bring it back, or take it out of the program, ${RERUN}`,
       );
+  });
+  const finish = async (machine: Machine): Promise<void> => {
+    const remote = remoteOf(access, machine);
     await remote.exclusively(async () => {
       const { record } = await readMachine(remote);
       if (hasClaim(record, machine.hostId) && record.adoption) await writeRecord(remote, withAdoptionEnded(record));
     });
-  });
+  };
+  // Those with the data go last, so that a destroy after an interruption cannot take it.
+  const isControlPlane = (machine: Machine): boolean =>
+    api.controlPlanes.machines.some((other) => isSameMachine(other, machine));
+  await onEach(
+    newcomers.filter((machine) => !isControlPlane(machine)),
+    finish,
+  );
+  await onEach(newcomers.filter(isControlPlane), finish);
 }
 
 /** A restore brings back the Nodes of machines that were removed after its backup. Returns whether there were any. */

@@ -1,18 +1,19 @@
 // The only place that runs `kubeadm init`.
 import { API_PORT, joinHostPort } from "../../config/addresses";
 import type { Machine } from "../../config/machine";
-import { unique } from "../../config/objects";
-import { clusterConfiguration, initConfiguration, kubeProxyConfiguration } from "../../config/render/kubeadm";
+import { type Bag, unique } from "../../config/objects";
+import { initConfiguration, kubeProxyConfiguration } from "../../config/render/kubeadm";
+import { fullConfiguration, type Inheritance } from "../../config/render/recipe";
 import type { ControlPlaneView, MemberSettings } from "../../config/views";
 import { HostError } from "../../errors";
 import { fixedSettingsIn, mismatches } from "../../plan/adoption";
 import type { Script } from "../../ssh/script";
 import type { Access } from "../access";
 import { mismatchOf } from "../adopt/examine";
-import type { RenderedPod } from "../change/pod-record";
+import { recipeOf, type RenderedPod } from "../change/pod-record";
 import type { NodeContext } from "../node/context";
 import { checkEndpointBeforeInit } from "../node/endpoint";
-import { layFoundations } from "../node/foundations";
+import { checkNamedFiles, layFoundations } from "../node/foundations";
 import { runHooks } from "../node/hooks";
 import { registration, runKubeadm } from "../node/kubeadm-job";
 import { resetMember } from "../node/reset";
@@ -36,6 +37,7 @@ export const founderContext = (
 
 interface Variation {
   skipPhases?: string[];
+  inherited?: Inheritance;
   /** Gives a script to run just before kubeadm. */
   prelude?: (pods: RenderedPod[]) => Promise<Script>;
 }
@@ -43,20 +45,21 @@ interface Variation {
 /** The caller holds the host's lock. */
 export async function initialize(
   context: NodeContext<ControlPlaneView>,
-  { skipPhases = [], prelude }: Variation = {},
+  { skipPhases = [], inherited, prelude }: Variation = {},
 ): Promise<void> {
   const { remote, cluster } = context;
   const { membership } = await readMachine(remote);
   if (membership === "member") return;
   if (membership === "incomplete") await resetMember(remote, "controlPlane");
-  const pods = await layFoundations(context);
+  const pods = await layFoundations(context, [], { inherited });
   const script = await prelude?.(pods);
   await runHooks(context, "beforeJoin");
+  await checkNamedFiles(remote, pods);
   await checkEndpointBeforeInit(context);
   await begin(remote, "kubeadm init");
   const documents = [
     initConfiguration(registration(context), newToken()),
-    clusterConfiguration(cluster),
+    fullConfiguration(recipeOf(context), inherited),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
   const skipped = ["show-join-command", ...skipPhases, ...(cluster.kubeProxy ? [] : ["addon/kube-proxy"])];
@@ -66,12 +69,17 @@ export async function initialize(
   });
 }
 
-async function checkSameSettings(api: Api, cluster: ControlPlaneView): Promise<void> {
-  const { label, machines } = api.controlPlanes;
-  const server = joinHostPort({ host: machines[0]!.identity.nodeIp, port: API_PORT });
+/** `where` names the cluster, or its backup. */
+export function checkSameSettings(
+  where: string,
+  configuration: Bag,
+  cluster: ControlPlaneView,
+  { identity }: Machine,
+): void {
+  const server = joinHostPort({ host: identity.nodeIp, port: API_PORT });
   const wanted = { ...cluster, hasExternalEtcd: !!cluster.etcd.external, etcdImageTag: cluster.etcd.imageTag };
-  const found = mismatches(fixedSettingsIn(await storedConfiguration(api), server), wanted, cluster.allocatesRanges);
-  if (found.length > 0) throw new HostError(label, mismatchOf(found));
+  const found = mismatches(fixedSettingsIn(configuration, server), wanted, cluster.allocatesRanges);
+  if (found.length > 0) throw new HostError(where, mismatchOf(found));
 }
 
 export interface Found {
@@ -102,7 +110,12 @@ export async function findCluster(
     });
   }
   if (id) {
-    await checkSameSettings(new Api(controlPlanes), cluster);
+    checkSameSettings(
+      controlPlanes.label,
+      await storedConfiguration(new Api(controlPlanes)),
+      cluster,
+      members[0]!.machine,
+    );
     return { id, members: controlPlanes.machines };
   }
   // A machine that cannot be seen may hold the cluster.

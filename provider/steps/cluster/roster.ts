@@ -1,14 +1,14 @@
 // Readies a running cluster for a change of its control planes, before any of them joins or leaves.
 import { isSameMachine, type Machine, nodeIps } from "../../config/machine";
 import type { ControlPlaneView } from "../../config/views";
-import { causeOf, HostError, RERUN, UnreachableError } from "../../errors";
+import { causeOf, HostError, RERUN } from "../../errors";
 import { type EtcdMember, judgeRosterChange, type RosterVerdict } from "../../plan/quorum";
 import type { Access } from "../access";
 import { keepalived } from "../node/endpoint";
 import { converge, onEach } from "../step";
 import { ControlPlanes } from "./control-planes";
 import { Etcd } from "./etcd";
-import { isMemberOf, type Sighting, survey } from "./survey";
+import { isMemberOf, type Sighting, surveyRoster } from "./survey";
 
 function noMemberError(label: string, sightings: Sighting[]): HostError {
   const line = ({ remote, failure }: Sighting): string =>
@@ -54,10 +54,8 @@ export async function prepareRoster(
   known: Machine[],
 ): Promise<Machine[]> {
   await access.operation.report(`Cluster "${cluster.name}": find its control planes`);
-  const sightings = await survey(access, [...declared, ...known]);
+  const sightings = await surveyRoster(access, declared, known);
   const isDeclared = (machine: Machine): boolean => declared.some((other) => isSameMachine(other, machine));
-  for (const { machine, failure } of sightings)
-    if (failure && isDeclared(machine) && !(failure instanceof UnreachableError)) throw failure;
   const members = sightings.filter(isMemberOf(id));
   const live = new ControlPlanes(
     access,

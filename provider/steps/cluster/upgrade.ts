@@ -239,7 +239,7 @@ export async function upgradeControlPlanes(api: Api, cluster: ControlPlaneView):
     await remote.exclusively(async () => {
       const etcd = live.etcd && new Etcd(api.controlPlanes);
       await etcd?.checkMayRestart(remote.label, machine.identity.nodeIp);
-      if (isFirst && etcd) await takeBackup(member, cluster);
+      if (isFirst && etcd && behind.length > 0) await takeBackup(member, cluster);
       await upgradeMember(member, cluster, isFirst ? "apply" : "node");
       await etcd?.awaitHealthy(remote.label, machine.identity.nodeIp);
     });

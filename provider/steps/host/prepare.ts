@@ -21,8 +21,8 @@ type HostSteps = Record<"outward" | "software", Steps> &
 function stepsOf(remote: Remote, host: HostSettings, record: MachineRecord, arch: string): HostSteps {
   const { builtElsewhere } = record;
   const isPreinstalled = host.cluster.install.source === "preinstalled";
-  let listed: Promise<Images> | undefined;
-  const images = (): Promise<Images> => (listed ??= listImages(remote, host));
+  let listed: Images | undefined;
+  const images = async (): Promise<Images> => (listed ??= await listImages(remote, host));
   return {
     outward: [trustAuthorities(remote, host.cluster.install.trustedCAs), configureProxy(remote, host, record)],
     packages: installPackages(remote, builtElsewhere ? ["curl"] : neededPrograms(host)),

@@ -5,6 +5,7 @@ import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { managed } from "../managed";
+import { DROP_IN } from "../node/kubelet";
 import { resetScript } from "../node/reset";
 import { RECORD_FILE, writeRecord } from "../record";
 import { begin, type Step } from "../step";
@@ -48,7 +49,14 @@ export const installCleaner = (remote: Remote, record: MachineRecord): Step =>
 export async function letGo(remote: Remote, previous: MachineRecord | undefined): Promise<void> {
   await begin(remote, "let go, and leave it running");
   if (previous) return writeRecord(remote, previous);
-  await remote.run("let go", lines([undoBoot, sh`rm -rf --one-file-system ${CONFIG_DIR} ${RECORD_DIR}`]));
+  await remote.run(
+    "let go",
+    lines([
+      sh`rm -f ${DROP_IN}; systemctl daemon-reload`,
+      undoBoot,
+      sh`rm -rf --one-file-system ${CONFIG_DIR} ${RECORD_DIR}`,
+    ]),
+  );
 }
 
 export async function release(remote: Remote, record: MachineRecord): Promise<void> {

@@ -1,5 +1,9 @@
 // What a node stands on.
 import { type Machine, nodeIps } from "../../config/machine";
+import { filesNamedBy } from "../../config/render/static-pod";
+import { RERUN } from "../../errors";
+import { look } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
 import { fileNeeds } from "../change/files";
 import { type Carried, patchFile, podRecordFile, recipeOf, type RenderedPod, renderPods } from "../change/pod-record";
@@ -51,4 +55,17 @@ export async function layFoundations(
     { files: kubelet.files, apply: sh`systemctl daemon-reload` },
   ]);
   return rendered?.pods ?? [];
+}
+
+/** An adopted cluster's flags may name files that were only ever copied by hand. */
+export async function checkNamedFiles(remote: Remote, pods: RenderedPod[]): Promise<void> {
+  const paths = pods.flatMap(({ pod }) => filesNamedBy(pod));
+  if (paths.length === 0) return;
+  const missing = await look(remote, sh`for path in ${paths}; do [ -e "$path" ] || printf '%s ' "$path"; done`);
+  if (missing)
+    throw remote.error(
+      "lacks files that the control plane's flags name",
+      missing,
+      `Give them in controlPlane.files, ${RERUN}`,
+    );
 }

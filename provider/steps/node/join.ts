@@ -2,7 +2,7 @@ import { httpsUrl, joinHostPort } from "../../config/addresses";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { flagName, type Flags } from "../../config/flags";
 import { nodeIps } from "../../config/machine";
-import { PKI_DIR } from "../../config/paths";
+import { PKI_DIR, RECORD_DIR } from "../../config/paths";
 import { joinConfiguration } from "../../config/render/kubeadm";
 import type { Inheritance } from "../../config/render/recipe";
 import { flagValueIn } from "../../config/render/static-pod";
@@ -11,6 +11,7 @@ import type { ControlPlaneView } from "../../config/views";
 import { HostError, messageOf, RERUN } from "../../errors";
 import { internalIp, isNodeOf } from "../../plan/objects";
 import { joinRefusal, judgeRosterChange } from "../../plan/quorum";
+import { runJob } from "../../ssh/jobs";
 import { sh } from "../../ssh/script";
 import { readPods } from "../change/pod-record";
 import { storeEndpoint } from "../cluster/configuration";
@@ -20,12 +21,14 @@ import { readMachine } from "../record";
 import { begin, together } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { checkEndpointBeforeJoin } from "./endpoint";
-import { layFoundations } from "./foundations";
+import { checkNamedFiles, layFoundations } from "./foundations";
 import { runHooks } from "./hooks";
 import { registration, runKubeadm } from "./kubeadm-job";
 import { isKubeletDead } from "./liveness";
 import { checkClock, checkPorts } from "./reachability";
 import { resetMember } from "./reset";
+
+const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
 
 const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
 
@@ -34,6 +37,14 @@ export async function isExpelled(context: MemberContext): Promise<boolean> {
   if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context))) return false;
   return otherMembers(context).lacksMember(context.machine.identity.nodeIp);
 }
+
+/** After a restore that it missed, it may hold the newest copy of what was rolled back. */
+export const keepExpelledData = ({ remote }: MemberContext): Promise<void> =>
+  runJob(remote, {
+    name: "reset",
+    purpose: "set its old etcd data aside",
+    script: sh`[ ! -d /var/lib/etcd/member ] || { rm -rf --one-file-system ${EXPELLED_DATA}; cp -a /var/lib/etcd/member ${EXPELLED_DATA}; }`,
+  });
 
 /** The Cluster's update does this too, but a control plane that is leaving may have died since. */
 async function dropDeadLeavers(context: MemberContext): Promise<void> {
@@ -92,7 +103,14 @@ async function inheritanceOf({
   cluster,
 }: MemberContext<ControlPlaneView>): Promise<Inheritance | undefined> {
   const peer = await api.vantage();
-  const { record, live } = await readPods(peer.remote);
+  const [{ record, live }, standing] = await together(readPods(peer.remote), readMachine(peer.remote));
+  // Undoing the adoption would reset this member, and leave the others short of quorum.
+  if (standing.record?.adoption)
+    throw remote.error(
+      "cannot join",
+      "the cluster is still being adopted",
+      "Add this control plane once a `pulumi up` without it has succeeded.",
+    );
   const isEncrypting = live.apiServer && flagValueIn(live.apiServer, ENCRYPTION_FLAG);
   const known = [...(record?.owned.apiServer?.flags ?? []), ...cluster.apiServer.extraArgs.map(flagName)];
   if (isEncrypting && !known.includes(ENCRYPTION_FLAG))
@@ -134,7 +152,7 @@ async function runJoin(context: MemberContext): Promise<void> {
 
 /** The caller holds the host's lock, and has seen that the machine is no member. */
 export async function join(context: MemberContext, needsReset: boolean): Promise<void> {
-  const { api, clusterId } = context;
+  const { api, remote, clusterId } = context;
   await checkClock(context);
   await undoJoin(context, needsReset);
   const [joinFlags, inherited, member] = await together(
@@ -143,7 +161,7 @@ export async function join(context: MemberContext, needsReset: boolean): Promise
     api.vantage(),
   );
   await freeNodeName(context);
-  const [ca] = await together(
+  const [ca, pods] = await together(
     member.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`),
     layFoundations(context, api.controlPlanes.machines, { etcdJoinFlags: joinFlags, inherited }),
     // It is signed meanwhile.
@@ -151,7 +169,7 @@ export async function join(context: MemberContext, needsReset: boolean): Promise
   );
   await runHooks(context, "beforeJoin");
   // After the hooks, which may be what opens them.
-  await checkPorts(context, member);
+  await together(checkPorts(context, member), checkNamedFiles(remote, pods));
   await checkEndpointBeforeJoin(context, ca);
   await runJoin(context);
 }

@@ -26,6 +26,7 @@ export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
 export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
+const GUARDED = { ExecCondition: `/bin/sh ${GUARD_FILE}` };
 const KUBEADM_WIRING =
   "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf " +
   "--config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS";
@@ -105,9 +106,16 @@ done
 }
 
 /** A unit that is wired for kubeadm is kept, with whatever else its command has. */
+export function wiredCommand(unit: string): string | undefined {
+  const command = effectiveExecStart(unit, DROP_IN);
+  return command?.includes("KUBELET_KUBEADM_ARGS") ? command : undefined;
+}
+
+/** An adopted kubelet gets the guard at once, and the rest of the drop-in with its next restart. */
+export const addGuard = sh`[ -e ${DROP_IN} ] || { ${writeFile({ path: DROP_IN, content: unitFile({ Service: GUARDED }), mode: "600" })}; systemctl daemon-reload; }`;
+
 function kubeletCommand({ cluster }: NodeContext, unit: string, program: string, flags: Flags): string {
-  const existing = effectiveExecStart(unit, DROP_IN);
-  const fit = existing?.includes("KUBELET_KUBEADM_ARGS") ? existing : `${program} ${KUBEADM_WIRING}`;
+  const fit = wiredCommand(unit) ?? `${program} ${KUBEADM_WIRING}`;
   const command = cluster.isPreinstalled ? fit : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
   return [command, ...setFlags(flags).map(execWord)].join(" ");
 }
@@ -132,7 +140,7 @@ export async function kubeletFiles(
     Unit: { After: "containerd.service" },
     Service: {
       EnvironmentFile: `-${FLAGS_FILE}`,
-      ExecCondition: `/bin/sh ${GUARD_FILE}`,
+      ...GUARDED,
       // Units that turn swap on or rewrite /etc/hosts may run at any point of the boot.
       ExecStartPre: `-/bin/sh -e ${HOST_SCRIPT}`,
       ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`, flags)],

@@ -16,7 +16,7 @@ import { uncordonIfWeCordoned } from "./cordon";
 import { isApiReady } from "./endpoint";
 import { foundations } from "./foundations";
 import { runHooks } from "./hooks";
-import { isExpelled, join } from "./join";
+import { isExpelled, join, keepExpelledData } from "./join";
 import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { exemptNewcomer, isMaintenanceDue } from "./maintenance";
 import { allocatedNode, registrationSteps } from "./registration";
@@ -77,7 +77,9 @@ const expiryOf = (context: MemberContext): Promise<string | undefined> =>
 
 async function applyProgram(context: MemberContext, membership: MachineState["membership"]): Promise<Outcome> {
   const { remote, machine } = context;
-  if (membership !== "member" || (await isExpelled(context))) await join(context, membership !== "none");
+  const wasExpelled = membership === "member" && (await isExpelled(context));
+  if (wasExpelled) await keepExpelledData(context);
+  if (membership !== "member" || wasExpelled) await join(context, membership !== "none");
   await converge(remote, [undoInterrupted(remote)]);
   await convergeIndependent(remote, hostSteps(context));
   if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp)))) await reconfigure(context);

@@ -13,14 +13,16 @@ import {
   MANIFEST,
   type Manifest,
   MOST_ENTRIES,
+  POD_RECORD,
   readManifest,
   unpackedSize,
 } from "../../plan/archive";
 import { gather, nonEmptyLines } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
-import { sh } from "../../ssh/script";
+import { type Script, sh } from "../../ssh/script";
 import { PIECE_BYTES, piecesOf, receive } from "../../ssh/transfer";
+import type { PodRecord } from "../change/pod-record";
 import type { Sighting } from "../cluster/survey";
 import { caHash } from "../record";
 
@@ -29,7 +31,7 @@ const WORK_DIR = `${RESTORE_DIR}/work`;
 export const UNPACKED_DIR = `${WORK_DIR}/files`;
 const COPY = `${WORK_DIR}/archive.tar.gz`;
 const LISTING = `${WORK_DIR}/listing`;
-const MOST_TEXT_BYTES = 2 ** 20;
+const MOST_TEXT_BYTES = 8 * 2 ** 20;
 /** The files, and the database that is made from them. */
 const COPIES = 2.2;
 
@@ -91,6 +93,7 @@ export interface Unpacked {
   manifest: Manifest;
   /** The text of its EncryptionConfiguration, if it has one. */
   encryption: string;
+  pods: PodRecord;
 }
 
 async function unpack(remote: Remote, path: string, destination: Destination): Promise<Unpacked> {
@@ -109,17 +112,18 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
     script: sh`umask 077; cd ${UNPACKED_DIR}; tar -xzf ${path} --no-same-owner --no-same-permissions; rm -f ${COPY}
       find . -type f -exec sha256sum {} + >${LISTING}`,
   });
-  const text = (name: string): ReturnType<typeof sh> => sh`head -c ${MOST_TEXT_BYTES} ${UNPACKED_DIR}/${name}`;
+  const text = (name: string): Script => sh`head -c ${MOST_TEXT_BYTES} ${UNPACKED_DIR}/${name}`;
   const seen = await gather(remote, {
     sums: sh`cat ${LISTING}`,
     manifest: text(MANIFEST),
     ca: text("pki/ca.crt"),
     encryption: text(ENCRYPTION),
+    pods: text(POD_RECORD),
   });
   const sums = new Map(nonEmptyLines(seen.sums).map((line) => [line.slice("  ./".length + 64), line.slice(0, 64)]));
   const manifest = readManifest(seen.manifest, sums);
   checkFits({ ...manifest, clusterId: caHash(seen.ca) }, destination);
-  return { manifest, encryption: seen.encryption };
+  return { manifest, encryption: seen.encryption, pods: JSON.parse(seen.pods) as PodRecord };
 }
 
 /** Leaves its files in `UNPACKED_DIR`, and changes nothing else. */

@@ -29,24 +29,23 @@ export interface Attempt {
   revisionBump: number;
 }
 
+type Stage = "swapped" | "started" | "done";
+
 /** Each holds the token of the try that got so far. */
-const markerOf = (id: string, stage: "swapped" | "started"): string =>
-  `${RESTORE_DIR}/${sha256(id).slice(0, 16)}.${stage}`;
-export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: "swapped" | "started"): Script =>
+const markerOf = (id: string, stage: Stage): string => `${RESTORE_DIR}/${sha256(id).slice(0, 16)}.${stage}`;
+export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: Stage): Script =>
   writeFile({ path: markerOf(id, stage), content: token });
 
 /** The kubelet ignores a name that starts with a dot. */
 const parked = (component: PodComponent): string => `${MANIFESTS_DIR}/.${POD_NAMES[component]}.yaml.restoring`;
 
-export async function readParticipant(
-  vantage: Vantage,
-  id: string,
-): Promise<Participant & Record<"swapped" | "started", string>> {
+export async function readParticipant(vantage: Vantage, id: string): Promise<Participant & Record<Stage, string>> {
   const [{ live }, markers] = await Promise.all([
     readPods(vantage.remote, (component) => sh`cat ${manifestPath(component)} || cat ${parked(component)}`),
     gather(vantage.remote, {
       swapped: sh`cat ${markerOf(id, "swapped")}`,
       started: sh`cat ${markerOf(id, "started")}`,
+      done: sh`cat ${markerOf(id, "done")}`,
     }),
   ]);
   return { ...vantage, pods: live, ...markers };
@@ -76,7 +75,7 @@ export async function checkKeys({ remote, pods: { apiServer } }: Participant, { 
     throw remote.error(
       "could not decrypt the archive's data",
       `its --${ENCRYPTION_FLAG} lacks the key ${missing.join(", ")}`,
-      `Nothing was stopped. Take that from encryption.yaml in the archive, and give it to the control planes, ${RERUN}`,
+      `Nothing was stopped. Take that from encryption.yaml in the archive. Add it in the program, and by hand to ${file ?? "that flag's file"} on each control plane that has run, ${RERUN}`,
     );
 }
 
@@ -123,6 +122,7 @@ export async function startPods({ remote, pods }: Participant, attempt: Pick<Att
   await runJob(remote, {
     name: "restore",
     purpose: "start the restored control plane",
+    next: `Mend the cause, ${RERUN} To try another archive, give restore a new id too.`,
     script: lines([mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
   });
 }

@@ -1,11 +1,11 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
 import { randomUUID } from "node:crypto";
 import lt from "semver/functions/lt";
-import { isSameMachine, type Machine, nodeIps } from "../../config/machine";
+import { type Machine, nodeIps } from "../../config/machine";
 import { unique } from "../../config/objects";
 import { CRI_SOCKET, PKI_DIR } from "../../config/paths";
 import type { Restore } from "../../config/schema/backup";
-import { CONTROL_PLANE_LABEL } from "../../config/settings";
+import { CONTROL_PLANE_LABEL, internalEndpoint } from "../../config/settings";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, RERUN, UnreachableError } from "../../errors";
 import { AUTHORITIES, revisionBump } from "../../plan/archive";
@@ -15,10 +15,10 @@ import { lines, sh } from "../../ssh/script";
 import type { Access } from "../access";
 import { imageTag, podVersion } from "../change/pods";
 import { Api } from "../cluster/api";
-import { ControlPlanes } from "../cluster/control-planes";
+import { ControlPlanes, type Vantage } from "../cluster/control-planes";
 import { rememberedPeers } from "../cluster/etcd";
-import { type Founder, founderContext, initialize } from "../cluster/found";
-import { type Sighting, survey } from "../cluster/survey";
+import { checkSameSettings, type Founder, founderContext, initialize } from "../cluster/found";
+import { type Sighting, surveyRoster } from "../cluster/survey";
 import { connects } from "../node/reachability";
 import { begin, onEach } from "../step";
 import { discardUnpacked, findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
@@ -122,14 +122,25 @@ async function refound(restoration: Restoration, sightings: Sighting[]): Promise
       seed.failure ? causeOf(seed.failure) : "it has been rebuilt, or is in another cluster",
       `No control plane is left, so the first one in the program must be a new machine. Change its host or instanceId, ${RERUN}`,
     );
-  await checkOthersAreDown(seed, nodeIps(sightings.map(({ machine }) => machine)));
+  await checkOthersAreDown(
+    seed,
+    nodeIps(sightings.map(({ machine }) => machine)).filter((ip) => ip !== seed.machine.identity.nodeIp),
+  );
   const source = await findArchive(labelOf(restoration), restore.from, sightings);
   const unpacked = await stageArchive(seed.remote, source, {
     clusterId,
     version: cluster.version,
     etcdImageTag: cluster.etcd.imageTag,
   });
+  const { configuration, inherited } = unpacked.pods;
+  checkSameSettings(
+    `The backup ${source.path}`,
+    { ...configuration, kubernetesVersion: cluster.version },
+    cluster,
+    seed.machine,
+  );
   await initialize(founderContext(seed, cluster, declared, founder), {
+    inherited: inherited && { configuration: inherited.configuration },
     skipPhases: ["upload-config", "bootstrap-token", "addon"],
     async prelude(rendered) {
       const member = { ...seed, pods: Object.fromEntries(rendered.map(({ component, pod }) => [component, pod])) };
@@ -165,34 +176,55 @@ async function settleNodes(api: Api): Promise<void> {
 const holdingAll = <T>([first, ...rest]: Sighting[], action: () => Promise<T>): Promise<T> =>
   first ? first.remote.exclusively(() => holdingAll(rest, action)) : action();
 
+/** Workers could not reach the restored cluster, and that machine would serve them the old one if it came back. */
+function checkEndpointIsLeft({ cluster }: Restoration, sightings: Sighting[]): void {
+  const { host } = internalEndpoint(cluster.endpoint);
+  const holders = sightings.filter(({ machine }) => [machine.address, machine.identity.nodeIp].includes(host));
+  if (holders.length > 0 && holders.every(({ failure }) => failure))
+    throw holders[0]!.remote.error(
+      "is down",
+      "the cluster's endpoint is its address",
+      `Put a new machine at ${host} and change the node's instanceId, ${RERUN}`,
+    );
+}
+
 /** Once one member has started on the restored data, a later run goes on from there. Until then it starts again. */
 async function replaceData(restoration: Restoration, sightings: Sighting[]): Promise<Machine[]> {
-  const { clusterId, restore } = restoration;
+  const { access, cluster, clusterId, restore } = restoration;
   const survivors = sightings.filter(
     (one) => one.standing === "member" && one.clusterId === (clusterId ?? one.clusterId),
   );
-  if (survivors.length === 0) return [(await refound(restoration, sightings)).machine];
   const found = await onEach(survivors, (one) => readParticipant(one, restore.id));
+  if (found.some(({ done }) => done)) return found.map(({ machine }) => machine);
+  checkEndpointIsLeft(restoration, sightings);
   const token = found.find(({ started }) => started)?.started;
-  const members = token ? found.filter(({ swapped }) => swapped === token) : found;
-  const attempt = token ? { id: restore.id, token } : await rollBack(restoration, members, sightings);
-  await onEach(members, (member) => startPods(member, attempt));
-  return members.map(({ machine }) => machine);
+  const restored = token ? found.filter(({ swapped }) => swapped === token) : found;
+  if (restored.length > 0) {
+    const attempt = token ? { id: restore.id, token } : await rollBack(restoration, restored, sightings);
+    await onEach(restored, (member) => startPods(member, attempt));
+  }
+  const members: Vantage[] = restored.length > 0 ? restored : [await refound(restoration, sightings)];
+  const machines = members.map(({ machine }) => machine);
+  await settleNodes(new Api(new ControlPlanes(access, cluster.name, machines)));
+  await onEach(members, ({ remote }) =>
+    remote.run("finish the restore", mark({ id: restore.id, token: "done" }, "done")),
+  );
+  return machines;
 }
 
 /** Returns the members of the restored cluster. */
 export async function restoreCluster(restoration: Restoration): Promise<Machine[]> {
-  const { access, cluster, declared, known } = restoration;
-  const sightings = await survey(access, [...declared, ...known]);
-  for (const { machine, failure } of sightings)
-    if (failure && !(failure instanceof UnreachableError) && declared.some((one) => isSameMachine(one, machine)))
-      throw failure;
+  const { access, declared, known } = restoration;
+  const sightings = await surveyRoster(access, declared, known);
   const present = sightings.filter(({ standing }) => !["unreachable", "replaced"].includes(standing));
   const members = await holdingAll(present, () =>
     replaceData(restoration, sightings).finally(() =>
       Promise.allSettled(present.map(({ remote }) => remote.attemptOnce(discardUnpacked))),
     ),
   );
-  await settleNodes(new Api(new ControlPlanes(access, cluster.name, members)));
+  for (const { remote } of sightings.filter(({ failure }) => failure instanceof UnreachableError))
+    await access.operation.warn(
+      `${remote.label} missed the restore, and has the old data. If it is only cut off, switch it off before it is reconnected.`,
+    );
   return members;
 }

@@ -49,6 +49,7 @@ scenario("adopting 1 + 1 that was built and edited by hand", { hosts: 4, version
 
   it("is refused untouched with a wrong podSubnet or no endpoint, by name", async () => {
     const output = await lab.failedUp({
+      ...spec,
       cluster: { ...cluster, endpoint: undefined, networking: { podSubnet: "10.9.0.0/16" } },
     });
     expect(output)
