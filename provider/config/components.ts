@@ -11,4 +11,3 @@ export const POD_COMPONENTS = Object.keys(POD_NAMES) as [PodComponent, ...PodCom
 
 /** Whatever takes flags. */
 export type Program = PodComponent | "kubelet";
-export const PROGRAM_NAMES: Record<Program, string> = { ...POD_NAMES, kubelet: "kubelet" };

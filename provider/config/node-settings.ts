@@ -76,7 +76,7 @@ function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, pool
 }
 
 /** What every worker of a pool inherits, or with no pool every other worker. Weakest first. */
-export function workerLayers({ cluster, pool }: Placement): Settings[] {
+function workerLayers({ cluster, pool }: Placement): Settings[] {
   if (!pool) return section(cluster, "nodeDefaults");
   const owner = `NodePool "${pool.name}"`;
   const { poolClass, ...own } = parse(poolSchema, omit(pool, ["name"]), owner);

@@ -11,7 +11,7 @@ import { newOperation, warn } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { hideSecrets, markCopies, seal } from "./secrets";
 
-export const STATE_VERSION = 1;
+const STATE_VERSION = 1;
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];

@@ -6,7 +6,7 @@ export type { Script };
 
 export type Word = string | number | Script | readonly Word[];
 
-export function quote(word: Word): string {
+function quote(word: Word): string {
   if (word instanceof Script) return word.text;
   if (typeof word === "object") return word.map(quote).join(" ");
   if (typeof word === "number") return String(word);

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 export const CHECKOUT = resolve(__dirname, "../..");
 
 /** Holds what the lab builds and the disks of running hosts. Outside the checkout, so that clones share it. */
-export const LAB_DIR = process.env.PULUMI_KUBEADM_LAB_DIR ?? "/var/cache/pulumi-kubeadm-lab";
+const LAB_DIR = process.env.PULUMI_KUBEADM_LAB_DIR ?? "/var/cache/pulumi-kubeadm-lab";
 /** Numbered: raise it when a recipe changes, so that old caches are not used. */
 export const BUILD_DIR = join(LAB_DIR, "build-1");
 export const RUN_DIR = join(LAB_DIR, "run");

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { addressBytes, familyOf } from "../addresses";
 
-export const BRIDGE_LINK = "kubeadm0";
+const BRIDGE_LINK = "kubeadm0";
 export const VXLAN_LINK = "kubeadm-vx";
 export const CONFLIST_NAME = "10-pulumi-kubeadm.conflist";
 /** By the family of the nodes' addresses. */

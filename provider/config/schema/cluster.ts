@@ -60,7 +60,6 @@ const virtualIp = object(
   },
   { virtualIp: ipv4Address },
 );
-export type VirtualIp = z.output<typeof virtualIp>;
 
 const certificateName = z
   .string()

@@ -50,7 +50,6 @@ const drain = object({
   excludeFromLoadBalancers: flag,
   loadBalancerDelay: duration,
 });
-export type Drain = z.output<typeof drain>;
 
 const hook = object(
   {
@@ -61,7 +60,6 @@ const hook = object(
   },
   { run: script },
 );
-export type Hook = z.output<typeof hook>;
 const namedHooks = dict(word, hook);
 const hooks = object({
   beforeJoin: namedHooks,

@@ -16,7 +16,7 @@ import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../
 import { lazily, type Step } from "../step";
 import type { NodeContext } from "./context";
 
-export const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
+const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
 const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
 const HAPROXY_FILE = `${CONFIG_DIR}/haproxy.cfg`;
 const KEEPALIVED_FILE = `${CONFIG_DIR}/keepalived.conf`;

@@ -52,7 +52,7 @@ const unmountVolumes = eachMount(
 );
 
 /** A bind mount that is not recursive shows a folder without what is mounted inside it, even from the same disk. */
-export const emptyWithoutCrossingMounts = (dirs: string[]): Script =>
+const emptyWithoutCrossingMounts = (dirs: string[]): Script =>
   sh`unshare -m sh -ec ${
     sh`view=$(mktemp -d /run/pulumi-kubeadm.XXXXXX)
     for dir; do

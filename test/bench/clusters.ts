@@ -1,0 +1,98 @@
+// Whole `pulumi up` processes on lab hosts. Both sides get the first control plane as their endpoint, and direct routes.
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import type { LabHost } from "../lab/host";
+import { bootHosts, startLab } from "../lab/lab";
+import { CHECKOUT, KUBERNETES } from "../lab/settings";
+import { buildCluster, type Layout, prepareHosts, upgradeCluster } from "../support/by-hand";
+import { type NodeSpec, program } from "../support/program";
+import { Stack } from "../support/stack";
+import { type Comparison, secondsOf } from "./report";
+import { behindSlowLink } from "./slow-link";
+
+export const TIMELINES = join(CHECKOUT, "temp");
+const PREVIOUS = "1.33.4";
+const PREINSTALLED = { source: "preinstalled", registries: null, containerdConfig: null };
+
+async function boot(
+  controlPlanes: number,
+  workers: number,
+  isPrepared: boolean,
+  version = KUBERNETES,
+): Promise<Layout> {
+  await startLab([version, KUBERNETES]);
+  const hosts = await bootHosts(controlPlanes + workers);
+  const layout = { version, controlPlanes: hosts.slice(0, controlPlanes), workers: hosts.slice(controlPlanes) };
+  if (isPrepared) await prepareHosts(layout);
+  return layout;
+}
+
+interface Run {
+  install?: object;
+  reach?: (host: LabHost) => Promise<NodeSpec>;
+}
+
+/** Applies each layout in turn, and times the last. */
+async function up(name: string, layouts: Layout[], { install = PREINSTALLED, reach }: Run = {}): Promise<number> {
+  const stack = await Stack.create();
+  mkdirSync(TIMELINES, { recursive: true });
+  stack.env.PULUMI_KUBEADM_TIMELINE = join(TIMELINES, `${name}.svg`);
+  const nodes = async (hosts: LabHost[]) =>
+    Object.fromEntries(
+      await Promise.all(hosts.map(async (host) => [host.name, (await reach?.(host)) ?? host] as const)),
+    );
+  let seconds = 0;
+  for (const { version, controlPlanes, workers } of layouts) {
+    const cluster = { version, install, endpoint: controlPlanes[0]!.address };
+    const spec = { controlPlanes: await nodes(controlPlanes), workers: await nodes(workers) };
+    stack.write(program({ ...spec, cluster, containerd: 1, cni: { mode: "direct" } }));
+    seconds = await secondsOf(() => stack.up());
+  }
+  stack.remove();
+  return seconds;
+}
+
+const building = (name: string, controlPlanes: number, workers: number, isPrepared: boolean) => ({
+  measured: async () => up(name, [await boot(controlPlanes, workers, isPrepared)], isPrepared ? {} : { install: {} }),
+  async baseline() {
+    const layout = await boot(controlPlanes, workers, isPrepared);
+    return secondsOf(async () => {
+      if (!isPrepared) await prepareHosts(layout);
+      await buildCluster(layout);
+    });
+  },
+});
+
+const adding = (workers: number) => async () => {
+  const layout = await boot(1, workers + 1, true);
+  return up(`add-to-${workers}`, [{ ...layout, workers: layout.workers.slice(0, -1) }, layout]);
+};
+
+const delayed = (ms: number) => async () =>
+  up(`latency-${ms}`, [await boot(3, 2, true)], { reach: (host) => behindSlowLink(host, ms) });
+
+export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
+  prepared: { title: "3 + 2 from prepared hosts, against by hand", target: 0.9, ...building("prepared", 3, 2, true) },
+  bare: { title: "3 + 2 from bare hosts, against by hand", target: 0.9, ...building("bare", 3, 2, false) },
+  wide: { title: "1 + 20 from prepared hosts, against by hand", target: 1, ...building("wide", 1, 20, true) },
+  upgrade: {
+    title: "Minor upgrade of 3 + 2, against by hand",
+    target: 0.7,
+    async measured() {
+      const layout = await boot(3, 2, false, PREVIOUS);
+      return up("upgrade", [layout, { ...layout, version: KUBERNETES }], { install: {} });
+    },
+    async baseline() {
+      const layout = await boot(3, 2, true, PREVIOUS);
+      await buildCluster(layout);
+      return secondsOf(() => upgradeCluster({ ...layout, version: KUBERNETES }));
+    },
+  },
+  add: { title: "Adding a worker to 20, against to 2", target: 1.3, measured: adding(20), baseline: adding(2) },
+  latency: {
+    title: "3 + 2 with 100 ms more on SSH, against none",
+    target: 1.15,
+    measured: delayed(100),
+    baseline: delayed(0),
+  },
+};

@@ -1,0 +1,118 @@
+// Previews of many nodes, whose state is generated from the fixture's real worker. No key is given, so any SSH would fail them.
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fixtureProgram, fixtureState, importState, type State } from "../fixtures/fixture";
+import { attempt } from "../lab/exec";
+import { h2 } from "../lab/host";
+import { Stack, type StoredResource } from "../support/stack";
+import { compare, secondsOf } from "./report";
+
+const addressOf = (index: number) => `198.18.${index >> 8}.${index & 255}`;
+
+function withWorkers(state: State, count: number): State {
+  const { resources } = state.deployment;
+  const own = resources.filter(({ urn }) => urn.endsWith("::w"));
+  const { identity } = own[0]!.outputs as { identity: { token: string } };
+  const ids = [...own.map(({ id }) => id), identity.token, own[1]!.outputs.uid as string];
+  const copiers = Array.from({ length: count }, (_, index) => {
+    const names = [
+      ['::w"', `::w${index}"`],
+      ['"w"', `"w${index}"`],
+      ['"h2"', `"w${index}"`],
+      [h2.address, addressOf(index)],
+    ];
+    const pairs = [...names, ...ids.map((id) => [id, randomUUID()])];
+    return <T>(value: T) =>
+      JSON.parse(pairs.reduce((text, [from, to]) => text.replaceAll(from!, to!), JSON.stringify(value))) as T;
+  });
+  const isOwn = (item: unknown) =>
+    typeof item === "string" ? item.endsWith("::w") : (item as { name?: string }).name === "w";
+  const byName = (a: { name?: string }, b: { name?: string }) => (a.name ?? "").localeCompare(b.name ?? "", "en");
+  // Wherever a list has the worker, it gets all of them.
+  const grown = (resource: StoredResource) =>
+    JSON.parse(JSON.stringify(resource), (_, value: unknown) =>
+      Array.isArray(value) && value.some(isOwn)
+        ? (value as object[]).flatMap((item) => (isOwn(item) ? copiers.map((copy) => copy(item)) : [item])).sort(byName)
+        : value,
+    ) as StoredResource;
+  const all = resources.flatMap((resource) =>
+    own.includes(resource) ? copiers.map((copy) => copy(resource)) : [grown(resource)],
+  );
+  return { ...state, deployment: { ...state.deployment, resources: all } };
+}
+
+/** Its seconds, and the provider's peak memory. */
+async function preview(stack: Stack, peaks: number[] = []): Promise<number> {
+  const run = stack.start("preview", "--expect-no-changes");
+  let isOver = false;
+  const watching = (async () => {
+    let pid = "";
+    for (; !isOver; await sleep(250)) {
+      pid ||= (await attempt(["pgrep", "-g", String(run.child.pid), "-nf", "launchers/provider.js"])).stdout.trim();
+      const status = await readFile(`/proc/${pid}/status`, "utf8").catch(() => "");
+      peaks.push(Number(/VmHWM:\s*(\d+)/.exec(status)?.[1] ?? 0) / 1024);
+    }
+  })();
+  const seconds = await secondsOf(() => run.finished);
+  isOver = true;
+  await watching;
+  const { code, output } = await run.finished;
+  if (code !== 0) throw new Error(`The preview failed:\n${output.slice(-3000)}`);
+  return seconds;
+}
+
+/** As many resources as `state` has, which do nothing. */
+async function emptyStack(state: State): Promise<Stack> {
+  const stack = await Stack.create();
+  const __provider = "exports.handler = () => ({ diff: async () => ({ changes: false }) });";
+  const type = "pulumi-nodejs:dynamic:Resource";
+  const [others, ours] = [false, true].map((is) =>
+    state.deployment.resources.filter((one) => one.type.includes("kubeadm:") === is),
+  );
+  const resources = ours!.map((_, index) => {
+    const { custom, parent, provider } = ours![0] as object as Record<string, unknown>;
+    return {
+      urn: `urn:pulumi:test::test::${type}::r${index}`,
+      id: `r${index}`,
+      type,
+      custom,
+      parent,
+      provider,
+      inputs: { __provider },
+      outputs: { __provider },
+    };
+  });
+  await importState(stack, {
+    ...state,
+    deployment: { ...state.deployment, resources: [...others!.map((one) => ({ ...one, outputs: {} })), ...resources] },
+  });
+  writeFileSync(
+    join(stack.dir, "index.js"),
+    `const { CustomResource } = require("@pulumi/pulumi");
+    for (let i = 0; i < ${ours!.length}; i++) new CustomResource("${type}", "r" + i, ${JSON.stringify({ __provider })});`,
+  );
+  return stack;
+}
+
+export async function measureScale(count: number, rounds: number): Promise<string> {
+  const state = withWorkers(fixtureState(), count);
+  const [ours, empty] = [await Stack.create(), await emptyStack(state)];
+  await importState(ours, state);
+  ours.write(
+    fixtureProgram(
+      Object.fromEntries(Array.from({ length: count }, (_, index) => [`w${index}`, { host: addressOf(index) }])),
+    ),
+  );
+  const peaks: number[] = [];
+  const title = `No-change preview of ${count} nodes, against as many empty resources`;
+  const row = await compare(
+    { title, target: 1.5, measured: () => preview(ours, peaks), baseline: () => preview(empty) },
+    rounds,
+  );
+  const kilobytes = JSON.stringify(JSON.parse(await ours.exported())).length / count / 1000;
+  for (const stack of [ours, empty]) stack.remove();
+  return `${row}\n| State per node, and the provider's peak memory | ${kilobytes.toFixed(1)} KB, ${Math.max(...peaks).toFixed(0)} MB | | | 12 KB, 300 MB |`;
+}
