@@ -82,9 +82,11 @@ export class Roster {
   }
 
   /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
-  beforeWorkers(cluster: pulumi.Resource): pulumi.Output<pulumi.Resource[]> {
+  beforeWorkers(cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
+    const link = (index: number): pulumi.Resource[] => [this.controlPlanes.at(index)!.resource];
+    if (pulumi.runtime.isDryRun()) return this.after(() => link(-1));
     const { foundedAt } = cluster as unknown as { foundedAt: pulumi.Output<string | undefined> };
-    return foundedAt.apply((time = "") => [this.controlPlanes.at(time > this.declaredAt ? 0 : -1)!.resource]);
+    return foundedAt.apply((time = "") => link(this.declaredAt < time && time <= new Date().toISOString() ? 0 : -1));
   }
 
   /** The cluster's arguments that another resource needs. */

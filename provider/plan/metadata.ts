@@ -41,13 +41,13 @@ export function adoptionPatch(
   const { metadata, spec } = node;
   const shared = (values: Record<string, string>, live: Record<string, string> = {}): Record<string, string> =>
     Object.fromEntries(Object.entries(values).filter(([key, value]) => live[key] === value));
-  const unowned = { ...metadata.annotations, [OWNED_ANNOTATION]: JSON.stringify(NOTHING) };
-  return metadataChange({ ...node, metadata: { ...metadata, annotations: unowned } }, role, token, {
+  const present = {
     pool: wanted.pool,
     labels: shared(wanted.labels, metadata.labels),
     annotations: shared(wanted.annotations, metadata.annotations),
     taints: wanted.taints.filter((taint) => spec.taints?.some((live) => isSameTaint(taint, live))),
-  }).patch;
+  };
+  return metadataChange(node, role, token, present, NOTHING).patch;
 }
 
 /** A JSON merge patch that brings the Node to `wanted`, and what it changes in words. */
@@ -56,8 +56,8 @@ export function metadataChange(
   role: Role,
   token: string,
   wanted: NodeMetadata & { pool?: string },
+  owned = ownedBy(node, role),
 ): { differences: string[]; patch: object } {
-  const owned = ownedBy(node, role);
   const nowOwned: Owned = {
     labels: Object.keys(wanted.labels).sort(),
     annotations: Object.keys(wanted.annotations).sort(),

@@ -53,7 +53,7 @@ async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promi
     const newcomers = news.members.filter(({ hostId }) => !known.has(hostId));
     await finishAdoption(
       api,
-      names,
+      [...names, ...(olds?.members ?? []).map(({ nodeName }) => nodeName)],
       newcomers.flatMap(({ nodeName }) => declaredNodes.get(`${news.cluster.name}/${nodeName}`)?.machine ?? []),
     );
   }

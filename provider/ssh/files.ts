@@ -13,9 +13,12 @@ export interface HostFile {
 
 export const sha256 = (content: string | Buffer): string => createHash("sha256").update(content).digest("hex");
 
-/** Readers see the old file or the new, never a part. The dot keeps the kubelet and containerd from loading the draft. */
+/** The dot keeps the kubelet and containerd from loading it. */
+export const draftOf = (path: string): string => posix.join(posix.dirname(path), `.${posix.basename(path)}.draft`);
+
+/** Readers see the old file or the new, never a part. */
 export function writeFile({ path, content, mode = "644" }: HostFile): Script {
-  const draft = posix.join(posix.dirname(path), `.${posix.basename(path)}.draft`);
+  const draft = draftOf(path);
   // printf is a builtin, so the content never reaches a command line.
   return sh`mkdir -p ${posix.dirname(path)}
     (umask 077; rm -f ${draft}; printf %s ${content} >${draft})
@@ -25,6 +28,9 @@ export function writeFile({ path, content, mode = "644" }: HostFile): Script {
 /** Succeeds if the file is there with this content and mode. */
 export const hasFile = ({ path, content, mode = "644" }: HostFile): Script =>
   sh`[ "$(sha256sum 2>/dev/null <${path})$(stat -Lc %a ${path} 2>/dev/null)" = ${`${sha256(content)}  -${parseInt(mode, 8).toString(8)}`} ] 2>/dev/null`;
+
+export const writeChanged = (files: HostFile[] = []): Script =>
+  lines(files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`));
 
 const batches = new WeakMap<Remote, { scripts: Script[]; printed: Promise<string[]> }>();
 

@@ -42,7 +42,10 @@ class HostLock {
   }
 
   leave(): void {
-    if (--this.users > 0) return;
+    if (--this.users === 0) this.release();
+  }
+
+  private release(): void {
     clearInterval(this.held?.heartbeat);
     this.held?.shell.send(RELEASE);
     this.held = undefined;
@@ -58,8 +61,9 @@ class HostLock {
     const shell = await this.shells.take(where, client);
     const marker = randomUUID();
     // After a reconnect, a running job is our own, and is re-attached instead.
-    shell.send(`${asMain(holder(this.token, !this.hasBeenHeld, marker))}(main) 2>&1; echo ${marker}\n`);
-    const answer = await shell.readUntil(where, marker);
+    const script = asMain(holder(this.token, !this.hasBeenHeld, marker));
+    // A holder that is killed leaves a reader behind, which would take the start of the next script.
+    const answer = await shell.ask(where, `${script}(main) 2>&1; [ $? -lt 128 ] || exit; echo ${marker}\n`, marker);
     if (!answer.includes(HELD)) {
       this.shells.giveBack(client, shell);
       if (answer.includes(BUSY)) return false;
@@ -78,6 +82,7 @@ class HostLock {
     shell.readUntil(where, marker).then(forget, forget);
     this.held = { client, shell, heartbeat };
     this.hasBeenHeld = true;
+    if (this.users === 0) this.release();
     return true;
   }
 }

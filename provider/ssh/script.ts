@@ -28,3 +28,9 @@ const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 /** How every script starts, whatever the login's own settings are. */
 export const PREAMBLE = sh`set -eu; umask 022; export LC_ALL=C PATH=${SYSTEM_PATH}; cd /`;
+
+/** curl that ignores the host's proxy and ~/.curlrc. */
+export const CURL = sh`curl -q -sS --noproxy '*'`;
+
+/** A folder in memory, $dir, that goes when the script ends. */
+export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;

@@ -14,6 +14,7 @@ export interface Result {
 const OUTPUT_LIMIT = 64 * 2 ** 20;
 const COMMAND_TIMEOUT_MS = 180_000;
 const KEPT_CHARACTERS = 4000;
+const NO_STATUS = "a command ended with no exit status";
 
 /** A function is read whole before it runs, so a script that is cut short does nothing. */
 export const asMain = (script: Script): string => `main() {\n${PREAMBLE.text}\n${script.text}\n}\n`;
@@ -80,19 +81,15 @@ export class Shell {
     });
   }
 
-  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. */
-  async run(where: string, script: Script): Promise<Result> {
-    const [between, end] = [randomUUID(), randomUUID()];
-    const both = `out=$( (main) </dev/null; printf %s ${between}$?); printf %s ${between}"$out"`;
-    this.send(`${asMain(script)}printf %s ${between}"$( { ${both}; } 2>&1)"${end}; unset -f main\n`);
+  async ask(where: string, text: string, marker: string): Promise<string> {
     let isLate = false;
     const timer = setTimeout(() => {
       isLate = true;
       this.close();
     }, COMMAND_TIMEOUT_MS);
+    this.send(text);
     try {
-      const [, stderr = "", stdout = "", code] = (await this.readUntil(where, end)).split(between);
-      return { code: Number(code), stdout, stderr };
+      return await this.readUntil(where, marker);
     } catch (error) {
       throw isLate ? gaveUp(where, `it did not end in ${COMMAND_TIMEOUT_MS / 1000} s`) : error;
     } finally {
@@ -100,8 +97,18 @@ export class Shell {
     }
   }
 
+  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. */
+  async run(where: string, script: Script): Promise<Result> {
+    const [between, end] = [randomUUID(), randomUUID()];
+    const both = `out=$( (main) </dev/null; printf %s ${between}$?); printf %s ${between}"$out"`;
+    const text = `${asMain(script)}printf %s ${between}"$( { ${both}; } 2>&1)"${end}; unset -f main\n`;
+    const [, stderr = "", stdout = "", code] = (await this.ask(where, text, end)).split(between);
+    if (!code) throw connectionLost(where, NO_STATUS);
+    return { code: Number(code), stdout, stderr };
+  }
+
   private ending(where: string): HostError {
-    if (this.exitCode === null || this.hasAnswered) return connectionLost(where, "a command ended with no exit status");
+    if (this.exitCode === null || this.hasAnswered) return connectionLost(where, NO_STATUS);
     return this.rootShell.failure(where, `${this.printed}${this.complaints}`.trim() || `exit code ${this.exitCode}`);
   }
 }

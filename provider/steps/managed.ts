@@ -1,5 +1,5 @@
 import { RECORD_DIR, UNIT_DIR } from "../config/paths";
-import { hasFile, type HostFile, look, nonEmptyLines, writeFile } from "../ssh/files";
+import { hasFile, type HostFile, look, nonEmptyLines, writeChanged } from "../ssh/files";
 import type { Remote } from "../ssh/remote";
 import { lines, type Script, sh } from "../ssh/script";
 import type { Step } from "./step";
@@ -27,7 +27,7 @@ export function managed(remote: Remote, { name, files, checks = {}, activate }: 
   ]);
   const application = lines([
     sh`mkdir -p ${PENDING_DIR}; : >${marker}`,
-    ...files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`),
+    writeChanged(files),
     activate,
     sh`rm -f ${marker}`,
   ]);

@@ -5,7 +5,7 @@ import { expect } from "chai";
 import { utils } from "ssh2";
 import { HostKeyError, UnreachableError } from "../../provider/errors";
 import { closeConnections } from "../../provider/ssh/connection";
-import { hasFile, writeFile } from "../../provider/ssh/files";
+import { gather, hasFile, holds, writeFile } from "../../provider/ssh/files";
 import { fingerprint } from "../../provider/ssh/host-key";
 import { runJob } from "../../provider/ssh/jobs";
 import { sh } from "../../provider/ssh/script";
@@ -40,6 +40,26 @@ describe("SSH, against a real sshd", function () {
     expect(answers.map(Number)).to.deep.equal([...answers.keys()]);
     expect(await sshLogins(h1)).to.equal(before + 1);
   });
+
+  for (const shell of ["bash", "dash"])
+    it(`keeps one script's output, status and state from the next, in ${shell}`, async () => {
+      await h1.run(`ln -sf ${shell} /bin/sh`);
+      const one = remote();
+      expect(await one.attempt(sh`kept=1; printf 'out\n\n'; printf err >&2; false; echo never`)).to.deep.equal({
+        code: 1,
+        stdout: "out\n\n",
+        stderr: "err",
+      });
+      expect(
+        await gather(one, { a: sh`echo \${kept:-unset}`, b: sh`printf half; false; echo never`, c: sh`cat; printf c` }),
+      ).to.deep.equal({ a: "unset\n", b: "half", c: "c" });
+      expect(await Promise.all([sh`true && false`, sh`! false`].map((test) => holds(one, test)))).to.deep.equal([
+        false,
+        true,
+      ]);
+      for (let round = 0; round < 30; round++)
+        expect(await one.exclusively(() => one.run("test", sh`printf ${round}`))).to.equal(String(round));
+    });
 
   it("logs in through an agent", async () => {
     const socket = join(RUN_DIR, "agent.sock");

@@ -10,14 +10,14 @@ import { upgradeConfiguration } from "../../config/render/kubeadm";
 import { flagsIn } from "../../config/render/static-pod";
 import { releaseOf } from "../../config/versions";
 import { changedPaths } from "../../plan/changes";
-import { gather, hasFile, nonEmptyLines } from "../../ssh/files";
+import { gather, hasFile, nonEmptyLines, writeChanged } from "../../ssh/files";
 import { lines, type Script, sh } from "../../ssh/script";
 import { kubeadmWith } from "../cluster/kubeadm";
 import { versionIn } from "../host/facts";
 import type { NodeContext } from "../node/context";
 import { binaryLinks, FLAGS_FILE, kubeletFiles, PINNING_FILE, switchLinks } from "../node/kubelet";
 import { explained, restartKubelet } from "./health";
-import { type Need, writeChanged } from "./transaction";
+import type { Need } from "./transaction";
 
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 /** As kubeadm last wrote it, to show what someone has changed since. */

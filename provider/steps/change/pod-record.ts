@@ -30,8 +30,7 @@ import { toYaml } from "../../config/render/yaml";
 import type { ControlPlaneView } from "../../config/views";
 import { gather, type HostFile, sha256 } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
-import { lines, type Script, sh } from "../../ssh/script";
-import { PRIVATE_DIR } from "../cluster/api";
+import { lines, PRIVATE_DIR, type Script, sh } from "../../ssh/script";
 import type { NodeContext } from "../node/context";
 
 export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;

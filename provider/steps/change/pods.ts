@@ -53,6 +53,9 @@ export const imageTag = (pod: StaticPod | undefined): string | undefined =>
   pod && containerOf(pod).image.split(":").at(-1);
 export const podVersion = (pod: StaticPod | undefined): string | undefined => versionIn(imageTag(pod) ?? "");
 
+export const cannotGoBack = (remote: Remote, running: string, wanted: string): Error =>
+  remote.error(`runs Kubernetes ${running}, and cannot go back to ${wanted}`, undefined, `Set version to ${running}.`);
+
 /** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
 const parkApiServer = sh`
   mv ${manifestPath("apiServer")} ${PARKED}
@@ -96,13 +99,7 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
   const { remote, cluster, machine } = context;
   const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
-  if (running && minorOf(running) > minorOf(cluster.version)) {
-    throw remote.error(
-      `runs Kubernetes ${running}, and cannot go back to ${cluster.version}`,
-      undefined,
-      `Set version to ${running}.`,
-    );
-  }
+  if (running && minorOf(running) > minorOf(cluster.version)) throw cannotGoBack(remote, running, cluster.version);
   const recipe = asJson(recipeOf(context));
   const { pods, record } = await renderPods(remote, kubeadmPath(cluster), machine.identity, recipe, {
     ...state.record,

@@ -1,9 +1,8 @@
 // Changes a running node so that it either comes up with the change, or gets back what it had. All of it runs
 // on the host as one job, so a killed run cannot leave it halfway. After a power cut, the next run undoes it.
-import { posix } from "node:path";
 import { RECORD_DIR } from "../../config/paths";
 import { HostError, RERUN } from "../../errors";
-import { hasFile, type HostFile, writeFile } from "../../ssh/files";
+import { draftOf, type HostFile, writeChanged, writeFile } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import { CAUSE_FOLLOWS } from "../../ssh/log";
 import type { Remote } from "../../ssh/remote";
@@ -32,15 +31,12 @@ export interface Need {
   parts: Part[];
 }
 
-export const writeChanged = (files: HostFile[] = []): Script =>
-  lines(files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`));
-
 const saved = (index: number): string => `${UNDO_DIR}/file-${index}`;
 const begun = (index: number): string => `${UNDO_DIR}/begun-${index}`;
 const isFile = (path: string): Script => sh`{ [ -f ${path} ] || [ -L ${path} ]; }`;
 
 function restore(path: string, index: number): Script {
-  const draft = posix.join(posix.dirname(path), `.${posix.basename(path)}.draft`);
+  const draft = draftOf(path);
   return sh`if ${isFile(saved(index))}; then rm -f ${draft}; cp -a ${saved(index)} ${draft}; mv -fT ${draft} ${path}
     elif ${isFile(path)}; then rm ${path}; fi`;
 }

@@ -3,7 +3,7 @@ import { API_PORT, httpsUrl } from "../../config/addresses";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
 import type { KubeNode, Pod } from "../../plan/objects";
-import { type Script, sh } from "../../ssh/script";
+import { CURL, PRIVATE_DIR, type Script, sh } from "../../ssh/script";
 import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
 
 export interface ApiRequest {
@@ -30,12 +30,6 @@ export interface Status {
 
 /** 401 and 403 come from a server that is still starting, too. */
 const MAY_PASS = [401, 403, 408, 429, 500, 502, 503, 504];
-
-/** curl that ignores the host's proxy and ~/.curlrc. */
-export const CURL = sh`curl -q -sS --noproxy '*'`;
-
-/** A folder in memory, $dir, that goes when the script ends. */
-export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
 
 /** Prints a kubeconfig's certificate and key. */
 export const embeddedCredential = (kubeconfig: string): Script =>

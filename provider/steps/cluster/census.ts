@@ -1,7 +1,7 @@
 // Compares a cluster's Nodes with all those that the program lists.
 import { isSameMachine, type Machine } from "../../config/machine";
 import { causeOf, RERUN } from "../../errors";
-import { isMarked, isReady, type KubeNode } from "../../plan/objects";
+import { isMarked, isReady, type KubeNode, MACHINE_ANNOTATION } from "../../plan/objects";
 import { hasClaim, withAdoptionEnded } from "../../plan/ownership";
 import { remoteOf } from "../access";
 import { isKubeletDead } from "../node/liveness";
@@ -17,9 +17,11 @@ async function unlistedNodes(api: Api, names: string[]): Promise<KubeNode[]> {
 /** From here on, `newcomers` are changed and reset like any other machine. */
 export async function finishAdoption(api: Api, names: string[], newcomers: Machine[]): Promise<void> {
   const { label, access } = api.controlPlanes;
-  const unlisted = (await unlistedNodes(api, names)).map(
-    (node) => `${node.metadata.name}${isReady(node) ? "" : " (not Ready)"}`,
-  );
+  const others = await unlistedNodes(api, names);
+  const unlisted = others.map((node) => `${node.metadata.name}${isReady(node) ? "" : " (not Ready)"}`);
+  // A former stack's mark would have them count against this one's budgets.
+  for (const { metadata } of others.filter(isMarked))
+    await api.changeNode(metadata.name, () => ({ metadata: { annotations: { [MACHINE_ANNOTATION]: null } } }));
   if (unlisted.length > 0)
     await access.operation.warn(
       `${label}: the program does not list these Nodes, which are left alone: ${unlisted.join(", ")}.`,

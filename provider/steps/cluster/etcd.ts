@@ -4,9 +4,8 @@ import { milliseconds } from "../../config/duration";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
 import { type EtcdMember, leaveRefusal, restartRefusal, successor } from "../../plan/quorum";
-import { lines, type Script, sh } from "../../ssh/script";
+import { CURL, lines, type Script, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import { CURL } from "./api";
 import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
 
 const PKI = `${PKI_DIR}/etcd`;

@@ -3,13 +3,15 @@ import { toYaml } from "../../config/render/yaml";
 import { RERUN } from "../../errors";
 import { usefulEnd } from "../../ssh/log";
 import type { Remote } from "../../ssh/remote";
-import { type Script, sh } from "../../ssh/script";
-import { PRIVATE_DIR } from "./api";
+import { PRIVATE_DIR, type Script, sh } from "../../ssh/script";
 
 /** Runs a short kubeadm command on a configuration that exists only in memory, and only meanwhile. */
-export const kubeadmWith = (documents: object[], ...args: string[]): Script => sh`(${PRIVATE_DIR}
+export const withConfiguration = (documents: object[], ...command: string[]): Script => sh`(${PRIVATE_DIR}
   printf %s ${toYaml(...documents)} >"$dir/kubeadm.yaml"
-  kubeadm ${args} --config "$dir/kubeadm.yaml")`;
+  ${command} --config "$dir/kubeadm.yaml")`;
+
+export const kubeadmWith = (documents: object[], ...args: string[]): Script =>
+  withConfiguration(documents, "kubeadm", ...args);
 
 /** That of the cluster's version, whichever the node has switched to so far. */
 export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPreinstalled: boolean }): string =>

@@ -4,6 +4,7 @@ import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { type EtcdMember, judgeRosterChange, type RosterVerdict } from "../../plan/quorum";
 import type { Access } from "../access";
+import { undoInterrupted } from "../change/transaction";
 import { keepalived } from "../node/endpoint";
 import { converge, onEach } from "../step";
 import { ControlPlanes } from "./control-planes";
@@ -63,6 +64,8 @@ export async function prepareRoster(
     members.map(({ machine }) => machine),
   );
   if (members.length === 0) throw noMemberError(live.label, sightings);
+  // One that was cut short may have left etcd or the API server stopped.
+  await onEach(members, ({ remote }) => remote.exclusively(() => converge(remote, [undoInterrupted(remote)])));
   if (!cluster.etcd.external) await tidyEtcd(live, sightings, declared);
 
   // A joiner that the holder of the virtual IP does not speak to would take the address as well.

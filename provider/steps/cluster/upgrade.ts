@@ -34,11 +34,12 @@ import {
   type RenderedPod,
   renderPods,
 } from "../change/pod-record";
-import { awaited, imageTag, podVersion, restart, revised } from "../change/pods";
-import { type Part, transact, undoInterrupted } from "../change/transaction";
+import { awaited, cannotGoBack, imageTag, podVersion, restart, revised } from "../change/pods";
+import { type Part, transact } from "../change/transaction";
 import { binaryLinks, FLAGS_FILE, switchLinks } from "../node/kubelet";
+import { renewAll } from "../node/renewal";
 import { readMachine } from "../record";
-import { begin, converge, onEach } from "../step";
+import { begin, onEach } from "../step";
 import { adminRequest, type Api } from "./api";
 import { storedConfiguration } from "./configuration";
 import { Etcd } from "./etcd";
@@ -118,7 +119,7 @@ function swapAhead(
   const path = `/api/v1/namespaces/kube-system/pods/${POD_NAMES.apiServer}-${nodeName}`;
   const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
     ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
-    ${kubeadm} certs renew all`;
+    ${renewAll(machine, cluster, kubeadm)}`;
   // By the mirror pods, kubeadm tells whether this is the last control plane, and so whether to upgrade the add-ons.
   const awaitMirror = sh`deadline=$(($(date +%s) + ${seconds(remote.operation.timeouts.retry)}))
     until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
@@ -182,7 +183,6 @@ async function findMembers(api: Api, cluster: ControlPlaneView): Promise<Member[
   return onEach(
     sightings.filter(({ standing }) => standing === "member"),
     async ({ remote, machine }) => {
-      await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
       const state = await readPods(remote);
       const running = podVersion(state.live.apiServer);
       if (!running || !state.record)
@@ -191,12 +191,7 @@ async function findMembers(api: Api, cluster: ControlPlaneView): Promise<Member[
           "its static pods are not as they were left",
           "Put version back, and run `pulumi up --refresh` first.",
         );
-      if (gt(running, cluster.version))
-        throw remote.error(
-          `runs Kubernetes ${running}, and cannot go back to ${cluster.version}`,
-          undefined,
-          `Set version to ${running}.`,
-        );
+      if (gt(running, cluster.version)) throw cannotGoBack(remote, running, cluster.version);
       const refusal =
         state.live.etcd &&
         etcdRefusal(

@@ -62,8 +62,8 @@ export async function prepare(
     runsPods && configureContainerd(remote, host.cluster),
     runsPods && pull,
     containerd,
-    pull,
   ]);
+  await converge(remote, [pull]);
   await warnOfImports(remote);
   if (isPreinstalled && !record.builtElsewhere) await checkPreinstalledContainerd(remote);
 }

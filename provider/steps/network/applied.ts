@@ -9,9 +9,9 @@ import { changedPaths } from "../../plan/changes";
 import { isSilent, type Pod } from "../../plan/objects";
 import { lastingFailure, rollOutObstacle, type Workload } from "../../plan/workloads";
 import { usefulEnd } from "../../ssh/log";
-import { sh } from "../../ssh/script";
+import { PRIVATE_DIR, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
-import { type Api, PRIVATE_DIR } from "../cluster/api";
+import type { Api } from "../cluster/api";
 import { readNote, writeNote } from "../cluster/notes";
 import { curl, shownUrl } from "../host/software";
 

@@ -3,7 +3,7 @@ import { bridgesIn } from "../../config/cni-file";
 import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../config/paths";
 import { VXLAN_LINK } from "../../config/render/bridge";
 import { bootScriptUnit, daemonUnit } from "../../config/render/units";
-import { hasFile, writeFile } from "../../ssh/files";
+import { hasFile, writeChanged, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../managed";
@@ -70,7 +70,7 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
       systemctl("restart", UNIT),
       ...bridgesIn(content).map((name) => sh`[ -e /sys/class/net/${name} ] || ${addLine(OUR_BRIDGES, name)}`),
       addLine(OUR_FILES, fileName),
-      sh`${hasFile(file)} || { ${writeFile(file)}; }`,
+      writeChanged([file]),
       eachLine(OUR_FILES, sh`[ "$line" = ${fileName} ] || rm -f ${CNI_CONFIG_DIR}/"$line"`),
       writeFile({ path: OUR_FILES, content: `${fileName}\n` }),
     ]),

@@ -12,10 +12,9 @@ import {
 import type { Inheritance } from "../../config/render/recipe";
 import type { ControlPlaneView } from "../../config/views";
 import type { Remote } from "../../ssh/remote";
-import { sh } from "../../ssh/script";
+import { CURL, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
 import { readPods } from "../change/pod-record";
-import { CURL } from "../cluster/api";
 import { kubeadmWith } from "../cluster/kubeadm";
 import { caHash } from "../record";
 import type { Step } from "../step";

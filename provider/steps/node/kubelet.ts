@@ -9,8 +9,7 @@ import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../../config
 import { toYaml } from "../../config/render/yaml";
 import { internalEndpoint } from "../../config/settings";
 import { gather, type HostFile, writeFile } from "../../ssh/files";
-import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
-import { CURL } from "../cluster/api";
+import { CURL, lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { validate } from "../cluster/kubeadm";
 import { kubernetesPrograms } from "../host/software";
 import { enable, managed, unitPath } from "../managed";
@@ -116,7 +115,9 @@ export const addGuard = sh`[ -e ${DROP_IN} ] || { ${writeFile({ path: DROP_IN, c
 
 function kubeletCommand({ cluster }: NodeContext, unit: string, program: string, flags: Flags): string {
   const fit = wiredCommand(unit) ?? `${program} ${KUBEADM_WIRING}`;
-  const command = cluster.isPreinstalled ? fit : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
+  const command = cluster.isPreinstalled
+    ? fit.replace(`${BIN_DIR}/kubelet `, `${program} `)
+    : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
   return [command, ...setFlags(flags).map(execWord)].join(" ");
 }
 

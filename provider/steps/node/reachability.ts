@@ -2,8 +2,7 @@
 import { API_PORT, joinHostPort } from "../../config/addresses";
 import { RERUN } from "../../errors";
 import { nonEmptyLines } from "../../ssh/files";
-import { lines, type Script, sh } from "../../ssh/script";
-import { CURL } from "../cluster/api";
+import { CURL, lines, type Script, sh } from "../../ssh/script";
 import type { Vantage } from "../cluster/control-planes";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 

@@ -14,7 +14,7 @@ import { lines, type Script, sh } from "../../ssh/script";
 import type { Access } from "../access";
 import { RESTART_MARKER } from "../change/pods";
 import { issueCredential } from "../cluster/credential";
-import { kubeadmWith } from "../cluster/kubeadm";
+import { withConfiguration } from "../cluster/kubeadm";
 import { survey } from "../cluster/survey";
 import { systemctl } from "../managed";
 import type { Vantage } from "../cluster/control-planes";
@@ -44,6 +44,9 @@ export const kubeletExpiry = (remote: Remote): Promise<string | undefined> =>
 export const caExpiry = (remote: Remote): Promise<string | undefined> =>
   earliestExpiry(remote, sh`cat ${PKI_DIR}/ca.crt`);
 
+export const renewAll = ({ identity }: Machine, cluster: ControlPlaneView, kubeadm = "kubeadm"): Script =>
+  withConfiguration([localConfiguration(identity), clusterConfiguration(cluster)], kubeadm, "certs", "renew", "all");
+
 /** Needs no API. Servers take the new files at once, and the marker has every pod restarted in its turn. */
 async function renew(remote: Remote, machine: Machine, cluster: ControlPlaneView): Promise<void> {
   if (hasExpired(await caExpiry(remote)))
@@ -53,16 +56,10 @@ async function renew(remote: Remote, machine: Machine, cluster: ControlPlaneView
       "Rotate the CA by hand, or build a new cluster.",
     );
   await begin(remote, "renew certificates");
-  const renewAll = kubeadmWith(
-    [localConfiguration(machine.identity), clusterConfiguration(cluster)],
-    "certs",
-    "renew",
-    "all",
-  );
   await runJob(remote, {
     name: "renew",
     purpose: "renew its certificates",
-    script: lines([sh`: >${RESTART_MARKER}`, renewAll, sh`sync -f ${PKI_DIR}`]),
+    script: lines([sh`: >${RESTART_MARKER}`, renewAll(machine, cluster), sh`sync -f ${PKI_DIR}`]),
   });
 }
 

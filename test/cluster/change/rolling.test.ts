@@ -1,32 +1,47 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6 } from "../../lab/host";
 import { eventually } from "../../lab/wait";
-import { commandLine, etcdMembers, restartedBy, scenario } from "../../support/scenario";
+import { commandLine, etcdMembers, restartedBy, type Scenario, scenario } from "../../support/scenario";
 import { UP } from "../../support/stack";
 import { API_OF_NODE, startCalling } from "../../support/traffic";
 
 const controlPlanes = { a: h1, b: h2, c: h3 };
 const versions = ["1.33.4", "1.34.3"];
 
+/** No Service request may fail, and no API request that is given time to fail over. */
+async function underLoad(lab: Scenario, action: () => Promise<unknown>) {
+  const service = await lab.kube.do("get service web -o jsonpath={.spec.clusterIP}");
+  const [stopWeb, stopApi] = [
+    await startCalling(h1, "web", `http://${service}`, 5),
+    await startCalling(h4, "api", API_OF_NODE),
+  ];
+  await action();
+  const [web, api] = [await stopWeb(), await stopApi()];
+  console.log(
+    `      Service: ${web.failures.length} of ${web.total} failed. API: ${api.failures.length} of ${api.total} failed, longest gap ${api.gapSeconds.toFixed(1)} s.`,
+  );
+  expect(web.failures).to.deep.equal([]);
+  expect(api.failures.length / api.total).to.be.below(0.05);
+}
+
+scenario("an upgrade of 3 + 2", { hosts: 5, versions }, (lab) => {
+  it("fails no request", async () => {
+    await lab.up({ cluster: { version: "1.33.4" }, controlPlanes, workers: { w1: h4, w2: h5 } });
+    await lab.kube.serve("web", { replicas: 2 });
+    await lab.kube.budget("web", 1);
+    const expiry = () => h3.run("openssl x509 -noout -enddate </etc/kubernetes/pki/apiserver.crt");
+    const before = await expiry();
+    await underLoad(lab, () => lab.up({ cluster: { version: "1.34.3" } }));
+    expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal(Array(5).fill("v1.34.3").join(" "));
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
+    expect(await expiry()).not.to.equal(before);
+    await lab.expectSettled();
+  });
+});
+
 scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
   const kubeletVersions = () => lab.kube.do("get nodes -o jsonpath={..kubeletVersion}");
-
-  /** No Service request may fail, and no API request that is given time to fail over. */
-  async function underLoad(action: () => Promise<unknown>) {
-    const service = await lab.kube.do("get service web -o jsonpath={.spec.clusterIP}");
-    const [stopWeb, stopApi] = [
-      await startCalling(h1, "web", `http://${service}`, 5),
-      await startCalling(h4, "api", API_OF_NODE),
-    ];
-    await action();
-    const [web, api] = [await stopWeb(), await stopApi()];
-    console.log(
-      `      Service: ${web.failures.length} of ${web.total} failed. API: ${api.failures.length} of ${api.total} failed, longest gap ${api.gapSeconds.toFixed(1)} s.`,
-    );
-    expect(web.failures).to.deep.equal([]);
-    expect(api.failures.length / api.total).to.be.below(0.05);
-  }
 
   it("starts with a workload, and a flag added by hand", async () => {
     const cluster = {
@@ -47,7 +62,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   it("tries a bad flag on one control plane only, and puts it back", async () => {
     let output = "";
     const attempt = async () => (output = await lab.failedUp(withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
-    const restarted = await restartedBy([h2, h3], () => underLoad(attempt));
+    const restarted = await restartedBy([h2, h3], () => underLoad(lab, attempt));
     expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
     expect(restarted).to.deep.equal({});
     expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).not.to.include("nope");
@@ -78,7 +93,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       "upgrade kubelet to 1.34.3",
       "uncordon",
     ]);
-    await underLoad(async () => {
+    await underLoad(lab, async () => {
       const run = lab.stack.start(...UP);
       await run.printed(/b \(.*kubeadm upgrade node/);
       await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
@@ -103,7 +118,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   });
 
   it("rolls an etcd flag, and refuses to restart a member while another is down", async () => {
-    await underLoad(() => lab.up(withCluster({ etcd: { extraArgs: ["--quota-backend-bytes=3000000000"] } })));
+    await underLoad(lab, () => lab.up(withCluster({ etcd: { extraArgs: ["--quota-backend-bytes=3000000000"] } })));
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
     expect(await commandLine(h3, "etcd")).to.include.members([
       "--quota-backend-bytes=3000000000",
