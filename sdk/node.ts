@@ -6,6 +6,7 @@ import { NODE_CLASS, type Role } from "../provider/config/settings";
 import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/unknown";
 import { HOST_ARGUMENTS } from "../provider/config/views";
 import { checkSkew } from "../provider/plan/upgrade";
+import type { ClusterArgs } from "./args/cluster";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { type Member, type NodeOutputs, type Roster, rosterOf } from "./roster";
@@ -14,12 +15,22 @@ import { validate } from "./wire";
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
 
 /** What a Host reads of a node's settings, in whichever layer. */
-const HOST_SETTINGS = [...HOST_ARGUMENTS, "kubelet", "version", "paused", "healthCheck", "podCidrs"];
+const HOST_SETTINGS: (keyof WorkerNodeArgs)[] = [
+  ...HOST_ARGUMENTS,
+  "kubelet",
+  "version",
+  "paused",
+  "healthCheck",
+  "podCidrs",
+];
 
 /** The pool of each node that a NodePool is declaring, by the node's arguments. */
 export const poolOf = new WeakMap<object, PoolArguments>();
 
-const sectionsOf = (role: Role): string[] => ["nodeDefaults", role === "controlPlane" ? "controlPlane" : "poolClasses"];
+const sectionsOf = (role: Role): (keyof ClusterArgs)[] => [
+  "nodeDefaults",
+  role === "controlPlane" ? "controlPlane" : "poolClasses",
+];
 
 /** The Cluster waits for its Hosts, so a Host can neither be its child nor depend on it or its nodes. */
 function hostOptions(
@@ -60,7 +71,7 @@ function declareHost(
   opts: pulumi.CustomResourceOptions,
 ): Host {
   const pool = poolOf.get(args);
-  const ofAdoption = roster.known.settings.adopt ? ["adopt", "controllerManager"] : [];
+  const ofAdoption = roster.known.settings.adopt ? (["adopt", "controllerManager"] as const) : [];
   const own = {
     ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
     ...(pool && { poolArguments: pick(pool, ["name", "poolClass", ...HOST_SETTINGS]) }),

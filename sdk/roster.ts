@@ -5,6 +5,7 @@ import type { Identity } from "../provider/config/machine";
 import type { PoolArguments } from "../provider/config/node-settings";
 import type { Bag } from "../provider/config/objects";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
+import type { ClusterArgs } from "./args/cluster";
 import { programError } from "./program-error";
 
 export interface NodeOutputs {
@@ -90,7 +91,7 @@ export class Roster {
   }
 
   /** The cluster's arguments that another resource needs. */
-  clusterArguments(...keys: string[]): Bag {
+  clusterArguments(...keys: (keyof ClusterArgs)[]): Bag {
     const entries = Object.entries(this.args).filter(
       ([key]) => keys.length === 0 || ["clusterClass", "version", "ssh", "timeouts", "paused", ...keys].includes(key),
     );

@@ -15,9 +15,14 @@ import { liveClusters } from "./this-run";
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
+/** Every node sends the same arguments. */
+const parsedClusters = new Map<string, ParsedCluster>();
+
 export function clusterOf(raw: Named & Bag): ParsedCluster {
   const { name, ...args } = raw.cluster as Bag & { name: string };
-  return parseCluster(name, args);
+  const key = JSON.stringify(raw.cluster);
+  if (!parsedClusters.has(key)) parsedClusters.set(key, parseCluster(name, args));
+  return parsedClusters.get(key)!;
 }
 
 /** How a resource that only calls the API reaches its cluster. */

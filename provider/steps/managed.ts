@@ -50,7 +50,9 @@ export const systemctl = (verb: string, unit: string): Script =>
 export const restartIfRunning = (unit: string): Script =>
   sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
 
-export const enable = (unit: string): Script => sh`systemctl -q enable --no-reload ${unit}; systemctl daemon-reload`;
+/** A reload is slow, and a unit that systemd has not loaded before needs none. */
+export const enable = (unit: string): Script => sh`systemctl -q enable --no-reload ${unit}
+  [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
 
 export const removeUnit = (unit: string): Script =>
   sh`[ ! -e ${unitPath(unit)} ] || { systemctl -q disable --now --no-reload ${unit}; rm ${unitPath(unit)}; systemctl daemon-reload; }`;

@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fixtureProgram, fixtureState, importState, type State } from "../fixtures/fixture";
-import { attempt } from "../lab/exec";
+import { bash } from "../lab/exec";
 import { h2 } from "../lab/host";
 import { Stack, type StoredResource } from "../support/stack";
 import { compare, secondsOf } from "./report";
@@ -44,6 +44,14 @@ function withWorkers(state: State, count: number): State {
   return { ...state, deployment: { ...state.deployment, resources: all } };
 }
 
+const providerOf = async ({ dir }: Stack) =>
+  (
+    await bash(
+      'for pid in $(pgrep -f "pulumi-resource-pulumi-nodej[s]"); do [[ $(readlink /proc/$pid/cwd) != "$1" ]] || echo $pid; done',
+      dir,
+    )
+  ).trim();
+
 /** Its seconds, and the provider's peak memory. */
 async function preview(stack: Stack, peaks: number[] = []): Promise<number> {
   const run = stack.start("preview", "--expect-no-changes");
@@ -51,7 +59,7 @@ async function preview(stack: Stack, peaks: number[] = []): Promise<number> {
   const watching = (async () => {
     let pid = "";
     for (; !isOver; await sleep(250)) {
-      pid ||= (await attempt(["pgrep", "-g", String(run.child.pid), "-nf", "launchers/provider.js"])).stdout.trim();
+      pid ||= await providerOf(stack);
       const status = await readFile(`/proc/${pid}/status`, "utf8").catch(() => "");
       peaks.push(Number(/VmHWM:\s*(\d+)/.exec(status)?.[1] ?? 0) / 1024);
     }

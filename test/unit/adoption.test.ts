@@ -10,7 +10,7 @@ import { execWord, execWordsIn } from "../../provider/config/render/units";
 import { clusterSettings } from "../../provider/config/settings";
 import { controlPlaneView } from "../../provider/config/views";
 import { endpointMismatch, fixedSettingsIn, mismatches } from "../../provider/plan/adoption";
-import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
+import { clusterArguments } from "../../provider/plan/discovery";
 import { type MachineRecord, withAdoptionEnded } from "../../provider/plan/ownership";
 import { holds } from "../support/seed";
 
@@ -72,8 +72,12 @@ describe("a cluster to adopt", () => {
         server: "https://192.0.2.1:6443",
         pods: {},
         hasKubeProxy: true,
+        address: "192.0.2.1",
+        nodes: [],
+        isOurs: false,
+        keepalived: "",
       };
-      expect(differences(configuration, clusterArguments(discovery as Discovery))).to.deep.equal([]);
+      expect(differences(configuration, clusterArguments(discovery))).to.deep.equal([]);
     }
   });
 

@@ -61,6 +61,7 @@ export function scheduleBackups({ remote, cluster, clusterId, machine }: MemberC
     activate: lines([
       sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
       enable(TIMER),
+      sh`systemctl daemon-reload`,
       systemctl("restart", TIMER),
     ]),
   });
