@@ -7,8 +7,8 @@ import type { Operation } from "../operation";
 import { remoteOf } from "../steps/access";
 import { findCluster, type Found, type Founder, founderContext, initialize } from "../steps/cluster/found";
 import { readMachine } from "../steps/record";
-import { restoreCluster } from "../steps/restore/restore";
 import { readParticipant } from "../steps/restore/member";
+import { restoreCluster } from "../steps/restore/restore";
 
 export interface Inputs extends ControlPlaneView {
   controlPlanes: Machine[];

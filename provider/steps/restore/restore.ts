@@ -1,164 +1,17 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
-import { randomUUID } from "node:crypto";
-import lt from "semver/functions/lt";
-import { type Machine, nodeIps } from "../../config/machine";
-import { unique } from "../../config/objects";
-import { CRI_SOCKET, PKI_DIR } from "../../config/paths";
-import type { Restore } from "../../config/schema/backup";
+import { type Machine } from "../../config/machine";
+import { CRI_SOCKET } from "../../config/paths";
 import { CONTROL_PLANE_LABEL, internalEndpoint } from "../../config/settings";
-import type { ControlPlaneView } from "../../config/views";
-import { causeOf, RERUN, UnreachableError } from "../../errors";
-import { AUTHORITIES, revisionBump } from "../../plan/archive";
-import { nonEmptyLines } from "../../ssh/files";
-import { runJob } from "../../ssh/jobs";
-import { lines, sh } from "../../ssh/script";
-import type { Access } from "../access";
-import { imageTag, podVersion } from "../change/pods";
+import { RERUN, UnreachableError } from "../../errors";
 import { Api } from "../cluster/api";
 import { ControlPlanes, type Vantage } from "../cluster/control-planes";
-import { rememberedPeers } from "../cluster/etcd";
-import { checkSameSettings, type Founder, founderContext, initialize } from "../cluster/found";
 import { type Sighting, surveyRoster } from "../cluster/survey";
-import { connects } from "../node/reachability";
-import { begin, onEach } from "../step";
-import { discardUnpacked, findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
-import {
-  type Attempt,
-  buildData,
-  checkKeys,
-  mark,
-  type Participant,
-  readParticipant,
-  startPods,
-  stopPods,
-  swapData,
-} from "./member";
-
-export interface Restoration {
-  access: Access;
-  cluster: ControlPlaneView;
-  restore: Restore;
-  /** Unset in a new stack. */
-  clusterId?: string;
-  declared: Machine[];
-  /** Control planes of earlier runs. */
-  known: Machine[];
-  founder: Founder;
-}
-
-const labelOf = ({ cluster }: Restoration): string => `Cluster "${cluster.name}"`;
-
-const attemptOf = ({ restore }: Restoration, peers: Participant[], { manifest }: Unpacked): Attempt => ({
-  id: restore.id,
-  token: randomUUID(),
-  peers,
-  revisionBump: revisionBump(manifest.revision, Date.now()),
-});
-
-/** Members that run on beside the restored ones could serve a second copy of the cluster. */
-async function checkOthersAreDown({ remote }: Participant | Sighting, others: string[]): Promise<void> {
-  const tries = others.map((ip) => sh`! ${connects(ip, 2380, 2)} || echo ${ip} &`);
-  const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
-  if (running.length > 0)
-    throw remote.error(
-      "cannot be restored",
-      `etcd runs at ${running.join(", ")}, where it cannot be stopped`,
-      `Nothing was changed. List that machine and restore SSH access to it, or switch it off, ${RERUN}`,
-    );
-}
-
-/** All that can fail comes before anything stops. */
-async function rollBack(restoration: Restoration, members: Participant[], sightings: Sighting[]): Promise<Attempt> {
-  const { restore, cluster, clusterId } = restoration;
-  const [first, ...rest] = members as [Participant, ...Participant[]];
-  const own = nodeIps(members.map(({ machine }) => machine));
-  const peers = [
-    ...nodeIps(sightings.map(({ machine }) => machine)),
-    ...(await onEach(members, rememberedPeers)).flat(),
-  ];
-  await checkOthersAreDown(
-    first,
-    unique(peers).filter((ip) => !own.includes(ip)),
-  );
-
-  const source = await findArchive(labelOf(restoration), restore.from, sightings);
-  const stage = async (member: Participant): Promise<Unpacked> => {
-    const { apiServer, etcd } = member.pods;
-    const running = podVersion(apiServer) ?? cluster.version;
-    const version = lt(cluster.version, running) ? cluster.version : running;
-    const unpacked = await stageArchive(member.remote, source, { clusterId, version, etcdImageTag: imageTag(etcd) });
-    await checkKeys(member, unpacked);
-    return unpacked;
-  };
-  const attempt = attemptOf(restoration, members, await stage(first));
-  await onEach(rest, stage);
-  await onEach(members, async (member) => {
-    await member.remote.operation.report(`${member.remote.label}: prepare the restored data`);
-    await runJob(member.remote, {
-      name: "restore",
-      purpose: "prepare the restored data",
-      script: buildData(member, attempt),
-    });
-  });
-  await onEach(members, stopPods);
-  await onEach(members, async (member) => {
-    await begin(member.remote, "set the old data aside");
-    await runJob(member.remote, {
-      name: "restore",
-      purpose: "set the old data aside",
-      script: swapData(member, attempt),
-    });
-  });
-  return attempt;
-}
-
-/** kubeadm keeps the CA and the data that it finds. What it would put in the cluster is there already. */
-async function refound(restoration: Restoration, sightings: Sighting[]): Promise<Sighting> {
-  const { cluster, clusterId, restore, declared, founder } = restoration;
-  const seed = sightings.find(({ machine }) => machine.name === founder.name && declared.includes(machine))!;
-  if (!["none", "incomplete"].includes(seed.standing))
-    throw seed.remote.error(
-      "cannot take the restored cluster",
-      seed.failure ? causeOf(seed.failure) : "it has been rebuilt, or is in another cluster",
-      `No control plane is left, so the first one in the program must be a new machine. Change its host or instanceId, ${RERUN}`,
-    );
-  await checkOthersAreDown(
-    seed,
-    nodeIps(sightings.map(({ machine }) => machine)).filter((ip) => ip !== seed.machine.identity.nodeIp),
-  );
-  const source = await findArchive(labelOf(restoration), restore.from, sightings);
-  const unpacked = await stageArchive(seed.remote, source, {
-    clusterId,
-    version: cluster.version,
-    etcdImageTag: cluster.etcd.imageTag,
-  });
-  const { configuration, inherited } = unpacked.pods;
-  checkSameSettings(
-    `The backup ${source.path}`,
-    { ...configuration, kubernetesVersion: cluster.version },
-    cluster,
-    seed.machine,
-  );
-  await initialize(founderContext(seed, cluster, declared, founder), {
-    inherited: inherited && { configuration: inherited.configuration },
-    skipPhases: ["upload-config", "bootstrap-token", "addon"],
-    async prelude(rendered) {
-      const member = { ...seed, pods: Object.fromEntries(rendered.map(({ component, pod }) => [component, pod])) };
-      const attempt = attemptOf(restoration, [member], unpacked);
-      await checkKeys(member, unpacked);
-      return lines([
-        ...AUTHORITIES.map(
-          (name) =>
-            sh`install -D -m ${name.endsWith(".crt") ? "644" : "600"} ${UNPACKED_DIR}/pki/${name} ${PKI_DIR}/${name}`,
-        ),
-        buildData(member, attempt),
-        swapData(member, attempt),
-        mark(attempt, "started"),
-      ]);
-    },
-  });
-  return seed;
-}
+import { onEach } from "../step";
+import { discardUnpacked } from "./archive";
+import { mark, readParticipant, startPods } from "./member";
+import { refound } from "./refound";
+import type { Restoration } from "./restoration";
+import { rollBack } from "./roll-back";
 
 /** The other control planes are no members now. Without a Node, one that boots again does not start its old etcd. */
 async function settleNodes(api: Api): Promise<void> {
