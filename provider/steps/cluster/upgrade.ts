@@ -14,7 +14,7 @@ import { readPods } from "../change/pod-record";
 import { cannotGoBack, imageTag, podVersion } from "../change/pods";
 import { readMachine } from "../record";
 import { begin, onEach } from "../step";
-import { type Api } from "./api";
+import type { Api } from "./api";
 import { storedConfiguration } from "./configuration";
 import { Etcd } from "./etcd";
 import { survey } from "./survey";

@@ -5,7 +5,7 @@ import { causeOf, RERUN } from "../../errors";
 import { AUTHORITIES } from "../../plan/archive";
 import { lines, sh } from "../../ssh/script";
 import { checkSameSettings, founderContext, initialize } from "../cluster/found";
-import { type Sighting } from "../cluster/survey";
+import type { Sighting } from "../cluster/survey";
 import { findArchive, stageArchive, UNPACKED_DIR } from "./archive";
 import { buildData, checkKeys, mark, swapData } from "./member";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoration } from "./restoration";

@@ -1,6 +1,6 @@
 // What both kinds of restore start from.
 import { randomUUID } from "node:crypto";
-import { type Machine } from "../../config/machine";
+import type { Machine } from "../../config/machine";
 import type { Restore } from "../../config/schema/backup";
 import type { ControlPlaneView } from "../../config/views";
 import { RERUN } from "../../errors";
@@ -8,10 +8,10 @@ import { revisionBump } from "../../plan/archive";
 import { nonEmptyLines } from "../../ssh/files";
 import { lines, sh } from "../../ssh/script";
 import type { Access } from "../access";
-import { type Founder } from "../cluster/found";
-import { type Sighting } from "../cluster/survey";
+import type { Founder } from "../cluster/found";
+import type { Sighting } from "../cluster/survey";
 import { connects } from "../node/reachability";
-import { type Unpacked } from "./archive";
+import type { Unpacked } from "./archive";
 import { type Attempt, type Participant } from "./member";
 
 export interface Restoration {

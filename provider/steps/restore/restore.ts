@@ -1,5 +1,5 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
-import { type Machine } from "../../config/machine";
+import type { Machine } from "../../config/machine";
 import { CRI_SOCKET } from "../../config/paths";
 import { CONTROL_PLANE_LABEL, internalEndpoint } from "../../config/settings";
 import { RERUN, UnreachableError } from "../../errors";

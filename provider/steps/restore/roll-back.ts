@@ -5,7 +5,7 @@ import { unique } from "../../config/objects";
 import { runJob } from "../../ssh/jobs";
 import { imageTag, podVersion } from "../change/pods";
 import { rememberedPeers } from "../cluster/etcd";
-import { type Sighting } from "../cluster/survey";
+import type { Sighting } from "../cluster/survey";
 import { begin, onEach } from "../step";
 import { findArchive, stageArchive, type Unpacked } from "./archive";
 import { type Attempt, buildData, checkKeys, type Participant, stopPods, swapData } from "./member";
