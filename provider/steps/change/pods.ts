@@ -19,7 +19,7 @@ import type { FlagsByProgram } from "../../plan/node-change";
 import { etcdSeries } from "../../plan/upgrade";
 import { holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
-import { lines, type Script, sh } from "../../ssh/script";
+import { lines, sh } from "../../ssh/script";
 import { kubeadmPath } from "../cluster/kubeadm";
 import { versionIn } from "../host/facts";
 import type { NodeContext } from "../node/context";
@@ -61,12 +61,6 @@ const parkApiServer = sh`
   mv ${manifestPath("apiServer")} ${PARKED}
   for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
 
-/** A kubelet that finds the old pod still stopping looks again only after 10 to 15 s. Its folder goes once it has stopped. */
-const stopFirst = (component: PodComponent): Script => sh`rm -f ${manifestPath(component)}
-  for try in $(seq 50); do
-    ls -d /var/lib/kubelet/pods/*/containers/${POD_NAMES[component]} 2>/dev/null | grep -Eq '/[0-9a-f]{32}/' || break; sleep 0.2
-  done`;
-
 export const revised = (rendered: RenderedPod): RenderedPod => ({
   ...rendered,
   pod: withRevision(rendered.pod, newRevision()),
@@ -81,7 +75,6 @@ export function restart(remote: Remote, rendered: RenderedPod, apiServer: Static
     alters: [manifestPath(component), ...(component === "etcd" ? [manifestPath("apiServer"), PARKED] : [])],
     apply: lines([
       component === "etcd" && apiServer && parkApiServer,
-      stopFirst(component),
       markTime,
       writeFile({ path: manifestPath(component), content: toYaml(pod), mode: "600" }),
       component === "apiServer" && sh`rm -f ${PARKED}`,
