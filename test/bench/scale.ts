@@ -4,12 +4,15 @@ import { writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fixtureProgram, fixtureState, importState, type State } from "../fixtures/fixture";
+import { fixtureSpec, fixtureState, importState, type State } from "../fixtures/fixture";
 import { bash } from "../lab/exec";
 import { h2 } from "../lab/host";
+import { program } from "../support/program";
 import { Stack, type StoredResource } from "../support/stack";
 import { compare, secondsOf } from "./report";
 
+/** The default has room for 256 nodes. */
+const POD_SUBNET = "10.244.0.0/14";
 const addressOf = (index: number) => `198.18.${index >> 8}.${index & 255}`;
 
 function withWorkers(state: State, count: number): State {
@@ -106,14 +109,14 @@ async function emptyStack(state: State): Promise<Stack> {
 }
 
 export async function measureScale(count: number, rounds: number): Promise<string> {
-  const state = withWorkers(fixtureState(), count);
+  const wide = JSON.stringify(fixtureState()).replaceAll("10.244.0.0/16", POD_SUBNET);
+  const state = withWorkers(JSON.parse(wide) as State, count);
   const [ours, empty] = [await Stack.create(), await emptyStack(state)];
   await importState(ours, state);
-  ours.write(
-    fixtureProgram(
-      Object.fromEntries(Array.from({ length: count }, (_, index) => [`w${index}`, { host: addressOf(index) }])),
-    ),
+  const spec = fixtureSpec(
+    Object.fromEntries(Array.from({ length: count }, (_, index) => [`w${index}`, { host: addressOf(index) }])),
   );
+  ours.write(program({ ...spec, cluster: { ...spec.cluster, networking: { podSubnet: POD_SUBNET } } }));
   const peaks: number[] = [];
   const title = `No-change preview of ${count} nodes, against as many empty resources`;
   const row = await compare(
