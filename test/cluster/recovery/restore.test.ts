@@ -152,6 +152,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
     );
     await lab.up({ controlPlanes: { b: h2, c: h3, d: h5 } });
     expect(await etcdMembers(h2)).to.deep.equal(["h2", "h3", "h5"]);
+    expect(await h3.run("ls /var/lib/pulumi-kubeadm/expelled-etcd")).to.include("snap");
     expect(await lab.kube.readiness()).to.deep.equal({ h2: true, h3: true, h4: true, h5: true, h6: true });
     await lab.expectSettled("--refresh");
   });
