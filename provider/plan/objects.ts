@@ -51,6 +51,11 @@ export interface Pod {
   };
 }
 
+export interface ConfigMap {
+  kind: string;
+  data: Record<string, string>;
+}
+
 /** Ties a Node to the machine that registered it: a replacement may have the same name and address. */
 export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
 export const POOL_ANNOTATION = "pulumi-kubeadm/pool";

@@ -19,7 +19,6 @@ import { type Definition, hasUnfinishedWork, pendingIf } from "../pulumi/definit
 import { UndoneError } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
 import { storedConfiguration } from "../steps/cluster/configuration";
-import { ControlPlanes } from "../steps/cluster/control-planes";
 import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
 import { prepareRoster } from "../steps/cluster/roster";
 import { upgradeControlPlanes } from "../steps/cluster/upgrade";
@@ -57,7 +56,7 @@ const rollBackWarning = (restore: Restore): string =>
   }, and every later change is lost. The API is down meanwhile.`;
 
 const apiOf = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
-  new Api(new ControlPlanes({ operation, ssh }, name, machines));
+  Api.through({ operation, ssh }, name, machines);
 
 async function upgrade(api: Api, cluster: Inputs): Promise<void> {
   const { label, access, machines } = api.controlPlanes;

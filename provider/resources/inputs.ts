@@ -10,7 +10,6 @@ import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
 import type { Named } from "../pulumi/definition";
 import { Api } from "../steps/cluster/api";
-import { ControlPlanes } from "../steps/cluster/control-planes";
 import { liveClusters } from "./this-run";
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
@@ -84,5 +83,5 @@ export function rosterPlan(olds: Machine[], news: Machine[], what: string): stri
 export function apiOf(operation: Operation, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
   const live = liveClusters.get(clusterId);
   const access = { operation, ssh: (live?.view ?? cluster).ssh };
-  return new Api(new ControlPlanes(access, cluster.name, live?.declared ?? controlPlanes));
+  return Api.through(access, cluster.name, live?.declared ?? controlPlanes);
 }

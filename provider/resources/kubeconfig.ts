@@ -9,7 +9,6 @@ import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import { Api } from "../steps/cluster/api";
-import { ControlPlanes } from "../steps/cluster/control-planes";
 import { issueCredential } from "../steps/cluster/credential";
 import { clusterOf, machinesOf } from "./inputs";
 
@@ -25,7 +24,7 @@ interface Observed {
 
 const issue = async (operation: Operation, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
   issueCredential(
-    await new Api(new ControlPlanes({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes)).vantage(),
+    await Api.through({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes).vantage(),
     "pulumi-admin",
     "kubeadm:cluster-admins",
     milliseconds(cluster.certificates.validity),

@@ -9,7 +9,6 @@ import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
-import { ControlPlanes } from "../steps/cluster/control-planes";
 import { type Removal, removeNode } from "../steps/node/remove";
 import { absentMachines, declaredNodes, liveClusters, liveNetworks, oneAtATime, poolBudgets } from "./this-run";
 
@@ -43,7 +42,7 @@ export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void
   const live = liveClusters.get(clusterId);
   const declared = live?.declared ?? controlPlanes;
   const access = { operation, ssh: (live?.view ?? cluster).ssh };
-  const api = new Api(new ControlPlanes(access, cluster.name, [...declared, ...(live?.members ?? [])]));
+  const api = Api.through(access, cluster.name, [...declared, ...(live?.members ?? [])]);
   // With the program at hand, a machine that it does not list goes, whatever claims earlier runs have left on it.
   const mayRemove = (record: MachineRecord): boolean =>
     !!live || isLastClaim(record, leaver.machine.hostId, leaver.nodeId);

@@ -18,7 +18,6 @@ import { remoteOf } from "../steps/access";
 import { warnOfBackups } from "../steps/backup/schedule";
 import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
-import { ControlPlanes } from "../steps/cluster/control-planes";
 import { isControlPlane, type MemberContext } from "../steps/node/context";
 import { checkIsDown } from "../steps/node/liveness";
 import { convergeMember, type Observation, observeMember } from "../steps/node/member";
@@ -37,7 +36,7 @@ function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberCont
   const access = { operation, ssh: cluster.ssh };
   // The only control plane may be one that is about to leave.
   const members = liveClusters.get(clusterId)?.members ?? [];
-  const api = new Api(new ControlPlanes(access, cluster.name, [...controlPlanes, ...members]));
+  const api = Api.through(access, cluster.name, [...controlPlanes, ...members]);
   return {
     remote: remoteOf(access, machine),
     role,

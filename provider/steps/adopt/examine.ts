@@ -9,7 +9,7 @@ import { flagValueIn } from "../../config/render/static-pod";
 import { NODE_CLASS } from "../../config/settings";
 import { type Explanation, HostError, RERUN } from "../../errors";
 import { endpointMismatch, fixedSettingsIn, mismatches, unsupported } from "../../plan/adoption";
-import { internalIps, type KubeNode } from "../../plan/objects";
+import { type ConfigMap, internalIps, type KubeNode } from "../../plan/objects";
 import type { MachineRecord } from "../../plan/ownership";
 import { gather, nonEmptyLines } from "../../ssh/files";
 import { usefulEnd } from "../../ssh/log";
@@ -18,7 +18,7 @@ import { CURL, PRIVATE_DIR, sh } from "../../ssh/script";
 import { KUBELET_CONFIG } from "../change/kubelet";
 import { readPods } from "../change/pod-record";
 import { embeddedCredential } from "../cluster/api";
-import { type ConfigMap, configurationIn, KUBEADM_CONFIG } from "../cluster/configuration";
+import { configurationIn, KUBEADM_CONFIG } from "../cluster/configuration";
 import { versionIn } from "../host/facts";
 import { DROP_IN, KUBELET_CERTIFICATE } from "../node/kubelet";
 

@@ -1,10 +1,12 @@
 // The Kubernetes API, called with curl on a control plane: the provider needs no route to it.
 import { API_PORT, httpsUrl } from "../../config/addresses";
+import type { Machine } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
 import type { KubeNode, Pod } from "../../plan/objects";
 import { CURL, PRIVATE_DIR, type Script, sh } from "../../ssh/script";
-import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
+import type { Access } from "../access";
+import { attemptOnMember, ControlPlanes, type Vantage } from "./control-planes";
 
 export interface ApiRequest {
   /** PATCH is a JSON merge patch, and APPLY a server-side apply. */
@@ -75,6 +77,10 @@ export async function requestOn<T>(vantage: Vantage, request: ApiRequest): Promi
 
 export class Api {
   constructor(readonly controlPlanes: ControlPlanes) {}
+
+  static through(access: Access, clusterName: string, machines: Machine[]): Api {
+    return new Api(new ControlPlanes(access, clusterName, machines));
+  }
 
   async request<T = Status>(request: ApiRequest): Promise<ApiResponse<T>> {
     const response = await this.controlPlanes.any("reach the API", (vantage) => requestOn<T>(vantage, request));

@@ -8,6 +8,7 @@ import { fullConfiguration } from "../../config/render/recipe";
 import { toYaml } from "../../config/render/yaml";
 import type { ControlPlaneView } from "../../config/views";
 import { changedPaths } from "../../plan/changes";
+import type { ConfigMap } from "../../plan/objects";
 import { readPods, recipeOf } from "../change/pod-record";
 import type { MemberContext } from "../node/context";
 import type { Step } from "../step";
@@ -17,10 +18,6 @@ import { kubeadmWith } from "./kubeadm";
 const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "certificateValidityPeriod"];
 
 export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
-
-export interface ConfigMap {
-  data: Record<string, string>;
-}
 
 export const configurationIn = (stored: ConfigMap | undefined): Bag =>
   (parse(stored?.data.ClusterConfiguration ?? "") as Bag | null) ?? {};

@@ -7,7 +7,7 @@ import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from
 import type { ControlPlaneView } from "../../config/views";
 import { HostError, RERUN } from "../../errors";
 import { changedPaths, touches } from "../../plan/changes";
-import { isReady, isSilent, type Pod } from "../../plan/objects";
+import { type ConfigMap, isReady, isSilent, type Pod } from "../../plan/objects";
 import { usefulEnd } from "../../ssh/log";
 import { outlast } from "../../waiting";
 import { mismatchOf } from "../adopt/examine";
@@ -22,11 +22,6 @@ const CONFIG = "config.conf";
 const BATCH = 10;
 /** kube-proxy has no probe. One that rejects its settings has exited by then. */
 const STEADY_MS = 3000;
-
-interface ConfigMap {
-  kind: string;
-  data: Record<string, string>;
-}
 
 async function addon(api: Api, cluster: ControlPlaneView, ...flags: string[]): Promise<string> {
   const { remote, machine } = await api.vantage();

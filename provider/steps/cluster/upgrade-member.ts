@@ -1,6 +1,7 @@
 // Upgrades one control plane's static pods, as a transaction.
 import { API_PORT, httpsUrl } from "../../config/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/components";
+import { seconds } from "../../config/duration";
 import { flagName } from "../../config/flags";
 import type { Machine } from "../../config/machine";
 import { mapValues, valueAt } from "../../config/objects";
@@ -33,7 +34,7 @@ import { adminRequest } from "./api";
 import { kubeadmPath } from "./kubeadm";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
-const MIRROR_SECONDS = 300;
+const LEAST_MIRROR_SECONDS = 300;
 
 export interface Member extends PodState {
   remote: Remote;
@@ -91,8 +92,9 @@ function swapAhead(
   const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
     ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
     ${renewAll(machine, cluster, kubeadm)}`;
+  const mirrorSeconds = Math.max(LEAST_MIRROR_SECONDS, seconds(remote.operation.timeouts.retry));
   // By the mirror pods, kubeadm tells whether this is the last control plane, and so whether to upgrade the add-ons.
-  const awaitMirror = sh`deadline=$(($(date +%s) + ${MIRROR_SECONDS}))
+  const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorSeconds}))
     until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
       [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
     done`;

@@ -4,7 +4,7 @@ import { CRI_SOCKET } from "../../config/paths";
 import { CONTROL_PLANE_LABEL, internalEndpoint } from "../../config/settings";
 import { RERUN, UnreachableError } from "../../errors";
 import { Api } from "../cluster/api";
-import { ControlPlanes, type Vantage } from "../cluster/control-planes";
+import type { Vantage } from "../cluster/control-planes";
 import { type Sighting, surveyRoster } from "../cluster/survey";
 import { onEach } from "../step";
 import { discardUnpacked } from "./archive";
@@ -58,7 +58,7 @@ async function replaceData(restoration: Restoration, sightings: Sighting[]): Pro
   }
   const members: Vantage[] = restored.length > 0 ? restored : [await refound(restoration, sightings)];
   const machines = members.map(({ machine }) => machine);
-  await settleNodes(new Api(new ControlPlanes(access, cluster.name, machines)));
+  await settleNodes(Api.through(access, cluster.name, machines));
   await onEach(members, ({ remote }) =>
     remote.run("finish the restore", mark({ id: restore.id, token: "done" }, "done")),
   );
