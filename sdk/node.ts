@@ -8,7 +8,7 @@ import { HOST_ARGUMENTS } from "../provider/config/views";
 import { checkSkew } from "../provider/plan/upgrade";
 import type { ClusterArgs } from "./args/cluster";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
-import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
+import { Internal, mustRegister, propertiesOf, suspendStackTraces, typeToken, waitsForever } from "./resource";
 import { type Member, type NodeOutputs, type Roster, rosterOf } from "./roster";
 import { validate } from "./wire";
 
@@ -216,7 +216,12 @@ export class WorkerNode extends pulumi.CustomResource {
 
   constructor(name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions = {}) {
     const declaration = declare("worker", name, args, opts);
-    super(typeToken("WorkerNode"), name, declaration.properties, declaration.options);
+    const resume = suspendStackTraces();
+    try {
+      super(typeToken("WorkerNode"), name, declaration.properties, declaration.options);
+    } finally {
+      resume();
+    }
     ({ nodeName: this.nodeName, nodeIp: this.nodeIp } = declaration.enlist(this));
   }
 }

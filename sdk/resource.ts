@@ -43,10 +43,25 @@ export function mustRegister(resource: pulumi.Resource, explain: () => string): 
 export const waitsForever = (label: string): string =>
   `${label} waits for something that waits for it. Look for a cycle through its arguments, parent and dependsOn.`;
 
+/**
+ * Pulumi's constructor formats four stack traces for each property, to debug leaked promises, which is half of a large
+ * program's time. Call the result to switch traces on again.
+ */
+export function suspendStackTraces(): () => void {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 0;
+  return () => void (Error.stackTraceLimit = limit);
+}
+
 /** A resource that users do not declare. */
 export class Internal<Outputs> extends pulumi.CustomResource {
   constructor(kind: Kind, name: string, args: Bag, wiring: Bag, opts: pulumi.CustomResourceOptions) {
-    super(typeToken(kind), name, propertiesOf(kind, name, args, wiring, opts), opts);
+    const resume = suspendStackTraces();
+    try {
+      super(typeToken(kind), name, propertiesOf(kind, name, args, wiring, opts), opts);
+    } finally {
+      resume();
+    }
   }
 
   output<K extends keyof Outputs & string>(key: K): pulumi.Output<Outputs[K]> {
