@@ -128,6 +128,12 @@ describe("a preview", function () {
     ]);
   });
 
+  it("leaves the program's own errors their stack traces", async () => {
+    const program = `${CLUSTER} ${CP} new WorkerNode("w", { cluster, host: "192.0.2.2" });
+      (function ownMistake() { throw new Error("mine"); })();`;
+    expect(await stack.write(program).failure("preview")).to.include("at ownMistake");
+  });
+
   it("works from an ES module", async () => {
     writeFileSync(
       join(stack.dir, "index.mjs"),

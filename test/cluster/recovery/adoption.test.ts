@@ -25,6 +25,7 @@ scenario("adopting 1 + 1 that was built and edited by hand", { hosts: 4, version
   const cluster = { version: "1.33.4", adopt: true, endpoint: `${h1.address}:6443`, install: { registries: null } };
   const spec = { cluster, containerd: 1 as const, controlPlanes: { cp: h1 }, workers: { w: h2 }, cni: false as const };
   const mirrored = { ...cluster, install: {} };
+  const backup = { directory: "/var/backups/kubernetes", schedule: "yearly" };
 
   async function expectHandEdits() {
     expect(await commandLine(h1, "kube-scheduler")).to.include.members(["--profiling=false", "--bind-address=0.0.0.0"]);
@@ -77,10 +78,12 @@ scenario("adopting 1 + 1 that was built and edited by hand", { hosts: 4, version
 
   it("restarts nothing, and leaves an empty preview", () => expectAdopted(lab, [h1, h2], () => lab.up(spec)));
 
-  it("takes a new worker, and an upgrade that keeps the hand edits", async () => {
+  it("takes a new worker, and an upgrade that takes a backup first and keeps the hand edits", async () => {
     await lab.up({ cluster: mirrored, workers: { w: h2, new: h3 } });
     await connectPods([h1, h2, h3]);
-    await lab.up({ cluster: { ...mirrored, adopt: false, version: KUBERNETES } });
+    await lab.up({ cluster: { ...mirrored, adopt: false, version: KUBERNETES, backup } });
+    const manifest = await h1.run(`tar -xzOf ${backup.directory}/*.tar.gz manifest.json`);
+    expect(JSON.parse(manifest)).to.include({ kubernetesVersion: "1.33.4" });
     expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal("v1.34.3 v1.34.3 v1.34.3");
     await expectHandEdits();
     expect(await h1.run("openssl x509 -text </etc/kubernetes/pki/apiserver.crt")).to.include("old.example.com");
@@ -108,6 +111,14 @@ scenario("adopting 1 + 1 that was built and edited by hand", { hosts: 4, version
       "--bind-address=127.0.0.1",
     ]);
     await lab.expectSettled("--refresh");
+  });
+
+  it("is not restored while the control plane that is its endpoint is down", async () => {
+    await h1.kill();
+    const restore = { id: "outage", from: { hostPath: "/root/any.tar.gz" } };
+    expect(await lab.failedUp({ cluster: { ...lab.spec.cluster, restore } })).to.include(
+      `Put a new machine at ${h1.address}`,
+    );
   });
 });
 

@@ -1,11 +1,11 @@
-import { writeFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6, type LabHost } from "../../lab/host";
 import { eventually } from "../../lab/wait";
 import { on } from "../../support/kube";
 import { ETCDCTL, etcdMembers, restartedBy, type Scenario, scenario } from "../../support/scenario";
-import { UP } from "../../support/stack";
+import { Stack, UP } from "../../support/stack";
 
 const directory = "/var/backups/it's kube";
 const inDirectory = (host: LabHost, script: string) => host.run(`cd "${directory}"; ${script}`);
@@ -158,7 +158,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
   });
 });
 
-scenario("a cluster whose only control plane is lost", { hosts: 3 }, (lab) => {
+scenario("a cluster whose only control plane is lost", { hosts: 4 }, (lab) => {
   const cluster = { ...encrypted, backup: { directory } };
   const restore = { id: "outage", from: { localPath: "saved.tar.gz" } };
 
@@ -185,6 +185,26 @@ scenario("a cluster whose only control plane is lost", { hosts: 3 }, (lab) => {
     expect(await old.readiness()).to.deep.equal({ h2: true, h3: true });
     expect(await lab.kube.fetch("web", h3)).to.equal("hello");
     await lab.expectSettled();
+    await lab.expectSettled("--refresh");
+  });
+
+  it("comes back in a new stack when the state is lost too, as the manual says", async () => {
+    const [former, { id }] = [lab.stack, await lab.stack.outputs()];
+    lab.stack = await Stack.create("second");
+    copyFileSync(join(former.dir, restore.from.localPath), join(lab.stack.dir, restore.from.localPath));
+    former.remove();
+    await h3.kill();
+    const restarted = await restartedBy([h2], async () => {
+      await lab.up({ controlPlanes: { cp: h4 }, workers: {}, cni: false });
+      await lab.up({ cluster: { ...cluster, restore, adopt: true }, workers: { w: h2 } });
+      await lab.up();
+      await lab.up({ cni: {} });
+    });
+    expect(restarted).to.deep.equal({});
+    expect((await lab.stack.outputs()).id).to.equal(id);
+    await expectData(lab);
+    await eventually("the worker to be Ready", async () => (await lab.kube.readiness()).h2);
+    expect(await lab.kube.fetch("web", h4)).to.equal("hello");
     await lab.expectSettled("--refresh");
   });
 });
