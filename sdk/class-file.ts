@@ -78,9 +78,14 @@ export function loadClusterClass(path: string): ClusterClass {
   const lineCounter = new LineCounter();
   const atOffset = (offset = 0): string => `${path}:${lineCounter.linePos(offset).line}`;
   const at = (node: Node | null): string => atOffset(node?.range?.[0]);
-  const documents = parseAllDocuments(read(path), { lineCounter, merge: true, prettyErrors: false });
+  const text = read(path);
+  const documents = parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false });
   const [error] = documents.flatMap(({ errors }) => errors);
-  if (error) throw programError(`${atOffset(error.pos[0])}: ${error.message}.`);
+  if (error) {
+    const line = text.split("\n")[lineCounter.linePos(error.pos[0]).line - 1];
+    const hint = line?.includes("\u00a0") ? " That line has a no-break space. Make it a plain one." : "";
+    throw programError(`${atOffset(error.pos[0])}: ${error.message}.${hint}`);
+  }
   const [document, second] = documents.filter(
     ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
   );

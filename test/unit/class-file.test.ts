@@ -75,6 +75,7 @@ describe("a class file", () => {
     ["a short version", CLEAN.replace("1.34.3", "1.30"), /class\.yaml:1: version "1\.30" is not a full version/],
     ["a key written twice", `${CLEAN}version: 1.33.4\n`, /class\.yaml:22: Map keys must be unique/],
     ["a tab", CLEAN.replace("  maxUnavailable", "\tmaxUnavailable"), /class\.yaml:6: Tabs/],
+    ["a no-break space", CLEAN.replace("version: ", "version:\u00a0"), /class\.yaml:1: .*has a no-break space/],
     ["a second document", `${CLEAN}---\n${CLEAN}`, /class\.yaml:23: a second document/],
     [
       "a number that may be a version",
