@@ -7,7 +7,7 @@ import { CHECKOUT, KUBERNETES } from "../lab/settings";
 import { buildCluster, type Layout, prepareHosts, upgradeCluster } from "../support/by-hand";
 import { type NodeSpec, program } from "../support/program";
 import { Stack } from "../support/stack";
-import { type Comparison, secondsOf } from "./report";
+import { type Comparison, timed, type Timing } from "./report";
 import { behindSlowLink } from "./slow-link";
 
 export const TIMELINES = join(CHECKOUT, "temp");
@@ -33,7 +33,7 @@ interface Run {
 }
 
 /** Applies each layout in turn, and times the last. */
-async function up(name: string, layouts: Layout[], { install = PREINSTALLED, reach }: Run = {}): Promise<number> {
+async function up(name: string, layouts: Layout[], { install = PREINSTALLED, reach }: Run = {}): Promise<Timing> {
   const stack = await Stack.create();
   mkdirSync(TIMELINES, { recursive: true });
   stack.env.PULUMI_KUBEADM_TIMELINE = join(TIMELINES, `${name}.svg`);
@@ -41,22 +41,22 @@ async function up(name: string, layouts: Layout[], { install = PREINSTALLED, rea
     Object.fromEntries(
       await Promise.all(hosts.map(async (host) => [host.name, (await reach?.(host)) ?? host] as const)),
     );
-  let seconds = 0;
+  let timing!: Timing;
   for (const { version, controlPlanes, workers } of layouts) {
     const cluster = { version, install, endpoint: controlPlanes[0]!.address };
     const spec = { controlPlanes: await nodes(controlPlanes), workers: await nodes(workers) };
     stack.write(program({ ...spec, cluster, containerd: 1, cni: { mode: "direct" } }));
-    seconds = await secondsOf(() => stack.up());
+    timing = await timed(() => stack.up());
   }
   stack.remove();
-  return seconds;
+  return timing;
 }
 
 const building = (name: string, controlPlanes: number, workers: number, isPrepared: boolean) => ({
   measured: async () => up(name, [await boot(controlPlanes, workers, isPrepared)], isPrepared ? {} : { install: {} }),
   async baseline() {
     const layout = await boot(controlPlanes, workers, isPrepared);
-    return secondsOf(async () => {
+    return timed(async () => {
       if (!isPrepared) await prepareHosts(layout);
       await buildCluster(layout);
     });
@@ -85,7 +85,7 @@ export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
     async baseline() {
       const layout = await boot(3, 2, true, PREVIOUS);
       await buildCluster(layout);
-      return secondsOf(() => upgradeCluster({ ...layout, version: KUBERNETES }));
+      return timed(() => upgradeCluster({ ...layout, version: KUBERNETES }));
     },
   },
   add: { title: "Adding a worker to 20, against to 2", target: 1.3, measured: adding(20), baseline: adding(2) },

@@ -1,7 +1,17 @@
-export async function secondsOf(action: () => Promise<unknown>): Promise<number> {
-  const start = performance.now();
+import { cpus } from "node:os";
+
+export interface Timing {
+  seconds: number;
+  /** Of the whole machine, and so of every lab host. */
+  cpuSeconds: number;
+}
+
+const busySeconds = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0) / 1000;
+
+export async function timed(action: () => Promise<unknown>): Promise<Timing> {
+  const [start, busy] = [performance.now(), busySeconds()];
   await action();
-  return (performance.now() - start) / 1000;
+  return { seconds: (performance.now() - start) / 1000, cpuSeconds: busySeconds() - busy };
 }
 
 function median(values: number[]): number {
@@ -15,18 +25,21 @@ const summary = (values: number[]) =>
 export interface Comparison {
   title: string;
   target: number;
-  /** Each gives the seconds that one run took. */
-  measured: () => Promise<number>;
-  baseline: () => Promise<number>;
+  measured: () => Promise<Timing>;
+  baseline: () => Promise<Timing>;
 }
 
-export const HEADER = "| Measure | Median (range) | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |";
+export const HEADER =
+  "| Measure | Median (range) | Baseline | Ratio | Target | CPU time |\n| --- | --- | --- | --- | --- | --- |";
 
 /** In alternation, so that a machine which slows down or warms up favours neither side. */
 export async function compare({ title, target, ...sides }: Comparison, rounds: number): Promise<string> {
-  const times = { measured: [] as number[], baseline: [] as number[] };
+  const runs = { measured: [] as Timing[], baseline: [] as Timing[] };
   for (let round = 0; round < rounds; round++)
-    for (const side of ["baseline", "measured"] as const) times[side].push(await sides[side]());
-  const ratio = median(times.measured) / median(times.baseline);
-  return `| ${title} | ${summary(times.measured)} | ${summary(times.baseline)} | ${ratio.toFixed(2)} | ${target}${ratio > target ? ", missed" : ""} |`;
+    for (const side of ["baseline", "measured"] as const) runs[side].push(await sides[side]());
+  const both = [runs.measured, runs.baseline];
+  const [measured, baseline] = both.map((side) => side.map(({ seconds }) => seconds)) as [number[], number[]];
+  const cpu = both.map((side) => `${median(side.map(({ cpuSeconds }) => cpuSeconds)).toFixed(0)} s`).join(" against ");
+  const ratio = median(measured) / median(baseline);
+  return `| ${title} | ${summary(measured)} | ${summary(baseline)} | ${ratio.toFixed(2)} | ${target}${ratio > target ? ", missed" : ""} | ${cpu} |`;
 }

@@ -9,7 +9,7 @@ import { bash } from "../lab/exec";
 import { h2 } from "../lab/host";
 import { program } from "../support/program";
 import { Stack, type StoredResource } from "../support/stack";
-import { compare, secondsOf } from "./report";
+import { compare, timed, type Timing } from "./report";
 
 /** The default has room for 256 nodes. */
 const POD_SUBNET = "10.244.0.0/14";
@@ -55,8 +55,8 @@ const providerOf = async ({ dir }: Stack) =>
     )
   ).trim();
 
-/** Its seconds, and the provider's peak memory. */
-async function preview(stack: Stack, peaks: number[] = []): Promise<number> {
+/** Adds the provider's peak memory to `peaks`. */
+async function preview(stack: Stack, peaks: number[] = []): Promise<Timing> {
   const run = stack.start("preview", "--expect-no-changes");
   let isOver = false;
   const watching = (async () => {
@@ -67,12 +67,12 @@ async function preview(stack: Stack, peaks: number[] = []): Promise<number> {
       peaks.push(Number(/VmHWM:\s*(\d+)/.exec(status)?.[1] ?? 0) / 1024);
     }
   })();
-  const seconds = await secondsOf(() => run.finished);
+  const timing = await timed(() => run.finished);
   isOver = true;
   await watching;
   const { code, output } = await run.finished;
   if (code !== 0) throw new Error(`The preview failed:\n${output.slice(-3000)}`);
-  return seconds;
+  return timing;
 }
 
 /** As many resources as `state` has, which do nothing. */
@@ -125,5 +125,5 @@ export async function measureScale(count: number, rounds: number): Promise<strin
   );
   const kilobytes = JSON.stringify(JSON.parse(await ours.exported())).length / count / 1000;
   for (const stack of [ours, empty]) stack.remove();
-  return `${row}\n| State per node, and the provider's peak memory | ${kilobytes.toFixed(1)} KB, ${Math.max(...peaks).toFixed(0)} MB | | | 12 KB, 300 MB |`;
+  return `${row}\n| State per node, and the provider's peak memory | ${kilobytes.toFixed(1)} KB, ${Math.max(...peaks).toFixed(0)} MB | | | 12 KB, 300 MB | |`;
 }
