@@ -50,8 +50,11 @@ export const systemctl = (verb: string, unit: string): Script =>
 export const restartIfRunning = (unit: string): Script =>
   sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
 
-/** A reload is slow, and a unit that systemd has not loaded before needs none. */
-export const enable = (unit: string): Script => sh`systemctl -q enable --no-reload ${unit}
+/**
+ * A reload is slow, and a unit that systemd has not loaded before needs none. With `--root`, systemctl makes the
+ * links itself. Once a recent systemd has made some, it says that every unit needs a reload.
+ */
+export const enable = (unit: string): Script => sh`systemctl -q --root=/ enable ${unit}
   [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
 
 export const removeUnit = (unit: string): Script =>

@@ -30,10 +30,11 @@ export async function convergeIndependent(remote: Remote, given: Steps): Promise
   const steps = given.filter((step) => !!step);
   const seen = await Promise.allSettled(steps.map((step) => step.observe()));
   const isSettled = (index: number): boolean => seen[index]!.status === "fulfilled" && seen[index]!.value.length === 0;
-  await converge(
-    remote,
-    steps.filter((_, index) => !isSettled(index)),
-  );
+  const open = steps.filter((_, index) => !isSettled(index));
+  // Nothing has changed since the first of them looked.
+  const first = open[0] && seen[steps.indexOf(open[0])];
+  if (first?.status === "fulfilled") open[0] = { ...open[0]!, observe: () => Promise.resolve(first.value) };
+  await converge(remote, open);
 }
 
 /** Like Promise.all, but nothing is left running when it fails. */

@@ -52,7 +52,8 @@ export async function layFoundations(
     ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
     { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
     { apply: switchLinks(binaryLinks(context)) },
-    { files: kubelet.files, apply: sh`systemctl daemon-reload` },
+    // kubeadm reloads systemd before it starts the kubelet.
+    { files: kubelet.files },
   ]);
   return rendered?.pods ?? [];
 }

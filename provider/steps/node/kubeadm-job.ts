@@ -1,9 +1,10 @@
 // What `kubeadm init` and `kubeadm join` share.
+import { API_PORT, httpsUrl } from "../../config/addresses";
 import { RECORD_DIR } from "../../config/paths";
 import type { Registration } from "../../config/render/kubeadm";
 import { toYaml } from "../../config/render/yaml";
 import { runJob } from "../../ssh/jobs";
-import { lines, type Script, sh } from "../../ssh/script";
+import { CURL, lines, type Script, sh } from "../../ssh/script";
 import { keepKubeletConfig } from "../change/kubelet";
 import { validate } from "../cluster/kubeadm";
 import { INCOMPLETE_MARKER, markIncomplete } from "../record";
@@ -21,10 +22,18 @@ export const registration = ({ machine, settings }: NodeContext): Registration =
   ...settings,
 });
 
-/** A joining control plane's kubelet asks its own API server, and backs off for seconds while that starts. */
+const endIfCertified = sh`[ ! -e ${KUBELET_CERTIFICATE} ] || exit 0`;
+const restartKubeletWhen = (test: Script): Script =>
+  sh`until ${test}; do ${endIfCertified}; sleep 0.3; done; ${endIfCertified}; systemctl restart kubelet`;
+
+/**
+ * A joining control plane's kubelet asks its own API server for a certificate, and backs off for seconds while that
+ * starts. The server can mostly grant one from its first answer on, and surely once it is ready.
+ */
 const hurryKubelet = (nodeIp: string): Script => sh`(
-  until ${isApiReady(nodeIp)}; do sleep 0.3; done
-  [ -e ${KUBELET_CERTIFICATE} ] || systemctl restart kubelet
+  ${restartKubeletWhen(sh`${CURL} -k -m 2 -o /dev/null ${httpsUrl(nodeIp, API_PORT)} 2>/dev/null`)}
+  for try in $(seq 20); do ${endIfCertified}; sleep 0.2; done
+  ${restartKubeletWhen(isApiReady(nodeIp))}
 ) &
 helper=$!; trap 'kill $helper 2>/dev/null || true; rm -rf "$PRIVATE"' EXIT`;
 

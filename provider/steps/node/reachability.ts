@@ -47,9 +47,11 @@ export async function checkPorts(joiner: MemberContext, member: Vantage): Promis
     (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: machine.identity.nodeIp, port })} true &`,
   );
   const stop = sh`systemctl stop ${LISTENER} 2>/dev/null || true`;
+  const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
   await remote.run(
     "listen on its ports",
-    sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout 120 sh -c ${lines([...listeners, sh`wait`]).text}`,
+    sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout 120 sh -c ${lines([...listeners, sh`wait`]).text}
+      for try in $(seq 20); do [ ${listeningCount} -lt ${own.length} ] || break; sleep 0.05; done`,
   );
   const closed = await Promise.all([
     closedPorts(joiner, member, ofControlPlane),

@@ -95,8 +95,10 @@ export const registrationSteps = (context: MemberContext): Steps => [
 /** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
 export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
   let node: KubeNode | undefined;
-  await outlast(context.cluster.allocatesRanges ? ALLOCATION_MS : 0, async () =>
-    (node = await nodeOf(context))?.spec.podCIDRs ? undefined : "no range",
+  await outlast(
+    context.cluster.allocatesRanges ? ALLOCATION_MS : 0,
+    async () => ((node = await nodeOf(context))?.spec.podCIDRs ? undefined : "no range"),
+    200,
   );
   if (!node) throw context.remote.error("has lost its Node", "something deleted it meanwhile", `Stop that, ${RERUN}`);
   return node;
