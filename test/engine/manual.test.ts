@@ -66,8 +66,10 @@ describe("the manual", function () {
     const source = files
       .filter((name) => name.endsWith(".ts"))
       .map(read)
-      .join("\n");
-    const quoted = [...read("docs/troubleshooting.md").matchAll(/^\| `([^`]+)`/gm)].map(([, text]) => text!);
+      .join("\n")
+      .replace(/^\s*(\/\/|\/\*\*|\*).*$/gm, "");
+    const tables = read("docs/troubleshooting.md") + read("docs/restore.md").split("## If it is refused")[1]!;
+    const quoted = [...tables.matchAll(/^\| `([^`]+?)(?: …)?`/gm)].map(([, text]) => text!);
     expect(quoted).to.have.length.above(10);
     expect(quoted.filter((text) => !source.includes(text))).to.deep.equal([]);
   });

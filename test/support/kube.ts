@@ -62,7 +62,7 @@ export class Kube {
     return (await this.get<{ items: KubeNode[] }>("nodes")).items;
   }
 
-  async pods(selection = "-A"): Promise<Pod[]> {
+  async pods(selection: string): Promise<Pod[]> {
     return (await this.get<{ items: Pod[] }>(`pods ${selection}`)).items;
   }
 

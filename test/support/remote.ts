@@ -20,4 +20,4 @@ export const failure = (promise: Promise<unknown>) =>
     (error: Error) => error,
   );
 
-export const job = (script: Script, more = {}) => ({ name: "test", purpose: "do the job", script, ...more });
+export const job = (script: Script) => ({ name: "test", purpose: "do the job", script });

@@ -21,6 +21,11 @@ export class Scenario {
     return this.stack.write(program(this.spec));
   }
 
+  /** An edit that keeps the cluster's other arguments. */
+  withCluster(change: object): Partial<Spec> {
+    return { cluster: { ...this.spec.cluster, ...change } };
+  }
+
   async up(change: Partial<Spec> = {}, ...args: string[]): Promise<string> {
     const output = await this.edit(change).up(...args);
     this.kube = await Kube.of(this.stack);

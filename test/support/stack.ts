@@ -34,6 +34,8 @@ export interface Running {
   finished: Promise<Finished>;
   /** Resolves when the output so far matches, and fails if the run ends first. */
   printed(pattern: RegExp): Promise<void>;
+  /** Kills the CLI and its plugins, and waits until they are gone. */
+  kill(): Promise<void>;
 }
 
 export async function pulumiEnvironment(dir: string): Promise<NodeJS.ProcessEnv> {
@@ -106,7 +108,11 @@ export class Stack {
         look();
         void finished.then(() => reject(new Error(`The run ended before it printed ${pattern}:\n${output}`)));
       });
-    return { child, finished, printed };
+    const kill = async () => {
+      process.kill(-child.pid!, "SIGKILL");
+      await finished;
+    };
+    return { child, finished, printed, kill };
   }
 
   async run(...args: string[]): Promise<Finished> {

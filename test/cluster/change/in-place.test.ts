@@ -14,7 +14,6 @@ const ISSUERS = [
 const hosts = [h1, h2, h3];
 
 scenario("changes in place", { hosts: 3 }, (lab) => {
-  const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
   const plans = async (...args: string[]) =>
     Object.fromEntries((await lab.stack.preview(...args)).map(({ kind, name, plan }) => [`${kind} ${name}`, plan]));
   const apiIsUp = () => eventually("the API", () => lab.kube.do("get --raw /readyz"));
@@ -46,7 +45,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     await h1.run(`sed -i 's/^    - kube-apiserver$/&\\n    - --event-ttl=2h/' ${MANIFEST}`);
     await eventually("the hand edit", async () => (await commandLine(h1, "kube-apiserver")).includes("--event-ttl=2h"));
     await apiIsUp();
-    lab.edit(withCluster({ apiServer: { extraArgs: ISSUERS } }));
+    lab.edit(lab.withCluster({ apiServer: { extraArgs: ISSUERS } }));
     expect(await plans()).to.deep.equal({ "ControlPlaneNode cp": ["restart kube-apiserver"] });
     await lab.up();
     expect(await commandLine(h1, "kube-apiserver"))
@@ -64,7 +63,9 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
       probes: { readiness: { periodSeconds: 30 }, liveness: { initialDelaySeconds: 0 } },
       resources: { limits: { cpu: 0.5 } },
     };
-    await lab.up(withCluster({ apiServer: { extraArgs }, probes: { readiness: { periodSeconds: 20 } }, scheduler }));
+    await lab.up(
+      lab.withCluster({ apiServer: { extraArgs }, probes: { readiness: { periodSeconds: 20 } }, scheduler }),
+    );
     expect(await commandLine(h1, "kube-apiserver")).not.to.include("--event-ttl=2h");
     const live = (field: string) =>
       lab.kube.do(`get pods -n kube-system -l tier=control-plane -o jsonpath={.items[*].spec.containers[*].${field}}`);
@@ -106,7 +107,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     const pki = (file: string) => h1.run(`cat /etc/kubernetes/pki/etcd/${file}`);
     const events = await startEtcd({ certificate: await pki("ca.crt"), key: await pki("ca.key") });
     const etcd = { resourceServers: [{ resource: "events", endpoints: events.access.endpoints }] };
-    lab.edit({ ...withCluster({ apiServer, etcd }), controlPlanes: { cp: { host: h1, files } } });
+    lab.edit({ ...lab.withCluster({ apiServer, etcd }), controlPlanes: { cp: { host: h1, files } } });
     expect((await lab.stack.run("preview", "--diff")).output)
       .to.match(/hash *: "[0-9a-f]{16}"/)
       .and.not.include(key);
@@ -135,7 +136,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     const settings = { kubelet: { maxPods: 50 }, kubeletExtraArgs: ["--v=1"] };
     const files = { "/etc/motd": { content: "managed\n", mode: "0644", restart: ["containerd"] } };
     const change = {
-      ...withCluster({ scheduler: { extraArgs: ["--v=2"] }, certSANs: ["new.example.com"] }),
+      ...lab.withCluster({ scheduler: { extraArgs: ["--v=2"] }, certSANs: ["new.example.com"] }),
       workers: { w1: { host: h2, ...settings, files }, w2: { host: h3, ...settings } },
     };
     await eventually(
@@ -176,10 +177,10 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
 
   it("reconfigures kube-proxy, and puts back settings that it rejects", async () => {
     const restarted = await restartedBy(hosts, () =>
-      lab.up(withCluster({ kubeProxy: { iptables: { syncPeriod: "45s" } } })),
+      lab.up(lab.withCluster({ kubeProxy: { iptables: { syncPeriod: "45s" } } })),
     );
     expect(restarted).to.deep.equal({ h1: ["kube-proxy"], h2: ["kube-proxy"], h3: ["kube-proxy"] });
-    expect(await lab.failedUp(withCluster({ kubeProxy: { mode: "nonsense" } }))).to.match(
+    expect(await lab.failedUp(lab.withCluster({ kubeProxy: { mode: "nonsense" } }))).to.match(
       /kube-proxy does not start[^]*nonsense[^]*is back, and running/,
     );
     expect(await lab.kube.do("get configmap kube-proxy -n kube-system -o yaml"))

@@ -8,7 +8,7 @@ import { API_OF_NODE, startCalling } from "../../support/traffic";
 const controlPlanes = { a: h1, b: h2, c: h3 };
 const versions = ["1.33.4", "1.34.3"];
 
-/** No Service request may fail, and no API request that is given time to fail over. */
+/** No Service request may fail. An API request gets no time to fail over, so a few do. */
 async function underLoad(lab: Scenario, action: () => Promise<unknown>) {
   const service = await lab.kube.do("get service web -o jsonpath={.spec.clusterIP}");
   const [stopWeb, stopApi] = [
@@ -25,7 +25,7 @@ async function underLoad(lab: Scenario, action: () => Promise<unknown>) {
 }
 
 scenario("an upgrade of 3 + 2", { hosts: 5, versions }, (lab) => {
-  it("fails no request", async () => {
+  it("fails no Service request", async () => {
     await lab.up({ cluster: { version: "1.33.4" }, controlPlanes, workers: { w1: h4, w2: h5 } });
     await lab.kube.serve("web", { replicas: 2 });
     await lab.kube.budget("web", 1);
@@ -40,7 +40,6 @@ scenario("an upgrade of 3 + 2", { hosts: 5, versions }, (lab) => {
 });
 
 scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
-  const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
   const kubeletVersions = () => lab.kube.do("get nodes -o jsonpath={..kubeletVersion}");
 
   it("starts with a workload, and a flag added by hand", async () => {
@@ -61,7 +60,8 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
 
   it("tries a bad flag on one control plane only, and puts it back", async () => {
     let output = "";
-    const attempt = async () => (output = await lab.failedUp(withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
+    const attempt = async () =>
+      (output = await lab.failedUp(lab.withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
     const restarted = await restartedBy([h2, h3], () => underLoad(lab, attempt));
     expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
     expect(restarted).to.deep.equal({});
@@ -70,14 +70,8 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   });
 
   it("refuses at preview to skip a minor release, or to go back", async () => {
-    const { cluster } = lab.spec;
-    expect(await lab.edit(withCluster({ version: "1.35.0" })).failure("preview")).to.include(
-      "Upgrade to the newest 1.34 first",
-    );
-    expect(await lab.edit(withCluster({ version: "1.33.1" })).failure("preview")).to.include(
-      "version cannot go back from 1.33.4",
-    );
-    lab.edit({ cluster });
+    expect(await lab.refused(lab.withCluster({ version: "1.35.0" }))).to.include("Upgrade to the newest 1.34 first");
+    expect(await lab.refused(lab.withCluster({ version: "1.33.1" }))).to.include("version cannot go back from 1.33.4");
   });
 
   it("upgrades under load although killed halfway, adds a node, and keeps flags, probes, another tool's runtime and a user's cordon", async () => {
@@ -86,7 +80,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       '[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.gpu]\nruntime_type = "io.containerd.runc.v2"';
     await h5.run(`echo '${gpu}' >>/etc/containerd/config.toml`);
     const steps = await lab
-      .edit({ ...withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
+      .edit({ ...lab.withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
       .preview();
     expect(steps.find(({ kind, name }) => kind === "WorkerNode" && name === "w1")!.plan).to.deep.equal([
       "drain",
@@ -97,8 +91,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       const run = lab.stack.start(...UP);
       await run.printed(/b \(.*kubeadm upgrade node/);
       await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
-      process.kill(-run.child.pid!, "SIGKILL");
-      await run.finished;
+      await run.kill();
       expect(await kubeletVersions()).not.to.include("1.34");
       await lab.stack.cancel();
       await lab.up();
@@ -118,14 +111,14 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   });
 
   it("rolls an etcd flag, and refuses to restart a member while another is down", async () => {
-    await underLoad(lab, () => lab.up(withCluster({ etcd: { extraArgs: ["--quota-backend-bytes=3000000000"] } })));
+    await underLoad(lab, () => lab.up(lab.withCluster({ etcd: { extraArgs: ["--quota-backend-bytes=3000000000"] } })));
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
     expect(await commandLine(h3, "etcd")).to.include.members([
       "--quota-backend-bytes=3000000000",
       "--initial-cluster-state=existing",
     ]);
     await h3.kill();
-    expect(await lab.failedUp(withCluster({ etcd: { extraArgs: [] } }))).to.match(
+    expect(await lab.failedUp(lab.withCluster({ etcd: { extraArgs: [] } }))).to.match(
       /a \(.*cannot restart: h3 is down, so the rest would lack quorum/,
     );
   });

@@ -7,7 +7,7 @@ import { DESTROY, type Running, UP } from "../../support/stack";
 
 type Blow = (run: Running) => void | Promise<void>;
 
-const killAll: Blow = ({ child }) => void process.kill(-child.pid!, "SIGKILL");
+const killAll: Blow = (run) => run.kill();
 const killCliOnly: Blow = ({ child }) => void child.kill("SIGKILL");
 const ctrlC: Blow = ({ child }) => void child.kill("SIGINT");
 const cutLink =
@@ -31,6 +31,7 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
     const run = lab.stack.start(...command);
     await run.printed(point);
     if (moment) await eventually(`the moment after ${point}`, moment);
+    expect(run.child.exitCode, `the run should still be going at ${point}`).to.equal(null);
     await blow(run);
     await run.finished;
     await lab.stack.cancel();

@@ -85,8 +85,7 @@ scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) =>
     ).to.include.members(["drain", "run the maintenance script", "reboot", "uncordon"]);
     const running = edited.start(...UP);
     await running.printed(/web-h[23] \(.*\): reboot/);
-    process.kill(-running.child.pid!, "SIGKILL");
-    await running.finished;
+    await running.kill();
     await lab.stack.cancel();
     await lab.up();
     expect(await Promise.all(counters.map((count) => count()))).to.deep.equal([1, 1, 1, 0]);

@@ -77,7 +77,7 @@ scenario("a pool that makes its machines", { hosts: 1 }, (lab) => {
     expect(await restartedBy([h5], () => lab.up({ workers: {}, pools: { ...lab.spec.pools, db } }))).to.deep.equal({});
     expect((await lab.kube.node("h5")).metadata).to.include({ uid });
     const output = await lab.up({ cluster: { nodeDefaults: { labels: { order: "kept" } } } });
-    expect(output.lastIndexOf("WorkerNode web-")).to.be.below(output.indexOf("WorkerNode db-a"));
+    expect(output.lastIndexOf("WorkerNode web-")).to.be.within(0, output.indexOf("WorkerNode db-a"));
   });
 
   it("counts a node that is down against the budget, and says so in its outputs", async () => {

@@ -10,6 +10,7 @@ import { Stack, UP } from "../../support/stack";
 const directory = "/var/backups/it's kube";
 const inDirectory = (host: LabHost, script: string) => host.run(`cd "${directory}"; ${script}`);
 const archives = async (host: LabHost) => (await inDirectory(host, "ls -A")).split("\n").filter(Boolean);
+/** An archive is named after the second in which it was made. */
 const backUp = (host: LabHost) => host.succeeds("sleep 1; systemctl start pulumi-kubeadm-backup");
 
 const path = "/etc/kubernetes/encryption.yaml";
@@ -34,9 +35,8 @@ async function expectData({ kube }: Scenario) {
 }
 
 scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
-  const withCluster = (change: object) => ({ cluster: { ...lab.spec.cluster, ...change } });
   const restoring = (id: string, hostPath = "/root/good.tar.gz") =>
-    withCluster({ restore: { id, from: { hostPath } } });
+    lab.withCluster({ restore: { id, from: { hostPath } } });
   const revision = async () =>
     Number(/"resourceVersion":"(\d+)"/.exec(await lab.kube.do("get --raw /api/v1/namespaces"))![1]);
 
@@ -52,8 +52,8 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
       "k8s:enc:secretbox",
     );
     await h2.run("rm -f /srv/*");
-    await eventually("two more uploads", async () => Number(await h2.run("ls /srv | wc -l")) >= 3);
-    await lab.up(withCluster({ backup: { ...backup, schedule: "yearly" } }));
+    await eventually("three more uploads", async () => Number(await h2.run("ls /srv | wc -l")) >= 3);
+    await lab.up(lab.withCluster({ backup: { ...backup, schedule: "yearly" } }));
     await eventually("the last to end", async () => (await archives(h2)).length === 2);
     await inDirectory(h2, 'cp "$(ls | tail -n 1)" /root/good.tar.gz');
     expect(await inDirectory(h2, "stat -c '%a %U' . * | sort -u")).to.equal("600 root\n700 root");
@@ -118,8 +118,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
       const run = lab.stack.start(...UP);
       await run.printed(point);
       if (point.source.startsWith("start")) await eventually("etcd to start", () => h1.succeeds("pgrep -x etcd"));
-      process.kill(-run.child.pid!, "SIGKILL");
-      await run.finished;
+      await run.kill();
       await lab.stack.cancel();
     }
     await lab.up();
@@ -133,9 +132,9 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
-  it("are restored once for each id", async () => {
+  it("leave nothing to do when restore is taken out of the program", async () => {
     const { cluster } = lab.spec;
-    lab.edit(withCluster({ restore: undefined }));
+    lab.edit(lab.withCluster({ restore: undefined }));
     await lab.expectSettled();
     lab.edit({ cluster });
   });
