@@ -40,8 +40,18 @@ export class UnreachableError extends HostError {}
 /** Something answers there with another key: a rebuilt machine, or an impostor. */
 export class HostKeyError extends HostError {}
 
+/** Reads as all of them, and is handled as the first. */
+export class SeveralErrors extends HostError {
+  constructor(errors: HostError[]) {
+    super(errors[0]!.where, errors[0]!.explanation);
+    this.message = errors.map(({ message }) => message).join("\n");
+  }
+}
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** The cause alone, to quote inside another message. */
 export const causeOf = (error: unknown): string =>
   error instanceof HostError ? (error.explanation.because ?? error.explanation.problem) : messageOf(error);
+
+export const listed = (items: string[]): string => items.map((item) => `  - ${item}\n`).join("");

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/addresses";
 import { type Bag, pick } from "../provider/config/objects";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
-import { clusterSettings, type ClusterSettings, internalEndpoint, parseCluster } from "../provider/config/settings";
+import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import type { ClusterArgs } from "./args/cluster";
 import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { attachRoster, Roster } from "./roster";
@@ -30,7 +30,7 @@ function beforeJoinOnly(hooks: unknown): unknown {
 const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]): pulumi.Output<ClusterSettings> =>
   pulumi
     .output(pick(args, keys) as Bag)
-    .apply((known) => validate({ ...known, version: Promise.resolve() }, (given) => clusterSettings(name, given)));
+    .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
 
 function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pulumi.Input<string> {
   if (kubeconfig.server === undefined && endpoint === undefined) {

@@ -1,9 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
+import { mergeLayers } from "../provider/config/layers";
 import type { Identity, Machine } from "../provider/config/machine";
 import { nodeSettings, type PoolArguments } from "../provider/config/node-settings";
 import { type Bag, omit, pick } from "../provider/config/objects";
+import type { Ssh } from "../provider/config/schema/ssh";
 import { NODE_CLASS, type Role } from "../provider/config/settings";
-import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/unknown";
+import { hasUnknown, isUnknown } from "../provider/config/unknown";
 import { HOST_ARGUMENTS } from "../provider/config/views";
 import { checkSkew } from "../provider/plan/upgrade";
 import type { ClusterArgs } from "./args/cluster";
@@ -103,6 +105,14 @@ interface Declaration {
   enlist(resource: pulumi.CustomResource): pulumi.Output<Identity>;
 }
 
+/** Tells machines apart before any is contacted. Networks behind two bastions may use the same addresses. */
+function loginOf(address: string, layers: (Ssh | undefined)[]): string | undefined {
+  if (layers.some(isUnknown)) return undefined;
+  const { port, bastion } = mergeLayers<Ssh>(...layers);
+  if (isUnknown(bastion) || hasUnknown([address, port, bastion?.host])) return undefined;
+  return `${address}${port === 22 ? "" : `:${port}`}${bastion ? ` behind ${bastion.host}` : ""}`;
+}
+
 function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions): Declaration {
   const kind = NODE_CLASS[role];
   const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
@@ -119,13 +129,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     return settings;
   });
   roster.hasPausedNode ||= paused === true;
-  const port = isUnknown(ssh) ? UNKNOWN : ssh?.port;
-  roster.admit(
-    role,
-    name,
-    hasUnknown([address, port]) ? undefined : [address, port].filter(Boolean).join(":"),
-    args.podCidrs != null,
-  );
+  roster.admit(role, name, loginOf(address, [roster.known.settings.ssh, ssh]), args.podCidrs != null);
 
   const host = declareHost(role, name, args, roster, opts);
   const machine: Member["machine"] = {

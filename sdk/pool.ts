@@ -4,7 +4,7 @@ import { type PoolArguments, poolSettings } from "../provider/config/node-settin
 import { type Bag, isBag, omit, pick } from "../provider/config/objects";
 import { parse } from "../provider/config/schema/parse";
 import { integer } from "../provider/config/schema/values";
-import { parseCluster } from "../provider/config/settings";
+import { parsePartOfCluster } from "../provider/config/settings";
 import { isUnknown } from "../provider/config/unknown";
 import type { PoolStatus } from "../provider/resources/pool-status";
 import type { MachinePool, NamedPool, NodePoolArgs, PoolNode } from "./args/pool";
@@ -26,7 +26,7 @@ function versionOf(roster: Roster, pool: PoolArguments): pulumi.Input<string> {
   return pulumi.output(given as Bag).apply((resolved) =>
     validate(resolved, (known) => {
       const { cluster, pool: own } = known as typeof given;
-      return poolSettings(parseCluster(roster.name, omit(cluster, ["name"])), own).version;
+      return poolSettings(parsePartOfCluster(roster.name, omit(cluster, ["name"])), own).version;
     }),
   );
 }

@@ -2,6 +2,7 @@ import { isIP, isIPv6 } from "node:net";
 import ipaddr from "ipaddr.js";
 
 export const API_PORT = 6443;
+export const ETCD_PORTS = { client: 2379, peer: 2380 };
 /** Where each node's own HAProxy listens. */
 export const LOOPBACK_PORT = 6444;
 

@@ -1,5 +1,5 @@
 // Kubernetes objects in YAML text, read as kubectl reads them.
-import { LineCounter, parseAllDocuments, type Tags } from "yaml";
+import { type Document, LineCounter, parseAllDocuments, type Tags } from "yaml";
 import { type Bag, valueAt } from "./objects";
 
 export interface KubeObject extends Bag {
@@ -26,6 +26,14 @@ function objectsIn(value: unknown, line: number): KubeObject[] {
   throw new Error(`has no ${lacking} at line ${line}. Give the text of Kubernetes objects, not a path or a URL.`);
 }
 
+function valueOf(document: Document, line: number): unknown {
+  try {
+    return document.toJS();
+  } catch {
+    throw new Error(`has an alias that cannot be expanded, after line ${line}. Quote text that starts with "*".`);
+  }
+}
+
 /** An error's message follows the name of the text. It quotes none of it, since it may hold a Secret. */
 export function manifestObjects(text: string): KubeObject[] {
   if (Buffer.byteLength(text) > MOST_BYTES) throw new Error("is over 16 MiB. Apply it through the kubeconfig.");
@@ -33,8 +41,9 @@ export function manifestObjects(text: string): KubeObject[] {
   const options = { version: "1.1", customTags: withoutTimes, prettyErrors: false, lineCounter } as const;
   return parseAllDocuments(text, options).flatMap((document) => {
     const [error] = document.errors;
-    if (error) throw new Error(`is not YAML, at line ${lineCounter.linePos(error.pos[0]).line}: ${error.message}.`);
-    return objectsIn(document.toJS(), lineCounter.linePos(document.contents?.range[0] ?? 0).line);
+    const { line } = lineCounter.linePos(error?.pos[0] ?? document.contents?.range[0] ?? 0);
+    if (error) throw new Error(`is not YAML, at line ${line}: ${error.code.toLowerCase().replaceAll("_", " ")}.`);
+    return objectsIn(valueOf(document, line), line);
   });
 }
 

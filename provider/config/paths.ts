@@ -3,6 +3,7 @@ export const RECORD_DIR = "/var/lib/pulumi-kubeadm";
 export const CONFIG_DIR = "/etc/pulumi-kubeadm";
 export const PATCHES_DIR = `${CONFIG_DIR}/patches`;
 export const HOST_SCRIPT = `${CONFIG_DIR}/host.sh`;
+export const CLEAN_FILE = `${CONFIG_DIR}/clean.sh`;
 export const SOFTWARE_DIR = "/opt/pulumi-kubeadm";
 export const RUN_DIR = "/run/pulumi-kubeadm";
 export const LOG_DIR = "/var/log/pulumi-kubeadm";

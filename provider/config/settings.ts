@@ -12,6 +12,7 @@ import {
 import { milliseconds } from "./duration";
 import type { Flags } from "./flags";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
+import type { Machine } from "./machine";
 import { omit } from "./objects";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Volume } from "./schema/component";
@@ -140,9 +141,9 @@ export interface ParsedCluster {
   layers: Layer<ClusterArgs>[];
 }
 
-export function parseCluster(name: string, args: unknown): ParsedCluster {
-  const owner = `Cluster "${name}"`;
-  const { clusterClass, ...own } = parse(clusterSchema, args, owner);
+/** Some of a cluster's arguments. They may conflict with the defaults that stand in for the rest, so none is sought. */
+export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
+  const { clusterClass, ...own } = parse(clusterSchema, args, `Cluster "${name}"`);
   const classes = [clusterClass].flat().flatMap((value, index) => {
     const title = Array.isArray(clusterClass) ? `clusterClass[${index}]` : "clusterClass";
     return value ? [layerOf<ClusterArgs>(title, value, Object.keys(classSchema.shape))] : [];
@@ -154,18 +155,25 @@ export function parseCluster(name: string, args: unknown): ParsedCluster {
     CLUSTER_DEFAULTS,
     mergeLayers(subnetDefaults(merged), implied, merged),
   ) as ClusterSettings;
-  const problems = [
-    ...(merged.version ? [] : ["version is required. Set it on the cluster or in its class."]),
-    ...conflicts(settings),
-  ];
-  if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `${owner}: ${problem}`));
   return { name, settings, layers };
 }
 
-export const clusterSettings = (name: string, args: unknown): ClusterSettings => parseCluster(name, args).settings;
+export function parseCluster(name: string, args: unknown): ParsedCluster {
+  const parsed = parsePartOfCluster(name, args);
+  const problems = [
+    ...(parsed.settings.version ? [] : ["version is required. Set it on the cluster or in its class."]),
+    ...conflicts(parsed.settings),
+  ];
+  if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${name}": ${problem}`));
+  return parsed;
+}
 
 /** Where nodes reach the API. */
 export function internalEndpoint(endpoint: Endpoint): HostPort {
   if (endpoint === undefined) return { host: "127.0.0.1", port: LOOPBACK_PORT };
   return typeof endpoint === "string" ? splitHostPort(endpoint)! : { host: endpoint.virtualIp, port: API_PORT };
 }
+
+/** Whether the endpoint is this machine's own address. */
+export const isEndpoint = (endpoint: Endpoint, { address, identity }: Machine): boolean =>
+  [address, identity.nodeIp].includes(internalEndpoint(endpoint).host);

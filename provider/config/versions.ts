@@ -44,3 +44,6 @@ export const KUBELET_SKEW = 3;
 
 export const minorOf = (version: string): number => semverMinor(version);
 export const releaseOf = (version: string): Release => RELEASES[minorOf(version)]!;
+
+export const versionIn = (printed: string): string | undefined =>
+  /\sv?(\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?)/.exec(` ${printed}`)?.[1];

@@ -4,6 +4,7 @@ import { type Bag, valueAt } from "../config/objects";
 import { PKI_DIR } from "../config/paths";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
 import { ALLOCATOR_OFF } from "../config/views";
+import { type Explanation, listed, RERUN } from "../errors";
 
 /** What cannot change once a cluster exists, or must not by adopting it. */
 export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoint" | "networking"> {
@@ -72,3 +73,9 @@ export function unsupported(configuration: Bag, securePort: string | undefined):
       `Its API server is on port ${securePort}. Only one on ${API_PORT} can be adopted.`,
   ].filter((problem) => problem !== false);
 }
+
+export const mismatchOf = (found: string[]): Explanation => ({
+  problem: "the cluster is not as the program says",
+  because: listed(found),
+  next: `Set those values in the program, ${RERUN}`,
+});

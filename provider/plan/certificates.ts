@@ -1,3 +1,5 @@
+import { isIPv6 } from "node:net";
+import { canonical } from "../config/addresses";
 import { milliseconds } from "../config/duration";
 
 export interface Lifetimes {
@@ -19,3 +21,15 @@ export function isRenewalDue(
 
 export const hasExpired = (expiresAt: string | undefined, now = Date.now()): boolean =>
   !!expiresAt && Date.parse(expiresAt) <= now;
+
+const spelled = (name: string): string => (isIPv6(name) ? canonical(name) : name);
+
+/** How the names in an API server's certificate differ from those wanted. `standard` are those that kubeadm adds. */
+export function nameDifferences(present: string[], wanted: string[], standard: string[]): string[] {
+  const outside = (names: string[], others: string[]): string[] =>
+    names.map(spelled).filter((name) => !others.map(spelled).includes(name));
+  return [
+    ...outside(wanted, present).map((name) => `the API server's certificate lacks ${name}`),
+    ...outside(present, [...wanted, ...standard]).map((name) => `the API server's certificate has ${name}`),
+  ];
+}

@@ -1,7 +1,7 @@
 // Edits that a running cluster cannot take.
 import type { Machine } from "../config/machine";
 import { valueAt } from "../config/objects";
-import { internalEndpoint } from "../config/settings";
+import { internalEndpoint, isEndpoint } from "../config/settings";
 import { hasUnknown, isUnknown } from "../config/unknown";
 import type { ControlPlaneView } from "../config/views";
 import { touched } from "./changes";
@@ -26,9 +26,9 @@ export const losesControlPlane = (olds: Cluster, { controlPlanes }: Cluster): bo
 
 function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | false {
   const { host } = internalEndpoint(olds.endpoint);
-  const isEndpoint = ({ address, identity }: Machine): boolean => [address, identity.nodeIp].includes(host);
-  const serving = olds.controlPlanes.find(isEndpoint);
-  if (!serving || hasUnknown(controlPlanes) || controlPlanes.some(isEndpoint)) return false;
+  const isAt = (machine: Machine): boolean => isEndpoint(olds.endpoint, machine);
+  const serving = olds.controlPlanes.find(isAt);
+  if (!serving || hasUnknown(controlPlanes) || controlPlanes.some(isAt)) return false;
   return `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`;
 }
 

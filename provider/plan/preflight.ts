@@ -1,5 +1,5 @@
 // Whether a machine can become a node, judged from facts alone.
-import { API_PORT, contains, type Family, familyOf, isDnsName, LOOPBACK_PORT } from "../config/addresses";
+import { API_PORT, contains, ETCD_PORTS, type Family, familyOf, isDnsName, LOOPBACK_PORT } from "../config/addresses";
 import type { HostSettings } from "../config/host";
 import { CNI_CONFIG_DIR } from "../config/paths";
 import { releaseOf } from "../config/versions";
@@ -80,7 +80,7 @@ export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string 
 }
 
 function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): number[] {
-  const etcd = cluster.hasExternalEtcd ? [] : [2379, 2380];
+  const etcd = cluster.hasExternalEtcd ? [] : Object.values(ETCD_PORTS);
   const loopback = cluster.endpoint === "loopback" && !isClaimed ? [LOOPBACK_PORT] : [];
   return [10250, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
 }

@@ -34,7 +34,10 @@ export interface Creation<Observed> {
   recordAs: (id: string, observed: Observed) => void;
 }
 
-/** `check`, `plan` and `diff` are pure, and meet unknown values. While the input `paused` is true, nothing is updated or deleted. */
+/**
+ * `check`, `plan` and `diff` contact no machine, and meet unknown values. They may note the program in `this-run.ts`.
+ * While the input `paused` is true, nothing is updated or deleted.
+ */
 export interface Definition<Inputs, Observed> {
   observedKeys: (keyof Observed & string)[];
   timeouts(inputs: Inputs): Timeouts;

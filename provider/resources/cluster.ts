@@ -16,7 +16,7 @@ import { changedPaths, touches } from "../plan/changes";
 import { clusterRefusals, losesControlPlane } from "../plan/cluster-change";
 import { originLines } from "../plan/origins";
 import { type Definition, hasUnfinishedWork, pendingIf } from "../pulumi/definition";
-import { UndoneError } from "../steps/change/transaction";
+import { unchangedIfUndone } from "../steps/change/transaction";
 import { Api } from "../steps/cluster/api";
 import { storedConfiguration } from "../steps/cluster/configuration";
 import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
@@ -55,7 +55,7 @@ const rollBackWarning = (restore: Restore): string =>
     hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
   }, and every later change is lost. The API is down meanwhile.`;
 
-const apiOf = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
+const apiThrough = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
   Api.through({ operation, ssh }, name, machines);
 
 async function upgrade(api: Api, cluster: Inputs): Promise<void> {
@@ -178,7 +178,7 @@ export const cluster: Definition<Inputs, Observed> = {
       });
     }
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    const api = apiOf(operation, news, members);
+    const api = apiThrough(operation, news, members);
     const adopted = news.adopt && {
       inheritedKubeProxy: await inheritedKubeProxy(api, news),
       ...pendingIf(await kubeProxyDrift(api, news)),
@@ -212,26 +212,22 @@ export const cluster: Definition<Inputs, Observed> = {
       }));
     const members = await prepareRoster(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    const api = apiOf(operation, news, members);
+    const api = apiThrough(operation, news, members);
     const isBehind =
       touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
     // A backup from before an upgrade brings back the old version, and control planes that missed it join afresh.
-    if (isBehind) await upgrade(restored ? apiOf(operation, news, restored) : api, news);
+    if (isBehind) await upgrade(restored ? apiThrough(operation, news, restored) : api, news);
     const inherited = state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, news.kubeProxy || {});
     if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
-      const hadChanged = operation.hasChanged;
       const kubeProxy = news.kubeProxy && underlay(inherited ?? {}, news.kubeProxy);
-      await configureKubeProxy(api, { ...news, kubeProxy }).catch((error: unknown) => {
-        if (error instanceof UndoneError) operation.hasChanged = hadChanged;
-        throw error;
-      });
+      await unchangedIfUndone(operation, () => configureKubeProxy(api, { ...news, kubeProxy }));
     }
     const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
     return { ...pick(state, OBSERVED_KEYS), members, restores, inheritedKubeProxy: inherited };
   },
 
   async read(operation, _id, state) {
-    const api = apiOf(operation, state, [...state.controlPlanes, ...state.members]);
+    const api = apiThrough(operation, state, [...state.controlPlanes, ...state.members]);
     const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
     return {
       drift:

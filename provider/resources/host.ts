@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type HostSettings, hostSettings } from "../config/host";
 import type { Identity, Machine } from "../config/machine";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
+import { CLEAN_FILE } from "../config/paths";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type Role } from "../config/settings";
 import { isUnknown } from "../config/unknown";
@@ -76,7 +77,7 @@ async function claimAndPrepare(
 
 /** In an `up`, the cluster has let the machine go. In a destroy, it may still hold the cluster's data and keys. */
 async function giveUp(remote: Remote, state: State<Inputs, Observed>, failure: HostError): Promise<void> {
-  const cleaning = "To clean it, run `sudo sh /etc/pulumi-kubeadm/clean.sh` there.";
+  const cleaning = `To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`;
   const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
   if (process.env[FORGET_VARIABLE] || (isGone && declaredClusters.has(state.clusterName))) {
     return remote.operation.warn(`${remote.label} was not reset: ${causeOf(failure)}. ${cleaning}`);
@@ -102,7 +103,7 @@ async function dropClaim(remote: Remote, state: State<Inputs, Observed>, machine
   const rival = staying || record.isVacated ? undefined : others.find(({ resource }) => resource !== state.resourceUrn);
   if (rival) {
     await remote.operation.warn(
-      `${remote.label} was not reset, since ${rival.resource} claims it too. If that is gone, run \`sudo sh /etc/pulumi-kubeadm/clean.sh\` there.`,
+      `${remote.label} was not reset, since ${rival.resource} claims it too. If that is gone, run \`sudo sh ${CLEAN_FILE}\` there.`,
     );
     return writeRecord(remote, { ...record, claims: others });
   }

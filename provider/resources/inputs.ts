@@ -4,7 +4,7 @@ import { type Bag, omit } from "../config/objects";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
-import { type ClusterSettings, parseCluster, type ParsedCluster } from "../config/settings";
+import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
 import { isUnknown, UNKNOWN } from "../config/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/views";
 import type { Operation } from "../operation";
@@ -20,7 +20,7 @@ const parsedClusters = new Map<string, ParsedCluster>();
 export function clusterOf(raw: Named & Bag): ParsedCluster {
   const { name, ...args } = raw.cluster as Bag & { name: string };
   const key = JSON.stringify(raw.cluster);
-  if (!parsedClusters.has(key)) parsedClusters.set(key, parseCluster(name, args));
+  if (!parsedClusters.has(key)) parsedClusters.set(key, parsePartOfCluster(name, args));
   return parsedClusters.get(key)!;
 }
 

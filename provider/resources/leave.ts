@@ -50,7 +50,7 @@ export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void
   const settings = { ...leaver.settings, maxUnavailable: poolBudgets.get(`${cluster.name}/${pool}`) ?? maxUnavailable };
   const context = { ...leaver, settings, remote, declared, api };
   const remove = (): Promise<Removal> => removeNode(context, mayRemove);
-  const isLeaving = (nodeName: string): boolean => !declaredNodes.has(`${cluster.name}/${nodeName}`);
+  const isLeaving = (nodeName: string): boolean => !!live && !declaredNodes.has(`${cluster.name}/${nodeName}`);
   // A machine that has just died still shows Ready, and removing it takes nothing out of service.
   const isBudgeted = pool !== undefined && !(await remote.probe());
   // Two control planes must not judge quorum at once. Outside a pool, no budget says how many drains are safe.

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { Mutex } from "async-mutex";
 import { Client } from "ssh2";
 import { type HostPort, joinHostPort } from "../config/addresses";
 import { isBag, omit, pick } from "../config/objects";
@@ -39,6 +40,7 @@ export class Connection {
   /** The key seen at the first login. Reconnects must show the same. */
   hostKey: string | undefined;
   readonly shells: Shells;
+  readonly jobs = new Mutex();
   private opening: Promise<Client> | undefined;
 
   constructor(private readonly target: Target) {

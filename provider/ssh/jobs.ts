@@ -78,7 +78,7 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
   const timeout = job.timeout ?? remote.operation.timeouts.command;
   const problem = `cannot ${job.purpose}`;
   const next = `The whole log is in ${logOf(job)} there. ${job.next ?? `Mend the cause, ${RERUN}`}`;
-  return remote.exclusively(async () => {
+  return remote.asOnlyJob(async () => {
     const mark = randomUUID();
     await remote.run(job.purpose, launch(job, mark, milliseconds(timeout) / 1000));
     const deadline = Date.now() + milliseconds(timeout) + 60_000;

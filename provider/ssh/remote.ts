@@ -104,6 +104,11 @@ export class Remote {
     }
   }
 
+  /** Resources of one run share the host's lock. A job must not stop another of its name, nor time out behind one. */
+  asOnlyJob<T>(action: () => Promise<T>): Promise<T> {
+    return this.connection.jobs.runExclusive(() => this.exclusively(action));
+  }
+
   private async execute(client: Client, script: Script): Promise<Result> {
     if (this.lock) await this.holdLock(this.lock, client);
     return this.connection.shells.run(this.label, client, script);

@@ -10,7 +10,7 @@ const PROMPT = "pulumi-kubeadm-asks-sudo";
 const READY = "pulumi-kubeadm-is-root";
 /** It reads the same in every login shell. */
 const ASKING_SUDO = `sudo -S -p ${PROMPT} /bin/sh -c 'echo ${READY}; exec /bin/sh -s'`;
-const SUDO_TIMEOUT_MS = 60_000;
+const START_TIMEOUT_MS = 60_000;
 const KEPT_CHARACTERS = 4000;
 
 export class SessionRefusedError extends TransientError {}
@@ -23,15 +23,22 @@ export const connectionLost = (where: string, because: string): TransientError =
   });
 
 function start(where: string, client: Client, command: string): Promise<ClientChannel> {
+  let timer: NodeJS.Timeout;
   return new Promise<ClientChannel>((resolve, reject) => {
+    timer = setTimeout(() => {
+      reject(new Error("sshd opens no session"));
+      client.destroy();
+    }, START_TIMEOUT_MS);
     client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel)));
-  }).catch((error: Error & { reason?: unknown }) => {
-    if (typeof error.reason !== "number") throw connectionLost(where, messageOf(error));
-    throw new SessionRefusedError(where, {
-      problem: "sshd refuses another session",
-      next: `Set MaxSessions in its sshd_config to 2 or more, ${RERUN}`,
-    });
-  });
+  })
+    .catch((error: Error & { reason?: unknown }) => {
+      if (typeof error.reason !== "number") throw connectionLost(where, messageOf(error));
+      throw new SessionRefusedError(where, {
+        problem: "sshd refuses another session",
+        next: `Set MaxSessions in its sshd_config to 2 or more, ${RERUN}`,
+      });
+    })
+    .finally(() => clearTimeout(timer));
 }
 
 export class RootShell {
@@ -92,7 +99,7 @@ export class RootShell {
         channel.off("data", onOutput).stderr.off("data", onError);
         resolve(channel);
       };
-      timer = setTimeout(() => giveUp(this.failure(where, `${stderr}\nsudo does not answer`)), SUDO_TIMEOUT_MS);
+      timer = setTimeout(() => giveUp(this.failure(where, `${stderr}\nsudo does not answer`)), START_TIMEOUT_MS);
       channel.stderr.on("data", onError);
       channel.on("data", onOutput).on("error", () => undefined);
       channel.on("exit", () => (hasExited = true));

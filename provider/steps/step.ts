@@ -1,3 +1,4 @@
+import { HostError, SeveralErrors } from "../errors";
 import type { Remote } from "../ssh/remote";
 
 /** `observe` only reads, so refresh and a resumed run share it. `apply` is safe to interrupt and repeat. */
@@ -56,7 +57,9 @@ export async function driftOf(steps: Steps, known: string[] = []): Promise<strin
 export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
   const results = await Promise.allSettled(items.map(action));
   const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
-  if (errors.length > 1) throw new Error(errors.map(({ message }) => message).join("\n"));
+  const unexpected = errors.find((error) => !(error instanceof HostError));
+  if (unexpected) throw unexpected;
+  if (errors.length > 1) throw new SeveralErrors(errors as HostError[]);
   if (errors[0]) throw errors[0];
   return results.map((result) => (result as PromiseFulfilledResult<U>).value);
 }

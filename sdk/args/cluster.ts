@@ -208,7 +208,7 @@ export interface Timeouts {
    */
   retry?: Input<Duration>;
   /**
-   * How long one download, kubeadm command or hook may run.
+   * How long one long command may run: installing packages, a download, an image pull, init, join, upgrade or a hook.
    * @defaultValue `"15m"`
    */
   command?: Input<Duration>;

@@ -118,12 +118,8 @@ scenario("a cluster from bare hosts", { hosts: 4 }, (lab) => {
   });
 
   it("refuses at preview to change the pod subnet", async () => {
-    const { cluster } = lab.spec;
-    const output = await lab
-      .edit({ cluster: { ...cluster, networking: { podSubnet: "10.50.0.0/16" } } })
-      .failure("preview");
+    const output = await lab.refused(lab.withCluster({ networking: { podSubnet: "10.50.0.0/16" } }));
     expect(output).to.match(/networking\.podSubnet cannot change.*build a new cluster/);
-    lab.edit({ cluster });
   });
 
   it("leaves clean machines when destroyed, and never deletes across a mount", async () => {

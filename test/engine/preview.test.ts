@@ -119,6 +119,19 @@ describe("a preview", function () {
     }
   });
 
+  it("holds no argument against the default of another that the program sets", async () => {
+    const program = `const cluster = new Cluster("c", { version: "1.34.3", endpoint: { virtualIp: "10.100.0.10" }, networking: { serviceSubnet: "172.20.0.0/16" } });
+      ${CP} new NodePool("p", { cluster, nodes: { a: { host: "192.0.2.2" } } }); new CniConfig("n", { cluster, plugin: "bridge" });`;
+    expect(await stack.write(program).changes()).to.include("create Cluster c");
+  });
+
+  it("takes one address behind two bastions for two machines", async () => {
+    const program = `for (const n of [1, 2]) {
+      const cluster = new Cluster("c" + n, { version: "1.34.3", ssh: { bastion: { host: "198.51.100." + n } } });
+      new ControlPlaneNode("cp" + n, { cluster, host: "192.0.2.1" }); }`;
+    expect(await stack.write(program).changes()).to.include("create ControlPlaneNode cp2");
+  });
+
   it("has no cycle when a node is the cluster's child, or depends on it or on another node", async () => {
     const program = `${CLUSTER} const cp = new ControlPlaneNode("cp", { cluster, host: "192.0.2.1" }, { parent: cluster, dependsOn: cluster });
       new ControlPlaneNode("cp2", { cluster, host: "192.0.2.2" }, { dependsOn: [cp] });`;

@@ -1,18 +1,31 @@
 import { expect } from "chai";
-import { fixtureProgram, fixtureState, importState } from "../fixtures/fixture";
+import { fixtureProgram, fixtureSpec, fixtureState, importState } from "../fixtures/fixture";
+import { program } from "../support/program";
 import { Stack } from "../support/stack";
 
 describe("the state of an earlier release", function () {
   this.timeout(10 * 60_000).slow(0);
+  let stack: Stack;
+  before(async () => (stack = await Stack.create()));
+  after(() => stack?.remove());
 
   it("gives an empty preview", async () => {
-    const stack = await Stack.create();
-    try {
-      await importState(stack, fixtureState());
-      expect(await stack.resources()).to.have.length.above(5);
-      expect(await stack.write(fixtureProgram()).changes()).to.deep.equal([]);
-    } finally {
-      stack.remove();
-    }
+    await importState(stack, fixtureState());
+    expect(await stack.resources()).to.have.length.above(5);
+    expect(await stack.write(fixtureProgram()).changes()).to.deep.equal([]);
+  });
+
+  it("is not rolled back again by the id of any restore that it has had", async () => {
+    const state = fixtureState();
+    const cluster = state.deployment.resources.find(({ type }) => type.endsWith(":Cluster"))!;
+    Object.assign(cluster.outputs, { restores: ["first", "second"] });
+    await importState(stack, state);
+    const previewOf = async (id: string) => {
+      const spec = fixtureSpec();
+      const restore = { id, from: { hostPath: "/root/backup.tar.gz" } };
+      return (await stack.write(program({ ...spec, cluster: { ...spec.cluster, restore } })).run("preview")).output;
+    };
+    expect(await previewOf("third")).to.include("every later change is lost");
+    expect(await previewOf("first")).not.to.include("every later change is lost");
   });
 });

@@ -136,6 +136,17 @@ describe("SSH, against a real sshd", function () {
     await runJob(remote(), flaky);
   });
 
+  it("lets a job end before another resource of the run starts one of its name", async () => {
+    const first = runJob(remote(), job(sh`echo first >/root/turns; ${waitFor("/root/next")}; echo done >>/root/turns`));
+    await eventually("the job to start", () => h1.succeeds("test -e /root/turns"));
+    const second = runJob(remote(), job(sh`echo second >>/root/turns`));
+    // The connection is shared, so this gives the second job the time to start.
+    await remote().run("test", sh`true`);
+    await remote().run("test", sh`touch /root/next`);
+    await Promise.all([first, second]);
+    expect(await h1.run("cat /root/turns")).to.equal("first\ndone\nsecond");
+  });
+
   it("calls a job that someone stopped unknown, and one that a reboot took unfinished", async () => {
     const endless = async (end: () => Promise<unknown>) => {
       const outcome = failure(runJob(remote(), job(sh`: >/run/started; sleep 600`)));

@@ -7,12 +7,12 @@ import { clusterConfiguration } from "../../provider/config/render/kubeadm";
 import { configuredFlags, fullConfiguration } from "../../provider/config/render/recipe";
 import { hostPathOf, type StaticPod } from "../../provider/config/render/static-pod";
 import { execWord, execWordsIn } from "../../provider/config/render/units";
-import { clusterSettings } from "../../provider/config/settings";
 import { controlPlaneView } from "../../provider/config/views";
 import { endpointMismatch, fixedSettingsIn, mismatches } from "../../provider/plan/adoption";
 import { clusterArguments } from "../../provider/plan/discovery";
 import { type MachineRecord, withAdoptionEnded } from "../../provider/plan/ownership";
 import { holds } from "../support/seed";
+import { clusterSettings } from "../support/settings";
 
 const networking = { podSubnet: "10.244.0.0/16", serviceSubnet: "10.96.0.0/12", dnsDomain: "cluster.local" };
 const stored = {

@@ -1,6 +1,5 @@
 import { expect } from "chai";
 import fc from "fast-check";
-import { clusterSettings } from "../../provider/config/settings";
 import {
   AUTHORITIES,
   checkFits,
@@ -10,6 +9,7 @@ import {
   unpackedSize,
 } from "../../provider/plan/archive";
 import { holds } from "../support/seed";
+import { clusterSettings } from "../support/settings";
 
 const entry = (name: string, type = "-") => `${type}rw------- 0/0      10 2026-01-01 00:00 ${name}`;
 

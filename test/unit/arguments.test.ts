@@ -1,9 +1,9 @@
 import { expect } from "chai";
 import { cniSettings } from "../../provider/config/cni-settings";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { clusterSettings } from "../../provider/config/settings";
 import { UNKNOWN } from "../../provider/config/unknown";
 import { toWire, validate } from "../../sdk/wire";
+import { clusterSettings } from "../support/settings";
 
 const cluster = (args: object) => clusterSettings("prod", toWire({ version: "1.34.3", ...args }));
 const worker = (args: object) => nodeSettings("worker", "w", toWire({ host: "192.0.2.1", ...args }));

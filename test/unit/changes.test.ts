@@ -1,11 +1,11 @@
 import { expect } from "chai";
 import { asJson } from "../../provider/config/objects";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { clusterSettings, CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
+import { CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
 import { UNKNOWN } from "../../provider/config/unknown";
 import { controlPlaneView, memberSettings, workerView } from "../../provider/config/views";
 import { budgetHolders, budgetSize } from "../../provider/plan/budget";
-import { isRenewalDue } from "../../provider/plan/certificates";
+import { isRenewalDue, nameDifferences } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
 import { clusterRefusals } from "../../provider/plan/cluster-change";
 import { nodePlan, realChanges } from "../../provider/plan/node-change";
@@ -14,6 +14,7 @@ import { restartRefusal } from "../../provider/plan/quorum";
 import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
 import { markCopies } from "../../provider/pulumi/secrets";
 import { toWire } from "../../sdk/wire";
+import { clusterSettings } from "../support/settings";
 
 const settings = (args: object = {}) => clusterSettings("c", toWire({ version: "1.33.4", ...args }));
 
@@ -221,6 +222,15 @@ describe("a certificate", () => {
     expect([31, 29].map((days) => isDue(days, { validity: "365d" }))).to.deep.equal([false, true]);
     expect([4, 2].map((days) => isDue(days, { validity: "9d" }))).to.deep.equal([false, true]);
     expect(isDue(80, { validity: "365d", renewBefore: "90d" })).to.equal(true);
+  });
+
+  it("is reissued for a name that it lacks or should lose, however an IPv6 address is spelled", () => {
+    const present = ["kubernetes", "FD00:0:0:0:0:0:0:1", "FD00:0:0:0:0:0:0:2"];
+    expect(nameDifferences(present, ["fd00::1"], ["kubernetes", "fd00::2"])).to.deep.equal([]);
+    expect(nameDifferences(present, ["fd00::1", "a.example"], ["kubernetes"])).to.deep.equal([
+      "the API server's certificate lacks a.example",
+      "the API server's certificate has fd00::2",
+    ]);
   });
 });
 

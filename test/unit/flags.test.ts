@@ -3,9 +3,9 @@ import fc from "fast-check";
 import { effectiveFlags, etcdOverrides, ignoredFlagWarnings } from "../../provider/config/flag-rules";
 import { flagName, type FlagSources, mergeFlags, setFlags, withoutNamesOf } from "../../provider/config/flags";
 import { cascadeProbes } from "../../provider/config/probes";
-import { clusterSettings } from "../../provider/config/settings";
 import { toWire } from "../../sdk/wire";
 import { awkwardText, holds } from "../support/seed";
+import { clusterSettings } from "../support/settings";
 
 const NONE = { managed: [], defaults: [], foreign: [], user: [] };
 const cluster = (args: object) => clusterSettings("c", toWire({ version: "1.34.3", ...args }));

@@ -72,6 +72,8 @@ describe("a manifest", () => {
   for (const [text, message] of [
     ["./cni.yaml", /manifests\[0\] has no apiVersion at line 1.*not a path/],
     [`${head}---\nkind: [`, /is not YAML, at line 5/],
+    [`${head}password: *s3cret`, /^(?!.*s3cret).*has an alias that cannot be expanded/],
+    [`${head}password: |s3cret`, /^(?!.*s3cret).*is not YAML, at line 4/],
   ] as const) {
     it(`is refused with ${message}`, () => {
       expect(() => cniSettings("n", { plugin: "manifest", manifests: [text] }, cluster().settings)).to.throw(message);

@@ -1,8 +1,9 @@
 import { expect } from "chai";
 import { hostSettings } from "../../provider/config/host";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { clusterSettings, type Role } from "../../provider/config/settings";
+import { type Role } from "../../provider/config/settings";
 import { chooseNodeIp, type Facts, preflightProblems } from "../../provider/plan/preflight";
+import { clusterSettings } from "../support/settings";
 
 const eth0 = { link: "eth0", address: "192.0.2.1" };
 const eth1 = { link: "eth1", address: "198.51.100.1" };

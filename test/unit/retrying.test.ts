@@ -2,6 +2,7 @@ import { expect } from "chai";
 import { HostError, TransientError } from "../../provider/errors";
 import { jobState } from "../../provider/ssh/jobs";
 import { parseResponse } from "../../provider/steps/cluster/api";
+import { onEach } from "../../provider/steps/step";
 import { backoffMs, retrying } from "../../provider/waiting";
 
 const explanation = { problem: "busy", next: "Wait." };
@@ -49,4 +50,21 @@ describe("a job", () => {
     it(`that is ${subState}, ${isOurs ? "with" : "without"} our mark, is ${state}`, () =>
       void expect(jobState(subState, isOurs)).to.equal(state));
   }
+});
+
+describe("work on several hosts", () => {
+  const outcome = (...errors: Error[]) =>
+    onEach(errors, (error) => Promise.reject(error)).catch((error: Error) => error);
+  const [a, b] = [new HostError("a", explanation), new HostError("b", explanation)];
+
+  it("names every host that failed, in an error that refresh can pass over", async () => {
+    expect(await outcome(a, b))
+      .to.be.instanceOf(HostError)
+      .and.include({ message: `${a.message}\n${b.message}` });
+  });
+
+  it("hides no bug behind a host's failure", async () => {
+    const bug = new TypeError("bug");
+    expect(await outcome(a, bug)).to.equal(bug);
+  });
 });

@@ -133,7 +133,7 @@ export function initConfiguration(node: Registration, token?: string): object {
   };
 }
 
-/** Our own checks stand in for two of kubeadm's, which fail on a cluster that has no pod network yet. */
+/** Our own checks stand in for three of kubeadm's, of which the first two fail on a cluster with no pod network yet. */
 export function upgradeConfiguration(verb: "apply" | "node", version: string, skipPhases: string[]): object {
   const ignorePreflightErrors = ["CreateJob", "ControlPlaneNodesReady", "SystemVerification"];
   const options = { patches: { directory: PATCHES_DIR }, ignorePreflightErrors, skipPhases };

@@ -7,8 +7,9 @@ import { unique } from "../../config/objects";
 import { PKI_DIR } from "../../config/paths";
 import { flagValueIn } from "../../config/render/static-pod";
 import { NODE_CLASS } from "../../config/settings";
-import { type Explanation, HostError, RERUN } from "../../errors";
-import { endpointMismatch, fixedSettingsIn, mismatches, unsupported } from "../../plan/adoption";
+import { versionIn } from "../../config/versions";
+import { HostError, listed, RERUN } from "../../errors";
+import { endpointMismatch, fixedSettingsIn, mismatches, mismatchOf, unsupported } from "../../plan/adoption";
 import { type ConfigMap, internalIps, type KubeNode } from "../../plan/objects";
 import type { MachineRecord } from "../../plan/ownership";
 import { gather, nonEmptyLines } from "../../ssh/files";
@@ -19,20 +20,11 @@ import { KUBELET_CONFIG } from "../change/kubelet";
 import { readPods } from "../change/pod-record";
 import { embeddedCredential } from "../cluster/api";
 import { configurationIn, KUBEADM_CONFIG } from "../cluster/configuration";
-import { versionIn } from "../host/facts";
 import { DROP_IN, KUBELET_CERTIFICATE } from "../node/kubelet";
 
 const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
 const credential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;
 export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;
-
-const listed = (items: string[]): string => items.map((item) => `  - ${item}\n`).join("");
-
-export const mismatchOf = (found: string[]): Explanation => ({
-  problem: "the cluster is not as the program says",
-  because: listed(found),
-  next: `Set those values in the program, ${RERUN}`,
-});
 
 /** Every node may read its own Node and kubeadm's ConfigMap. */
 async function askAsKubelet<T>(remote: Remote, path: string): Promise<T | HostError> {

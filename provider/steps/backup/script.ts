@@ -1,5 +1,5 @@
 // Takes one backup on a control plane. It reads the cluster's facts as it runs, so it stays right without a Pulumi run.
-import { httpsUrl } from "../../config/addresses";
+import { ETCD_PORTS, httpsUrl } from "../../config/addresses";
 import type { PodComponent } from "../../config/components";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import type { Identity } from "../../config/machine";
@@ -33,7 +33,7 @@ const checkRoom = sh`size=$(du -sm "$(${flagIn("etcd", "data-dir")})/member/snap
 const saveSnapshot = (nodeIp: string): Script => sh`
   ${isEtcdHealthy(nodeIp)} || ${fail("This etcd member is down, or has no quorum.")}
   pki=${PKI_DIR}/etcd
-  in_etcd_image etcdctl --endpoints ${httpsUrl(nodeIp, 2379)} --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key snapshot save ${WORK_DIR}/${SNAPSHOT}
+  in_etcd_image etcdctl --endpoints ${httpsUrl(nodeIp, ETCD_PORTS.client)} --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key snapshot save ${WORK_DIR}/${SNAPSHOT}
   [ "$(head -c -32 ${SNAPSHOT} | sha256sum | cut -c 1-64)" = "$(tail -c 32 ${SNAPSHOT} | od -An -v -tx1 | tr -d ' \n')" ] || ${fail("The snapshot does not match its hash.")}
   revision=$(etcd_utility snapshot status ${WORK_DIR}/${SNAPSHOT} -w json | sed -nE 's/.*"revision":([0-9]+).*/\1/p')
   [ -n "$revision" ] || ${fail("etcd cannot read the snapshot.")}`;

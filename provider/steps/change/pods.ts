@@ -13,7 +13,7 @@ import {
   withRevision,
 } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
-import { minorOf } from "../../config/versions";
+import { minorOf, versionIn } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
 import type { FlagsByProgram } from "../../plan/node-change";
 import { etcdSeries } from "../../plan/upgrade";
@@ -21,7 +21,6 @@ import { holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, sh } from "../../ssh/script";
 import { kubeadmPath } from "../cluster/kubeadm";
-import { versionIn } from "../host/facts";
 import type { NodeContext } from "../node/context";
 import { type Awaited, awaitNewPod, awaitPod, markTime } from "./health";
 import {

@@ -16,7 +16,7 @@ import { withinBudget } from "./budget";
 import { fileNeeds } from "./files";
 import { kubeletNeeds } from "./kubelet";
 import { podNeeds } from "./pods";
-import { type Need, type Part, transact, UndoneError } from "./transaction";
+import { type Need, type Part, transact, unchangedIfUndone } from "./transaction";
 
 const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
 export const RESTART_CONTAINERD: Part = {
@@ -93,15 +93,10 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
   await validateKubelet(context);
   // This change may be what brings the API back.
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
-  const hadChanged = remote.operation.hasChanged;
-  try {
+  await unchangedIfUndone(remote.operation, async () => {
     if (needsDrain || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.operation.hasChanged = true));
-  } catch (error) {
-    // Nothing is half done, so reverting the edit leaves nothing to do.
-    if (error instanceof UndoneError) remote.operation.hasChanged = hadChanged;
-    throw error;
-  }
+  });
   return foreign;
 }

@@ -2,6 +2,7 @@
 // on the host as one job, so a killed run cannot leave it halfway. After a power cut, the next run undoes it.
 import { RECORD_DIR } from "../../config/paths";
 import { HostError, RERUN } from "../../errors";
+import type { Operation } from "../../operation";
 import { draftOf, type HostFile, writeChanged, writeFile } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import { CAUSE_FOLLOWS } from "../../ssh/log";
@@ -25,7 +26,7 @@ export interface Part {
   undo?: Script;
 }
 
-/** The step of a `Part`: what differs, and what would mend it. */
+/** What differs, and the parts that would mend it. */
 export interface Need {
   differences: string[];
   parts: Part[];
@@ -68,6 +69,15 @@ function transaction(parts: Part[]): Script {
 
 /** The failure left the host as it was. */
 export class UndoneError extends HostError {}
+
+/** After an `UndoneError` nothing is half done, so reverting the edit leaves nothing to do. */
+export async function unchangedIfUndone(operation: Operation, action: () => Promise<void>): Promise<void> {
+  const hadChanged = operation.hasChanged;
+  await action().catch((error: unknown) => {
+    if (error instanceof UndoneError) operation.hasChanged = hadChanged;
+    throw error;
+  });
+}
 
 export async function transact(remote: Remote, purpose: string, parts: Part[]): Promise<void> {
   await remote.operation.report(

@@ -1,5 +1,5 @@
 // Stacked etcd, through its own JSON gateway, which needs neither etcdctl nor a working API server.
-import { httpsUrl } from "../../config/addresses";
+import { ETCD_PORTS, httpsUrl } from "../../config/addresses";
 import { milliseconds } from "../../config/duration";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
@@ -20,7 +20,7 @@ interface ListedMember {
 }
 
 const etcdCurl = (ip: string, path: string, seconds: number): Script =>
-  sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${httpsUrl(ip, 2379) + path}`;
+  sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${httpsUrl(ip, ETCD_PORTS.client) + path}`;
 
 export const isEtcdHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 

@@ -6,10 +6,9 @@ import { initConfiguration, kubeProxyConfiguration } from "../../config/render/k
 import { fullConfiguration, type Inheritance } from "../../config/render/recipe";
 import type { ControlPlaneView, MemberSettings } from "../../config/views";
 import { HostError } from "../../errors";
-import { fixedSettingsIn, mismatches } from "../../plan/adoption";
+import { fixedSettingsIn, mismatches, mismatchOf } from "../../plan/adoption";
 import type { Script } from "../../ssh/script";
 import type { Access } from "../access";
-import { mismatchOf } from "../adopt/examine";
 import { recipeOf, type RenderedPod } from "../change/pod-record";
 import type { NodeContext } from "../node/context";
 import { checkEndpointBeforeInit } from "../node/endpoint";

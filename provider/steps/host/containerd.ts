@@ -9,6 +9,7 @@ import {
   registryHosts,
 } from "../../config/render/containerd";
 import { daemonUnit } from "../../config/render/units";
+import { versionIn } from "../../config/versions";
 import { revealPassword } from "../../credential";
 import { messageOf, RERUN } from "../../errors";
 import { gather, writeFile } from "../../ssh/files";
@@ -16,7 +17,6 @@ import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../managed";
 import { converge, type Step } from "../step";
-import { versionIn } from "./facts";
 
 const CONFIG_FILE = "/etc/containerd/config.toml";
 /** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */

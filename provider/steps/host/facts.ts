@@ -1,12 +1,10 @@
 import type { HostSettings } from "../../config/host";
 import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../../config/paths";
+import { versionIn } from "../../config/versions";
 import { type Facts, NEEDED_ROOM, neededPrograms } from "../../plan/preflight";
 import { gather, nonEmptyLines } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { type Script, sh } from "../../ssh/script";
-
-export const versionIn = (printed: string): string | undefined =>
-  /\sv?(\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?)/.exec(` ${printed}`)?.[1];
 
 export const presentPrograms = (names: string[]): Script =>
   sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;

@@ -1,5 +1,5 @@
 // Gives a machine back.
-import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../config/paths";
+import { CLEAN_FILE, CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../config/paths";
 import type { MachineRecord } from "../../plan/ownership";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
@@ -13,7 +13,6 @@ import { undoBoot } from "./boot";
 import { removeProxy } from "./proxy";
 import { removeTrust } from "./trust";
 
-const CLEAN_FILE = `${CONFIG_DIR}/clean.sh`;
 /** Made by networks that run as pods. They are removed only along with a CNI file that came after our claim. */
 const PLUGIN_LINKS = ["cni0", "flannel.1", "vxlan.calico"];
 

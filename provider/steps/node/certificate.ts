@@ -11,6 +11,7 @@ import {
 } from "../../config/render/kubeadm";
 import type { Inheritance } from "../../config/render/recipe";
 import type { ControlPlaneView } from "../../config/views";
+import { nameDifferences } from "../../plan/certificates";
 import type { Remote } from "../../ssh/remote";
 import { CURL, sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
@@ -44,17 +45,8 @@ export function certifyNames(context: NodeContext<ControlPlaneView>): Step {
     name: "reissue the API server's certificate",
     async observe() {
       const [certificate, { record }] = await Promise.all([servedCertificate(remote), readPods(remote)]);
-      const names = namesIn(certificate);
       wanted = wantedNames(context, record?.inherited);
-      const allowed = [...wanted, ...standardCertificateNames(cluster, machine.identity)];
-      const has = (name: string): boolean =>
-        names.includes(name) || (name.includes(":") && !!certificate.checkIP(name));
-      return [
-        ...wanted.filter((name) => !has(name)).map((name) => `the API server's certificate lacks ${name}`),
-        ...names
-          .filter((name) => !name.includes(":") && !allowed.includes(name))
-          .map((name) => `the API server's certificate has ${name}`),
-      ];
+      return nameDifferences(namesIn(certificate), wanted, standardCertificateNames(cluster, machine.identity));
     },
     async apply() {
       const documents = [

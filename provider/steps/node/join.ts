@@ -1,4 +1,4 @@
-import { httpsUrl, joinHostPort } from "../../config/addresses";
+import { ETCD_PORTS, httpsUrl, joinHostPort } from "../../config/addresses";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { flagName, type Flags } from "../../config/flags";
 import { nodeIps } from "../../config/machine";
@@ -92,7 +92,7 @@ async function etcdJoinFlags(context: MemberContext): Promise<Flags> {
   const refusal = joinRefusal(members);
   if (refusal) throw new HostError(context.remote.label, refusal);
   const { nodeName: name, nodeIp: ip } = context.machine.identity;
-  const peers = [...members, { name, ip }].map((member) => `${member.name}=${httpsUrl(member.ip, 2380)}`);
+  const peers = [...members, { name, ip }].map((member) => `${member.name}=${httpsUrl(member.ip, ETCD_PORTS.peer)}`);
   return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }
 

@@ -1,5 +1,5 @@
 // What would make a join fail late and obscurely: a firewall, or a wrong clock.
-import { API_PORT, joinHostPort } from "../../config/addresses";
+import { API_PORT, ETCD_PORTS, joinHostPort } from "../../config/addresses";
 import { RERUN } from "../../errors";
 import { nonEmptyLines } from "../../ssh/files";
 import { CURL, lines, type Script, sh } from "../../ssh/script";
@@ -41,7 +41,7 @@ async function closedPorts(from: Vantage, to: Vantage, ports: number[]): Promise
 /** A refusal may come from a firewall too, so the joiner listens on its ports meanwhile. */
 export async function checkPorts(joiner: MemberContext, member: Vantage): Promise<void> {
   const { remote, machine } = joiner;
-  const ofControlPlane = [API_PORT, ...(hasEtcdMember(joiner) ? [2379, 2380] : [])];
+  const ofControlPlane = [API_PORT, ...(hasEtcdMember(joiner) ? Object.values(ETCD_PORTS) : [])];
   const own = [...(isControlPlane(joiner) ? ofControlPlane : []), KUBELET_PORT];
   const listeners = own.map(
     (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: machine.identity.nodeIp, port })} true &`,

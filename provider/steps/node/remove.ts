@@ -1,6 +1,7 @@
 // Takes one node out of a cluster that stays.
 import { isSameMachine, nodeIps } from "../../config/machine";
-import { internalEndpoint } from "../../config/settings";
+import { CLEAN_FILE } from "../../config/paths";
+import { internalEndpoint, isEndpoint } from "../../config/settings";
 import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../../errors";
 import { isNodeOf, type KubeNode } from "../../plan/objects";
 import { isDispossessed, type MachineRecord } from "../../plan/ownership";
@@ -52,7 +53,7 @@ export async function throughSurvivors(context: MemberContext): Promise<MemberCo
 
 export function checkIsNotEndpoint({ remote, cluster, machine, declared }: MemberContext): void {
   const { host } = internalEndpoint(cluster.endpoint);
-  const isAt = ({ address, identity }: typeof machine): boolean => [address, identity.nodeIp].includes(host);
+  const isAt = (one: typeof machine): boolean => isEndpoint(cluster.endpoint, one);
   if (!isAt(machine) || declared.some((other) => !isSameMachine(other, machine) && isAt(other))) return;
   throw remote.error(
     "cannot be removed",
@@ -110,7 +111,7 @@ async function removeWithoutMachine(given: MemberContext, failure?: HostError): 
   if (failure instanceof UnreachableError) {
     await remote.operation.warn(
       `${remote.label} is down, so it was removed from the cluster without a drain or a reset. If it comes back, its kubelet will not start. ` +
-        "To clean it, run `sudo sh /etc/pulumi-kubeadm/clean.sh` there.",
+        `To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`,
     );
   }
   return "removed without the machine";

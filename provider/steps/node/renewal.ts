@@ -66,13 +66,15 @@ async function renew(remote: Remote, machine: Machine, cluster: ControlPlaneView
 /** On all control planes before any restarts: a member with new certificates finds no quorum among expired peers. */
 export async function renewExpired(access: Access, cluster: ControlPlaneView, machines: Machine[]): Promise<void> {
   const members = (await survey(access, machines)).filter(({ standing }) => standing === "member");
-  await onEach(members, async ({ remote, machine }) => {
-    await converge(remote, [reissueKubelet({ remote, machine })]);
-    if (!hasExpired(await controlPlaneExpiry(remote, cluster))) return;
-    await renew(remote, machine, cluster);
-    // Pods that have been failing would otherwise sit out a back-off of minutes.
-    await remote.run("restart the kubelet", sh`systemctl restart kubelet || true`);
-  });
+  await onEach(members, ({ remote, machine }) =>
+    remote.exclusively(async () => {
+      await converge(remote, [reissueKubelet({ remote, machine })]);
+      if (!hasExpired(await controlPlaneExpiry(remote, cluster))) return;
+      await renew(remote, machine, cluster);
+      // Pods that have been failing would otherwise sit out a back-off of minutes.
+      await remote.run("restart the kubelet", sh`systemctl restart kubelet || true`);
+    }),
+  );
 }
 
 export function renewCertificates({ remote, machine, cluster, api }: MemberContext<ControlPlaneView>): Step {

@@ -1,4 +1,5 @@
 // One control plane's part in a restore.
+import { API_PORT, ETCD_PORTS } from "../../config/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/components";
 import { seconds } from "../../config/duration";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
@@ -96,7 +97,7 @@ export const swapData = (participant: Participant, attempt: Attempt): Script => 
 
 export async function stopPods({ remote }: Participant): Promise<void> {
   await begin(remote, "stop etcd and the control plane");
-  const ports = [2379, 2380, 6443, 10257, 10259].map((port) => `sport = :${port}`).join(" or ");
+  const ports = [...Object.values(ETCD_PORTS), API_PORT, 10257, 10259].map((port) => `sport = :${port}`).join(" or ");
   await runJob(remote, {
     name: "restore",
     purpose: "stop etcd and the control plane",

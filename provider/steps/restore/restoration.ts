@@ -1,5 +1,6 @@
 // What both kinds of restore start from.
 import { randomUUID } from "node:crypto";
+import { ETCD_PORTS } from "../../config/addresses";
 import type { Machine } from "../../config/machine";
 import type { Restore } from "../../config/schema/backup";
 import type { ControlPlaneView } from "../../config/views";
@@ -37,7 +38,7 @@ export const attemptOf = ({ restore }: Restoration, peers: Participant[], { mani
 
 /** Members that run on beside the restored ones could serve a second copy of the cluster. */
 export async function checkOthersAreDown({ remote }: Participant | Sighting, others: string[]): Promise<void> {
-  const tries = others.map((ip) => sh`! ${connects(ip, 2380, 2)} || echo ${ip} &`);
+  const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2)} || echo ${ip} &`);
   const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
   if (running.length > 0)
     throw remote.error(

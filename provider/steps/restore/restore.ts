@@ -1,7 +1,7 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
 import type { Machine } from "../../config/machine";
 import { CRI_SOCKET } from "../../config/paths";
-import { CONTROL_PLANE_LABEL, internalEndpoint } from "../../config/settings";
+import { CONTROL_PLANE_LABEL, internalEndpoint, isEndpoint } from "../../config/settings";
 import { RERUN, UnreachableError } from "../../errors";
 import { Api } from "../cluster/api";
 import type { Vantage } from "../cluster/control-planes";
@@ -32,7 +32,7 @@ const holdingAll = <T>([first, ...rest]: Sighting[], action: () => Promise<T>): 
 /** Workers could not reach the restored cluster, and that machine would serve them the old one if it came back. */
 function checkEndpointIsLeft({ cluster }: Restoration, sightings: Sighting[]): void {
   const { host } = internalEndpoint(cluster.endpoint);
-  const holders = sightings.filter(({ machine }) => [machine.address, machine.identity.nodeIp].includes(host));
+  const holders = sightings.filter(({ machine }) => isEndpoint(cluster.endpoint, machine));
   if (holders.length > 0 && holders.every(({ failure }) => failure))
     throw holders[0]!.remote.error(
       "is down",

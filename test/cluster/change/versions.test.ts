@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { expect } from "chai";
 import * as render from "../../../provider/config/render/kubeadm";
 import { toYaml } from "../../../provider/config/render/yaml";
-import { clusterSettings } from "../../../provider/config/settings";
 import { controlPlaneView } from "../../../provider/config/views";
 import { h1, h2 } from "../../lab/host";
 import { runBesideServices, SERVICES_DIR } from "../../lab/services";
 import { on } from "../../support/kube";
 import { restartedBy, scenario } from "../../support/scenario";
+import { clusterSettings } from "../../support/settings";
 
 const versions = ["1.31.4", "1.32.3", "1.33.4", "1.34.3"];
 
