@@ -126,6 +126,10 @@ END
   await connectPods([...controlPlanes, ...workers]);
 }
 
+/** The endpoint's API server can go away some seconds after its kubelet restarts, and fail any later command. */
+const persist = (host: LabHost, command: string) =>
+  asRoot(host, `until ${command}; do ((SECONDS < 300)); sleep 0.5; done`);
+
 /** One node at a time, each drained. All machines download first, together. */
 export async function upgradeCluster({ version, controlPlanes, workers }: Layout): Promise<void> {
   const [first] = controlPlanes as [LabHost];
@@ -133,18 +137,16 @@ export async function upgradeCluster({ version, controlPlanes, workers }: Layout
   await each(hosts, (host) =>
     asRoot(host, `${fetchKubernetes(version, "kubeadm")}\n${pullImages(version, controlPlanes.includes(host))}`),
   );
+  const admin = (args: string) => persist(first, `kubectl --kubeconfig /etc/kubernetes/admin.conf ${args}`);
   for (const host of hosts) {
-    await asRoot(host, `kubeadm upgrade ${host === first ? `apply -y v${version}` : "node"}`);
-    await kubectl(first, `drain ${host.name} --ignore-daemonsets --delete-emptydir-data`);
+    await persist(host, `kubeadm upgrade ${host === first ? `apply -y v${version}` : "node"}`);
+    await admin(`drain ${host.name} --ignore-daemonsets --delete-emptydir-data`);
     await asRoot(
       host,
       `${fetchKubernetes(version, controlPlanes.includes(host) ? "kubelet kubectl" : "kubelet")}\nsystemctl restart kubelet`,
     );
-    await asRoot(
-      first,
-      `until kubectl --kubeconfig /etc/kubernetes/admin.conf wait node ${host.name} --for=jsonpath='{.status.nodeInfo.kubeletVersion}'=v${version}; do ((SECONDS < 300)); sleep 0.5; done`,
-    );
-    await kubectl(first, `wait node ${host.name} --for=condition=Ready --timeout=120s`);
-    await kubectl(first, `uncordon ${host.name}`);
+    await admin(`wait node ${host.name} --for=jsonpath='{.status.nodeInfo.kubeletVersion}'=v${version}`);
+    await admin(`wait node ${host.name} --for=condition=Ready --timeout=120s`);
+    await admin(`uncordon ${host.name}`);
   }
 }
