@@ -18,8 +18,8 @@ const SSH = [
 ];
 const asRoot = async ({ address }: LabHost, script: string) =>
   (await exec([...SSH, `root@${address}`, "bash -e"], { input: `main() {\n${script}\n}\nmain </dev/null` })).trim();
-const kubectl = (host: LabHost, args: string) =>
-  asRoot(host, `kubectl --kubeconfig /etc/kubernetes/admin.conf ${args}`);
+const KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+const kubectl = (host: LabHost, args: string) => asRoot(host, `${KUBECTL} ${args}`);
 const each = (hosts: LabHost[], action: (host: LabHost) => Promise<unknown>) => Promise.all(hosts.map(action));
 
 export interface Layout {
@@ -137,7 +137,7 @@ export async function upgradeCluster({ version, controlPlanes, workers }: Layout
   await each(hosts, (host) =>
     asRoot(host, `${fetchKubernetes(version, "kubeadm")}\n${pullImages(version, controlPlanes.includes(host))}`),
   );
-  const admin = (args: string) => persist(first, `kubectl --kubeconfig /etc/kubernetes/admin.conf ${args}`);
+  const admin = (args: string) => persist(first, `${KUBECTL} ${args}`);
   for (const host of hosts) {
     await persist(host, `kubeadm upgrade ${host === first ? `apply -y v${version}` : "node"}`);
     await admin(`drain ${host.name} --ignore-daemonsets --delete-emptydir-data`);
