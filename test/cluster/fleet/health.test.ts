@@ -35,8 +35,13 @@ scenario("health checks", { hosts: 5 }, (lab) => {
     expect(await isRunning(h4)).to.equal(false);
   });
 
-  it("repair nothing while the pool is paused", async () => {
-    await lab.up(checked({ remediation: "restart" }, { paused: true }), "--refresh");
+  it("repair nothing while the pool is paused, though a repair was set before", async () => {
+    await h4.run("systemctl start kubelet");
+    await eventually("h4 to be Ready", async () => (await lab.kube.readiness()).h4);
+    await lab.up(checked({ remediation: "restart" }), "--refresh");
+    await lab.up(checked({ remediation: "restart" }, { paused: true }));
+    await stopKubelets(h4);
+    await lab.up({}, "--refresh");
     expect(await isRunning(h4)).to.equal(false);
   });
 
