@@ -1,5 +1,6 @@
 // Labels, annotations and taints. The Node lists which ones are ours, so that those of others are left alone.
 import type { NodeSettings } from "../config/node-settings";
+import { pick } from "../config/objects";
 import type { Taint } from "../config/schema/node";
 import { CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT, EXCLUSION_LABEL, type Role } from "../config/settings";
 import { type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "./objects";
@@ -89,7 +90,8 @@ export function metadataChange(
       ...[...changedTaints].map((name) => `taint ${name}`),
     ],
     patch: {
-      metadata: { labels, annotations, resourceVersion: node.metadata.resourceVersion },
+      // Taints are replaced whole, so nobody else may have written in between.
+      metadata: { labels, annotations, ...pick(node.metadata, changedTaints.size > 0 ? ["resourceVersion"] : ["uid"]) },
       spec: changedTaints.size > 0 ? { taints } : {},
     },
   };

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Remote } from "./remote";
@@ -27,7 +27,7 @@ export function writeFile({ path, content, mode = "644" }: HostFile): Script {
 
 /** Succeeds if the file is there with this content and mode. */
 export const hasFile = ({ path, content, mode = "644" }: HostFile): Script =>
-  sh`[ "$(sha256sum 2>/dev/null <${path})$(stat -Lc %a ${path} 2>/dev/null)" = ${`${sha256(content)}  -${parseInt(mode, 8).toString(8)}`} ] 2>/dev/null`;
+  sh`{ [ -f ${path} ] && [ "$(sha256sum <${path})$(stat -Lc %a ${path})" = ${`${sha256(content)}  -${parseInt(mode, 8).toString(8)}`} ]; } 2>/dev/null`;
 
 export const writeChanged = (files: HostFile[] = []): Script =>
   lines(files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`));
@@ -37,11 +37,12 @@ const batches = new WeakMap<Remote, { scripts: Script[]; printed: Promise<string
 async function runBatch(remote: Remote, scripts: Script[]): Promise<string[]> {
   await setImmediate();
   batches.delete(remote);
+  const between = randomUUID();
   const each = scripts.map(
-    (script) => sh`(${script}
-) 2>/dev/null | base64 -w 0; echo`,
+    (script) => sh`(set -e; ${script}
+) 2>/dev/null; printf %s ${between}`,
   );
-  return (await remote.run("read its state", lines(each))).split("\n");
+  return (await remote.run("read its state", lines([sh`set +e`, ...each]))).split(between);
 }
 
 /** What a script that only reads prints, or has printed when it fails. All that are asked for together share a round trip. */
@@ -52,7 +53,7 @@ export async function look(remote: Remote, script: Script): Promise<string> {
   }
   const { scripts, printed } = batches.get(remote)!;
   const index = scripts.push(script) - 1;
-  return Buffer.from((await printed)[index]!, "base64").toString();
+  return (await printed)[index]!;
 }
 
 export const holds = async (remote: Remote, test: Script): Promise<boolean> =>

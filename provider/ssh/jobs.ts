@@ -24,6 +24,8 @@ export interface Job {
 export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
 
 const TIMED_OUT = "124";
+/** Between two calls of a `watch`, which competes with the job for the machine. */
+const WATCH_SECONDS = 4;
 const unitOf = ({ name }: Job): string => `pulumi-kubeadm-job-${name}.service`;
 const dirOf = ({ name }: Job): string => `${RUN_DIR}/jobs/${name}`;
 const logOf = ({ name }: Job): string => `${LOG_DIR}/${name}.log`;
@@ -38,10 +40,11 @@ export function jobState(subState: string, isOurs: boolean): JobState {
 const clear = (job: Job): Script =>
   sh`systemctl stop ${unitOf(job)} 2>/dev/null || true; systemctl reset-failed ${unitOf(job)} 2>/dev/null || true; rm -rf ${dirOf(job)}`;
 
+/** Returns once the job holds its lock, on which `observe` waits. */
 function launch(job: Job, mark: string, timeoutSeconds: number): Script {
   const dir = dirOf(job);
   const body = sh`${PREAMBLE}; exec >>${logOf(job)} 2>&1
-    export HOME=/root PRIVATE=${dir}/private
+    : >${dir}/begun; export HOME=/root PRIVATE=${dir}/private
     trap 'rm -rf "$PRIVATE"' EXIT; trap 'exit 143' TERM
     ${job.script}`;
   return sh`
@@ -51,10 +54,11 @@ function launch(job: Job, mark: string, timeoutSeconds: number): Script {
     printf '%s\n' ${body.text} >${dir}/private/script
     systemd-run --quiet --unit ${unitOf(job)} --remain-after-exit --property TimeoutStopSec=10 \
       flock ${JOB_LOCK_FILE} timeout -k 10 ${timeoutSeconds} /bin/sh ${dir}/private/script
-    : >${dir}/${mark}`;
+    : >${dir}/${mark}
+    for try in $(seq 20); do [ ! -e ${dir}/begun ] || break; sleep 0.03; done`;
 }
 
-/** Blocks on the job's lock for a moment, so that its end is seen at once without fast polling. */
+/** Blocks on the job's lock for a while, so that its end is seen at once without fast polling. */
 async function observe(
   remote: Remote,
   job: Job,
@@ -62,7 +66,7 @@ async function observe(
 ): Promise<{ state: JobState; subState: string; code: string }> {
   const printed = await remote.run(
     job.purpose,
-    sh`! flock -w 2 ${JOB_LOCK_FILE} true || sleep 0.05
+    sh`! flock -w ${WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
       systemctl show ${unitOf(job)} -p SubState -p ExecMainStatus
       [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes`,
   );

@@ -20,6 +20,8 @@ const asRoot = async ({ address }: LabHost, script: string) =>
   (await exec([...SSH, `root@${address}`, "bash -e"], { input: `main() {\n${script}\n}\nmain </dev/null` })).trim();
 const KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 const kubectl = (host: LabHost, args: string) => asRoot(host, `${KUBECTL} ${args}`);
+const persist = (host: LabHost, command: string) =>
+  asRoot(host, `until ${command}; do ((SECONDS < 300)); sleep 0.5; done`);
 const each = (hosts: LabHost[], action: (host: LabHost) => Promise<unknown>) => Promise.all(hosts.map(action));
 
 export interface Layout {
@@ -73,11 +75,9 @@ export const prepareHosts = ({ version, controlPlanes, workers }: Layout, morePa
 /** A bridge on each of `hosts`, and routes between them. It is done when DNS runs. */
 export async function connectPods(hosts: LabHost[]): Promise<void> {
   const first = hosts[0]!;
-  await kubectl(first, "wait nodes --all --for=jsonpath='{.spec.podCIDR}' --timeout=120s");
-  const listed = await kubectl(
-    first,
-    `get nodes -o jsonpath='{range .items[*]}{.metadata.name} {.spec.podCIDR}{"\\n"}{end}'`,
-  );
+  // A join can end before its Node is registered.
+  const list = `${KUBECTL} get nodes ${hosts.map(({ name }) => name).join(" ")} -o jsonpath='{range .items[*]}{.metadata.name} {.spec.podCIDR}{"\\n"}{end}'`;
+  const listed = await persist(first, `listed=$(${list}) && ! grep -q ' $' <<<"$listed" && echo "$listed"`);
   const ranges = new Map(listed.split("\n").map((line) => line.split(" ") as [string, string]));
   await each(hosts, (host) => {
     const ipam = { type: "host-local", subnet: ranges.get(host.name) };
@@ -126,10 +126,6 @@ END
   await connectPods([...controlPlanes, ...workers]);
 }
 
-/** The endpoint's API server can go away some seconds after its kubelet restarts, and fail any later command. */
-const persist = (host: LabHost, command: string) =>
-  asRoot(host, `until ${command}; do ((SECONDS < 300)); sleep 0.5; done`);
-
 /** One node at a time, each drained. All machines download first, together. */
 export async function upgradeCluster({ version, controlPlanes, workers }: Layout): Promise<void> {
   const [first] = controlPlanes as [LabHost];
@@ -137,6 +133,7 @@ export async function upgradeCluster({ version, controlPlanes, workers }: Layout
   await each(hosts, (host) =>
     asRoot(host, `${fetchKubernetes(version, "kubeadm")}\n${pullImages(version, controlPlanes.includes(host))}`),
   );
+  // The endpoint's API server can go away some seconds after its kubelet restarts, and fail any later command.
   const admin = (args: string) => persist(first, `${KUBECTL} ${args}`);
   for (const host of hosts) {
     await persist(host, `kubeadm upgrade ${host === first ? `apply -y v${version}` : "node"}`);

@@ -47,10 +47,8 @@ const regenerate = ({ role, cluster }: NodeContext, isUpgrade: boolean): Script 
     ? kubeadmWith([upgradeConfiguration("node", cluster.version, [])], "upgrade", "node")
     : sh`kubeadm upgrade node phase kubelet-config --patches ${PATCHES_DIR}`;
 
-export async function kubeletNeeds(
-  context: NodeContext,
-  mustRestart: boolean,
-): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
+/** Its one part restarts the kubelet, whether or not anything differs. */
+export async function kubeletNeeds(context: NodeContext): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
   const { remote, settings } = context;
   const { files, inherited } = await kubeletFiles(context);
   const isAsAdopted = isDeepStrictEqual(inherited?.adoptedWith, [settings.kubelet, settings.kubeletExtraArgs]);
@@ -61,7 +59,9 @@ export async function kubeletNeeds(
     copy: sh`cat ${KUBELET_CONFIG_COPY}`,
     flags: sh`cat ${FLAGS_FILE}`,
     installed: sh`kubelet --version`,
-    running: sh`/proc/"$(systemctl show kubelet -p MainPID --value)"/exe --version`,
+    // Each start of the program is slow.
+    running: sh`program=/proc/"$(systemctl show kubelet -p MainPID --value)"/exe
+      [ "$program" -ef "$(command -v kubelet)" ] || "$program" --version`,
   });
   const versions = [versionIn(seen.installed), versionIn(seen.running) ?? settings.version];
   const isUpgrade = versions.some((version) => version !== settings.version);
@@ -107,7 +107,7 @@ export async function kubeletNeeds(
   };
   return {
     differences,
-    parts: differences.length > 0 || mustRestart ? [part] : [],
+    parts: [part],
     needsDrain: isUpgrade || repins,
     foreign: [...kept, ...(inherited?.flags ?? [])].filter((flag) => !isManaged("kubelet", flag)),
   };

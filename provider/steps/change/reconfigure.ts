@@ -32,11 +32,12 @@ export interface Needs extends Need {
 }
 
 export async function observeNeeds(context: MemberContext): Promise<Needs> {
-  const [files, pods] = await Promise.all([
+  const [files, pods, kubelet] = await Promise.all([
     fileNeeds(context),
     isControlPlane(context) ? podNeeds(context) : undefined,
+    kubeletNeeds(context),
   ]);
-  const kubelet = await kubeletNeeds(context, files.restarts.has("kubelet"));
+  const restartsKubelet = kubelet.differences.length > 0 || files.restarts.has("kubelet");
   return {
     differences: [files, pods, kubelet].flatMap((need) => need?.differences ?? []),
     // kubeadm asks the API for the kubelet's configuration, so that comes after the pods.
@@ -44,10 +45,10 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
       ...files.parts,
       ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
       ...(pods?.parts ?? []),
-      ...kubelet.parts,
+      ...(restartsKubelet ? kubelet.parts : []),
     ],
     needsDrain: kubelet.needsDrain,
-    restartsKubelet: kubelet.parts.length > 0,
+    restartsKubelet,
     foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
   };
 }

@@ -92,11 +92,11 @@ export class Api {
     });
   }
 
-  /** A control plane whose API server is ready. */
-  vantage(): Promise<Vantage> {
+  /** A control plane whose API server is ready, and the time by its clock. */
+  vantage(): Promise<Vantage & { date: Date }> {
     return this.controlPlanes.any("reach the API", async (vantage) => {
-      await requestOn(vantage, { method: "GET", path: "/readyz" });
-      return vantage;
+      const { date } = await requestOn(vantage, { method: "GET", path: "/readyz" });
+      return { ...vantage, date };
     });
   }
 
@@ -150,10 +150,10 @@ export class Api {
     return this.list("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` });
   }
 
-  /** Reads the Node and patches it, again if someone else wrote in between. */
-  async changeNode(name: string, patchFor: (node: KubeNode) => object | undefined): Promise<void> {
-    for (let triesLeft = 20; ; triesLeft--) {
-      const node = await this.node(name);
+  /** Patches the Node, as it was `seen` or else read now, and again if someone else wrote in between. */
+  async changeNode(name: string, patchFor: (node: KubeNode) => object | undefined, seen?: KubeNode): Promise<void> {
+    for (let triesLeft = 20; ; triesLeft--, seen = undefined) {
+      const node = seen ?? (await this.node(name));
       const body = node && patchFor(node);
       if (!body) return;
       const { status } = await this.request({

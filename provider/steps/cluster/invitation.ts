@@ -11,6 +11,7 @@ import { HostError, RERUN } from "../../errors";
 import { hide } from "../../redaction";
 import { outlast } from "../../waiting";
 import type { Api } from "./api";
+import type { Vantage } from "./control-planes";
 import { kubeadmWith } from "./kubeadm";
 
 const SECRETS = "/api/v1/namespaces/kube-system/secrets";
@@ -72,11 +73,11 @@ export function joinToken(api: Api, clusterId: string): Promise<string> {
 /** The CA keys are in the cluster, encrypted with a key of our own, only while `join` runs. */
 export async function withSharedCertificates(
   api: Api,
+  { remote, machine }: Vantage,
   settings: KubeadmSettings,
   join: (certificateKey: string) => Promise<void>,
 ): Promise<void> {
   const certificateKey = hide(randomBytes(32).toString("hex"));
-  const { remote, machine } = await api.vantage();
   const documents = [{ ...localConfiguration(machine.identity), certificateKey }, clusterConfiguration(settings)];
   await remote.run(
     "share the cluster's certificates",

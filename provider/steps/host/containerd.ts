@@ -12,7 +12,7 @@ import { daemonUnit } from "../../config/render/units";
 import { versionIn } from "../../config/versions";
 import { revealPassword } from "../../credential";
 import { messageOf, RERUN } from "../../errors";
-import { gather, writeFile } from "../../ssh/files";
+import { gather, holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../managed";
@@ -40,7 +40,7 @@ const UNIT = daemonUnit("containerd", {
 });
 
 /** containerd runs on when its CRI plugin has rejected the configuration. */
-export const criWorks = sh`ctr plugins ls | grep -Eq 'grpc\.v1 +cri .* ok' && ! ctr plugins ls | grep -Eq 'cri\.v1 .* error'`;
+export const criWorks = sh`ctr plugins ls | awk '/grpc\.v1 +cri .* ok/ { ok = 1 } /cri\.v1 .* error/ { bad = 1 } END { exit bad || !ok }'`;
 
 function restartOrRestore(): Script {
   const [saved, applied] = [`${CONFIG_FILE}.previous`, `${APPLIED_FILE}.new`];
@@ -139,7 +139,7 @@ export async function removeLogins(remote: Remote, cluster: HostSettings["cluste
 
 /** With the wrong cgroup driver, pods start and then die at random. */
 export async function checkPreinstalledContainerd(remote: Remote): Promise<void> {
-  if (await remote.test(sh`${criWorks} && containerd config dump | grep -Eq '^ *SystemdCgroup = true'`)) return;
+  if (await holds(remote, sh`${criWorks} && containerd config dump | grep -Eq '^ *SystemdCgroup = true'`)) return;
   throw remote.error(
     "cannot use the preinstalled containerd",
     "it needs its CRI plugin enabled, and SystemdCgroup = true in runc's options",

@@ -4,12 +4,12 @@ import { REGISTRY_HOSTS_DIR } from "../../config/render/containerd";
 import { imagesConfiguration } from "../../config/render/kubeadm";
 import { toYaml } from "../../config/render/yaml";
 import { RERUN } from "../../errors";
-import { gather, nonEmptyLines } from "../../ssh/files";
+import { look, nonEmptyLines } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { kubeadmPath } from "../cluster/kubeadm";
-import type { Step } from "../step";
+import { type Step, together } from "../step";
 import { containerdVersion } from "./containerd";
 import { useProxy } from "./proxy";
 
@@ -50,21 +50,19 @@ export async function listImages(remote: Remote, host: HostSettings): Promise<Im
 
 export function pullImages(remote: Remote, host: HostSettings, images: () => Promise<Images>): Step {
   let missing: string[] = [];
-  let flags: string[] = [];
   return {
     name: "pull images",
     async observe() {
-      const { present, version } = await gather(remote, {
-        // An interrupted pull leaves a name whose layers are not all there. Preinstalled images may have had theirs discarded.
-        present: sh`ctr -n k8s.io images ${host.cluster.install.source === "preinstalled" ? "ls" : "check"} -q`,
-        version: sh`containerd --version`,
-      });
-      flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(containerdVersion(version).startsWith("1.") ? [] : ["--local"])];
-      missing = (await images()).needed.filter((image) => !nonEmptyLines(present).includes(image));
+      // An interrupted pull leaves a name whose layers are not all there. Preinstalled images may have had theirs discarded.
+      const list = sh`ctr -n k8s.io images ${host.cluster.install.source === "preinstalled" ? "ls" : "check"} -q`;
+      const [present, { needed }] = await together(look(remote, list), images());
+      missing = needed.filter((image) => !nonEmptyLines(present).includes(image));
       return missing.map((image) => `${image} is missing`);
     },
-    apply: () =>
-      runJob(remote, {
+    async apply() {
+      const version = containerdVersion(await look(remote, sh`containerd --version`));
+      const flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(version.startsWith("1.") ? [] : ["--local"])];
+      await runJob(remote, {
         name: "images",
         purpose: "pull images",
         // ctr can pull just what is missing. Only a pull through the CRI knows the logins and mirrors in config.toml.
@@ -73,6 +71,7 @@ export function pullImages(remote: Remote, host: HostSettings, images: () => Pro
           for pid in $pids; do wait "$pid" || failed=yes; done
           [ -z "$failed" ] || ${kubeadmImages(host, "pull", "--cri-socket", CRI_SOCKET)}`,
         next: `Check install.imageRepository and install.registries, and that the machine can reach them, ${RERUN}`,
-      }),
+      });
+    },
   };
 }

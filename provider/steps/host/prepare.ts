@@ -5,7 +5,7 @@ import { neededPrograms } from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
 import { isRunning } from "../managed";
 import { readMachine } from "../record";
-import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../step";
+import { converge, convergeIndependent, driftOf, type Step, type Steps, together } from "../step";
 import { configureBoot } from "./boot";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "./containerd";
 import { type Images, listImages, pullImages } from "./images";
@@ -63,9 +63,11 @@ export async function prepare(
     runsPods && pull,
     containerd,
   ]);
-  await converge(remote, [pull]);
-  await warnOfImports(remote);
-  if (isPreinstalled && !record.builtElsewhere) await checkPreinstalledContainerd(remote);
+  await together(
+    isPreinstalled && !record.builtElsewhere && checkPreinstalledContainerd(remote),
+    converge(remote, [pull]),
+    warnOfImports(remote),
+  );
 }
 
 /** Does only what restarts nothing. Returns what else differs from the program. */

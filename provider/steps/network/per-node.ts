@@ -70,7 +70,7 @@ async function inspectSite(
     mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
     configs: sh`ls ${CNI_CONFIG_DIR} | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
     missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,
-    distant: sh`for ip in ${hops}; do ! ip route get "$ip" | grep -q ' via ' || echo "$ip"; done`,
+    distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
   });
   if (!seen.record) return undefined;
   const refuse = (because: string, next: string): HostError =>

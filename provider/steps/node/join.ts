@@ -9,12 +9,13 @@ import { flagValueIn } from "../../config/render/static-pod";
 import { internalEndpoint } from "../../config/settings";
 import type { ControlPlaneView } from "../../config/views";
 import { HostError, messageOf, RERUN } from "../../errors";
-import { internalIp, isNodeOf } from "../../plan/objects";
-import { joinRefusal, judgeRosterChange } from "../../plan/quorum";
+import { internalIp, isNodeOf, type KubeNode } from "../../plan/objects";
+import { type EtcdMember, joinRefusal, judgeRosterChange } from "../../plan/quorum";
 import { runJob } from "../../ssh/jobs";
 import { sh } from "../../ssh/script";
 import { readPods } from "../change/pod-record";
 import { storeEndpoint } from "../cluster/configuration";
+import type { Vantage } from "../cluster/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
@@ -26,6 +27,7 @@ import { runHooks } from "./hooks";
 import { registration, runKubeadm } from "./kubeadm-job";
 import { isKubeletDead } from "./liveness";
 import { checkClock, checkPorts } from "./reachability";
+import { nodeOf } from "./registration";
 import { resetMember } from "./reset";
 
 const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
@@ -49,34 +51,35 @@ export const keepExpelledData = ({ remote }: MemberContext): Promise<void> =>
 /** The Cluster's update does this too, but a control plane that is leaving may have died since. */
 async function dropDeadLeavers(context: MemberContext): Promise<void> {
   const { remote, api, declared } = context;
-  const leavingIps = nodeIps(api.controlPlanes.machines).filter((ip) => !nodeIps(declared).includes(ip));
-  if (leavingIps.length === 0) return;
+  const departingIps = nodeIps(api.controlPlanes.machines).filter((ip) => !nodeIps(declared).includes(ip));
+  if (departingIps.length === 0) return;
   const etcd = otherMembers(context);
-  for (const member of judgeRosterChange(await etcd.members(), { departingIps: leavingIps, joiners: [] }).stale) {
+  for (const member of judgeRosterChange(await etcd.members(), { departingIps, joiners: [] }).stale) {
     await begin(remote, `remove ${member.name}, which is down, from etcd`);
     await etcd.remove(member.name, member, nodeIps(declared));
   }
 }
 
-/** The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. */
-async function undoJoin(context: MemberContext, needsReset: boolean): Promise<void> {
+/**
+ * The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. With nothing to
+ * undo, it returns etcd's members as it has just seen them.
+ */
+async function undoJoin(context: MemberContext, needsReset: boolean): Promise<EtcdMember[] | undefined> {
   const { remote, machine, declared, role } = context;
-  if (hasEtcdMember(context)) {
-    const etcd = otherMembers(context);
-    const leftover = (await etcd.members()).find(({ ip }) => ip === machine.identity.nodeIp);
-    if (leftover) {
-      await begin(remote, "remove the etcd member of an earlier try");
-      await etcd.remove(remote.label, leftover, nodeIps(declared));
-    }
+  const etcd = otherMembers(context);
+  const members = hasEtcdMember(context) ? await etcd.members() : [];
+  const leftover = members.find(({ ip }) => ip === machine.identity.nodeIp);
+  if (leftover) {
+    await begin(remote, "remove the etcd member of an earlier try");
+    await etcd.remove(remote.label, leftover, nodeIps(declared));
   }
   if (needsReset) await resetMember(remote, role);
+  return leftover || needsReset ? undefined : members;
 }
 
 /** A Node of this name is left from an earlier try, or from the dead machine that this one replaces. */
-async function freeNodeName({ api, remote, machine }: MemberContext): Promise<void> {
+async function freeNodeName({ api, remote, machine }: MemberContext, node: KubeNode): Promise<void> {
   const { nodeName } = machine.identity;
-  const node = await api.node(nodeName);
-  if (!node) return;
   if (!isNodeOf(node, machine.identity) && !(await isKubeletDead(api, node))) {
     const because = `the machine at ${internalIp(node)} is running as the Node ${nodeName}`;
     throw remote.error("cannot join", because, `Give this node a nodeName of its own, ${RERUN}`);
@@ -85,24 +88,27 @@ async function freeNodeName({ api, remote, machine }: MemberContext): Promise<vo
   await api.delete(`/api/v1/nodes/${nodeName}`, node.metadata.uid);
 }
 
-/** The flags that its etcd will join with, once the cluster can take it. */
-async function etcdJoinFlags(context: MemberContext): Promise<Flags> {
+async function membersToJoin(context: MemberContext): Promise<EtcdMember[]> {
   await dropDeadLeavers(context);
   const members = await otherMembers(context).settledMembers((seen) => !joinRefusal(seen));
   const refusal = joinRefusal(members);
   if (refusal) throw new HostError(context.remote.label, refusal);
+  return members;
+}
+
+/** The flags that its etcd will join with, once the cluster can take it. */
+async function etcdJoinFlags(context: MemberContext, justSeen: EtcdMember[] | undefined): Promise<Flags> {
+  const members = justSeen && !joinRefusal(justSeen) ? justSeen : await membersToJoin(context);
   const { nodeName: name, nodeIp: ip } = context.machine.identity;
   const peers = [...members, { name, ip }].map((member) => `${member.name}=${httpsUrl(member.ip, ETCD_PORTS.peer)}`);
   return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }
 
 /** What the cluster was adopted with, which a new control plane shares. */
-async function inheritanceOf({
-  api,
-  remote,
-  cluster,
-}: MemberContext<ControlPlaneView>): Promise<Inheritance | undefined> {
-  const peer = await api.vantage();
+async function inheritanceOf(
+  { remote, cluster }: MemberContext<ControlPlaneView>,
+  peer: Vantage,
+): Promise<Inheritance | undefined> {
   const [{ record, live }, standing] = await together(readPods(peer.remote), readMachine(peer.remote));
   // Undoing the adoption would reset this member, and leave the others short of quorum.
   if (standing.record?.adoption)
@@ -134,9 +140,9 @@ async function runJoin(context: MemberContext): Promise<void> {
     await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...invitation, certificateKey })]);
   };
   if (!isControlPlane(context)) return run();
-  await storeEndpoint(api, invitation.endpoint);
+  const [member] = await together(api.vantage(), storeEndpoint(api, invitation.endpoint));
   try {
-    await withSharedCertificates(api, context.cluster, run);
+    await withSharedCertificates(api, member, context.cluster, run);
   } catch (error) {
     // A learner left behind would block every later join.
     const cleanUp = async (): Promise<void> => {
@@ -153,16 +159,19 @@ async function runJoin(context: MemberContext): Promise<void> {
 /** The caller holds the host's lock, and has seen that the machine is no member. */
 export async function join(context: MemberContext, needsReset: boolean): Promise<void> {
   const { api, remote, clusterId } = context;
-  await checkClock(context);
-  await undoJoin(context, needsReset);
-  const [joinFlags, inherited, member] = await together(
-    hasEtcdMember(context) ? etcdJoinFlags(context) : [],
-    isControlPlane(context) ? inheritanceOf(context) : undefined,
-    api.vantage(),
-  );
-  await freeNodeName(context);
-  const [ca, pods] = await together(
+  const member = await api.vantage();
+  const [, inherited, ca] = await together(
+    checkClock(context, member.date),
+    isControlPlane(context) ? inheritanceOf(context, member) : undefined,
     member.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`),
+  );
+  const unchanged = await undoJoin(context, needsReset);
+  const [joinFlags, namesake] = await together(
+    hasEtcdMember(context) ? etcdJoinFlags(context, unchanged) : [],
+    nodeOf(context),
+  );
+  if (namesake) await freeNodeName(context, namesake);
+  const [pods] = await together(
     layFoundations(context, api.controlPlanes.machines, { etcdJoinFlags: joinFlags, inherited }),
     // It is signed meanwhile.
     joinToken(api, clusterId),

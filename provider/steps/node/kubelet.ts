@@ -68,8 +68,9 @@ export const switchLinks = (links: Link[]): Script =>
   ]);
 
 /** The kubelet's own link moves only with a restart. */
-export function linkTools(context: NodeContext): Step {
+export function linkTools(context: NodeContext): Step | undefined {
   const links = binaryLinks(context).filter(({ name }) => name !== "kubelet");
+  if (links.length === 0) return undefined;
   return managed(context.remote, {
     name: "switch to the staged kubeadm",
     files: [],

@@ -54,10 +54,10 @@ const hostSteps = (context: MemberContext): Steps => [
   startKubelet(context),
 ];
 
-const closingSteps = (context: MemberContext): Steps => [
+const closingSteps = (context: MemberContext, isNewNode = false): Steps => [
   isControlPlane(context) && certifyNames(context),
   isControlPlane(context) && storeConfiguration(context),
-  uncordonIfWeCordoned(context),
+  !isNewNode && uncordonIfWeCordoned(context),
   isControlPlane(context) && scheduleBackups(context),
 ];
 
@@ -79,13 +79,14 @@ async function applyProgram(context: MemberContext, membership: MachineState["me
   const { remote, machine } = context;
   const wasExpelled = membership === "member" && (await isExpelled(context));
   if (wasExpelled) await keepExpelledData(context);
-  if (membership !== "member" || wasExpelled) await join(context, membership !== "none");
-  await converge(remote, [undoInterrupted(remote)]);
+  const joins = membership !== "member" || wasExpelled;
+  await (joins ? join(context, membership !== "none") : converge(remote, [undoInterrupted(remote)]));
   await convergeIndependent(remote, hostSteps(context));
-  if (isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp)))) await reconfigure(context);
+  if (!joins && isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
+    await reconfigure(context);
   await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
   const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
-  await convergeIndependent(remote, closingSteps(context));
+  await convergeIndependent(remote, closingSteps(context, joins));
   return { foreignFlags };
 }
 

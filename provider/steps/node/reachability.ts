@@ -11,8 +11,8 @@ const LISTENER = "pulumi-kubeadm-listener";
 /** Certificates are dated five minutes back, which is all the gap that they survive. */
 const CLOCK_GAP_SECONDS = { warn: 60, refuse: 240 };
 
-export async function checkClock({ api, remote }: MemberContext): Promise<void> {
-  const { date } = await api.request({ method: "GET", path: "/version" });
+/** `date` is the cluster's, and has only just been read. */
+export async function checkClock({ remote }: MemberContext, date: Date): Promise<void> {
   const asked = Date.now();
   const own = Number(await remote.run("read its clock", sh`date +%s`));
   const gap = own - date.getTime() / 1000;

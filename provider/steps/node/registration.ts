@@ -25,52 +25,64 @@ export async function forgetNode({ api, remote, machine }: MemberContext, then: 
   await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${then}`);
 }
 
+/** Steps share one reading of the Node. */
+interface SharedNode {
+  read(): Promise<KubeNode | undefined>;
+  forget(): void;
+}
+
+function sharedNode(context: MemberContext): SharedNode {
+  let node: Promise<KubeNode | undefined> | undefined;
+  return { read: () => (node ??= nodeOf(context)), forget: () => (node = undefined) };
+}
+
 /** A kubelet registers only as it starts. */
-function register(context: MemberContext): Step {
+function register(context: MemberContext, node: SharedNode): Step {
   const { remote } = context;
   return {
     name: "register the Node",
-    observe: async () => ((await nodeOf(context)) ? [] : ["its Node has been deleted"]),
+    observe: async () => ((await node.read()) ? [] : ["its Node has been deleted"]),
     async apply() {
       await forgetNode(context, systemctl("restart", "kubelet"));
       const limit = remote.operation.timeouts.retry;
-      const obstacle = await outlast(milliseconds(limit), async () =>
-        (await nodeOf(context)) ? undefined : `the kubelet did not within ${limit}`,
-      );
+      const obstacle = await outlast(milliseconds(limit), async () => {
+        node.forget();
+        return (await node.read()) ? undefined : `the kubelet did not within ${limit}`;
+      });
       if (obstacle)
         throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
     },
   };
 }
 
-export function rememberUid(context: MemberContext): Step {
+export function rememberUid(context: MemberContext, shared = sharedNode(context)): Step {
   const name = "remember its Node";
   return lazily(name, async () => {
-    const node = await nodeOf(context);
+    const node = await shared.read();
     return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
   });
 }
 
-function applyMetadata(context: MemberContext): Step {
+function applyMetadata(context: MemberContext, shared: SharedNode): Step {
   const { api, role, machine, settings } = context;
   const change = (node: KubeNode): ReturnType<typeof metadataChange> =>
     metadataChange(node, role, machine.identity.token, settings);
   return {
     name: "set labels, annotations and taints",
     async observe() {
-      const node = await nodeOf(context);
+      const node = await shared.read();
       return node ? change(node).differences.map((what) => `${what} differs`) : [];
     },
-    apply: () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch),
+    apply: async () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch, await shared.read()),
   };
 }
 
-function assignRanges(context: MemberContext, podCIDRs: string[]): Step {
+function assignRanges(context: MemberContext, shared: SharedNode, podCIDRs: string[]): Step {
   const { api, remote, machine } = context;
   return {
     name: "give the Node its pod ranges",
     async observe() {
-      const node = await nodeOf(context);
+      const node = await shared.read();
       return node && node.spec.podCIDRs?.join() !== podCIDRs.join() ? ["its Node lacks its podCidrs"] : [];
     },
     apply: () =>
@@ -85,12 +97,16 @@ function assignRanges(context: MemberContext, podCIDRs: string[]): Step {
   };
 }
 
-export const registrationSteps = (context: MemberContext): Steps => [
-  register(context),
-  rememberUid(context),
-  context.settings.podCidrs && assignRanges(context, context.settings.podCidrs),
-  applyMetadata(context),
-];
+export function registrationSteps(context: MemberContext): Steps {
+  const node = sharedNode(context);
+  const { podCidrs } = context.settings;
+  return [
+    register(context, node),
+    podCidrs && assignRanges(context, node, podCidrs),
+    applyMetadata(context, node),
+    rememberUid(context, node),
+  ];
+}
 
 /** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
 export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
