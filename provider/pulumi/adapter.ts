@@ -77,7 +77,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     const lines = [
       ...definition.plan(changed, news as Inputs, olds as Inputs & Partial<Observed>),
       ...((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`),
-      ...(definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs) ?? []),
+      ...((changed.length > 0 && definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs)) ||
+        []),
     ];
     return unique(lines).map(redact);
   }

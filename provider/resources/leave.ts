@@ -10,7 +10,15 @@ import { remoteOf } from "../steps/access";
 import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
 import { type Removal, removeNode } from "../steps/node/remove";
-import { absentMachines, declaredNodes, liveClusters, liveNetworks, oneAtATime, poolBudgets } from "./this-run";
+import {
+  absentMachines,
+  declaredNodes,
+  liveClusters,
+  liveNetworks,
+  onceMore,
+  oneAtATime,
+  poolBudgets,
+} from "./this-run";
 
 export interface Leaver {
   role: Role;
@@ -57,7 +65,7 @@ export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void
   const removal = await (isBudgeted ? withinBudget(context, remove, isLeaving) : oneAtATime(clusterId, remove));
   if (removal === "kept") return;
   if (removal === "removed without the machine") absentMachines.add(leaver.machine.identity.token);
-  await oneAtATime(`routes of ${clusterId}`, async () => liveNetworks.get(clusterId)?.(operation)).catch(
+  await onceMore(`routes of ${clusterId}`, async () => liveNetworks.get(clusterId)?.(operation)).catch(
     (error: unknown) =>
       operation.warn(`Routes to ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`),
   );

@@ -43,6 +43,18 @@ export function oneAtATime<T>(key: string, action: () => Promise<T>): Promise<T>
   return mutexes.get(key)!.runExclusive(action);
 }
 
+const queued = new Map<string, Promise<unknown>>();
+
+/** For work that reads what it needs as it starts. All who ask before then share one go at it. */
+export function onceMore(key: string, action: () => Promise<unknown>): Promise<unknown> {
+  const start = (): Promise<unknown> => {
+    queued.delete(key);
+    return action();
+  };
+  if (!queued.has(key)) queued.set(key, oneAtATime(key, start));
+  return queued.get(key)!;
+}
+
 const stagings = new Map<string, Promise<unknown>[]>();
 
 export function staging<T>(clusterName: string, hostUpdate: Promise<T>): Promise<T> {
