@@ -4,6 +4,7 @@ import { bash } from "../lab/exec";
 import { runBesideServices, SERVICES_DIR, startService } from "../lab/services";
 import { SERVICES_ADDRESS } from "../lab/settings";
 import { eventually } from "../lab/wait";
+import { NEW_CERTIFICATE } from "./certificates";
 
 /** An etcd beside the lab's services, under `signer` or else a CA of its own. */
 export async function startEtcd(signer?: { certificate: string; key: string }) {
@@ -11,7 +12,7 @@ export async function startEtcd(signer?: { certificate: string; key: string }) {
   const url = `https://${SERVICES_ADDRESS}:2379`;
   mkdirSync(dir);
   await bash(
-    `cd "$1"; new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$1 -keyout $1.key -out $1.crt "\${@:2}"; }
+    `cd "$1"; ${NEW_CERTIFICATE}
     if [[ $2 ]]; then echo "$2" >ca.crt; echo "$3" >ca.key; else new ca; fi
     for name in server client; do new $name -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:${SERVICES_ADDRESS}; done`,
     ...[dir, signer?.certificate ?? "", signer?.key ?? ""],

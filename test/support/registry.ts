@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { bash } from "../lab/exec";
 import { runBesideServices, SERVICES_DIR, startService } from "../lab/services";
+import { NEW_CERTIFICATE } from "./certificates";
 
 /** The lab's images once more, behind a password and a CA of their own. */
 export async function startPrivateRegistry(name: string, password: string) {
   await bash(
-    `cd "$1"; new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$1 -keyout $1.key -out $1.crt "\${@:2}"; }
+    `cd "$1"; ${NEW_CERTIFICATE}
     new ca; new server -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:$2`,
     ...[SERVICES_DIR, name],
   );

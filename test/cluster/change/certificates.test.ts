@@ -52,7 +52,7 @@ scenario("short-lived certificates", { hosts: 3 }, (lab) => {
     await lab.up({}, "--refresh");
     await eventually("every node", async () => Object.values(await lab.kube.readiness()).every(Boolean));
     await lab.kube.serve("web", on(h3));
-    expect(await lab.kube.fetch("web", h1)).to.equal("hello");
+    for (const host of [h1, h2]) expect(await lab.kube.fetch("web", host)).to.equal("hello");
     await lab.expectSettled("--refresh");
   });
 });

@@ -139,11 +139,12 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
       ...lab.withCluster({ scheduler: { extraArgs: ["--v=2"] }, certSANs: ["new.example.com"] }),
       workers: { w1: { host: h2, ...settings, files }, w2: { host: h3, ...settings } },
     };
-    await eventually(
-      "the controllers to settle",
-      async () =>
-        (await lab.kube.do("get lease -n kube-system kube-scheduler kube-controller-manager -o name")).length > 0,
-    );
+    // They may have lost their leases, and be about to restart, since the API was last down.
+    const since = Date.now();
+    await eventually("the controllers to renew their leases", async () => {
+      const leases = "get lease -n kube-system kube-scheduler kube-controller-manager -o jsonpath={..renewTime}";
+      return (await lab.kube.do(leases)).split(" ").every((time) => Date.parse(time) > since);
+    });
     expect(await restartedBy(hosts, () => lab.up(change))).to.deep.equal({
       h1: ["kube-scheduler"],
       h2: ["containerd", "kubelet"],
