@@ -35,6 +35,11 @@ const maskedReset = sh`${eachMount(sh`"$root"/*`, sh`umount -l "$path"`)}
 
 const podContainers = sh`timeout 20 ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"' 2>/dev/null`;
 
+/** With no CNI file, containerd leaves a pod's network namespace, and so its link. Other runtimes name theirs alike. */
+const removeContainer = sh`
+  for name in $(ctr -n k8s.io containers info "$id" | grep -Eo '/netns/cni-[0-9a-f-]+' | cut -d / -f 3); do ip netns del "$name" || true; done
+  ctr -n k8s.io tasks rm -f "$id" 2>/dev/null || true; ctr -n k8s.io containers rm "$id" || true`;
+
 /** kubeadm gives up on a pod that takes seconds to stop, and misses a container that was made as its pod went. */
 const stopContainers = sh`
   systemctl -q disable --now kubelet 2>/dev/null || true
@@ -44,7 +49,7 @@ const stopContainers = sh`
     [ -n "$(${podContainers})" ] || break
   done
   ! timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING || { echo 'Some containers would not stop. A reboot ends them.'; exit 1; }
-  for id in $(${podContainers}); do ctr -n k8s.io tasks rm -f "$id" 2>/dev/null || true; ctr -n k8s.io containers rm "$id" || true; done`;
+  for id in $(${podContainers}); do ${removeContainer}; done`;
 
 const unmountVolumes = eachMount(
   sh`"$root"/pods/* | "$root"/plugins/*`,

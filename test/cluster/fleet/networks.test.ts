@@ -81,7 +81,10 @@ scenario("pod networks", { hosts: 3 }, (lab) => {
     expect((await reachAcrossNodes(lab, "web", h1)).join()).to.match(/^fd00:99::\w+$/);
     expect(await lab.kube.fetch("web", h3)).to.equal("hello");
     expect(await lab.kube.do("get node h2 -o jsonpath={.status.addresses[0].address}")).to.equal(ipv6Of(h2.address));
+    // With the network gone first, containerd cannot take this pod's link down.
+    await lab.kube.serve("stranded", { ...on(h3), tolerations: [{ key: "node-role.kubernetes.io/control-plane" }] });
     await lab.up({ controlPlanes: { cp: lab.spec.controlPlanes.cp! }, cni: false });
+    expect(await leftovers(h3)).to.equal("");
     expect(await etcdMembers(h1, "::1")).to.deep.equal(["h1"]);
     await lab.kube.do("delete pods -n kube-system -l k8s-app=kube-dns --force");
     await lab.up({ cni: custom() });
