@@ -14,9 +14,12 @@ import { installKernelModules, installPackages } from "./packages";
 import { configureProxy } from "./proxy";
 import { installKubernetes, installRuntime, stageOwnPrograms } from "./software";
 import { trustAuthorities } from "./trust";
+import { inTurn } from "./turns";
 
-type HostSteps = Record<"outward" | "software", Steps> &
-  Record<"packages" | "boot" | "registries" | "containerd" | "pull", Step>;
+type HostSteps = { outward: Step[]; software: Steps } & Record<
+  "packages" | "boot" | "registries" | "containerd" | "pull",
+  Step
+>;
 
 function stepsOf(remote: Remote, host: HostSettings, record: MachineRecord, arch: string): HostSteps {
   const { builtElsewhere } = record;
@@ -51,17 +54,19 @@ export async function prepare(
   const { outward, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
+  const restarting = (step: Step): Step =>
+    runsPods && host.role === "controlPlane" ? inTurn(remote, record, step) : step;
   await convergeIndependent(remote, [
-    ...outward,
+    ...outward.map(restarting),
     packages,
     !isPreinstalled && installKernelModules(remote),
     boot,
     ...software,
     registries,
     // A running node must have a new pause image before containerd is told of it, and may need a new login for that.
-    runsPods && configureContainerd(remote, host.cluster),
+    runsPods && restarting(configureContainerd(remote, host.cluster)),
     runsPods && pull,
-    containerd,
+    restarting(containerd),
   ]);
   await together(
     isPreinstalled && !record.builtElsewhere && checkPreinstalledContainerd(remote),

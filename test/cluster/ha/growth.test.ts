@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../../lab/host";
+import { labSettings } from "../../lab/lab";
 import { on } from "../../support/kube";
 import { code } from "../../support/program";
 import { etcdMembers, ETCDCTL, leftovers, scenario } from "../../support/scenario";
@@ -59,6 +61,30 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
+  it("keeps quorum although a restart of containerd ends the pods", async () => {
+    const hosts = [h1, h2, h3];
+    const dropIn = "/run/systemd/system/containerd.service.d";
+    for (const host of hosts)
+      await host.run(
+        `mkdir -p ${dropIn}; printf '[Service]\\nKillMode=mixed\\n' >${dropIn}/kill.conf; systemctl daemon-reload`,
+      );
+    const containerdConfig = `${labSettings().install.containerdConfig}max_container_log_line_size = 20000\n`;
+    let isOver = false;
+    const up = lab.up(lab.withCluster({ install: { containerdConfig } })).finally(() => (isOver = true));
+    const fewestMembers = async () => {
+      let fewest = 3;
+      for (; !isOver; await sleep(250)) {
+        const running = await Promise.all(hosts.map((host) => host.succeeds("pgrep -x etcd")));
+        fewest = Math.min(fewest, running.filter(Boolean).length);
+      }
+      return fewest;
+    };
+    const [output, fewest] = await Promise.all([up, fewestMembers()]);
+    expect(fewest).to.equal(2);
+    expect(output).to.match(/c \(.*its pods did not run on through the restart of containerd/);
+    for (const host of hosts) await host.run(`rm -r ${dropIn}; systemctl daemon-reload`);
+  });
+
   it("notices a control plane that etcd has dropped, and joins it again", async () => {
     await h1.run(`${ETCDCTL} member remove $(${ETCDCTL} member list | grep ' h2,' | cut -d, -f1)`);
     await lab.up({}, "--refresh");
@@ -66,9 +92,16 @@ scenario("control planes that come and go", { hosts: 4 }, (lab) => {
   });
 
   it("shrinks to 1, on a machine that did not run init, moving etcd's leadership first", async () => {
+    const endpoints = [h1, h2, h3].map(({ address }) => `https://${address}:2379`).join();
+    await h1.run(
+      `${ETCDCTL} --endpoints ${endpoints} move-leader $(${ETCDCTL} member list | grep ' h1,' | cut -d, -f1)`,
+    );
+    const handOvers = async () =>
+      (await h3.run("cat /var/log/pods/*etcd*/etcd/*.log")).split("received MsgTimeoutNow").length;
+    const before = await handOvers();
     await lab.up({ controlPlanes: { c: h3 } });
     expect(await etcdMembers(h3)).to.deep.equal(["h3"]);
-    expect(await h3.run("cat /var/log/pods/*etcd*/etcd/*.log")).to.include("received MsgTimeoutNow");
+    expect(await handOvers()).to.be.above(before);
     expect(await lab.kube.readiness()).to.deep.equal({ h3: true, h4: true });
     for (const host of [h1, h2]) expect(await leftovers(host), host.name).to.equal("");
     await expectSameCluster();
