@@ -38,7 +38,7 @@ interface Observed {
   identity: Identity;
 }
 
-const machineIn = ({ name, host, ssh, identity }: State<Inputs, Observed>, hostId: string): Machine => ({
+const machineIn = ({ name, host, ssh, identity }: Named & Inputs & Observed, hostId: string): Machine => ({
   name,
   hostId,
   address: host,
@@ -70,7 +70,7 @@ async function claimAndPrepare(
     await converge(remote, [installCleaner(remote, inspection.record)]);
     if (inspection.record.adoption)
       return { ...observed, ...pendingIf(await prepareAdopted(remote, host, inspection)) };
-    await prepare(remote, host, inspection);
+    await prepare({ remote, machine: machineIn({ ...host, ...observed }, hostId) }, host, inspection);
     return observed;
   });
 }

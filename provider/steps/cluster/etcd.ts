@@ -5,7 +5,7 @@ import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
 import { type EtcdMember, leaveRefusal, restartRefusal, successor } from "../../plan/quorum";
 import { CURL, lines, type Script, sh } from "../../ssh/script";
-import { outlast } from "../../waiting";
+import { outlast, retrying } from "../../waiting";
 import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
 
 const PKI = `${PKI_DIR}/etcd`;
@@ -143,3 +143,16 @@ export class Etcd {
 
 export const isOwnEtcdHealthy = ({ remote, machine }: Vantage): Promise<boolean> =>
   remote.test(isEtcdHealthy(machine.identity.nodeIp));
+
+/** For a Host, which knows of no other control plane. */
+export async function checkMayRestartItself(vantage: Vantage): Promise<void> {
+  const { remote, machine } = vantage;
+  const limitMs = milliseconds(remote.operation.timeouts.retry);
+  let refusal: ReturnType<typeof restartRefusal>;
+  await outlast(SETTLE_MS, async () => {
+    const members = await retrying(limitMs, () => membersSeenFrom(vantage));
+    const own = members.find(({ ip }) => ip === machine.identity.nodeIp);
+    return (refusal = own && restartRefusal(members, own))?.problem;
+  });
+  if (refusal) throw new HostError(remote.label, refusal);
+}

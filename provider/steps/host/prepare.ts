@@ -1,8 +1,9 @@
-// Makes a machine fit to be a node, and never disturbs the pods that it runs.
+// Makes a machine fit to be a node. It restarts nothing but containerd.
 import type { HostSettings } from "../../config/host";
 import { hasClaim, type MachineRecord } from "../../plan/ownership";
 import { neededPrograms } from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
+import type { Vantage } from "../cluster/control-planes";
 import { isRunning } from "../managed";
 import { readMachine } from "../record";
 import { converge, convergeIndependent, driftOf, type Step, type Steps, together } from "../step";
@@ -47,15 +48,16 @@ const settingsDrift = ({ outward, boot, registries, containerd }: HostSteps): Pr
   driftOf([...outward, boot, registries, containerd]);
 
 export async function prepare(
-  remote: Remote,
+  node: Vantage,
   host: HostSettings,
   { record, arch, isMember }: Inspection,
 ): Promise<void> {
+  const { remote } = node;
   const { outward, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
   const restarting = (step: Step): Step =>
-    runsPods && host.role === "controlPlane" ? inTurn(remote, record, step) : step;
+    isMember && host.role === "controlPlane" ? inTurn(node, record.cluster, step) : step;
   await convergeIndependent(remote, [
     ...outward.map(restarting),
     packages,

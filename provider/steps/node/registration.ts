@@ -102,9 +102,9 @@ export function registrationSteps(context: MemberContext): Steps {
   const { podCidrs } = context.settings;
   return [
     register(context, node),
+    rememberUid(context, node),
     podCidrs && assignRanges(context, node, podCidrs),
     applyMetadata(context, node),
-    rememberUid(context, node),
   ];
 }
 
