@@ -85,7 +85,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
       (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
     ),
     touches(changed, "cluster.etcd.resourceServers") && "objects already stored are not moved between etcds",
-    restarts("containerd") && "restart containerd; containers keep running",
+    restarts("containerd") && "restart containerd",
     repins && "drop the kubelet's CPU and memory checkpoints, and restart it",
     !isUpgrade &&
       !repins &&

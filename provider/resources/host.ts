@@ -151,17 +151,19 @@ export const host: Definition<Inputs, Observed> = {
     return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
   },
 
-  plan: (changed, news, olds) =>
-    [
-      touches(changed, "kubeletVersion") && !touches(changed, "cluster.version") && "stage the kubelet",
-      touches(changed, "cluster.version") &&
-        `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
-      (touches(changed, ...["containerdConfig", "trustedCAs", "proxy"].map((key) => `cluster.install.${key}`)) ||
-        changedPaths(loginsOf(olds), loginsOf(news)).length > 0) &&
-        "restart containerd; containers keep running",
+  plan(changed, news, olds) {
+    const isUpgrade = touches(changed, "cluster.version");
+    const restartsContainerd =
+      touches(changed, ...["containerdConfig", "trustedCAs", "proxy"].map((key) => `cluster.install.${key}`)) ||
+      changedPaths(loginsOf(olds), loginsOf(news)).length > 0;
+    return [
+      touches(changed, "kubeletVersion") && !isUpgrade && "stage the kubelet",
+      isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
+      restartsContainerd ? "restart containerd" : isUpgrade && "restart containerd if the pause image is new",
       touches(changed, "cluster.install.registries") && "update registry mirrors",
       touches(changed, "hostAliases") && "update /etc/hosts",
-    ].filter((line) => line !== false),
+    ].filter((line) => line !== false);
+  },
 
   diff({ state, news, changed }) {
     const replaces = touched(changed, "host", "instanceId");

@@ -40,7 +40,7 @@ export interface Registry {
   mirrors?: Input<Input<string>[]>;
   /** The login is for the mirrors, or with none for the registry itself. A change restarts containerd. Unset by default. */
   username?: Input<string>;
-  /** Always secret in state. A change restarts containerd, and containers keep running. Unset by default. */
+  /** Always secret in state. A change restarts containerd. Unset by default. */
   password?: Input<Credential>;
 }
 
@@ -66,13 +66,13 @@ export interface Install {
    * @defaultValue `"registry.k8s.io"`
    */
   imageRepository?: Input<string>;
-  /** TOML, merged into containerd's configuration. A change restarts containerd, and containers keep running. Empty by default. */
+  /** TOML, merged into containerd's configuration. A change restarts containerd. Empty by default. */
   containerdConfig?: Input<string>;
   /** By host, such as `"docker.io"`. A change applies to the next pull. None by default. */
   registries?: Input<Dict<Registry>>;
   /** PEM text of authorities to add to each machine's trust store. A change restarts containerd. None by default. */
   trustedCAs?: Input<Input<string>[]>;
-  /** A change restarts containerd, and containers keep running. None by default. */
+  /** A change restarts containerd. None by default. */
   proxy?: Input<HttpProxy>;
 }
 

@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { readiness } from "../../../provider/plan/objects";
 import { h1, h2, h3, h4, h5, h6 } from "../../lab/host";
+import { labSettings } from "../../lab/lab";
 import { eventually } from "../../lab/wait";
 import { on } from "../../support/kube";
 import { etcdMembers, leftovers, reachesApi, runningProcesses, scenario } from "../../support/scenario";
@@ -55,6 +56,16 @@ scenario("machines that die, behind the default endpoint", { hosts: 6 }, (lab) =
     expect(output).to.match(/a \(.*\) is down \(.*\), so its changes wait/);
     expect((await lab.kube.through(h2).node("h4")).metadata.labels).to.include(labels);
     expect(await lab.stack.changes("--refresh")).to.deep.equal(["update ControlPlaneNode a"]);
+  });
+
+  it("does not restart containerd on the control planes that hold quorum", async () => {
+    const containerds = () => Promise.all([h2, h3].map((host) => host.run("systemctl show -p MainPID containerd")));
+    const before = await containerds();
+    const containerdConfig = `${labSettings().install.containerdConfig}max_container_log_line_size = 20000\n`;
+    expect(await lab.failedUp(lab.withCluster({ install: { containerdConfig } }))).to.include(
+      "cannot restart: h1 is down, so the rest would lack quorum",
+    );
+    expect(await containerds()).to.deep.equal(before);
   });
 
   it("replaces the dead machine in one `up`", async () => {
