@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { cpus } from "node:os";
 
 export interface Timing {
@@ -9,6 +10,8 @@ export interface Timing {
 const busySeconds = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0) / 1000;
 
 export async function timed(action: () => Promise<unknown>): Promise<Timing> {
+  // Preparing hosts leaves a gigabyte unwritten, and etcd's own flushes would wait behind it.
+  execFileSync("sync");
   const [start, busy] = [performance.now(), busySeconds()];
   await action();
   return { seconds: (performance.now() - start) / 1000, cpuSeconds: busySeconds() - busy };
