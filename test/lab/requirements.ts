@@ -10,6 +10,7 @@ const PACKAGE_OF_PROGRAM = {
   "ssh-keygen": "openssh-client",
   setpriv: "util-linux",
   openssl: "openssl",
+  pkill: "procps",
 };
 const DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const MICROMAMBA_URL = "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64";

@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathWithPulumi } from "../lab/engine";
-import { attempt, type Finished } from "../lab/exec";
+import { attempt, exec, type Finished } from "../lab/exec";
 import { CHECKOUT } from "../lab/settings";
 
 const IMPORTS = `const pulumi = require("@pulumi/pulumi");
@@ -83,7 +83,7 @@ export class Stack {
     return this;
   }
 
-  /** In a process group of its own, so that a test can kill the CLI together with its plugins. */
+  /** As a session leader: each plugin gets a process group of its own, so only the session id names them all. */
   start(...args: string[]): Running {
     const child = spawn("pulumi", ["--non-interactive", "--color=never", ...args], {
       cwd: this.dir,
@@ -109,7 +109,7 @@ export class Stack {
         void finished.then(() => reject(new Error(`The run ended before it printed ${pattern}:\n${output}`)));
       });
     const kill = async () => {
-      process.kill(-child.pid!, "SIGKILL");
+      await exec(["pkill", "-KILL", "--session", String(child.pid)]);
       await finished;
     };
     return { child, finished, printed, kill };

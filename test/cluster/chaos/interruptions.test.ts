@@ -92,8 +92,12 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
   });
 
   it("remove: killed as a control plane is drained, leaves etcd, and is reset", async () => {
+    // With nothing to hold it, the drain can end before the kill lands.
+    await lab.kube.serve("held", { nodeName: h2.name });
+    await lab.kube.budget("held", 1);
     lab.edit({ controlPlanes: { c: h3 } });
-    await interrupt(UP, /b \(.*drain/, killAll);
+    await interrupt(UP, /b \(.*cannot be evicted/, killAll);
+    await lab.kube.do("delete deployment,service,poddisruptionbudget held");
     await interrupt(UP, /b \(.*leave etcd/, killCliOnly);
     await interrupt(UP, /a \(.*\): reset/, killAll, has(h1, "/var/lib/pulumi-kubeadm/incomplete"));
     await expectConverged([h3], [h4]);
