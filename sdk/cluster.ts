@@ -59,6 +59,8 @@ function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resou
       clusterId: cluster.id,
       controlPlanes: roster.controlPlaneMachines(),
       members,
+      tokens: roster.members.map(({ machine }) => machine.identity.token),
+      hasNetwork: !!roster.network,
       pools: roster.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
     // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
@@ -92,6 +94,7 @@ export class Cluster extends pulumi.CustomResource {
     const pausedNodes = roster.after(() =>
       Object.fromEntries(roster.controlPlanes.map((one) => [one.name, one.isPaused])),
     );
+    const workerNames = roster.after(() => roster.workers.map((worker) => worker.name));
     super(
       typeToken("Cluster"),
       name,
@@ -99,7 +102,7 @@ export class Cluster extends pulumi.CustomResource {
         "Cluster",
         name,
         { ...args, founder: roster.after(() => founderOf(roster)) },
-        { controlPlanes, pausedNodes, caExpiresAt: undefined, foundedAt: undefined },
+        { controlPlanes, pausedNodes, workerNames, caExpiresAt: undefined, foundedAt: undefined },
         opts,
       ),
       opts,
@@ -127,7 +130,7 @@ export class Cluster extends pulumi.CustomResource {
       },
     );
     mustRegister(issued, () => "");
-    issued.urn.apply(() => declareFleet(this, roster, issued));
+    issued.urn.apply(() => pulumi.log.hasErrors() || declareFleet(this, roster, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.

@@ -76,7 +76,7 @@ function declareHost(
   const ofAdoption = roster.known.settings.adopt ? (["adopt", "controllerManager"] as const) : [];
   const own = {
     ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
-    ...(pool && { poolArguments: pick(pool, ["name", "poolClass", ...HOST_SETTINGS]) }),
+    ...(pool && { poolArguments: pick(pool, ["name", "poolClass", "maxUnavailable", ...HOST_SETTINGS]) }),
     cluster: roster.clusterArguments(
       "install",
       "networking",

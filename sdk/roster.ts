@@ -27,7 +27,11 @@ export interface Member {
   outputs: NodeOutputs;
 }
 
-const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(resolve));
+/**
+ * Settles once the code that is running has yielded, and never if it has thrown: Pulumi would go on with the resources
+ * that were declared until then, and take the nodes that the program never got to for removed.
+ */
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => pulumi.log.hasErrors() || resolve()));
 
 /** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();

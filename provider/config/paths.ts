@@ -1,4 +1,5 @@
 // Where things live on a host. Released versions have written these paths, so they cannot move without a migration.
+
 export const RECORD_DIR = "/var/lib/pulumi-kubeadm";
 export const CONFIG_DIR = "/etc/pulumi-kubeadm";
 export const PATCHES_DIR = `${CONFIG_DIR}/patches`;
@@ -22,3 +23,5 @@ export const EXTERNAL_ETCD_FILES = {
   certFile: `${PKI_DIR}/apiserver-etcd-client.crt`,
   keyFile: `${PKI_DIR}/apiserver-etcd-client.key`,
 };
+
+export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;

@@ -36,6 +36,29 @@ export interface MachineRecord extends Owner {
   builtElsewhere?: { hasSwap: boolean };
   /** Hosts of stacks from which it was adopted. Their state may still exist, and no longer counts. */
   formerHostIds?: string[];
+  /** The cluster that its node joined. A machine that trusts another CA has been taken elsewhere. */
+  clusterId?: string;
+  /** What undoes an adoption that has ended here, in case the run that made it did not finish. */
+  adoptedFrom?: { previous?: MachineRecord };
+  /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
+  isClusterDeleted?: boolean;
+}
+
+/** What a machine says about itself. */
+export interface MachineState {
+  record?: MachineRecord;
+  membership: "none" | "incomplete" | "member";
+  /** The hash of the CA that a member trusts. */
+  clusterId?: string;
+  /** kubeadm has run, and no node resource has finished with the machine since. */
+  isJoinUnfinished?: boolean;
+}
+
+/** The Host or node resource that wants something of a machine. */
+export interface Claimant {
+  token: string;
+  hostId: string;
+  nodeId?: string;
 }
 
 export const hasClaim = (record: MachineRecord | undefined, hostId: string): record is MachineRecord =>
@@ -44,6 +67,20 @@ export const hasClaim = (record: MachineRecord | undefined, hostId: string): rec
 export const isDispossessed = ({ formerHostIds = [] }: MachineRecord, hostId: string): boolean =>
   formerHostIds.includes(hostId);
 
+/** The machine is the one that the Host first met, and no other stack has adopted it since. */
+export const belongsTo = (record: MachineRecord | undefined, { token, hostId }: Claimant): record is MachineRecord =>
+  record?.token === token && !isDispossessed(record, hostId);
+
+/** Whether someone has joined the machine to another cluster than `expectedId`, by default the one that it recorded. */
+export function isInOtherCluster(
+  { record, membership, clusterId }: MachineState,
+  expectedId = record?.clusterId,
+): boolean {
+  // An init, join or reset that was cut short may have left no CA.
+  if (membership === "none" || (membership === "incomplete" && !clusterId)) return false;
+  return expectedId !== undefined && clusterId !== expectedId;
+}
+
 /** Once adopted, it has the claims that were made since, and no others. */
 export function withAdoptionEnded({ adoption, ...record }: MachineRecord): MachineRecord {
   const former = (adoption?.previous?.claims ?? []).map(({ hostId }) => hostId);
@@ -51,6 +88,7 @@ export function withAdoptionEnded({ adoption, ...record }: MachineRecord): Machi
     ...record,
     claims: record.claims.filter(({ hostId }) => !former.includes(hostId)),
     formerHostIds: [...(record.formerHostIds ?? []), ...former],
+    adoptedFrom: adoption,
   };
 }
 

@@ -1,10 +1,13 @@
+import { isIP } from "node:net";
 import { type Explanation, RERUN } from "../errors";
 
 export interface EtcdMember {
   id: string;
   /** Its address until it has started once. */
   name: string;
+  /** The `nodeIp` of its machine, or a host name if nothing tells which machine that is. */
   ip: string;
+  peerUrl?: string;
   isLearner: boolean;
   isHealthy: boolean;
 }
@@ -104,4 +107,36 @@ export function restartRefusal(members: EtcdMember[], member: EtcdMember): Expla
     because: `${areDown}, so the rest would lack quorum`,
     next: `Repair or remove ${names} first, ${RERUN}`,
   };
+}
+
+/** The member that runs on a machine. "unsure" if it has none by address, and another member may be its own. */
+export function memberOn(members: EtcdMember[], nodeIp: string): EtcdMember | "none" | "unsure" {
+  const own = members.find(({ ip }) => ip === nodeIp);
+  return own ?? (members.some(({ ip }) => !isIP(ip)) ? "unsure" : "none");
+}
+
+export const unsureOfMember = (members: EtcdMember[]): Explanation => ({
+  problem: "cannot tell which etcd member is its own",
+  because: `etcd lists ${members.map(({ name, ip }) => `${name} at ${ip}`).join(", ")}`,
+  next: `Start the members that are down, or give them their node's address with \`etcdctl member update\`, ${RERUN}`,
+});
+
+/** Why a machine's etcd data may not be erased, given the members as the other control planes see them. */
+export function stillMemberRefusal(members: EtcdMember[], nodeIp: string): Explanation | undefined {
+  const own = memberOn(members, nodeIp);
+  if (own === "unsure") return unsureOfMember(members);
+  if (own === "none" && voters(members).some(({ isHealthy }) => isHealthy)) return undefined;
+  return { problem: "was not reset", because: "etcd still counts on it", next: `Look at etcd's members, ${RERUN}` };
+}
+
+/** Why the control plane on a machine may not restart anything. One that etcd does not list cannot be judged. */
+export function nodeRestartRefusal(members: EtcdMember[], nodeIp: string): Explanation | undefined {
+  const own = memberOn(members, nodeIp);
+  return typeof own === "string" ? unsureOfMember(members) : restartRefusal(members, own);
+}
+
+export function nodeLeaveRefusal(members: EtcdMember[], nodeIp: string): Explanation | undefined {
+  const own = memberOn(members, nodeIp);
+  if (own === "none") return undefined;
+  return own === "unsure" ? unsureOfMember(members) : leaveRefusal(members, own);
 }

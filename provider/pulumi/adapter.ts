@@ -1,6 +1,6 @@
 // Turns a Definition into what Pulumi's dynamic provider calls.
-import { isDeepStrictEqual } from "node:util";
 import type { dynamic } from "@pulumi/pulumi";
+import { isDeepStrictEqual } from "node:util";
 import { asJson, type Bag, omit, pick, unique } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { HostError, messageOf } from "../errors";
@@ -40,7 +40,7 @@ export function adapt<Inputs extends object, Observed extends object>(
   definition: Definition<Inputs, Observed>,
 ): dynamic.ResourceProvider<Bag, Bag> {
   type Stored = State<Inputs, Observed>;
-  const inputsOf = (state: Bag): Bag => omit(state, [...definition.observedKeys, "pending", "incomplete"]);
+  const inputsOf = (state: Bag): Bag => omit(state, [...definition.observedKeys, "pending", "incomplete", "unread"]);
   const differences = (olds: Bag, news: Bag): string[] =>
     changedPaths(omit(inputsOf(olds), INCIDENTAL), omit(news, INCIDENTAL));
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
@@ -124,7 +124,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
     // Its inputs are held, so this is a machine that is to be deleted before it is replaced.
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
-    if (isPaused(news)) return { changes: changedPaths(state, asJson(held(state, news))).length > 0 };
+    const { unread = false } = change.state;
+    if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
     // Only a refresh can put these in the plan, since check sees no outputs.
     const unshown = (change.state.pending ?? []).filter(
@@ -132,25 +133,37 @@ export function adapt<Inputs extends object, Observed extends object>(
     );
     if (change.isDeclared && unshown.length > 0)
       await warn(change.news.resourceUrn, `\`pulumi up\` mends this: ${unshown.join("; ")}.`);
-    return { changes: replaces.length > 0 || updates || hasUnfinishedWork(change.state), replaces };
+    return { changes: replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state), replaces };
   }
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
     const operation = operationOn(state, READ_TIMEOUTS);
     const before = (state as Stored).pending ?? [];
+    let unread: true | undefined;
+    // A refresh has only the old program. Failing it would block the edit that brings a new key, or a restore.
     const found = await definition.read(operation, id, state as Stored).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
-      await operation.warn(`Left as it was last seen. ${error.message}`);
+      unread = definition.isFatalToRead?.(error) || undefined;
+      await operation.warn(
+        `Left as it was last seen${unread ? ", and `pulumi up` fails until this is mended" : ""}. ${error.message}`,
+      );
       return { drift: before, observed: undefined };
     });
     if (found === "gone") return {};
     const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
     const [was, now] = [state as Stored, { ...state, ...found.observed } as Stored];
-    const props = outputs(now as Bag, { pending: drift });
+    const props = outputs(now as Bag, { pending: drift, unread });
     // The display shows only inputs.
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
     return { id, props, inputs: seal(asJson({ ...inputsOf(state), ...shown, drift })) };
+  }
+
+  /** Repeats a read that the last refresh could not make. */
+  async function readAgain(id: string, state: Bag): Promise<void> {
+    await definition.read(operationOn(state, READ_TIMEOUTS), id, state as Stored).catch((error: unknown) => {
+      if (!(error instanceof HostError) || definition.isFatalToRead?.(error)) throw error;
+    });
   }
 
   return {
@@ -177,15 +190,20 @@ export function adapt<Inputs extends object, Observed extends object>(
         await operation.finish();
         return { id, outs: outputs(news, observed) };
       };
-      return guarded("create", [news], create, () => (operation.hasChanged ? partial : undefined));
+      return guarded("create", [news], create, () => {
+        definition.onFailedCreate?.();
+        return operation.hasChanged ? partial : undefined;
+      });
     },
     update(id, state, news) {
       const operation = operationOn(news);
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
-        if (isPaused(news)) return { outs: outputs(held(state, news)) };
-        const observed = await definition.update(operation, changeOf(id, state, news));
-        await operation.finish();
-        return { outs: outputs(news, observed) };
+        const result = isPaused(news)
+          ? omit(held(state, news), ["unread"])
+          : { ...news, ...(await definition.update(operation, changeOf(id, state, news))) };
+        if (state.unread) await readAgain(id, result);
+        if (!isPaused(news)) await operation.finish();
+        return { outs: outputs(result) };
       };
       return guarded("update", [state, news], update, () =>
         operation.hasChanged ? { id, properties: outputs(state, { incomplete: true }) } : undefined,

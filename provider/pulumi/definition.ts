@@ -1,5 +1,6 @@
 import type { Bag } from "../config/objects";
 import type { Timeouts } from "../config/settings";
+import type { HostError } from "../errors";
 import type { Operation } from "../operation";
 
 export interface Named {
@@ -13,6 +14,8 @@ export interface Progress {
   pending?: string[];
   /** The last create or update failed partway. Refresh clears Pulumi's own note of that, so we keep one. */
   incomplete?: boolean;
+  /** The last refresh could not read it. The next `pulumi up` tries again with the new program, and fails if it cannot either. */
+  unread?: boolean;
 }
 
 /** A resource's outputs: its checked inputs, and what was observed. */
@@ -53,6 +56,10 @@ export interface Definition<Inputs, Observed> {
   diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
   create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed & Progress }>;
   update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
+  /** Whether a failure of `read` must fail `pulumi up --refresh`. Any other is a warning. */
+  isFatalToRead?(error: HostError): boolean;
+  /** Told of a create that has failed. */
+  onFailedCreate?(): void;
   /** What differs on the machines, or "gone". */
   read(
     operation: Operation,

@@ -9,6 +9,9 @@ import { findCluster, type Found, type Founder, founderContext, initialize } fro
 import { readMachine } from "../steps/record";
 import { readParticipant } from "../steps/restore/member";
 import { restoreCluster } from "../steps/restore/restore";
+import { onEach } from "../steps/step";
+import { outlast } from "../waiting";
+import { type DeclaredHost, hostsOf } from "./declared-hosts";
 
 export interface Inputs extends ControlPlaneView {
   controlPlanes: Machine[];
@@ -17,6 +20,32 @@ export interface Inputs extends ControlPlaneView {
   restore?: Restore;
   /** Kept only while it may have to run `init`. */
   founder?: Founder;
+}
+
+/** How long a worker's new Host gets to log in, before `init` goes ahead without it. */
+const CLAIM_PATIENCE_MS = 5000;
+
+/** A worker that is in a cluster shows that the program means that one, under a new name and on new control planes. */
+async function checkWorkersAreFree(operation: Operation, clusterName: string): Promise<void> {
+  const workers = (): DeclaredHost[] => [...hostsOf(clusterName).values()].filter(({ role }) => role === "worker");
+  const begun = [...hostsOf(clusterName)].filter(([, { progress }]) => progress === "working").map(([name]) => name);
+  const isLoggingIn = ({ progress, machine }: DeclaredHost): boolean => progress === "working" && !machine;
+  await outlast(
+    CLAIM_PATIENCE_MS,
+    () => Promise.resolve(begun.find((name) => isLoggingIn(hostsOf(clusterName).get(name)!))),
+    100,
+  );
+  await onEach(workers(), async ({ ssh, former, machine = former?.machine }) => {
+    if (!machine) return;
+    const remote = remoteOf({ operation, ssh }, machine);
+    const failure = await remote.probe();
+    if (failure ? !former?.isRenamed : (await readMachine(remote)).membership !== "member") return;
+    throw remote.error(
+      `${failure ? "may be" : "is"} in a running cluster, so Cluster "${clusterName}" starts no second one`,
+      "none of that cluster's control planes is in the program",
+      "Put the control planes back as they were, and run `pulumi up`; move them in an edit that keeps the Cluster's name. To start again with an empty cluster, run `pulumi destroy` first.",
+    );
+  });
 }
 
 export async function obtainCluster(operation: Operation, news: Inputs): Promise<Found & { foundedAt?: string }> {
@@ -45,6 +74,7 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
       because: "none of its control planes is in a cluster",
       next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
     });
+  await checkWorkersAreFree(operation, news.name);
   if (restore) return restored(restore);
   await remote.exclusively(() => initialize(founderContext({ remote, machine }, news, declared, founder)));
   return { ...(await withId([machine])), foundedAt: new Date().toISOString() };

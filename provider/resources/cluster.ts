@@ -21,12 +21,15 @@ import { Api } from "../steps/cluster/api";
 import { storedConfiguration } from "../steps/cluster/configuration";
 import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
 import { prepareRoster } from "../steps/cluster/roster";
+import { checkAnyIsReachable, NoControlPlaneError } from "../steps/cluster/survey";
 import { upgradeControlPlanes } from "../steps/cluster/upgrade";
 import { caExpiry, renewExpired } from "../steps/node/renewal";
 import { restoreCluster } from "../steps/restore/restore";
 import { type Inputs, obtainCluster } from "./cluster-create";
+import { endCluster } from "./cluster-delete";
+import { awaitHosts, declaredWorkers } from "./declared-hosts";
 import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
-import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
+import { declaredClusters, failedCreates, liveClusters, pausedControlPlanes } from "./this-run";
 
 interface Observed {
   members: Machine[];
@@ -40,7 +43,7 @@ interface Observed {
 }
 const OBSERVED_KEYS = ["members", "caExpiresAt", "foundedAt", "restores", "inheritedKubeProxy"] as const;
 
-const WIRING = ["controlPlanes", "founder", "pausedNodes"];
+const WIRING = ["controlPlanes", "founder", "pausedNodes", "workerNames"];
 const OWN_WORK = ["controlPlanes", "version", "kubeProxy"];
 /** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
 const UPDATED_BY = [...OWN_WORK, "ssh", "timeouts", "isPreinstalled", "paused"];
@@ -65,13 +68,18 @@ async function upgrade(api: Api, cluster: Inputs): Promise<void> {
   if (leaver)
     throw new HostError(label, { problem: `cannot be upgraded while ${leaver.name} leaves`, next: SEPARATELY });
   await access.operation.report(`${label}: wait until every machine has ${cluster.version}`);
-  if (!(await isStagedEverywhere(cluster.name))) {
+  const { failed, absent } = await awaitHosts(cluster.name);
+  if (failed.length > 0)
     throw new HostError(label, {
       problem: "was not upgraded",
-      because: "a machine could not be made ready",
+      because: `${failed.join(", ")} could not be made ready`,
       next: "See that Host's error.",
     });
-  }
+  if (absent.length > 0)
+    await access.operation.warn(
+      `${label}: going on although ${absent.join(", ")} has not been given ${cluster.version}, since its Host is not targeted, or waits for the cluster.`,
+    );
+
   await upgradeControlPlanes(api, cluster);
 }
 
@@ -111,7 +119,13 @@ export const cluster: Definition<Inputs, Observed> = {
       restore: settings.restore,
       founder: olds && !settings.restore ? undefined : { ...memberSettings(founder, settings.version), name },
     };
-    checkIsNotHeld(raw.pausedNodes as Record<string, unknown>, olds, news);
+    const pausedNodes = raw.pausedNodes as Record<string, unknown>;
+    checkIsNotHeld(pausedNodes, olds, news);
+    pausedControlPlanes.set(
+      raw.name,
+      Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
+    );
+    declaredWorkers.set(raw.name, raw.workerNames as string[]);
     if (!olds && news.restore)
       warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
     return news;
@@ -226,8 +240,13 @@ export const cluster: Definition<Inputs, Observed> = {
     return { ...pick(state, OBSERVED_KEYS), members, restores, inheritedKubeProxy: inherited };
   },
 
-  async read(operation, _id, state) {
+  onFailedCreate: () => failedCreates.add("Cluster"),
+
+  isFatalToRead: (error) => error instanceof NoControlPlaneError,
+
+  async read(operation, id, state) {
     const api = apiThrough(operation, state, [...state.controlPlanes, ...state.members]);
+    await checkAnyIsReachable(api.controlPlanes, id);
     const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
     return {
       drift:
@@ -235,6 +254,5 @@ export const cluster: Definition<Inputs, Observed> = {
     };
   },
 
-  // Its Hosts reset the machines.
-  delete: () => Promise.resolve(),
+  delete: (operation, id, state) => endCluster(operation, id, state),
 };

@@ -18,9 +18,9 @@ import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } fro
 import { type Network, type NetworkMember, perNodeSteps, removePerNode, syncPerNode } from "../steps/network/per-node";
 import { awaitNetwork } from "../steps/network/ready";
 import { checkTunnel } from "../steps/network/tunnel";
-import { driftOf, onEach } from "../steps/step";
+import { driftOf, onEach, together } from "../steps/step";
 import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, restoreIdOf, rosterPlan } from "./inputs";
-import { liveClusters, liveNetworks } from "./this-run";
+import { liveClusters, liveNetworks, wholeLists } from "./this-run";
 
 /** With its Node's UID, so that a node which joins afresh counts as a change. */
 type Member = NetworkMember & { uid: string; isControlPlane: boolean };
@@ -47,7 +47,14 @@ const apiFor = (operation: Operation, { clusterId, cluster, nodes }: Inputs): Ap
 function networkOf(operation: Operation, inputs: Inputs, leaving: Member[] = []): Network | undefined {
   const { cluster, nodes } = inputs;
   return isPerNode(inputs)
-    ? { api: apiFor(operation, inputs), settings: inputs, podSubnets: cluster.podSubnets, declared: nodes, leaving }
+    ? {
+        api: apiFor(operation, inputs),
+        clusterId: inputs.clusterId,
+        settings: inputs,
+        podSubnets: cluster.podSubnets,
+        declared: nodes,
+        leaving,
+      }
     : undefined;
 }
 
@@ -190,7 +197,7 @@ export const cniConfig: Definition<Inputs, object> = {
       throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
     recordAs(id, {});
     operation.hasChanged = true;
-    await noteNetwork(api, plugin);
+    await together(noteNetwork(api, plugin), writeNote(api, "network-owner", id));
     return { id, observed: await apply(operation, news, [], [], true) };
   },
 
@@ -219,10 +226,12 @@ export const cniConfig: Definition<Inputs, object> = {
     return { drift: [...found.flat(), ...unseen] };
   },
 
-  async delete(operation, _id, state) {
+  async delete(operation, id, state) {
     // Under a new name, the same network is still declared.
-    if (liveNetworks.has(state.clusterId)) return;
+    const list = wholeLists.get(state.clusterId);
+    if (liveNetworks.has(state.clusterId) || list?.hasNetwork) return;
     const api = apiFor(operation, state);
+    if (!list && ((await readNote(api, "network-owner")) ?? id) !== id) return;
     const paused = liveClusters.get(state.clusterId)?.view.paused
       ? "the cluster"
       : state.nodes.find(({ isPaused }) => isPaused)?.name;
@@ -231,8 +240,9 @@ export const cniConfig: Definition<Inputs, object> = {
         problem: `cannot lose its pod network while ${paused} is paused`,
         next: "Put the CniConfig back, and unpause that first.",
       });
-    if (isPerNode(state)) await removePerNode(api, state.nodes);
+    if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
     await deleteObjects(api, (await readNote(api, "network"))?.objects ?? []);
     await deleteNote(api, "network");
+    await deleteNote(api, "network-owner");
   },
 };

@@ -7,7 +7,7 @@ import type { Machine } from "../config/machine";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
 import type { Role } from "../config/settings";
-import { isUnknown } from "../config/unknown";
+import { hasUnknown, isUnknown } from "../config/unknown";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
 import { healthGroup } from "../plan/health";
@@ -15,7 +15,7 @@ import type { Definition } from "../pulumi/definition";
 import { finishAdoption, removeGhosts } from "../steps/cluster/census";
 import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
 import { apiOf, clusterOf, machinesOf, ofCluster, type OfCluster, restoreIdOf } from "./inputs";
-import { declaredNodes, liveNetworks } from "./this-run";
+import { completedClusters, declaredNodes, liveNetworks, wholeLists } from "./this-run";
 
 interface Member {
   name: string;
@@ -32,6 +32,8 @@ interface Inputs extends OfCluster {
   members: Member[];
   adopt?: boolean;
   restoreId?: string;
+  /** Unset in what the first release stored. */
+  hasNetwork?: boolean;
 }
 
 function targetsOf({ members }: Inputs): Record<string, string[]> {
@@ -64,12 +66,21 @@ async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promi
   return {};
 }
 
+/** A preview asks no provider about a deletion, so the CniConfig cannot say this itself. */
+const networkWarning = (hadNetwork: true | undefined): string =>
+  `${hadNetwork ? "Deleting the CniConfig" : "If this edit deletes a CniConfig, that"} takes the pod network away: every node turns NotReady, and pods reach nothing until there is another. To leave the network in place, give the CniConfig retainOnDelete and run \`pulumi up\` first.`;
+
 export const fleet: Definition<Inputs, object> = {
   observedKeys: [],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw, olds) {
+  check(raw, olds, warn) {
     const cluster = clusterOf(raw);
+    const hasNetwork = raw.hasNetwork === true;
+    if (olds && olds.hasNetwork !== false && !hasNetwork) warn(networkWarning(olds.hasNetwork));
+    const tokens = raw.tokens as unknown[];
+    if (!hasUnknown(tokens) && tokens.every((token) => typeof token === "string"))
+      wholeLists.set(raw.clusterId as string, { tokens: new Set(tokens), hasNetwork });
     const before = new Map(olds?.members.map((member) => [member.hostId, member]));
     // While a Host is updated, a preview does not know its Node's name, which stays the same.
     const members = (raw.members as Member[])
@@ -101,6 +112,7 @@ export const fleet: Definition<Inputs, object> = {
       restoreId: restoreIdOf(cluster.settings, olds),
       controlPlanes,
       members,
+      hasNetwork,
     };
   },
 
@@ -130,7 +142,7 @@ export const fleet: Definition<Inputs, object> = {
 
   delete(_operation, _id, state) {
     const names = pausedNames(state);
-    if (names.length === 0) return Promise.resolve();
+    if (names.length === 0) return Promise.resolve(void completedClusters.add(state.clusterId));
     const which = `${names.slice(0, 5).join(", ")}${names.length > 5 ? " and others" : ""}`;
     throw new Error(
       `Cluster "${state.cluster.name}" cannot be deleted while these are paused: ${which}. Unpause them and run \`pulumi up\` first.`,

@@ -2,36 +2,37 @@ import { randomUUID } from "node:crypto";
 import { type HostSettings, hostSettings } from "../config/host";
 import type { Identity, Machine } from "../config/machine";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
-import { CLEAN_FILE } from "../config/paths";
+import { pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type Role } from "../config/settings";
 import { isUnknown } from "../config/unknown";
-import { memberSettings } from "../config/views";
-import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
+import { causeOf, HostKeyError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { changedPaths, touched, touches } from "../plan/changes";
-import { hasClaim, isDispossessed } from "../plan/ownership";
 import {
+  type Change,
   type Definition,
   hasUnfinishedWork,
   type Named,
   pendingIf,
   type Progress,
-  type State,
 } from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
-import { removeLogins } from "../steps/host/containerd";
+import { withinBudget } from "../steps/change/budget";
+import { Api } from "../steps/cluster/api";
+import type { Vantage } from "../steps/cluster/control-planes";
 import { inspect } from "../steps/host/inspect";
 import { hostDrift, prepare, prepareAdopted } from "../steps/host/prepare";
-import { installCleaner, letGo, release } from "../steps/host/release";
-import { readMachine, writeRecord } from "../steps/record";
+import { installCleaner } from "../steps/host/release";
+import { oneByOne, type TakeTurn } from "../steps/host/turns";
+import { writeRecord } from "../steps/record";
 import { converge } from "../steps/step";
+import { hostsOf, noteHost, tracked } from "./declared-hosts";
+import { deleteHost } from "./host-delete";
 import { argumentsOf, clusterOf } from "./inputs";
-import { leaveCluster, reachLeaver } from "./leave";
-import { absentMachines, declaredClusters, isWanted, liveClusters, oneAtATime, staging } from "./this-run";
-
-const FORGET_VARIABLE = "PULUMI_KUBEADM_FORGET_UNREACHABLE";
+import { reachLeaver } from "./leave";
+import { absentMachines, declaredClusters, failedCreates } from "./this-run";
 
 type Inputs = HostSettings & { stack: string; clusterName: string };
 interface Observed {
@@ -49,6 +50,29 @@ const machineIn = ({ name, host, ssh, identity }: Named & Inputs & Observed, hos
 const remoteFor = (operation: Operation, host: Named & Inputs, identity?: Identity): Remote =>
   remoteOf({ operation, ssh: host.cluster.ssh }, { name: host.name, address: host.host, ssh: host.ssh, identity });
 
+/** Workers keep within `maxUnavailable`. Control planes go one by one, and so do workers with no API to ask. */
+function turnOf(node: Vantage, { name, role, clusterName, cluster }: Named & Inputs, clusterId?: string): TakeTurn {
+  const alone = oneByOne(node.remote, `${clusterName} ${role}`);
+  if (role !== "worker" || !clusterId) return alone;
+  return async (disturb) => {
+    const hosts = hostsOf(clusterName);
+    const controlPlanes = [...hosts.values()].flatMap((host) => (host.role === "controlPlane" && host.machine) || []);
+    const api = Api.through({ operation: node.remote.operation, ssh: cluster.ssh }, clusterName, controlPlanes);
+    const settings = hosts.get(name)!.budget;
+    await ((await api.isUp()) ? withinBudget({ ...node, role, api, clusterId, settings }, disturb) : alone(disturb));
+  };
+}
+
+/** In words, if the program gives the machine another name or address than it has. */
+function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): string | undefined {
+  const differs = (given: string | undefined, own: string | undefined): boolean =>
+    !!given && !isUnknown(given) && given !== own;
+  if (differs(nodeName, identity.nodeName)) return `nodeName cannot change, since it joined as ${identity.nodeName}.`;
+  const hasNewIp =
+    !isUnknown(nodeIp) && (differs(nodeIp?.[0], identity.nodeIp) || differs(nodeIp?.[1], identity.secondaryIp));
+  return hasNewIp ? `nodeIp cannot change, since it joined as ${identity.nodeIp}.` : undefined;
+}
+
 async function claimAndPrepare(
   remote: Remote,
   host: Named & Inputs,
@@ -63,6 +87,8 @@ async function claimAndPrepare(
     );
     const { token, nodeName, nodeIp, secondaryIp } = inspection.record;
     const observed = { identity: { token, hostKey, bastionKeys: remote.bastionKeys, nodeName, nodeIp, secondaryIp } };
+    const machine = machineIn({ ...host, ...observed }, hostId);
+    noteHost(host, { machine });
     onClaim?.(observed);
     await writeRecord(remote, inspection.record);
     // Other resources need to know the machine, but nothing is installed on it yet.
@@ -70,58 +96,28 @@ async function claimAndPrepare(
     await converge(remote, [installCleaner(remote, inspection.record)]);
     if (inspection.record.adoption)
       return { ...observed, ...pendingIf(await prepareAdopted(remote, host, inspection)) };
-    await prepare({ remote, machine: machineIn({ ...host, ...observed }, hostId) }, host, inspection);
+    await prepare({ remote, machine }, host, inspection, turnOf({ remote, machine }, host, inspection.clusterId));
     return observed;
   });
 }
 
-/** In an `up`, the cluster has let the machine go. In a destroy, it may still hold the cluster's data and keys. */
-async function giveUp(remote: Remote, state: State<Inputs, Observed>, failure: HostError): Promise<void> {
-  const cleaning = `To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`;
-  const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
-  if (process.env[FORGET_VARIABLE] || (isGone && declaredClusters.has(state.clusterName))) {
-    return remote.operation.warn(`${remote.label} was not reset: ${causeOf(failure)}. ${cleaning}`);
-  }
-  const next = `Bring it back and run this again. If it is gone for good, run this again with ${FORGET_VARIABLE}=1.`;
-  throw new HostError(remote.label, { problem: "cannot be reset", because: causeOf(failure), next });
-}
-
-async function dropClaim(remote: Remote, state: State<Inputs, Observed>, machine: Machine): Promise<void> {
-  const { record, membership, clusterId } = await readMachine(remote);
-  if (record?.token !== machine.identity.token || isDispossessed(record, machine.hostId)) return;
-  if (record.adoption) {
-    const { previous } = record.adoption;
-    const isOwn = hasClaim(record, machine.hostId) && !hasClaim(previous, machine.hostId);
-    return isOwn && !isWanted(machine) ? letGo(remote, previous) : undefined;
-  }
-  const others = record.claims.filter(({ hostId }) => hostId !== machine.hostId);
-  const staying = [...liveClusters].find(([id, { view }]) =>
-    clusterId ? id === clusterId : view.name === state.clusterName,
+async function updateHost(
+  operation: Operation,
+  { id, state, news, changed }: Change<Inputs, Observed>,
+): Promise<Observed & Progress> {
+  const { identity } = state;
+  if (
+    !hasUnfinishedWork(state) &&
+    changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
+  )
+    return { identity };
+  const remote = remoteFor(operation, news, identity);
+  const failure = state.incomplete ? undefined : await remote.probe();
+  if (!(failure instanceof UnreachableError)) return claimAndPrepare(remote, news, id);
+  await operation.warn(
+    `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
   );
-  if (isWanted(machine)) return writeRecord(remote, { ...record, claims: others });
-  // With no program to ask, another claim may stand for a resource that stays.
-  const rival = staying || record.isVacated ? undefined : others.find(({ resource }) => resource !== state.resourceUrn);
-  if (rival) {
-    await remote.operation.warn(
-      `${remote.label} was not reset, since ${rival.resource} claims it too. If that is gone, run \`sudo sh ${CLEAN_FILE}\` there.`,
-    );
-    return writeRecord(remote, { ...record, claims: others });
-  }
-  // A run was killed during its join, so no node in state stands for it.
-  if (membership !== "none" && staying) {
-    const { role, name, host, kubeletVersion } = state;
-    const settings = memberSettings(nodeSettings(role, name, { host }), kubeletVersion);
-    await leaveCluster(remote, {
-      role,
-      machine,
-      settings,
-      cluster: staying[1].view,
-      clusterId: staying[0],
-      controlPlanes: [],
-    });
-  }
-  await removeLogins(remote, state.cluster);
-  await release(remote, record);
+  return { identity, pending: ["it missed changes while it was down"] };
 }
 
 const loginsOf = ({ cluster: { install } }: Inputs): object =>
@@ -148,6 +144,15 @@ export const host: Definition<Inputs, Observed> = {
       throw new InvalidInput([
         `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
       ]);
+    // The renamed Cluster would find only a blank machine, and start a second cluster on it.
+    if (moved && role === "controlPlane" && olds!.clusterName !== cluster.name && !isUnknown(node[moved]))
+      throw new InvalidInput([
+        `ControlPlaneNode "${raw.name}": the program renames its cluster and changes its ${moved} in one edit. Make one change, run \`pulumi up\`, and then make the other. To replace the cluster with an empty one, run \`pulumi destroy\` first.`,
+      ]);
+    noteHost(
+      { name: raw.name, clusterName: cluster.name },
+      { role, ssh: cluster.settings.ssh, budget: pick(node, ["pool", "maxUnavailable"]), progress: "queued" },
+    );
     return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
   },
 
@@ -165,9 +170,18 @@ export const host: Definition<Inputs, Observed> = {
     ].filter((line) => line !== false);
   },
 
-  diff({ state, news, changed }) {
+  diff({ id, state, news, changed, isDeclared }) {
     const replaces = touched(changed, "host", "instanceId");
+    const former = { machine: machineIn(state, id), isRenamed: state.clusterName !== news.clusterName };
+    if (isDeclared) noteHost(news, { former });
     if (replaces.length > 0) return { replaces };
+    const isIdle = news.paused || (changed.length === 0 && !hasUnfinishedWork(state) && !state.unread);
+    if (isDeclared)
+      noteHost(news, {
+        machine: former.machine,
+        progress: isIdle ? "done" : "queued",
+        identityChange: identityChange(state, news),
+      });
     const owner = `${NODE_CLASS[news.role]} "${news.name}"`;
     const wayForward = "Remove the node and run `pulumi up`; then add it again.";
     if (news.role !== state.role)
@@ -179,29 +193,18 @@ export const host: Definition<Inputs, Observed> = {
 
   async create(creation, news) {
     const id = randomUUID();
-    const observed = await claimAndPrepare(remoteFor(creation.operation, news), news, id, (claimed) =>
-      creation.recordAs(id, claimed),
+    const observed = await tracked(news, () =>
+      claimAndPrepare(remoteFor(creation.operation, news), news, id, (claimed) => creation.recordAs(id, claimed)),
     );
     return { id, observed };
   },
 
-  async update(operation, { id, state, news, changed }) {
-    const { identity } = state;
-    if (
-      !hasUnfinishedWork(state) &&
-      changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
-    )
-      return { identity };
-    const remote = remoteFor(operation, news, identity);
-    const failure = state.incomplete ? undefined : await remote.probe();
-    if (failure instanceof UnreachableError) {
-      await operation.warn(
-        `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
-      );
-      return { identity, pending: ["it missed changes while it was down"] };
-    }
-    return staging(news.clusterName, claimAndPrepare(remote, news, id));
-  },
+  onFailedCreate: () => failedCreates.add("Host"),
+
+  update: (operation, change) => tracked(change.news, () => updateHost(operation, change)),
+
+  // A machine that answers and cannot be read, as with a missing or refused credential, is no dead worker.
+  isFatalToRead: (error) => !(error instanceof UnreachableError),
 
   async read(operation, id, state) {
     const remote = remoteFor(operation, state, state.identity);
@@ -219,9 +222,6 @@ export const host: Definition<Inputs, Observed> = {
     if (absentMachines.has(state.identity.token)) return;
     const machine = machineIn(state, id);
     const remote = await reachLeaver(operation, machine, state.cluster.ssh, state.clusterName);
-    const failure = await remote.probe();
-    if (failure) return isWanted(machine) ? undefined : giveUp(remote, state, failure);
-    // After a half-finished rename, two Hosts of one run stand for the machine.
-    await oneAtATime(state.identity.token, () => remote.exclusively(() => dropClaim(remote, state, machine)));
+    await deleteHost(remote, { ...state, machine });
   },
 };

@@ -2,9 +2,9 @@ import type { Machine } from "../config/machine";
 import type { Ssh } from "../config/schema/ssh";
 import type { Role } from "../config/settings";
 import type { MemberSettings, WorkerView } from "../config/views";
-import { messageOf } from "../errors";
+import { HostError, messageOf } from "../errors";
 import type { Operation } from "../operation";
-import { isLastClaim, type MachineRecord } from "../plan/ownership";
+import { explanationOf } from "../plan/reset";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
 import { withinBudget } from "../steps/change/budget";
@@ -13,6 +13,7 @@ import { type Removal, removeNode } from "../steps/node/remove";
 import {
   absentMachines,
   declaredNodes,
+  listingOf,
   liveClusters,
   liveNetworks,
   onceMore,
@@ -47,17 +48,17 @@ export async function reachLeaver(
 export async function leaveCluster(remote: Remote, leaver: Leaver): Promise<void> {
   const { operation } = remote;
   const { clusterId, cluster, controlPlanes } = leaver;
+  const listing = listingOf(leaver.machine, clusterId);
+  // The machine may be down, and so could not speak for itself.
+  if (listing === "in doubt") throw new HostError(remote.label, explanationOf(listing));
   const live = liveClusters.get(clusterId);
   const declared = live?.declared ?? controlPlanes;
   const access = { operation, ssh: (live?.view ?? cluster).ssh };
   const api = Api.through(access, cluster.name, [...declared, ...(live?.members ?? [])]);
-  // With the program at hand, a machine that it does not list goes, whatever claims earlier runs have left on it.
-  const mayRemove = (record: MachineRecord): boolean =>
-    !!live || isLastClaim(record, leaver.machine.hostId, leaver.nodeId);
   const { pool, maxUnavailable } = leaver.settings;
   const settings = { ...leaver.settings, maxUnavailable: poolBudgets.get(`${cluster.name}/${pool}`) ?? maxUnavailable };
   const context = { ...leaver, settings, remote, declared, api };
-  const remove = (): Promise<Removal> => removeNode(context, mayRemove);
+  const remove = (): Promise<Removal> => removeNode(context, listing, leaver.nodeId);
   const isLeaving = (nodeName: string): boolean => !!live && !declaredNodes.has(`${cluster.name}/${nodeName}`);
   // A machine that has just died still shows Ready, and removing it takes nothing out of service.
   const isBudgeted = pool !== undefined && !(await remote.probe());

@@ -9,7 +9,8 @@ import { causeOf, HostError, UnreachableError } from "../errors";
 import type { Operation } from "../operation";
 import { hasExpired, isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
-import { type Decision, decideRepair, stillTried } from "../plan/health";
+import { decideRepair, type Decision, stillTried } from "../plan/health";
+import { dataRefusal } from "../plan/named-files";
 import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-change";
 import { isCordonedByUs } from "../plan/objects";
 import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
@@ -21,10 +22,12 @@ import { Api } from "../steps/cluster/api";
 import { isControlPlane, type MemberContext } from "../steps/node/context";
 import { checkIsDown } from "../steps/node/liveness";
 import { convergeMember, type Observation, observeMember } from "../steps/node/member";
+import { storeRemovalSettings } from "../steps/node/removal-settings";
 import { isLeftToHealthCheck, observeHealth, repairNode, type Standing } from "../steps/node/repair";
+import { hostsOf } from "./declared-hosts";
 import { leaveCluster, reachLeaver } from "./leave";
 import { checkNode, type Inputs, nodeOrigins } from "./node-inputs";
-import { isWanted, liveClusters } from "./this-run";
+import { isWanted, liveClusters, pausedControlPlanes } from "./this-run";
 
 interface Observed extends Observation, Standing {
   /** When it was last worked on, so that its pool looks again. */
@@ -46,6 +49,7 @@ function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberCont
     clusterId,
     declared: controlPlanes,
     api,
+    pausedControlPlanes: pausedControlPlanes.get(cluster.name),
   };
 }
 
@@ -84,7 +88,14 @@ const OBSERVED_KEYS = [
 const NOT_JOINED: Observed = { uid: "", ranges: [], foreignFlags: {}, settledAt: "" };
 
 function refusal(state: Inputs & Observation, news: Inputs): string | undefined {
-  if (!state.uid || hasUnknown([news.version, news.cluster])) return undefined;
+  if (!state.uid) return undefined;
+  const { identityChange } = hostsOf(news.cluster.name).get(news.machine.name) ?? {};
+  if (identityChange) return `${identityChange} Remove the node and run \`pulumi up\`; then add it again.`;
+  if (hasUnknown([news.version, news.cluster])) return undefined;
+  const loss =
+    "apiServer" in news.cluster &&
+    dataRefusal(state as typeof state & { cluster: ControlPlaneView }, news as Inputs & { cluster: ControlPlaneView });
+  if (loss) return `${loss.problem}: ${loss.because}. ${loss.next}`;
   if (
     !hasUnknown(news.podCidrs) &&
     news.podCidrs?.join() !== state.podCidrs?.join() &&
@@ -180,9 +191,14 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
       hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
     // What is half done, such as an earlier rejoin, is finished first.
     const repair = !state.incomplete && repairOf(state, news)?.repair;
-    if (!hasChanges && !repair) return observed;
     const context = contextOf(role, operation, news);
+    // Settling a node stores them too, and may first have to bring the API back.
+    const storeSettings = async (): Promise<void> => {
+      if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
+    };
+    if (!hasChanges && !repair) return storeSettings().then(() => observed);
     const postpone = async (why: string, standing: Standing = {}): Promise<Observed & Progress> => {
+      await storeSettings();
       await operation.warn(
         `${context.remote.label} ${why}, so ${hasChanges ? "its changes wait for the next `pulumi up`" : "it was not repaired"}.`,
       );

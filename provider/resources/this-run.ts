@@ -4,6 +4,8 @@ import { Mutex } from "async-mutex";
 import type { Machine } from "../config/machine";
 import type { ControlPlaneView } from "../config/views";
 import type { Operation } from "../operation";
+import type { Listing } from "../plan/reset";
+import { hasDeclaredHost } from "./declared-hosts";
 
 export interface LiveCluster {
   view: ControlPlaneView & { paused: boolean; adopt?: boolean };
@@ -31,10 +33,36 @@ export const declaredRanges = new Map<
   { urn: string; name: string; range: string; bounds: [bigint, bigint] }[]
 >();
 
-/** Whether the program still lists this machine, under whatever name or address. */
+/** By the cluster's name: the names of its control planes that are paused. */
+export const pausedControlPlanes = new Map<string, string[]>();
+
+/** By cluster id: the tokens of all its machines, as the Fleet lists them. A run with `--target` may have no such list. */
+export const wholeLists = new Map<string, { tokens: Set<string>; hasNetwork: boolean }>();
+
+/** Kinds of resource of which one could not be created. With `--continue-on-error`, deletes follow all the same. */
+export const failedCreates = new Set<string>();
+
+/** Whether the program still lists this machine, under whatever name or address. That it does not, this cannot tell. */
 export const isWanted = ({ identity: { token } }: Machine): boolean =>
   declaredNodes.has(token) ||
+  hasDeclaredHost(token) ||
+  [...wholeLists.values()].some(({ tokens }) => tokens.has(token)) ||
   [...liveClusters.values()].some(({ declared }) => declared.some(({ identity }) => identity.token === token));
+
+export function listingOf(machine: Machine, clusterId: string | undefined): Listing {
+  if (isWanted(machine)) return "listed";
+  if (failedCreates.size > 0) return "in doubt";
+  return clusterId !== undefined && wholeLists.has(clusterId) && liveClusters.has(clusterId) ? "unlisted" : "unknown";
+}
+
+/** Ids of clusters whose Fleet this run has deleted. There is one only once a `pulumi up` has got to its end. */
+export const completedClusters = new Set<string>();
+
+/** By id: the clusters whose resource this run has deleted. */
+export const deletedClusters = new Map<string, { name: string; fate: "deleted" | "let go" }>();
+
+/** By cluster id: workers whose Host was deleted ahead of the Cluster. Each releases its machine, if the Cluster follows. */
+export const waitingWorkers = new Map<string, (() => Promise<void>)[]>();
 
 const mutexes = new Map<string, Mutex>();
 

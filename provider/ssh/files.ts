@@ -69,3 +69,23 @@ export async function gather<K extends string>(remote: Remote, scripts: Record<K
 }
 
 export const nonEmptyLines = (text: string): string[] => text.split("\n").filter(Boolean);
+
+const NO_SUCH_FILE = /: No such file or directory$/;
+
+/** Only the kernel's own word makes a file absent. Any other failure to read it is an error. */
+export async function readIfExists(remote: Remote, path: string): Promise<string | undefined> {
+  const printed = await look(remote, sh`if cat ${path} 2>&1; then printf 0; else printf 1; fi`);
+  const text = printed.slice(0, -1);
+  if (printed.endsWith("0")) return text;
+  if (NO_SUCH_FILE.test(text.trimEnd())) return undefined;
+  // What came before the failure is the file's content, which may be secret.
+  throw remote.error(`cannot read ${path}`, /: ([^:\n]*)\n$/.exec(text)?.[1]);
+}
+
+/** Those of `paths` that exist. A path that cannot be looked at is an error. */
+export async function existingPaths(remote: Remote, paths: string[]): Promise<string[]> {
+  const printed = nonEmptyLines(await look(remote, sh`ls -d ${paths} 2>&1 || true`));
+  const failure = printed.find((line) => !paths.includes(line) && !NO_SUCH_FILE.test(line));
+  if (failure || printed.length < paths.length) throw remote.error(`cannot look for ${paths.join(", ")}`, failure);
+  return paths.filter((path) => printed.includes(path));
+}

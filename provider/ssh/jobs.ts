@@ -101,6 +101,6 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
     if (seen.state !== "failed")
       throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);
     const ending = seen.code === TIMED_OUT ? `It did not end within ${timeout}.` : "";
-    throw remote.error(problem, usefulEnd(`${log}\n${ending}`) || `it ended with code ${seen.code}`, next);
+    throw await remote.commandError(problem, usefulEnd(`${log}\n${ending}`), seen.code, next);
   });
 }

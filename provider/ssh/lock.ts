@@ -1,11 +1,12 @@
 // Keeps two runs from changing one host at once. The lock is held by a shell on the host, which lets go
 // when its connection closes or its heartbeat stops, so a killed run or a cut link never leaves it taken.
-import { randomUUID } from "node:crypto";
 import { Mutex } from "async-mutex";
+import { randomUUID } from "node:crypto";
 import type { Client } from "ssh2";
 import { RUN_DIR } from "../config/paths";
 import { HostError, RERUN } from "../errors";
 import type { Connection } from "./connection";
+import { mayBeFullDisk } from "./disks";
 import { type Script, sh } from "./script";
 import { asMain, type Shell } from "./shell";
 import type { Shells } from "./shells";
@@ -70,7 +71,7 @@ class HostLock {
       throw new HostError(where, {
         problem: "cannot lock the host",
         because: answer.trim(),
-        next: `Mend that, ${RERUN}`,
+        next: mayBeFullDisk(answer) ? `See whether /run is full, and make room there, ${RERUN}` : `Mend that, ${RERUN}`,
       });
     }
     const heartbeat = setInterval(() => shell.send(HEARTBEAT), HEARTBEAT_MS).unref();

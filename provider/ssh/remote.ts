@@ -6,6 +6,7 @@ import type { Operation } from "../operation";
 import { backoffMs, outlast, retrying } from "../waiting";
 import { type Connection, LoginRefusedError, pinInPool, pooledConnection, type Target } from "./connection";
 import { BastionSilentError } from "./dial";
+import { fullDisks, listDisks, mayBeFullDisk } from "./disks";
 import { type HostLock, lockOf } from "./lock";
 import { usefulEnd } from "./log";
 import type { Script } from "./script";
@@ -80,7 +81,17 @@ export class Remote {
   async run(purpose: string, script: Script): Promise<string> {
     const { code, stdout, stderr } = await this.attempt(script);
     if (code === 0) return stdout;
-    throw this.error(`cannot ${purpose}`, usefulEnd(stderr) || `a command ended with code ${code}`);
+    throw await this.commandError(`cannot ${purpose}`, usefulEnd(stderr), code);
+  }
+
+  /** The error for a command that ended with `code`, having printed `cause`. It names a full disk. */
+  async commandError(problem: string, cause: string, code: number | string, next?: string): Promise<HostError> {
+    const full = mayBeFullDisk(cause) ? fullDisks((await this.attempt(listDisks)).stdout) : "";
+    return this.error(
+      problem,
+      full + (cause || `it ended with code ${code}`),
+      full ? `Make room there, ${RERUN}` : next,
+    );
   }
 
   async test(script: Script): Promise<boolean> {

@@ -1,22 +1,28 @@
 // What a machine knows about itself: who owns it, and whether it is in a cluster.
 import { X509Certificate } from "node:crypto";
-import { PKI_DIR, RECORD_DIR } from "../config/paths";
-import { type MachineRecord, RECORD_FORMAT } from "../plan/ownership";
-import { gather, sha256, writeFile } from "../ssh/files";
+import { certificatesIn } from "../config/credentials";
+import type { Machine } from "../config/machine";
+import { MANIFESTS_DIR, PKI_DIR, RECORD_DIR } from "../config/paths";
+import type { HostError } from "../errors";
+import { belongsTo, type Claimant, type MachineRecord, type MachineState, RECORD_FORMAT } from "../plan/ownership";
+import { existingPaths, readIfExists, sha256, writeFile } from "../ssh/files";
 import type { Remote } from "../ssh/remote";
-import { sh } from "../ssh/script";
 
 export const RECORD_FILE = `${RECORD_DIR}/record.json`;
 /** There from before an init, join or removal until it has ended. Only a machine marked so is reset unasked. */
 export const INCOMPLETE_MARKER = `${RECORD_DIR}/incomplete`;
 export const markIncomplete = writeFile({ path: INCOMPLETE_MARKER, content: "" });
 
-export interface MachineState {
-  record?: MachineRecord;
-  membership: "none" | "incomplete" | "member";
-  /** The hash of the CA that a member trusts. */
-  clusterId?: string;
-}
+/** There from a join until its afterJoin hooks have all run. */
+export const AFTER_JOIN_MARKER = `${RECORD_DIR}/after-join`;
+const MEMBER_FILES = ["/etc/kubernetes/kubelet.conf", `${MANIFESTS_DIR}/etcd.yaml`];
+export const CA_FILE = `${PKI_DIR}/ca.crt`;
+
+export const claimantOf = ({ hostId, identity: { token } }: Machine, nodeId?: string): Claimant => ({
+  token,
+  hostId,
+  nodeId,
+});
 
 /** As kubeadm pins it: over the public key. */
 export const caHash = (pem: string): string =>
@@ -37,19 +43,31 @@ function parseRecord(remote: Remote, text: string): MachineRecord {
   throw remote.error(`cannot read ${RECORD_FILE}`, "a newer release wrote it", "Upgrade pulumi-kubeadm.");
 }
 
-export async function readMachine(remote: Remote): Promise<MachineState> {
-  const { record, membership, ca } = await gather(remote, {
-    record: sh`cat ${RECORD_FILE}`,
-    membership: sh`if [ -e ${INCOMPLETE_MARKER} ]; then printf incomplete
-      elif [ -e /etc/kubernetes/kubelet.conf ] || [ -e /etc/kubernetes/manifests/etcd.yaml ]; then printf member
-      else printf none; fi`,
-    ca: sh`cat ${PKI_DIR}/ca.crt`,
-  });
+function machineStateOf(
+  remote: Remote,
+  record: string | undefined,
+  ca: string | undefined,
+  paths: string[],
+): MachineState {
+  const isMember = MEMBER_FILES.some((path) => paths.includes(path));
+  const membership = paths.includes(INCOMPLETE_MARKER) ? "incomplete" : isMember ? "member" : "none";
+  // A power cut during an init or join can leave the CA's file empty.
+  const [certificate] = membership === "none" ? [] : certificatesIn(ca ?? "");
   return {
-    record: record ? parseRecord(remote, record) : undefined,
-    membership: membership as MachineState["membership"],
-    clusterId: membership !== "none" && ca ? caHash(ca) : undefined,
+    record: record === undefined ? undefined : parseRecord(remote, record),
+    membership,
+    clusterId: certificate && caHash(certificate),
+    isJoinUnfinished: paths.includes(AFTER_JOIN_MARKER),
   };
+}
+
+export async function readMachine(remote: Remote): Promise<MachineState> {
+  const [record, ca, paths] = await Promise.all([
+    readIfExists(remote, RECORD_FILE),
+    readIfExists(remote, CA_FILE),
+    existingPaths(remote, [INCOMPLETE_MARKER, AFTER_JOIN_MARKER, ...MEMBER_FILES]),
+  ]);
+  return machineStateOf(remote, record, ca, paths);
 }
 
 /** The caller holds the host's lock, and has read the record under it. */
@@ -60,3 +78,18 @@ export async function writeRecord(remote: Remote, record: MachineRecord): Promis
     writeFile({ path: RECORD_FILE, content: `${JSON.stringify(record, null, 2)}\n` }),
   );
 }
+
+/** Rewrites the record of `machine` under the host's lock, unless the machine is someone else's by now. */
+export function changeRecord(remote: Remote, machine: Machine, change: Partial<MachineRecord>): Promise<void> {
+  return remote.exclusively(async () => {
+    const { record } = await readMachine(remote);
+    if (belongsTo(record, claimantOf(machine))) await writeRecord(remote, { ...record, ...change });
+  });
+}
+
+export const otherClusterError = (remote: Remote): HostError =>
+  remote.error(
+    "is a member of another cluster",
+    undefined,
+    "If the edit renamed the Cluster or changed its control planes, put that back. Otherwise take this node out of the program, which leaves the machine as it is.",
+  );

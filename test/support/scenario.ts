@@ -1,4 +1,4 @@
-import { expect } from "chai";
+import { config, expect } from "chai";
 import { httpsUrl } from "../../provider/config/addresses";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
@@ -8,6 +8,8 @@ import { program, type Spec } from "./program";
 import { Stack } from "./stack";
 
 const MINUTES = 60_000;
+// A failed match against a run's output shows all of it.
+config.truncateThreshold = 0;
 
 /** One lab and one stack, shared by tests that each go on from the one before. */
 export class Scenario {

@@ -174,6 +174,16 @@ export class Stack {
     return (deployment.resources ?? []).filter(({ type }) => type.includes("kubeadm:"));
   }
 
+  async urnOf(kind: string, name: string): Promise<string> {
+    return (await this.resources()).find(({ urn }) => urn.endsWith(`:${kind}::${name}`))!.urn;
+  }
+
+  /** Puts back a state that `exported` gave. */
+  async import(state: string): Promise<void> {
+    writeFileSync(join(this.dir, "import.json"), state);
+    await this.run("stack", "import", "--force", "--file", "import.json");
+  }
+
   /** Frees the lock of a killed run. */
   async cancel(): Promise<void> {
     await attempt(["pulumi", "cancel", "--yes"], { cwd: this.dir, env: this.env });

@@ -18,7 +18,8 @@ const INPUTS = "PULUMI_KUBEADM_INPUTS";
 export const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
 
 interface HttpProbe extends Probe {
-  httpGet: { host: string; path: string; port: number | string; scheme: string };
+  /** kubeadm gives no host to a component that listens on every address. */
+  httpGet: { host?: string; path: string; port: number | string; scheme: string };
 }
 interface Named {
   name: string;
@@ -58,9 +59,9 @@ export const revisionOf = (pod: StaticPod | undefined): string | undefined =>
 
 export function withRevision(pod: StaticPod, value: string): StaticPod {
   const revised = structuredClone(pod);
-  containerOf(revised).env = containerOf(pod).env?.map((entry) =>
-    entry.name === REVISION ? { ...entry, value } : entry,
-  );
+  const others = containerOf(revised).env?.filter(({ name }) => name !== REVISION) ?? [];
+  containerOf(revised).env = [...others, { name: REVISION, value }];
+
   return revised;
 }
 
@@ -242,5 +243,5 @@ export function readinessUrl(pod: StaticPod): string {
   const { readinessProbe, livenessProbe, ports } = containerOf(pod);
   const { scheme, host, port, path } = (readinessProbe ?? livenessProbe)!.httpGet;
   const number = ports?.find(({ name }) => name === port)?.containerPort ?? Number(port);
-  return `${scheme.toLowerCase()}://${joinHostPort({ host, port: number })}${path}`;
+  return `${scheme.toLowerCase()}://${joinHostPort({ host: host || "127.0.0.1", port: number })}${path}`;
 }

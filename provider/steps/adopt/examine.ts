@@ -27,7 +27,7 @@ const credential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCred
 export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;
 
 /** Every node may read its own Node and kubeadm's ConfigMap. */
-async function askAsKubelet<T>(remote: Remote, path: string): Promise<T | HostError> {
+export async function askAsKubelet<T>(remote: Remote, path: string): Promise<T | HostError> {
   const { code, stdout, stderr } = await remote.attempt(sh`${PRIVATE_DIR}; ${credential} >"$dir/pem"
     ${CURL} -f -m 10 --cacert ${PKI_DIR}/ca.crt --cert "$dir/pem" "$(${kubeletServer})"${path}`);
   if (code === 0) return JSON.parse(stdout) as T;

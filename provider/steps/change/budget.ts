@@ -1,6 +1,7 @@
 // Bounds how many workers of a pool are out of service at once. Pulumi starts them all together.
 import { setTimeout as sleep } from "node:timers/promises";
 import { milliseconds } from "../../config/duration";
+import type { MemberSettings } from "../../config/views";
 import { HostError, RERUN } from "../../errors";
 import { budgetHolders, type Request } from "../../plan/budget";
 import type { KubeNode } from "../../plan/objects";
@@ -16,13 +17,17 @@ interface RollOut {
   failed?: string;
 }
 
+type BudgetContext = Pick<MemberContext, "api" | "clusterId" | "remote" | "machine" | "role"> & {
+  settings: Pick<MemberSettings, "pool" | "maxUnavailable">;
+};
+
 export class BudgetSpentError extends HostError {}
 
 /** By cluster id. */
 const rollOuts = new Map<string, RollOut>();
 
 /** It waits without limit only for calls that are already running, so it cannot deadlock at any `--parallel`. */
-async function takeTurn({ api, remote }: MemberContext, rollOut: RollOut, request: Request): Promise<void> {
+async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, request: Request): Promise<void> {
   const patienceMs = Math.min(60_000, milliseconds(remote.operation.timeouts.retry));
   for (let deadline = Date.now() + patienceMs; ; await sleep(POLL_MS)) {
     if (Date.now() - (rollOut.listed?.at ?? 0) >= POLL_MS) rollOut.listed = { at: Date.now(), nodes: api.nodes() };
@@ -44,7 +49,7 @@ async function takeTurn({ api, remote }: MemberContext, rollOut: RollOut, reques
 
 /** The first failure stops all that have not begun. Control planes need no budget, since they form a chain. */
 export async function withinBudget<T>(
-  context: MemberContext,
+  context: BudgetContext,
   disturb: () => Promise<T>,
   isLeaving?: Request["isLeaving"],
 ): Promise<T> {

@@ -1,7 +1,8 @@
 // The user's `files`. Each has an entry on the host, so that one taken out of the program is taken off the machine.
 import { EXTERNAL_ETCD_FILES, RECORD_DIR } from "../../config/paths";
 import type { HostFile as UserFile } from "../../config/schema/node";
-import { gather, hasFile, nonEmptyLines, sha256, writeFile } from "../../ssh/files";
+import { existingPaths, gather, hasFile, nonEmptyLines, sha256, writeFile } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { isControlPlane, type NodeContext } from "../node/context";
 import type { Need, Part } from "./transaction";
@@ -37,7 +38,7 @@ function enter(path: string, { restart = [] }: UserFile): Script {
 
 const pathsOf = (path: string): string[] => [path, `${stemOf(path)}.entry`, `${stemOf(path)}.original`];
 
-function writing(path: string, file: UserFile): { isThere: Script; part: Part } {
+export function writing(path: string, file: UserFile): { isThere: Script; part: Part } {
   const written = { path, content: file.content, mode: file.mode ?? "600" };
   const apply = sh`[ ! -d ${path} ] || { printf '%s\n' ${`${path} is a folder.`}; exit 1; }
     ${enter(path, file)}; ${writeFile(written)}`;
@@ -67,7 +68,14 @@ export async function adoptFiles(context: NodeContext): Promise<string[]> {
   return nonEmptyLines(await context.remote.run("adopt its files", script));
 }
 
-export async function fileNeeds(context: NodeContext): Promise<Need & { restarts: Set<string> }> {
+/** Those of `paths` that have no earlier file to come back in their place. */
+export async function withoutOriginal(remote: Remote, paths: string[]): Promise<string[]> {
+  const originalOf = (path: string): string => `${stemOf(path)}.original`;
+  const originals = paths.length > 0 ? await existingPaths(remote, paths.map(originalOf)) : [];
+  return paths.filter((path) => !originals.includes(originalOf(path)));
+}
+
+export async function fileNeeds(context: NodeContext): Promise<Need & { restarts: Set<string>; dropped: string[] }> {
   const wanted = Object.entries(filesOf(context)).map(([path, file]) => ({
     path,
     restart: file.restart ?? [],
@@ -87,6 +95,7 @@ export async function fileNeeds(context: NodeContext): Promise<Need & { restarts
       ...removed.map(({ path }) => `${path} is no longer wanted`),
     ],
     parts: [...written.map(({ part }) => part), ...removed.map(({ path }) => removing(path))],
+    dropped: removed.map(({ path }) => path),
     restarts: new Set([...written, ...removed].flatMap(({ restart }) => restart)),
   };
 }

@@ -1,6 +1,7 @@
 // A running kubelet's settings, flags and version.
 import { isDeepStrictEqual } from "node:util";
 import { parse } from "yaml";
+import { joinHostPort } from "../../config/addresses";
 import { seconds } from "../../config/duration";
 import { isManaged } from "../../config/flag-rules";
 import { type Flags, withoutNamesOf } from "../../config/flags";
@@ -38,7 +39,10 @@ function healthUrl(
   flags: Flags,
 ): string | undefined {
   const isElsewhere = healthzPort === 0 || flags.some((flag) => flag.startsWith("--healthz-"));
-  return isElsewhere ? undefined : `http://${healthzBindAddress as string}:${healthzPort as number}/healthz`;
+  const host = ["", "0.0.0.0", "::"].includes(healthzBindAddress as string)
+    ? "127.0.0.1"
+    : (healthzBindAddress as string);
+  return isElsewhere ? undefined : `http://${joinHostPort({ host, port: healthzPort as number })}/healthz`;
 }
 
 /** From the cluster's ConfigMap and our patch. A control plane has had the rest of `upgrade node` with its static pods. */

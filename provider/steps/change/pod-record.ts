@@ -6,8 +6,8 @@ import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "..
 import type { Identity } from "../../config/machine";
 import { valueAt } from "../../config/objects";
 import { MANIFESTS_DIR, PATCHES_DIR, RECORD_DIR } from "../../config/paths";
-import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import { type Deviation, deviationPatch, withDeviation } from "../../config/render/deviation";
+import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
 import {
   configuredFlags,
   fullConfiguration,
@@ -28,7 +28,7 @@ import {
 } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
 import type { ControlPlaneView } from "../../config/views";
-import { gather, type HostFile, sha256 } from "../../ssh/files";
+import { type HostFile, readIfExists, sha256 } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, PRIVATE_DIR, type Script, sh } from "../../ssh/script";
 import type { NodeContext } from "../node/context";
@@ -89,7 +89,7 @@ export function recipeOf({ cluster, settings, machine }: NodeContext<ControlPlan
   };
 }
 
-/** A manifest that cannot be read counts as missing. */
+/** A manifest that cannot be parsed counts as missing. */
 function readPod(text: string): StaticPod | undefined {
   const document = parseDocument(text);
   const pod: unknown = document.errors.length === 0 ? document.toJS() : undefined;
@@ -104,19 +104,19 @@ export interface PodState {
   live: Partial<Record<PodComponent, StaticPod>>;
 }
 
-export async function readPods(
-  remote: Remote,
-  read = (component: PodComponent): Script => sh`cat ${manifestPath(component)}`,
-): Promise<PodState> {
-  const manifests = Object.fromEntries(POD_COMPONENTS.map((component) => [component, read(component)])) as Record<
-    PodComponent,
-    Script
-  >;
-  const seen = await gather(remote, { ...manifests, record: sh`cat ${POD_RECORD_FILE}` });
-  return {
-    record: seen.record ? (JSON.parse(seen.record) as PodRecord) : undefined,
-    live: Object.fromEntries(POD_COMPONENTS.map((component) => [component, readPod(seen[component])])),
+/** `otherPath` gives where else a manifest may be. */
+export async function readPods(remote: Remote, otherPath?: (component: PodComponent) => string): Promise<PodState> {
+  const read = async (component: PodComponent): Promise<[PodComponent, StaticPod | undefined]> => {
+    const text =
+      (await readIfExists(remote, manifestPath(component))) ??
+      (otherPath && (await readIfExists(remote, otherPath(component))));
+    return [component, readPod(text ?? "")];
   };
+  const [record, live] = await Promise.all([
+    readIfExists(remote, POD_RECORD_FILE),
+    Promise.all(POD_COMPONENTS.map(read)),
+  ]);
+  return { record: record ? (JSON.parse(record) as PodRecord) : undefined, live: Object.fromEntries(live) };
 }
 
 /** A dry run writes only to the folder that it is given, or in older releases to one inside it. */
@@ -185,7 +185,11 @@ export async function renderPods(
   return { pods, record: { ...recipe, owned: nowOwned, etcdJoinFlags, inherited } };
 }
 
-export const patchFile = ({ component, pod, deviation }: RenderedPod): HostFile => ({
+export const patchFile = ({
+  component,
+  pod,
+  deviation,
+}: Pick<RenderedPod, "component" | "pod" | "deviation">): HostFile => ({
   path: `${PATCHES_DIR}/${POD_NAMES[component]}+json.json`,
   content: JSON.stringify([...patchFor(pod), ...(deviation ? deviationPatch(pod, deviation) : [])]),
   mode: "600",

@@ -15,11 +15,13 @@ import {
 import { toYaml } from "../../config/render/yaml";
 import { minorOf, versionIn } from "../../config/versions";
 import type { ControlPlaneView } from "../../config/views";
+import { quotaOf } from "../../plan/etcd-quota";
 import type { FlagsByProgram } from "../../plan/node-change";
 import { etcdSeries } from "../../plan/upgrade";
 import { holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, sh } from "../../ssh/script";
+import { disarm } from "../cluster/etcd-space";
 import { kubeadmPath } from "../cluster/kubeadm";
 import type { NodeContext } from "../node/context";
 import { type Awaited, awaitNewPod, awaitPod, markTime } from "./health";
@@ -66,7 +68,11 @@ export const revised = (rendered: RenderedPod): RenderedPod => ({
 });
 
 /** `rendered` has a new revision. `apiServer` is the one that runs now. */
-export function restart(remote: Remote, rendered: RenderedPod, apiServer: StaticPod | undefined): Part {
+export function restart(
+  remote: Remote,
+  rendered: Pick<RenderedPod, "component" | "pod" | "live" | "deviation">,
+  apiServer: StaticPod | undefined,
+): Part {
   const { component, pod, live } = rendered;
   return {
     action: `restart ${POD_NAMES[component]}`,
@@ -94,7 +100,9 @@ export function unexcused(rendered: RenderedPod, { wishes, inherited }: PodRecor
   return podDifferences(rendered, live).filter((difference) => !holds || !excuse?.differences.includes(difference));
 }
 
-export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<Need & { foreign: FlagsByProgram }> {
+export async function podNeeds(
+  context: NodeContext<ControlPlaneView>,
+): Promise<Need & { foreign: FlagsByProgram; pods: RenderedPod[] }> {
   const { remote, cluster, machine } = context;
   const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
@@ -125,8 +133,15 @@ export async function podNeeds(context: NodeContext<ControlPlaneView>): Promise<
   );
   return {
     differences,
+    pods,
     parts: [
-      ...restarted.map((pod) => restart(remote, revised(pod), state.live.apiServer)),
+      ...restarted.flatMap((pod) => [
+        restart(remote, revised(pod), state.live.apiServer),
+        // An API server may need to write before it is ready.
+        ...(pod.component === "etcd" && quotaOf(pod.pod) > quotaOf(pod.live)
+          ? [{ apply: disarm(machine.identity.nodeIp) }]
+          : []),
+      ]),
       ...(restarted.length > 0 || !isRecorded
         ? [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
         : []),

@@ -1,7 +1,12 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
+import { POD_NAMES } from "../../config/components";
+import { flagsOf, hostPathOf } from "../../config/render/static-pod";
+import { HostError } from "../../errors";
+import { namedFileRefusal } from "../../plan/named-files";
 import type { FlagsByProgram } from "../../plan/node-change";
 import type { KubeNode } from "../../plan/objects";
 import { sh } from "../../ssh/script";
+import { checkQuota } from "../cluster/etcd-space";
 import { criWorks } from "../host/containerd";
 import { systemctl } from "../managed";
 import { isControlPlane, type MemberContext } from "../node/context";
@@ -11,10 +16,12 @@ import { validateKubelet } from "../node/kubelet";
 import { finishMaintenance, maintain } from "../node/maintenance";
 import { nodeOf } from "../node/registration";
 import { awaitKubelet, awaitServing, checkQuorum } from "../node/serving";
-import { converge } from "../step";
+import { converge, together } from "../step";
 import { withinBudget } from "./budget";
-import { fileNeeds } from "./files";
+import { fileNeeds, withoutOriginal } from "./files";
+import { protectKeys } from "./keys";
 import { kubeletNeeds } from "./kubelet";
+import type { RenderedPod } from "./pod-record";
 import { podNeeds } from "./pods";
 import { type Need, type Part, transact, unchangedIfUndone } from "./transaction";
 
@@ -29,6 +36,10 @@ export interface Needs extends Need {
   needsDrain: boolean;
   restartsKubelet: boolean;
   foreign: FlagsByProgram;
+  /** Paths that have left `files`. */
+  dropped: string[];
+  /** None on a worker. */
+  pods: RenderedPod[];
 }
 
 export async function observeNeeds(context: MemberContext): Promise<Needs> {
@@ -48,9 +59,34 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
       ...(restartsKubelet ? kubelet.parts : []),
     ],
     needsDrain: kubelet.needsDrain,
+    dropped: files.dropped,
+    pods: pods?.pods ?? [],
     restartsKubelet,
     foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
   };
+}
+
+/** A static pod's file may hold keys. The kubelet's may go if the machine's own comes back in its place. */
+async function checkDroppedFiles(
+  { remote, settings }: MemberContext,
+  { dropped, pods, foreign }: Needs,
+): Promise<void> {
+  const ofPods = pods.map(({ component, pod, live }) => ({
+    name: POD_NAMES[component],
+    flags: flagsOf(pod),
+    hostPathsOf: (path: string) => [hostPathOf(pod, path), live && hostPathOf(live, path)],
+  }));
+  const named = Object.entries(settings.kubelet).flatMap(([key, value]) =>
+    typeof value === "string" ? `--${key}=${value}` : [],
+  );
+  const kubelet = {
+    name: "kubelet",
+    flags: [...settings.kubeletExtraArgs, ...(foreign.kubelet ?? []), ...named],
+    hostPathsOf: () => [],
+  };
+  const refusal =
+    namedFileRefusal(dropped, ofPods) ?? namedFileRefusal(await withoutOriginal(remote, dropped), [kubelet]);
+  if (refusal) throw new HostError(remote.label, refusal);
 }
 
 async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
@@ -89,12 +125,14 @@ async function changeDrained(
 /** Returns the flags that others have set. */
 export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
   const { remote } = context;
-  const { parts, needsDrain, foreign } = await observeNeeds(context);
+  const needs = await observeNeeds(context);
+  const { parts, needsDrain, foreign, pods } = needs;
   if (parts.length === 0 && !isMaintained) return foreign;
-  await validateKubelet(context);
+  await together(validateKubelet(context), checkDroppedFiles(context, needs), checkQuota(context, pods));
   // This change may be what brings the API back.
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
   await unchangedIfUndone(remote.operation, async () => {
+    if (isControlPlane(context)) await protectKeys(context, pods, context);
     if (needsDrain || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.operation.hasChanged = true));

@@ -1,10 +1,15 @@
 // The Kubernetes API, called with curl on a control plane: the provider needs no route to it.
 import { API_PORT, httpsUrl } from "../../config/addresses";
+import { milliseconds } from "../../config/duration";
 import type { Machine } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
 import { HostError, RERUN, TransientError } from "../../errors";
+import { adviceOnRefusal, isWebhookDown, mayBeRefusal } from "../../plan/api-failure";
 import type { KubeNode, Pod } from "../../plan/objects";
+import { mayBeFullDisk } from "../../ssh/disks";
+import { usefulEnd } from "../../ssh/log";
 import { CURL, PRIVATE_DIR, type Script, sh } from "../../ssh/script";
+import { retrying } from "../../waiting";
 import type { Access } from "../access";
 import { attemptOnMember, ControlPlanes, type Vantage } from "./control-planes";
 
@@ -59,19 +64,38 @@ export function parseResponse<T>(printed: string): ApiResponse<T> {
   };
 }
 
+const READYZ: ApiRequest = { method: "GET", path: "/readyz" };
+const WEBHOOK_PATIENCE_MS = 15_000;
+
+/** Throws a TransientError if the server is out of order. Any other answer is returned, a refusal too. */
 export async function requestOn<T>(vantage: Vantage, request: ApiRequest): Promise<ApiResponse<T>> {
-  const { code, stdout, stderr } = await attemptOnMember(
-    vantage,
-    adminRequest(httpsUrl(vantage.machine.identity.nodeIp, API_PORT), request),
-  );
   const failure = {
     problem: "the API server does not answer",
     next: `Look at its log in /var/log/pods there, ${RERUN}`,
   };
-  if (code !== 0) throw new TransientError(vantage.remote.label, { ...failure, because: stderr.split("\n")[0] });
-  const response = parseResponse<T>(stdout);
-  if (!MAY_PASS.includes(response.status) || request.expects?.includes(response.status)) return response;
-  const because = `HTTP ${response.status}: ${(response.body as Status).message?.trim().split("\n").at(-1)}`;
+  const server = httpsUrl(vantage.machine.identity.nodeIp, API_PORT);
+  const send = async (sent: ApiRequest): Promise<ApiResponse<T & Status>> => {
+    const { code, stdout, stderr } = await attemptOnMember(vantage, adminRequest(server, sent));
+    if (code === 0) return parseResponse(stdout);
+    if (stderr && mayBeFullDisk(stderr))
+      throw await vantage.remote.commandError("cannot call the API", usefulEnd(stderr), code);
+    throw new TransientError(vantage.remote.label, { ...failure, because: stderr.split("\n")[0] });
+  };
+  const isAnswer = ({ status }: ApiResponse<T>): boolean =>
+    !MAY_PASS.includes(status) || !!request.expects?.includes(status);
+
+  let response = await send(request);
+  if (isAnswer(response)) return response;
+  if (
+    request.path !== READYZ.path &&
+    mayBeRefusal(response.status, response.body.message) &&
+    (await send(READYZ)).status === 200
+  ) {
+    // The server may have become ready between the two requests.
+    response = await send(request);
+    if (isAnswer(response) || mayBeRefusal(response.status, response.body.message)) return response;
+  }
+  const because = `HTTP ${response.status}: ${response.body.message?.trim().split("\n").at(-1)}`;
   throw new TransientError(vantage.remote.label, { ...failure, because }, response.retryAfterMs);
 }
 
@@ -82,27 +106,31 @@ export class Api {
     return new Api(new ControlPlanes(access, clusterName, machines));
   }
 
-  async request<T = Status>(request: ApiRequest): Promise<ApiResponse<T>> {
-    const response = await this.controlPlanes.any("reach the API", (vantage) => requestOn<T>(vantage, request));
-    if (response.status < 300 || request.expects?.includes(response.status)) return response;
-    throw new HostError(this.controlPlanes.label, {
-      problem: `the API refused ${request.method} ${request.path.split("?")[0]}`,
-      because: (response.body as Status).message,
-      next: `Mend that, ${RERUN}`,
+  request<T = Status>(request: ApiRequest): Promise<ApiResponse<T>> {
+    const { label, access } = this.controlPlanes;
+    return retrying(Math.min(WEBHOOK_PATIENCE_MS, milliseconds(access.operation.timeouts.retry)), async () => {
+      const response = await this.controlPlanes.any("reach the API", (vantage) => requestOn<T>(vantage, request));
+      if (response.status < 300 || request.expects?.includes(response.status)) return response;
+      const { message } = response.body as Status;
+      throw new (isWebhookDown(message) ? TransientError : HostError)(label, {
+        problem: `the API refused ${request.method} ${request.path.split("?")[0]}`,
+        because: message,
+        next: adviceOnRefusal(message),
+      });
     });
   }
 
   /** A control plane whose API server is ready, and the time by its clock. */
   vantage(): Promise<Vantage & { date: Date }> {
     return this.controlPlanes.any("reach the API", async (vantage) => {
-      const { date } = await requestOn(vantage, { method: "GET", path: "/readyz" });
+      const { date } = await requestOn(vantage, READYZ);
       return { ...vantage, date };
     });
   }
 
   /** Asks each control plane once, and does not wait. */
   isUp(): Promise<boolean> {
-    const ask = (vantage: Vantage): Promise<unknown> => requestOn(vantage, { method: "GET", path: "/readyz" });
+    const ask = (vantage: Vantage): Promise<unknown> => requestOn(vantage, READYZ);
     return this.controlPlanes.round("reach the API", ask).then(
       () => true,
       (error: unknown) => (error instanceof HostError ? false : Promise.reject(error as Error)),

@@ -1,12 +1,13 @@
+import { certificatesIn } from "../../config/credentials";
 import { milliseconds } from "../../config/duration";
 import { distinctMachines, isSameMachine, type Machine } from "../../config/machine";
 import { causeOf, HostError, RERUN, TransientError } from "../../errors";
-import type { Result } from "../../ssh/shell";
 import type { Remote } from "../../ssh/remote";
 import { type Script, sh } from "../../ssh/script";
+import type { Result } from "../../ssh/shell";
 import { retrying } from "../../waiting";
 import { type Access, remoteOf } from "../access";
-import { INCOMPLETE_MARKER, RECORD_FILE } from "../record";
+import { CA_FILE, caHash, INCOMPLETE_MARKER, RECORD_FILE } from "../record";
 
 export interface Vantage {
   machine: Machine;
@@ -17,13 +18,27 @@ const NOT_A_MEMBER = 97;
 /** By token. These are asked last, so that a dead machine costs a run one wait and not one a request. */
 const lastFailure = new Map<string, number>();
 
-/** One try, and only on the machine that was meant: another may have its address by now. */
-export async function attemptOnMember({ machine, remote }: Vantage, script: Script): Promise<Result> {
+/** Tokens of machines that this run has seen to be in the cluster that they joined. */
+const confirmed = new Set<string>();
+
+async function attemptAsMember({ machine, remote }: Vantage, script: Script): Promise<Result> {
   const result = await remote.attemptOnce(sh`
     grep -qsF ${machine.identity.token} ${RECORD_FILE} && [ ! -e ${INCOMPLETE_MARKER} ] && [ -e /etc/kubernetes/admin.conf ] || exit ${NOT_A_MEMBER}
     ${script}`);
   if (result.code === NOT_A_MEMBER) throw remote.error("is not a member of the cluster");
   return result;
+}
+
+/** One try, and only on the machine that was meant: another may have its address, or it may serve another cluster. */
+export async function attemptOnMember(vantage: Vantage, script: Script): Promise<Result> {
+  const { token } = vantage.machine.identity;
+  if (!confirmed.has(token)) {
+    const { stdout } = await attemptAsMember(vantage, sh`grep '^  "clusterId"' ${RECORD_FILE} && cat ${CA_FILE}`);
+    const [ca] = certificatesIn(stdout);
+    if (ca && !stdout.includes(caHash(ca))) throw vantage.remote.error("is a member of another cluster");
+    confirmed.add(token);
+  }
+  return attemptAsMember(vantage, script);
 }
 
 /** The machines through which a cluster can be reached. */
@@ -34,6 +49,8 @@ export class ControlPlanes {
     readonly access: Access,
     readonly clusterName: string,
     machines: Machine[],
+    /** Also those that are not to be asked, such as one that is leaving. */
+    readonly known = machines,
   ) {
     this.machines = distinctMachines(machines);
   }
@@ -44,7 +61,7 @@ export class ControlPlanes {
 
   without(machine: Machine): ControlPlanes {
     const others = this.machines.filter((other) => !isSameMachine(other, machine));
-    return new ControlPlanes(this.access, this.clusterName, others);
+    return new ControlPlanes(this.access, this.clusterName, others, this.known);
   }
 
   /** Runs `action` on one after another until it works, and goes round again while any failure may pass. */

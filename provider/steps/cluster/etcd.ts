@@ -1,9 +1,20 @@
 // Stacked etcd, through its own JSON gateway, which needs neither etcdctl nor a working API server.
 import { ETCD_PORTS, httpsUrl } from "../../config/addresses";
 import { milliseconds } from "../../config/duration";
+import type { Machine } from "../../config/machine";
 import { PKI_DIR } from "../../config/paths";
-import { HostError, RERUN, TransientError } from "../../errors";
-import { type EtcdMember, leaveRefusal, restartRefusal, successor } from "../../plan/quorum";
+import { type Explanation, HostError, RERUN, TransientError } from "../../errors";
+import { addressesToAsk, addressOf, type ListedMember, placeMembers } from "../../plan/etcd-members";
+import {
+  type EtcdMember,
+  memberOn,
+  nodeLeaveRefusal,
+  nodeRestartRefusal,
+  stillMemberRefusal,
+  successor,
+  unsureOfMember,
+} from "../../plan/quorum";
+import { mayReset } from "../../plan/reset";
 import { CURL, lines, type Script, sh } from "../../ssh/script";
 import { outlast, retrying } from "../../waiting";
 import { attemptOnMember, type ControlPlanes, type Vantage } from "./control-planes";
@@ -12,19 +23,24 @@ const PKI = `${PKI_DIR}/etcd`;
 /** An election, or a member's restart, is over within this. */
 const SETTLE_MS = 6000;
 
-interface ListedMember {
-  ID: string;
-  name?: string;
-  peerURLs: string[];
-  isLearner?: boolean;
-}
-
-const etcdCurl = (ip: string, path: string, seconds: number): Script =>
+export const etcdCurl = (ip: string, path: string, seconds: number): Script =>
   sh`${CURL} -m ${seconds} --connect-timeout 2 --cacert ${PKI}/ca.crt --cert ${PKI}/healthcheck-client.crt --key ${PKI}/healthcheck-client.key ${httpsUrl(ip, ETCD_PORTS.client) + path}`;
+
+/** Prints a header with the member's id and revision, if it has quorum. With no leader, it fails at once. */
+export const linearizableRead = (ip: string): Script =>
+  sh`${etcdCurl(ip, "/v3/kv/range", 4)} -H 'Grpc-Metadata-Hasleader: true' -d '{"key":"AA=="}'`;
+
+/** Unlike `isEtcdHealthy`, this holds under the NOSPACE alarm, which costs no quorum. */
+export const etcdServes = (ip: string): Script => sh`${linearizableRead(ip)} | grep -q '"member_id"'`;
 
 export const isEtcdHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
-async function call<T>(vantage: Vantage, path: string, body: object, ip = vantage.machine.identity.nodeIp): Promise<T> {
+export async function callEtcd<T>(
+  vantage: Vantage,
+  path: string,
+  body: object,
+  ip = vantage.machine.identity.nodeIp,
+): Promise<T> {
   const { code, stdout, stderr } = await attemptOnMember(
     vantage,
     sh`${etcdCurl(ip, `/v3/${path}`, 8)} -d ${JSON.stringify(body)}`,
@@ -41,42 +57,62 @@ async function call<T>(vantage: Vantage, path: string, body: object, ip = vantag
   });
 }
 
-const ipOf = ({ peerURLs }: ListedMember): string => new URL(peerURLs[0]!).hostname.replace(/^\[|\]$/g, "");
-
 /** As one member last knew them, which needs no quorum. None if it is down. */
 export const rememberedPeers = (vantage: Vantage): Promise<string[]> =>
-  call<{ members: ListedMember[] }>(vantage, "cluster/member/list", {}).then(
-    ({ members }) => members.map(ipOf),
+  callEtcd<{ members: ListedMember[] }>(vantage, "cluster/member/list", {}).then(
+    ({ members }) => members.map(addressOf),
     () => [],
   );
 
-/** A linearizable read, which only a member with quorum answers. */
-async function membersSeenFrom(vantage: Vantage): Promise<EtcdMember[]> {
-  const { members } = await call<{ members: ListedMember[] }>(vantage, "cluster/member/list", { linearizable: true });
-  const probes = members.map((member) => sh`${isEtcdHealthy(ipOf(member))} && echo ${member.ID} &`);
-  const healthy = (await attemptOnMember(vantage, lines([...probes, sh`wait`]))).stdout.split("\n");
-  return members.map((member) => ({
-    id: member.ID,
-    name: member.name || ipOf(member),
-    ip: ipOf(member),
-    isLearner: member.isLearner ?? false,
-    isHealthy: healthy.includes(member.ID),
-  }));
+/** A linearizable read, which only a member with quorum answers. `known` are the machines that may run members. */
+async function membersSeenFrom(vantage: Vantage, known: Machine[]): Promise<EtcdMember[]> {
+  const { members } = await callEtcd<{ members: ListedMember[] }>(vantage, "cluster/member/list", {
+    linearizable: true,
+  });
+  const nodes = known.map(({ identity }) => identity);
+  const probes = addressesToAsk(members, nodes).map(
+    (address) => sh`echo ${address} "$(${linearizableRead(address)})" &`,
+  );
+  const { stdout } = await attemptOnMember(vantage, lines([...probes, sh`wait`]));
+  const ids = new Map([...stdout.matchAll(/^(\S+) .*"member_id":"(\d+)"/gm)].map(([, address, id]) => [address!, id!]));
+  return placeMembers(members, ids, nodes);
+}
+
+/** Gives a member that looks down a moment, while `judge` would refuse. */
+async function checkSettled(
+  where: string,
+  read: () => Promise<EtcdMember[]>,
+  judge: (members: EtcdMember[]) => Explanation | undefined,
+): Promise<void> {
+  let refusal: Explanation | undefined;
+  await outlast(SETTLE_MS, async () => (refusal = judge(await read()))?.problem);
+  if (refusal) throw new HostError(where, refusal);
 }
 
 export class Etcd {
   constructor(private readonly controlPlanes: ControlPlanes) {}
 
+  private readonly seenFrom = (vantage: Vantage): Promise<EtcdMember[]> =>
+    membersSeenFrom(vantage, this.controlPlanes.known);
+
   members(): Promise<EtcdMember[]> {
-    return this.controlPlanes.any("read etcd's members", membersSeenFrom);
+    return this.controlPlanes.any("read etcd's members", this.seenFrom);
+  }
+
+  /** The member of the machine at `ip`, if it has one. Throws if that cannot be told. `where` names its host. */
+  async memberAt(where: string, ip: string, seen?: EtcdMember[]): Promise<EtcdMember | undefined> {
+    const members = seen ?? (await this.members());
+    const own = memberOn(members, ip);
+    if (own === "unsure") throw new HostError(where, unsureOfMember(members));
+    return own === "none" ? undefined : own;
   }
 
   /** True only if a member with quorum says so right now. */
   async lacksMember(ip: string): Promise<boolean> {
-    const members = await this.controlPlanes.round("read etcd's members", membersSeenFrom).catch((error: unknown) => {
+    const members = await this.controlPlanes.round("read etcd's members", this.seenFrom).catch((error: unknown) => {
       if (!(error instanceof HostError)) throw error;
     });
-    return !!members && !members.some((member) => member.ip === ip);
+    return !!members && !stillMemberRefusal(members, ip);
   }
 
   /** Gives a member that looks down a moment, while `isAcceptable` would turn the list down. */
@@ -88,39 +124,39 @@ export class Etcd {
 
   /** Throws if the member at `ip` may not leave. `where` names its host. */
   checkMayLeave(where: string, ip: string): Promise<void> {
-    return this.check(where, ip, leaveRefusal);
+    return checkSettled(
+      where,
+      () => this.members(),
+      (members) => nodeLeaveRefusal(members, ip),
+    );
   }
 
   checkMayRestart(where: string, ip: string): Promise<void> {
-    return this.check(where, ip, restartRefusal);
-  }
-
-  private async check(where: string, ip: string, judge: typeof leaveRefusal): Promise<void> {
-    const refusalIn = (members: EtcdMember[]): ReturnType<typeof judge> => {
-      const member = members.find((candidate) => candidate.ip === ip);
-      return member && judge(members, member);
-    };
-    const refusal = refusalIn(await this.settledMembers((members) => !refusalIn(members)));
-    if (refusal) throw new HostError(where, refusal);
+    return checkSettled(
+      where,
+      () => this.members(),
+      (members) => nodeRestartRefusal(members, ip),
+    );
   }
 
   /** Quorum is judged afresh before each try: etcd refuses changes for some seconds after any other. */
   async remove(where: string, { id, ip }: EtcdMember, stayingIps: string[]): Promise<void> {
     await this.checkMayLeave(where, ip);
     const refusal = await this.controlPlanes.any("remove an etcd member", async (vantage) => {
-      const members = await membersSeenFrom(vantage);
+      const members = await this.seenFrom(vantage);
       const leaver = members.find((member) => member.id === id);
-      const refused = leaver && leaveRefusal(members, leaver);
-      if (!leaver || refused) return refused;
-      const { leader } = await call<{ leader: string }>(vantage, "maintenance/status", {});
+      if (!leaver) return undefined;
+      const verdict = mayReset({ action: "remove etcd member", members, leaver });
+      if (!verdict.isAllowed) return verdict.explanation;
+      const { leader } = await callEtcd<{ leader: string }>(vantage, "maintenance/status", {});
       if (leader === id)
-        await call(
+        await callEtcd(
           vantage,
           "maintenance/transfer-leadership",
           { targetID: successor(members, leaver, stayingIps)!.id },
           ip,
         );
-      await call(vantage, "cluster/member/remove", { ID: id });
+      await callEtcd(vantage, "cluster/member/remove", { ID: id });
       return undefined;
     });
     if (refusal) throw new HostError(where, refusal);
@@ -142,17 +178,15 @@ export class Etcd {
 }
 
 export const isOwnEtcdHealthy = ({ remote, machine }: Vantage): Promise<boolean> =>
-  remote.test(isEtcdHealthy(machine.identity.nodeIp));
+  remote.test(etcdServes(machine.identity.nodeIp));
 
 /** For a Host, which knows of no other control plane. */
-export async function checkMayRestartItself(vantage: Vantage): Promise<void> {
+export function checkMayRestartItself(vantage: Vantage): Promise<void> {
   const { remote, machine } = vantage;
   const limitMs = milliseconds(remote.operation.timeouts.retry);
-  let refusal: ReturnType<typeof restartRefusal>;
-  await outlast(SETTLE_MS, async () => {
-    const members = await retrying(limitMs, () => membersSeenFrom(vantage));
-    const own = members.find(({ ip }) => ip === machine.identity.nodeIp);
-    return (refusal = own && restartRefusal(members, own))?.problem;
-  });
-  if (refusal) throw new HostError(remote.label, refusal);
+  return checkSettled(
+    remote.label,
+    () => retrying(limitMs, () => membersSeenFrom(vantage, [machine])),
+    (members) => nodeRestartRefusal(members, machine.identity.nodeIp),
+  );
 }

@@ -2,25 +2,30 @@
 import { API_PORT, joinHostPort } from "../../config/addresses";
 import type { Machine } from "../../config/machine";
 import { type Bag, unique } from "../../config/objects";
+import { PKI_DIR } from "../../config/paths";
 import { initConfiguration, kubeProxyConfiguration } from "../../config/render/kubeadm";
 import { fullConfiguration, type Inheritance } from "../../config/render/recipe";
+import { REVISION } from "../../config/render/static-pod";
 import type { ControlPlaneView, MemberSettings } from "../../config/views";
 import { HostError } from "../../errors";
 import { fixedSettingsIn, mismatches, mismatchOf } from "../../plan/adoption";
-import type { Script } from "../../ssh/script";
+import type { MachineState } from "../../plan/ownership";
+import { permitFor } from "../../plan/reset";
+import { type Script, sh } from "../../ssh/script";
 import type { Access } from "../access";
-import { recipeOf, type RenderedPod } from "../change/pod-record";
+import { manifestPath, recipeOf, type RenderedPod } from "../change/pod-record";
 import type { NodeContext } from "../node/context";
 import { checkEndpointBeforeInit } from "../node/endpoint";
 import { checkNamedFiles, layFoundations } from "../node/foundations";
 import { runHooks } from "../node/hooks";
 import { registration, runKubeadm } from "../node/kubeadm-job";
 import { resetMember } from "../node/reset";
-import { readMachine } from "../record";
+import { changeRecord, claimantOf, readMachine } from "../record";
 import { begin } from "../step";
 import { Api } from "./api";
 import { storedConfiguration } from "./configuration";
 import { ControlPlanes, type Vantage } from "./control-planes";
+import { revive } from "./deletion";
 import { newToken } from "./invitation";
 import { survey } from "./survey";
 
@@ -41,15 +46,29 @@ interface Variation {
   prelude?: (pods: RenderedPod[]) => Promise<Script>;
 }
 
+async function undoInit({ remote, machine }: Vantage, state: MachineState): Promise<void> {
+  // Someone else's cluster on the machine has no CA key here, or an API server without our revision.
+  const manifest = manifestPath("apiServer");
+  const isOwnInit =
+    state.clusterId === state.record?.clusterId ||
+    (await remote.test(
+      sh`[ ! -s /etc/kubernetes/kubelet.conf ] || { [ -e ${PKI_DIR}/ca.key ] && { [ ! -s ${manifest} ] || grep -q ${REVISION} ${manifest}; }; }`,
+    ));
+  const request = { action: "retry init", machine: state, claimant: claimantOf(machine), isOwnInit } as const;
+  await resetMember(remote, "controlPlane", permitFor(remote.label, request));
+}
+
 /** The caller holds the host's lock. */
 export async function initialize(
   context: NodeContext<ControlPlaneView>,
   { skipPhases = [], inherited, prelude }: Variation = {},
 ): Promise<void> {
   const { remote, cluster } = context;
-  const { membership } = await readMachine(remote);
-  if (membership === "member") return;
-  if (membership === "incomplete") await resetMember(remote, "controlPlane");
+  const state = await readMachine(remote);
+  if (state.membership === "member") return;
+  if (state.membership === "incomplete") await undoInit(context, state);
+  if (state.record?.clusterId)
+    await changeRecord(remote, context.machine, { clusterId: undefined, isClusterDeleted: undefined });
   const pods = await layFoundations(context, [], { inherited });
   const script = await prelude?.(pods);
   await runHooks(context, "beforeJoin");
@@ -115,12 +134,18 @@ export async function findCluster(
       cluster,
       members[0]!.machine,
     );
+    await revive(controlPlanes, members);
     return { id, members: controlPlanes.machines };
   }
   // A machine that cannot be seen may hold the cluster.
   for (const { remote, failure, standing } of sightings) {
     if (failure) throw failure;
-    if (standing === "replaced") throw remote.error("has been rebuilt", undefined, "Run `pulumi up --refresh`.");
+    if (standing === "replaced")
+      throw remote.error(
+        "has been rebuilt, or is in another cluster",
+        undefined,
+        "Check its host, or run `pulumi up --refresh`.",
+      );
   }
   return undefined;
 }

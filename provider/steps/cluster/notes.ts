@@ -6,6 +6,8 @@ interface Notes {
   health: Record<string, string[]>;
   /** `objects` are the API paths of those that the network's manifests created. */
   network: { plugin: string; objects: string[] };
+  /** The id of the newest CniConfig. An older one, from before a rename, may still await its deletion. */
+  "network-owner": string;
 }
 
 const nameOf = (topic: keyof Notes): string => `pulumi-kubeadm-${topic}`;

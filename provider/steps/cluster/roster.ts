@@ -62,6 +62,7 @@ export async function prepareRoster(
     access,
     cluster.name,
     members.map(({ machine }) => machine),
+    sightings.map(({ machine }) => machine),
   );
   if (members.length === 0) throw noMemberError(live.label, sightings);
   // One that was cut short may have left etcd or the API server stopped.

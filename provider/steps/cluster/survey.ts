@@ -1,16 +1,19 @@
 import { distinctMachines, type Machine } from "../../config/machine";
-import { type HostError, UnreachableError } from "../../errors";
+import { causeOf, HostError, listed, RERUN, UnreachableError } from "../../errors";
+import { belongsTo, isInOtherCluster, type MachineRecord, type MachineState } from "../../plan/ownership";
 import type { Remote } from "../../ssh/remote";
 import { type Access, remoteOf } from "../access";
-import { type MachineState, readMachine } from "../record";
+import { claimantOf, readMachine } from "../record";
 import { onEach } from "../step";
+import type { ControlPlanes } from "./control-planes";
 
 export interface Sighting {
   machine: Machine;
   remote: Remote;
-  /** "replaced": another machine, or a blank one, answers at its address. */
+  /** "replaced": a blank machine answers at its address, or one that is another stack's or another cluster's by now. */
   standing: MachineState["membership"] | "replaced" | "unreachable";
   clusterId?: string;
+  record?: MachineRecord;
   failure?: HostError;
 }
 
@@ -19,9 +22,11 @@ async function sight(access: Access, machine: Machine): Promise<Sighting> {
   const remote = remoteOf(access, machine);
   const failure = await remote.probe();
   if (failure) return { machine, remote, standing: "unreachable", failure };
-  const { record, membership, clusterId } = await remote.exclusively(() => readMachine(remote));
-  if (record?.token !== machine.identity.token) return { machine, remote, standing: "replaced" };
-  return { machine, remote, standing: membership, clusterId };
+  const state = await remote.exclusively(() => readMachine(remote));
+  const { record, membership, clusterId } = state;
+  if (!belongsTo(record, claimantOf(machine)) || isInOtherCluster(state))
+    return { machine, remote, standing: "replaced" };
+  return { machine, remote, standing: membership, clusterId, record };
 }
 
 export const survey = (access: Access, machines: Machine[]): Promise<Sighting[]> =>
@@ -39,3 +44,26 @@ export const isMemberOf =
   (clusterId: string) =>
   (sighting: Sighting): boolean =>
     sighting.standing === "member" && sighting.clusterId === clusterId;
+
+export class NoControlPlaneError extends HostError {}
+
+/** Throws unless SSH leads to a member of the cluster. Whether its API works is for that node to find out. */
+export async function checkAnyIsReachable(
+  { access, machines, label }: ControlPlanes,
+  clusterId: string,
+): Promise<void> {
+  const look = async (machine: Machine): Promise<void> => {
+    const remote = remoteOf(access, machine);
+    const failure = await remote.probe();
+    if (failure) throw failure;
+    const state = await readMachine(remote);
+    if (state.membership !== "member" || state.clusterId !== clusterId) throw remote.error("holds no part of it");
+  };
+  await Promise.any(machines.map(look)).catch(({ errors }: AggregateError) => {
+    throw new NoControlPlaneError(label, {
+      problem: "none of its control planes can be reached",
+      because: listed(machines.map(({ name, address }, index) => `${name} (${address}): ${causeOf(errors[index])}`)),
+      next: `Mend that, or restore a backup if they are lost, ${RERUN}`,
+    });
+  });
+}

@@ -2,12 +2,13 @@
 import { API_PORT, httpsUrl } from "../../config/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/components";
 import { seconds } from "../../config/duration";
+import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { flagName } from "../../config/flags";
 import type { Machine } from "../../config/machine";
 import { mapValues, valueAt } from "../../config/objects";
 import { clusterConfiguration, upgradeConfiguration } from "../../config/render/kubeadm";
-import { podDifferences, type PodWishes, revisionOf } from "../../config/render/static-pod";
 import type { Recipe } from "../../config/render/recipe";
+import { type Owned, podDifferences, type PodWishes, revisionOf } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
 import type { Volume } from "../../config/schema/component";
 import { releaseOf } from "../../config/versions";
@@ -16,6 +17,7 @@ import { etcdSeries } from "../../plan/upgrade";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
 import { awaitNewPod, awaitPod, markTime, podFailure } from "../change/health";
+import { KEY_VOLUME } from "../change/keys";
 import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../change/kubelet";
 import {
   manifestPath,
@@ -31,10 +33,19 @@ import { type Part, transact } from "../change/transaction";
 import { binaryLinks, FLAGS_FILE, switchLinks } from "../node/kubelet";
 import { renewAll } from "../node/renewal";
 import { adminRequest } from "./api";
+import { checkQuota } from "./etcd-space";
 import { kubeadmPath } from "./kubeadm";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
 const LEAST_MIRROR_SECONDS = 300;
+
+const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
+
+/** What a rolled-back edit has left for reading with a new key counts as someone else's here, and so stays. */
+const withoutKeys = ({ flags, volumes }: Owned): Owned => ({
+  flags: flags.filter((name) => name !== ENCRYPTION_FLAG),
+  volumes: volumes.filter((name) => !name.startsWith(KEY_VOLUME)),
+});
 
 export interface Member extends PodState {
   remote: Remote;
@@ -54,15 +65,19 @@ const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): S
 
 /**
  * A flag that the same edit changes or removes may be one that the new release rejects, so that applies now. New flags,
- * volumes and files follow in the node's own update.
+ * volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
  */
 function upgradeRecipe({ configuration, wishes }: Recipe, cluster: ControlPlaneView): Recipe {
   const next = structuredClone(cluster);
   const kept = mapValues(wishes as Record<string, PodWishes>, (wish, name) => {
     const component = next[name as PodComponent];
-    component.extraArgs = component.extraArgs.filter((flag) =>
-      wish.flags.some((old) => flagName(old) === flagName(flag)),
-    );
+    const encryption = wish.flags.filter(isEncryptionFlag);
+    component.extraArgs = [
+      ...component.extraArgs
+        .filter((flag) => wish.flags.some((old) => flagName(old) === flagName(flag)))
+        .flatMap((flag) => (isEncryptionFlag(flag) ? encryption : flag)),
+      ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
+    ];
     if ("extraVolumes" in component)
       component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
     return { ...wish, flags: component.extraArgs };
@@ -107,7 +122,13 @@ export async function upgradeMember(member: Member, cluster: ControlPlaneView, v
   const state = await readPods(remote);
   const recipe = upgradeRecipe(state.record!, cluster);
   const kubeadm = kubeadmPath(cluster);
-  const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, { ...state.record, live: state.live });
+  const owned = mapValues(state.record!.owned as Record<string, Owned>, withoutKeys);
+  const rendered = await renderPods(remote, kubeadm, machine.identity, recipe, {
+    ...state.record,
+    owned,
+    live: state.live,
+  });
+  await checkQuota(member, rendered.pods);
   const pods = rendered.pods.map((one) => (podDifferences(one, one.live).length > 0 ? revised(one) : one));
   const changed = pods.filter((one) => !rendered.pods.includes(one));
   const undoable = pods.filter(({ component }) => component !== "etcd");

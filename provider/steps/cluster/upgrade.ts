@@ -1,7 +1,6 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server.
 import gt from "semver/functions/gt";
-import { RECORD_DIR } from "../../config/paths";
 import { CONTROL_PLANE_LABEL } from "../../config/settings";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";
@@ -10,6 +9,7 @@ import { etcdRefusal } from "../../plan/upgrade";
 import { runJob } from "../../ssh/jobs";
 import { sh } from "../../ssh/script";
 import { BACKUP_STATE_DIR, backupScript } from "../backup/script";
+import { UPGRADE_BACKUP_DIR } from "../backup/upgrade-backup";
 import { readPods } from "../change/pod-record";
 import { cannotGoBack, imageTag, podVersion } from "../change/pods";
 import { readMachine } from "../record";
@@ -17,11 +17,12 @@ import { begin, onEach } from "../step";
 import type { Api } from "./api";
 import { storedConfiguration } from "./configuration";
 import { Etcd } from "./etcd";
+import { checkNoSpaceAlarm } from "./etcd-space";
 import { survey } from "./survey";
 import { type Member, upgradeMember } from "./upgrade-member";
 
 /** With no `backup`, only the newest is kept. */
-const UNSCHEDULED = { directory: `${RECORD_DIR}/snapshots`, keep: 1 };
+const UNSCHEDULED = { directory: UPGRADE_BACKUP_DIR, keep: 1 };
 
 /** A resumed upgrade keeps the one from before it began. */
 async function takeBackup({ remote, machine }: Member, { version, backup }: ControlPlaneView): Promise<void> {
@@ -103,6 +104,7 @@ export async function upgradeControlPlanes(api: Api, cluster: ControlPlaneView):
     await remote.exclusively(async () => {
       const etcd = live.etcd && new Etcd(api.controlPlanes);
       await etcd?.checkMayRestart(remote.label, machine.identity.nodeIp);
+      if (etcd) await checkNoSpaceAlarm(member);
       if (isFirst && etcd && behind.length > 0) await takeBackup(member, cluster);
       await upgradeMember(member, cluster, isFirst ? "apply" : "node");
       await etcd?.awaitHealthy(remote.label, machine.identity.nodeIp);

@@ -6,6 +6,7 @@ import {
   type Claim,
   claimRefusal,
   isDispossessed,
+  isInOtherCluster,
   type MachineRecord,
   type Owner,
   RECORD_FORMAT,
@@ -14,7 +15,7 @@ import {
 import { ARCHITECTURES, chooseNodeIp, chooseSecondaryIp, type Facts, preflightProblems } from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
 import { examine } from "../adopt/examine";
-import { readMachine } from "../record";
+import { otherClusterError, readMachine } from "../record";
 import { gatherFacts } from "./facts";
 
 export interface Inspection {
@@ -22,6 +23,7 @@ export interface Inspection {
   record: MachineRecord;
   arch: string;
   isMember: boolean;
+  clusterId?: string;
 }
 
 /** The record that a running machine would have if `owner` had built it. */
@@ -34,7 +36,14 @@ async function recordOnAdoption(
 ): Promise<MachineRecord> {
   const adoptee = await examine(remote, host, found);
   const blank = { format: RECORD_FORMAT, token: randomUUID(), keptCniFiles: facts.cniFiles, claims: [] };
-  return { ...blank, ...adoptee, ...owner, adoption: found?.adoption ?? { previous: found } };
+  return {
+    ...blank,
+    ...adoptee,
+    ...owner,
+    clusterId: undefined,
+    isClusterDeleted: undefined,
+    adoption: found?.adoption ?? { previous: found },
+  };
 }
 
 /** Reads only. Refuses a machine that is someone else's, or that cannot become a node. */
@@ -46,7 +55,8 @@ export async function inspect(
   isDeclared: (cluster: string) => boolean,
 ): Promise<Inspection> {
   await remote.operation.report(`${remote.label}: check the machine`);
-  const [{ record: found, membership }, facts] = await Promise.all([readMachine(remote), gatherFacts(remote, host)]);
+  const [state, facts] = await Promise.all([readMachine(remote), gatherFacts(remote, host)]);
+  const { record: found, membership, clusterId } = state;
   if (found && isDispossessed(found, claim.hostId))
     throw remote.error("cannot use the machine", `the stack ${found.stack} has adopted it`, "Make the change there.");
   // A Host that holds a claim owns the machine, whatever its stack is called by now.
@@ -61,6 +71,7 @@ export async function inspect(
   const record = isAdopting ? await recordOnAdoption(remote, host, owner, facts, found) : found;
   const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, isDeclared);
   if (refusal) throw new HostError(remote.label, refusal);
+  if (!isAdopting && isInOtherCluster(state)) throw otherClusterError(remote);
 
   const hasStarted = record !== undefined && membership !== "none";
   const fixed = hasStarted || held ? record : undefined;
@@ -101,5 +112,6 @@ export async function inspect(
     },
     arch: ARCHITECTURES[facts.machine]!,
     isMember: membership === "member",
+    clusterId,
   };
 }

@@ -15,7 +15,7 @@ import { installKernelModules, installPackages } from "./packages";
 import { configureProxy } from "./proxy";
 import { installKubernetes, installRuntime, stageOwnPrograms } from "./software";
 import { trustAuthorities } from "./trust";
-import { inTurn } from "./turns";
+import { inTurn, type TakeTurn } from "./turns";
 
 type HostSteps = { outward: Step[]; software: Steps } & Record<
   "packages" | "boot" | "registries" | "containerd" | "pull",
@@ -51,13 +51,13 @@ export async function prepare(
   node: Vantage,
   host: HostSettings,
   { record, arch, isMember }: Inspection,
+  takeTurn: TakeTurn,
 ): Promise<void> {
   const { remote } = node;
   const { outward, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
-  const restarting = (step: Step): Step =>
-    isMember && host.role === "controlPlane" ? inTurn(node, record.cluster, step) : step;
+  const restarting = (step: Step): Step => (isMember ? inTurn(node, host.role, takeTurn, step) : step);
   await convergeIndependent(remote, [
     ...outward.map(restarting),
     packages,

@@ -1,9 +1,12 @@
 // Gives a machine back.
 import { CLEAN_FILE, CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../config/paths";
+import { causeOf, type HostError } from "../../errors";
 import type { MachineRecord } from "../../plan/ownership";
+import type { Permit } from "../../plan/reset";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
+import { UPGRADE_BACKUP_DIR } from "../backup/upgrade-backup";
 import { managed } from "../managed";
 import { DROP_IN } from "../node/kubelet";
 import { resetScript } from "../node/reset";
@@ -15,6 +18,9 @@ import { removeTrust } from "./trust";
 
 /** Made by networks that run as pods. They are removed only along with a CNI file that came after our claim. */
 const PLUGIN_LINKS = ["cni0", "flannel.1", "vxlan.calico"];
+
+const emptyRecordDir = sh`[ ! -d ${RECORD_DIR} ] || find ${RECORD_DIR} -mindepth 1 -maxdepth 1 ! -path ${UPGRADE_BACKUP_DIR} -exec rm -rf --one-file-system {} +
+  rmdir ${UPGRADE_BACKUP_DIR} 2>/dev/null || true; rmdir ${RECORD_DIR} 2>/dev/null || true`;
 
 /** The record goes last: while it is there, the work can be repeated. */
 const releaseScript = ({ role, keptCniFiles }: MachineRecord): Script =>
@@ -28,7 +34,7 @@ const releaseScript = ({ role, keptCniFiles }: MachineRecord): Script =>
     undoBoot,
     removeProxy,
     removeTrust,
-    sh`rm -f ${CLEAN_FILE} ${RECORD_FILE}; rm -rf --one-file-system ${RECORD_DIR}`,
+    sh`rm -f ${CLEAN_FILE} ${RECORD_FILE}; ${emptyRecordDir}`,
   ]);
 
 /** For a machine that was down when it left the cluster. */
@@ -53,12 +59,23 @@ export async function letGo(remote: Remote, previous: MachineRecord | undefined)
     lines([
       sh`rm -f ${DROP_IN}; systemctl daemon-reload`,
       undoBoot,
-      sh`rm -rf --one-file-system ${CONFIG_DIR} ${RECORD_DIR}`,
+      sh`rm -rf --one-file-system ${CONFIG_DIR}; ${emptyRecordDir}`,
     ]),
   );
 }
 
-export async function release(remote: Remote, record: MachineRecord): Promise<void> {
+export async function release(remote: Remote, record: MachineRecord, _permit: Permit): Promise<void> {
   await begin(remote, "reset and clean up");
   await runJob(remote, { name: "reset", purpose: "reset the machine", script: releaseScript(record) });
 }
+
+const FORGET_VARIABLE = "PULUMI_KUBEADM_FORGET_UNREACHABLE";
+export const forgetsUnreachable = (): boolean => !!process.env[FORGET_VARIABLE];
+
+/** For a machine that is to be reset, and may still hold the cluster's data and keys. */
+export const unreachableError = (remote: Remote, failure: HostError): HostError =>
+  remote.error(
+    "cannot be reset",
+    causeOf(failure),
+    `Bring it back and run this again. If it is gone for good, run this again with ${FORGET_VARIABLE}=1.`,
+  );

@@ -1,20 +1,22 @@
 // Containers should outlive a restart of containerd, but some units and releases end them. Hosts are updated together,
-// so that would stop every etcd member at once.
+// so that would stop every etcd member, or every worker's pods, at once.
 import { Mutex } from "async-mutex";
 import { POD_NAMES } from "../../config/components";
 import { milliseconds } from "../../config/duration";
+import type { Role } from "../../config/settings";
 import { RERUN } from "../../errors";
-import { nonEmptyLines } from "../../ssh/files";
+import { look, nonEmptyLines } from "../../ssh/files";
+import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
 import { outlast } from "../../waiting";
 import type { Vantage } from "../cluster/control-planes";
-import { checkMayRestartItself, isEtcdHealthy } from "../cluster/etcd";
+import { checkMayRestartItself, etcdServes } from "../cluster/etcd";
 import { isApiReady } from "../node/endpoint";
 import type { Step } from "../step";
 
 const ETCD = "its etcd member";
 
-/** By cluster. */
+/** By cluster and role. */
 const queues = new Map<string, { turn: Mutex; failed?: string }>();
 
 /** A pod's old process can answer for long after its sandbox has gone, and the new sandbox comes only after it. */
@@ -26,7 +28,7 @@ async function whatServes({ remote, machine }: Vantage): Promise<string[]> {
       ids=$(timeout 20 ctr -n k8s.io containers ls -q "labels.\"io.cri-containerd.kind\"==sandbox,labels.\"io.kubernetes.pod.name\"==\"$pod-"${nodeName}\")
       ! printf %s "$ids" | grep -qxF "$running" || echo "the pod of $pod"
     done
-    ! { ${isEtcdHealthy(nodeIp)}; } || echo ${ETCD}
+    ! { ${etcdServes(nodeIp)}; } || echo ${ETCD}
     ! ${isApiReady(nodeIp)} || echo 'the API server'`;
   return nonEmptyLines(await remote.run("list its pods", script));
 }
@@ -55,18 +57,49 @@ async function applyAndRecover(node: Vantage, step: Step): Promise<void> {
     );
 }
 
-/** For a running control plane's step that restarts containerd. The first failure stops all that have not begun. */
-export function inTurn(node: Vantage, clusterName: string, step: Step): Step {
-  const { remote } = node;
-  const queue = queues.get(clusterName) ?? { turn: new Mutex() };
-  queues.set(clusterName, queue);
-  const apply = async (): Promise<void> => {
-    if (queue.failed)
-      throw remote.error("was left as it is", `the change failed on ${queue.failed}`, "See that Host's error.");
-    await applyAndRecover(node, step).catch((error: unknown) => {
-      queue.failed = remote.label;
-      throw error;
-    });
-  };
-  return { ...step, apply: () => queue.turn.runExclusive(apply) };
+/** A pod may also end for a reason of its own meanwhile, so the wait for a worker's is short, and never fails. */
+const WORKER_RECOVERY_MS = 60_000;
+
+async function runningPods(remote: Remote): Promise<string[]> {
+  const script = sh`running=$(timeout 20 ctr -n k8s.io tasks ls | grep RUNNING | cut -d ' ' -f 1)
+    for id in $(timeout 20 ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"==sandbox' | grep -xF "$running"); do
+      ctr -n k8s.io containers info "$id" | sed -nE 's/.*"io.kubernetes.pod.name": "(.*)".*/\1/p' | head -n 1
+    done`;
+  return nonEmptyLines(await look(remote, script));
 }
+
+async function applyOnWorker(remote: Remote, step: Step): Promise<void> {
+  const before = await runningPods(remote);
+  await step.apply();
+  const lost = async (): Promise<string | undefined> => {
+    const now = await runningPods(remote);
+    return before.filter((name) => !now.includes(name)).join(", ") || undefined;
+  };
+  const missing = await outlast(WORKER_RECOVERY_MS, lost, 1000);
+  if (missing)
+    await remote.operation.warn(`${remote.label}: these pods have not run since containerd restarted: ${missing}.`);
+}
+
+/** Runs `disturb` once the node may be out of service. */
+export type TakeTurn = (disturb: () => Promise<void>) => Promise<void>;
+
+/** One machine of `group` at a time. The first failure stops all that have not begun. */
+export function oneByOne(remote: Remote, group: string): TakeTurn {
+  const queue = queues.get(group) ?? { turn: new Mutex() };
+  queues.set(group, queue);
+  return (disturb) =>
+    queue.turn.runExclusive(async () => {
+      if (queue.failed)
+        throw remote.error("was left as it is", `the change failed on ${queue.failed}`, "See that Host's error.");
+      await disturb().catch((error: unknown) => {
+        queue.failed = remote.label;
+        throw error;
+      });
+    });
+}
+
+/** For a running node's step that restarts containerd. */
+export const inTurn = (node: Vantage, role: Role, takeTurn: TakeTurn, step: Step): Step => ({
+  ...step,
+  apply: () => takeTurn(() => (role === "worker" ? applyOnWorker(node.remote, step) : applyAndRecover(node, step))),
+});

@@ -9,6 +9,7 @@ import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../config/paths";
 import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
 import { causeOf, HostError, RERUN, UnreachableError } from "../../errors";
 import { internalIps, isNodeOf, type KubeNode } from "../../plan/objects";
+import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
 import { gather, nonEmptyLines } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
@@ -17,7 +18,7 @@ import { remoteOf } from "../access";
 import type { Api } from "../cluster/api";
 import { CNI_PLUGINS, installCniBinary } from "../host/software";
 import { checkIsDown } from "../node/liveness";
-import { INCOMPLETE_MARKER, RECORD_FILE } from "../record";
+import { claimantOf, readMachine } from "../record";
 import { begin, converge, onEach, type Step } from "../step";
 import { configureNodeNetwork, OUR_FILES, removeNodeNetwork } from "./node-script";
 import type { Peer, Routing } from "./routes";
@@ -30,6 +31,7 @@ export interface NetworkMember extends Machine {
 
 export interface Network {
   api: Api;
+  clusterId: string;
   settings: PerNodeSettings;
   podSubnets: string[];
   declared: NetworkMember[];
@@ -53,26 +55,29 @@ const modeOf = (settings: PerNodeSettings): Routing["mode"] =>
 const fileNameOf = (settings: PerNodeSettings): string =>
   settings.plugin === "custom" ? settings.fileName : CONFLIST_NAME;
 
+const isOurs = (state: MachineState, machine: Machine, clusterId: string): boolean =>
+  belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
+
 async function inspectSite(
-  { settings }: Network,
+  { settings, clusterId }: Network,
   remote: Remote,
   machine: NetworkMember,
   peers: Peer[],
 ): Promise<Site | undefined> {
-  const { nodeIp, token } = machine.identity;
+  const { nodeIp } = machine.identity;
   const programs =
     settings.plugin === "bridge"
       ? CNI_PLUGINS
       : programsIn(machine.config!).filter((name) => !(name in settings.binaries));
   const hops = modeOf(settings) === "direct" ? peers.flatMap(({ addresses }) => addresses) : [];
-  const seen = await gather(remote, {
-    record: sh`[ ! -e ${INCOMPLETE_MARKER} ] && grep -F ${token} ${RECORD_FILE}`,
+  const looking = gather(remote, {
     mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
     configs: sh`ls ${CNI_CONFIG_DIR} | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
     missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,
     distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
   });
-  if (!seen.record) return undefined;
+  const [seen, state] = await Promise.all([looking, readMachine(remote)]);
+  if (state.membership === "incomplete" || !isOurs(state, machine, clusterId)) return undefined;
   const refuse = (because: string, next: string): HostError =>
     remote.error("cannot set up the pod network", because, next);
   const rival = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
@@ -202,7 +207,7 @@ export async function syncPerNode(network: Network): Promise<Machine[]> {
   return network.declared.filter((machine) => !machine.isPaused && !served.has(machine));
 }
 
-export async function removePerNode(api: Api, machines: Machine[]): Promise<void> {
+export async function removePerNode(api: Api, clusterId: string, machines: Machine[]): Promise<void> {
   await onEach(machines, async (machine) => {
     const remote = remoteOf(api.controlPlanes.access, machine);
     const failure = await remote.probe();
@@ -210,11 +215,9 @@ export async function removePerNode(api: Api, machines: Machine[]): Promise<void
       return remote.operation.warn(`${remote.label} keeps the pod network's files: ${causeOf(failure)}.`);
     if (failure) throw failure;
     await begin(remote, "remove the pod network");
-    await remote.exclusively(() =>
-      remote.run(
-        "remove the pod network",
-        sh`grep -qsF ${machine.identity.token} ${RECORD_FILE} || exit 0; ${removeNodeNetwork}`,
-      ),
-    );
+    await remote.exclusively(async () => {
+      if (isOurs(await readMachine(remote), machine, clusterId))
+        await remote.run("remove the pod network", removeNodeNetwork);
+    });
   });
 }

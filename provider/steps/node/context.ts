@@ -16,7 +16,12 @@ export interface NodeContext<View extends WorkerView = WorkerView> {
   api?: Api;
 }
 
-export type MemberContext<View extends WorkerView = WorkerView> = NodeContext<View> & { api: Api; clusterId: string };
+export type MemberContext<View extends WorkerView = WorkerView> = NodeContext<View> & {
+  api: Api;
+  clusterId: string;
+  /** Their names. */
+  pausedControlPlanes?: string[];
+};
 
 export const isControlPlane = <C extends NodeContext>(context: C): context is C & NodeContext<ControlPlaneView> =>
   context.role === "controlPlane";

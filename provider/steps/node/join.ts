@@ -13,12 +13,15 @@ import { internalIp, isNodeOf, type KubeNode } from "../../plan/objects";
 import { type EtcdMember, joinRefusal, judgeRosterChange } from "../../plan/quorum";
 import { runJob } from "../../ssh/jobs";
 import { sh } from "../../ssh/script";
+import { protectKeys } from "../change/keys";
 import { readPods } from "../change/pod-record";
 import { storeEndpoint } from "../cluster/configuration";
 import type { Vantage } from "../cluster/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../cluster/etcd";
+import { checkQuota } from "../cluster/etcd-space";
 import { joinToken, withSharedCertificates } from "../cluster/invitation";
 import { readMachine } from "../record";
+import { inheritRestores } from "../restore/fence";
 import { begin, together } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { checkEndpointBeforeJoin } from "./endpoint";
@@ -28,7 +31,7 @@ import { registration, runKubeadm } from "./kubeadm-job";
 import { isKubeletDead } from "./liveness";
 import { checkClock, checkPorts } from "./reachability";
 import { nodeOf } from "./registration";
-import { resetMember } from "./reset";
+import { resetNode } from "./reset";
 
 const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
 
@@ -65,15 +68,15 @@ async function dropDeadLeavers(context: MemberContext): Promise<void> {
  * undo, it returns etcd's members as it has just seen them.
  */
 async function undoJoin(context: MemberContext, needsReset: boolean): Promise<EtcdMember[] | undefined> {
-  const { remote, machine, declared, role } = context;
+  const { remote, machine, declared } = context;
   const etcd = otherMembers(context);
   const members = hasEtcdMember(context) ? await etcd.members() : [];
-  const leftover = members.find(({ ip }) => ip === machine.identity.nodeIp);
+  const leftover = await etcd.memberAt(remote.label, machine.identity.nodeIp, members);
   if (leftover) {
     await begin(remote, "remove the etcd member of an earlier try");
     await etcd.remove(remote.label, leftover, nodeIps(declared));
   }
-  if (needsReset) await resetMember(remote, role);
+  if (needsReset) await resetNode(context);
   return leftover || needsReset ? undefined : members;
 }
 
@@ -100,7 +103,9 @@ async function membersToJoin(context: MemberContext): Promise<EtcdMember[]> {
 async function etcdJoinFlags(context: MemberContext, justSeen: EtcdMember[] | undefined): Promise<Flags> {
   const members = justSeen && !joinRefusal(justSeen) ? justSeen : await membersToJoin(context);
   const { nodeName: name, nodeIp: ip } = context.machine.identity;
-  const peers = [...members, { name, ip }].map((member) => `${member.name}=${httpsUrl(member.ip, ETCD_PORTS.peer)}`);
+  const peers = [...members, { name, peerUrl: httpsUrl(ip, ETCD_PORTS.peer) }].map(
+    (one) => `${one.name}=${one.peerUrl}`,
+  );
   return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }
 
@@ -179,6 +184,10 @@ export async function join(context: MemberContext, needsReset: boolean): Promise
   await runHooks(context, "beforeJoin");
   // After the hooks, which may be what opens them.
   await together(checkPorts(context, member), checkNamedFiles(remote, pods));
+  if (isControlPlane(context)) {
+    await protectKeys(context, pods, member);
+    await together(checkQuota(member, pods), inheritRestores(remote, member.remote));
+  }
   await checkEndpointBeforeJoin(context, ca);
   await runJoin(context);
 }

@@ -7,15 +7,12 @@ import { runJob } from "../../ssh/jobs";
 import { CURL, lines, type Script, sh } from "../../ssh/script";
 import { keepKubeletConfig } from "../change/kubelet";
 import { validate } from "../cluster/kubeadm";
-import { INCOMPLETE_MARKER, markIncomplete } from "../record";
+import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, markIncomplete } from "../record";
 import { together } from "../step";
 import { isControlPlane, type NodeContext } from "./context";
 import { diagnosis } from "./diagnose";
 import { isApiReady } from "./endpoint";
 import { KUBELET_CERTIFICATE } from "./kubelet";
-
-/** There from a join until its afterJoin hooks have all run. */
-export const AFTER_JOIN_MARKER = `${RECORD_DIR}/after-join`;
 
 export const registration = ({ machine, settings }: NodeContext): Registration => ({
   ...machine.identity,

@@ -8,7 +8,7 @@ import { kubeletConfiguration, localConfiguration } from "../../config/render/ku
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../../config/render/units";
 import { toYaml } from "../../config/render/yaml";
 import { internalEndpoint } from "../../config/settings";
-import { gather, type HostFile, writeFile } from "../../ssh/files";
+import { gather, type HostFile, readIfExists, writeFile } from "../../ssh/files";
 import { CURL, lines, PREAMBLE, type Script, sh } from "../../ssh/script";
 import { validate } from "../cluster/kubeadm";
 import { kubernetesPrograms } from "../host/software";
@@ -127,11 +127,10 @@ export async function kubeletFiles(
   context: NodeContext,
 ): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {
   const { kubelet, kubeletExtraArgs } = context.settings;
-  const { unit, program, inheritance } = await gather(context.remote, {
-    unit: sh`systemctl cat kubelet`,
-    program: sh`command -v kubelet`,
-    inheritance: sh`cat ${INHERITANCE_FILE}`,
-  });
+  const [{ unit, program }, inheritance] = await Promise.all([
+    gather(context.remote, { unit: sh`systemctl cat kubelet`, program: sh`command -v kubelet` }),
+    readIfExists(context.remote, INHERITANCE_FILE),
+  ]);
   const inherited = inheritance ? (JSON.parse(inheritance) as KubeletInheritance) : undefined;
   const kept = {
     settings: unnamed(inherited?.settings ?? {}, kubelet),

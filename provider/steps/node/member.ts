@@ -1,27 +1,34 @@
 // Brings a machine to be a member of the cluster, as the program describes it.
+import type { ControlPlaneView } from "../../config/views";
 import type { FlagsByProgram } from "../../plan/node-change";
-import { hasClaim } from "../../plan/ownership";
+import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
+import { holds } from "../../ssh/files";
 import { sh } from "../../ssh/script";
 import { adoptMember } from "../adopt/member";
 import { scheduleBackups } from "../backup/schedule";
 import { observeNeeds, reconfigure } from "../change/reconfigure";
 import { undoInterrupted } from "../change/transaction";
 import { storeConfiguration } from "../cluster/configuration";
+import { clearSpaceAlarm, hasSpaceAlarm } from "../cluster/etcd-space";
 import { managed } from "../managed";
-import { type MachineState, readMachine, writeRecord } from "../record";
-import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../step";
+import { AFTER_JOIN_MARKER, claimantOf, otherClusterError, readMachine, writeRecord } from "../record";
+import { converge, convergeIndependent, driftOf, type Step, type Steps, together } from "../step";
 import { certifyNames } from "./certificate";
+import { startComponents } from "./components";
 import { isControlPlane, type MemberContext } from "./context";
 import { uncordonIfWeCordoned } from "./cordon";
 import { isApiReady } from "./endpoint";
 import { foundations } from "./foundations";
 import { runHooks } from "./hooks";
 import { isExpelled, join, keepExpelledData } from "./join";
-import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { exemptNewcomer, isMaintenanceDue } from "./maintenance";
 import { allocatedNode, registrationSteps } from "./registration";
+import { storeRemovalSettings } from "./removal-settings";
 import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "./renewal";
 import { awaitServing } from "./serving";
+
+/** A component that has only lost its leader election is back within this, and so is no drift. */
+const RESTART_PATIENCE_MS = 20_000;
 
 const startKubelet = ({ remote }: MemberContext): Step =>
   managed(remote, {
@@ -54,9 +61,9 @@ const hostSteps = (context: MemberContext): Steps => [
   startKubelet(context),
 ];
 
-const closingSteps = (context: MemberContext, isNewNode = false): Steps => [
+const closingSteps = (context: MemberContext, { isNewNode = false, isEtcdFull = false } = {}): Steps => [
   isControlPlane(context) && certifyNames(context),
-  isControlPlane(context) && storeConfiguration(context),
+  isControlPlane(context) && !isEtcdFull && storeConfiguration(context),
   !isNewNode && uncordonIfWeCordoned(context),
   isControlPlane(context) && scheduleBackups(context),
 ];
@@ -75,46 +82,63 @@ type Outcome = Pick<Observation, "foreignFlags"> & { pending?: string[] };
 const expiryOf = (context: MemberContext): Promise<string | undefined> =>
   isControlPlane(context) ? controlPlaneExpiry(context.remote, context.cluster) : kubeletExpiry(context.remote);
 
-async function applyProgram(context: MemberContext, membership: MachineState["membership"]): Promise<Outcome> {
+/**
+ * The program's edit comes before all that needs the API, if it may be what brings the API or its writes back.
+ * Returns whether etcd stays full until the later control planes have had the edit too.
+ */
+async function recoverControlPlane(context: MemberContext<ControlPlaneView>): Promise<boolean> {
   const { remote, machine } = context;
+  const [isServing, isFull] = await together(
+    holds(remote, isApiReady(machine.identity.nodeIp)),
+    hasSpaceAlarm(context),
+  );
+  if (isServing && !isFull) return false;
+  await reconfigure(context);
+  const staysFull = isFull && !(await clearSpaceAlarm(context));
+  await converge(remote, [startComponents(remote)]);
+  return staysFull;
+}
+
+async function applyProgram(context: MemberContext, membership: MachineState["membership"]): Promise<Outcome> {
+  const { remote } = context;
   const wasExpelled = membership === "member" && (await isExpelled(context));
   if (wasExpelled) await keepExpelledData(context);
   const joins = membership !== "member" || wasExpelled;
   await (joins ? join(context, membership !== "none") : converge(remote, [undoInterrupted(remote)]));
   await convergeIndependent(remote, hostSteps(context));
-  if (!joins && isControlPlane(context) && !(await remote.test(isApiReady(machine.identity.nodeIp))))
-    await reconfigure(context);
-  await converge(remote, [...registrationSteps(context), afterJoinHooks(context)]);
+  const isEtcdFull = !joins && isControlPlane(context) && (await recoverControlPlane(context));
+  await together(converge(remote, registrationSteps(context)), storeRemovalSettings(context, joins));
+  await converge(remote, [afterJoinHooks(context)]);
   const foreignFlags = await reconfigure(context, await isMaintenanceDue(context));
-  await convergeIndependent(remote, closingSteps(context, joins));
+  await convergeIndependent(remote, [
+    isControlPlane(context) && startComponents(remote),
+    ...closingSteps(context, { isNewNode: joins, isEtcdFull }),
+  ]);
   return { foreignFlags };
 }
 
 /** What differs from the program waits for the next run. */
 async function adopt(context: MemberContext): Promise<Outcome> {
   const differences = await adoptMember(context);
+  await storeRemovalSettings(context);
   const { drift, observed } = await observeMember(context);
   const pending = [...differences, ...drift];
   return { foreignFlags: observed?.foreignFlags ?? {}, pending: pending.length > 0 ? pending : undefined };
 }
 
 export function convergeMember(context: MemberContext, nodeId: string): Promise<Observation & Outcome> {
-  const { remote, machine } = context;
+  const { remote, machine, clusterId } = context;
   return remote.exclusively(async () => {
-    const { record, membership, clusterId } = await readMachine(remote);
-    if (!hasClaim(record, machine.hostId))
+    const state = await readMachine(remote);
+    const { record, membership } = state;
+    if (!belongsTo(record, claimantOf(machine)))
       throw remote.error("has been rebuilt, or taken over", undefined, "Run `pulumi up --refresh`.");
-    if (membership === "member" && clusterId !== context.clusterId) {
-      throw remote.error(
-        "cannot join",
-        "it is a member of another cluster",
-        "Remove its node and run `pulumi up`; then add it again.",
-      );
-    }
-    if (record.isVacated || !record.claims.some((claim) => claim.nodeId === nodeId)) {
+    if (isInOtherCluster(state, clusterId)) throw otherClusterError(remote);
+    if (record.isVacated || record.clusterId !== clusterId || !record.claims.some((claim) => claim.nodeId === nodeId)) {
       const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
-      await writeRecord(remote, { ...record, claims, isVacated: undefined });
+      await writeRecord(remote, { ...record, claims, clusterId, isVacated: undefined });
     }
+
     const outcome = await (record.adoption ? adopt(context) : applyProgram(context, membership));
     const [{ metadata, spec }, certificatesExpireAt] = await Promise.all([allocatedNode(context), expiryOf(context)]);
     return { ...outcome, uid: metadata.uid, ranges: spec.podCIDRs ?? [], certificatesExpireAt };
@@ -124,12 +148,14 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
 export async function observeMember(
   context: MemberContext,
 ): Promise<{ drift: string[]; observed?: Partial<Observation> }> {
-  const { record, membership } = await readMachine(context.remote);
-  if (!hasClaim(record, context.machine.hostId)) return { drift: ["the machine has been rebuilt"] };
-  if (membership !== "member" || (await isExpelled(context))) return { drift: ["it is not in the cluster"] };
-  const [{ differences, foreign }, certificatesExpireAt] = await Promise.all([
+  const state = await readMachine(context.remote);
+  if (!belongsTo(state.record, claimantOf(context.machine))) return { drift: ["the machine has been rebuilt"] };
+  if (isInOtherCluster(state, context.clusterId)) return { drift: ["it is in another cluster"] };
+  if (state.membership !== "member" || (await isExpelled(context))) return { drift: ["it is not in the cluster"] };
+  const [{ differences, foreign }, certificatesExpireAt, isEtcdFull] = await Promise.all([
     observeNeeds(context),
     expiryOf(context),
+    hasSpaceAlarm(context),
   ]);
   const drift = await driftOf(
     [
@@ -137,9 +163,14 @@ export async function observeMember(
       ...hostSteps(context),
       ...registrationSteps(context),
       afterJoinHooks(context),
+      isControlPlane(context) && startComponents(context.remote, RESTART_PATIENCE_MS),
       ...closingSteps(context),
     ],
-    [...differences, ...((await isMaintenanceDue(context)) ? ["its maintenance has not been done"] : [])],
+    [
+      ...differences,
+      ...(isEtcdFull ? ["etcd has raised its NOSPACE alarm, and takes no writes"] : []),
+      ...((await isMaintenanceDue(context)) ? ["its maintenance has not been done"] : []),
+    ],
   );
   return { drift, observed: { foreignFlags: foreign, certificatesExpireAt } };
 }

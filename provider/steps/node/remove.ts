@@ -4,11 +4,12 @@ import { CLEAN_FILE } from "../../config/paths";
 import { internalEndpoint, isEndpoint } from "../../config/settings";
 import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../../errors";
 import { isNodeOf, type KubeNode } from "../../plan/objects";
-import { isDispossessed, type MachineRecord } from "../../plan/ownership";
+import { type Listing, mayReset } from "../../plan/reset";
+import { handOnUpgradeBackup } from "../backup/upgrade-backup";
 import { Api } from "../cluster/api";
 import { Etcd } from "../cluster/etcd";
 import { survey } from "../cluster/survey";
-import { markIncomplete, readMachine, writeRecord } from "../record";
+import { claimantOf, markIncomplete, readMachine, writeRecord } from "../record";
 import { begin } from "../step";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "./context";
 import { backInServiceOnFailure } from "./cordon";
@@ -16,7 +17,8 @@ import { drain } from "./drain";
 import { removeKeepalived } from "./endpoint";
 import { runHooks } from "./hooks";
 import { isKubeletDead } from "./liveness";
-import { resetMember } from "./reset";
+import { forgetRemovalSettings } from "./removal-settings";
+import { resetNode } from "./reset";
 
 /** "kept": the machine stays in the cluster under another resource. */
 export type Removal = "kept" | "removed" | "removed without the machine";
@@ -27,6 +29,7 @@ async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | unde
 }
 
 async function deleteNode(context: MemberContext): Promise<void> {
+  await forgetRemovalSettings(context);
   const node = await ownNode(context);
   if (!node) return;
   await begin(context.remote, "delete the Node");
@@ -65,7 +68,7 @@ export function checkIsNotEndpoint({ remote, cluster, machine, declared }: Membe
 async function leaveEtcd(context: MemberContext): Promise<void> {
   const { remote, api, machine, declared } = context;
   const etcd = new Etcd(api.controlPlanes);
-  const member = (await etcd.members()).find(({ ip }) => ip === machine.identity.nodeIp);
+  const member = await etcd.memberAt(remote.label, machine.identity.nodeIp);
   if (!member) return;
   await begin(remote, "leave etcd");
   await etcd.remove(remote.label, member, nodeIps(declared));
@@ -98,7 +101,7 @@ async function removeWithoutMachine(given: MemberContext, failure?: HostError): 
     (other) => !isSameMachine(other, machine) && other.identity.nodeIp === machine.identity.nodeIp,
   );
   if (hasEtcdMember(context) && !isAddressReused) {
-    const member = (await new Etcd(api.controlPlanes).members()).find(({ ip }) => ip === machine.identity.nodeIp);
+    const member = await new Etcd(api.controlPlanes).memberAt(remote.label, machine.identity.nodeIp);
     if (member?.isHealthy)
       throw remote.error(
         "cannot be removed",
@@ -117,28 +120,43 @@ async function removeWithoutMachine(given: MemberContext, failure?: HostError): 
   return "removed without the machine";
 }
 
+/** `nodeId` is that of the node resource that is being deleted, if there is one. */
 export async function removeNode(
   given: MemberContext,
-  mayRemove: (record: MachineRecord) => boolean,
+  listing: Listing | "to be repaired",
+  nodeId?: string,
 ): Promise<Removal> {
-  const { remote, machine, role } = given;
+  const { remote, machine, clusterId } = given;
   const failure = await remote.probe();
   if (failure instanceof UnreachableError || failure instanceof HostKeyError)
     return removeWithoutMachine(given, failure);
   if (failure) throw failure;
+
   return remote.exclusively(async () => {
-    const { record, membership, clusterId } = await readMachine(remote);
-    if (record?.token !== machine.identity.token) return removeWithoutMachine(given);
-    if (record.adoption || isDispossessed(record, machine.hostId) || !mayRemove(record)) return "kept";
-    if (membership === "member" && clusterId !== given.clusterId) return "kept";
+    const state = await readMachine(remote);
+    const claimant = claimantOf(machine, nodeId);
+    if (state.record?.token !== claimant.token) return removeWithoutMachine(given);
+    const verdict = mayReset({ action: "remove node", machine: state, claimant, clusterId, listing });
+    if (!verdict.isAllowed && listing === "to be repaired") throw new HostError(remote.label, verdict.explanation);
+    if (!verdict.isAllowed && verdict.reason === "other cluster") {
+      await remote.operation.warn(
+        `${remote.label} was not reset, since ${verdict.explanation.because}. It is forgotten.`,
+      );
+      return removeWithoutMachine(given);
+    }
+    if (!verdict.isAllowed) return "kept";
+
     const context = await throughSurvivors(given);
-    if (membership === "member") await withdraw(context);
-    if (isControlPlane(context)) await remote.run("give up the virtual IP", removeKeepalived);
+    if (state.membership === "member") await withdraw(context);
+    if (isControlPlane(context)) {
+      await handOnUpgradeBackup(context);
+      await remote.run("give up the virtual IP", removeKeepalived);
+    }
     if (hasEtcdMember(context)) await leaveEtcd(context);
     await remote.run("leave the cluster", markIncomplete);
-    await resetMember(remote, role);
+    await resetNode(context);
     await deleteNode(context);
-    await writeRecord(remote, { ...record, isVacated: true });
+    await writeRecord(remote, { ...state.record, isVacated: true, clusterId: undefined, adoptedFrom: undefined });
     return "removed";
   });
 }

@@ -5,8 +5,8 @@ import { RECORD_DIR } from "../../config/paths";
 import { HostError } from "../../errors";
 import { budgetSize } from "../../plan/budget";
 import {
-  type Decision,
   decideRepair,
+  type Decision,
   type Health,
   healthGroup,
   judgeHealth,
@@ -137,7 +137,7 @@ async function checkMayRejoin(context: MemberContext, { total }: Health): Promis
 
 async function remedy(context: MemberContext, nodeId: string, repair: NonNullable<Decision["repair"]>): Promise<void> {
   if (repair === "rejoin") {
-    await removeNode(context, () => true);
+    await removeNode(context, "to be repaired");
     return void (await convergeMember(context, nodeId));
   }
   await (repair === "restart" ? restart : reboot)(context);

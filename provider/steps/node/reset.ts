@@ -1,6 +1,7 @@
 // Leaves a machine ready to join any cluster. Software stays.
 import { CONFIG_DIR, CRI_SOCKET, MANIFESTS_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../../config/paths";
 import type { Role } from "../../config/settings";
+import { type Permit, permitFor } from "../../plan/reset";
 import { runJob } from "../../ssh/jobs";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
@@ -10,11 +11,13 @@ import { KUBELET_CONFIG_COPY } from "../change/kubelet";
 import { POD_RECORD_FILE } from "../change/pod-record";
 import { RESTART_MARKER } from "../change/pods";
 import { UNDO_DIR } from "../change/transaction";
+import { Etcd } from "../cluster/etcd";
 import { removeNodeNetwork } from "../network/node-script";
-import { INCOMPLETE_MARKER, markIncomplete } from "../record";
-import { begin } from "../step";
+import { AFTER_JOIN_MARKER, claimantOf, INCOMPLETE_MARKER, markIncomplete, readMachine } from "../record";
+import { removeFence } from "../restore/fence";
+import { begin, together } from "../step";
+import { hasEtcdMember, type MemberContext } from "./context";
 import { removeHaproxy, removeKeepalived } from "./endpoint";
-import { AFTER_JOIN_MARKER } from "./kubeadm-job";
 import { DROP_IN, GUARD_FILE, INHERITANCE_FILE, UID_FILE } from "./kubelet";
 
 /** Runs `unmount` on each $path below the kubelet's $root, deepest first. The table writes a space as \040, and printf wants \0040. */
@@ -94,6 +97,7 @@ export function resetScript(role: Role): Script {
     markIncomplete,
     removeKeepalived,
     removeSchedule,
+    removeFence,
     // Only a machine that ran etcd has data of ours there. The marker outlives the manifest.
     role === "controlPlane" && sh`[ ! -e ${MANIFESTS_DIR}/etcd.yaml ] || : >${RECORD_DIR}/ran-etcd`,
     stopContainers,
@@ -110,7 +114,22 @@ export function resetScript(role: Role): Script {
   ]);
 }
 
-export async function resetMember(remote: Remote, role: Role): Promise<void> {
+export async function resetMember(remote: Remote, role: Role, _permit: Permit): Promise<void> {
   await begin(remote, "reset");
   await runJob(remote, { name: "reset", purpose: "reset the machine", script: resetScript(role) });
+}
+
+/** Erases a node's data, once the other control planes say that etcd no longer counts on it. */
+export async function resetNode(context: MemberContext): Promise<void> {
+  const { remote, api, machine, role, clusterId } = context;
+  const [state, etcd] = await together(
+    readMachine(remote),
+    hasEtcdMember(context) ? new Etcd(api.controlPlanes.without(machine)).members() : undefined,
+  );
+  const claimant = claimantOf(machine);
+  await resetMember(
+    remote,
+    role,
+    permitFor(remote.label, { action: "reset node", machine: state, claimant, clusterId, etcd }),
+  );
 }

@@ -7,7 +7,7 @@ import { MANIFESTS_DIR } from "../../config/paths";
 import { containerOf, flagValueIn, hostPathOf, type StaticPod } from "../../config/render/static-pod";
 import { RERUN } from "../../errors";
 import { missingKeys, SNAPSHOT } from "../../plan/archive";
-import { gather, sha256, writeFile } from "../../ssh/files";
+import { readIfExists, sha256, writeFile } from "../../ssh/files";
 import { runJob } from "../../ssh/jobs";
 import { lines, type Script, sh } from "../../ssh/script";
 import { etcdTools } from "../backup/etcd-tools";
@@ -41,15 +41,14 @@ export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: Stage)
 const parked = (component: PodComponent): string => `${MANIFESTS_DIR}/.${POD_NAMES[component]}.yaml.restoring`;
 
 export async function readParticipant(vantage: Vantage, id: string): Promise<Participant & Record<Stage, string>> {
-  const [{ live }, markers] = await Promise.all([
-    readPods(vantage.remote, (component) => sh`cat ${manifestPath(component)} || cat ${parked(component)}`),
-    gather(vantage.remote, {
-      swapped: sh`cat ${markerOf(id, "swapped")}`,
-      started: sh`cat ${markerOf(id, "started")}`,
-      done: sh`cat ${markerOf(id, "done")}`,
-    }),
+  const read = async (stage: Stage): Promise<string> => (await readIfExists(vantage.remote, markerOf(id, stage))) ?? "";
+  const [{ live }, swapped, started, done] = await Promise.all([
+    readPods(vantage.remote, parked),
+    read("swapped"),
+    read("started"),
+    read("done"),
   ]);
-  return { ...vantage, pods: live, ...markers };
+  return { ...vantage, pods: live, swapped, started, done };
 }
 
 function etcdOf({ remote, pods: { etcd } }: Participant): {
@@ -71,7 +70,7 @@ function etcdOf({ remote, pods: { etcd } }: Participant): {
 export async function checkKeys({ remote, pods: { apiServer } }: Participant, { encryption }: Unpacked): Promise<void> {
   const path = apiServer && flagValueIn(apiServer, ENCRYPTION_FLAG);
   const file = path && hostPathOf(apiServer, path);
-  const missing = missingKeys(encryption, file ? (await gather(remote, { text: sh`cat ${file}` })).text : "");
+  const missing = missingKeys(encryption, file ? ((await readIfExists(remote, file)) ?? "") : "");
   if (missing.length > 0)
     throw remote.error(
       "could not decrypt the archive's data",

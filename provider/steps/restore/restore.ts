@@ -1,5 +1,6 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
-import type { Machine } from "../../config/machine";
+import { type Machine, nodeIps } from "../../config/machine";
+import { unique } from "../../config/objects";
 import { CRI_SOCKET } from "../../config/paths";
 import { CONTROL_PLANE_LABEL, internalEndpoint, isEndpoint } from "../../config/settings";
 import { RERUN, UnreachableError } from "../../errors";
@@ -8,6 +9,7 @@ import type { Vantage } from "../cluster/control-planes";
 import { type Sighting, surveyRoster } from "../cluster/survey";
 import { onEach } from "../step";
 import { discardUnpacked } from "./archive";
+import { fenceOff } from "./fence";
 import { mark, readParticipant, startPods } from "./member";
 import { refound } from "./refound";
 import type { Restoration } from "./restoration";
@@ -58,6 +60,11 @@ async function replaceData(restoration: Restoration, sightings: Sighting[]): Pro
   }
   const members: Vantage[] = restored.length > 0 ? restored : [await refound(restoration, sightings)];
   const machines = members.map(({ machine }) => machine);
+  const missed = nodeIps(sightings.filter(({ failure }) => failure).map(({ machine }) => machine));
+  await fenceOff(
+    members,
+    unique(missed).filter((ip) => !nodeIps(machines).includes(ip)),
+  );
   await settleNodes(Api.through(access, cluster.name, machines));
   await onEach(members, ({ remote }) =>
     remote.run("finish the restore", mark({ id: restore.id, token: "done" }, "done")),
@@ -77,7 +84,7 @@ export async function restoreCluster(restoration: Restoration): Promise<Machine[
   );
   for (const { remote } of sightings.filter(({ failure }) => failure instanceof UnreachableError))
     await access.operation.warn(
-      `${remote.label} missed the restore, and has the old data. If it is only cut off, switch it off before it is reconnected.`,
+      `${remote.label} missed the restore, and has the old data. The restored control planes lock its etcd as soon as they can reach it.`,
     );
   return members;
 }

@@ -1,0 +1,20 @@
+// Tells an API server that is out of order from one that refuses a request, although both may answer 403 or 500.
+import { RERUN } from "../errors";
+
+/** A ready server says these while etcd elects a leader, or until one of its controllers has caught up. */
+const PASSING =
+  /etcdserver: (?!mvcc: database space)|rpc error|context (deadline exceeded|canceled)|not yet ready|being terminated|is terminating|status unknown for quota|could not be completed at this time/;
+
+/** An admission webhook's server may be only restarting. */
+export const isWebhookDown = (message = ""): boolean => message.includes("failed calling webhook");
+
+/** Whether the answer is final, provided that the server which gave it is ready. */
+export const mayBeRefusal = (status: number, message = ""): boolean =>
+  (status === 403 || status === 500) && (isWebhookDown(message) || !PASSING.test(message));
+
+export function adviceOnRefusal(message = ""): string {
+  if (isWebhookDown(message)) return `Bring that webhook's server back, or delete its configuration, ${RERUN}`;
+  if (message.includes("database space exceeded"))
+    return "etcd has raised its NOSPACE alarm. Raise --quota-backend-bytes in etcd.extraArgs, or make room in etcd, and run `pulumi up --refresh`.";
+  return `Mend that, ${RERUN}`;
+}

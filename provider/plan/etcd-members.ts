@@ -1,0 +1,51 @@
+// Which machine each etcd member runs on. Its URLs may hold names, or addresses of another network than the nodes'.
+import { isIP } from "node:net";
+import type { Identity } from "../config/machine";
+import { unique } from "../config/objects";
+import type { EtcdMember } from "./quorum";
+
+/** As etcd's API lists it. */
+export interface ListedMember {
+  ID: string;
+  name?: string;
+  peerURLs: string[];
+  clientURLs?: string[];
+  isLearner?: boolean;
+}
+
+type KnownNode = Pick<Identity, "nodeName" | "nodeIp">;
+
+const hostsOf = ({ peerURLs, clientURLs = [] }: ListedMember): string[] =>
+  [...peerURLs, ...clientURLs]
+    .map((url) => new URL(url).hostname.replace(/^\[|\]$/g, ""))
+    .filter((host) => !/^(localhost|127\..*|::1)$/.test(host));
+
+/** Its first IP address, or else its first name. */
+export const addressOf = (member: ListedMember): string =>
+  hostsOf(member).find((host) => isIP(host)) ?? hostsOf(member)[0] ?? "localhost";
+
+/** Where to ask for member ids: each member's own address and, if one of those is no known node's, the other nodes. */
+export function addressesToAsk(members: ListedMember[], nodes: KnownNode[]): string[] {
+  const [own, nodeIps] = [members.map(addressOf), nodes.map(({ nodeIp }) => nodeIp)];
+  return unique(own.every((address) => nodeIps.includes(address)) ? own : [...own, ...nodeIps]);
+}
+
+/** `ids` has, by address, the id of each member that answered a linearizable read. Only those are healthy. */
+export function placeMembers(members: ListedMember[], ids: Map<string, string>, nodes: KnownNode[]): EtcdMember[] {
+  return members.map((member) => {
+    const hosts = hostsOf(member);
+    const namesakes = unique(nodes.filter(({ nodeName }) => nodeName === member.name).map(({ nodeIp }) => nodeIp));
+    const ip =
+      nodes.find(({ nodeIp }) => ids.get(nodeIp) === member.ID)?.nodeIp ??
+      nodes.find(({ nodeIp }) => hosts.includes(nodeIp))?.nodeIp ??
+      (!isIP(addressOf(member)) && namesakes.length === 1 ? namesakes[0]! : addressOf(member));
+    return {
+      id: member.ID,
+      name: member.name || ip,
+      ip,
+      peerUrl: member.peerURLs[0],
+      isLearner: member.isLearner ?? false,
+      isHealthy: [...ids.values()].includes(member.ID),
+    };
+  });
+}

@@ -1,0 +1,36 @@
+import { expect } from "chai";
+import { h1, h2, h3, h4 } from "../../lab/host";
+import { KUBERNETES } from "../../lab/settings";
+import { code } from "../../support/program";
+import { scenario } from "../../support/scenario";
+
+scenario("slips around an upgrade", { hosts: 4, versions: ["1.33.4", KUBERNETES] }, (lab) => {
+  const old = { cluster: { version: "1.33.4" }, controlPlanes: { cp: h1 }, workers: { a: h2, b: h3, c: h4 } };
+  const snapshots = "ls /var/lib/pulumi-kubeadm/snapshots";
+  const serverVersion = async () => /"gitVersion": "(.*)"/.exec(await lab.kube.do("get --raw /version"))![1];
+
+  before(async () => {
+    await lab.up({ ...old, cni: false });
+    await h4.run("mount -t tmpfs -o ro broken /opt/pulumi-kubeadm");
+  });
+
+  it("upgrades nothing while a Host that --parallel has queued cannot be staged", async () => {
+    await lab.edit({ cluster: {} }).failedUp("--parallel", "2");
+    expect(await serverVersion()).to.equal("v1.33.4");
+  });
+
+  it("nor when that Host is declared late, as behind a slow resource", async () => {
+    const host = code(`new Promise((resolve) => setTimeout(resolve, 20000, "${h4.address}"))`);
+    await lab.edit({ cluster: {}, workers: { ...old.workers, c: { host } } }).failedUp("--parallel", "2");
+    expect(await serverVersion()).to.equal("v1.33.4");
+  });
+
+  it("keeps the backup from before the upgrade when its control plane is removed, and hands on a copy", async () => {
+    await h4.run("umount /opt/pulumi-kubeadm");
+    await lab.up({ cluster: {}, workers: {} });
+    const archive = await h1.run(snapshots);
+    await lab.up({ controlPlanes: { cp: h2 } });
+    for (const host of [h1, h2]) expect(await host.run(snapshots), host.name).to.equal(archive);
+    expect(await h2.run(`tar -tzf /var/lib/pulumi-kubeadm/snapshots/${archive}`)).to.include("etcd.db");
+  });
+});
