@@ -4,7 +4,7 @@ import { type Bag, pick } from "../provider/config/objects";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import type { ClusterArgs } from "./args/cluster";
-import { Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
+import { hasProgramThrown, Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { attachRoster, Roster } from "./roster";
 import { validate } from "./wire";
 
@@ -130,7 +130,7 @@ export class Cluster extends pulumi.CustomResource {
       },
     );
     mustRegister(issued, () => "");
-    issued.urn.apply(() => pulumi.log.hasErrors() || declareFleet(this, roster, issued));
+    issued.urn.apply(() => hasProgramThrown() || declareFleet(this, roster, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.

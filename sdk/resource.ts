@@ -25,13 +25,21 @@ export function propertiesOf(
   return { ...wire, ...wiring, name, resourceUrn, secretPaths: secretPathsOf(wire), __provider: providerStub(kind) };
 }
 
+let hasThrown = false;
+// Only under Pulumi's own runner, which reports these itself. In another process, a listener would swallow them.
+if (process.env.PULUMI_NODEJS_MONITOR)
+  for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, () => (hasThrown = true));
+
+/** Pulumi goes on with what a program declared before it threw, so the nodes that it never got to would look removed. */
+export const hasProgramThrown = (): boolean => hasThrown;
+
 const unregistered = new Map<pulumi.Resource, () => string>();
 
 // To Pulumi, a program that ends while a resource still waits has succeeded, and no longer wants that resource.
 process.prependListener("beforeExit", (code) => {
   const reasons = new Set([...unregistered.values()].map((explain) => explain()).filter(Boolean));
   unregistered.clear();
-  if (reasons.size > 0 && !code) throw programError([...reasons].join("\n"));
+  if (reasons.size > 0 && !code && !hasThrown) throw programError([...reasons].join("\n"));
 });
 
 /** Fails the program if it ends before the resource has been registered. */

@@ -7,6 +7,7 @@ import type { Bag } from "../provider/config/objects";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
 import type { ClusterArgs } from "./args/cluster";
 import { programError } from "./program-error";
+import { hasProgramThrown } from "./resource";
 
 export interface NodeOutputs {
   uid: pulumi.Output<string>;
@@ -27,11 +28,8 @@ export interface Member {
   outputs: NodeOutputs;
 }
 
-/**
- * Settles once the code that is running has yielded, and never if it has thrown: Pulumi would go on with the resources
- * that were declared until then, and take the nodes that the program never got to for removed.
- */
-const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => pulumi.log.hasErrors() || resolve()));
+/** Settles once the code that is running has yielded, and never if it has thrown. */
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => hasProgramThrown() || resolve()));
 
 /** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();

@@ -5,8 +5,7 @@ const config = new Config();
 const path = "/etc/kubernetes/encryption.yaml";
 // head -c 32 /dev/urandom | base64 | pulumi config set --secret encryptionKey
 const key = { name: "one", secret: config.requireSecret("encryptionKey") };
-// On a running cluster with several control planes, first roll this out with `identity` ahead, so that
-// every server can read what any of them writes.
+// `identity` reads the Secrets that were stored before encryption was turned on.
 const providers = [{ secretbox: { keys: [key] } }, { identity: {} }];
 const content = jsonStringify({
   apiVersion: "apiserver.config.k8s.io/v1",
