@@ -1,5 +1,5 @@
 // Secrets reach a dynamic provider as unmarked text. The SDK says where they are, and they are marked again on the way out.
-import { type Bag, isBag, mapValues, omit, valueAt } from "../config/objects";
+import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/objects";
 import { hasUnknown, isUnknown } from "../config/unknown";
 import { hide, SHORTEST } from "../redaction";
 
@@ -9,50 +9,110 @@ const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword",
 const CREDENTIAL_TEXT =
   /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^[ \t]*password[ \t]*=|\bkind"?: *["']?Secret\b/m;
 
-function mapSecrets(value: unknown, paths: string[][], change: (secret: unknown) => unknown, key = ""): unknown {
-  const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || CREDENTIAL_TEXT.test(value));
-  if (isCredential || paths.some((path) => path.length === 0)) return change(value);
-  // A list's items move as it is merged, so it is secret as a whole.
-  if (Array.isArray(value)) return paths.length > 0 ? change(value) : value.map((item) => mapSecrets(item, [], change));
-  if (!isBag(value)) return value;
-  const below = (child: string): string[][] => paths.filter(([first]) => first === child).map((path) => path.slice(1));
-  return mapValues(value, (inner, child) => mapSecrets(inner, below(child), change, child));
+/**
+ * Merging moves a list's items, so an index that the SDK gave says nothing about a merged list. In a stored path,
+ * this segment follows such a list, and what comes after it leads to a secret as the list is now.
+ */
+const MERGED = "#";
+
+/** The paths to follow into a list. Undefined treats the whole list as secret. */
+type IntoList = (paths: string[][]) => string[][] | undefined;
+
+const below = (paths: string[][], child: string): string[][] =>
+  paths.filter(([first]) => first === child).map((path) => path.slice(1));
+
+const asWhole: IntoList = () => undefined;
+const asGiven: IntoList = (paths) => (paths.some((path) => path.length === 0) ? undefined : paths);
+const asMerged: IntoList = (paths) => (below(paths, MERGED).length > 0 ? below(paths, MERGED) : undefined);
+
+function mapSecrets(properties: Bag, intoList: IntoList, change: (secret: unknown) => unknown): Bag {
+  const visit = (value: unknown, paths: string[][], into: IntoList, key: string): unknown => {
+    if (Array.isArray(value)) {
+      const inner = paths.length > 0 ? into(paths) : [];
+      return inner ? value.map((item, index) => visit(item, below(inner, String(index)), asGiven, "")) : change(value);
+    }
+    const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || CREDENTIAL_TEXT.test(value));
+    if (isCredential || paths.some((path) => path.length === 0)) return change(value);
+    return isBag(value) ? mapValues(value, (inner, child) => visit(inner, below(paths, child), into, child)) : value;
+  };
+  return visit(properties, pathsOf(properties), intoList, "") as Bag;
 }
 
 const pathsOf = (properties: Bag): string[][] =>
   Array.isArray(properties.secretPaths) ? (properties.secretPaths as string[][]) : [];
 
+/** A list that holds a secret is encrypted as a whole. */
 export const seal = (properties: Bag): Bag =>
-  mapSecrets(properties, pathsOf(properties), (value) =>
-    hasUnknown(value) ? value : { ...SECRET_SIGNATURE, value },
-  ) as Bag;
+  mapSecrets(properties, asWhole, (value) => (hasUnknown(value) ? value : { ...SECRET_SIGNATURE, value }));
 
-function stringsIn(value: unknown): string[] {
-  if (typeof value === "string") return isUnknown(value) ? [] : [value];
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+interface Leaf {
+  path: string[];
+  text: string;
+  isString: boolean;
 }
 
+function leavesOf(value: unknown, path: string[] = []): Leaf[] {
+  if (value === undefined || value === null || isUnknown(value)) return [];
+  if (typeof value === "object") return Object.entries(value).flatMap(([key, one]) => leavesOf(one, [...path, key]));
+  const isString = typeof value === "string";
+  return [{ path, text: isString ? value : JSON.stringify(value), isString }];
+}
+
+const stringsIn = (value: unknown): string[] => leavesOf(value).flatMap(({ text, isString }) => (isString ? text : []));
+
+/** Of a list, only the secret items are masked. Properties have no `stateVersion` until `check` has merged them. */
 export const hideSecrets = (properties: Bag): void =>
-  void mapSecrets(properties, pathsOf(properties), (secret) => stringsIn(secret).forEach(hide));
+  void mapSecrets(properties, properties.stateVersion === undefined ? asGiven : asMerged, (secret) =>
+    stringsIn(secret).forEach(hide),
+  );
 
 const leadsSomewhere = (value: unknown, [key, ...rest]: string[]): boolean =>
   value !== undefined && (key === undefined || !isBag(value) || leadsSomewhere(value[key], rest));
 
+const startsWith = (path: string[], start: string[]): boolean => start.every((key, index) => path[index] === key);
+
+/** Parsing lowers the case of a name, and trims the last slash of a path or URL. */
+const comparable = (text: string): string =>
+  text
+    .trim()
+    .toLowerCase()
+    .replace(/(?<=.)\/$/, "");
+
+/** A short secret would be found everywhere, so it counts only as a whole value or a flag's. */
+function holdsAny(secrets: Leaf[]): (text: string) => boolean {
+  const wanted = unique(secrets.map(({ text }) => comparable(text))).filter(Boolean);
+  return (given) => {
+    const text = comparable(given);
+    return wanted.some(
+      (one) => text === one || text.endsWith(`=${one}`) || (one.length >= SHORTEST && text.includes(one)),
+    );
+  };
+}
+
+/** The first list that `path` reaches. */
+function listOn(merged: Bag, path: string[]): string[] | undefined {
+  return path.map((_, index) => path.slice(0, index + 1)).find((start) => Array.isArray(valueAt(merged, start)));
+}
+
+/** Where the secrets are in a merged list. None, and so the whole list, if one that was given there cannot be found. */
+function secretItems(merged: Bag, list: string[], secrets: Leaf[]): string[][] {
+  const items = leavesOf(valueAt(merged, list)).filter(({ isString }) => isString);
+  const isLost = ({ path, text }: Leaf): boolean =>
+    startsWith(path, list) && !items.some((item) => comparable(item.text).includes(comparable(text)));
+  const holdsSecret = holdsAny(secrets);
+  const found = items.filter(({ text }) => holdsSecret(text));
+  return found.length === items.length || secrets.some(isLost)
+    ? []
+    : found.map(({ path }) => [...list, MERGED, ...path]);
+}
+
 /** Merging moves and copies values. Wherever a secret of `raw` has ended up in `merged` becomes a secret path too. */
 export function markCopies(raw: Bag, merged: Bag): Bag {
   const paths = pathsOf(merged).filter((path) => leadsSomewhere(merged, path));
-  const secrets = pathsOf(raw)
-    .flatMap((path) => stringsIn(valueAt(raw, path)))
-    .map((secret) => secret.trim())
-    .filter(Boolean);
-  // A short one would be found everywhere, so it counts only as a whole value or a flag's.
-  const holdsSecret = (text: string): boolean =>
-    secrets.some(
-      (secret) =>
-        text.trim() === secret || text.endsWith(`=${secret}`) || (secret.length >= SHORTEST && text.includes(secret)),
-    );
+  const secrets = pathsOf(raw).flatMap((path) => leavesOf(valueAt(raw, path), path));
+  const holdsSecret = holdsAny(secrets.filter(({ text, isString }) => isString || text.length >= SHORTEST));
   const isMarked = (path: string[]): boolean =>
-    paths.some((marked) => marked.every((key, index) => index >= path.length || path[index] === key));
+    paths.some((marked) => startsWith(path, marked) || startsWith(marked, path));
   const copies = (value: unknown, path: string[]): string[][] => {
     if (isBag(value))
       return Object.keys(value)
@@ -61,5 +121,9 @@ export function markCopies(raw: Bag, merged: Bag): Bag {
     return !isMarked(path) && stringsIn(value).some(holdsSecret) ? [path] : [];
   };
   const found = secrets.length > 0 ? copies(omit(merged, ["name", "resourceUrn", "secretPaths"]), []) : [];
-  return { ...merged, secretPaths: [...paths, ...found].sort() };
+  const lists = [...paths, ...found].map((path) => listOn(merged, path)).filter((list) => !!list);
+  const items = unique(lists.map((list) => JSON.stringify(list))).flatMap((list) =>
+    secretItems(merged, JSON.parse(list) as string[], secrets),
+  );
+  return { ...merged, secretPaths: [...paths, ...found, ...items].sort() };
 }
