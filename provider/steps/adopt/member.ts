@@ -30,6 +30,7 @@ import { addGuard, DROP_IN, enableKubelet, inheritanceFile, PINNING_FILE, wiredC
 import { exemptNewcomer } from "../node/maintenance";
 import { rememberUid } from "../node/registration";
 import { begin, converge } from "../step";
+import { keepBackup } from "./installed";
 
 const WIRING_FLAGS = ["--config", "--kubeconfig", "--bootstrap-kubeconfig", "--pod-infra-container-image"];
 
@@ -131,7 +132,10 @@ export async function adoptMember(context: MemberContext): Promise<string[]> {
   const { remote, api, machine, role, settings } = context;
   await begin(remote, "adopt");
   const differingFiles = await adoptFiles(context);
-  if (isControlPlane(context)) await adoptPods(context, differingFiles);
+  if (isControlPlane(context)) {
+    await adoptPods(context, differingFiles);
+    await keepBackup(remote, context.cluster.backup);
+  }
   const differences = await adoptKubelet(context);
   await api.changeNode(machine.identity.nodeName, (node) =>
     adoptionPatch(node, role, machine.identity.token, settings),

@@ -1,11 +1,14 @@
 // The timer that takes a control plane's backups.
 import { CONFIG_DIR, UNIT_DIR } from "../../config/paths";
 import { unitFile } from "../../config/render/units";
+import type { Backup } from "../../config/schema/backup";
 import type { ControlPlaneView } from "../../config/views";
 import { RERUN } from "../../errors";
+import { withKeptBackup } from "../../plan/kept";
 import { gather } from "../../ssh/files";
 import { usefulEnd } from "../../ssh/log";
 import { lines, sh } from "../../ssh/script";
+import { keeping, leaveAlone, readKept } from "../adopt/kept";
 import { enable, isRunning, managed, systemctl, unitPath } from "../managed";
 import type { MemberContext } from "../node/context";
 import type { Step } from "../step";
@@ -13,8 +16,8 @@ import { BACKUP_STATE_DIR, backupScript, SUCCESS_MARKER } from "./script";
 
 const UNIT = "pulumi-kubeadm-backup";
 const TIMER = `${UNIT}.timer`;
-const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
-const SCRIPT = `${CONFIG_DIR}/backup.sh`;
+export const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
+export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
 const DEFAULT_SCHEDULE = "daily";
 /** How long one backup may take, with its upload. */
 const LIMIT_SECONDS = 3600;
@@ -22,12 +25,19 @@ const LIMIT_SECONDS = 3600;
 /** The archives stay. */
 export const removeSchedule = sh`if [ -e ${TIMER_FILE} ]; then
   systemctl -q disable --now --no-reload ${TIMER}; systemctl stop ${UNIT} || true; systemctl reset-failed ${UNIT} 2>/dev/null || true
-  rm -f ${[SCRIPT, SUCCESS_MARKER, unitPath(UNIT), TIMER_FILE]}; systemctl daemon-reload
+  rm -f ${[BACKUP_SCRIPT, SUCCESS_MARKER, unitPath(UNIT), TIMER_FILE]}; systemctl daemon-reload
 fi`;
 
-export function scheduleBackups({ remote, cluster, clusterId, machine }: MemberContext<ControlPlaneView>): Step {
-  const name = "schedule backups";
-  const { backup } = cluster;
+const name = "schedule backups";
+
+export function scheduleBackups(context: MemberContext<ControlPlaneView>): Step {
+  const { backup } = context.cluster;
+  return keeping(context.remote, { backup }, (kept) =>
+    kept.backup?.directory === "" ? leaveAlone(name) : setTimer(context, withKeptBackup(kept, backup)),
+  );
+}
+
+function setTimer({ remote, clusterId, machine }: MemberContext<ControlPlaneView>, backup: Backup | undefined): Step {
   if (!backup)
     return managed(remote, {
       name,
@@ -39,14 +49,14 @@ export function scheduleBackups({ remote, cluster, clusterId, machine }: MemberC
   const Unit = { Description: "Backup of etcd and the cluster's keys" };
   const service = {
     Type: "oneshot",
-    ExecStart: `/bin/sh ${SCRIPT}`,
+    ExecStart: `/bin/sh ${BACKUP_SCRIPT}`,
     TimeoutStartSec: String(LIMIT_SECONDS),
     Nice: "10",
   };
   const step = managed(remote, {
     name,
     files: [
-      { path: SCRIPT, content: `${backupScript(backup, clusterId, machine.identity).text}\n`, mode: "600" },
+      { path: BACKUP_SCRIPT, content: `${backupScript(backup, clusterId, machine.identity).text}\n`, mode: "600" },
       { path: unitPath(UNIT), content: unitFile({ Unit, Service: service }) },
       {
         path: TIMER_FILE,
@@ -76,7 +86,8 @@ export function scheduleBackups({ remote, cluster, clusterId, machine }: MemberC
 }
 
 /** No `pulumi up` can mend these, so they are warnings and not drift. */
-export async function warnOfBackups({ remote, cluster: { backup } }: MemberContext<ControlPlaneView>): Promise<void> {
+export async function warnOfBackups({ remote, cluster }: MemberContext<ControlPlaneView>): Promise<void> {
+  const backup = withKeptBackup(await readKept(remote), cluster.backup);
   if (!backup) return;
   const { failure, missed } = await gather(remote, {
     failure: sh`systemctl -q is-failed ${UNIT} && { echo; journalctl _SYSTEMD_INVOCATION_ID="$(systemctl show ${UNIT} -p InvocationID --value)" -n 3 -o cat --no-pager; }`,

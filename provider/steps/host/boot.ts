@@ -3,9 +3,11 @@ import { ofFamily } from "../../config/addresses";
 import type { HostSettings } from "../../config/host";
 import { HOST_SCRIPT as SCRIPT } from "../../config/paths";
 import { bootScriptUnit } from "../../config/render/units";
+import { namedAtBoot } from "../../plan/kept";
 import { hasFile, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, PREAMBLE, type Script, sh } from "../../ssh/script";
+import { keeping } from "../adopt/kept";
 import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../managed";
 import type { Step } from "../step";
 
@@ -53,7 +55,12 @@ const writeAliases = (aliases: Record<string, string>): Script => sh`if ! ${hasA
   printf '%s\n' ${[aliasLines(aliases)].filter(Boolean)} "$others" >/etc/hosts
 fi`;
 
-export function configureBoot(remote: Remote, { allowsSwap, hostAliases, cluster }: HostSettings): Step {
+export const configureBoot = (remote: Remote, host: HostSettings): Step =>
+  keeping(remote, namedAtBoot(host), ({ hostAliases, allowsSwap = host.allowsSwap }) =>
+    setUpKernel(remote, { ...host, allowsSwap, hostAliases: { ...hostAliases, ...host.hostAliases } }),
+  );
+
+function setUpKernel(remote: Remote, { allowsSwap, hostAliases, cluster }: HostSettings): Step {
   const hasIpv6 = ofFamily(6, cluster.networking.podSubnet).length > 0;
   const sysctls = [...SYSCTLS, ...(hasIpv6 ? IPV6_SYSCTLS : [])];
   const script = lines([

@@ -12,19 +12,22 @@ import { daemonUnit } from "../../config/render/units";
 import { versionIn } from "../../config/versions";
 import { revealPassword } from "../../credential";
 import { messageOf, RERUN } from "../../errors";
+import { LOGINS, loginsIn } from "../../plan/installed";
+import { type Kept, namedInContainerd, namedMirrors, withKeptContainerdConfig } from "../../plan/kept";
 import { gather, holds, writeFile } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { keeping } from "../adopt/kept";
 import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../managed";
 import { converge, type Step } from "../step";
 
 const CONFIG_FILE = "/etc/containerd/config.toml";
 /** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
-const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
-/** Starts that file, and is followed by the hosts whose logins we set. */
-const LOGINS = "# logins: ";
+export const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
 const MARKER = `${PENDING_DIR}/containerd`;
 const OURS = "# Written by pulumi-kubeadm.";
+
+type Install = HostSettings["cluster"]["install"];
 
 /** A build that gives no version is taken for a recent one. */
 export const containerdVersion = (printed: string): string => versionIn(printed) ?? "2.1.0";
@@ -57,11 +60,13 @@ function restartOrRestore(): Script {
 }
 
 /** Merges into the configuration that is there. Without `pauseImage`, or if it is preinstalled, its basics stay as they are. */
-export function configureContainerd(
+export const configureContainerd = (
   remote: Remote,
   { install }: HostSettings["cluster"],
   pauseImage?: () => Promise<string>,
-): Step {
+): Step => keeping(remote, namedInContainerd(install), (kept) => mergeConfig(remote, install, kept, pauseImage));
+
+function mergeConfig(remote: Remote, install: Install, kept: Kept, pauseImage?: () => Promise<string>): Step {
   let wanted: string | undefined;
   const isPreinstalled = install.source === "preinstalled";
   const hosts = loginHosts(install.registries);
@@ -70,7 +75,9 @@ export function configureContainerd(
     const argument = `install.registries["${name}"].password`;
     return { username: username!, password: revealPassword(remote.label, argument, password)! };
   };
-  const applied = `${LOGINS}${Object.keys(hosts).join(" ")}\n${install.containerdConfig}`;
+  const keptLogins = Object.keys(kept.logins ?? {});
+  const userConfig = withKeptContainerdConfig(kept, install.containerdConfig);
+  const applied = `${LOGINS}${[...keptLogins, ...Object.keys(hosts)].join(" ")}\n${userConfig}`;
   return {
     name: "configure containerd",
     async observe() {
@@ -84,10 +91,10 @@ export function configureContainerd(
         version: containerdVersion(seen.version),
         pauseImage: isPreinstalled ? undefined : await pauseImage?.(),
         hasRegistries: Object.keys(install.registries).length > 0,
-        userConfig: install.containerdConfig,
+        userConfig,
         previousUserConfig: seen.applied,
         logins: mapValues(hosts, loginOf),
-        previousLogins: seen.applied.split("\n")[0]!.slice(LOGINS.length).match(/\S+/g) ?? [],
+        previousLogins: loginsIn(seen.applied).filter((host) => !keptLogins.includes(host)),
       };
       try {
         wanted = containerdConfig(seen.config, wishes);
@@ -131,10 +138,11 @@ export async function warnOfImports(remote: Remote): Promise<void> {
 
 /** The rest of its configuration stays on a machine that is given back. */
 export async function removeLogins(remote: Remote, cluster: HostSettings["cluster"]): Promise<void> {
-  if (await remote.test(sh`grep -qs ${`^${LOGINS}.`} ${APPLIED_FILE}`))
-    await converge(remote, [
-      configureContainerd(remote, { ...cluster, install: { ...cluster.install, registries: {} } }),
-    ]);
+  if (!(await remote.test(sh`grep -qs ${`^${LOGINS}.`} ${APPLIED_FILE}`))) return;
+  const install = { ...cluster.install, registries: {} };
+  await converge(remote, [
+    keeping(remote, namedInContainerd(install), (kept) => mergeConfig(remote, install, { ...kept, logins: {} })),
+  ]);
 }
 
 /** With the wrong cgroup driver, pods start and then die at random. */
@@ -147,14 +155,21 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
   );
 }
 
+export const listOwnMirrors = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml`;
+
 /** containerd reads these at each pull, so nothing restarts. */
-export function configureRegistries(remote: Remote, { registries }: HostSettings["cluster"]["install"]): Step {
-  const files = Object.entries(registries).map(([name, { mirrors = [] }]) => ({
+export function configureRegistries(remote: Remote, install: Install): Step {
+  const own = mapValues(install.registries, ({ mirrors = [] }) => `${OURS}\n${registryHosts(mirrors)}`);
+  return keeping(remote, namedMirrors(install), (kept) => writeMirrors(remote, { ...own, ...kept.mirrors }));
+}
+
+function writeMirrors(remote: Remote, byRegistry: Record<string, string>): Step {
+  const files = Object.entries(byRegistry).map(([name, content]) => ({
     path: `${REGISTRY_HOSTS_DIR}/${name}/hosts.toml`,
-    content: `${OURS}\n${registryHosts(mirrors)}`,
+    content,
     mode: "600",
   }));
-  const dropped = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml | grep -vxF ${files.map(({ path }) => path).join("\n")}`;
+  const dropped = sh`${listOwnMirrors} | grep -vxF ${files.map(({ path }) => path).join("\n")}`;
   return managed(remote, {
     name: "configure registry mirrors",
     files,

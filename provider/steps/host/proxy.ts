@@ -7,25 +7,32 @@ import { unitFile } from "../../config/render/units";
 import { nonEmptyLines } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
+import { keeping, leaveAlone } from "../adopt/kept";
 import { managed, restartIfRunning, unitPath } from "../managed";
 import { lazily, type Step } from "../step";
 
 /** Apart from the unit, whose variables anyone can read. */
-const VARIABLES = `${CONFIG_DIR}/proxy.env`;
+export const PROXY_FILE = `${CONFIG_DIR}/proxy.env`;
 const DROP_IN = `${unitPath("containerd")}.d/20-pulumi-kubeadm-proxy.conf`;
 
-export const useProxy = sh`if [ -e ${VARIABLES} ]; then set -a; . ${VARIABLES}; set +a; fi`;
+export const useProxy = sh`if [ -e ${PROXY_FILE} ]; then set -a; . ${PROXY_FILE}; set +a; fi`;
 
 const activate = sh`systemctl daemon-reload; ${restartIfRunning("containerd")}`;
-export const removeProxy = sh`if [ -e ${VARIABLES} ] || [ -e ${DROP_IN} ]; then rm -f ${DROP_IN} ${VARIABLES}; ${activate}; fi`;
+export const removeProxy = sh`if [ -e ${PROXY_FILE} ] || [ -e ${DROP_IN} ]; then rm -f ${DROP_IN} ${PROXY_FILE}; ${activate}; fi`;
 
-export function configureProxy(remote: Remote, host: HostSettings, node: Omit<Identity, "hostKey">): Step {
-  const name = "set the proxy";
+const name = "set the proxy";
+
+export const configureProxy = (remote: Remote, host: HostSettings, node: Omit<Identity, "hostKey">): Step =>
+  keeping(remote, { proxy: host.cluster.install.proxy }, (kept) =>
+    kept.proxy ? leaveAlone(name) : setProxy(remote, host, node),
+  );
+
+function setProxy(remote: Remote, host: HostSettings, node: Omit<Identity, "hostKey">): Step {
   if (!host.cluster.install.proxy)
     return managed(remote, {
       name,
       files: [],
-      checks: { "a proxy is set": sh`[ ! -e ${VARIABLES} ]` },
+      checks: { "a proxy is set": sh`[ ! -e ${PROXY_FILE} ]` },
       activate: removeProxy,
     });
   return lazily(name, async () => {
@@ -37,8 +44,8 @@ export function configureProxy(remote: Remote, host: HostSettings, node: Omit<Id
     return managed(remote, {
       name,
       files: [
-        { path: VARIABLES, content, mode: "600" },
-        { path: DROP_IN, content: unitFile({ Service: { EnvironmentFile: `-${VARIABLES}` } }) },
+        { path: PROXY_FILE, content, mode: "600" },
+        { path: DROP_IN, content: unitFile({ Service: { EnvironmentFile: `-${PROXY_FILE}` } }) },
       ],
       activate,
     });

@@ -3,11 +3,12 @@ import { certificatesIn } from "../../config/credentials";
 import { CONFIG_DIR } from "../../config/paths";
 import type { Remote } from "../../ssh/remote";
 import { lines, type Script, sh } from "../../ssh/script";
+import { keeping } from "../adopt/kept";
 import { managed, restartIfRunning } from "../managed";
 import type { Step } from "../step";
 
 /** What was last put in the store. */
-const APPLIED = `${CONFIG_DIR}/trusted-cas.pem`;
+export const TRUSTED_FILE = `${CONFIG_DIR}/trusted-cas.pem`;
 
 /** Debian wants a file for each. Where its tool is missing, installing that picks them up. containerd reads the store once. */
 const store = (certificates: string[]): Script =>
@@ -20,21 +21,24 @@ const store = (certificates: string[]): Script =>
     restartIfRunning("containerd"),
   ]);
 
-export const removeTrust = sh`if [ -e ${APPLIED} ]; then ${store([])}; rm ${APPLIED}; fi`;
+export const removeTrust = sh`if [ -e ${TRUSTED_FILE} ]; then ${store([])}; rm ${TRUSTED_FILE}; fi`;
 
-export function trustAuthorities(remote: Remote, trustedCAs: string[] = []): Step {
+export const trustAuthorities = (remote: Remote, trustedCAs: string[] | undefined): Step =>
+  keeping(remote, { trustedCAs }, (kept) => trustOnly(remote, trustedCAs ?? kept.trustedCAs));
+
+function trustOnly(remote: Remote, trustedCAs: string[] = []): Step {
   const certificates = trustedCAs.flatMap(certificatesIn);
   const name = "trust the certificate authorities";
   return certificates.length > 0
     ? managed(remote, {
         name,
-        files: [{ path: APPLIED, content: `${certificates.join("\n")}\n` }],
+        files: [{ path: TRUSTED_FILE, content: `${certificates.join("\n")}\n` }],
         activate: store(certificates),
       })
     : managed(remote, {
         name,
         files: [],
-        checks: { "it trusts an authority that is no longer listed": sh`[ ! -e ${APPLIED} ]` },
+        checks: { "it trusts an authority that is no longer listed": sh`[ ! -e ${TRUSTED_FILE} ]` },
         activate: removeTrust,
       });
 }

@@ -1,0 +1,86 @@
+// What an earlier program put on an adopted machine. Each setting stays until the adopting program names it.
+import { parse, stringify } from "smol-toml";
+import type { HostSettings } from "../config/host";
+import { underlay, unnamed } from "../config/inheritance";
+import { asJson, type Bag, isBag, mapValues, omit } from "../config/objects";
+import { loginHosts } from "../config/render/containerd";
+import type { Backup } from "../config/schema/backup";
+
+/** Stored on the machine, so its keys cannot change. */
+export interface Kept {
+  /** Each registry's hosts.toml. */
+  mirrors?: Record<string, string>;
+  /** By the host that containerd contacts. The passwords stay in containerd's configuration alone. */
+  logins?: Record<string, true>;
+  containerdConfig?: string;
+  trustedCAs?: string[];
+  proxy?: true;
+  hostAliases?: Record<string, string>;
+  allowsSwap?: true;
+  /** An empty `directory` stands for a script that was edited by hand, and is left as it is. */
+  backup?: Partial<Backup>;
+}
+
+/** What the program says about some of those settings. Of a map, only the keys count. */
+export type Named = Partial<Record<Exclude<keyof Kept, "containerdConfig">, unknown>> & Pick<Kept, "containerdConfig">;
+
+type Install = HostSettings["cluster"]["install"];
+
+export const namedMirrors = ({ registries }: Install): Named => ({
+  mirrors: mapValues(registries, ({ mirrors }) => mirrors),
+});
+
+export const namedInContainerd = ({ registries, containerdConfig }: Install): Named => ({
+  logins: loginHosts(registries),
+  containerdConfig,
+});
+
+export const namedAtBoot = ({ hostAliases, allowsSwap }: HostSettings): Named => ({
+  hostAliases,
+  allowsSwap: allowsSwap || undefined,
+});
+
+export function namedByHost(host: HostSettings): Named {
+  const { install } = host.cluster;
+  const { proxy, trustedCAs } = install;
+  return { ...namedMirrors(install), ...namedInContainerd(install), ...namedAtBoot(host), proxy, trustedCAs };
+}
+
+export const readToml = (toml: string): Bag => parse(toml, { integersAsBigInt: "asNeeded" });
+
+/** Unlike `unnamed`, keeps an empty list or table, which is a setting to containerd. */
+function unnamedInToml(table: Bag, named: Bag): Bag {
+  const kept = Object.entries(table).flatMap(([key, value]): [string, unknown][] => {
+    if (!Object.hasOwn(named, key)) return [[key, value]];
+    const rest = isBag(value) && isBag(named[key]) ? unnamedInToml(value, named[key]) : {};
+    return Object.keys(rest).length > 0 ? [[key, rest]] : [];
+  });
+  return Object.fromEntries(kept);
+}
+
+function unnamedContainerdConfig(kept?: string, named?: string): string | undefined {
+  if (!kept || !named) return kept;
+  const rest = unnamedInToml(readToml(kept), readToml(named));
+  return Object.keys(rest).length > 0 ? stringify(rest) : undefined;
+}
+
+/** `kept`, less what the program names. */
+export function stillKept(kept: Kept, named: Named): Kept {
+  const rest: Kept = unnamed(omit(kept, ["containerdConfig"]), named);
+  // A program that named the directory, and has no `backup` now, has ended the backups.
+  const hasEndedBackups = "backup" in named && !named.backup && rest.backup?.directory === undefined;
+  return asJson({
+    ...rest,
+    backup: hasEndedBackups ? undefined : rest.backup,
+    containerdConfig: unnamedContainerdConfig(kept.containerdConfig, named.containerdConfig),
+  });
+}
+
+export const withKeptContainerdConfig = ({ containerdConfig: kept }: Kept, own: string): string =>
+  kept ? stringify(underlay(readToml(kept), readToml(own))) : own;
+
+/** Undefined if neither names a directory. */
+export function withKeptBackup({ backup: kept }: Kept, own: Backup | undefined): Backup | undefined {
+  const backup = underlay(kept ?? {}, own ?? {});
+  return backup.directory ? (backup as Backup) : undefined;
+}
