@@ -1,17 +1,19 @@
 // The arguments that describe a running cluster.
 import { isDeepStrictEqual } from "node:util";
-import { LOOPBACK_PORT, splitHostPort } from "../config/addresses";
+import { contains, LOOPBACK_PORT, splitHostPort } from "../config/addresses";
 import type { PodComponent } from "../config/components";
 import { milliseconds } from "../config/duration";
 import { effectiveFlags, ownDefaults } from "../config/flag-rules";
 import { byName, type Flags, withoutNamesOf } from "../config/flags";
 import { surplus } from "../config/inheritance";
-import { type Bag, valueAt } from "../config/objects";
+import { type Bag, mapValues, pick, valueAt } from "../config/objects";
 import { configuredFlags, configuredVolumes } from "../config/render/recipe";
 import { flagsOf, type StaticPod } from "../config/render/static-pod";
 import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/settings";
 import { ALLOCATOR_OFF } from "../config/views";
 import { fixedSettingsIn } from "./adoption";
+import { mirrorsIn } from "./installed";
+import type { Kept } from "./kept";
 import { internalIp, isSilent, type KubeNode } from "./objects";
 
 export interface Discovery {
@@ -26,7 +28,24 @@ export interface Discovery {
   isOurs: boolean;
   keepalived: string;
   network?: string;
+  /** What `ip -o -4 addr show` prints there. */
+  links?: string;
+  /** Set if a program of this provider has managed the machine that was asked. */
+  managed?: Managed;
 }
+
+export interface Managed {
+  installed: Kept;
+  isPreinstalled: boolean;
+  /** The paths in `files`, and the names of the settings in `kubelet` and of the flags in `kubeletExtraArgs`. */
+  files: string[];
+  kubelet: string[];
+  kubeletFlags: string[];
+}
+
+/** A URL with a login or a query, or a flag that is named after a credential. */
+const MAY_BE_SECRET = /:\/\/([^/\s]*@|\S*\?)|^--[\w-]*(secret|password|token)=/i;
+const arePrintable = (texts: string[]): boolean => !texts.some((text) => MAY_BE_SECRET.test(text));
 
 /** Only those that run as configured, and that the program would apply unchanged. Adoption keeps the rest by itself. */
 function flagsFor(component: PodComponent, { configuration, pods }: Discovery): Flags {
@@ -35,17 +54,54 @@ function flagsFor(component: PodComponent, { configuration, pods }: Discovery): 
     .filter(
       ([name, flags]) =>
         name !== "anonymous-auth" &&
+        arePrintable(flags) &&
         [running.get(name), effectiveFlags(component, flags)].every((one) => isDeepStrictEqual(one, flags)),
     )
     .flatMap(([, flags]) => flags);
 }
 
-function endpointOf({ isOurs, keepalived }: Discovery, endpoint: string): unknown {
+/** Undefined if keepalived uses the interface that the provider would choose, since other machines may call theirs otherwise. */
+function chosenInterface({ keepalived, links = "", address }: Discovery, virtualIp: string): string | undefined {
+  const near = [...links.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)].filter(
+    ([, , range]) => range !== `${virtualIp}/32` && contains(range!, virtualIp),
+  );
+  const byDefault = (near.find(([, , range]) => range!.startsWith(`${address}/`)) ?? near[0])?.[1];
+  const used = /^\s*interface (\S+)/m.exec(keepalived)?.[1];
+  return used === byDefault ? undefined : used;
+}
+
+function endpointOf(discovery: Discovery, endpoint: string): unknown {
+  const { isOurs, keepalived } = discovery;
   if (!keepalived) return isOurs && endpoint === `127.0.0.1:${LOOPBACK_PORT}` ? undefined : endpoint;
+  const virtualIp = splitHostPort(endpoint)!.host;
   return {
-    virtualIp: splitHostPort(endpoint)!.host,
+    virtualIp,
+    interface: chosenInterface(discovery, virtualIp),
     routerId: Number(/virtual_router_id (\d+)/.exec(keepalived)?.[1]),
   };
+}
+
+/** The mirrors that can be printed, by registry. */
+export function printableMirrors({ mirrors = {} }: Kept): Record<string, string[]> {
+  const all = Object.entries(mapValues(mirrors, mirrorsIn));
+  return Object.fromEntries(all.filter(([, urls]) => urls.length > 0 && arePrintable(urls)));
+}
+
+/** What holds no secret and is the same on every machine. Adoption keeps the rest. */
+function installedArguments({ installed, isPreinstalled }: Managed): { install: Bag; backup?: Bag } {
+  const { trustedCAs, backup } = installed;
+  const registries = mapValues(printableMirrors(installed), (mirrors) => ({ mirrors }));
+  return {
+    install: { source: isPreinstalled ? "preinstalled" : undefined, registries, trustedCAs },
+    backup: backup?.directory ? pick(backup, ["directory", "schedule", "keep"]) : undefined,
+  };
+}
+
+function certificatesOf({ certificateValidityPeriod, caCertificateValidityPeriod }: Bag): Bag {
+  const validity = milliseconds((certificateValidityPeriod as string | undefined) ?? "365d");
+  const caValidity = milliseconds((caCertificateValidityPeriod as string | undefined) ?? "3650d");
+  // kubeadm allows a CA that ends before its certificates, and a program does not.
+  return { validity: `${validity / 1000}s`, caValidity: `${Math.max(validity, caValidity) / 1000}s` };
 }
 
 /** Defaults and empty sections are left out. An external etcd's credentials are for the caller to add. */
@@ -56,15 +112,16 @@ export function clusterArguments(discovery: Discovery): Bag {
     extraArgs: [...withoutNamesOf(flagsFor(name, discovery), more), ...more],
     extraVolumes: configuredVolumes(configuration, name),
   });
-  const validity = `${milliseconds((configuration.certificateValidityPeriod as string | undefined) ?? "365d") / 1000}s`;
+  const installed = discovery.managed && installedArguments(discovery.managed);
   const found = {
     version,
     adopt: true,
     endpoint: endpointOf(discovery, endpoint),
     certSANs: valueAt(configuration, ["apiServer", "certSANs"]),
     networking,
-    install: { imageRepository },
-    certificates: { validity },
+    install: { imageRepository, ...installed?.install },
+    certificates: certificatesOf(configuration),
+    backup: installed?.backup,
     apiServer: component("apiServer"),
     controllerManager: component("controllerManager", networking.podSubnet.length > 0 ? [] : [ALLOCATOR_OFF]),
     scheduler: component("scheduler"),
@@ -75,7 +132,7 @@ export function clusterArguments(discovery: Discovery): Bag {
     },
     kubeProxy: hasKubeProxy && undefined,
   };
-  const defaults = { install: { imageRepository: "registry.k8s.io" }, certificates: { validity: "31536000s" } };
+  const defaults = { install: { imageRepository: "registry.k8s.io" }, certificates: certificatesOf({}) };
   const sections = { apiServer: {}, controllerManager: {}, scheduler: {}, networking: {}, etcd: { external: {} } };
   return surplus(found, { ...defaults, ...sections });
 }

@@ -3,6 +3,7 @@ import { isBag, mapValues, valueAt } from "../../provider/config/objects";
 import type { Ssh } from "../../provider/config/schema/ssh";
 import { NODE_CLASS } from "../../provider/config/settings";
 import { clusterArguments, type Discovery, nodeArguments } from "../../provider/plan/discovery";
+import { omissions } from "./omissions";
 
 const WIDTH = 100;
 
@@ -63,6 +64,7 @@ export function printProgram(name: string, discovery: Discovery, host: string, s
     `import { ${classes.join(", ")} } from "pulumi-kubeadm";`,
     "",
     ...(secrets.length > 0 ? [...secrets, "const config = new Config();", ""] : []),
+    ...omissions(discovery),
     ...(valueAt(found, ["networking", "podSubnet"])
       ? []
       : ["// kubeadm was given no pod subnet. Set networking.podSubnet to the pod network's own."]),

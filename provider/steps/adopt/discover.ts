@@ -1,26 +1,56 @@
 // Reads a whole cluster from one of its control planes.
 import { API_PORT, httpsUrl } from "../../config/addresses";
-import { CONFIG_DIR } from "../../config/paths";
+import { byName } from "../../config/flags";
+import { omit } from "../../config/objects";
+import { CONFIG_DIR, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../../config/paths";
 import { flagValueIn } from "../../config/render/static-pod";
-import type { Discovery } from "../../plan/discovery";
+import { execWordsIn } from "../../config/render/units";
+import type { Discovery, Managed } from "../../plan/discovery";
 import type { ConfigMap, KubeNode } from "../../plan/objects";
-import { gather } from "../../ssh/files";
+import { gather, nonEmptyLines } from "../../ssh/files";
 import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
+import { readConfig } from "../change/kubelet";
 import { readPods } from "../change/pod-record";
 import { adminRequest, parseResponse, type Status } from "../cluster/api";
 import { configurationIn, KUBEADM_CONFIG } from "../cluster/configuration";
 import { KUBE_PROXY_DAEMON_SET } from "../cluster/kube-proxy";
 import { readNote } from "../cluster/notes";
+import { DROP_IN } from "../node/kubelet";
 import { readMachine } from "../record";
 import { kubeletServer } from "./examine";
+import { readInstalled } from "./installed";
+
+async function readManaged(remote: Remote): Promise<Managed> {
+  const [installed, seen] = await Promise.all([
+    readInstalled(remote),
+    gather(remote, {
+      staged: sh`ls ${SOFTWARE_DIR}/v*/bin/kubeadm`,
+      files: sh`cut -d ' ' -f 2- ${RECORD_DIR}/files/*.entry`,
+      kubelet: sh`cat ${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      dropIn: sh`cat ${DROP_IN}`,
+    }),
+  ]);
+  return {
+    installed,
+    // With any other source, kubeadm is staged in our own folder.
+    isPreinstalled: !seen.staged,
+    files: nonEmptyLines(seen.files).sort(),
+    kubelet: Object.keys(omit(readConfig(seen.kubelet), ["apiVersion", "kind"])),
+    kubeletFlags: [...byName(execWordsIn(seen.dropIn)).keys()],
+  };
+}
 
 export async function discover(remote: Remote): Promise<Discovery> {
   await remote.connect();
   const [{ live }, { record }, seen] = await Promise.all([
     readPods(remote),
     readMachine(remote),
-    gather(remote, { server: kubeletServer, keepalived: sh`cat ${CONFIG_DIR}/keepalived.conf` }),
+    gather(remote, {
+      server: kubeletServer,
+      keepalived: sh`cat ${CONFIG_DIR}/keepalived.conf`,
+      links: sh`ip -o -4 addr show`,
+    }),
   ]);
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
   if (!address) throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
@@ -53,5 +83,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
     isOurs: !!record && !record.builtElsewhere,
     keepalived: seen.keepalived,
     network: (await readNote({ get }, "network"))?.plugin,
+    links: seen.links,
+    managed: record && (await readManaged(remote)),
   };
 }
