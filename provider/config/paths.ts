@@ -23,5 +23,3 @@ export const EXTERNAL_ETCD_FILES = {
   certFile: `${PKI_DIR}/apiserver-etcd-client.crt`,
   keyFile: `${PKI_DIR}/apiserver-etcd-client.key`,
 };
-
-export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;

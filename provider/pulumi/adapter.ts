@@ -9,7 +9,7 @@ import { redact } from "../redaction";
 import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
 import { newOperation, warn } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
-import { hideSecrets, markCopies, seal } from "./secrets";
+import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
 
 const STATE_VERSION = 1;
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
@@ -42,7 +42,10 @@ export function adapt<Inputs extends object, Observed extends object>(
   type Stored = State<Inputs, Observed>;
   const inputsOf = (state: Bag): Bag => omit(state, [...definition.observedKeys, "pending", "incomplete", "unread"]);
   const differences = (olds: Bag, news: Bag): string[] =>
-    changedPaths(omit(inputsOf(olds), INCIDENTAL), omit(news, INCIDENTAL));
+    changedPaths(
+      omit(inputsOf(olds), INCIDENTAL),
+      omit<Bag, string>({ ...news, secretPaths: comparablePaths(olds, news) }, INCIDENTAL),
+    );
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
     seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
   const operationOn = (properties: Bag, limits = {}): ReturnType<typeof newOperation> =>

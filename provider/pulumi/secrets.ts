@@ -127,3 +127,9 @@ export function markCopies(raw: Bag, merged: Bag): Bag {
   );
   return { ...merged, secretPaths: [...paths, ...found, ...items].sort() };
 }
+
+/** The first release noted no secret items of merged lists. Their absence from its state is no reason to update. */
+export const comparablePaths = (olds: Bag, news: Bag): string[][] =>
+  pathsOf(olds).some((path) => path.includes(MERGED))
+    ? pathsOf(news)
+    : pathsOf(news).filter((path) => !path.includes(MERGED));

@@ -162,9 +162,11 @@ export const cluster: Definition<Inputs, Observed> = {
     if (isDeclared && !hasUnknown(news))
       liveClusters.set(id, { view: news, declared: news.controlPlanes, members: state.members });
     // A value that has become secret must be stored again.
-    const hasNewSecret = news.secretPaths.some(
-      (path) => path[0] !== "founder" && !state.secretPaths.some((old) => old.join() === path.join()),
-    );
+    const hasNewSecret =
+      touches(changed, "secretPaths") &&
+      news.secretPaths.some(
+        (path) => path[0] !== "founder" && !state.secretPaths.some((old) => old.join() === path.join()),
+      );
     const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
     const restore = isDeclared && dueRestore(state, news);
     return {

@@ -19,6 +19,7 @@ import {
 } from "../pulumi/definition";
 import type { Remote } from "../ssh/remote";
 import { remoteOf } from "../steps/access";
+import { keepHostSettings } from "../steps/adopt/installed";
 import { withinBudget } from "../steps/change/budget";
 import { Api } from "../steps/cluster/api";
 import type { Vantage } from "../steps/cluster/control-planes";
@@ -91,6 +92,7 @@ async function claimAndPrepare(
     noteHost(host, { machine });
     onClaim?.(observed);
     await writeRecord(remote, inspection.record);
+    if (inspection.record.adoption?.previous) await keepHostSettings(remote, host);
     // Other resources need to know the machine, but nothing is installed on it yet.
     if (host.paused) return { ...observed, incomplete: true };
     await converge(remote, [installCleaner(remote, inspection.record)]);

@@ -1,6 +1,5 @@
 // The end of a cluster. Its Hosts reset the machines, and this leaves them the evidence that they may.
 import type { Machine } from "../../config/machine";
-import { BACKUP_SCRIPT } from "../../config/paths";
 import { causeOf, HostError, listed } from "../../errors";
 import type { Metadata } from "../../plan/objects";
 import type { ClusterFate } from "../../plan/reset";
@@ -10,6 +9,7 @@ import type { Remote } from "../../ssh/remote";
 import { sh } from "../../ssh/script";
 import type { Access } from "../access";
 import { askAsKubelet } from "../adopt/examine";
+import { BACKUP_SCRIPT } from "../backup/schedule";
 import { forgetsUnreachable, unreachableError } from "../host/release";
 import { changeRecord } from "../record";
 import { onEach } from "../step";

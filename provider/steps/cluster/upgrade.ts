@@ -4,10 +4,12 @@ import gt from "semver/functions/gt";
 import { CONTROL_PLANE_LABEL } from "../../config/settings";
 import type { ControlPlaneView } from "../../config/views";
 import { causeOf, HostError, RERUN } from "../../errors";
+import { withKeptBackup } from "../../plan/kept";
 import { isMarked, isSilent } from "../../plan/objects";
 import { etcdRefusal } from "../../plan/upgrade";
 import { runJob } from "../../ssh/jobs";
 import { sh } from "../../ssh/script";
+import { readKept } from "../adopt/kept";
 import { BACKUP_STATE_DIR, backupScript } from "../backup/script";
 import { UPGRADE_BACKUP_DIR } from "../backup/upgrade-backup";
 import { readPods } from "../change/pod-record";
@@ -27,7 +29,12 @@ const UNSCHEDULED = { directory: UPGRADE_BACKUP_DIR, keep: 1 };
 /** A resumed upgrade keeps the one from before it began. */
 async function takeBackup({ remote, machine }: Member, { version, backup }: ControlPlaneView): Promise<void> {
   const marker = `${BACKUP_STATE_DIR}/before-${version}`;
-  const script = backupScript(backup ?? UNSCHEDULED, (await readMachine(remote)).clusterId!, machine.identity);
+  const scheduled = withKeptBackup(await readKept(remote), backup);
+  const script = backupScript(
+    scheduled?.directory ? scheduled : UNSCHEDULED,
+    (await readMachine(remote)).clusterId!,
+    machine.identity,
+  );
   await begin(remote, "take a backup");
   await runJob(remote, {
     name: "backup",

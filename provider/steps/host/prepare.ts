@@ -3,7 +3,6 @@ import type { HostSettings } from "../../config/host";
 import { hasClaim, type MachineRecord } from "../../plan/ownership";
 import { neededPrograms } from "../../plan/preflight";
 import type { Remote } from "../../ssh/remote";
-import { keepHostSettings } from "../adopt/installed";
 import type { Vantage } from "../cluster/control-planes";
 import { isRunning } from "../managed";
 import { readMachine } from "../record";
@@ -86,7 +85,7 @@ export async function prepareAdopted(
 ): Promise<string[]> {
   const steps = stepsOf(remote, host, record, arch);
   const plain = stepsOf(remote, { ...host, hostAliases: {} }, record, arch);
-  if (record.adoption?.previous) await keepHostSettings(remote, host);
+
   if (steps.software.length > 0) await remote.run("stage its own programs", stageOwnPrograms(host));
   await converge(remote, [!record.adoption?.previous && plain.boot, ...steps.software]);
   return settingsDrift(steps);

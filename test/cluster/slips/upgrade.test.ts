@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../../lab/host";
 import { KUBERNETES } from "../../lab/settings";
-import { code } from "../../support/program";
+import { code, type Spec } from "../../support/program";
 import { scenario } from "../../support/scenario";
 
 scenario("slips around an upgrade", { hosts: 4, versions: ["1.33.4", KUBERNETES] }, (lab) => {
@@ -9,20 +9,24 @@ scenario("slips around an upgrade", { hosts: 4, versions: ["1.33.4", KUBERNETES]
   const snapshots = "ls /var/lib/pulumi-kubeadm/snapshots";
   const serverVersion = async () => /"gitVersion": "(.*)"/.exec(await lab.kube.do("get --raw /version"))![1];
 
+  async function expectHeldBack(change: Partial<Spec>) {
+    const output = await lab.edit(change).failedUp("--parallel", "2");
+    expect(output).to.include("Read-only file system").and.not.include("take a backup");
+    expect(await serverVersion()).to.equal("v1.33.4");
+  }
+
   before(async () => {
     await lab.up({ ...old, cni: false });
     await h4.run("mount -t tmpfs -o ro broken /opt/pulumi-kubeadm");
   });
 
   it("upgrades nothing while a Host that --parallel has queued cannot be staged", async () => {
-    await lab.edit({ cluster: {} }).failedUp("--parallel", "2");
-    expect(await serverVersion()).to.equal("v1.33.4");
+    await expectHeldBack({ cluster: {} });
   });
 
   it("nor when that Host is declared late, as behind a slow resource", async () => {
     const host = code(`new Promise((resolve) => setTimeout(resolve, 20000, "${h4.address}"))`);
-    await lab.edit({ cluster: {}, workers: { ...old.workers, c: { host } } }).failedUp("--parallel", "2");
-    expect(await serverVersion()).to.equal("v1.33.4");
+    await expectHeldBack({ cluster: {}, workers: { ...old.workers, c: { host } } });
   });
 
   it("keeps the backup from before the upgrade when its control plane is removed, and hands on a copy", async () => {
