@@ -48,9 +48,12 @@ export const overlaps = (a: string, b: string): boolean =>
 
 export const addressBytes = (address: string): number[] => ipaddr.parse(address).toByteArray();
 
-export function firstAddress(cidr: string): string {
+export const firstAddress = (cidr: string): string => nthAddress(cidr, 1);
+
+/** Only the last byte counts up, which is enough for the first addresses of a range. */
+export function nthAddress(cidr: string, n: number): string {
   const bytes = addressBytes(networkAddress(cidr));
-  return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + 1)).toString();
+  return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + n)).toString();
 }
 
 export type Family = 4 | 6;

@@ -13,6 +13,7 @@ export const stagedBinaries = (version: string): string => `${SOFTWARE_DIR}/v${v
 
 export const PKI_DIR = "/etc/kubernetes/pki";
 export const MANIFESTS_DIR = "/etc/kubernetes/manifests";
+export const ETCD_DATA_DIR = "/var/lib/etcd";
 export const CNI_CONFIG_DIR = "/etc/cni/net.d";
 export const CNI_PLUGIN_DIR = "/opt/cni/bin";
 export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";

@@ -10,15 +10,20 @@ type Optional<S extends Shape> = { [K in keyof S]: z.ZodOptional<S[K]> };
 /** The type stays that of a known value: only check and diff meet unknowns, and they ask first. */
 export const input = <S extends z.ZodType>(schema: S): S => z.union([z.literal(UNKNOWN), schema]) as unknown as S;
 
-export function suggest(word: string, choices: readonly string[]): string {
+/** The choice that `word` may be a slip for. */
+export function nearest(word: string, choices: readonly string[]): string | undefined {
   const lower = word.toLowerCase();
   const near = closest(
     lower,
     choices.map((choice) => choice.toLowerCase()),
   );
   const isNear = distance(lower, near) <= Math.max(2, word.length / 3) || near.includes(lower) || lower.includes(near);
-  const meant = choices.find((choice) => choice.toLowerCase() === near);
-  return isNear ? `Did you mean "${meant}"?` : `Use one of: ${choices.join(", ")}.`;
+  return isNear ? choices.find((choice) => choice.toLowerCase() === near) : undefined;
+}
+
+export function suggest(word: string, choices: readonly string[]): string {
+  const meant = nearest(word, choices);
+  return meant ? `Did you mean "${meant}"?` : `Use one of: ${choices.join(", ")}.`;
 }
 
 export function object<O extends Shape, R extends Shape = Record<never, never>>(
