@@ -25,6 +25,7 @@ import { upgradeControlPlanes } from "../steps/cluster/upgrade";
 import { caExpiry, renewExpired } from "../steps/node/renewal";
 import { restoreCluster } from "../steps/restore/restore";
 import { type Inputs, obtainCluster } from "./cluster-create";
+import { checkClusterHazards } from "./hazard-checks";
 import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
 import { declaredClusters, isStagedEverywhere, liveClusters } from "./this-run";
 
@@ -112,6 +113,7 @@ export const cluster: Definition<Inputs, Observed> = {
       founder: olds && !settings.restore ? undefined : { ...memberSettings(founder, settings.version), name },
     };
     checkIsNotHeld(raw.pausedNodes as Record<string, unknown>, olds, news);
+    checkClusterHazards(news, olds, warn);
     if (!olds && news.restore)
       warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
     return news;

@@ -10,6 +10,8 @@ import { clusterAccess, type ClusterAccess } from "../config/views";
 import { HostError } from "../errors";
 import type { Operation } from "../operation";
 import { touched, touches } from "../plan/changes";
+import { warningOf } from "../plan/hazards/hazard";
+import { networkHazards } from "../plan/hazards/kube-proxy";
 import { isReady } from "../plan/objects";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
 import type { Api } from "../steps/cluster/api";
@@ -121,7 +123,7 @@ export const cniConfig: Definition<Inputs, object> = {
   observedKeys: [],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw, olds) {
+  check(raw, olds, warn) {
     const { name, settings } = clusterOf(raw);
     const news = {
       ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes", "hasOwnRanges"), settings),
@@ -138,6 +140,7 @@ export const cniConfig: Definition<Inputs, object> = {
     };
     const problem = problemOf(news, raw.hasOwnRanges === true);
     if (problem) throw new InvalidInput([`CniConfig "${raw.name}": ${problem}`]);
+    networkHazards(news.plugin, news.cluster.hasKubeProxy).map(warningOf).forEach(warn);
     return news;
   },
 

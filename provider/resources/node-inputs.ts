@@ -18,6 +18,7 @@ import {
 import { originLines } from "../plan/origins";
 import { checkSkew } from "../plan/upgrade";
 import type { Named } from "../pulumi/definition";
+import { checkNodeHazards } from "./hazard-checks";
 import { argumentsOf, clusterOf, machineOf, machinesOf, restoreIdOf } from "./inputs";
 import { declaredNodes, declaredRanges, poolBudgets } from "./this-run";
 
@@ -96,7 +97,7 @@ export function checkNode(
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
   poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
   const view = role === "controlPlane" ? controlPlaneView : workerView;
-  return {
+  const news = {
     ...memberSettings(settings, cluster.settings.version),
     machine,
     clusterId: raw.clusterId as string,
@@ -105,6 +106,8 @@ export function checkNode(
     isChecked: settings.healthCheck !== undefined,
     restoreId: restoreIdOf(cluster.settings, olds),
   };
+  checkNodeHazards(`${NODE_CLASS[role]} "${raw.name}"`, cluster.settings, news, olds, warn);
+  return news;
 }
 
 /** With a single layer, there is nothing to tell. */

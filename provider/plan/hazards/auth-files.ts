@@ -1,0 +1,40 @@
+// The API server's authentication and authorization files, where `files` shows their content.
+import { parseDocument } from "yaml";
+import { valueAt } from "../../config/objects";
+import { AUTHORIZERS } from "./api-server";
+import { found, type Hazard } from "./hazard";
+import { flagIn, type Setup, valueOf } from "./setup";
+
+const CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
+
+/** The `key` of each item of a list in the file that a flag names. Unset if there is no such list to read. */
+function listedIn({ flags, files }: Setup, flag: string, list: string[], key: string): unknown[] | undefined {
+  const content = valueAt(files, [valueOf(flags.apiServer, flag) ?? "", "content"]);
+  if (typeof content !== "string") return undefined;
+  try {
+    const items = valueAt(parseDocument(content).toJS(), list);
+    return Array.isArray(items) ? items.map((item) => valueAt(item, [key])) : undefined;
+  } catch {
+    // The API server will not start with this file, and the rollback says why.
+    return undefined;
+  }
+}
+
+export function authFileHazards(setup: Setup): Hazard[] {
+  const types = listedIn(setup, "authorization-config", ["authorizers"], "type");
+  const paths = listedIn(setup, "authentication-config", ["anonymous", "conditions"], "path") ?? [];
+  return found(
+    ...Object.entries(AUTHORIZERS).map(
+      ([type, effect]) =>
+        types?.includes(type) === false && {
+          problem: `The file of ${flagIn("apiServer", "authorization-config")} has no ${type} authorizer, so ${effect}, unless your own authorizer allows them.`,
+          instead: "List Node and RBAC among its authorizers.",
+        },
+    ),
+    paths.length > 0 &&
+      !paths.includes(CLUSTER_INFO) && {
+        problem: `The file of ${flagIn("apiServer", "authentication-config")} closes cluster-info to anonymous requests, so no node can join.`,
+        instead: `Add ${CLUSTER_INFO} to anonymous.conditions.`,
+      },
+  );
+}

@@ -1,0 +1,69 @@
+// The settings that hazards are sought in, and how the components read their flags.
+import { POD_COMPONENTS, type Program } from "../../config/components";
+import { flagName, type Flags, flagValue } from "../../config/flags";
+import { type Bag, isBag, valueAt } from "../../config/objects";
+import type { HostFile } from "../../config/schema/node";
+import type { ClusterSettings } from "../../config/settings";
+import { hasUnknown } from "../../config/unknown";
+import type { ControlPlaneView, MemberSettings, WorkerView } from "../../config/views";
+import type { FlagsByProgram } from "../node-change";
+
+/** A part that a preview does not know yet is unset, and is judged in `pulumi up`. */
+export interface Setup {
+  /** Unset on a worker. Its values may be unknown. */
+  controlPlane?: ControlPlaneView;
+  controlPlaneCount: number;
+  /** Only of the programs that the node runs. Removals are kept. */
+  flags: FlagsByProgram;
+  networking?: ClusterSettings["networking"];
+  kubelet?: Bag;
+  files?: Record<string, HostFile>;
+  hasOwnRanges: boolean;
+}
+
+/** A node's inputs. With only `cluster`, what all control planes share. */
+export type Subject = Partial<MemberSettings> & { cluster: WorkerView; controlPlanes: unknown[] };
+
+export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
+  const { cluster, kubelet, files } = subject;
+  const controlPlane = "apiServer" in cluster ? (cluster as ControlPlaneView) : undefined;
+  const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane?.etcd.external);
+  const given: [Program, unknown][] = [
+    ...pods.map((name): [Program, unknown] => [name, valueAt(controlPlane, [name, "extraArgs"])]),
+    ["kubelet", subject.kubeletExtraArgs],
+  ];
+  const flags = given.filter((entry): entry is [Program, Flags] => Array.isArray(entry[1]));
+  return {
+    controlPlane,
+    controlPlaneCount: subject.controlPlanes.length,
+    flags: Object.fromEntries(flags),
+    networking: hasUnknown(networking) ? undefined : networking,
+    kubelet: isBag(kubelet) ? kubelet : undefined,
+    files: isBag(files) ? files : undefined,
+    hasOwnRanges: subject.podCidrs !== undefined,
+  };
+}
+
+export const valuesOf = (flags: Flags | undefined, name: string): string[] =>
+  (flags ?? []).filter((flag) => flag.startsWith("-") && flagName(flag) === name).map(flagValue);
+
+/** Of a flag that takes one value, the last counts. */
+export const valueOf = (flags: Flags | undefined, name: string): string | undefined => valuesOf(flags, name).at(-1);
+
+/** Of a flag that takes a comma-separated list, repeats add up. */
+export const listOf = (flags: Flags | undefined, name: string): string[] =>
+  valuesOf(flags, name).flatMap((value) => value.split(",").flatMap((item) => item.trim() || []));
+
+/** Go's spellings of a boolean. */
+export const isFalse = (value: string | undefined): boolean => /^(0|f|false)$/i.test(value ?? "");
+export const isTrue = (value: string | undefined): boolean => /^(1|t|true)$/i.test(value ?? "");
+
+export const isLoopback = (address: string): boolean => /^(127\.|::1$|localhost$)/.test(address);
+
+/** A flag as a message names it. */
+export const flagIn = (program: Program, name: string): string =>
+  `--${name} in ${program === "kubelet" ? "kubeletExtraArgs" : `${program}.extraArgs`}`;
+
+/** Both paths are normalized. A folder is within itself. */
+export const isWithin = (path: string, folder: string): boolean =>
+  `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`);

@@ -1,0 +1,77 @@
+// Which hazards refuse an edit, and which only draw a warning.
+import type { Program } from "../../config/components";
+import { overlayFlags } from "../../config/flags";
+import { mapValues } from "../../config/objects";
+import type { FlagsByProgram } from "../node-change";
+import { apiServerEditHazards, apiServerHazards } from "./api-server";
+import { authFileHazards } from "./auth-files";
+import { controllerEditHazards, controllerHazards } from "./controllers";
+import { etcdEditHazards, etcdHazards } from "./etcd";
+import { fileEditHazards, fileHazards } from "./files";
+import { type Hazard, refusalOf, warningOf } from "./hazard";
+import { kubeletEditHazards, kubeletHazards } from "./kubelet";
+import { mountHazards } from "./mounts";
+import type { Setup } from "./setup";
+import { tokenEditHazards } from "./tokens";
+
+const OF_SETTINGS = [
+  apiServerHazards,
+  authFileHazards,
+  controllerHazards,
+  etcdHazards,
+  mountHazards,
+  kubeletHazards,
+  fileHazards,
+];
+const OF_EDITS = [
+  apiServerEditHazards,
+  tokenEditHazards,
+  controllerEditHazards,
+  etcdEditHazards,
+  kubeletEditHazards,
+  fileEditHazards,
+];
+
+/** What the cluster ran with before this edit. */
+export interface History {
+  setup: Setup;
+  /** Flags that someone else put on the machine, as far as a refresh has found them. */
+  foreignFlags?: FlagsByProgram;
+  isSameMachine: boolean;
+  /** An adopted cluster may run with settings that the program has not named so far. */
+  isAdopted: boolean;
+}
+
+export interface Verdict {
+  refusals: string[];
+  warnings: string[];
+}
+
+const hazardsOf = (setup: Setup): Hazard[] => OF_SETTINGS.flatMap((rule) => rule(setup));
+
+const editHazards = (before: Setup, after: Setup, isSameMachine: boolean): Hazard[] =>
+  OF_EDITS.flatMap((rule) => rule(before, after, isSameMachine));
+
+/** `setup`, with those of `weaker` that it does not name. */
+const over = (weaker: FlagsByProgram, setup: Setup): Setup => ({
+  ...setup,
+  flags: mapValues(setup.flags, (flags, program) => overlayFlags(weaker[program as Program] ?? [], flags)),
+});
+
+/** With no history nothing is refused, since a new resource may be a running node that is renamed or adopted. */
+export function judge(setup: Setup, history?: History): Verdict {
+  const hazards = hazardsOf(setup);
+  if (!history) return { refusals: [], warnings: hazards.map(warningOf) };
+  const { foreignFlags = {}, isSameMachine, isAdopted } = history;
+  const [before, after] = [over(foreignFlags, history.setup), over(foreignFlags, setup)];
+  // What the program names for the first time, an adopted cluster may have had all along.
+  const assumed = isAdopted
+    ? { ...over(after.flags, before), kubelet: { ...after.kubelet, ...before.kubelet } }
+    : before;
+  const brokenAlready = hazardsOf(assumed).flatMap(({ breaks = [] }) => breaks);
+  const isNew = ({ breaks = [] }: Hazard): boolean => breaks.some((name) => !brokenAlready.includes(name));
+  return {
+    refusals: [...hazards, ...editHazards(assumed, after, isSameMachine)].filter(isNew).map(refusalOf),
+    warnings: [...hazards, ...editHazards(before, after, isSameMachine)].map(warningOf),
+  };
+}

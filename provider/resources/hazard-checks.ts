@@ -1,0 +1,71 @@
+// Hands a resource's old and new inputs to the rules of plan/hazards, and reports their verdict.
+import type { Machine } from "../config/machine";
+import { InvalidInput } from "../config/schema/parse";
+import type { ClusterSettings } from "../config/settings";
+import { isUnknown } from "../config/unknown";
+import type { ControlPlaneView } from "../config/views";
+import { warningOf } from "../plan/hazards/hazard";
+import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
+import { setupOf, type Subject } from "../plan/hazards/setup";
+import { judge } from "../plan/hazards/verdict";
+import type { FlagsByProgram } from "../plan/node-change";
+
+type Warn = (text: string) => void;
+type NodeInputs = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
+type ClusterInputs = ControlPlaneView & { controlPlanes: Machine[] };
+
+/** The warnings of this run, each after its cluster's name. Hundreds of nodes may share one setting. */
+const printed = new Set<string>();
+
+function warnOnce(clusterName: string, warnings: string[], warn: Warn): void {
+  for (const warning of warnings) {
+    const key = `${clusterName}/${warning}`;
+    if (!printed.has(key)) warn(warning);
+    printed.add(key);
+  }
+}
+
+/** Components' flags are judged here, since only a control plane's inputs show what was applied. */
+export function checkNodeHazards(
+  owner: string,
+  { networking, adopt }: ClusterSettings,
+  news: NodeInputs,
+  olds: NodeInputs | undefined,
+  warn: Warn,
+): void {
+  const isSameMachine = olds?.machine.hostId === news.machine.hostId;
+  // A preview does not know the id of a Cluster that is renamed.
+  const isSameCluster = isUnknown(news.clusterId) ? isSameMachine : olds?.clusterId === news.clusterId;
+  const history =
+    olds && isSameCluster
+      ? { setup: setupOf(olds, networking), foreignFlags: olds.foreignFlags, isSameMachine, isAdopted: !!adopt }
+      : undefined;
+  const { refusals, warnings } = judge(setupOf(news, networking), history);
+  if (refusals.length > 0) throw new InvalidInput(refusals.map((refusal) => `${owner}: ${refusal}`));
+  warnOnce(news.cluster.name, warnings, warn);
+}
+
+/**
+ * The Cluster's old inputs may lag behind its control planes', so it judges their flags only where they cannot: an
+ * upgrade applies flags before any control plane is checked, and control planes that are all new have no old inputs.
+ */
+export function checkClusterHazards(
+  news: ClusterInputs & { adopt?: boolean },
+  olds: ClusterInputs | undefined,
+  warn: Warn,
+): void {
+  kubeProxyHazards(news).map(warningOf).forEach(warn);
+  if (!olds) return;
+  const isSameMachine = olds.controlPlanes.some((old) =>
+    news.controlPlanes.some(({ hostId }) => hostId === old.hostId),
+  );
+  const [before, after] = [olds, news].map((cluster) =>
+    setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking),
+  );
+  const { refusals, warnings } = judge(after!, { setup: before!, isSameMachine, isAdopted: !!news.adopt });
+  if (refusals.length > 0 && !isUnknown(news.version) && news.version !== olds.version) {
+    const hint = "If the cluster runs with this already, run `pulumi up` before you change version.";
+    throw new InvalidInput(refusals.map((refusal) => `Cluster "${news.name}": ${refusal} ${hint}`));
+  }
+  if (!isSameMachine) warnOnce(news.name, warnings, warn);
+}
