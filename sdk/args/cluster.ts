@@ -116,7 +116,7 @@ export interface Volume {
 
 /** The API server, the controller manager or the scheduler. A change restarts it on one control plane at a time, and is undone if it does not come up. */
 export interface Component {
-  /** They come last, in your order. One that the cluster depends on is ignored, and `null` removes one that someone else added. None by default. */
+  /** They come last, in your order. One that the cluster depends on is ignored, and `null` removes one that someone else added. The preview refuses an edit that is sure to break the cluster. None by default. */
   extraArgs?: Input<Flags>;
   /** None by default. */
   extraVolumes?: Input<Input<Volume>[]>;

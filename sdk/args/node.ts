@@ -168,11 +168,11 @@ export interface NodeSettings {
    * @defaultValue kubeadm's taint on the control planes of a cluster that has workers, and else none
    */
   taints?: Input<Input<Taint>[]>;
-  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and only one to CPU or memory pinning drains. */
+  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and only one to CPU or memory pinning drains. The preview warns of an unknown key or a wrong type. */
   kubelet?: Input<object>;
   /** They come last, in your order. A change restarts the kubelet, and pods keep running. None by default. */
   kubeletExtraArgs?: Input<Flags>;
-  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before. None by default. */
+  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before. Paths of kubeadm's keys and etcd's data cannot be added. None by default. */
   files?: Input<Dict<HostFile>>;
   /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
   hostAliases?: Input<Dict<string>>;
