@@ -28,6 +28,7 @@ import { restoreCluster } from "../steps/restore/restore";
 import { type Inputs, obtainCluster } from "./cluster-create";
 import { endCluster } from "./cluster-delete";
 import { awaitHosts, declaredWorkers } from "./declared-hosts";
+import { checkClusterHazards } from "./hazard-checks";
 import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
 import { declaredClusters, failedCreates, liveClusters, pausedControlPlanes } from "./this-run";
 
@@ -126,6 +127,7 @@ export const cluster: Definition<Inputs, Observed> = {
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
     declaredWorkers.set(raw.name, raw.workerNames as string[]);
+    checkClusterHazards(news, olds, warn);
     if (!olds && news.restore)
       warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
     return news;
