@@ -2,13 +2,18 @@ import { RECORD_DIR, UNIT_DIR } from "../config/paths";
 import { hasFile, type HostFile, look, nonEmptyLines, writeChanged } from "../ssh/files";
 import type { Remote } from "../ssh/remote";
 import { lines, type Script, sh } from "../ssh/script";
-import type { Step } from "./step";
+import { OUTDATED, type Step } from "./step";
 
 export const PENDING_DIR = `${RECORD_DIR}/pending`;
 
+interface ManagedFile extends HostFile {
+  /** What earlier releases wrote for the same settings. A refresh accepts these, and the next update replaces them. */
+  formerly?: string[];
+}
+
 export interface Managed {
   name: string;
-  files: HostFile[];
+  files: ManagedFile[];
   /** Each must succeed, or else its key is reported as a difference. */
   checks?: Record<string, Script>;
   /** Puts the files into effect. */
@@ -20,8 +25,14 @@ export function managed(remote: Remote, { name, files, checks = {}, activate }: 
   const marker = `${PENDING_DIR}/${name.replace(/\W+/g, "-")}`;
   const unless = (test: Script, difference: string): Script => sh`(${test}
     ) >/dev/null 2>&1 || printf '%s\n' ${difference}`;
+  const compare = (file: ManagedFile): Script =>
+    lines([
+      sh`if ${hasFile(file)}; then :`,
+      ...(file.formerly ?? []).map((content) => sh`elif ${hasFile({ ...file, content })}; then echo ${OUTDATED}`),
+      sh`else printf '%s\n' ${`${file.path} is missing or differs`}; fi`,
+    ]);
   const observation = lines([
-    ...files.map((file) => unless(hasFile(file), `${file.path} is missing or differs`)),
+    ...files.map(compare),
     ...Object.entries(checks).map(([difference, test]) => unless(test, difference)),
     unless(sh`[ ! -e ${marker} ]`, `"${name}" was interrupted`),
   ]);

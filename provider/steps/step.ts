@@ -10,6 +10,9 @@ export interface Step {
   apply(): Promise<void>;
 }
 
+/** A difference that only a newer release of this library makes. `converge` applies the step, but it is not drift. */
+export const OUTDATED = "an earlier release wrote it differently";
+
 export type Steps = (Step | false | undefined)[];
 
 /** Shows what is about to change, and notes that a failure from here on leaves something half done. */
@@ -47,7 +50,8 @@ export async function together<T extends unknown[]>(...actions: T): Promise<{ [K
 /** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
 export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
   const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));
-  const differences = [...known, ...results.flatMap((result) => (result.status === "fulfilled" ? result.value : []))];
+  const seen = results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+  const differences = [...known, ...seen.filter((difference) => difference !== OUTDATED)];
   const failure = results.find((result) => result.status === "rejected");
   if (failure && differences.length === 0) throw failure.reason;
   return [...new Set(differences)];
