@@ -2,26 +2,45 @@
 import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../addresses";
 import { unique } from "../objects";
 
+/**
+ * The backend `ready` carries no traffic. It counts the API servers whose /readyz passes within a second.
+ * While there is such a server, `api` checks /readyz too. While there is none, `api` only checks for life.
+ */
 export function haproxyConfig(controlPlaneIps: string[]): string {
   const servers = unique(controlPlaneIps)
     .sort()
-    .map((host) => `  server ${host} ${joinHostPort({ host, port: API_PORT })}`);
-  // A reload leaves open connections with a process that runs no more health checks. tcp-ut makes the
-  // kernel end those too when their control plane goes silent.
+    .map((host, index) => `  server cp${index} ${joinHostPort({ host, port: API_PORT })}`);
+  // - `ready` checks more often and gives up sooner, so it is empty before `api` sees a second failure.
+  // - HAProxy starts with every server up, so the count means nothing until a check has set proc.was_ready.
+  // - "alive" is not a valid path. Go's HTTP server answers it with 400, before authentication, queueing or etcd.
+  // - If every server fails even that check, `persist` and `use-server` still try one.
+  // - A reload leaves open connections with a process that runs no more health checks. tcp-ut makes the
+  //   kernel end those too when their control plane goes silent.
   return `global
   maxconn 2000
+  set-var proc.was_ready int(0)
 defaults
   mode tcp
   timeout connect 1s
   timeout client 4h
   timeout server 4h
-  timeout check 2s
   retries 3
   option redispatch 1
-listen api
-  bind 127.0.0.1:${LOOPBACK_PORT}
+backend ready
+  timeout check 1s
   option httpchk GET /readyz
   http-check expect status 200,401
+  http-check set-var(proc.was_ready) int(1)
+  default-server check check-ssl verify none inter 750ms fall 1 rise 2
+${servers.join("\n")}
+listen api
+  bind 127.0.0.1:${LOOPBACK_PORT}
+  timeout check 2s
+  option httpchk
+  http-check send meth GET uri-lf %[nbsrv(ready),mul(proc.was_ready),iif(/readyz,alive)]
+  http-check expect status 200,400,401
+  option persist
+  use-server cp%[rand(${servers.length})] if { nbsrv(api) eq 0 }
   default-server check check-ssl verify none inter 1s fall 2 rise 2 on-marked-down shutdown-sessions tcp-ut 8s
 ${servers.join("\n")}
 `;
@@ -34,6 +53,8 @@ export interface VrrpInstance {
   nodeIp: string;
   peers: string[];
   checkScript: string;
+  /** keepalived counts a check that takes longer as failed. */
+  checkSeconds: number;
 }
 
 const lastByte = (address: string): number => addressBytes(address).at(-1)!;
@@ -45,6 +66,7 @@ export function keepalivedConfig({
   nodeIp,
   peers,
   checkScript,
+  checkSeconds,
 }: VrrpInstance): string {
   // The node is its own peer, so that a lone control plane speaks unicast like those that join it later.
   // Priorities differ so that two backups do not take over at once; high ones take over sooner.
@@ -55,7 +77,7 @@ export function keepalivedConfig({
 vrrp_script api {
   script "${checkScript}"
   interval 1
-  timeout 3
+  timeout ${checkSeconds}
   fall 2
   rise 2
   init_fail

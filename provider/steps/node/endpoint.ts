@@ -1,8 +1,10 @@
 // How a node reaches the API servers.
 import { API_PORT, contains, httpsUrl, joinHostPort } from "../../config/addresses";
 import { milliseconds } from "../../config/duration";
+import { unique } from "../../config/objects";
 import { CONFIG_DIR } from "../../config/paths";
 import { haproxyConfig, keepalivedConfig, keepalivedPeers } from "../../config/render/endpoint";
+import { formerHaproxyConfig } from "../../config/render/former-endpoint";
 import { daemonUnit } from "../../config/render/units";
 import { type Endpoint, internalEndpoint } from "../../config/settings";
 import { type HostError, RERUN } from "../../errors";
@@ -41,7 +43,7 @@ export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]):
   return managed(remote, {
     name: "point HAProxy at the control planes",
     files: [
-      { path: HAPROXY_FILE, content: haproxyConfig(backends) },
+      { path: HAPROXY_FILE, content: haproxyConfig(backends), formerly: [formerHaproxyConfig(backends)] },
       {
         path: unitPath(HAPROXY_UNIT),
         content: daemonUnit("Load balancer for the Kubernetes API", service, { Before: "kubelet.service" }),
@@ -71,6 +73,27 @@ function linkFor(remote: Remote, printed: string, virtualIp: string, nodeIp: str
   );
 }
 
+/**
+ * Passes if this API server is ready, or if it completes a TLS handshake and no peer is ready within a second.
+ * The peers are asked last, so a fault that reaches every API server together moves nothing.
+ */
+function mayHoldAddress(peers: string[]): Script {
+  const readyz = (ip: string): string => `${httpsUrl(ip, API_PORT)}/readyz`;
+  return sh`case $(${CURL} -k -m 2 -o /dev/null -w '%{http_code} %{time_appconnect}' ${readyz("127.0.0.1")} 2>/dev/null) in
+  200* | 401*) exit 0 ;;
+  *' '*[1-9]*) ;;
+  *) exit 1 ;;
+esac
+! for url in ${unique(peers).sort().map(readyz)}; do
+  ${CURL} -k -m 1 -o /dev/null -w '%{http_code}\n' "$url" 2>/dev/null &
+done | grep -Eq '200|401'`;
+}
+
+/** What release 0.1.0 checked. Hosts may still have it, so the text can never change. */
+const FORMER_CHECK = sh`curl -q -sS --noproxy '*' -k -m 2 -o /dev/null -w '%{http_code}' 'https://127.0.0.1:6443/readyz' 2>/dev/null | grep -Eq '200|401'`;
+
+const asProgram = (script: Script): string => `#!/bin/sh\n${script.text}\n`;
+
 export function keepalived(
   remote: Remote,
   endpoint: Endpoint,
@@ -89,14 +112,21 @@ export function keepalived(
     const seen = await gather(remote, { config: sh`cat ${KEEPALIVED_FILE}`, addresses: sh`ip -o -4 addr show` });
     const link = endpoint.interface ?? linkFor(remote, seen.addresses, endpoint.virtualIp, nodeIp);
     const peers = peersFrom(keepalivedPeers(seen.config));
+    const instance = { ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE };
     return managed(remote, {
       name,
       files: [
         // A program of its own, since keepalived drops a check that runs through a link such as /bin/sh.
-        { path: CHECK_FILE, content: `#!/bin/sh\n${isApiReady("127.0.0.1").text}\n`, mode: "755" },
+        {
+          path: CHECK_FILE,
+          content: asProgram(mayHoldAddress(peers.filter((peer) => peer !== nodeIp))),
+          formerly: [asProgram(FORMER_CHECK)],
+          mode: "755",
+        },
         {
           path: KEEPALIVED_FILE,
-          content: keepalivedConfig({ ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE }),
+          content: keepalivedConfig({ ...instance, checkSeconds: 5 }),
+          formerly: [keepalivedConfig({ ...instance, checkSeconds: 3 })],
         },
         { path: unitPath(KEEPALIVED_UNIT), content: daemonUnit("Virtual IP for the Kubernetes API", service) },
       ],
