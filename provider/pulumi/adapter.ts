@@ -10,6 +10,7 @@ import { type Change, type Definition, hasUnfinishedWork, type Named, type State
 import { newOperation, warn } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
+import { dependsOnFailure } from "./skipped";
 
 const STATE_VERSION = 1;
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
@@ -88,6 +89,10 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   async function check(olds: Bag, raw: Bag): Promise<dynamic.CheckResult<Bag>> {
     const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs & Partial<Observed>);
+    if (dependsOnFailure(kind, raw)) {
+      definition.onFailedCreate?.();
+      return { inputs: seal(previous ? olds : pick(raw, ["name", "resourceUrn"])) };
+    }
     const warnings: string[] = [];
     try {
       const merged = {

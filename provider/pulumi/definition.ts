@@ -58,7 +58,7 @@ export interface Definition<Inputs, Observed> {
   update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** Whether a failure of `read` must fail `pulumi up --refresh`. Any other is a warning. */
   isFatalToRead?(error: HostError): boolean;
-  /** Told of a create that has failed. */
+  /** Told of a create that has failed, or that Pulumi skips after another resource's failure. */
   onFailedCreate?(): void;
   /** What differs on the machines, or "gone". */
   read(

@@ -52,8 +52,8 @@ const OBSERVED = ["identity", "uid"];
  * its id does, so the old values stand in, and dependents show no false change.
  */
 export function machineOf<M extends Machine>(raw: unknown, olds: M[] = []): M {
-  // With --continue-on-error, a Host that has failed has no outputs. Pulumi checks what depends on it, and then skips that.
-  const given = { hostId: UNKNOWN, address: UNKNOWN, identity: UNKNOWN, ...(raw as object) } as unknown as M;
+  const given = raw as M;
+
   const old = olds.find(({ hostId }) => hostId === given.hostId) as Bag | undefined;
   const known = Object.entries(given as unknown as Bag).map(([key, value]) => [
     key,

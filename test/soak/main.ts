@@ -45,7 +45,11 @@ function specOf({ cluster, nodes, verbosity }: Model, more: Record<string, objec
     Object.fromEntries(
       list.map((node) => [
         node.name,
-        { host: node.isAliased ? aliasOf(hostOf(node)) : hostOf(node), nodeIp: hostOf(node).address, ...more[node.name] },
+        {
+          host: node.isAliased ? aliasOf(hostOf(node)) : hostOf(node),
+          nodeIp: hostOf(node).address,
+          ...more[node.name],
+        },
       ]),
     );
   return {
@@ -84,7 +88,9 @@ async function commit(slip: Slip, now: Model, next: Model): Promise<unknown> {
     case "fail a new name's Host": {
       const nodes = now.nodes.map((node) => (node.name === slip.node ? { ...node, name: "typo" } : node));
       lab.edit(specOf({ ...now, nodes }, { typo: { ssh: { privateKey: { env: "UNSET_KEY" } } } }));
-      return expect(await stack.failedUp("--continue-on-error")).not.to.match(/TypeError|This is a bug/);
+      return expect(await stack.failedUp("--continue-on-error")).not.to.match(
+        /TypeError|This is a bug|unexpected unknown/,
+      );
     }
     case "cut the power":
       await hostOf(slip).reboot();
@@ -97,7 +103,7 @@ async function commit(slip: Slip, now: Model, next: Model): Promise<unknown> {
     case "bad flag":
       return lab.edit({ cluster: { scheduler: { extraArgs: ["--no-such-flag"] } } }).failedUp();
     case "throw":
-      return stack.write(program(lab.spec).replace(/^nodes.*\n/m, '$& throw new Error("slip");')).failedUp();
+      return stack.write(program(lab.spec).replace(/^nodes.*\n/m, '$& throw new pulumi.RunError("slip");')).failedUp();
     case "stale state":
       await stack.import(states.at(-3) ?? states[0]!);
       return lab.up({}, "--refresh");

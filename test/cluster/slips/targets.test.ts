@@ -38,7 +38,7 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
 
   it("changes nothing by what a program that throws has left out", () =>
     expectHarmless(async () => {
-      const cutShort = program(lab.spec).replace('nodes["w"] =', 'throw new Error("my mistake"); $&');
+      const cutShort = program(lab.spec).replace('nodes["w"] =', 'throw new pulumi.RunError("my mistake"); $&');
       expect(await lab.stack.write(cutShort).failedUp()).to.include("my mistake");
     }));
 
@@ -50,7 +50,7 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
       lab.edit(base);
       expect(output)
         .to.include("UNSET_KEY is empty")
-        .and.not.match(/TypeError|This is a bug/);
+        .and.not.match(/TypeError|This is a bug|unexpected unknown/);
     }));
 
   it("leaves a machine alone when its Host, or any other resource, is replaced by --target-replace", async () => {

@@ -1,0 +1,10 @@
+// With --continue-on-error, a resource that has failed has no outputs. Pulumi still checks those that depend on it,
+// and only then skips them.
+import { type Bag, isBag } from "../config/objects";
+
+const NEEDS_NO_CLUSTER = ["Host", "Cluster"];
+
+export function dependsOnFailure(kind: string, raw: Bag): boolean {
+  const machines = [raw.machine, raw.controlPlanes, raw.nodes].flat().filter(isBag);
+  return machines.some(({ hostId }) => !hostId) || (!NEEDS_NO_CLUSTER.includes(kind) && !raw.clusterId);
+}
