@@ -31,7 +31,11 @@ export default defineConfig(
   },
   {
     files: ["provider/**/*.ts", "sdk/**/*.ts"],
-    rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      // A permit is asked for as proof, and never read.
+      "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_permit$" }],
+    },
   },
   ...layering,
   {

@@ -1,5 +1,6 @@
 // Who may use a machine. Pulumi creates before it deletes, so a renamed node holds two claims for a while,
 // and only the last claim out may drain or reset.
+import type { Machine } from "../config/machine";
 import { NODE_CLASS, type Role } from "../config/settings";
 import type { Explanation } from "../errors";
 
@@ -42,6 +43,8 @@ export interface MachineRecord extends Owner {
   adoptedFrom?: { previous?: MachineRecord };
   /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
   isClusterDeleted?: boolean;
+  /** On a control plane that has yet to join: the machine that its Host had before. */
+  predecessor?: Omit<Machine, "ssh">;
 }
 
 /** What a machine says about itself. */

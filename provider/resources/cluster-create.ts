@@ -1,17 +1,19 @@
 // Where a new Cluster resource gets its cluster: from its control planes, from a backup, or from `kubeadm init`.
 import type { Machine } from "../config/machine";
+import { omit } from "../config/objects";
 import type { Restore } from "../config/schema/backup";
 import type { ControlPlaneView } from "../config/views";
 import { HostError, RERUN } from "../errors";
 import type { Operation } from "../operation";
-import { remoteOf } from "../steps/access";
+import { Remote } from "../ssh/remote";
+import { type Access, remoteOf } from "../steps/access";
 import { findCluster, type Found, type Founder, founderContext, initialize } from "../steps/cluster/found";
 import { readMachine } from "../steps/record";
 import { readParticipant } from "../steps/restore/member";
 import { restoreCluster } from "../steps/restore/restore";
-import { onEach } from "../steps/step";
+import { onEach, together } from "../steps/step";
 import { outlast } from "../waiting";
-import { type DeclaredHost, hostsOf } from "./declared-hosts";
+import { hostsOf } from "./declared-hosts";
 
 export interface Inputs extends ControlPlaneView {
   controlPlanes: Machine[];
@@ -25,25 +27,42 @@ export interface Inputs extends ControlPlaneView {
 /** How long a worker's new Host gets to log in, before `init` goes ahead without it. */
 const CLAIM_PATIENCE_MS = 5000;
 
-/** A worker that is in a cluster shows that the program means that one, under a new name and on new control planes. */
-async function checkWorkersAreFree(operation: Operation, clusterName: string): Promise<void> {
-  const workers = (): DeclaredHost[] => [...hostsOf(clusterName).values()].filter(({ role }) => role === "worker");
-  const begun = [...hostsOf(clusterName)].filter(([, { progress }]) => progress === "working").map(([name]) => name);
-  const isLoggingIn = ({ progress, machine }: DeclaredHost): boolean => progress === "working" && !machine;
-  await outlast(
-    CLAIM_PATIENCE_MS,
-    () => Promise.resolve(begun.find((name) => isLoggingIn(hostsOf(clusterName).get(name)!))),
-    100,
+interface Witness {
+  remote: Remote;
+  /** Its Host was under another name of the cluster until this edit. */
+  isRenamed?: boolean;
+}
+
+async function workersOf(operation: Operation, clusterName: string): Promise<Witness[]> {
+  const hosts = hostsOf(clusterName);
+  const isLoggingIn = (name: string): boolean => hosts.get(name)!.progress === "working" && !hosts.get(name)!.machine;
+  const begun = [...hosts.keys()].filter(isLoggingIn);
+  await outlast(CLAIM_PATIENCE_MS, () => Promise.resolve(begun.find(isLoggingIn)), 100);
+  return [...hosts.values()].flatMap(({ role, ssh, former, machine = former?.machine }) =>
+    role === "worker" && machine ? { remote: remoteOf({ operation, ssh }, machine), isRenamed: former?.isRenamed } : [],
   );
-  await onEach(workers(), async ({ ssh, former, machine = former?.machine }) => {
-    if (!machine) return;
-    const remote = remoteOf({ operation, ssh }, machine);
+}
+
+async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise<Witness[]> {
+  const found = await onEach(controlPlanes, async (machine) => {
+    const predecessor = (await readMachine(remoteOf(access, machine))).record?.predecessor;
+    return predecessor
+      ? { remote: remoteOf(access, { ...predecessor, ssh: omit(machine.ssh ?? {}, ["hostKey"]) }) }
+      : [];
+  });
+  return found.flat();
+}
+
+/** A worker, or a control plane's former machine, that is in a cluster shows that the program means that cluster. */
+async function checkIsFirstCluster(access: Access, { name, controlPlanes }: Inputs): Promise<void> {
+  const witnesses = await together(workersOf(access.operation, name), predecessorsOf(access, controlPlanes));
+  await onEach(witnesses.flat(), async ({ remote, isRenamed }) => {
     const failure = await remote.probe();
-    if (failure ? !former?.isRenamed : (await readMachine(remote)).membership !== "member") return;
+    if (failure ? !isRenamed : (await readMachine(remote)).membership !== "member") return;
     throw remote.error(
-      `${failure ? "may be" : "is"} in a running cluster, so Cluster "${clusterName}" starts no second one`,
+      `${failure ? "may be" : "is"} in a running cluster, so Cluster "${name}" starts no second one`,
       "none of that cluster's control planes is in the program",
-      "Put the control planes back as they were, and run `pulumi up`; move them in an edit that keeps the Cluster's name. To start again with an empty cluster, run `pulumi destroy` first.",
+      "Put the control planes back as they were, and run `pulumi up`; move them in a later edit. To start again with an empty cluster, run `pulumi destroy` first.",
     );
   });
 }
@@ -74,7 +93,7 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
       because: "none of its control planes is in a cluster",
       next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
     });
-  await checkWorkersAreFree(operation, news.name);
+  await checkIsFirstCluster(access, news);
   if (restore) return restored(restore);
   await remote.exclusively(() => initialize(founderContext({ remote, machine }, news, declared, founder)));
   return { ...(await withId([machine])), foundedAt: new Date().toISOString() };

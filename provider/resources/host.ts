@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { type HostSettings, hostSettings } from "../config/host";
-import type { Identity, Machine } from "../config/machine";
+import { type Identity, isSameMachine, type Machine } from "../config/machine";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
-import { pick } from "../config/objects";
+import { omit, pick } from "../config/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type Role } from "../config/settings";
 import { isUnknown } from "../config/unknown";
@@ -91,7 +91,12 @@ async function claimAndPrepare(
     const machine = machineIn({ ...host, ...observed }, hostId);
     noteHost(host, { machine });
     onClaim?.(observed);
-    await writeRecord(remote, inspection.record);
+    const former = hostsOf(host.clusterName).get(host.name)?.former?.machine;
+    const succeeds = host.role === "controlPlane" && former && !isSameMachine(former, machine);
+    await writeRecord(
+      remote,
+      succeeds ? { ...inspection.record, predecessor: omit(former, ["ssh"]) } : inspection.record,
+    );
     if (inspection.record.adoption?.previous) await keepHostSettings(remote, host);
     // Other resources need to know the machine, but nothing is installed on it yet.
     if (host.paused) return { ...observed, incomplete: true };

@@ -136,7 +136,7 @@ export function convergeMember(context: MemberContext, nodeId: string): Promise<
     if (isInOtherCluster(state, clusterId)) throw otherClusterError(remote);
     if (record.isVacated || record.clusterId !== clusterId || !record.claims.some((claim) => claim.nodeId === nodeId)) {
       const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
-      await writeRecord(remote, { ...record, claims, clusterId, isVacated: undefined });
+      await writeRecord(remote, { ...record, claims, clusterId, isVacated: undefined, predecessor: undefined });
     }
 
     const outcome = await (record.adoption ? adopt(context) : applyProgram(context, membership));

@@ -118,6 +118,12 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
         expect(await lab.failedUp({ ...moved, controlPlanes: { other: h4 } })).to.match(
           /w \(.*is in a running cluster/,
         );
+      // A rename that was cut short has reached the Host, and the move follows in an edit of its own.
+      await lab.edit({ name: "second" }).up("--target", await lab.stack.urnOf("Host", "cp"));
+      lab.edit({ controlPlanes: { cp: h4 }, workers: {} });
+      for (let tries = 0; tries < 2; tries++)
+        expect(await lab.stack.failedUp()).to.match(/cp \(.*is in a running cluster/);
+      lab.edit(base);
       expect(await h4.succeeds("test -e /etc/kubernetes/pki/ca.key")).to.equal(false);
     });
     expect(await leftovers(h4)).to.equal("");
