@@ -82,15 +82,3 @@ export function onceMore(key: string, action: () => Promise<unknown>): Promise<u
   if (!queued.has(key)) queued.set(key, oneAtATime(key, start));
   return queued.get(key)!;
 }
-
-const stagings = new Map<string, Promise<unknown>[]>();
-
-export function staging<T>(clusterName: string, hostUpdate: Promise<T>): Promise<T> {
-  stagings.set(clusterName, [...(stagings.get(clusterName) ?? []), hostUpdate]);
-  return hostUpdate;
-}
-
-/** A Cluster depends only on its control planes' Hosts. The workers' are under way by then, and an upgrade waits for them too. */
-export async function isStagedEverywhere(clusterName: string): Promise<boolean> {
-  return (await Promise.allSettled(stagings.get(clusterName) ?? [])).every(({ status }) => status === "fulfilled");
-}

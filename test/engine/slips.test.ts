@@ -12,7 +12,11 @@ describe("the preview of a slip on a running cluster", function () {
   after(() => stack?.remove());
 
   const refusals: [string, Partial<Spec>, string][] = [
-    ["a new nodeName", { workers: { w: { host: h2, nodeName: "other" } } }, "nodeName cannot change, since it joined as h2"],
+    [
+      "a new nodeName",
+      { workers: { w: { host: h2, nodeName: "other" } } },
+      "nodeName cannot change, since it joined as h2",
+    ],
     ["a new nodeIp", { controlPlanes: { cp: { host: h1, nodeIp: "192.0.2.9" } } }, "nodeIp cannot change"],
     ["a rename with a move", { name: "other", controlPlanes: { cp: h3 } }, "renames its cluster and changes its host"],
   ];

@@ -154,8 +154,8 @@ async function main() {
   for (let count = 1; count <= steps; count++) {
     states.push(await lab.stack.exported());
     const move = operator.next(model);
-    const { kind, ...details } = move.slip?.kind === "try" ? { kind: undefined } : (move.slip ?? {});
-    const slip = kind ? `; ${[kind, ...Object.entries(details).flat()].join(" ")}` : "";
+    const slip = move.slip && move.slip.kind !== "try" ? `; ${Object.values(move.slip).join(" ")}` : "";
+
     console.log(`${String(count).padStart(3)}. [${Math.round(process.uptime())} s] ${move.title}${slip}`);
     await step(model, move, id);
     model = move.next;

@@ -104,7 +104,8 @@ export class Operator {
       slipping("edit and undo", { kind: "fail a new name's Host", node: any.name }),
       slipping("leave the program", { kind: "cut the power", machine: any.machine }),
       worker && slipping("leave the program", { kind: "destroy a worker's Host", node: worker.name }),
-      worker && slipping(`remove ${worker.name}`, { kind: "lose the machine", machine: worker.machine }, without(worker)),
+      worker &&
+        slipping(`remove ${worker.name}`, { kind: "lose the machine", machine: worker.machine }, without(worker)),
       spare &&
         this.controlPlanes >= 3 &&
         slipping(

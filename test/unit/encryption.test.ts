@@ -16,7 +16,9 @@ import { holds } from "../support/seed";
 /** "two one identity": those keys, for `resources`. */
 const rules = (names: string, ...resources: string[]): EncryptionRules =>
   names
-    ? parseEncryption(encryptionConfig(...names.split(" ")))!.map((rule) => (resources.length > 0 ? { ...rule, resources } : rule))
+    ? parseEncryption(encryptionConfig(...names.split(" ")))!.map((rule) =>
+        resources.length > 0 ? { ...rule, resources } : rule,
+      )
     : [];
 const under = (path: string, key?: string) => ({ path, start: key ? `k8s:enc:secretbox:v1:${key}:...` : "k8s\0..." });
 
@@ -40,7 +42,11 @@ describe("the keys that an API server learns ahead of an edit", () => {
     holds(
       fc.property(configs, configs, (live, wanted) => {
         const staged = parseEncryption(encryptionText(withReadKeys(live, wanted) ?? live))!;
-        expect([dropsKeys(live, staged), withReadKeys(live, staged), withReadKeys(staged, wanted)]).to.deep.equal([false, undefined, undefined]);
+        expect([dropsKeys(live, staged), withReadKeys(live, staged), withReadKeys(staged, wanted)]).to.deep.equal([
+          false,
+          undefined,
+          undefined,
+        ]);
       }),
     );
   });
@@ -48,15 +54,32 @@ describe("the keys that an API server learns ahead of an edit", () => {
 
 describe("dropping an encryption key", () => {
   const stored = [under("secrets/a/x", "one"), under("secrets/a/y", "two"), under("configmaps/a/z")];
-  const renewed = parseEncryption(encryptionConfig("one", "two").replace(btoa("two".padEnd(32)), btoa("x".repeat(32))))!;
+  const renewed = parseEncryption(
+    encryptionConfig("one", "two").replace(btoa("two".padEnd(32)), btoa("x".repeat(32))),
+  )!;
   const cases: [string, EncryptionRules, EncryptionRules, string?][] = [
     ["that nothing uses", rules("one two three identity"), rules("one two")],
     ["that a Secret needs", rules("one two"), rules("one"), 'secrets/a/y in etcd needs the key "two"'],
     ["by giving its name another secret", rules("one two"), renewed, 'needs the key "two"'],
-    ["that is written with, although nothing needs it yet", rules("three one two"), rules("one two"), 'writes with the key "three"'],
+    [
+      "that is written with, although nothing needs it yet",
+      rules("three one two"),
+      rules("one two"),
+      'writes with the key "three"',
+    ],
     ["with the whole flag", rules("identity one two"), [], 'needs the key "one"'],
-    ["by leaving its resource out", rules("identity one two"), rules("one two identity", "configmaps"), 'needs the key "one"'],
-    ["identity, with plain objects left", rules("one two"), rules("one two", "*.*"), 'configmaps/a/z in etcd needs the key "identity"'],
+    [
+      "by leaving its resource out",
+      rules("identity one two"),
+      rules("one two identity", "configmaps"),
+      'needs the key "one"',
+    ],
+    [
+      "identity, with plain objects left",
+      rules("one two"),
+      rules("one two", "*.*"),
+      'configmaps/a/z in etcd needs the key "identity"',
+    ],
     ["none, as a wildcard takes over", rules("one two"), rules("one two identity", "*.")],
   ];
   for (const [name, live, wanted, because] of cases)
@@ -66,7 +89,9 @@ describe("dropping an encryption key", () => {
     });
 
   it("is not judged from text that is no configuration", () =>
-    void expect(["", "a: [", "resources: 1", "resources: [{ resources: [a], providers: [{ aes: {} }] }]"].map(parseEncryption)).to.have.members([undefined, undefined, undefined, undefined]));
+    void expect(
+      ["", "a: [", "resources: 1", "resources: [{ resources: [a], providers: [{ aes: {} }] }]"].map(parseEncryption),
+    ).to.have.members([undefined, undefined, undefined, undefined]));
 });
 
 describe("dropping an entry of files", () => {
@@ -80,7 +105,11 @@ describe("dropping an entry of files", () => {
   ];
   for (const [flag, isRefused] of cases)
     it(`beside ${flag}: ${isRefused ? "refused" : "allowed"}`, () => {
-      const reader = { name: "kube-apiserver", flags: [flag], hostPathsOf: (path: string) => [path.replace("/mounted", "/etc/a")] };
+      const reader = {
+        name: "kube-apiserver",
+        flags: [flag],
+        hostPathsOf: (path: string) => [path.replace("/mounted", "/etc/a")],
+      };
       expect(!!namedFileRefusal(["/etc/a/policy"], [reader])).to.equal(isRefused);
     });
 });

@@ -12,10 +12,38 @@ describe("finding a machine's etcd member", () => {
     [1, 2, 3].map((n) => ({ ID: `${n}`, name: name(n), peerURLs: [`https://${host(n)}:2380`] }));
   const thirdIsDown = new Map([1, 2].map((n) => [`192.0.2.${n}`, `${n}`]));
   const cases: [string, ReturnType<typeof listed>, string][] = [
-    ["by address", listed((n) => `m${n}`, (n) => `192.0.2.${n}`), "192.0.2.3"],
-    ["by id, and one that is down by its name", listed((n) => `cp-${n}`, (n) => `etcd-${n}`), "192.0.2.3"],
-    ["by id alone", listed((n) => `m${n}`, (n) => `etcd-${n}`), "etcd-3"],
-    ["by id, on another network", listed((n) => `m${n}`, (n) => `198.51.100.${n}`), "198.51.100.3"],
+    [
+      "by address",
+      listed(
+        (n) => `m${n}`,
+        (n) => `192.0.2.${n}`,
+      ),
+      "192.0.2.3",
+    ],
+    [
+      "by id, and one that is down by its name",
+      listed(
+        (n) => `cp-${n}`,
+        (n) => `etcd-${n}`,
+      ),
+      "192.0.2.3",
+    ],
+    [
+      "by id alone",
+      listed(
+        (n) => `m${n}`,
+        (n) => `etcd-${n}`,
+      ),
+      "etcd-3",
+    ],
+    [
+      "by id, on another network",
+      listed(
+        (n) => `m${n}`,
+        (n) => `198.51.100.${n}`,
+      ),
+      "198.51.100.3",
+    ],
   ];
   for (const [name, members, third] of cases)
     it(`${name}, and refuses a restart that would cost quorum`, () => {
@@ -40,9 +68,16 @@ describe("finding a machine's etcd member", () => {
 const podWith = (container: object) => ({ spec: { containers: [container] } }) as StaticPod;
 
 describe("etcd's quota", () => {
-  for (const [flags, bytes] of [[[], 2 ** 31], [["=0"], 2 ** 31], [["=-1"], Infinity], [["=5", "=7"], 7]] as const)
+  for (const [flags, bytes] of [
+    [[], 2 ** 31],
+    [["=0"], 2 ** 31],
+    [["=-1"], Infinity],
+    [["=5", "=7"], 7],
+  ] as const)
     it(`is ${bytes} with ${JSON.stringify(flags)}`, () =>
-      void expect(quotaOf(podWith({ command: ["etcd", ...flags.map((flag) => `--quota-backend-bytes${flag}`)] }))).to.equal(bytes));
+      void expect(
+        quotaOf(podWith({ command: ["etcd", ...flags.map((flag) => `--quota-backend-bytes${flag}`)] })),
+      ).to.equal(bytes));
 });
 
 describe("a component that listens on every address", () => {
@@ -65,7 +100,8 @@ describe("a ready API server's failure", () => {
     [503, "unavailable", false],
   ];
   for (const [status, message, isFinal] of cases)
-    it(`${status} ${message}: ${isFinal ? "a refusal" : "may pass"}`, () => void expect(mayBeRefusal(status, message)).to.equal(isFinal));
+    it(`${status} ${message}: ${isFinal ? "a refusal" : "may pass"}`, () =>
+      void expect(mayBeRefusal(status, message)).to.equal(isFinal));
 });
 
 describe("full disks", () => {

@@ -45,16 +45,42 @@ describe("releasing a machine whose Host is deleted", () => {
     ["a machine in another cluster", foreign, "unlisted", "deleted", "other cluster"],
     ["a rebuilt machine", { token: "other" }, "unlisted", "deleted", "not ours"],
     ["a machine that another stack adopted", { formerHostIds: ["host-1"] }, "unlisted", "deleted", "not ours"],
-    ["a control plane of a deleted cluster", { ...controlPlane, isClusterDeleted: true }, "unknown", "running", "allowed"],
+    [
+      "a control plane of a deleted cluster",
+      { ...controlPlane, isClusterDeleted: true },
+      "unknown",
+      "running",
+      "allowed",
+    ],
     ["a control plane that missed the deletion", controlPlane, "unknown", "deleted", "cluster stays"],
     ["a control plane with no word of a deletion", controlPlane, "unlisted", "silent", "cluster stays"],
-    ["a control plane that an earlier release joined", { ...controlPlane, ...unclaimed }, "unknown", "silent", "cluster stays"],
-    ["an abandoned init", { ...controlPlane, ...unclaimed, state: { isJoinUnfinished: true } }, "unknown", "running", "allowed"],
-    ["a control plane that may have half joined etcd", { ...controlPlane, state: { membership: "incomplete" } }, "unknown", "running", "cluster stays"],
+    [
+      "a control plane that an earlier release joined",
+      { ...controlPlane, ...unclaimed },
+      "unknown",
+      "silent",
+      "cluster stays",
+    ],
+    [
+      "an abandoned init",
+      { ...controlPlane, ...unclaimed, state: { isJoinUnfinished: true } },
+      "unknown",
+      "running",
+      "allowed",
+    ],
+    [
+      "a control plane that may have half joined etcd",
+      { ...controlPlane, state: { membership: "incomplete" } },
+      "unknown",
+      "running",
+      "cluster stays",
+    ],
   ];
   for (const [name, facts, listing, fate, expected] of cases)
     it(`${name}: ${expected}`, () =>
-      void expect(outcome({ action: "release machine", machine: machineWith(facts), claimant, listing, fate })).to.equal(expected));
+      void expect(
+        outcome({ action: "release machine", machine: machineWith(facts), claimant, listing, fate }),
+      ).to.equal(expected));
 });
 
 describe("removing a node", () => {
@@ -68,7 +94,9 @@ describe("removing a node", () => {
   ];
   for (const [name, facts, listing, expected] of cases)
     it(`${name}: ${expected}`, () =>
-      void expect(outcome({ action: "remove node", machine: machineWith(facts), claimant, clusterId, listing })).to.equal(expected));
+      void expect(
+        outcome({ action: "remove node", machine: machineWith(facts), claimant, clusterId, listing }),
+      ).to.equal(expected));
 });
 
 describe("erasing a control plane's data", () => {
@@ -80,12 +108,23 @@ describe("erasing a control plane's data", () => {
   ];
   for (const [name, etcd, expected] of cases)
     it(`${name}: ${expected}`, () =>
-      void expect(outcome({ action: "reset node", machine: machineWith(controlPlane), claimant, clusterId, etcd })).to.equal(expected));
+      void expect(
+        outcome({ action: "reset node", machine: machineWith(controlPlane), claimant, clusterId, etcd }),
+      ).to.equal(expected));
 
   it("tries init again only over its own unfinished one", () => {
     const retry = (membership: MachineState["membership"], isOwnInit: boolean) =>
-      outcome({ action: "retry init", machine: machineWith({ clusterId: undefined, state: { membership } }), claimant, isOwnInit });
-    expect([retry("incomplete", true), retry("incomplete", false), retry("member", true)]).to.deep.equal(["allowed", "no evidence", "no evidence"]);
+      outcome({
+        action: "retry init",
+        machine: machineWith({ clusterId: undefined, state: { membership } }),
+        claimant,
+        isOwnInit,
+      });
+    expect([retry("incomplete", true), retry("incomplete", false), retry("member", true)]).to.deep.equal([
+      "allowed",
+      "no evidence",
+      "no evidence",
+    ]);
   });
 
   it("never removes etcd's last member", () => {
@@ -111,7 +150,16 @@ describe("any release", () => {
   it("erases a member only if it is ours and unwanted, and a control plane only with its cluster", () =>
     holds(
       fc.property(requests, ({ record, state, listing, fate }) => {
-        if (outcome({ action: "release machine", machine: machineWith({ ...record, state }), claimant, listing, fate }) !== "allowed") return;
+        if (
+          outcome({
+            action: "release machine",
+            machine: machineWith({ ...record, state }),
+            claimant,
+            listing,
+            fate,
+          }) !== "allowed"
+        )
+          return;
         expect(state.clusterId).to.equal(clusterId);
         expect(listing).to.be.oneOf(["unlisted", "unknown"]);
         expect(record.role === "worker" ? fate !== "running" : record.isClusterDeleted).to.equal(true);

@@ -4,7 +4,6 @@ import { isDeepStrictEqual } from "node:util";
 import type { Machine } from "../../config/machine";
 import { nodeSettings } from "../../config/node-settings";
 import { asJson, pick } from "../../config/objects";
-import type { Hooks } from "../../config/schema/node";
 import type { MemberSettings } from "../../config/views";
 import { hide, redact } from "../../redaction";
 import type { Api } from "../cluster/api";
@@ -20,7 +19,7 @@ export const forgetRemovalSettings = ({ api, machine }: MemberContext): Promise<
 
 export async function storeRemovalSettings(context: MemberContext, isNewNode = false): Promise<void> {
   const { api, machine, settings } = context;
-  const own: RemovalSettings = asJson({ drain: settings.drain, hooks: pick(settings.hooks as Hooks, STAGES) });
+  const own: RemovalSettings = asJson({ drain: settings.drain, hooks: pick(settings.hooks, STAGES) });
   if (
     isDeepStrictEqual(own, { drain: nodeSettings("worker", machine.name, { host: machine.address }).drain, hooks: {} })
   ) {
@@ -30,7 +29,7 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
   }
   if (!isNewNode && isDeepStrictEqual(await readRemovalSettings(api, machine), own)) return;
   // The run that reads the hooks has no other way to learn which of their values to mask.
-  const texts = Object.values(own.hooks as Hooks)
+  const texts = Object.values(own.hooks)
     .flatMap((hooks) => Object.values(hooks))
     .flatMap(({ run, env }) => [run, ...Object.values(env ?? {})]);
   const stored = { ...own, secrets: texts.filter((text) => redact(text) !== text) };
