@@ -91,7 +91,6 @@ export function withAdoptionEnded({ adoption, ...record }: MachineRecord): Machi
     ...record,
     claims: record.claims.filter(({ hostId }) => !former.includes(hostId)),
     formerHostIds: [...(record.formerHostIds ?? []), ...former],
-    adoptedFrom: adoption,
   };
 }
 

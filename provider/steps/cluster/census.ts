@@ -40,7 +40,8 @@ export async function finishAdoption(api: Api, names: string[], newcomers: Machi
     const remote = remoteOf(access, machine);
     await remote.exclusively(async () => {
       const { record } = await readMachine(remote);
-      if (hasClaim(record, machine.hostId) && record.adoption) await writeRecord(remote, withAdoptionEnded(record));
+      if (hasClaim(record, machine.hostId) && record.adoption)
+        await writeRecord(remote, { ...withAdoptionEnded(record), adoptedFrom: record.adoption });
     });
   };
   // Those with the data go last, so that a destroy after an interruption cannot take it.
