@@ -42,7 +42,7 @@ export async function checkQuota(member: Vantage, pods: RenderedPod[]): Promise<
 /** A member that is still full raises the alarm again with the next write. */
 export function disarm(ip: string): Script {
   const alarm = etcdCurl(ip, "/v3/maintenance/alarm", 8);
-  return sh`for id in $(${alarm} -d '{"action":"GET"}' | grep -Eo '[0-9]+","alarm":"NOSPACE' | cut -d '"' -f 1); do
+  return sh`for id in $(${alarm} -d '{"action":"GET"}' | grep -Eo '[0-9]+", *"alarm":"NOSPACE' | cut -d '"' -f 1); do
     ${alarm} -d "{\"action\":\"DEACTIVATE\",\"alarm\":\"NOSPACE\",\"memberID\":\"$id\"}"
   done`;
 }
@@ -62,5 +62,6 @@ export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> 
   if (full.length > 0) return false;
   await begin(remote, "clear etcd's NOSPACE alarm");
   await remote.run("clear etcd's NOSPACE alarm", disarm(machine.identity.nodeIp));
+  await checkNoSpaceAlarm(context);
   return true;
 }
