@@ -6,7 +6,7 @@ import { CLEAN_FILE } from "../config/paths";
 import { memberSettings } from "../config/views";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import { MACHINE_ANNOTATION } from "../plan/objects";
-import { belongsTo, hasClaim, type MachineRecord, type MachineState } from "../plan/ownership";
+import { belongsTo, hasClaim, isInOtherCluster, type MachineRecord, type MachineState } from "../plan/ownership";
 import { type ClusterFate, mayReset, type Refusal } from "../plan/reset";
 import type { Remote } from "../ssh/remote";
 import { fateSeenFrom } from "../steps/cluster/deletion";
@@ -61,15 +61,24 @@ async function leaveWithoutNode(
   await leaveCluster(remote, { role, machine, settings, cluster: view, clusterId, controlPlanes: [] });
 }
 
+/** For a machine that is down, rebuilt or in another cluster. Returns whether a cluster that stays still had its Node. */
+async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<boolean> {
+  const { nodeName, token } = host.machine.identity;
+  for (const [id, { view }] of liveClusters) {
+    if (listingOf(host.machine, id) !== "unlisted") continue;
+    const node = await apiOf(remote.operation, id, view, []).node(nodeName);
+    if (node?.metadata.annotations?.[MACHINE_ANNOTATION] !== token) continue;
+    await leaveWithoutNode(remote, host, id);
+    return true;
+  }
+  return false;
+}
+
 /** In an `up`, the cluster has let the machine go. In a destroy, it may still hold the cluster's data and keys. */
 async function giveUp(remote: Remote, host: DeletedHost, failure: HostError): Promise<void> {
   const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
-  const { identity } = host.machine;
-  for (const [id, { view }] of isGone ? liveClusters : []) {
-    if (listingOf(host.machine, id) !== "unlisted") continue;
-    const node = await apiOf(remote.operation, id, view, []).node(identity.nodeName);
-    if (node?.metadata.annotations?.[MACHINE_ANNOTATION] === identity.token) return leaveWithoutNode(remote, host, id);
-  }
+  if (isGone && (await leaveWithoutMachine(remote, host))) return;
+
   if (!forgetsUnreachable() && !(isGone && declaredClusters.has(host.clusterName)))
     throw unreachableError(remote, failure);
   await remote.operation.warn(
@@ -116,8 +125,10 @@ async function keep(
 async function releaseIfProven(remote: Remote, host: DeletedHost): Promise<void> {
   const claimant = claimantOf(host.machine);
   let machine = await readMachine(remote);
+  const expectedId = machine.record?.clusterId ?? idOfCluster(host.clusterName);
+  const isLost = machine.record?.token !== claimant.token || isInOtherCluster(machine, expectedId);
+  if (isLost && (await leaveWithoutMachine(remote, host))) return;
   if (!belongsTo(machine.record, claimant)) return;
-  const expectedId = machine.record.clusterId ?? idOfCluster(host.clusterName);
   const clusterId = expectedId ?? machine.clusterId;
   const listing = listingOf(host.machine, clusterId);
   const removal = { action: "remove node", machine, claimant, clusterId: clusterId!, listing } as const;

@@ -292,7 +292,7 @@ export interface ClusterClass {
   etcd?: Input<Etcd>;
   /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts it, first on one node. Empty by default. */
   kubeProxy?: Input<false | object>;
-  /** A timer on each control plane. A change restarts nothing. None by default. */
+  /** A timer on each control plane, and a last backup before a destroy. A change restarts nothing. None by default. */
   backup?: Input<Backup>;
   /** Deadlines. */
   timeouts?: Input<Timeouts>;

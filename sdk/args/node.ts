@@ -172,7 +172,7 @@ export interface NodeSettings {
   kubelet?: Input<object>;
   /** They come last, in your order. A change restarts the kubelet, and pods keep running. None by default. */
   kubeletExtraArgs?: Input<Flags>;
-  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before. Paths of kubeadm's keys and etcd's data cannot be added. None by default. */
+  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before; that is refused while a flag names it. Paths of kubeadm's keys and etcd's data cannot be added. None by default. */
   files?: Input<Dict<HostFile>>;
   /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
   hostAliases?: Input<Dict<string>>;
