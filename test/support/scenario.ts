@@ -104,7 +104,7 @@ export const leftovers = (host: LabHost): Promise<string> =>
     ip route | grep -v -e '^default' -e '^10.213.0.0/24' || true
     ip -6 route | grep -v -e '^default' -e '^fd00:213::' -e '^fe80::' || true
     { iptables-save; ip6tables-save; } | grep -E 'KUBE|CNI' || true
-    ctr -n k8s.io containers ls -q
+    ! command -v ctr >/dev/null || ctr -n k8s.io containers ls -q
     pgrep -l 'kube|etcd|haproxy|keepalived' || true
     grep -E '/var/lib/kubelet/(pods|plugins)' /proc/mounts || true
     ls /etc/systemd/system | grep pulumi-kubeadm || true`);
