@@ -9,7 +9,7 @@ export const LOGINS = "# logins: ";
 
 /** The text of each file, or "" if the machine lacks it. */
 export interface InstalledFiles {
-  /** Each of our hosts.toml, after a NUL, its registry's name and a newline. */
+  /** Each of our hosts.toml, after a record separator (U+001E), its registry's name and a newline. */
   mirrors: string;
   containerd: string;
   trustedCAs: string;
@@ -55,7 +55,10 @@ function backupIn(script: string, timer: string): Kept["backup"] {
 }
 
 export function installedIn(files: InstalledFiles): Kept {
-  const mirrors = [...files.mirrors.matchAll(/\0(.*)\n([^\0]*)/g)].map(([, name, text]) => [name!, text!] as const);
+  const mirrors = files.mirrors
+    .split("\u001e")
+    .slice(1)
+    .map((part) => [part.split("\n")[0]!, part.slice(part.indexOf("\n") + 1)] as const);
   const aliases = [...files.bootScript.matchAll(/(?<=^|')([\da-f.:]+) (\S+) # pulumi-kubeadm(?=$|')/gim)];
   const containerdConfig = files.containerd.slice(files.containerd.indexOf("\n") + 1);
   const found: Kept = {

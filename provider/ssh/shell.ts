@@ -97,7 +97,7 @@ export class Shell {
     }
   }
 
-  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. */
+  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. It loses any NUL. */
   async run(where: string, script: Script): Promise<Result> {
     const [between, end] = [randomUUID(), randomUUID()];
     const both = `out=$( (main) </dev/null; printf %s ${between}$?); printf %s ${between}"$out"`;

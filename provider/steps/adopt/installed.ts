@@ -17,7 +17,7 @@ import { changeKept } from "./kept";
 export async function readInstalled(remote: Remote): Promise<Kept> {
   const files: InstalledFiles = await gather(remote, {
     mirrors: sh`${listOwnMirrors} | while IFS= read -r file; do
-      printf '\0%s\n' "$(basename "\${file%/*}")"; cat "$file"
+      printf '\036%s\n' "$(basename "\${file%/*}")"; cat "$file"
     done`,
     containerd: sh`cat ${APPLIED_FILE}`,
     trustedCAs: sh`cat ${TRUSTED_FILE}`,

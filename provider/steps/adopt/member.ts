@@ -80,14 +80,14 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
   const [seen, shared] = await Promise.all([
     gather(remote, {
       config: sh`cat ${KUBELET_CONFIG}`,
-      command: sh`cat /proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
+      command: sh`tr '\0' '\036' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
       dropIn: sh`cat ${DROP_IN}`,
       unit: sh`systemctl cat kubelet`,
     }),
     api.get<ConfigMap>("/api/v1/namespaces/kube-system/configmaps/kubelet-config"),
   ]);
   const live = omit(readConfig(seen.config), ["apiVersion", "kind"]);
-  const running = byName(flagsIn(seen.command.split("\0").slice(1, -1)));
+  const running = byName(flagsIn(seen.command.split("\u001e").slice(1, -1)));
   const differs = ([name, flags]: [string, Flags]): boolean =>
     !isDeepStrictEqual(running.get(name)?.slice(-flags.length) ?? [`!${name}`], flags);
   const differingFlags = [...byName(kubeletExtraArgs)].filter(differs);
