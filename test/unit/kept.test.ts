@@ -114,7 +114,9 @@ describe("a machine of the first release, unpacked in a folder", function () {
     test: (script: Script) => Promise.resolve(attempt(script).status === 0),
     run(purpose: string, script: Script) {
       const { status, stdout, stderr } = attempt(script);
-      return status === 0 ? Promise.resolve(stdout) : Promise.reject(new Error(`${purpose}: ${stderr}`));
+      // A host's shell drops NUL too.
+      const printed = stdout.replaceAll("\0", "");
+      return status === 0 ? Promise.resolve(printed) : Promise.reject(new Error(`${purpose}: ${stderr}`));
     },
   } as unknown as Remote;
 
