@@ -6,7 +6,7 @@ import { Kube } from "../../support/kube";
 import { expectMarker, writeMarker } from "../../support/marker";
 import { program } from "../../support/program";
 import { leftovers, restartedBy, scenario } from "../../support/scenario";
-import { DESTROY, Stack } from "../../support/stack";
+import { DESTROY, Stack, UP } from "../../support/stack";
 
 scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
   const backup = { directory: "/var/backups/kubernetes", schedule: "yearly" };
@@ -119,7 +119,7 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
           /w \(.*is in a running cluster/,
         );
       // A rename that was cut short has reached the Host, and the move follows in an edit of its own.
-      await lab.edit({ name: "second" }).up("--target", await lab.stack.urnOf("Host", "cp"));
+      await lab.edit({ name: "second" }).start(...UP, "--target", await lab.stack.urnOf("Host", "cp")).finished;
       lab.edit({ controlPlanes: { cp: h4 }, workers: {} });
       for (let tries = 0; tries < 2; tries++)
         expect(await lab.stack.failedUp()).to.match(/cp \(.*is in a running cluster/);
