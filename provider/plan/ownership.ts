@@ -43,8 +43,8 @@ export interface MachineRecord extends Owner {
   adoptedFrom?: { previous?: MachineRecord };
   /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
   isClusterDeleted?: boolean;
-  /** On a control plane that has yet to join: the machine that its Host had before. */
-  predecessor?: Omit<Machine, "ssh">;
+  /** On a control plane that has yet to join: the machine that its Host had before, and whether under another cluster name. */
+  predecessor?: Omit<Machine, "ssh"> & { isRenamed: boolean };
 }
 
 /** What a machine says about itself. */

@@ -47,7 +47,10 @@ async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise
   const found = await onEach(controlPlanes, async (machine) => {
     const predecessor = (await readMachine(remoteOf(access, machine))).record?.predecessor;
     return predecessor
-      ? { remote: remoteOf(access, { ...predecessor, ssh: omit(machine.ssh ?? {}, ["hostKey"]) }) }
+      ? {
+          remote: remoteOf(access, { ...predecessor, ssh: omit(machine.ssh ?? {}, ["hostKey"]) }),
+          isRenamed: predecessor.isRenamed,
+        }
       : [];
   });
   return found.flat();

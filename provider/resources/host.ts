@@ -91,11 +91,13 @@ async function claimAndPrepare(
     const machine = machineIn({ ...host, ...observed }, hostId);
     noteHost(host, { machine });
     onClaim?.(observed);
-    const former = hostsOf(host.clusterName).get(host.name)?.former?.machine;
-    const succeeds = host.role === "controlPlane" && former && !isSameMachine(former, machine);
+    const former = hostsOf(host.clusterName).get(host.name)?.former;
+    const succeeds = host.role === "controlPlane" && former && !isSameMachine(former.machine, machine);
     await writeRecord(
       remote,
-      succeeds ? { ...inspection.record, predecessor: omit(former, ["ssh"]) } : inspection.record,
+      succeeds
+        ? { ...inspection.record, predecessor: { ...omit(former.machine, ["ssh"]), isRenamed: former.isRenamed } }
+        : inspection.record,
     );
     if (inspection.record.adoption?.previous) await keepHostSettings(remote, host);
     // Other resources need to know the machine, but nothing is installed on it yet.
@@ -134,7 +136,7 @@ export const host: Definition<Inputs, Observed> = {
   observedKeys: ["identity"],
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check(raw, olds) {
+  check(raw, olds, warn) {
     const cluster = clusterOf(raw);
     const role = raw.role as Role;
     declaredClusters.add(cluster.name);
@@ -151,11 +153,12 @@ export const host: Definition<Inputs, Observed> = {
       throw new InvalidInput([
         `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
       ]);
-    // The renamed Cluster would find only a blank machine, and start a second cluster on it.
+    // No refusal here, since undoing such an edit looks the same. The Cluster refuses before `kubeadm init`.
     if (moved && role === "controlPlane" && olds!.clusterName !== cluster.name && !isUnknown(node[moved]))
-      throw new InvalidInput([
-        `ControlPlaneNode "${raw.name}": the program renames its cluster and changes its ${moved} in one edit. Make one change, run \`pulumi up\`, and then make the other. To replace the cluster with an empty one, run \`pulumi destroy\` first.`,
-      ]);
+      warn(
+        `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
+      );
+
     noteHost(
       { name: raw.name, clusterName: cluster.name },
       { role, ssh: cluster.settings.ssh, budget: pick(node, ["pool", "maxUnavailable"]), progress: "queued" },

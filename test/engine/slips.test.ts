@@ -18,10 +18,14 @@ describe("the preview of a slip on a running cluster", function () {
       "nodeName cannot change, since it joined as h2",
     ],
     ["a new nodeIp", { controlPlanes: { cp: { host: h1, nodeIp: "192.0.2.9" } } }, "nodeIp cannot change"],
-    ["a rename with a move", { name: "other", controlPlanes: { cp: h3 } }, "renames its cluster and changes its host"],
   ];
   for (const [name, change, message] of refusals)
     it(`refuses ${name}`, async () => void expect(await edited(change).failure("preview")).to.include(message));
+
+  it("warns of a rename with a move", async () => {
+    const { output } = await edited({ name: "other", controlPlanes: { cp: h3 } }).run("preview");
+    expect(output).to.include("renames its cluster and changes its host");
+  });
 
   it("warns of a CniConfig that is deleted, and takes the name and address that a node has", async () => {
     const workers = { w: { host: h2, nodeName: "h2", nodeIp: h2.address } };

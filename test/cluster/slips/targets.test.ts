@@ -112,7 +112,8 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
   it("starts no second cluster when one edit renames the cluster and moves its control plane", async () => {
     await expectHarmless(async () => {
       const moved = { name: "second", controlPlanes: { cp: h4 } };
-      expect(await lab.refused(moved)).to.match(/renames its cluster.*in one edit/);
+      expect(await lab.failedUp(moved)).to.include("starts no second one");
+      await lab.up();
       // With a new name for the node too, only the worker links the two. A second try must not forget that.
       for (let tries = 0; tries < 2; tries++)
         expect(await lab.failedUp({ ...moved, controlPlanes: { other: h4 } })).to.match(
