@@ -1,0 +1,105 @@
+// What the provider's long commands do on a fake host. Each ends as it starts.
+import { stringify } from "yaml";
+import { POD_NAMES } from "../../provider/config/components";
+import { applyScript, erase, put } from "./files";
+import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm";
+import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
+import { releasedFile } from "./released";
+import { everyMatch, firstMatch, pattern } from "./words";
+import type { FakeHost, World } from "./world";
+
+const RECORDS = "/var/lib/pulumi-kubeadm";
+const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+
+export function storeKubeadmConfig(world: World, configuration: object): void {
+  const data = { ClusterConfiguration: stringify(configuration) };
+  store(world, CONFIG_MAPS, { kind: "ConfigMap", metadata: { name: "kubeadm-config" }, data });
+}
+
+function writeStaticPods({ files, ip, name }: FakeHost): void {
+  for (const pod of Object.values(POD_NAMES)) {
+    const patch = files.get(`/etc/pulumi-kubeadm/patches/${pod}+json.json`)!.content;
+    put(files, `/etc/kubernetes/manifests/${pod}.yaml`, patchedPod(pod, patch, ip, name), "600");
+  }
+}
+
+function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): void {
+  const copied = isControlPlane ? ["pki/ca.crt", "pki/ca.key", "pki/apiserver.crt", "admin.conf"] : ["pki/ca.crt"];
+  for (const path of [...copied, "kubelet.conf"].map((name) => `/etc/kubernetes/${name}`))
+    put(host.files, path, releasedFile("h1", path));
+  put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
+  if (isControlPlane) {
+    writeStaticPods(host);
+    world.etcd.push(host.name);
+  }
+  registerNode(world, host);
+}
+
+function init(world: World, host: FakeHost, script: string): void {
+  const [yaml = ""] = firstMatch(script, pattern`printf %s § >"\$PRIVATE/kubeadm.yaml"`);
+  world.events.push(`${host.name}: ${script.includes("snapshot restore") ? "init from a backup" : "init"}`);
+  world.etcd = [];
+  storeKubeadmConfig(world, clusterConfigurationIn(yaml));
+  store(world, CONFIG_MAPS, { ...KUBE_PROXY_CONFIG, metadata: { name: "kube-proxy" } });
+  store(world, "/apis/apps/v1/namespaces/kube-system/daemonsets", { metadata: { name: "kube-proxy" } });
+  becomeMember(world, host, true);
+}
+
+/** Returns the part of a transaction that makes the change. */
+function change(world: World, host: FakeHost, transaction: string): string {
+  const [script = ""] = firstMatch(transaction, pattern`(?:printf '%s\\n' |\bapply=)§(?= >"\$PRIVATE/apply"|\n)`);
+  const note = (event: string) => world.events.push(`${host.name}: ${event}`);
+  const [verb] = firstMatch(script, pattern` upgrade § --config`);
+  const [kubelet] = firstMatch(script, pattern`ln -sfT '/opt/pulumi-kubeadm/v([\d.]+)/bin/kubelet'`);
+  if (verb) {
+    note(`upgrade ${verb}`);
+    applyScript(host.files, script);
+    writeStaticPods(host);
+    const { configuration } = JSON.parse(host.files.get(`${RECORDS}/pods.json`)!.content) as { configuration: object };
+    if (verb === "apply") storeKubeadmConfig(world, configuration);
+  } else
+    for (const [pod] of everyMatch(script, pattern`mv -fT § '/etc/kubernetes/manifests/([\w-]+).yaml'`).map((one) => one.slice(1)))
+      note(`restart ${pod}`);
+  if (script.includes("systemctl start kubelet")) note(kubelet === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
+  host.kubeletVersion = kubelet ?? host.kubeletVersion;
+  return script;
+}
+
+function reset(world: World, host: FakeHost, script: string): void {
+  const isMember = host.files.has("/etc/kubernetes/kubelet.conf");
+  if (isMember) world.events.push(`${host.name}: reset`);
+  erase(host.files, "/etc/kubernetes", "/var/lib/kubelet", "/etc/pulumi-kubeadm/patches", "/etc/cni/net.d");
+  erase(host.files, ...["incomplete", "after-join", "pods.json", "node-uid", "files"].map((name) => `${RECORDS}/${name}`));
+  if (!/^\s*release_machine\s*$|rm -f \S+ \S+record\.json'/m.test(script)) return;
+  world.events.push(`${host.name}: release`);
+  erase(host.files, RECORDS, "/etc/pulumi-kubeadm");
+}
+
+function restore(world: World, { name }: FakeHost, script: string): void {
+  const event = Object.entries({
+    "snapshot restore": "build restored data",
+    "does not stop the static pods": "stop static pods",
+    "before-restore-": "swap data",
+    "did not come up": "start static pods",
+  }).find(([sign]) => script.includes(sign));
+  if (event) world.events.push(`${name}: ${event[1]}`);
+  const [members] = firstMatch(script, pattern`--initial-cluster §`);
+  if (members) world.etcd = members.split(",").map((member) => member.split("=")[0]!);
+}
+
+export function runJob(world: World, host: FakeHost, name: string, script: string): void {
+  host.lastJobFailed = host.failsJob?.test(script);
+  if (host.lastJobFailed) return;
+  const stage = /^hook-h\d+-(\w+)/.exec(name)?.[1];
+  if (stage) return void world.events.push(`${name.split("-")[1]}: ${stage} hook`);
+  if (name === "backup") return void world.events.push(`${host.name}: back up`);
+  if (name === "reset") return script.includes("kubeadm reset") ? reset(world, host, script) : undefined;
+  if (name === "download") for (const [path = ""] of everyMatch(script, pattern`if \[ ! -x § \]`)) put(host.files, path);
+  if (name === "init") init(world, host, script);
+  if (name === "restore") restore(world, host, script);
+  if (name === "join") {
+    world.events.push(`${host.name}: join`);
+    becomeMember(world, host, script.includes("certificateKey"));
+  }
+  applyScript(host.files, name === "change" ? change(world, host, script) : script);
+}

@@ -1,0 +1,100 @@
+// A fake host's answers to the scripts that only read it.
+import { below, differingPaths } from "./files";
+import { releasedFile, releasedListing, releasedPaths } from "./released";
+import { everyMatch, firstMatch, pattern, wordsIn } from "./words";
+import { apiServes, etcdServes, type FakeHost, type World } from "./world";
+
+/** Stands for the files of an archive that has been unpacked. */
+export const UNPACKED = "/var/lib/pulumi-kubeadm/restore/work/files/";
+
+const asLines = (items: string[]) => items.map((item) => `${item}\n`).join("");
+
+/** Whether a test succeeds. What the fake does not model is in order. */
+export function passes(world: World, host: FakeHost, test: string): boolean {
+  const [path] = firstMatch(test.trim(), pattern`^\[ -e § \]$`);
+  if (path) return host.files.has(path);
+  const programs = everyMatch(test, pattern`test -x '(/opt/pulumi-kubeadm/[^']*)'`).flat();
+  if (programs.length > 0) return programs.every((program) => host.files.has(program));
+  const [, done] = firstMatch(test, pattern`^\[ -d § \] && \[ ! -e § \]`);
+  if (done) return !host.files.has(done);
+  if (test.includes("member_id")) return etcdServes(world, host);
+  if (test.includes(":6443/readyz")) return apiServes(world, host);
+  if (test.includes("is-active kubelet")) return !!host.isKubeletStopped;
+  return !/ip neigh flush|# logins/.test(test);
+}
+
+/** By the name that the provider gives each fact. */
+function facts({ name, ip, files }: FakeHost): Record<string, string> {
+  return {
+    "uname -m": "x86_64\n",
+    "/run/systemd/system": "/run/systemd/system\n",
+    nproc: "4\n",
+    MemTotal: "MemTotal: 8000000 kB\n",
+    "/sys/fs/cgroup": "cgroup2fs\n",
+    "uname -n": `${name}\n`,
+    "addr show scope global": `2: eth0    inet ${ip}/24\n2: eth0    inet6 fd00::${name.slice(1)}/64\n`,
+    "getent ahosts": `${ip}\n`,
+    "resolv.conf": "nameserver 10.213.0.1\n",
+    'command -v "$name"': asLines(["curl", "iptables", "conntrack", "tar", "haproxy", "keepalived", "ip"]),
+    "ls -d /etc/kubernetes/kubelet.conf": asLines(below(files, "/etc/kubernetes/kubelet.conf")),
+  };
+}
+
+function archiveRead({ files }: FakeHost, script: string): string | undefined {
+  const [file] = firstMatch(script, pattern`^head -c \d+ '[^']*'/§`);
+  if (file) return releasedPaths("backup").includes(file) ? releasedFile("backup", file) : "";
+  if (!script.startsWith("cat ") || !script.endsWith("/work/listing'")) return undefined;
+  if (!files.has(UNPACKED)) return releasedListing("backup");
+  const { sha256 } = JSON.parse(releasedFile("backup", "manifest.json")) as { sha256: Record<string, string> };
+  return asLines(Object.entries(sha256).map(([path, sum]) => `${sum}  ./${path}`));
+}
+
+function fileRead({ files }: FakeHost, script: string): string | undefined {
+  const missing = (path: string) => `${path}: No such file or directory`;
+  const [ifExists] = firstMatch(script, pattern`^if cat § 2>&1`);
+  if (ifExists) return files.has(ifExists) ? `${files.get(ifExists)!.content}0` : `cat: ${missing(ifExists)}\n1`;
+  const [orEmpty] = firstMatch(script, pattern`^if \[ -e § \]; then cat`);
+  if (orEmpty) return files.get(orEmpty)?.content ?? "{}";
+  if (/^ls -d .* 2>&1 \|\| true$/.test(script))
+    return asLines(wordsIn(script).map((path) => (files.has(path) ? path : `ls: ${missing(path)}`)));
+  const [verb, path = "", suffix] = firstMatch(script, pattern`^(cat|ls) §(?:/\*([\w.]*))?$`);
+  if (!verb) return undefined;
+  const paths = below(files, path).filter((one) => one.endsWith(suffix!));
+  return verb === "ls" ? asLines(paths) : paths.map((one) => files.get(one)!.content).join("");
+}
+
+function comparison(host: FakeHost, script: string): string | undefined {
+  const differing = differingPaths(host.files, script);
+  if (!script.includes("was interrupted"))
+    return script.includes("stat -Lc %a") ? asLines(differing.map(({ path }) => path)) : undefined;
+  const [former = ""] = firstMatch(script, pattern`then echo §`);
+  return asLines([
+    ...differing.map(({ path, isFormer }) => (isFormer ? former : `${path} is missing or differs`)),
+    ...(host.isKubeletStopped && script.includes("the kubelet is stopped") ? ["the kubelet is stopped"] : []),
+    ...(script.includes("network-files") && !host.files.has("/etc/cni/net.d/10-pulumi-kubeadm.conflist") ? ["no CNI file"] : []),
+  ]);
+}
+
+/** What one script of a batch prints. */
+export function look(world: World, host: FakeHost, script: string): string {
+  const [test] = firstMatch(script, pattern`^\(([^]*)\n\) >/dev/null; echo yes$`);
+  if (test) return passes(world, host, test) ? "yes\n" : "";
+  const found = archiveRead(host, script) ?? fileRead(host, script) ?? comparison(host, script);
+  if (found !== undefined) return found;
+  const answers: Record<string, () => string> = {
+    "BEGIN CERTIFICATE": () => releasedFile("h1", "/etc/kubernetes/pki/apiserver.crt"),
+    "^kubelet --version": () => `Kubernetes v${host.kubeletVersion}\n`,
+    "^containerd --version": () => "containerd v2.1.4\n",
+    "is-enabled 'containerd' && echo yes": () => "yes\n",
+    "ctr version": () => "Server:\n",
+    "server: ": () => "https://127.0.0.1:6444\n",
+    "pki'/ca.key": () => asLines(below(host.files, "/etc/kubernetes/pki/ca.key")),
+    "images 'check'": () => host.files.get("images")?.content ?? "",
+    "/mtu": () => "1500\n",
+    "^ip -o -4 addr show": () => `2: eth0    inet ${host.ip}/24\n`,
+  };
+  const [, answer] = Object.entries(answers).find(([sign]) => new RegExp(sign).test(script)) ?? [];
+  return answer?.() ?? Object.entries(facts(host)).find(([sign]) => script.includes(sign))?.[1] ?? "";
+}
+
+

@@ -1,0 +1,68 @@
+// All that the fake hosts, their Kubernetes API and their etcd hold. It is plain data, so a test can clone it.
+import type { Files } from "./files";
+
+export interface FakeHost {
+  name: string;
+  ip: string;
+  files: Files;
+  isUp: boolean;
+  kubeletVersion?: string;
+  isKubeletStopped?: boolean;
+  /** A job whose script matches this fails. */
+  failsJob?: RegExp;
+  lastJobFailed?: boolean;
+}
+
+export interface ApiObject {
+  kind?: string;
+  metadata: { name: string; annotations?: Record<string, string>; [field: string]: unknown };
+  spec?: Record<string, unknown>;
+  data?: Record<string, string>;
+  status?: object;
+}
+
+export interface World {
+  hosts: FakeHost[];
+  /** By API path. */
+  objects: Map<string, ApiObject>;
+  /** The names of the hosts whose etcd is a member. */
+  etcd: string[];
+  /** A PodDisruptionBudget allows no eviction. */
+  refusesEvictions?: boolean;
+  /** What was done that a user would notice, such as "h2: reset", in order. */
+  events: string[];
+  nextUid: number;
+  now: number;
+}
+
+export const addressOf = (name: string) => `10.213.0.${10 + Number(name.slice(1))}`;
+
+/** Bare hosts h1, h2 and so on. */
+export const newWorld = (hostCount: number): World => ({
+  hosts: Array.from({ length: hostCount }, (_, index) => `h${index + 1}`).map((name) => ({
+    name,
+    ip: addressOf(name),
+    files: new Map(),
+    isUp: true,
+  })),
+  objects: new Map(),
+  etcd: [],
+  events: [],
+  nextUid: 1,
+  now: Date.now(),
+});
+
+export const hostOf = ({ hosts }: World, nameOrIp: string) => hosts.find(({ name, ip }) => [name, ip].includes(nameOrIp))!;
+
+export const runsPod = ({ isUp, files }: FakeHost, pod: string) => isUp && files.has(`/etc/kubernetes/manifests/${pod}.yaml`);
+
+export const hasQuorum = (world: World) =>
+  world.etcd.filter((name) => runsPod(hostOf(world, name), "etcd")).length > world.etcd.length / 2;
+
+export const etcdServes = (world: World, host: FakeHost) =>
+  world.etcd.includes(host.name) && runsPod(host, "etcd") && hasQuorum(world);
+
+export const apiServes = (world: World, host: FakeHost) => etcdServes(world, host) && runsPod(host, "kube-apiserver");
+
+export const succeeded = (stdout = "") => ({ code: 0, stdout, stderr: "" });
+export const failed = (stderr = "", code = 1) => ({ code, stdout: "", stderr });

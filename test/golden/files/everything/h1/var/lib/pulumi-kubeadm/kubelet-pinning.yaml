@@ -1,0 +1,2 @@
+cpuManagerPolicy: static
+flags: []
