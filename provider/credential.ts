@@ -1,4 +1,4 @@
-import { type Credential, isOneLine, withoutLineEnd } from "./config/credentials";
+import { type Credential, isOneLine, withoutLineEnd } from "./config/values/credentials";
 import { HostError, RERUN } from "./errors";
 import { hide } from "./redaction";
 

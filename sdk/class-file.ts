@@ -11,7 +11,7 @@ import {
   parseAllDocuments,
   visit,
 } from "yaml";
-import { type Bag, isBag } from "../provider/config/objects";
+import { type Bag, isBag } from "../provider/config/values/objects";
 import { classSchema } from "../provider/config/schema/cluster";
 import { IGNORED_KEY } from "../provider/config/schema/json-schema";
 import { parse, type Problem } from "../provider/config/schema/parse";

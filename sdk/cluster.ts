@@ -1,20 +1,20 @@
 import * as pulumi from "@pulumi/pulumi";
-import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/addresses";
-import { type Bag, pick } from "../provider/config/objects";
+import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
+import { type Bag, pick } from "../provider/config/values/objects";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import type { ClusterArgs } from "./args/cluster";
 import { hasProgramThrown, Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
-import { attachRoster, Roster } from "./roster";
+import { attachRegistry, NodeRegistry } from "./node-registry";
 import { validate } from "./wire";
 
-function founderOf(roster: Roster): Bag {
-  const { name, args } = roster.controlPlanes[0]!;
+function firstControlPlaneOf(registry: NodeRegistry): Bag {
+  const { name, args } = registry.controlPlanes[0]!;
   return {
     ...pick(args, ["kubelet", "kubeletExtraArgs", "taints", "files", "podCidrs", "healthCheck"]),
     hooks: beforeJoinOnly(args.hooks),
     name,
-    hasWorkers: roster.workers.length > 0,
+    hasWorkers: registry.workers.length > 0,
   };
 }
 
@@ -32,10 +32,10 @@ const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]
     .output(pick(args, keys) as Bag)
     .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
 
-function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pulumi.Input<string> {
+function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
   if (kubeconfig.server === undefined && endpoint === undefined) {
     return pulumi
-      .output(roster.after(() => roster.controlPlanes[0]!.machine.address))
+      .output(registry.after(() => registry.controlPlanes[0]!.machine.address))
       .apply((address) => httpsUrl(address, API_PORT));
   }
   const { host, port } =
@@ -44,8 +44,8 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, roster: Roster): pu
 }
 
 /** Called once the kubeconfig is registered, so that it has the nodes declared after an await too. */
-function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resource): void {
-  const members = roster.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
+function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulumi.Resource): void {
+  const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
     ...{ name, role, pool, isPaused },
     hostId: machine.hostId,
     nodeName: machine.identity.nodeName,
@@ -53,18 +53,18 @@ function declareFleet(cluster: Cluster, roster: Roster, kubeconfig: pulumi.Resou
   }));
   const fleet = new Internal(
     "Fleet",
-    roster.name,
-    { cluster: roster.clusterArguments("endpoint", "nodeDefaults", "poolClasses", "adopt", "restore") },
+    registry.name,
+    { cluster: registry.clusterArguments("endpoint", "nodeDefaults", "poolClasses", "adopt", "restore") },
     {
       clusterId: cluster.id,
-      controlPlanes: roster.controlPlaneMachines(),
+      controlPlanes: registry.controlPlaneMachines(),
       members,
-      tokens: roster.members.map(({ machine }) => machine.identity.token),
-      hasNetwork: !!roster.network,
-      pools: roster.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
+      tokens: registry.members.map(({ machine }) => machine.identity.token),
+      hasNetwork: !!registry.network,
+      pools: registry.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
     // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
-    { parent: cluster, protect: roster.hasPausedNode, dependsOn: kubeconfig },
+    { parent: cluster, protect: registry.hasPausedNode, dependsOn: kubeconfig },
   );
   mustRegister(fleet, () => "");
 }
@@ -84,32 +84,32 @@ export class Cluster extends pulumi.CustomResource {
   readonly kubeconfigExpiresAt: pulumi.Output<string>;
 
   constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
-    const roster = new Roster(
+    const registry = new NodeRegistry(
       name,
       { ...args },
       opts,
       validate(args, (known) => parseCluster(name, known)),
     );
-    const controlPlanes = roster.controlPlaneMachines();
-    const pausedNodes = roster.after(() =>
-      Object.fromEntries(roster.controlPlanes.map((one) => [one.name, one.isPaused])),
+    const controlPlanes = registry.controlPlaneMachines();
+    const pausedNodes = registry.after(() =>
+      Object.fromEntries(registry.controlPlanes.map((one) => [one.name, one.isPaused])),
     );
-    const workerNames = roster.after(() => roster.workers.map((worker) => worker.name));
+    const workerNames = registry.after(() => registry.workers.map((worker) => worker.name));
     super(
       typeToken("Cluster"),
       name,
       propertiesOf(
         "Cluster",
         name,
-        { ...args, founder: roster.after(() => founderOf(roster)) },
+        { ...args, founder: registry.after(() => firstControlPlaneOf(registry)) },
         { controlPlanes, pausedNodes, workerNames, caExpiresAt: undefined, foundedAt: undefined },
         opts,
       ),
       opts,
     );
-    attachRoster(this, roster);
+    attachRegistry(this, registry);
     mustRegister(this, () =>
-      roster.controlPlanes.length > 0
+      registry.controlPlanes.length > 0
         ? waitsForever(`Cluster "${name}"`)
         : `Cluster "${name}" has no control plane. Add a ControlPlaneNode.`,
     );
@@ -117,20 +117,20 @@ export class Cluster extends pulumi.CustomResource {
     const issued = new Internal<{ credential: ClientCredential; expiresAt: string }>(
       "Kubeconfig",
       name,
-      { cluster: roster.clusterArguments("certificates") },
+      { cluster: registry.clusterArguments("certificates") },
       { clusterId: this.id, controlPlanes, credential: undefined, expiresAt: undefined },
       {
         parent: this,
         deletedWith: this,
         additionalSecretOutputs: ["credential"],
-        dependsOn: roster.after(() => [
-          ...roster.members.map(({ resource }) => resource),
-          ...(roster.network ? [roster.network] : []),
+        dependsOn: registry.after(() => [
+          ...registry.members.map(({ resource }) => resource),
+          ...(registry.network ? [registry.network] : []),
         ]),
       },
     );
     mustRegister(issued, () => "");
-    issued.urn.apply(() => hasProgramThrown() || declareFleet(this, roster, issued));
+    issued.urn.apply(() => hasProgramThrown() || declareFleet(this, registry, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.
@@ -138,7 +138,7 @@ export class Cluster extends pulumi.CustomResource {
     this.kubeconfig = pulumi.secret(
       pulumi
         .all([
-          settings.apply((known) => serverOf(known, roster)),
+          settings.apply((known) => serverOf(known, registry)),
           settings.apply(({ kubeconfig }) => kubeconfig.proxyUrl),
           issued.output("credential"),
         ])

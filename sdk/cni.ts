@@ -1,14 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
 import { cniSettings } from "../provider/config/cni-settings";
-import { type Bag, omit } from "../provider/config/objects";
+import { type Bag, omit } from "../provider/config/values/objects";
 import type { ClusterReadyArgs, CniConfigArgs, CustomNetwork } from "./args/cni";
 import { programError } from "./program-error";
 import { mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
-import { type Member, networkMember, rosterOf } from "./roster";
+import { type DeclaredNode, networkMember, registryOf } from "./node-registry";
 import { validate } from "./wire";
 
 /** As text, since the engine would sort an object's keys and drop its nulls. */
-function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: Member): pulumi.Output<string> {
+function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: DeclaredNode): pulumi.Output<string> {
   return pulumi
     .all([machine.identity.nodeName, outputs.ranges])
     .apply(([name, podCidrs]) =>
@@ -25,17 +25,17 @@ function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: Member
 export class CniConfig extends pulumi.CustomResource {
   constructor(name: string, args: CniConfigArgs, opts: pulumi.CustomResourceOptions = {}) {
     const owner = `CniConfig "${name}"`;
-    const roster = rosterOf(args?.cluster, owner);
+    const registry = registryOf(args?.cluster, owner);
     const config = args.plugin === "custom" ? args.config : undefined;
     const own = omit<Bag, string>({ ...args }, args.plugin === "custom" ? ["cluster", "config"] : ["cluster"]);
     if (typeof args.plugin === "object") throw programError(`${owner}: plugin must be a plain string, not an Output.`);
-    const { plugin } = validate(own, (known) => cniSettings(name, known, roster.known.settings));
+    const { plugin } = validate(own, (known) => cniSettings(name, known, registry.known.settings));
     if (plugin === "custom" && typeof config !== "function")
       throw programError(`${owner}: config must be a function that returns each node's CNI configuration.`);
-    if (roster.network)
-      throw programError(`${owner} is the second for "${roster.name}". A cluster has one pod network: remove one.`);
+    if (registry.network)
+      throw programError(`${owner} is the second for "${registry.name}". A cluster has one pod network: remove one.`);
     // The nodes are an input, since dependsOn alone would order this resource but never call it.
-    const nodes = roster
+    const nodes = registry
       .allMembers("CniConfig")
       .then((members) =>
         members.map((member) => ({ ...networkMember(member), config: config && cniFileOf(config, member) })),
@@ -46,14 +46,14 @@ export class CniConfig extends pulumi.CustomResource {
       propertiesOf(
         "CniConfig",
         name,
-        { ...own, cluster: roster.clusterArguments("networking", "kubeProxy", "cloudProvider", "restore") },
-        { clusterId: args.cluster.id, nodes, hasOwnRanges: roster.after(() => roster.hasOwnRanges) },
+        { ...own, cluster: registry.clusterArguments("networking", "kubeProxy", "cloudProvider", "restore") },
+        { clusterId: args.cluster.id, nodes, hasOwnRanges: registry.after(() => registry.hasOwnRanges) },
         opts,
       ),
       pulumi.mergeOptions(opts, { deletedWith: args.cluster }),
     );
-    roster.network = this;
-    mustRegister(this, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    registry.network = this;
+    mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }
 
@@ -64,26 +64,28 @@ export class CniConfig extends pulumi.CustomResource {
 export class ClusterReady extends pulumi.CustomResource {
   constructor(name: string, args: ClusterReadyArgs, opts: pulumi.CustomResourceOptions = {}) {
     const owner = `ClusterReady "${name}"`;
-    const roster = rosterOf(args?.cluster, owner);
+    const registry = registryOf(args?.cluster, owner);
     const stray = Object.keys(args).find((key) => key !== "cluster");
     if (stray)
       throw programError(
         `${owner} has an unknown key "${stray}". It takes only cluster; dependsOn goes in its options.`,
       );
-    const nodes = roster.allMembers("ClusterReady").then((members) => members.map(networkMember));
+    const nodes = registry.allMembers("ClusterReady").then((members) => members.map(networkMember));
     super(
       typeToken("ClusterReady"),
       name,
       propertiesOf(
         "ClusterReady",
         name,
-        { cluster: roster.clusterArguments("timeouts") },
+        { cluster: registry.clusterArguments("timeouts") },
         { clusterId: args.cluster.id, nodes },
         opts,
       ),
-      pulumi.mergeOptions(opts, { dependsOn: roster.afterThisTurn(() => (roster.network ? [roster.network] : [])) }),
+      pulumi.mergeOptions(opts, {
+        dependsOn: registry.afterThisTurn(() => (registry.network ? [registry.network] : [])),
+      }),
     );
-    roster.readiness ??= this;
-    mustRegister(this, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    registry.readiness ??= this;
+    mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

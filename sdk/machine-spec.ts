@@ -1,6 +1,6 @@
 // A pool's `machineSpec` is the user's own data, and stays in the program, so it is merged here.
 import * as pulumi from "@pulumi/pulumi";
-import { type Bag, isBag } from "../provider/config/objects";
+import { type Bag, isBag } from "../provider/config/values/objects";
 import { isLater } from "./wire";
 
 /** Outputs, resources and other objects of a class are values, and not maps to merge. */

@@ -2,16 +2,16 @@ import * as pulumi from "@pulumi/pulumi";
 import { mergeLayers } from "../provider/config/layers";
 import type { Identity, Machine } from "../provider/config/machine";
 import { nodeSettings, type PoolArguments } from "../provider/config/node-settings";
-import { type Bag, omit, pick } from "../provider/config/objects";
+import { type Bag, omit, pick } from "../provider/config/values/objects";
 import type { Ssh } from "../provider/config/schema/ssh";
 import { NODE_CLASS, type Role } from "../provider/config/settings";
-import { hasUnknown, isUnknown } from "../provider/config/unknown";
-import { HOST_ARGUMENTS } from "../provider/config/views";
+import { hasUnknown, isUnknown } from "../provider/config/values/unknown";
+import { HOST_ARGUMENTS } from "../provider/config/resource-inputs";
 import { checkSkew } from "../provider/plan/upgrade";
 import type { ClusterArgs } from "./args/cluster";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { Internal, mustRegister, propertiesOf, suspendStackTraces, typeToken, waitsForever } from "./resource";
-import { type Member, type NodeOutputs, type Roster, rosterOf } from "./roster";
+import { type DeclaredNode, type NodeOutputs, type NodeRegistry, registryOf } from "./node-registry";
 import { validate } from "./wire";
 
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
@@ -37,16 +37,16 @@ const sectionsOf = (role: Role): (keyof ClusterArgs)[] => [
 /** The Cluster waits for its Hosts, so a Host can neither be its child nor depend on it or its nodes. */
 function hostOptions(
   cluster: pulumi.Resource,
-  roster: Roster,
+  registry: NodeRegistry,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.CustomResourceOptions {
   const outsideCluster = <P>(parent: P): P | pulumi.Resource | undefined =>
-    parent === cluster ? roster.opts.parent : parent;
+    parent === cluster ? registry.opts.parent : parent;
   const isOutside = (resource: pulumi.Resource): boolean =>
     resource !== cluster &&
-    resource !== roster.network &&
-    resource !== roster.readiness &&
-    !roster.members.some((member) => member.resource === resource);
+    resource !== registry.network &&
+    resource !== registry.readiness &&
+    !registry.members.some((member) => member.resource === resource);
   const aliasOf = (alias: pulumi.Alias): pulumi.Alias => ({
     ...omit(alias, ["type"]),
     ...("parent" in alias && { parent: outsideCluster(alias.parent) }),
@@ -56,8 +56,8 @@ function hostOptions(
   const keepOutside = (given: unknown): pulumi.Resource[] => ([given].flat() as pulumi.Resource[]).filter(isOutside);
   return {
     parent: outsideCluster(opts.parent),
-    protect: opts.protect ?? (opts.parent === cluster ? roster.opts.protect : undefined),
-    retainOnDelete: opts.retainOnDelete ?? roster.opts.retainOnDelete,
+    protect: opts.protect ?? (opts.parent === cluster ? registry.opts.protect : undefined),
+    retainOnDelete: opts.retainOnDelete ?? registry.opts.retainOnDelete,
     // A URN names one resource only. Without an alias, the Host is made anew and takes the machine over untouched.
     aliases: opts.aliases?.filter(isPlain).map(aliasOf),
     ignoreChanges: opts.ignoreChanges?.filter((path) => HOST_ARGUMENTS.some((key) => path.split(/[.[]/)[0] === key)),
@@ -69,15 +69,15 @@ function declareHost(
   role: Role,
   name: string,
   args: WorkerNodeArgs,
-  roster: Roster,
+  registry: NodeRegistry,
   opts: pulumi.CustomResourceOptions,
 ): Host {
   const pool = poolOf.get(args);
-  const ofAdoption = roster.known.settings.adopt ? (["adopt", "controllerManager"] as const) : [];
+  const ofAdoption = registry.known.settings.adopt ? (["adopt", "controllerManager"] as const) : [];
   const own = {
     ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
     ...(pool && { poolArguments: pick(pool, ["name", "poolClass", "maxUnavailable", ...HOST_SETTINGS]) }),
-    cluster: roster.clusterArguments(
+    cluster: registry.clusterArguments(
       "install",
       "networking",
       "endpoint",
@@ -94,7 +94,7 @@ function declareHost(
     name,
     { ...outputs, ...own },
     { role, stack, identity: undefined },
-    hostOptions(args.cluster, roster, opts),
+    hostOptions(args.cluster, registry, opts),
   );
 }
 
@@ -115,7 +115,7 @@ function loginOf(address: string, layers: (Ssh | undefined)[]): string | undefin
 
 function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions): Declaration {
   const kind = NODE_CLASS[role];
-  const roster = rosterOf(args?.cluster, `${kind} "${name}"`);
+  const registry = registryOf(args?.cluster, `${kind} "${name}"`);
   const own: Bag = omit(args, ["cluster"]);
   const pool = poolOf.get(args);
   const {
@@ -124,15 +124,15 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     paused,
   } = validate({ own, pool }, (known) => {
     const given = known as { own: Bag; pool?: PoolArguments };
-    const settings = nodeSettings(role, name, given.own, { cluster: roster.known, pool: given.pool });
-    checkSkew(name, settings.version, roster.known.settings.version);
+    const settings = nodeSettings(role, name, given.own, { cluster: registry.known, pool: given.pool });
+    checkSkew(name, settings.version, registry.known.settings.version);
     return settings;
   });
-  roster.hasPausedNode ||= paused === true;
-  roster.admit(role, name, loginOf(address, [roster.known.settings.ssh, ssh]), args.podCidrs != null);
+  registry.hasPausedNode ||= paused === true;
+  registry.admit(role, name, loginOf(address, [registry.known.settings.ssh, ssh]), args.podCidrs != null);
 
-  const host = declareHost(role, name, args, roster, opts);
-  const machine: Member["machine"] = {
+  const host = declareHost(role, name, args, registry, opts);
+  const machine: DeclaredNode["machine"] = {
     name,
     hostId: host.id,
     address: host.output("host"),
@@ -141,8 +141,8 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   };
   const isControlPlane = role === "controlPlane";
   const cluster = isControlPlane
-    ? roster.clusterArguments()
-    : roster.clusterArguments(
+    ? registry.clusterArguments()
+    : registry.clusterArguments(
         "endpoint",
         "install",
         "networking",
@@ -154,8 +154,8 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   const wiring = {
     machine,
     clusterId: args.cluster.id,
-    controlPlanes: roster.controlPlaneMachines(),
-    hasWorkers: isControlPlane ? roster.after(() => roster.workers.length > 0) : undefined,
+    controlPlanes: registry.controlPlaneMachines(),
+    hasWorkers: isControlPlane ? registry.after(() => registry.workers.length > 0) : undefined,
     uid: undefined,
     ranges: undefined,
     settledAt: undefined,
@@ -174,12 +174,12 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     options: pulumi.mergeOptions(opts, {
       deletedWith: args.cluster,
       dependsOn: isControlPlane
-        ? roster.controlPlanes.slice(-1).map(({ resource }) => resource)
-        : roster.beforeWorkers(args.cluster),
+        ? registry.controlPlanes.slice(-1).map(({ resource }) => resource)
+        : registry.beforeWorkers(args.cluster),
     }),
     enlist(resource) {
       const outputs = resource as unknown as NodeOutputs & { machine: pulumi.Output<Machine> };
-      roster.add({
+      registry.add({
         name,
         role,
         resource,
@@ -189,7 +189,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         isPaused: host.output("paused"),
         outputs,
       });
-      mustRegister(resource, () => (roster.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : ""));
+      mustRegister(resource, () => (registry.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : ""));
       return outputs.machine.identity;
     },
   };

@@ -1,44 +1,44 @@
 import * as pulumi from "@pulumi/pulumi";
-import { MOST_NODES } from "../provider/config/limits";
+import { MOST_NODES } from "../provider/config/values/limits";
 import { type PoolArguments, poolSettings } from "../provider/config/node-settings";
-import { type Bag, isBag, omit, pick } from "../provider/config/objects";
+import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { parse } from "../provider/config/schema/parse";
 import { integer } from "../provider/config/schema/values";
 import { parsePartOfCluster } from "../provider/config/settings";
-import { isUnknown } from "../provider/config/unknown";
+import { isUnknown } from "../provider/config/values/unknown";
 import type { PoolStatus } from "../provider/resources/pool-status";
 import type { MachinePool, NamedPool, NodePoolArgs, PoolNode } from "./args/pool";
 import { machineSpecOf } from "./machine-spec";
 import { poolOf, WorkerNode } from "./node";
 import { programError } from "./program-error";
 import { Internal, mustRegister, waitsForever } from "./resource";
-import { type Roster, rosterOf } from "./roster";
+import { type NodeRegistry, registryOf } from "./node-registry";
 import { isLater, validate } from "./wire";
 
 /** Plain, unless it follows from an Output. */
-function versionOf(roster: Roster, pool: PoolArguments): pulumi.Input<string> {
-  const { version } = validate(pool, (known) => poolSettings(roster.known, known as PoolArguments));
+function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<string> {
+  const { version } = validate(pool, (known) => poolSettings(registry.known, known as PoolArguments));
   if (!isUnknown(version)) return version;
   const given = {
-    cluster: roster.clusterArguments("nodeDefaults", "poolClasses"),
+    cluster: registry.clusterArguments("nodeDefaults", "poolClasses"),
     pool: pick(pool, ["name", "poolClass", "version"]),
   };
   return pulumi.output(given as Bag).apply((resolved) =>
     validate(resolved, (known) => {
       const { cluster, pool: own } = known as typeof given;
-      return poolSettings(parsePartOfCluster(roster.name, omit(cluster, ["name"])), own).version;
+      return poolSettings(parsePartOfCluster(registry.name, omit(cluster, ["name"])), own).version;
     }),
   );
 }
 
 /** Each node's name and arguments. */
 function slotsOf(
-  roster: Roster,
+  registry: NodeRegistry,
   pool: PoolArguments,
   { nodes, replicas, machine }: Partial<NamedPool & MachinePool>,
 ): [string, PoolNode][] {
   const owner = `NodePool "${pool.name}"`;
-  const version = versionOf(roster, pool);
+  const version = versionOf(registry, pool);
   if (isLater(nodes) || isLater(replicas))
     throw programError(
       `${owner}: ${nodes ? "nodes" : "replicas"} must be a plain value, not an Output, since it decides which resources exist.`,
@@ -50,7 +50,7 @@ function slotsOf(
   const length = validate(replicas, (known) => parse(integer(0, MOST_NODES), known, `${owner}: replicas`));
   return Array.from({ length }, (_, index) => {
     const name = `${pool.name}-${index}`;
-    return [name, machine({ name, index, version, spec: machineSpecOf(roster.args, pool) })];
+    return [name, machine({ name, index, version, spec: machineSpecOf(registry.args, pool) })];
   });
 }
 
@@ -70,14 +70,14 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
   constructor(name: string, args: NodePoolArgs<Spec>, opts: pulumi.ComponentResourceOptions = {}) {
     super("kubeadm:index:NodePool", name, {}, opts);
     const owner = `NodePool "${name}"`;
-    const roster = rosterOf(args?.cluster, owner);
+    const registry = registryOf(args?.cluster, owner);
     const { cluster, after = [] } = args;
     const pool = { ...omit<Bag, string>({ ...args }, ["cluster", "after", "nodes", "replicas", "machine"]), name };
-    if (roster.pools.some((other) => other.name === name))
-      throw programError(`${owner} has the name of another pool of "${roster.name}". Rename one.`);
+    if (registry.pools.some((other) => other.name === name))
+      throw programError(`${owner} has the name of another pool of "${registry.name}". Rename one.`);
     if (!Array.isArray(after) || !after.every((other) => other instanceof NodePool))
       throw programError(`${owner}: after must be a list of NodePool objects.`);
-    roster.pools.push(pool);
+    registry.pools.push(pool);
 
     const options = pulumi.mergeOptions(pick(opts, ["dependsOn", "retainOnDelete"]), {
       parent: this,
@@ -90,9 +90,9 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       poolOf.set(nodeArgs, pool);
       return [nodeName, new WorkerNode(nodeName, nodeArgs, options)];
     };
-    this.nodes = Object.fromEntries(slotsOf(roster, pool, args as Partial<NamedPool & MachinePool>).map(declare));
+    this.nodes = Object.fromEntries(slotsOf(registry, pool, args as Partial<NamedPool & MachinePool>).map(declare));
 
-    const members = roster.workers
+    const members = registry.workers
       .filter((member) => member.pool === name)
       .map(({ machine, outputs }) => ({ nodeName: machine.identity.nodeName, settledAt: outputs.settledAt }));
     const outputs = { replicas: undefined, readyReplicas: undefined, ready: undefined, providerIds: undefined };
@@ -100,17 +100,17 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
     const status = new Internal<PoolStatus>(
       "PoolStatus",
       name,
-      { cluster: roster.clusterArguments("timeouts") },
+      { cluster: registry.clusterArguments("timeouts") },
       {
         clusterId: cluster.id,
-        controlPlanes: roster.controlPlaneMachines(),
-        networkId: roster.afterThisTurn(() => (roster.readiness ?? roster.network)?.id ?? ""),
+        controlPlanes: registry.controlPlaneMachines(),
+        networkId: registry.afterThisTurn(() => (registry.readiness ?? registry.network)?.id ?? ""),
         members,
         ...outputs,
       },
       { parent: cluster, protect: false },
     );
-    mustRegister(status, () => (roster.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    mustRegister(status, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
     this.replicas = status.output("replicas");
     this.readyReplicas = status.output("readyReplicas");
     this.ready = status.output("ready");

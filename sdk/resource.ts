@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Kind } from "../provider";
-import type { Bag } from "../provider/config/objects";
+import type { Bag } from "../provider/config/values/objects";
 import { programError } from "./program-error";
 import { secretPathsOf, toWire } from "./wire";
 

@@ -1,10 +1,10 @@
 // Arguments on their way to the provider.
 import * as pulumi from "@pulumi/pulumi";
-import { isFlagsKey } from "../provider/config/flags";
-import { excessIn } from "../provider/config/limits";
-import { isBag, mapValues } from "../provider/config/objects";
+import { isFlagsKey } from "../provider/config/values/flags";
+import { excessIn } from "../provider/config/values/limits";
+import { isBag, mapValues } from "../provider/config/values/objects";
 import { formatPath, InvalidInput } from "../provider/config/schema/parse";
-import { UNKNOWN } from "../provider/config/unknown";
+import { UNKNOWN } from "../provider/config/values/unknown";
 import { programError } from "./program-error";
 
 /** Their keys are the user's own, whatever they are called. */

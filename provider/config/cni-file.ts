@@ -1,5 +1,5 @@
 // What a CNI configuration, as JSON text, asks of its machine.
-import { type Bag, isBag, unique, valueAt } from "./objects";
+import { type Bag, isBag, unique, valueAt } from "./values/objects";
 
 function pluginsIn(content: string): Bag[] {
   const config = JSON.parse(content) as Bag;

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { familyOf } from "./addresses";
+import { familyOf } from "./values/addresses";
 import { withDefaults } from "./layers";
 import { type CniArgs, cniSchemas, plugin } from "./schema/cni";
 import { InvalidInput, parse } from "./schema/parse";
 import type { ClusterSettings } from "./settings";
-import { hasUnknown } from "./unknown";
+import { hasUnknown } from "./values/unknown";
 
 const DEFAULTS = {
   bridge: { mode: "vxlan" as "vxlan" | "direct", masquerade: true },

@@ -1,7 +1,7 @@
 // Which flags the cluster depends on, and what else a user's flags imply.
-import type { Program } from "./components";
-import { flagName, type Flags, flagValue, isRemoval, setFlags } from "./flags";
-import { isUnknown } from "./unknown";
+import type { Program } from "./values/components";
+import { flagName, type Flags, flagValue, isRemoval, setFlags } from "./values/flags";
+import { isUnknown } from "./values/unknown";
 
 const withoutArgument = (...names: string[]): Record<string, string> =>
   Object.fromEntries(names.map((name) => [name, ""]));

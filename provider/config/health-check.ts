@@ -1,7 +1,7 @@
 import { withDefaults } from "./layers";
 import type { HealthCheckArgs } from "./schema/health";
 import { InvalidInput } from "./schema/parse";
-import { hasUnknown, UNKNOWN } from "./unknown";
+import { hasUnknown, UNKNOWN } from "./values/unknown";
 
 const DEFAULTS = {
   unhealthyConditions: [

@@ -1,8 +1,8 @@
-import { pick, valueAt } from "./objects";
+import { pick, valueAt } from "./values/objects";
 import type { NodeSettings } from "./node-settings";
 import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
-import { allocatesRanges, withRangesOf } from "./views";
-import { hasUnknown, isUnknown, UNKNOWN } from "./unknown";
+import { allocatesRanges, withRangesOf } from "./resource-inputs";
+import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
 

@@ -1,6 +1,6 @@
 // What an adopted cluster had, and the program does not mention, lies under the program as its weakest layer.
 import { isDeepStrictEqual } from "node:util";
-import { type Bag, isBag } from "./objects";
+import { type Bag, isBag } from "./values/objects";
 
 /** Lists of kubeadm's configuration that merge by item, with what names an item. */
 const ITEM_NAMES = new Map<string, (item: Bag) => unknown[]>([

@@ -1,6 +1,6 @@
-import { type Flags, isFlagsKey, overlayFlags } from "./flags";
-import { type Bag, isBag } from "./objects";
-import { isUnknown, UNKNOWN } from "./unknown";
+import { type Flags, isFlagsKey, overlayFlags } from "./values/flags";
+import { type Bag, isBag } from "./values/objects";
+import { isUnknown, UNKNOWN } from "./values/unknown";
 
 function overlay(weak: unknown, strong: unknown, key: string): unknown {
   const mergesInto = isBag(strong) || isFlagsKey(key);

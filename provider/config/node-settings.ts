@@ -1,12 +1,12 @@
 // A node's arguments, merged over all that it inherits.
-import { familyOf, overlaps } from "./addresses";
-import type { Flags } from "./flags";
+import { familyOf, overlaps } from "./values/addresses";
+import type { Flags } from "./values/flags";
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
-import { type Bag, isBag, omit } from "./objects";
+import { type Bag, isBag, omit } from "./values/objects";
 import { suggest } from "./schema/builders";
 import {
-  type HostFile,
+  type UserFile,
   type NodeArgs,
   nodeSchemas,
   poolSchema,
@@ -24,7 +24,7 @@ import {
   type ParsedCluster,
   type Role,
 } from "./settings";
-import { hasUnknown, isUnknown, UNKNOWN } from "./unknown";
+import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 const NODE_DEFAULTS = {
   labels: {} as Record<string, string>,
@@ -33,7 +33,7 @@ const NODE_DEFAULTS = {
   kubelet: {} as Record<string, unknown>,
   kubeletExtraArgs: [] as Flags,
   hostAliases: {} as Record<string, string>,
-  files: {} as Record<string, HostFile>,
+  files: {} as Record<string, UserFile>,
   hooks: {},
   drain: {
     enabled: true,

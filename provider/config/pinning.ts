@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { type Flags, setFlags } from "./flags";
-import { type Bag, pick } from "./objects";
+import { type Flags, setFlags } from "./values/flags";
+import { type Bag, pick } from "./values/objects";
 
 const SETTINGS = [
   ...["cpuManagerPolicy", "cpuManagerPolicyOptions", "reservedSystemCPUs"],

@@ -1,5 +1,5 @@
 import { mergeLayers } from "./layers";
-import { isBag, mapValues } from "./objects";
+import { isBag, mapValues } from "./values/objects";
 import type { Probe, Probes } from "./schema/component";
 
 const timing = (initialDelaySeconds: number, periodSeconds: number, failureThreshold: number): Required<Probe> => ({

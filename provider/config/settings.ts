@@ -8,19 +8,19 @@ import {
   LOOPBACK_PORT,
   overlaps,
   splitHostPort,
-} from "./addresses";
-import { milliseconds } from "./duration";
-import type { Flags } from "./flags";
+} from "./values/addresses";
+import { milliseconds } from "./values/duration";
+import type { Flags } from "./values/flags";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
-import { omit } from "./objects";
+import { omit } from "./values/objects";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Volume } from "./schema/component";
 import type { Install } from "./schema/install";
 import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
-import { hasUnknown, isUnknown } from "./unknown";
-import { releaseOf } from "./versions";
+import { hasUnknown, isUnknown } from "./values/unknown";
+import { releaseOf } from "./values/versions";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;

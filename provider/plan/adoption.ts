@@ -1,9 +1,9 @@
 // Whether a running cluster is the one that the program describes.
-import { API_PORT, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/addresses";
-import { type Bag, valueAt } from "../config/objects";
-import { PKI_DIR } from "../config/paths";
+import { API_PORT, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
+import { type Bag, valueAt } from "../config/values/objects";
+import { PKI_DIR } from "../stored/paths";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
-import { ALLOCATOR_OFF } from "../config/views";
+import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type Explanation, listed, RERUN } from "../errors";
 
 /** What cannot change once a cluster exists, or must not by adopting it. */

@@ -3,8 +3,8 @@ import gt from "semver/functions/gt";
 import valid from "semver/functions/valid";
 import { parseDocument } from "yaml";
 import { z } from "zod";
-import { isBag } from "../config/objects";
-import { minorOf } from "../config/versions";
+import { isBag } from "../config/values/objects";
+import { minorOf } from "../config/values/versions";
 import { etcdSeries } from "./upgrade";
 
 export const ARCHIVE_FORMAT = 1;

@@ -22,7 +22,7 @@ export const budgetSize = (budget: Budget, workers: number): number => Math.max(
 const isDown = (node: KubeNode): boolean =>
   (!isReady(node) && !(isNetworkPending(node) && isStarting(node))) || isCordonedByUs(node);
 
-export interface Request {
+export interface BudgetRequest {
   name: string;
   /** Workers outside any pool share one budget. */
   pool?: string;
@@ -33,7 +33,7 @@ export interface Request {
 
 /** The workers that use up the budget, or nothing if the one named may be disturbed now. One that is down anyway always may. */
 export function budgetHolders(
-  { name, pool, maxUnavailable, isLeaving }: Request,
+  { name, pool, maxUnavailable, isLeaving }: BudgetRequest,
   nodes: KubeNode[],
   inProgress: string[],
 ): string[] | undefined {

@@ -1,6 +1,6 @@
 import { isIPv6 } from "node:net";
-import { canonical } from "../config/addresses";
-import { milliseconds } from "../config/duration";
+import { canonical } from "../config/values/addresses";
+import { milliseconds } from "../config/values/duration";
 
 export interface Lifetimes {
   validity: string;

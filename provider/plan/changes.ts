@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isBag, unique } from "../config/objects";
+import { isBag, unique } from "../config/values/objects";
 
 /** Dotted paths at which two values differ. A list is compared whole, and an unknown differs from everything. */
 export function changedPaths(before: unknown, after: unknown, path = ""): string[] {

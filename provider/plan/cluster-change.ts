@@ -1,13 +1,13 @@
 // Edits that a running cluster cannot take.
 import type { Machine } from "../config/machine";
-import { valueAt } from "../config/objects";
+import { valueAt } from "../config/values/objects";
 import { internalEndpoint, isEndpoint } from "../config/settings";
-import { hasUnknown, isUnknown } from "../config/unknown";
-import type { ControlPlaneView } from "../config/views";
+import { hasUnknown, isUnknown } from "../config/values/unknown";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { touched } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
-type Cluster = ControlPlaneView & { controlPlanes: Machine[] };
+type Cluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
 const FIXED = [
   "networking.podSubnet",

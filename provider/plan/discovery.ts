@@ -1,16 +1,16 @@
 // The arguments that describe a running cluster.
 import { isDeepStrictEqual } from "node:util";
-import { contains, LOOPBACK_PORT, splitHostPort } from "../config/addresses";
-import type { PodComponent } from "../config/components";
-import { milliseconds } from "../config/duration";
+import { contains, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
+import type { PodComponent } from "../config/values/components";
+import { milliseconds } from "../config/values/duration";
 import { effectiveFlags, ownDefaults } from "../config/flag-rules";
-import { byName, type Flags, withoutNamesOf } from "../config/flags";
+import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
 import { surplus } from "../config/inheritance";
-import { type Bag, mapValues, pick, valueAt } from "../config/objects";
-import { configuredFlags, configuredVolumes } from "../config/render/recipe";
+import { type Bag, mapValues, pick, valueAt } from "../config/values/objects";
+import { configuredFlags, configuredVolumes } from "../config/render/control-plane-spec";
 import { flagsOf, type StaticPod } from "../config/render/static-pod";
 import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/settings";
-import { ALLOCATOR_OFF } from "../config/views";
+import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { fixedSettingsIn } from "./adoption";
 import { mirrorsIn } from "./installed";
 import type { Kept } from "./kept";
@@ -31,10 +31,10 @@ export interface Discovery {
   /** What `ip -o -4 addr show` prints there. */
   links?: string;
   /** Set if a program of this provider has managed the machine that was asked. */
-  managed?: Managed;
+  managed?: ManagedSettings;
 }
 
-export interface Managed {
+export interface ManagedSettings {
   installed: Kept;
   isPreinstalled: boolean;
   /** The paths in `files`, and the names of the settings in `kubelet` and of the flags in `kubeletExtraArgs`. */
@@ -88,7 +88,7 @@ export function printableMirrors({ mirrors = {} }: Kept): Record<string, string[
 }
 
 /** What holds no secret and is the same on every machine. Adoption keeps the rest. */
-function installedArguments({ installed, isPreinstalled }: Managed): { install: Bag; backup?: Bag } {
+function installedArguments({ installed, isPreinstalled }: ManagedSettings): { install: Bag; backup?: Bag } {
   const { trustedCAs, backup } = installed;
   const registries = mapValues(printableMirrors(installed), (mirrors) => ({ mirrors }));
   return {

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { parseDocument } from "yaml";
 import { z } from "zod";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
-import { unique, valueAt } from "../config/objects";
+import { unique, valueAt } from "../config/values/objects";
 import { toYaml } from "../config/render/yaml";
 import type { Explanation } from "../errors";
 

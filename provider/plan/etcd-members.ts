@@ -1,7 +1,7 @@
 // Which machine each etcd member runs on. Its URLs may hold names, or addresses of another network than the nodes'.
 import { isIP } from "node:net";
 import type { Identity } from "../config/machine";
-import { unique } from "../config/objects";
+import { unique } from "../config/values/objects";
 import type { EtcdMember } from "./quorum";
 
 /** As etcd's API lists it. */

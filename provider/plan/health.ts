@@ -1,10 +1,10 @@
 // Whether a Node is healthy, and whether it may be repaired.
-import { milliseconds } from "../config/duration";
+import { milliseconds } from "../config/values/duration";
 import type { HealthCheck, Remediation } from "../config/health-check";
 import { countOf } from "./budget";
 import { isStarting, type KubeNode } from "./objects";
 
-export interface Verdict {
+export interface Unhealthiness {
   reason: string;
   /** Its timeout has passed. Until then it only counts against the circuit breaker. */
   isDue: boolean;
@@ -12,7 +12,7 @@ export interface Verdict {
   isStarting: boolean;
 }
 
-export interface Health extends Verdict {
+export interface Health extends Unhealthiness {
   /** Of the nodes that are checked together with it. */
   unhealthy: number;
   total: number;
@@ -26,7 +26,7 @@ export interface Tried {
 }
 
 /** Nothing for a healthy one. `now` is by the cluster's clock. */
-export function judgeNode(node: KubeNode | undefined, check: HealthCheck, now: number): Verdict | undefined {
+export function judgeNode(node: KubeNode | undefined, check: HealthCheck, now: number): Unhealthiness | undefined {
   if (!node) return { reason: "its Node is gone", isDue: true, isStarting: false };
   const isPast = (since: string | undefined, timeout: string): boolean =>
     Date.parse(since ?? "") + milliseconds(timeout) < now;

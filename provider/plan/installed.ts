@@ -1,7 +1,7 @@
 // Reads a program's settings back from the files that were rendered for a machine, by this or an earlier release.
-import { certificatesIn } from "../config/credentials";
+import { certificatesIn } from "../config/values/credentials";
 import { surplus } from "../config/inheritance";
-import { type Bag, isBag } from "../config/objects";
+import { type Bag, isBag } from "../config/values/objects";
 import { type Kept, readToml } from "./kept";
 
 /** Starts the record of what was merged into containerd's configuration, and is followed by the hosts whose logins we set. */

@@ -2,7 +2,7 @@
 import { parse, stringify } from "smol-toml";
 import type { HostSettings } from "../config/host";
 import { underlay, unnamed } from "../config/inheritance";
-import { asJson, type Bag, isBag, mapValues, omit } from "../config/objects";
+import { asJson, type Bag, isBag, mapValues, omit } from "../config/values/objects";
 import { loginHosts } from "../config/render/containerd";
 import type { Backup } from "../config/schema/backup";
 
@@ -22,25 +22,26 @@ export interface Kept {
 }
 
 /** What the program says about some of those settings. Of a map, only the keys count. */
-export type Named = Partial<Record<Exclude<keyof Kept, "containerdConfig">, unknown>> & Pick<Kept, "containerdConfig">;
+export type NamedSettings = Partial<Record<Exclude<keyof Kept, "containerdConfig">, unknown>> &
+  Pick<Kept, "containerdConfig">;
 
 type Install = HostSettings["cluster"]["install"];
 
-export const namedMirrors = ({ registries }: Install): Named => ({
+export const namedMirrors = ({ registries }: Install): NamedSettings => ({
   mirrors: mapValues(registries, ({ mirrors }) => mirrors),
 });
 
-export const namedInContainerd = ({ registries, containerdConfig }: Install): Named => ({
+export const namedInContainerd = ({ registries, containerdConfig }: Install): NamedSettings => ({
   logins: loginHosts(registries),
   containerdConfig,
 });
 
-export const namedAtBoot = ({ hostAliases, allowsSwap }: HostSettings): Named => ({
+export const namedAtBoot = ({ hostAliases, allowsSwap }: HostSettings): NamedSettings => ({
   hostAliases,
   allowsSwap: allowsSwap || undefined,
 });
 
-export function namedByHost(host: HostSettings): Named {
+export function namedByHost(host: HostSettings): NamedSettings {
   const { install } = host.cluster;
   const { proxy, trustedCAs } = install;
   return { ...namedMirrors(install), ...namedInContainerd(install), ...namedAtBoot(host), proxy, trustedCAs };
@@ -65,7 +66,7 @@ function unnamedContainerdConfig(kept?: string, named?: string): string | undefi
 }
 
 /** `kept`, less what the program names. */
-export function stillKept(kept: Kept, named: Named): Kept {
+export function stillKept(kept: Kept, named: NamedSettings): Kept {
   const rest: Kept = unnamed(omit(kept, ["containerdConfig"]), named);
   // A program that named the directory, and has no `backup` now, has ended the backups.
   const hasEndedBackups = "backup" in named && !named.backup && rest.backup?.directory === undefined;

@@ -1,6 +1,6 @@
 // Labels, annotations and taints. The Node lists which ones are ours, so that those of others are left alone.
 import type { NodeSettings } from "../config/node-settings";
-import { pick } from "../config/objects";
+import { pick } from "../config/values/objects";
 import type { Taint } from "../config/schema/node";
 import { CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT, EXCLUSION_LABEL, type Role } from "../config/settings";
 import { type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "./objects";

@@ -1,10 +1,10 @@
 // Entries of `files` that a program needs, since one of its flags or settings names them.
 import { posix } from "node:path";
-import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/components";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
-import { byName, flagName, type Flags, flagValue, setFlags } from "../config/flags";
-import { hasUnknown } from "../config/unknown";
-import type { ControlPlaneView, MemberSettings } from "../config/views";
+import { byName, flagName, type Flags, flagValue, setFlags } from "../config/values/flags";
+import { hasUnknown } from "../config/values/unknown";
+import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
 import type { Explanation } from "../errors";
 import { type EncryptionRules, parseEncryption, writeKeyRefusal } from "./encryption";
 
@@ -35,7 +35,7 @@ export function namedFileRefusal(dropped: string[], readers: FileReader[]): Expl
   return undefined;
 }
 
-type ControlPlane = MemberSettings & { cluster: ControlPlaneView };
+type ControlPlane = MemberSettings & { cluster: ClusterForControlPlane };
 
 function hostPathIn({ cluster }: ControlPlane, component: PodComponent, path: string): string {
   const volumes = component === "etcd" ? [] : cluster[component].extraVolumes;

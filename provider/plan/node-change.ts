@@ -1,24 +1,24 @@
 // What an edit means for one node: which of its changes count, and what they will disturb.
 import { isDeepStrictEqual } from "node:util";
-import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/components";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/values/components";
 import { etcdOverrides, ownDefaults } from "../config/flag-rules";
-import { type Flags, mergeFlags, withoutNamesOf } from "../config/flags";
-import { valueAt } from "../config/objects";
+import { type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
+import { valueAt } from "../config/values/objects";
 import { pinningOf } from "../config/pinning";
-import type { HostFile } from "../config/schema/node";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
-import type { ControlPlaneView, MemberSettings, WorkerView } from "../config/views";
+import type { UserFile } from "../config/schema/node";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import type { ClusterForControlPlane, MemberSettings, ClusterForWorker } from "../config/resource-inputs";
 import { changedPaths, touched, touches } from "./changes";
 
 export type FlagsByProgram = Partial<Record<Program, Flags>>;
-type Node = MemberSettings & { cluster: WorkerView };
+type Node = MemberSettings & { cluster: ClusterForWorker };
 
 const flagsPath = (program: Program): string =>
   program === "kubelet" ? "kubeletExtraArgs" : `cluster.${program}.extraArgs`;
 
 /** Each program's flags, but for those that kubeadm sets and no edit can change. */
 export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByProgram {
-  const { etcd } = node.cluster as Partial<ControlPlaneView>;
+  const { etcd } = node.cluster as Partial<ClusterForControlPlane>;
   const programs: Program[] = [
     ...(etcd ? POD_COMPONENTS.filter((name) => name !== "etcd" || !etcd.external) : []),
     "kubelet",
@@ -48,13 +48,13 @@ export function realChanges(changed: string[], olds: Node, news: Node, foreign: 
 }
 
 /** Both the old and the new entry of each file that differs. */
-function changedFiles(olds: Node, news: Node): [string, HostFile][] {
+function changedFiles(olds: Node, news: Node): [string, UserFile][] {
   if (isUnknown(olds.files) || isUnknown(news.files)) return [["files", { content: "" }]];
   const entries = [...Object.entries(olds.files), ...Object.entries(news.files)];
   return entries.filter(([path]) => changedPaths(olds.files[path], news.files[path]).length > 0);
 }
 
-function restartedPods(changed: string[], files: HostFile[]): PodComponent[] {
+function restartedPods(changed: string[], files: UserFile[]): PodComponent[] {
   const reasons = (component: PodComponent): string[] => {
     if (component === "etcd") return ["cluster.etcd.extraArgs", "cluster.etcd.imageTag"];
     return [`cluster.${component}`, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];

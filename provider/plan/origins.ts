@@ -1,8 +1,8 @@
 // Which layer each changed value came from, for the preview.
 import { isDeepStrictEqual } from "node:util";
-import { byName, type Flags, isFlagsKey } from "../config/flags";
+import { byName, type Flags, isFlagsKey } from "../config/values/flags";
 import type { Layer } from "../config/layers";
-import { isBag, unique } from "../config/objects";
+import { isBag, unique } from "../config/values/objects";
 
 /** A key may have dots of its own, as a label's does. */
 function at(value: unknown, path: string): unknown {

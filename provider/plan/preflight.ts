@@ -1,8 +1,16 @@
 // Whether a machine can become a node, judged from facts alone.
-import { API_PORT, contains, ETCD_PORTS, type Family, familyOf, isDnsName, LOOPBACK_PORT } from "../config/addresses";
+import {
+  API_PORT,
+  contains,
+  ETCD_PORTS,
+  type Family,
+  familyOf,
+  isDnsName,
+  LOOPBACK_PORT,
+} from "../config/values/addresses";
 import type { HostSettings } from "../config/host";
-import { CNI_CONFIG_DIR } from "../config/paths";
-import { releaseOf } from "../config/versions";
+import { CNI_CONFIG_DIR } from "../stored/paths";
+import { releaseOf } from "../config/values/versions";
 
 export interface Facts {
   machine: string;
@@ -181,7 +189,7 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
   ];
 }
 
-export interface Standing {
+export interface NodeCandidate {
   /** This program has prepared the machine before. */
   isClaimed: boolean;
   /** It has joined, or has begun to. */
@@ -194,7 +202,7 @@ export interface Standing {
 export function preflightProblems(
   facts: Facts,
   host: HostSettings,
-  { isClaimed, hasStarted, nodeName, nodeIp }: Standing,
+  { isClaimed, hasStarted, nodeName, nodeIp }: NodeCandidate,
 ): string[] {
   const own = facts.addresses.map(({ address }) => address);
   const hasIp = facts.programs.includes("ip");

@@ -59,21 +59,24 @@ export function joinRefusal(members: EtcdMember[]): Explanation | undefined {
   return { problem, because: areDown, next: `Repair ${names}, or remove or replace it in the program, ${RERUN}` };
 }
 
-export interface RosterChange {
+export interface MembershipChange {
   /** Addresses of machines that were or are control planes of this program, and should not be members now. */
   departingIps: string[];
   /** Names of declared control planes that are no members yet. */
   joiners: string[];
 }
 
-export interface RosterVerdict {
+export interface MembershipVerdict {
   /** Down and not wanted. They leave first, since they would block every join. */
   stale: EtcdMember[];
   refusal?: { name: string; explanation: Explanation };
 }
 
 /** Plays a whole edit through in Pulumi's order, joins before removals, so that it is refused before it starts. */
-export function judgeRosterChange(members: EtcdMember[], { departingIps, joiners }: RosterChange): RosterVerdict {
+export function judgeMembershipChange(
+  members: EtcdMember[],
+  { departingIps, joiners }: MembershipChange,
+): MembershipVerdict {
   const departing = members.filter(({ ip }) => departingIps.includes(ip));
   const stale = departing.filter((member) => member.isLearner || isDown(member));
   let remaining = members.filter((member) => !stale.includes(member));

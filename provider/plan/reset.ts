@@ -1,6 +1,6 @@
 // The one decision that every reset, removal of an etcd member and deletion of a node's data must pass.
 // It refuses unless what the machine, the cluster and the program say proves the destruction right.
-import { CLEAN_FILE } from "../config/paths";
+import { CLEAN_FILE } from "../stored/paths";
 import { type Explanation, HostError, RERUN } from "../errors";
 import {
   belongsTo,

@@ -1,5 +1,5 @@
 // A picture of a run: one row for each host, and a bar for each step.
-import { unique } from "../config/objects";
+import { unique } from "../config/values/objects";
 
 export interface Span {
   row: string;

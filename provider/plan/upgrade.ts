@@ -1,8 +1,8 @@
 // Which changes of version Kubernetes and etcd allow.
 import lt from "semver/functions/lt";
 import { InvalidInput } from "../config/schema/parse";
-import { hasUnknown } from "../config/unknown";
-import { KUBELET_SKEW, minorOf, releaseOf } from "../config/versions";
+import { hasUnknown } from "../config/values/unknown";
+import { KUBELET_SKEW, minorOf, releaseOf } from "../config/values/versions";
 
 export function upgradeRefusal(from: string, to: string): string | undefined {
   if (lt(to, from))

@@ -1,13 +1,13 @@
 // Turns a Definition into what Pulumi's dynamic provider calls.
 import type { dynamic } from "@pulumi/pulumi";
 import { isDeepStrictEqual } from "node:util";
-import { asJson, type Bag, omit, pick, unique } from "../config/objects";
+import { asJson, type Bag, omit, pick, unique } from "../config/values/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { HostError, messageOf } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { redact } from "../redaction";
 import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
-import { newOperation, warn } from "./engine";
+import { newTask, warn } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
 import { dependsOnFailure } from "./skipped";
@@ -49,8 +49,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     );
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
     seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
-  const operationOn = (properties: Bag, limits = {}): ReturnType<typeof newOperation> =>
-    newOperation(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
+  const taskOn = (properties: Bag, limits = {}): ReturnType<typeof newTask> =>
+    newTask(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
     id,
     state: state as Stored,
@@ -145,14 +145,14 @@ export function adapt<Inputs extends object, Observed extends object>(
   }
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
-    const operation = operationOn(state, READ_TIMEOUTS);
+    const task = taskOn(state, READ_TIMEOUTS);
     const before = (state as Stored).pending ?? [];
     let unread: true | undefined;
     // A refresh has only the old program. Failing it would block the edit that brings a new key, or a restore.
-    const found = await definition.read(operation, id, state as Stored).catch(async (error: unknown) => {
+    const found = await definition.read(task, id, state as Stored).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
       unread = definition.isFatalToRead?.(error) || undefined;
-      await operation.warn(
+      await task.warn(
         `Left as it was last seen${unread ? ", and `pulumi up` fails until this is mended" : ""}. ${error.message}`,
       );
       return { drift: before, observed: undefined };
@@ -169,7 +169,7 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   /** Repeats a read that the last refresh could not make. */
   async function readAgain(id: string, state: Bag): Promise<void> {
-    await definition.read(operationOn(state, READ_TIMEOUTS), id, state as Stored).catch((error: unknown) => {
+    await definition.read(taskOn(state, READ_TIMEOUTS), id, state as Stored).catch((error: unknown) => {
       if (!(error instanceof HostError) || definition.isFatalToRead?.(error)) throw error;
     });
   }
@@ -183,38 +183,38 @@ export function adapt<Inputs extends object, Observed extends object>(
         // The run that unpauses a resource may also replace it.
         if (isPaused(state) && declared.get(state.resourceUrn) !== false)
           throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
-        const operation = operationOn(state);
-        await definition.delete(operation, id, state as Stored);
-        await operation.finish();
+        const task = taskOn(state);
+        await definition.delete(task, id, state as Stored);
+        await task.finish();
       }),
     create(news) {
-      const operation = operationOn(news);
+      const task = taskOn(news);
       let partial: { id: string; properties: Bag } | undefined;
       const recordAs = (id: string, observed: Observed): void => {
         partial = { id, properties: outputs(news, observed, { incomplete: true }) };
       };
       const create = async (): Promise<dynamic.CreateResult<Bag>> => {
-        const { id, observed } = await definition.create({ operation, recordAs }, news as Named & Inputs);
-        await operation.finish();
+        const { id, observed } = await definition.create({ task, recordAs }, news as Named & Inputs);
+        await task.finish();
         return { id, outs: outputs(news, observed) };
       };
       return guarded("create", [news], create, () => {
         definition.onFailedCreate?.();
-        return operation.hasChanged ? partial : undefined;
+        return task.hasChanged ? partial : undefined;
       });
     },
     update(id, state, news) {
-      const operation = operationOn(news);
+      const task = taskOn(news);
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
         const result = isPaused(news)
           ? omit(held(state, news), ["unread"])
-          : { ...news, ...(await definition.update(operation, changeOf(id, state, news))) };
+          : { ...news, ...(await definition.update(task, changeOf(id, state, news))) };
         if (state.unread) await readAgain(id, result);
-        if (!isPaused(news)) await operation.finish();
+        if (!isPaused(news)) await task.finish();
         return { outs: outputs(result) };
       };
       return guarded("update", [state, news], update, () =>
-        operation.hasChanged ? { id, properties: outputs(state, { incomplete: true }) } : undefined,
+        task.hasChanged ? { id, properties: outputs(state, { incomplete: true }) } : undefined,
       );
     },
   };

@@ -1,7 +1,7 @@
-import type { Bag } from "../config/objects";
+import type { Bag } from "../config/values/objects";
 import type { Timeouts } from "../config/settings";
 import type { HostError } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 
 export interface Named {
   name: string;
@@ -32,7 +32,7 @@ export interface Change<Inputs, Observed> {
 }
 
 export interface Creation<Observed> {
-  operation: Operation;
+  task: Task;
   /** From here on, a failure that has changed something leaves the resource in state, half made. */
   recordAs: (id: string, observed: Observed) => void;
 }
@@ -55,18 +55,18 @@ export interface Definition<Inputs, Observed> {
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
   diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
   create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed & Progress }>;
-  update(operation: Operation, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
+  update(task: Task, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** Whether a failure of `read` must fail `pulumi up --refresh`. Any other is a warning. */
   isFatalToRead?(error: HostError): boolean;
   /** Told of a create that has failed, or that Pulumi skips after another resource's failure. */
   onFailedCreate?(): void;
   /** What differs on the machines, or "gone". */
   read(
-    operation: Operation,
+    task: Task,
     id: string,
     state: State<Inputs, Observed>,
   ): Promise<{ drift: string[]; observed?: Partial<Observed> } | "gone">;
-  delete(operation: Operation, id: string, state: State<Inputs, Observed>): Promise<void>;
+  delete(task: Task, id: string, state: State<Inputs, Observed>): Promise<void>;
 }
 
 export const pendingIf = (pending: string[]): Progress => (pending.length > 0 ? { pending } : {});

@@ -5,7 +5,7 @@ import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";
 import { GetRootResourceRequest, LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
 import type { Timeouts } from "../config/settings";
 import { messageOf } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { redact } from "../redaction";
 import { stepRecorder, TIMELINE_VARIABLE } from "./timeline";
 
@@ -35,7 +35,7 @@ export const warn = (urn: string, text: string): Promise<void> => log(urn, LogSe
 /** A row keeps its last message. */
 const DONE = "done";
 
-export function newOperation(urn: string, timeouts: Timeouts): Operation & { finish(): Promise<void> } {
+export function newTask(urn: string, timeouts: Timeouts): Task & { finish(): Promise<void> } {
   const record = stepRecorder(urn.split("::").at(-1)!);
   let shown: string | undefined;
   engine();

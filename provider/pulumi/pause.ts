@@ -1,6 +1,6 @@
 // A paused resource keeps the inputs that it had, so that unpausing shows and applies all that was held.
 import { isDeepStrictEqual } from "node:util";
-import { type Bag, isBag, unique, valueAt } from "../config/objects";
+import { type Bag, isBag, unique, valueAt } from "../config/values/objects";
 
 /** These change nothing on a machine, and refresh needs them to be current. */
 const NEVER_HELD = [

@@ -1,6 +1,6 @@
 // Secrets reach a dynamic provider as unmarked text. The SDK says where they are, and they are marked again on the way out.
-import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/objects";
-import { hasUnknown, isUnknown } from "../config/unknown";
+import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/values/objects";
+import { hasUnknown, isUnknown } from "../config/values/unknown";
 import { hide, SHORTEST } from "../redaction";
 
 const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };

@@ -1,6 +1,6 @@
 // With --continue-on-error, a resource that has failed has no outputs. Pulumi still checks those that depend on it,
 // and only then skips them.
-import { type Bag, isBag } from "../config/objects";
+import { type Bag, isBag } from "../config/values/objects";
 
 const NEEDS_NO_CLUSTER = ["Host", "Cluster"];
 

@@ -1,27 +1,27 @@
 // Where a new Cluster resource gets its cluster: from its control planes, from a backup, or from `kubeadm init`.
 import type { Machine } from "../config/machine";
-import { omit } from "../config/objects";
+import { omit } from "../config/values/objects";
 import type { Restore } from "../config/schema/backup";
-import type { ControlPlaneView } from "../config/views";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { HostError, RERUN } from "../errors";
-import type { Operation } from "../operation";
-import { Remote } from "../ssh/remote";
-import { type Access, remoteOf } from "../steps/access";
-import { findCluster, type Found, type Founder, founderContext, initialize } from "../steps/cluster/found";
-import { readMachine } from "../steps/record";
-import { readParticipant } from "../steps/restore/member";
-import { restoreCluster } from "../steps/restore/restore";
-import { onEach, together } from "../steps/step";
-import { outlast } from "../waiting";
+import type { Task } from "../runtime/task";
+import { Remote } from "../runtime/remote";
+import { type Access, remoteOf } from "../runtime/access";
+import { findCluster, type Found, type FirstControlPlane, initContext, initialize } from "../operations/init";
+import { readMachine } from "../runtime/machine-record";
+import { readRestoreMember } from "../phases/restore-member";
+import { restoreCluster } from "../operations/restore";
+import { onEach, together } from "../runtime/step";
+import { pollUntil } from "../runtime/waiting";
 import { hostsOf } from "./declared-hosts";
 
-export interface Inputs extends ControlPlaneView {
+export interface Inputs extends ClusterForControlPlane {
   controlPlanes: Machine[];
   paused: boolean;
   adopt?: boolean;
   restore?: Restore;
   /** Kept only while it may have to run `init`. */
-  founder?: Founder;
+  founder?: FirstControlPlane;
 }
 
 /** How long a worker's new Host gets to log in, before `init` goes ahead without it. */
@@ -33,13 +33,13 @@ interface Witness {
   isRenamed?: boolean;
 }
 
-async function workersOf(operation: Operation, clusterName: string): Promise<Witness[]> {
+async function workersOf(task: Task, clusterName: string): Promise<Witness[]> {
   const hosts = hostsOf(clusterName);
   const isLoggingIn = (name: string): boolean => hosts.get(name)!.progress === "working" && !hosts.get(name)!.machine;
   const begun = [...hosts.keys()].filter(isLoggingIn);
-  await outlast(CLAIM_PATIENCE_MS, () => Promise.resolve(begun.find(isLoggingIn)), 100);
+  await pollUntil(CLAIM_PATIENCE_MS, () => Promise.resolve(begun.find(isLoggingIn)), 100);
   return [...hosts.values()].flatMap(({ role, ssh, former, machine = former?.machine }) =>
-    role === "worker" && machine ? { remote: remoteOf({ operation, ssh }, machine), isRenamed: former?.isRenamed } : [],
+    role === "worker" && machine ? { remote: remoteOf({ task, ssh }, machine), isRenamed: former?.isRenamed } : [],
   );
 }
 
@@ -58,7 +58,7 @@ async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise
 
 /** A worker, or a control plane's former machine, that is in a cluster shows that the program means that cluster. */
 async function checkIsFirstCluster(access: Access, { name, controlPlanes }: Inputs): Promise<void> {
-  const witnesses = await together(workersOf(access.operation, name), predecessorsOf(access, controlPlanes));
+  const witnesses = await together(workersOf(access.task, name), predecessorsOf(access, controlPlanes));
   await onEach(witnesses.flat(), async ({ remote, isRenamed }) => {
     const failure = await remote.probe();
     if (failure ? !isRenamed : (await readMachine(remote)).membership !== "member") return;
@@ -70,9 +70,9 @@ async function checkIsFirstCluster(access: Access, { name, controlPlanes }: Inpu
   });
 }
 
-export async function obtainCluster(operation: Operation, news: Inputs): Promise<Found & { foundedAt?: string }> {
+export async function obtainCluster(task: Task, news: Inputs): Promise<Found & { foundedAt?: string }> {
   const { controlPlanes: declared, restore } = news;
-  const [access, founder] = [{ operation, ssh: news.ssh }, news.founder!];
+  const [access, founder] = [{ task, ssh: news.ssh }, news.founder!];
   const machine = declared.find(({ name }) => name === founder.name)!;
   const remote = remoteOf(access, machine);
   const withId = async (members: Machine[]): Promise<Found> => ({
@@ -82,11 +82,11 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
   const restored = async (given: Restore): Promise<Found> =>
     withId(await restoreCluster({ access, cluster: news, restore: given, declared, known: [], founder }));
 
-  const earlier = restore && (await readParticipant({ remote, machine }, restore.id));
+  const earlier = restore && (await readRestoreMember({ remote, machine }, restore.id));
   if (earlier?.started && !earlier.done) return restored(restore!);
   const found = await findCluster(access, news, declared);
   if (found && restore && !earlier?.done)
-    await operation.warn(
+    await task.warn(
       `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
     );
   if (found) return found;
@@ -98,6 +98,6 @@ export async function obtainCluster(operation: Operation, news: Inputs): Promise
     });
   await checkIsFirstCluster(access, news);
   if (restore) return restored(restore);
-  await remote.exclusively(() => initialize(founderContext({ remote, machine }, news, declared, founder)));
+  await remote.exclusively(() => initialize(initContext({ remote, machine }, news, declared, founder)));
   return { ...(await withId([machine])), foundedAt: new Date().toISOString() };
 }

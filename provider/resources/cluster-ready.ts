@@ -1,28 +1,28 @@
 import { randomUUID } from "node:crypto";
 import type { Machine } from "../config/machine";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import type { Definition } from "../pulumi/definition";
-import { awaitNetwork } from "../steps/network/ready";
+import { awaitNetwork } from "../components/network/ready";
 import { apiOf, machinesOf, ofCluster, type OfCluster } from "./inputs";
 
-type Member = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
+type AwaitedNode = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
 
 interface Inputs extends OfCluster {
-  nodes: Member[];
+  nodes: AwaitedNode[];
 }
 
 /** Only for nodes that are new to it, so that one which has died since blocks nothing. */
 async function awaitNewcomers(
-  operation: Operation,
+  task: Task,
   { clusterId, cluster, nodes }: Inputs,
-  known: Member[],
+  known: AwaitedNode[],
 ): Promise<object> {
   const uids = new Set(known.map(({ uid }) => uid));
   const names = nodes
     .filter(({ uid, isPaused }) => !uids.has(uid) && !isPaused)
     .map(({ identity }) => identity.nodeName);
   const controlPlanes = nodes.filter(({ isControlPlane }) => isControlPlane);
-  if (names.length > 0) await awaitNetwork(apiOf(operation, clusterId, cluster, controlPlanes), names, true);
+  if (names.length > 0) await awaitNetwork(apiOf(task, clusterId, cluster, controlPlanes), names, true);
   return {};
 }
 
@@ -34,8 +34,8 @@ export const clusterReady: Definition<Inputs, object> = {
 
   plan: () => [],
   diff: () => ({}),
-  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await awaitNewcomers(operation, news, []) }),
-  update: (operation, { state, news }) => awaitNewcomers(operation, news, state.nodes),
+  create: async ({ task }, news) => ({ id: randomUUID(), observed: await awaitNewcomers(task, news, []) }),
+  update: (task, { state, news }) => awaitNewcomers(task, news, state.nodes),
   read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
 };

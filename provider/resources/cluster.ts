@@ -1,35 +1,35 @@
-import { POD_COMPONENTS } from "../config/components";
+import { POD_COMPONENTS } from "../config/values/components";
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import { underlay, unnamed } from "../config/inheritance";
 import { isSameMachine, type Machine } from "../config/machine";
 import { nodeSettings } from "../config/node-settings";
-import { type Bag, pick } from "../config/objects";
+import { type Bag, pick } from "../config/values/objects";
 import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
-import { controlPlaneView, memberSettings, withRangesOf } from "../config/views";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
 import { HostError } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { clusterRefusals, losesControlPlane } from "../plan/cluster-change";
 import { originLines } from "../plan/origins";
 import { type Definition, hasUnfinishedWork, pendingIf } from "../pulumi/definition";
-import { unchangedIfUndone } from "../steps/change/transaction";
-import { Api } from "../steps/cluster/api";
-import { storedConfiguration } from "../steps/cluster/configuration";
-import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../steps/cluster/kube-proxy";
-import { prepareRoster } from "../steps/cluster/roster";
-import { checkAnyIsReachable, NoControlPlaneError } from "../steps/cluster/survey";
-import { upgradeControlPlanes } from "../steps/cluster/upgrade";
-import { caExpiry, renewExpired } from "../steps/node/renewal";
-import { restoreCluster } from "../steps/restore/restore";
+import { unchangedIfUndone } from "../runtime/transaction";
+import { Api } from "../clients/kubernetes";
+import { storedConfiguration } from "../components/kubeadm-config";
+import { configureKubeProxy, inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import { prepareEtcdMembership } from "../phases/etcd-membership";
+import { checkAnyIsReachable, NoControlPlaneError } from "../clients/probe-members";
+import { upgradeControlPlanes } from "../operations/upgrade";
+import { caExpiry, renewExpired } from "../components/certificate-renewal";
+import { restoreCluster } from "../operations/restore";
 import { type Inputs, obtainCluster } from "./cluster-create";
 import { endCluster } from "./cluster-delete";
 import { awaitHosts, declaredWorkers } from "./declared-hosts";
 import { checkClusterHazards } from "./hazard-checks";
-import { argumentsOf, machinesOf, rosterPlan } from "./inputs";
+import { argumentsOf, machinesOf, membershipPlan } from "./inputs";
 import { declaredClusters, failedCreates, liveClusters, pausedControlPlanes } from "./this-run";
 
 interface Observed {
@@ -59,8 +59,8 @@ const rollBackWarning = (restore: Restore): string =>
     hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
   }, and every later change is lost. The API is down meanwhile.`;
 
-const apiThrough = (operation: Operation, { ssh, name }: Inputs, machines: Machine[]): Api =>
-  Api.through({ operation, ssh }, name, machines);
+const apiThrough = (task: Task, { ssh, name }: Inputs, machines: Machine[]): Api =>
+  Api.through({ task, ssh }, name, machines);
 
 async function upgrade(api: Api, cluster: Inputs): Promise<void> {
   const { label, access, machines } = api.controlPlanes;
@@ -68,7 +68,7 @@ async function upgrade(api: Api, cluster: Inputs): Promise<void> {
   const leaver = machines.find((member) => !cluster.controlPlanes.some((declared) => isSameMachine(member, declared)));
   if (leaver)
     throw new HostError(label, { problem: `cannot be upgraded while ${leaver.name} leaves`, next: SEPARATELY });
-  await access.operation.report(`${label}: wait until every machine has ${cluster.version}`);
+  await access.task.report(`${label}: wait until every machine has ${cluster.version}`);
   const { failed, absent } = await awaitHosts(cluster.name);
   if (failed.length > 0)
     throw new HostError(label, {
@@ -77,7 +77,7 @@ async function upgrade(api: Api, cluster: Inputs): Promise<void> {
       next: "See that Host's error.",
     });
   if (absent.length > 0)
-    await access.operation.warn(
+    await access.task.warn(
       `${label}: going on although ${absent.join(", ")} has not been given ${cluster.version}, since its Host is not targeted, or waits for the cluster.`,
     );
 
@@ -113,7 +113,7 @@ export const cluster: Definition<Inputs, Observed> = {
     const { name, hasWorkers, ...args } = raw.founder as Bag & { name: string; hasWorkers: boolean };
     const founder = nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
     const news = {
-      ...controlPlaneView(raw.name, withRangesOf(founder, settings)),
+      ...clusterForControlPlane(raw.name, withRangesOf(founder, settings)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       paused: settings.paused,
       adopt: settings.adopt || undefined,
@@ -150,7 +150,7 @@ export const cluster: Definition<Inputs, Observed> = {
       touches(changed, "restore.id") &&
         !!news.restore &&
         "stop the control planes, and roll all data back to the backup",
-      ...rosterPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
+      ...membershipPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
       touches(changed, "kubeProxy") &&
         (news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),
       touches(changed, "version") && !news.etcd.external && "take a backup",
@@ -186,8 +186,8 @@ export const cluster: Definition<Inputs, Observed> = {
     };
   },
 
-  async create({ operation }, news) {
-    const { id, members, foundedAt } = await obtainCluster(operation, news);
+  async create({ task }, news) {
+    const { id, members, foundedAt } = await obtainCluster(task, news);
     const twin = liveClusters.get(id)?.view.name;
     if (twin !== undefined && twin !== news.name) {
       throw new HostError(`Cluster "${news.name}"`, {
@@ -196,23 +196,23 @@ export const cluster: Definition<Inputs, Observed> = {
       });
     }
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    const api = apiThrough(operation, news, members);
+    const api = apiThrough(task, news, members);
     const adopted = news.adopt && {
       inheritedKubeProxy: await inheritedKubeProxy(api, news),
       ...pendingIf(await kubeProxyDrift(api, news)),
     };
-    const caExpiresAt = await caExpiry((await api.vantage()).remote);
+    const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
     return {
       id,
       observed: { members, caExpiresAt, foundedAt, restores: news.restore && [news.restore.id], ...adopted },
     };
   },
 
-  async update(operation, { id, state, news, changed }) {
+  async update(task, { id, state, news, changed }) {
     const restore = dueRestore(state, news);
     const isUnfinished = hasUnfinishedWork(state) || !!restore;
     if (!isUnfinished && !touches(changed, ...OWN_WORK)) return pick(state, OBSERVED_KEYS);
-    const access = { operation, ssh: news.ssh };
+    const access = { task, ssh: news.ssh };
     const known = [...state.controlPlanes, ...state.members];
     // Until the upgrade, the machines' kubeadm is that of the old version.
     const current = { ...news, version: state.version };
@@ -228,17 +228,17 @@ export const cluster: Definition<Inputs, Observed> = {
         restore,
         founder: news.founder!,
       }));
-    const members = await prepareRoster(access, news, id, news.controlPlanes, known);
+    const members = await prepareEtcdMembership(access, news, id, news.controlPlanes, known);
     liveClusters.set(id, { view: news, declared: news.controlPlanes, members });
-    const api = apiThrough(operation, news, members);
+    const api = apiThrough(task, news, members);
     const isBehind =
       touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${news.version}`;
     // A backup from before an upgrade brings back the old version, and control planes that missed it join afresh.
-    if (isBehind) await upgrade(restored ? apiThrough(operation, news, restored) : api, news);
+    if (isBehind) await upgrade(restored ? apiThrough(task, news, restored) : api, news);
     const inherited = state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, news.kubeProxy || {});
     if (touches(changed, "kubeProxy") || (isUnfinished && (await kubeProxyDrift(api, news)).length > 0)) {
       const kubeProxy = news.kubeProxy && underlay(inherited ?? {}, news.kubeProxy);
-      await unchangedIfUndone(operation, () => configureKubeProxy(api, { ...news, kubeProxy }));
+      await unchangedIfUndone(task, () => configureKubeProxy(api, { ...news, kubeProxy }));
     }
     const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
     return { ...pick(state, OBSERVED_KEYS), members, restores, inheritedKubeProxy: inherited };
@@ -248,8 +248,8 @@ export const cluster: Definition<Inputs, Observed> = {
 
   isFatalToRead: (error) => error instanceof NoControlPlaneError,
 
-  async read(operation, id, state) {
-    const api = apiThrough(operation, state, [...state.controlPlanes, ...state.members]);
+  async read(task, id, state) {
+    const api = apiThrough(task, state, [...state.controlPlanes, ...state.members]);
     await checkAnyIsReachable(api.controlPlanes, id);
     const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
     return {
@@ -258,5 +258,5 @@ export const cluster: Definition<Inputs, Observed> = {
     };
   },
 
-  delete: (operation, id, state) => endCluster(operation, id, state),
+  delete: (task, id, state) => endCluster(task, id, state),
 };

@@ -1,36 +1,42 @@
 import { randomUUID } from "node:crypto";
-import { nodeCapacity } from "../config/addresses";
+import { nodeCapacity } from "../config/values/addresses";
 import { cniFileProblem } from "../config/cni-file";
 import { type CniSettings, cniSettings, isPerNode } from "../config/cni-settings";
 import { isSameMachine } from "../config/machine";
-import { valueAt } from "../config/objects";
+import { valueAt } from "../config/values/objects";
 import { InvalidInput } from "../config/schema/parse";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/views";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
 import { HostError } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
 import { isReady } from "../plan/objects";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
-import type { Api } from "../steps/cluster/api";
-import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
-import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../steps/network/applied";
-import { type Network, type NetworkMember, perNodeSteps, removePerNode, syncPerNode } from "../steps/network/per-node";
-import { awaitNetwork } from "../steps/network/ready";
-import { checkTunnel } from "../steps/network/tunnel";
-import { driftOf, onEach, together } from "../steps/step";
-import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, restoreIdOf, rosterPlan } from "./inputs";
+import type { Api } from "../clients/kubernetes";
+import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
+import {
+  type Network,
+  type NetworkMember,
+  perNodeSteps,
+  removePerNode,
+  syncPerNode,
+} from "../components/network/per-node";
+import { awaitNetwork } from "../components/network/ready";
+import { checkTunnel } from "../components/network/tunnel";
+import { driftOf, onEach, together } from "../runtime/step";
+import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, restoreIdOf, membershipPlan } from "./inputs";
 import { liveClusters, liveNetworks, wholeLists } from "./this-run";
 
 /** With its Node's UID, so that a node which joins afresh counts as a change. */
-type Member = NetworkMember & { uid: string; isControlPlane: boolean };
+type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
 
 type Inputs = CniSettings & {
   clusterId: string;
   cluster: ClusterAccess & { podSubnets: string[]; hasKubeProxy: boolean; hasCloudProvider: boolean };
-  nodes: Member[];
+  nodes: NetworkNode[];
   paused: boolean;
   restoreId?: string;
 };
@@ -38,19 +44,19 @@ type Inputs = CniSettings & {
 const SWITCHING =
   "Remove the CniConfig and run `pulumi up`. Then add the new one, and have every node rebooted with maintenance. Pods have no network in between.";
 
-const apiFor = (operation: Operation, { clusterId, cluster, nodes }: Inputs): Api =>
+const apiFor = (task: Task, { clusterId, cluster, nodes }: Inputs): Api =>
   apiOf(
-    operation,
+    task,
     clusterId,
     cluster,
     nodes.filter(({ isControlPlane }) => isControlPlane),
   );
 
-function networkOf(operation: Operation, inputs: Inputs, leaving: Member[] = []): Network | undefined {
+function networkOf(task: Task, inputs: Inputs, leaving: NetworkNode[] = []): Network | undefined {
   const { cluster, nodes } = inputs;
   return isPerNode(inputs)
     ? {
-        api: apiFor(operation, inputs),
+        api: apiFor(task, inputs),
         clusterId: inputs.clusterId,
         settings: inputs,
         podSubnets: cluster.podSubnets,
@@ -61,34 +67,34 @@ function networkOf(operation: Operation, inputs: Inputs, leaving: Member[] = [])
 }
 
 const noteNetwork = async (api: Api, plugin: string): Promise<void> =>
-  writeNote(api, "network", { plugin, objects: (await readNote(api, "network"))?.objects ?? [] });
+  writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
-function followRemovals(inputs: Inputs, leaving: Member[] = []): void {
-  liveNetworks.set(inputs.clusterId, async (operation) => {
-    const network = networkOf(operation, inputs, leaving);
+function followRemovals(inputs: Inputs, leaving: NetworkNode[] = []): void {
+  liveNetworks.set(inputs.clusterId, async (task) => {
+    const network = networkOf(task, inputs, leaving);
     return network && syncPerNode(network);
   });
 }
 
 /** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
 async function apply(
-  operation: Operation,
+  task: Task,
   news: Inputs,
-  served: Member[],
-  leaving: Member[],
+  served: NetworkNode[],
+  leaving: NetworkNode[],
   appliesObjects: boolean,
 ): Promise<Progress> {
   followRemovals(news, leaving);
   const { cluster } = news;
-  const api = apiFor(operation, news);
-  const down = isPerNode(news) ? await syncPerNode(networkOf(operation, news, leaving)!) : [];
+  const api = apiFor(task, news);
+  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)!) : [];
   if (!isPerNode(news) && appliesObjects) {
     const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
     await awaitRollOut(api, paths, !cluster.hasCloudProvider);
   }
   for (const { name } of down)
-    await operation.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
+    await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
   const known = new Set(served.map(({ uid }) => uid));
   const active = news.nodes.filter((node) => !node.isPaused && !down.some((other) => isSameMachine(node, other)));
   const fresh = active.filter(({ uid }) => !known.has(uid));
@@ -152,10 +158,10 @@ export const cniConfig: Definition<Inputs, object> = {
   },
 
   plan(changed, news, olds) {
-    const hasNewFile = ({ hostId, config }: Member): boolean =>
+    const hasNewFile = ({ hostId, config }: NetworkNode): boolean =>
       olds.nodes.some((old) => old.hostId === hostId && old.config !== config && !isUnknown(config));
     return [
-      ...(isPerNode(news) ? rosterPlan(olds.nodes, news.nodes, "routes to") : []),
+      ...(isPerNode(news) ? membershipPlan(olds.nodes, news.nodes, "routes to") : []),
       touches(changed, "mode", "routes") &&
         "switch the routes on every node; traffic between nodes pauses until all have",
       touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
@@ -177,14 +183,14 @@ export const cniConfig: Definition<Inputs, object> = {
     return { replaces };
   },
 
-  async create({ operation, recordAs }, news) {
+  async create({ task, recordAs }, news) {
     const id = randomUUID();
     if (news.paused) {
       followRemovals(news);
       return { id, observed: { incomplete: true } };
     }
-    const api = apiFor(operation, news);
-    const note = await readNote(api, "network");
+    const api = apiFor(task, news);
+    const note = await readStateConfigMap(api, "network");
     const plugin = note?.plugin ?? news.plugin;
     if (
       !note &&
@@ -199,27 +205,27 @@ export const cniConfig: Definition<Inputs, object> = {
     if (plugin !== news.plugin)
       throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
     recordAs(id, {});
-    operation.hasChanged = true;
-    await together(noteNetwork(api, plugin), writeNote(api, "network-owner", id));
-    return { id, observed: await apply(operation, news, [], [], true) };
+    task.hasChanged = true;
+    await together(noteNetwork(api, plugin), writeStateConfigMap(api, "network-owner", id));
+    return { id, observed: await apply(task, news, [], [], true) };
   },
 
-  async update(operation, { state, news, changed }) {
+  async update(task, { state, news, changed }) {
     const real = changed.filter(
       (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
     );
     if (real.length === 0 && !hasUnfinishedWork(state)) return {};
-    if (touches(changed, "restoreId")) await noteNetwork(apiFor(operation, news), news.plugin);
+    if (touches(changed, "restoreId")) await noteNetwork(apiFor(task, news), news.plugin);
     const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
-    return apply(operation, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
+    return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
   },
 
-  async read(operation, _id, state) {
+  async read(task, _id, state) {
     if (!isPerNode(state)) {
-      const api = apiFor(operation, state);
+      const api = apiFor(task, state);
       return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
     }
-    const { sites, absent } = await perNodeSteps(networkOf(operation, state)!);
+    const { sites, absent } = await perNodeSteps(networkOf(task, state)!);
     const found = await onEach(sites, async ({ remote, steps }) =>
       (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
     );
@@ -229,12 +235,12 @@ export const cniConfig: Definition<Inputs, object> = {
     return { drift: [...found.flat(), ...unseen] };
   },
 
-  async delete(operation, id, state) {
+  async delete(task, id, state) {
     // Under a new name, the same network is still declared.
     const list = wholeLists.get(state.clusterId);
     if (liveNetworks.has(state.clusterId) || list?.hasNetwork) return;
-    const api = apiFor(operation, state);
-    if (!list && ((await readNote(api, "network-owner")) ?? id) !== id) return;
+    const api = apiFor(task, state);
+    if (!list && ((await readStateConfigMap(api, "network-owner")) ?? id) !== id) return;
     const paused = liveClusters.get(state.clusterId)?.view.paused
       ? "the cluster"
       : state.nodes.find(({ isPaused }) => isPaused)?.name;
@@ -244,8 +250,8 @@ export const cniConfig: Definition<Inputs, object> = {
         next: "Put the CniConfig back, and unpause that first.",
       });
     if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
-    await deleteObjects(api, (await readNote(api, "network"))?.objects ?? []);
-    await deleteNote(api, "network");
-    await deleteNote(api, "network-owner");
+    await deleteObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
+    await deleteStateConfigMap(api, "network");
+    await deleteStateConfigMap(api, "network-owner");
   },
 };

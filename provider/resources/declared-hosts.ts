@@ -1,10 +1,10 @@
 // The Hosts that this run has met. A Cluster depends only on those of its control planes, and learns of the others here.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Machine } from "../config/machine";
-import { unique } from "../config/objects";
+import { unique } from "../config/values/objects";
 import type { Ssh } from "../config/schema/ssh";
 import type { Role } from "../config/settings";
-import type { MemberSettings } from "../config/views";
+import type { MemberSettings } from "../config/resource-inputs";
 
 export interface DeclaredHost {
   role: Role;

@@ -7,17 +7,17 @@ import type { Machine } from "../config/machine";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
 import type { Role } from "../config/settings";
-import { hasUnknown, isUnknown } from "../config/unknown";
-import type { Operation } from "../operation";
+import { hasUnknown, isUnknown } from "../config/values/unknown";
+import type { Task } from "../runtime/task";
 import { touched, touches } from "../plan/changes";
 import { healthGroup } from "../plan/health";
 import type { Definition } from "../pulumi/definition";
-import { finishAdoption, removeGhosts } from "../steps/cluster/census";
-import { deleteNote, readNote, writeNote } from "../steps/cluster/notes";
+import { finishAdoption, deleteStaleNodes } from "../phases/unmanaged-nodes";
+import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { apiOf, clusterOf, machinesOf, ofCluster, type OfCluster, restoreIdOf } from "./inputs";
 import { completedClusters, declaredNodes, liveNetworks, wholeLists } from "./this-run";
 
-interface Member {
+interface FleetNode {
   name: string;
   hostId: string;
   nodeName: string;
@@ -29,7 +29,7 @@ interface Member {
 
 interface Inputs extends OfCluster {
   controlPlanes: Machine[];
-  members: Member[];
+  members: FleetNode[];
   adopt?: boolean;
   restoreId?: string;
   /** Unset in what the first release stored. */
@@ -47,8 +47,8 @@ const hasTargets = (inputs: Inputs): boolean => Object.keys(targetsOf(inputs)).l
 const pausedNames = ({ members }: Inputs): string[] =>
   members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
 
-async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promise<object> {
-  const api = apiOf(operation, news.clusterId, news.cluster, news.controlPlanes);
+async function publish(task: Task, news: Inputs, olds?: Inputs): Promise<object> {
+  const api = apiOf(task, news.clusterId, news.cluster, news.controlPlanes);
   const names = news.members.map(({ nodeName }) => nodeName);
   if (news.adopt) {
     const known = new Set(olds?.adopt ? olds.members.map(({ hostId }) => hostId) : []);
@@ -59,10 +59,10 @@ async function publish(operation: Operation, news: Inputs, olds?: Inputs): Promi
       newcomers.flatMap(({ nodeName }) => declaredNodes.get(`${news.cluster.name}/${nodeName}`)?.machine ?? []),
     );
   }
-  if (news.restoreId !== olds?.restoreId && olds && (await removeGhosts(api, names)))
-    await liveNetworks.get(news.clusterId)?.(operation);
-  if (hasTargets(news)) await writeNote(api, "health", targetsOf(news));
-  else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteNote(api, "health");
+  if (news.restoreId !== olds?.restoreId && olds && (await deleteStaleNodes(api, names)))
+    await liveNetworks.get(news.clusterId)?.(task);
+  if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
+  else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
   return {};
 }
 
@@ -83,14 +83,14 @@ export const fleet: Definition<Inputs, object> = {
       wholeLists.set(raw.clusterId as string, { tokens: new Set(tokens), hasNetwork });
     const before = new Map(olds?.members.map((member) => [member.hostId, member]));
     // While a Host is updated, a preview does not know its Node's name, which stays the same.
-    const members = (raw.members as Member[])
+    const members = (raw.members as FleetNode[])
       .map((one) =>
         isUnknown(one.nodeName) ? { ...one, nodeName: before.get(one.hostId)?.nodeName ?? one.nodeName } : one,
       )
       .sort((a, b) => a.name.localeCompare(b.name, "en"));
     const pausedPools = (raw.pools as PoolArguments[]).filter((pool) => poolSettings(cluster, pool).paused === true);
     const names = new Set(members.map(({ name }) => name));
-    const isHeld = ({ isPaused, pool }: Member): boolean =>
+    const isHeld = ({ isPaused, pool }: FleetNode): boolean =>
       isPaused || cluster.settings.paused === true || pausedPools.some(({ name }) => name === pool);
     const refused = [...before.values()].filter((member) => !names.has(member.name) && isHeld(member));
     if (refused.length > 0)
@@ -131,12 +131,12 @@ export const fleet: Definition<Inputs, object> = {
     };
   },
 
-  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await publish(operation, news) }),
-  update: (operation, { state, news }) => publish(operation, news, state),
+  create: async ({ task }, news) => ({ id: randomUUID(), observed: await publish(task, news) }),
+  update: (task, { state, news }) => publish(task, news, state),
 
-  async read(operation, _id, state) {
+  async read(task, _id, state) {
     if (!hasTargets(state)) return { drift: [] };
-    const noted = await readNote(apiOf(operation, state.clusterId, state.cluster, state.controlPlanes), "health");
+    const noted = await readStateConfigMap(apiOf(task, state.clusterId, state.cluster, state.controlPlanes), "health");
     return { drift: isDeepStrictEqual(noted, targetsOf(state)) ? [] : ["the ConfigMap pulumi-kubeadm-health differs"] };
   },
 

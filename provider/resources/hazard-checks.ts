@@ -2,8 +2,8 @@
 import type { Machine } from "../config/machine";
 import { InvalidInput } from "../config/schema/parse";
 import type { ClusterSettings } from "../config/settings";
-import { isUnknown } from "../config/unknown";
-import type { ControlPlaneView } from "../config/views";
+import { isUnknown } from "../config/values/unknown";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { warningOf } from "../plan/hazards/hazard";
 import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
 import { setupOf, type Subject } from "../plan/hazards/setup";
@@ -12,7 +12,7 @@ import type { FlagsByProgram } from "../plan/node-change";
 
 type Warn = (text: string) => void;
 type NodeInputs = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
-type ClusterInputs = ControlPlaneView & { controlPlanes: Machine[] };
+type ClusterInputs = ClusterForControlPlane & { controlPlanes: Machine[] };
 
 /** The warnings of this run, each after its cluster's name. Hundreds of nodes may share one setting. */
 const printed = new Set<string>();

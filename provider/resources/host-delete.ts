@@ -2,18 +2,18 @@
 import type { HostSettings } from "../config/host";
 import type { Machine } from "../config/machine";
 import { nodeSettings } from "../config/node-settings";
-import { CLEAN_FILE } from "../config/paths";
-import { memberSettings } from "../config/views";
+import { CLEAN_FILE } from "../stored/paths";
+import { memberSettings } from "../config/resource-inputs";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
 import { MACHINE_ANNOTATION } from "../plan/objects";
 import { belongsTo, hasClaim, isInOtherCluster, type MachineRecord, type MachineState } from "../plan/ownership";
 import { type ClusterFate, mayReset, type Refusal } from "../plan/reset";
-import type { Remote } from "../ssh/remote";
-import { fateSeenFrom } from "../steps/cluster/deletion";
-import { removeLogins } from "../steps/host/containerd";
-import { forgetsUnreachable, letGo, release, unreachableError } from "../steps/host/release";
-import { readRemovalSettings } from "../steps/node/removal-settings";
-import { claimantOf, readMachine, writeRecord } from "../steps/record";
+import type { Remote } from "../runtime/remote";
+import { fateSeenFrom } from "../operations/delete-cluster";
+import { removeLogins } from "../os/containerd";
+import { forgetsUnreachable, letGo, release, unreachableError } from "../phases/release";
+import { readRemovalSettings } from "../components/removal-settings";
+import { claimantOf, readMachine, writeRecord } from "../runtime/machine-record";
 import { apiOf } from "./inputs";
 import { leaveCluster } from "./leave";
 import {
@@ -49,7 +49,7 @@ async function leaveWithoutNode(
 ): Promise<void> {
   const { role, name, machine, kubeletVersion } = host;
   const { view } = liveClusters.get(clusterId)!;
-  const stored = await readRemovalSettings(apiOf(remote.operation, clusterId, view, []), machine);
+  const stored = await readRemovalSettings(apiOf(remote.task, clusterId, view, []), machine);
   // The release that first stored them also began to record the cluster's id.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
@@ -66,7 +66,7 @@ async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<b
   const { nodeName, token } = host.machine.identity;
   for (const [id, { view }] of liveClusters) {
     if (listingOf(host.machine, id) !== "unlisted") continue;
-    const node = await apiOf(remote.operation, id, view, []).node(nodeName);
+    const node = await apiOf(remote.task, id, view, []).node(nodeName);
     if (node?.metadata.annotations?.[MACHINE_ANNOTATION] !== token) continue;
     await leaveWithoutNode(remote, host, id);
     return true;
@@ -81,7 +81,7 @@ async function giveUp(remote: Remote, host: DeletedHost, failure: HostError): Pr
 
   if (!forgetsUnreachable() && !(isGone && declaredClusters.has(host.clusterName)))
     throw unreachableError(remote, failure);
-  await remote.operation.warn(
+  await remote.task.warn(
     `${remote.label} was not reset: ${causeOf(failure)}. To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`,
   );
 }
@@ -119,7 +119,7 @@ async function keep(
     waitingWorkers.set(clusterId, [...(waitingWorkers.get(clusterId) ?? []), () => deleteHost(remote, host)]);
   if (reason === "other claim") await dropClaim();
   const next = reason === "other cluster" ? "It is forgotten." : explanation.next;
-  await remote.operation.warn(`${remote.label} was not reset, since ${explanation.because}. ${next}`);
+  await remote.task.warn(`${remote.label} was not reset, since ${explanation.because}. ${next}`);
 }
 
 async function releaseIfProven(remote: Remote, host: DeletedHost): Promise<void> {

@@ -2,12 +2,12 @@ import { randomUUID } from "node:crypto";
 import { type HostSettings, hostSettings } from "../config/host";
 import { type Identity, isSameMachine, type Machine } from "../config/machine";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
-import { omit, pick } from "../config/objects";
+import { omit, pick } from "../config/values/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type Role } from "../config/settings";
-import { isUnknown } from "../config/unknown";
+import { isUnknown } from "../config/values/unknown";
 import { causeOf, HostKeyError, UnreachableError } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { changedPaths, touched, touches } from "../plan/changes";
 import {
   type Change,
@@ -17,22 +17,22 @@ import {
   pendingIf,
   type Progress,
 } from "../pulumi/definition";
-import type { Remote } from "../ssh/remote";
-import { remoteOf } from "../steps/access";
-import { keepHostSettings } from "../steps/adopt/installed";
-import { withinBudget } from "../steps/change/budget";
-import { Api } from "../steps/cluster/api";
-import type { Vantage } from "../steps/cluster/control-planes";
-import { inspect } from "../steps/host/inspect";
-import { hostDrift, prepare, prepareAdopted } from "../steps/host/prepare";
-import { installCleaner } from "../steps/host/release";
-import { oneByOne, type TakeTurn } from "../steps/host/turns";
-import { writeRecord } from "../steps/record";
-import { converge } from "../steps/step";
+import type { Remote } from "../runtime/remote";
+import { remoteOf } from "../runtime/access";
+import { keepHostSettings } from "../phases/installed-settings";
+import { withinBudget } from "../phases/budget";
+import { Api } from "../clients/kubernetes";
+import type { NodeHost } from "../clients/control-planes";
+import { inspect } from "../phases/inspect-host";
+import { hostDrift, prepare, prepareAdopted } from "../phases/host-software";
+import { installCleaner } from "../phases/release";
+import { oneByOne, type TakeTurn } from "../phases/containerd-restart";
+import { writeRecord } from "../runtime/machine-record";
+import { converge } from "../runtime/step";
 import { hostsOf, noteHost, tracked } from "./declared-hosts";
 import { deleteHost } from "./host-delete";
 import { argumentsOf, clusterOf } from "./inputs";
-import { reachLeaver } from "./leave";
+import { reachLeavingNode } from "./leave";
 import { absentMachines, declaredClusters, failedCreates } from "./this-run";
 
 type Inputs = HostSettings & { stack: string; clusterName: string };
@@ -48,17 +48,17 @@ const machineIn = ({ name, host, ssh, identity }: Named & Inputs & Observed, hos
   identity,
 });
 
-const remoteFor = (operation: Operation, host: Named & Inputs, identity?: Identity): Remote =>
-  remoteOf({ operation, ssh: host.cluster.ssh }, { name: host.name, address: host.host, ssh: host.ssh, identity });
+const remoteFor = (task: Task, host: Named & Inputs, identity?: Identity): Remote =>
+  remoteOf({ task, ssh: host.cluster.ssh }, { name: host.name, address: host.host, ssh: host.ssh, identity });
 
 /** Workers keep within `maxUnavailable`. Control planes go one by one, and so do workers with no API to ask. */
-function turnOf(node: Vantage, { name, role, clusterName, cluster }: Named & Inputs, clusterId?: string): TakeTurn {
+function turnOf(node: NodeHost, { name, role, clusterName, cluster }: Named & Inputs, clusterId?: string): TakeTurn {
   const alone = oneByOne(node.remote, `${clusterName} ${role}`);
   if (role !== "worker" || !clusterId) return alone;
   return async (disturb) => {
     const hosts = hostsOf(clusterName);
     const controlPlanes = [...hosts.values()].flatMap((host) => (host.role === "controlPlane" && host.machine) || []);
-    const api = Api.through({ operation: node.remote.operation, ssh: cluster.ssh }, clusterName, controlPlanes);
+    const api = Api.through({ task: node.remote.task, ssh: cluster.ssh }, clusterName, controlPlanes);
     const settings = hosts.get(name)!.budget;
     await ((await api.isUp()) ? withinBudget({ ...node, role, api, clusterId, settings }, disturb) : alone(disturb));
   };
@@ -111,7 +111,7 @@ async function claimAndPrepare(
 }
 
 async function updateHost(
-  operation: Operation,
+  task: Task,
   { id, state, news, changed }: Change<Inputs, Observed>,
 ): Promise<Observed & Progress> {
   const { identity } = state;
@@ -120,10 +120,10 @@ async function updateHost(
     changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
   )
     return { identity };
-  const remote = remoteFor(operation, news, identity);
+  const remote = remoteFor(task, news, identity);
   const failure = state.incomplete ? undefined : await remote.probe();
   if (!(failure instanceof UnreachableError)) return claimAndPrepare(remote, news, id);
-  await operation.warn(
+  await task.warn(
     `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
   );
   return { identity, pending: ["it missed changes while it was down"] };
@@ -204,23 +204,23 @@ export const host: Definition<Inputs, Observed> = {
   async create(creation, news) {
     const id = randomUUID();
     const observed = await tracked(news, () =>
-      claimAndPrepare(remoteFor(creation.operation, news), news, id, (claimed) => creation.recordAs(id, claimed)),
+      claimAndPrepare(remoteFor(creation.task, news), news, id, (claimed) => creation.recordAs(id, claimed)),
     );
     return { id, observed };
   },
 
   onFailedCreate: () => failedCreates.add("Host"),
 
-  update: (operation, change) => tracked(change.news, () => updateHost(operation, change)),
+  update: (task, change) => tracked(change.news, () => updateHost(task, change)),
 
   // A machine that answers and cannot be read, as with a missing or refused credential, is no dead worker.
   isFatalToRead: (error) => !(error instanceof UnreachableError),
 
-  async read(operation, id, state) {
-    const remote = remoteFor(operation, state, state.identity);
+  async read(task, id, state) {
+    const remote = remoteFor(task, state, state.identity);
     const failure = await remote.probe();
     if (failure instanceof HostKeyError) {
-      await operation.warn(failure.message);
+      await task.warn(failure.message);
       return { drift: ["its host key has changed"] };
     }
     if (failure) throw failure;
@@ -228,10 +228,10 @@ export const host: Definition<Inputs, Observed> = {
     return drift ? { drift } : "gone";
   },
 
-  async delete(operation, id, state) {
+  async delete(task, id, state) {
     if (absentMachines.has(state.identity.token)) return;
     const machine = machineIn(state, id);
-    const remote = await reachLeaver(operation, machine, state.cluster.ssh, state.clusterName);
+    const remote = await reachLeavingNode(task, machine, state.cluster.ssh, state.clusterName);
     await deleteHost(remote, { ...state, machine });
   },
 };

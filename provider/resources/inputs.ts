@@ -1,15 +1,15 @@
 // Reads the parts that several resources' inputs share.
 import type { Machine } from "../config/machine";
-import { type Bag, omit } from "../config/objects";
+import { type Bag, omit } from "../config/values/objects";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
 import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
-import { isUnknown, UNKNOWN } from "../config/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/views";
-import type { Operation } from "../operation";
+import { isUnknown, UNKNOWN } from "../config/values/unknown";
+import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
+import type { Task } from "../runtime/task";
 import type { Named } from "../pulumi/definition";
-import { Api } from "../steps/cluster/api";
+import { Api } from "../clients/kubernetes";
 import { liveClusters } from "./this-run";
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
@@ -71,7 +71,7 @@ export const machinesOf = <M extends Machine>(raw: unknown, olds?: M[]): M[] =>
 /** Under an upstream deleteBeforeReplace, diff is called without check, and a whole list may be unknown. */
 export const listOrNone = <T>(list: T[]): T[] => (Array.isArray(list) ? list : []);
 
-export function rosterPlan(olds: Machine[], news: Machine[], what: string): string[] {
+export function membershipPlan(olds: Machine[], news: Machine[], what: string): string[] {
   const lacking = (list: Machine[], from: Machine[]): Machine[] =>
     list.filter(({ hostId }) => !from.some((other) => other.hostId === hostId));
   return [
@@ -81,8 +81,8 @@ export function rosterPlan(olds: Machine[], news: Machine[], what: string): stri
 }
 
 /** The API of a cluster, through the control planes that the program lists now, or else those of the state. */
-export function apiOf(operation: Operation, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
+export function apiOf(task: Task, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
   const live = liveClusters.get(clusterId);
-  const access = { operation, ssh: (live?.view ?? cluster).ssh };
+  const access = { task, ssh: (live?.view ?? cluster).ssh };
   return Api.through(access, cluster.name, live?.declared ?? controlPlanes);
 }

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { milliseconds } from "../config/duration";
+import { milliseconds } from "../config/values/duration";
 import type { Machine } from "../config/machine";
 import type { ClientCredential } from "../config/render/kubeconfig";
-import { hasUnknown } from "../config/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/views";
-import type { Operation } from "../operation";
+import { hasUnknown } from "../config/values/unknown";
+import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
+import type { Task } from "../runtime/task";
 import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
-import { Api } from "../steps/cluster/api";
-import { issueCredential } from "../steps/cluster/credential";
+import { Api } from "../clients/kubernetes";
+import { issueCredential } from "../clients/client-credential";
 import { clusterOf, machinesOf } from "./inputs";
 
 interface Inputs {
@@ -22,9 +22,9 @@ interface Observed {
   expiresAt: string;
 }
 
-const issue = async (operation: Operation, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
+const issue = async (task: Task, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
   issueCredential(
-    await Api.through({ operation, ssh: cluster.ssh }, cluster.name, controlPlanes).vantage(),
+    await Api.through({ task, ssh: cluster.ssh }, cluster.name, controlPlanes).readyControlPlane(),
     "pulumi-admin",
     "kubeadm:cluster-admins",
     milliseconds(cluster.certificates.validity),
@@ -57,8 +57,8 @@ export const kubeconfig: Definition<Inputs, Observed> = {
     };
   },
 
-  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await issue(operation, news) }),
-  update: (operation, { news }) => issue(operation, news),
+  create: async ({ task }, news) => ({ id: randomUUID(), observed: await issue(task, news) }),
+  update: (task, { news }) => issue(task, news),
   read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
 };

@@ -1,20 +1,20 @@
 // What a node's check makes of its arguments.
-import { bounds } from "../config/addresses";
+import { bounds } from "../config/values/addresses";
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
 import { type ParsedNode, parseNode, type PoolArguments } from "../config/node-settings";
-import type { Bag } from "../config/objects";
+import type { Bag } from "../config/values/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
-import { hasUnknown, UNKNOWN } from "../config/unknown";
+import { hasUnknown, UNKNOWN } from "../config/values/unknown";
 import {
-  controlPlaneView,
+  clusterForControlPlane,
   memberSettings,
   type MemberSettings,
   withRangesOf,
-  workerView,
-  type WorkerView,
-} from "../config/views";
+  clusterForWorker,
+  type ClusterForWorker,
+} from "../config/resource-inputs";
 import { originLines } from "../plan/origins";
 import { checkSkew } from "../plan/upgrade";
 import type { Named } from "../pulumi/definition";
@@ -25,7 +25,7 @@ import { declaredNodes, declaredRanges, poolBudgets } from "./this-run";
 export interface Inputs extends MemberSettings {
   machine: Machine;
   clusterId: string;
-  cluster: WorkerView;
+  cluster: ClusterForWorker;
   controlPlanes: Machine[];
   /** For the Fleet. A preview would take an unset `healthCheck` for unknown. */
   isChecked: boolean;
@@ -96,7 +96,7 @@ export function checkNode(
   checkSkew(raw.name, isHeldBack ? olds.version : settings.version, cluster.settings.version);
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
   poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
-  const view = role === "controlPlane" ? controlPlaneView : workerView;
+  const view = role === "controlPlane" ? clusterForControlPlane : clusterForWorker;
   const news = {
     ...memberSettings(settings, cluster.settings.version),
     machine,

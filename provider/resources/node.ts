@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import lt from "semver/functions/lt";
-import { pick } from "../config/objects";
+import { pick } from "../config/values/objects";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type Role } from "../config/settings";
-import { hasUnknown } from "../config/unknown";
-import type { ControlPlaneView } from "../config/views";
+import { hasUnknown } from "../config/values/unknown";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { causeOf, HostError, UnreachableError } from "../errors";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { hasExpired, isRenewalDue } from "../plan/certificates";
 import { touches } from "../plan/changes";
 import { decideRepair, type Decision, stillTried } from "../plan/health";
@@ -15,28 +15,28 @@ import { mergedFlags, nodePlan, realChanges, stillForeign } from "../plan/node-c
 import { isCordonedByUs } from "../plan/objects";
 import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
-import { remoteOf } from "../steps/access";
-import { warnOfBackups } from "../steps/backup/schedule";
-import { withinBudget } from "../steps/change/budget";
-import { Api } from "../steps/cluster/api";
-import { isControlPlane, type MemberContext } from "../steps/node/context";
-import { checkIsDown } from "../steps/node/liveness";
-import { convergeMember, type Observation, observeMember } from "../steps/node/member";
-import { storeRemovalSettings } from "../steps/node/removal-settings";
-import { isLeftToHealthCheck, observeHealth, repairNode, type Standing } from "../steps/node/repair";
+import { remoteOf } from "../runtime/access";
+import { warnOfBackups } from "../components/backup/schedule";
+import { withinBudget } from "../phases/budget";
+import { Api } from "../clients/kubernetes";
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { checkIsDown } from "../clients/liveness";
+import { convergeMember, type Observation, observeMember } from "../operations/reconcile";
+import { storeRemovalSettings } from "../components/removal-settings";
+import { isLeftToHealthCheck, observeHealth, repairNode, type RepairState } from "../operations/repair";
 import { hostsOf } from "./declared-hosts";
-import { leaveCluster, reachLeaver } from "./leave";
+import { leaveCluster, reachLeavingNode } from "./leave";
 import { checkNode, type Inputs, nodeOrigins } from "./node-inputs";
 import { isWanted, liveClusters, pausedControlPlanes } from "./this-run";
 
-interface Observed extends Observation, Standing {
+interface Observed extends Observation, RepairState {
   /** When it was last worked on, so that its pool looks again. */
   settledAt: string;
 }
 
-function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberContext {
+function contextOf(role: Role, task: Task, inputs: Inputs): MemberContext {
   const { machine, cluster, clusterId, controlPlanes } = inputs;
-  const access = { operation, ssh: cluster.ssh };
+  const access = { task, ssh: cluster.ssh };
   // The only control plane may be one that is about to leave.
   const members = liveClusters.get(clusterId)?.members ?? [];
   const api = Api.through(access, cluster.name, [...controlPlanes, ...members]);
@@ -55,7 +55,8 @@ function contextOf(role: Role, operation: Operation, inputs: Inputs): MemberCont
 
 /** Changes that matter only to later operations. */
 function isStateOnly(role: Role, { cluster }: Inputs, path: string): boolean {
-  const ignoresRoster = typeof cluster.endpoint === "string" || (role === "worker" && cluster.endpoint !== undefined);
+  const ignoresControlPlanes =
+    typeof cluster.endpoint === "string" || (role === "worker" && cluster.endpoint !== undefined);
   const paths = [
     "drain",
     "hooks",
@@ -73,7 +74,7 @@ function isStateOnly(role: Role, { cluster }: Inputs, path: string): boolean {
     "cluster.kubeconfig.proxyUrl",
   ];
   if (path === "maintenance.run" || path === "maintenance.reboot") return true;
-  return touches([path], ...paths, ...(ignoresRoster ? ["controlPlanes"] : []));
+  return touches([path], ...paths, ...(ignoresControlPlanes ? ["controlPlanes"] : []));
 }
 
 const OBSERVED_KEYS = [
@@ -94,7 +95,10 @@ function refusal(state: Inputs & Observation, news: Inputs): string | undefined 
   if (hasUnknown([news.version, news.cluster])) return undefined;
   const loss =
     "apiServer" in news.cluster &&
-    dataRefusal(state as typeof state & { cluster: ControlPlaneView }, news as Inputs & { cluster: ControlPlaneView });
+    dataRefusal(
+      state as typeof state & { cluster: ClusterForControlPlane },
+      news as Inputs & { cluster: ClusterForControlPlane },
+    );
   if (loss) return `${loss.problem}: ${loss.because}. ${loss.next}`;
   if (
     !hasUnknown(news.podCidrs) &&
@@ -105,7 +109,7 @@ function refusal(state: Inputs & Observation, news: Inputs): string | undefined 
   if (lt(news.version, state.version))
     return `version cannot go back from ${state.version} to ${news.version}. Put it back, or replace the machine.`;
   const [from, to] = [state, news].map(({ cluster }) => ({
-    ...(cluster as Partial<ControlPlaneView>).etcd,
+    ...(cluster as Partial<ClusterForControlPlane>).etcd,
     version: cluster.version,
   }));
   return "etcd" in news.cluster && !to!.external && !upgradeRefusal(from!.version, to!.version)
@@ -115,13 +119,13 @@ function refusal(state: Inputs & Observation, news: Inputs): string | undefined 
 
 /** A worker's kubelet renews its own certificate, so its stored date is only a reason to look. */
 function needsRenewal({ certificatesExpireAt }: Observation, { cluster }: Inputs): boolean {
-  const { certificates } = cluster as Partial<ControlPlaneView>;
+  const { certificates } = cluster as Partial<ClusterForControlPlane>;
   return certificates
     ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
     : hasExpired(certificatesExpireAt);
 }
 
-const repairOf = ({ health, tried }: Standing, { healthCheck }: Inputs): Decision | undefined =>
+const repairOf = ({ health, tried }: RepairState, { healthCheck }: Inputs): Decision | undefined =>
   hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried);
 
 async function settle(context: MemberContext, id: string): Promise<Observed & Progress> {
@@ -176,30 +180,30 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     };
   },
 
-  async create({ operation, recordAs }, news) {
+  async create({ task, recordAs }, news) {
     const id = randomUUID();
     if (news.paused) return { id, observed: { ...NOT_JOINED, incomplete: true } };
     recordAs(id, NOT_JOINED);
-    const context = contextOf(role, operation, news);
+    const context = contextOf(role, task, news);
     await context.remote.connect();
     return { id, observed: await settle(context, id) };
   },
 
-  async update(operation, { id, state, news, changed }) {
+  async update(task, { id, state, news, changed }) {
     const observed = pick(state, OBSERVED_KEYS);
     const hasChanges =
       hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
     // What is half done, such as an earlier rejoin, is finished first.
     const repair = !state.incomplete && repairOf(state, news)?.repair;
-    const context = contextOf(role, operation, news);
+    const context = contextOf(role, task, news);
     // Settling a node stores them too, and may first have to bring the API back.
     const storeSettings = async (): Promise<void> => {
       if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
     };
     if (!hasChanges && !repair) return storeSettings().then(() => observed);
-    const postpone = async (why: string, standing: Standing = {}): Promise<Observed & Progress> => {
+    const postpone = async (why: string, standing: RepairState = {}): Promise<Observed & Progress> => {
       await storeSettings();
-      await operation.warn(
+      await task.warn(
         `${context.remote.label} ${why}, so ${hasChanges ? "its changes wait for the next `pulumi up`" : "it was not repaired"}.`,
       );
       return { ...observed, ...standing, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
@@ -216,17 +220,17 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     return { ...(await settle(context, id)), ...standing };
   },
 
-  async read(operation, _id, state) {
-    const context = contextOf(role, operation, state);
+  async read(task, _id, state) {
+    const context = contextOf(role, task, state);
     const unless =
       <T>(fallback: T) =>
       async (error: unknown): Promise<T> => {
         if (!(error instanceof HostError)) throw error;
-        await operation.warn(`Left as it was last seen. ${error.message}`);
+        await task.warn(`Left as it was last seen. ${error.message}`);
         return fallback;
       };
     const health = state.uid ? await observeHealth(context).catch(unless(state.health)) : undefined;
-    if (health?.isDue) await operation.warn(`${context.remote.label} is unhealthy: ${health.reason}.`);
+    if (health?.isDue) await task.warn(`${context.remote.label} is unhealthy: ${health.reason}.`);
     const asBefore: Awaited<ReturnType<typeof observeMember>> = { drift: state.pending ?? [] };
     const look = async (): Promise<typeof asBefore> =>
       (await isLeftToHealthCheck(context)) ? asBefore : observeMember(context);
@@ -235,10 +239,10 @@ export const node = (role: Role): Definition<Inputs, Observed> => ({
     return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
   },
 
-  async delete(operation, nodeId, state) {
+  async delete(task, nodeId, state) {
     if (isWanted(state.machine)) return;
-    const timeouts = liveClusters.get(state.clusterId)?.view.timeouts ?? operation.timeouts;
-    const remote = await reachLeaver({ ...operation, timeouts }, state.machine, state.cluster.ssh, state.cluster.name);
+    const timeouts = liveClusters.get(state.clusterId)?.view.timeouts ?? task.timeouts;
+    const remote = await reachLeavingNode({ ...task, timeouts }, state.machine, state.cluster.ssh, state.cluster.name);
     await leaveCluster(remote, { ...state, role, settings: state, nodeId });
   },
 });

@@ -1,7 +1,7 @@
 // What a NodePool's outputs are read from.
 import { randomUUID } from "node:crypto";
 import type { Machine } from "../config/machine";
-import type { Operation } from "../operation";
+import type { Task } from "../runtime/task";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
 import type { Definition } from "../pulumi/definition";
@@ -21,12 +21,9 @@ export interface PoolStatus {
   providerIds: string[];
 }
 
-async function observe(
-  operation: Operation,
-  { clusterId, cluster, controlPlanes, members }: Inputs,
-): Promise<PoolStatus> {
+async function observe(task: Task, { clusterId, cluster, controlPlanes, members }: Inputs): Promise<PoolStatus> {
   const names = new Set(members.map(({ nodeName }) => nodeName));
-  const nodes = (await apiOf(operation, clusterId, cluster, controlPlanes).nodes()).filter(({ metadata }) =>
+  const nodes = (await apiOf(task, clusterId, cluster, controlPlanes).nodes()).filter(({ metadata }) =>
     names.has(metadata.name),
   );
   const readyReplicas = nodes.filter(isReady).length;
@@ -53,8 +50,8 @@ export const poolStatus: Definition<Inputs, PoolStatus> = {
 
   plan: () => [],
   diff: ({ changed }) => ({ updates: changed.some((path) => !touches([path], "secretPaths")) }),
-  create: async ({ operation }, news) => ({ id: randomUUID(), observed: await observe(operation, news) }),
-  update: (operation, { news }) => observe(operation, news),
-  read: async (operation, _id, state) => ({ drift: [], observed: await observe(operation, state) }),
+  create: async ({ task }, news) => ({ id: randomUUID(), observed: await observe(task, news) }),
+  update: (task, { news }) => observe(task, news),
+  read: async (task, _id, state) => ({ drift: [], observed: await observe(task, state) }),
   delete: () => Promise.resolve(),
 };

@@ -2,13 +2,13 @@
 // resource that is deleted can learn here what the program says now, where its own state is out of date.
 import { Mutex } from "async-mutex";
 import type { Machine } from "../config/machine";
-import type { ControlPlaneView } from "../config/views";
-import type { Operation } from "../operation";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import type { Task } from "../runtime/task";
 import type { Listing } from "../plan/reset";
 import { hasDeclaredHost } from "./declared-hosts";
 
 export interface LiveCluster {
-  view: ControlPlaneView & { paused: boolean; adopt?: boolean };
+  view: ClusterForControlPlane & { paused: boolean; adopt?: boolean };
   declared: Machine[];
   members: Machine[];
 }
@@ -18,7 +18,7 @@ export const declaredClusters = new Set<string>();
 /** By cluster id. */
 export const liveClusters = new Map<string, LiveCluster>();
 /** By cluster id: brings the declared pod network up to date. */
-export const liveNetworks = new Map<string, (operation: Operation) => Promise<unknown>>();
+export const liveNetworks = new Map<string, (task: Task) => Promise<unknown>>();
 /** Tokens of machines that were removed from their cluster in their absence. */
 export const absentMachines = new Set<string>();
 

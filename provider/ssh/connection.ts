@@ -1,8 +1,8 @@
 import type { Duplex } from "node:stream";
 import { Mutex } from "async-mutex";
 import { Client } from "ssh2";
-import { type HostPort, joinHostPort } from "../config/addresses";
-import { isBag, omit, pick } from "../config/objects";
+import { type HostPort, joinHostPort } from "../config/values/addresses";
+import { isBag, omit, pick } from "../config/values/objects";
 import type { Ssh } from "../config/schema/ssh";
 import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
 import { loginMethods } from "./credentials";

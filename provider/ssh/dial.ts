@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Client } from "ssh2";
-import type { HostPort } from "../config/addresses";
+import type { HostPort } from "../config/values/addresses";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
 
 const TIMEOUT_MS = 4000;

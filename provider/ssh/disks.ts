@@ -1,5 +1,5 @@
 // Tells when a command failed for want of room. The shell's own printf says only "I/O error" on a full disk.
-import { type Script, sh } from "./script";
+import { type Script, sh } from "../scripts/script";
 
 export const mayBeFullDisk = (cause: string): boolean =>
   cause === "" || /I\/O error|No space left|quota exceeded|write error/i.test(cause);

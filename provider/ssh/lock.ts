@@ -3,11 +3,11 @@
 import { Mutex } from "async-mutex";
 import { randomUUID } from "node:crypto";
 import type { Client } from "ssh2";
-import { RUN_DIR } from "../config/paths";
+import { RUN_DIR } from "../stored/paths";
 import { HostError, RERUN } from "../errors";
 import type { Connection } from "./connection";
 import { mayBeFullDisk } from "./disks";
-import { type Script, sh } from "./script";
+import { type Script, sh } from "../scripts/script";
 import { asMain, type Shell } from "./shell";
 import type { Shells } from "./shells";
 

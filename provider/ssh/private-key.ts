@@ -1,6 +1,6 @@
 import { createPrivateKey, type KeyObject } from "node:crypto";
 import { type ParsedKey, utils } from "ssh2";
-import { privateKeyProblem } from "../config/credentials";
+import { privateKeyProblem } from "../config/values/credentials";
 
 /** Editors, YAML and CI variables indent a key, fold it into one line, or write its line breaks as \n. */
 function tidy(text: string): string {

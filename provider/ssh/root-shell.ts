@@ -1,7 +1,7 @@
 // Starts a root shell that reads its script from standard input, so that no script shows in a process list.
 import { Mutex } from "async-mutex";
 import type { Client, ClientChannel } from "ssh2";
-import type { Credential } from "../config/credentials";
+import type { Credential } from "../config/values/credentials";
 import { revealPassword } from "../credential";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
 import { usefulEnd } from "./log";

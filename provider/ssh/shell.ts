@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { ClientChannel } from "ssh2";
 import { HostError, RERUN } from "../errors";
 import { connectionLost, type RootShell } from "./root-shell";
-import { PREAMBLE, type Script } from "./script";
+import { PREAMBLE, type Script } from "../scripts/script";
 
 export interface Result {
   code: number;

@@ -1,9 +1,9 @@
 // The root shells of one connection, each reused until the connection ends.
 import { Semaphore } from "async-mutex";
 import type { Client } from "ssh2";
-import type { Credential } from "../config/credentials";
+import type { Credential } from "../config/values/credentials";
 import { RootShell, SessionRefusedError } from "./root-shell";
-import type { Script } from "./script";
+import type { Script } from "../scripts/script";
 import { type Result, Shell } from "./shell";
 
 /** sshd allows 10 sessions by default. The host lock takes one more, and a closed one lingers for a moment. */

@@ -7,8 +7,8 @@ import { host as hostSchema } from "../../provider/config/schema/values";
 import { messageOf } from "../../provider/errors";
 import { redact } from "../../provider/redaction";
 import { closeConnections } from "../../provider/ssh/connection";
-import { Remote } from "../../provider/ssh/remote";
-import { discover } from "../../provider/steps/adopt/discover";
+import { Remote } from "../../provider/runtime/remote";
+import { discover } from "../../provider/operations/discover";
 import { printProgram } from "./print-program";
 
 const HELP = `Usage: pulumi-kubeadm discover [options] [USER@]HOST[:PORT]
@@ -60,9 +60,9 @@ function commandOf(args: string[]): () => Promise<string> {
   };
   const ssh = parse(sshSchema, given, "The login");
   const silently = (): Promise<void> => Promise.resolve();
-  const operation = { timeouts: TIMEOUTS, hasChanged: false, report: silently, warn: silently };
+  const task = { timeouts: TIMEOUTS, hasChanged: false, report: silently, warn: silently };
   return async () =>
-    printProgram(values.name, await discover(new Remote(operation, "The host", { address: host, ssh })), host, ssh);
+    printProgram(values.name, await discover(new Remote(task, "The host", { address: host, ssh })), host, ssh);
 }
 
 async function main(): Promise<number> {

@@ -1,12 +1,12 @@
 // The comment that tells what a printed program leaves out of the one that managed the cluster before.
-import { CONFIG_DIR } from "../../provider/config/paths";
-import { type Discovery, type Managed, printableMirrors } from "../../provider/plan/discovery";
+import { CONFIG_DIR } from "../../provider/stored/paths";
+import { type Discovery, type ManagedSettings, printableMirrors } from "../../provider/plan/discovery";
 
 /** A name comes from a machine, and must not be able to end the comment. */
 const listed = (what: string, names: string[]): string | false =>
   names.length > 0 && `${what}: ${names.join(", ").replace(/[\p{Cc}\u2028\u2029]/gu, " ")}`;
 
-function keptOnMachines({ installed, files, kubelet, kubeletFlags }: Managed): (string | false | undefined)[] {
+function keptOnMachines({ installed, files, kubelet, kubeletFlags }: ManagedSettings): (string | false | undefined)[] {
   const printed = printableMirrors(installed);
   return [
     listed(

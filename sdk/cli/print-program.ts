@@ -1,5 +1,5 @@
 // Prints the TypeScript program of a discovered cluster.
-import { isBag, mapValues, valueAt } from "../../provider/config/objects";
+import { isBag, mapValues, valueAt } from "../../provider/config/values/objects";
 import type { Ssh } from "../../provider/config/schema/ssh";
 import { NODE_CLASS } from "../../provider/config/settings";
 import { clusterArguments, type Discovery, nodeArguments } from "../../provider/plan/discovery";

@@ -1,7 +1,7 @@
 // A small stand-in for the Pulumi engine and for the SDK's wiring. It calls one resource at a time.
 import type { dynamic } from "@pulumi/pulumi";
 import type { Kind } from "../../provider";
-import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/objects";
+import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
 import { addressOf } from "./world";
 
 /** Each node's `host` is the name of a fake host, such as "h1". */
@@ -59,8 +59,20 @@ export class Engine {
     ];
     const machines = new Map<string, Bag & { hostId: string; identity: { token: string; nodeName: string } }>();
     for (const { name, args, role } of nodes) {
-      const { id, outputs } = await this.declare("Host", name, { ...args, host: addressOf(args.host), cluster, role, stack });
-      machines.set(name, { name, hostId: id, address: outputs.host, ssh: outputs.ssh, identity: outputs.identity as never });
+      const { id, outputs } = await this.declare("Host", name, {
+        ...args,
+        host: addressOf(args.host),
+        cluster,
+        role,
+        stack,
+      });
+      machines.set(name, {
+        name,
+        hostId: id,
+        address: outputs.host,
+        ssh: outputs.ssh,
+        identity: outputs.identity as never,
+      });
     }
     const [first] = nodes;
     const [hasWorkers, members] = [Object.keys(workers).length > 0, [] as Bag[]];
@@ -75,7 +87,12 @@ export class Engine {
     const shared = { ...wiring, cluster, clusterId };
     for (const { name, args, role } of nodes) {
       const [kind, machine] = [role === "worker" ? "WorkerNode" : "ControlPlaneNode", machines.get(name)!] as const;
-      const { outputs } = await this.declare(kind, name, { ...omit(args, HOST_KEYS), ...shared, machine, hasWorkers }, urn);
+      const { outputs } = await this.declare(
+        kind,
+        name,
+        { ...omit(args, HOST_KEYS), ...shared, machine, hasWorkers },
+        urn,
+      );
       members.push({ ...machine, ...pick(outputs, ["uid", "isChecked"]), role, nodeName: machine.identity.nodeName });
     }
     if (network) {
@@ -88,7 +105,10 @@ export class Engine {
     }
     await this.declare("Fleet", name, {
       ...shared,
-      members: members.map((one) => ({ ...pick(one, ["name", "role", "hostId", "nodeName", "isChecked"]), isPaused: false })),
+      members: members.map((one) => ({
+        ...pick(one, ["name", "role", "hostId", "nodeName", "isChecked"]),
+        isPaused: false,
+      })),
       tokens: [...machines.values()].map(({ identity }) => identity.token),
       hasNetwork: !!network,
       pools: [],
@@ -138,7 +158,8 @@ export class Engine {
       return resource;
     };
     try {
-      if (kept) return record(kept.id, changes ? (await provider.update(kept.id, kept.outputs, inputs)).outs! : kept.outputs);
+      if (kept)
+        return record(kept.id, changes ? (await provider.update(kept.id, kept.outputs, inputs)).outs! : kept.outputs);
       const { id, outs } = await provider.create(inputs);
       return record(id, outs!);
     } catch (error) {

@@ -6,7 +6,8 @@ export type Files = Map<string, { content: string; mode: string }>;
 
 export const put = (files: Files, path: string, content = "", mode = "644") => void files.set(path, { content, mode });
 
-export const below = (files: Files, dir: string) => [...files.keys()].filter((path) => `${path}/`.startsWith(`${dir}/`));
+export const below = (files: Files, dir: string) =>
+  [...files.keys()].filter((path) => `${path}/`.startsWith(`${dir}/`));
 
 export function erase(files: Files, ...dirs: string[]): void {
   for (const path of dirs.flatMap((dir) => below(files, dir))) files.delete(path);

@@ -1,6 +1,6 @@
 // What the provider's long commands do on a fake host. Each ends as it starts.
 import { stringify } from "yaml";
-import { POD_NAMES } from "../../provider/config/components";
+import { POD_NAMES } from "../../provider/config/values/components";
 import { applyScript, erase, put } from "./files";
 import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm";
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
@@ -58,9 +58,12 @@ function change(world: World, host: FakeHost, transaction: string): string {
     const { configuration } = JSON.parse(host.files.get(`${RECORDS}/pods.json`)!.content) as { configuration: object };
     if (verb === "apply") storeKubeadmConfig(world, configuration);
   } else
-    for (const [pod] of everyMatch(script, pattern`mv -fT § '/etc/kubernetes/manifests/([\w-]+).yaml'`).map((one) => one.slice(1)))
+    for (const [pod] of everyMatch(script, pattern`mv -fT § '/etc/kubernetes/manifests/([\w-]+).yaml'`).map((one) =>
+      one.slice(1),
+    ))
       note(`restart ${pod}`);
-  if (script.includes("systemctl start kubelet")) note(kubelet === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
+  if (script.includes("systemctl start kubelet"))
+    note(kubelet === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
   host.kubeletVersion = kubelet ?? host.kubeletVersion;
   return script;
 }
@@ -69,7 +72,10 @@ function reset(world: World, host: FakeHost, script: string): void {
   const isMember = host.files.has("/etc/kubernetes/kubelet.conf");
   if (isMember) world.events.push(`${host.name}: reset`);
   erase(host.files, "/etc/kubernetes", "/var/lib/kubelet", "/etc/pulumi-kubeadm/patches", "/etc/cni/net.d");
-  erase(host.files, ...["incomplete", "after-join", "pods.json", "node-uid", "files"].map((name) => `${RECORDS}/${name}`));
+  erase(
+    host.files,
+    ...["incomplete", "after-join", "pods.json", "node-uid", "files"].map((name) => `${RECORDS}/${name}`),
+  );
   if (!/^\s*release_machine\s*$|rm -f \S+ \S+record\.json'/m.test(script)) return;
   world.events.push(`${host.name}: release`);
   erase(host.files, RECORDS, "/etc/pulumi-kubeadm");
@@ -94,7 +100,8 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   if (stage) return void world.events.push(`${name.split("-")[1]}: ${stage} hook`);
   if (name === "backup") return void world.events.push(`${host.name}: back up`);
   if (name === "reset") return script.includes("kubeadm reset") ? reset(world, host, script) : undefined;
-  if (name === "download") for (const [path = ""] of everyMatch(script, pattern`if \[ ! -x § \]`)) put(host.files, path);
+  if (name === "download")
+    for (const [path = ""] of everyMatch(script, pattern`if \[ ! -x § \]`)) put(host.files, path);
   if (name === "init") init(world, host, script);
   if (name === "restore") restore(world, host, script);
   if (name === "join") {

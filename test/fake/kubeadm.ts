@@ -1,6 +1,6 @@
 // What kubeadm prints and writes, as far as the provider reads it.
 import { parse, parseAllDocuments, stringify } from "yaml";
-import { POD_NAMES, type PodComponent } from "../../provider/config/components";
+import { POD_NAMES, type PodComponent } from "../../provider/config/values/components";
 import type { StaticPod } from "../../provider/config/render/static-pod";
 import { releasedFile } from "./released";
 
@@ -49,7 +49,8 @@ export function dryRun(yaml: string, ip: string, nodeName: string): string {
     const section = configuration[component] as Section & { local?: Section };
     const extra = (section.local ?? section).extraArgs ?? [];
     container.command.push(...extra.map(({ name, value }) => `--${name}=${value}`));
-    if (component !== "etcd") container.image = container.image.replace(/:[^:]*$/, `:${configuration.kubernetesVersion}`);
+    if (component !== "etcd")
+      container.image = container.image.replace(/:[^:]*$/, `:${configuration.kubernetesVersion}`);
     return `---\n${JSON.stringify(pod)}\n`;
   });
   return pods.join("");

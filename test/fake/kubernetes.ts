@@ -1,5 +1,5 @@
 // A fake Kubernetes API, with the little that kubelets and controllers would do in it.
-import { isBag } from "../../provider/config/objects";
+import { isBag } from "../../provider/config/values/objects";
 import { type ApiObject, type FakeHost, hostOf, type World } from "./world";
 
 export const NODES = "/api/v1/nodes";
@@ -9,7 +9,10 @@ const LONG_AGO = "2020-01-01T00:00:00Z";
 
 export function store(world: World, collection: string, object: ApiObject): void {
   const metadata = { uid: `uid-${world.nextUid++}`, resourceVersion: "1", creationTimestamp: LONG_AGO };
-  world.objects.set(`${collection}/${object.metadata.name}`, { ...object, metadata: { ...metadata, ...object.metadata } });
+  world.objects.set(`${collection}/${object.metadata.name}`, {
+    ...object,
+    metadata: { ...metadata, ...object.metadata },
+  });
 }
 
 /** Each worker gets one pod, for a drain to evict. */
@@ -52,12 +55,17 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
   if (path === NODES) return { items: listOf(world, NODES) };
   if (path.endsWith("/pods"))
     return {
-      items: listOf(world, PODS).filter(({ spec }) => query.get("fieldSelector") === `spec.nodeName=${String(spec!.nodeName)}`),
+      items: listOf(world, PODS).filter(
+        ({ spec }) => query.get("fieldSelector") === `spec.nodeName=${String(spec!.nodeName)}`,
+      ),
     };
   if (path.includes("/kube-node-lease/")) return { spec: { renewTime: new Date(world.now).toISOString() } };
   if (path.endsWith("/cluster-info")) {
     const ids = [...world.objects.keys()].flatMap((key) => /bootstrap-token-(\w+)/.exec(key)?.[1] ?? []);
-    return { metadata: { name: "cluster-info" }, data: Object.fromEntries(ids.map((id) => [`jws-kubeconfig-${id}`, "signed"])) };
+    return {
+      metadata: { name: "cluster-info" },
+      data: Object.fromEntries(ids.map((id) => [`jws-kubeconfig-${id}`, "signed"])),
+    };
   }
   const object = world.objects.get(path);
   return object && withStatus(world, object);

@@ -71,7 +71,9 @@ function comparison(host: FakeHost, script: string): string | undefined {
   return asLines([
     ...differing.map(({ path, isFormer }) => (isFormer ? former : `${path} is missing or differs`)),
     ...(host.isKubeletStopped && script.includes("the kubelet is stopped") ? ["the kubelet is stopped"] : []),
-    ...(script.includes("network-files") && !host.files.has("/etc/cni/net.d/10-pulumi-kubeadm.conflist") ? ["no CNI file"] : []),
+    ...(script.includes("network-files") && !host.files.has("/etc/cni/net.d/10-pulumi-kubeadm.conflist")
+      ? ["no CNI file"]
+      : []),
   ]);
 }
 
@@ -96,5 +98,3 @@ export function look(world: World, host: FakeHost, script: string): string {
   const [, answer] = Object.entries(answers).find(([sign]) => new RegExp(sign).test(script)) ?? [];
   return answer?.() ?? Object.entries(facts(host)).find(([sign]) => script.includes(sign))?.[1] ?? "";
 }
-
-

@@ -77,8 +77,8 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
       const isServed = world.hosts.some((one) => apiServes(world, one));
       return isServed ? succeeded(JSON.stringify(callApi(world, "GET", url, "")[1])) : failed("curl: (7)", 7);
     },
-    "^\\[ -[ed] '[^']*' \\]( && \\[ ! -e '[^']*' \\])?$|member_id\"'$|'200\\|401'$|ip neigh flush|# logins: \\.|= inactive \\]$|NRestarts": () =>
-      passes(world, host, script) ? succeeded() : failed(),
+    "^\\[ -[ed] '[^']*' \\]( && \\[ ! -e '[^']*' \\])?$|member_id\"'$|'200\\|401'$|ip neigh flush|# logins: \\.|= inactive \\]$|NRestarts":
+      () => (passes(world, host, script) ? succeeded() : failed()),
   };
   return Object.entries(answers).find(([sign]) => new RegExp(sign).test(script))?.[1];
 }
@@ -88,7 +88,8 @@ function change(world: World, host: FakeHost, script: string): Result {
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
   if (script.includes("/restore/work'")) erase(host.files, UNPACKED);
   const [, repair] = /(restart) containerd \|\| true; systemctl restart kubelet|(?:reboot\.target)/.exec(script) ?? [];
-  if (repair || script.includes("reboot.target")) world.events.push(`${host.name}: ${repair ? "restart services" : "reboot"}`);
+  if (repair || script.includes("reboot.target"))
+    world.events.push(`${host.name}: ${repair ? "restart services" : "reboot"}`);
   if (/systemctl (re)?start kubelet|reboot\.target/.test(script)) host.isKubeletStopped = false;
   applyScript(host.files, script);
   return succeeded();
@@ -99,7 +100,8 @@ function guardedCall(world: World, host: FakeHost, script: string, mayRead: MayR
   const [token, exitCode] = firstMatch(script, pattern`^grep -qsF § .* \|\| exit (\d+)`);
   if (!token) return undefined;
   const record = host.files.get("/var/lib/pulumi-kubeadm/record.json")?.content ?? "";
-  const isMember = host.files.has("/etc/kubernetes/admin.conf") && !host.files.has("/var/lib/pulumi-kubeadm/incomplete");
+  const isMember =
+    host.files.has("/etc/kubernetes/admin.conf") && !host.files.has("/var/lib/pulumi-kubeadm/incomplete");
   if (!record.includes(token) || !isMember) return failed("", Number(exitCode));
   if (script.includes("admin.pem")) return kubernetes(world, host, script, mayRead);
   if (script.includes(":2379/")) return etcd(world, host, script, mayRead);
@@ -111,7 +113,8 @@ export function execute(world: World, host: FakeHost, given: string, mayRead: Ma
   const script = given.trim();
   if (script.startsWith("set +e")) return batch(world, host, script, mayRead);
   if (script.includes("systemd-run --quiet")) return launch(world, host, script);
-  if (script.includes("-p SubState")) return succeeded(`SubState=${host.lastJobFailed ? "failed" : "exited"}\nOurs=yes\n`);
+  if (script.includes("-p SubState"))
+    return succeeded(`SubState=${host.lastJobFailed ? "failed" : "exited"}\nOurs=yes\n`);
   if (script.includes("tail -c 16000")) return succeeded(host.lastJobFailed ? "The job failed.\n" : "");
   const called = guardedCall(world, host, script, mayRead);
   if (called) return called;

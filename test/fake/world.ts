@@ -52,9 +52,11 @@ export const newWorld = (hostCount: number): World => ({
   now: Date.now(),
 });
 
-export const hostOf = ({ hosts }: World, nameOrIp: string) => hosts.find(({ name, ip }) => [name, ip].includes(nameOrIp))!;
+export const hostOf = ({ hosts }: World, nameOrIp: string) =>
+  hosts.find(({ name, ip }) => [name, ip].includes(nameOrIp))!;
 
-export const runsPod = ({ isUp, files }: FakeHost, pod: string) => isUp && files.has(`/etc/kubernetes/manifests/${pod}.yaml`);
+export const runsPod = ({ isUp, files }: FakeHost, pod: string) =>
+  isUp && files.has(`/etc/kubernetes/manifests/${pod}.yaml`);
 
 export const hasQuorum = (world: World) =>
   world.etcd.filter((name) => runsPod(hostOf(world, name), "etcd")).length > world.etcd.length / 2;

@@ -21,12 +21,18 @@ const EVERYTHING: Program = {
   ...NODES,
   cluster: {
     install: {
-      registries: { "docker.io": { mirrors: ["https://mirror.example.com"], username: "me", password: "not a real one" } },
+      registries: {
+        "docker.io": { mirrors: ["https://mirror.example.com"], username: "me", password: "not a real one" },
+      },
       containerdConfig: '[debug]\nlevel = "warn"\n',
       proxy: { https: "http://proxy.example.com:3128", noProxy: ["example.com"] },
       trustedCAs: [releasedFile("h1", "/etc/kubernetes/pki/front-proxy-ca.crt")],
     },
-    apiServer: { extraArgs: ["--v=2"], probes: { liveness: { periodSeconds: 5 } }, resources: { limits: { cpu: "1" } } },
+    apiServer: {
+      extraArgs: ["--v=2"],
+      probes: { liveness: { periodSeconds: 5 } },
+      resources: { limits: { cpu: "1" } },
+    },
     backup: { directory: "/var/backups/it's", keep: 3, schedule: "hourly", upload: "cp -t /mnt" },
     controlPlane: { files: { "/etc/note": { content: "kept\n", mountInto: ["apiServer"] } } },
     nodeDefaults: {
@@ -88,7 +94,8 @@ export function claimedWorld(): World {
 }
 
 /** The fake's own stand-ins for kubeadm's files and for downloads. */
-const NOT_RENDERED = /^(images|\/(etc\/kubernetes|opt|run)\/|\/var\/lib\/kubelet\/config|.*\/(kubelet-config\.yaml|undo\/))/;
+const NOT_RENDERED =
+  /^(images|\/(etc\/kubernetes|opt|run)\/|\/var\/lib\/kubelet\/config|.*\/(kubelet-config\.yaml|undo\/))/;
 
 const withoutRandomValues = (text: string) =>
   text
@@ -105,7 +112,8 @@ export function renderedFiles({ world, scripts }: Runner, shown: RegExp): Map<st
   for (const [index, { name, files: own }] of world.hosts.entries()) {
     const rendered = [...own].filter(([path]) => !NOT_RENDERED.test(path) && shown.test(name + path)).sort();
     for (const [path, { content }] of rendered) files.set(name + path, content);
-    if (rendered.length > 0) files.set(`${name}/modes.txt`, rendered.map(([path, { mode }]) => `${mode} ${path}\n`).join(""));
+    if (rendered.length > 0)
+      files.set(`${name}/modes.txt`, rendered.map(([path, { mode }]) => `${mode} ${path}\n`).join(""));
     if (shown.test(`${name}/kubeadm.yaml`)) files.set(`${name}/kubeadm.yaml`, documents[index]!);
   }
   if (shown.test("cluster")) {

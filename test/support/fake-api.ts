@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { API_PORT } from "../../provider/config/addresses";
+import { API_PORT } from "../../provider/config/values/addresses";
 import { bash } from "../lab/exec";
 import type { LabHost } from "../lab/host";
 import { OUTER_ADDRESS } from "../lab/settings";

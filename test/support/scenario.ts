@@ -1,5 +1,5 @@
 import { config, expect } from "chai";
-import { httpsUrl } from "../../provider/config/addresses";
+import { httpsUrl } from "../../provider/config/values/addresses";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { eventually } from "../lab/wait";

@@ -1,13 +1,13 @@
 import { expect } from "chai";
 import fc from "fast-check";
 import { surplus, underlay, unnamed } from "../../provider/config/inheritance";
-import { asJson, type Bag } from "../../provider/config/objects";
-import { deviationOf, deviationPatch, withDeviation } from "../../provider/config/render/deviation";
+import { asJson, type Bag } from "../../provider/config/values/objects";
+import { overridesOf, overridesPatch, withOverrides } from "../../provider/config/render/pod-overrides";
 import { clusterConfiguration } from "../../provider/config/render/kubeadm";
-import { configuredFlags, fullConfiguration } from "../../provider/config/render/recipe";
+import { configuredFlags, fullConfiguration } from "../../provider/config/render/control-plane-spec";
 import { hostPathOf, type StaticPod } from "../../provider/config/render/static-pod";
 import { execWord, execWordsIn } from "../../provider/config/render/units";
-import { controlPlaneView } from "../../provider/config/views";
+import { clusterForControlPlane } from "../../provider/config/resource-inputs";
 import { endpointMismatch, fixedSettingsIn, mismatches } from "../../provider/plan/adoption";
 import { clusterArguments } from "../../provider/plan/discovery";
 import { type MachineRecord, withAdoptionEnded } from "../../provider/plan/ownership";
@@ -21,7 +21,7 @@ const stored = {
   imageRepository: "registry.k8s.io",
   networking,
 };
-const viewOf = (args: object) => controlPlaneView("c", clusterSettings("c", { version: "1.34.3", ...args }));
+const viewOf = (args: object) => clusterForControlPlane("c", clusterSettings("c", { version: "1.34.3", ...args }));
 
 function differences(configuration: Bag, args: object) {
   const view = viewOf(args);
@@ -133,13 +133,13 @@ describe("what is inherited", () => {
   it("carries a pod's hand edits over to the next release's", () => {
     const edited = (image: string, flags: string[]) =>
       etcd(image, "/mnt/etcd", flags, { resources: { limits: { cpu: "1" } } }, { dnsPolicy: "None" });
-    const deviation = deviationOf(
+    const overrides = overridesOf(
       edited("old", ["--a=edited"]),
       etcd("old", "/var/lib/etcd", ["--a=1", "--dropped=1"]),
     );
-    const next = withDeviation(etcd("new", "/var/lib/etcd", ["--new=1", "--a=1", "--dropped=1"]), deviation);
+    const next = withOverrides(etcd("new", "/var/lib/etcd", ["--new=1", "--a=1", "--dropped=1"]), overrides);
     expect(next).to.deep.equal(edited("new", ["--new=1", "--a=edited"]));
-    expect(deviationPatch(next, deviation)).to.deep.include({ op: "add", path: "/spec/dnsPolicy", value: "None" });
+    expect(overridesPatch(next, overrides)).to.deep.include({ op: "add", path: "/spec/dnsPolicy", value: "None" });
     expect([hostPathOf(next, "/var/lib/etcd/member"), hostPathOf(next, "/var/lib/etcd2")]).to.deep.equal([
       "/mnt/etcd/member",
       undefined,

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { cniSettings } from "../../provider/config/cni-settings";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { UNKNOWN } from "../../provider/config/unknown";
+import { UNKNOWN } from "../../provider/config/values/unknown";
 import { toWire, validate } from "../../sdk/wire";
 import { clusterSettings } from "../support/settings";
 

@@ -1,9 +1,9 @@
 import { expect } from "chai";
-import { asJson } from "../../provider/config/objects";
+import { asJson } from "../../provider/config/values/objects";
 import { nodeSettings } from "../../provider/config/node-settings";
 import { CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
-import { UNKNOWN } from "../../provider/config/unknown";
-import { controlPlaneView, memberSettings, workerView } from "../../provider/config/views";
+import { UNKNOWN } from "../../provider/config/values/unknown";
+import { clusterForControlPlane, memberSettings, clusterForWorker } from "../../provider/config/resource-inputs";
 import { budgetHolders, budgetSize } from "../../provider/plan/budget";
 import { isRenewalDue, nameDifferences } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
@@ -23,7 +23,7 @@ describe("the plan for a node", () => {
     const own = settings(cluster);
     return asJson({
       ...memberSettings(nodeSettings(role, "n", toWire({ host: "a", ...args })), own.version),
-      cluster: (role === "worker" ? workerView : controlPlaneView)("c", own),
+      cluster: (role === "worker" ? clusterForWorker : clusterForControlPlane)("c", own),
     });
   }
   const cases: [string, Role, object, string[]][] = [
@@ -82,7 +82,7 @@ describe("an edit to a cluster", () => {
     identity: { token: address, hostKey: "", nodeName: "n", nodeIp: address },
   });
   const cluster = (args: object, hosts = ["192.0.2.1"]) =>
-    asJson({ ...controlPlaneView("c", settings(args)), controlPlanes: hosts.map(machine) });
+    asJson({ ...clusterForControlPlane("c", settings(args)), controlPlanes: hosts.map(machine) });
   const direct = { endpoint: "192.0.2.1:6443" };
   const cases: [string, ReturnType<typeof cluster>, RegExp?, object?][] = [
     ["a patch release", cluster({ version: "1.33.9" })],

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import fc from "fast-check";
 import { effectiveFlags, etcdOverrides, ignoredFlagWarnings } from "../../provider/config/flag-rules";
-import { flagName, type FlagSources, mergeFlags, setFlags, withoutNamesOf } from "../../provider/config/flags";
+import { flagName, type FlagSources, mergeFlags, setFlags, withoutNamesOf } from "../../provider/config/values/flags";
 import { cascadeProbes } from "../../provider/config/probes";
 import { toWire } from "../../sdk/wire";
 import { awkwardText, holds } from "../support/seed";

@@ -1,10 +1,10 @@
 import { expect } from "chai";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { asJson, type Bag } from "../../provider/config/objects";
+import { asJson, type Bag } from "../../provider/config/values/objects";
 import { InvalidInput } from "../../provider/config/schema/parse";
 import { parseCluster, type Role } from "../../provider/config/settings";
-import { UNKNOWN } from "../../provider/config/unknown";
-import { controlPlaneView, memberSettings, workerView } from "../../provider/config/views";
+import { UNKNOWN } from "../../provider/config/values/unknown";
+import { clusterForControlPlane, memberSettings, clusterForWorker } from "../../provider/config/resource-inputs";
 import { networkHazards } from "../../provider/plan/hazards/kube-proxy";
 import { checkClusterHazards, checkNodeHazards } from "../../provider/resources/hazard-checks";
 import { toWire } from "../../sdk/wire";
@@ -21,11 +21,11 @@ function inputsOf(name: string, program: Program) {
   const { settings } = parsed;
   const machine = { hostId } as never;
   const controlPlanes = Array.from({ length: count }, () => machine);
-  const view = controlPlaneView(name, settings);
+  const view = clusterForControlPlane(name, settings);
   const node = {
     ...memberSettings(nodeSettings(role, "n", { host: "192.0.2.1" }, { cluster: parsed }), settings.version),
     ...{ machine, clusterId, controlPlanes, foreignFlags },
-    cluster: role === "worker" ? workerView(name, settings) : view,
+    cluster: role === "worker" ? clusterForWorker(name, settings) : view,
   };
   return { settings, node: asJson(node), cluster: asJson({ ...view, controlPlanes }) };
 }

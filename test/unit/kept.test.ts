@@ -7,24 +7,24 @@ import fc from "fast-check";
 import { hostSettings } from "../../provider/config/host";
 import type { Identity } from "../../provider/config/machine";
 import { nodeSettings } from "../../provider/config/node-settings";
-import type { Bag } from "../../provider/config/objects";
+import type { Bag } from "../../provider/config/values/objects";
 import type { Backup } from "../../provider/config/schema/backup";
-import type { ControlPlaneView } from "../../provider/config/views";
+import type { ClusterForControlPlane } from "../../provider/config/resource-inputs";
 import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
 import { installedIn } from "../../provider/plan/installed";
 import { type Kept, type Named, stillKept, withKeptBackup } from "../../provider/plan/kept";
-import type { Remote } from "../../provider/ssh/remote";
-import type { Script } from "../../provider/ssh/script";
-import { keepBackup, keepHostSettings, readInstalled } from "../../provider/steps/adopt/installed";
-import { readKept } from "../../provider/steps/adopt/kept";
-import { scheduleBackups } from "../../provider/steps/backup/schedule";
-import { backupScript } from "../../provider/steps/backup/script";
-import { configureBoot } from "../../provider/steps/host/boot";
-import { configureContainerd, configureRegistries, removeLogins } from "../../provider/steps/host/containerd";
-import { configureProxy } from "../../provider/steps/host/proxy";
-import { trustAuthorities } from "../../provider/steps/host/trust";
-import type { MemberContext } from "../../provider/steps/node/context";
-import { converge, driftOf } from "../../provider/steps/step";
+import type { Remote } from "../../provider/runtime/remote";
+import type { Script } from "../../provider/scripts/script";
+import { keepBackup, keepHostSettings, readInstalled } from "../../provider/phases/installed-settings";
+import { readKept } from "../../provider/runtime/kept-settings";
+import { scheduleBackups } from "../../provider/components/backup/schedule";
+import { backupScript } from "../../provider/components/backup/script";
+import { configureBoot } from "../../provider/os/boot";
+import { configureContainerd, configureRegistries, removeLogins } from "../../provider/os/containerd";
+import { configureProxy } from "../../provider/os/proxy";
+import { trustAuthorities } from "../../provider/os/trust";
+import type { MemberContext } from "../../provider/clients/node-context";
+import { converge, driftOf } from "../../provider/runtime/step";
 import { printProgram } from "../../sdk/cli/print-program";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";
@@ -109,7 +109,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
   }
   const remote = {
     label: "h1",
-    operation: { report: () => Promise.resolve() },
+    task: { report: () => Promise.resolve() },
     error: (problem: string) => new Error(problem),
     test: (script: Script) => Promise.resolve(attempt(script).status === 0),
     run(purpose: string, script: Script) {
@@ -132,7 +132,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
       clusterId: CLUSTER_ID,
       machine: { identity },
       cluster: { backup },
-    } as MemberContext<ControlPlaneView>);
+    } as MemberContext<ClusterForControlPlane>);
   const containerd = (install?: Bag) =>
     configureContainerd(remote, hostOf(install).cluster, () => Promise.resolve("registry.k8s.io/pause:3.10.1"));
   const drift = (host = hostOf()) =>

@@ -2,7 +2,7 @@ import { expect } from "chai";
 import fc from "fast-check";
 import { parseNode, type PoolArguments } from "../../provider/config/node-settings";
 import { CONTROL_PLANE_TAINT, parseCluster, type Role } from "../../provider/config/settings";
-import { UNKNOWN } from "../../provider/config/unknown";
+import { UNKNOWN } from "../../provider/config/values/unknown";
 import { changedPaths } from "../../provider/plan/changes";
 import { originLines } from "../../provider/plan/origins";
 import { held } from "../../provider/pulumi/pause";

@@ -1,9 +1,9 @@
 import { expect } from "chai";
 import { cniFileProblem } from "../../provider/config/cni-file";
 import { cniSettings } from "../../provider/config/cni-settings";
-import { manifestObjects } from "../../provider/config/manifests";
+import { manifestObjects } from "../../provider/config/values/manifests";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { valueAt } from "../../provider/config/objects";
+import { valueAt } from "../../provider/config/values/objects";
 import { withPodSubnet } from "../../provider/config/render/upstream-networks";
 import { parseCluster } from "../../provider/config/settings";
 import { rollOutObstacle, type Workload } from "../../provider/plan/workloads";

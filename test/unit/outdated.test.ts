@@ -4,14 +4,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
 import { formerHaproxyConfig } from "../../provider/config/render/former-endpoint";
-import type { Remote } from "../../provider/ssh/remote";
-import type { Script } from "../../provider/ssh/script";
-import { managed } from "../../provider/steps/managed";
-import { convergeIndependent, driftOf } from "../../provider/steps/step";
+import type { Remote } from "../../provider/runtime/remote";
+import type { Script } from "../../provider/scripts/script";
+import { managed } from "../../provider/runtime/managed";
+import { convergeIndependent, driftOf } from "../../provider/runtime/step";
 
 /** Runs scripts on this machine. */
 const local = {
-  operation: { report: () => Promise.resolve() },
+  task: { report: () => Promise.resolve() },
   run: (_purpose: string, { text }: Script) => Promise.resolve(execFileSync("sh", ["-c", text], { encoding: "utf8" })),
 } as unknown as Remote;
 

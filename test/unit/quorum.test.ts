@@ -1,6 +1,12 @@
 import { expect } from "chai";
 import fc from "fast-check";
-import { type EtcdMember, joinRefusal, judgeRosterChange, leaveRefusal, successor } from "../../provider/plan/quorum";
+import {
+  type EtcdMember,
+  joinRefusal,
+  judgeMembershipChange,
+  leaveRefusal,
+  successor,
+} from "../../provider/plan/quorum";
 import { holds } from "../support/seed";
 
 /** "a b! c?": a is healthy, b is down, c is a learner. */
@@ -86,7 +92,7 @@ describe("a change of control planes", () => {
   ];
   for (const { name, members, stale, refused, ...change } of cases) {
     it(name, () => {
-      const verdict = judgeRosterChange(etcd(members), change);
+      const verdict = judgeMembershipChange(etcd(members), change);
       expect([verdict.stale.map(({ id }) => id), verdict.refusal?.name]).to.deep.equal([stale, refused]);
     });
   }
@@ -108,7 +114,7 @@ describe("a change of control planes", () => {
           isLearner: false,
         }));
         const joiners = ["x", "y"].slice(0, joining);
-        const { refusal } = judgeRosterChange(members, {
+        const { refusal } = judgeMembershipChange(members, {
           departingIps: members.filter(({ departs }) => departs).map(({ ip }) => ip),
           joiners,
         });

@@ -1,9 +1,9 @@
 import { expect } from "chai";
 import { HostError, TransientError } from "../../provider/errors";
-import { jobState } from "../../provider/ssh/jobs";
-import { parseResponse } from "../../provider/steps/cluster/api";
-import { onEach } from "../../provider/steps/step";
-import { backoffMs, retrying } from "../../provider/waiting";
+import { jobState } from "../../provider/runtime/jobs";
+import { parseResponse } from "../../provider/clients/kubernetes";
+import { onEach } from "../../provider/runtime/step";
+import { backoffMs, retrying } from "../../provider/runtime/waiting";
 
 const explanation = { problem: "busy", next: "Wait." };
 

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import type { Bag } from "../../provider/config/objects";
+import type { Bag } from "../../provider/config/values/objects";
 import { hideSecrets, markCopies, seal } from "../../provider/pulumi/secrets";
 import { redact } from "../../provider/redaction";
 

@@ -3,7 +3,7 @@ import {
   containerOf,
   flagsOf,
   podDifferences,
-  type PodWishes,
+  type PodSettings,
   readinessUrl,
   renderPod,
   type StaticPod,
@@ -24,10 +24,10 @@ const BASE: StaticPod = {
     volumes: [],
   },
 };
-const wishes = (more: Partial<PodWishes> = {}): PodWishes => ({ flags: [], mounts: [], inputsHash: "0", ...more });
+const wishes = (more: Partial<PodSettings> = {}): PodSettings => ({ flags: [], mounts: [], inputsHash: "0", ...more });
 
 /** What follows when `edit` is made by hand to a pod rendered for `before`, and the program then says `after`. */
-function rerender(before: PodWishes, edit: (pod: StaticPod) => unknown, after = before) {
+function rerender(before: PodSettings, edit: (pod: StaticPod) => unknown, after = before) {
   const { pod: live, owned } = renderPod("scheduler", BASE, before, "old");
   edit(live);
   const rendering = renderPod("scheduler", BASE, after, "new", live, owned);

@@ -9,7 +9,7 @@ import { toYaml } from "../../provider/config/render/yaml";
 import { seal } from "../../provider/pulumi/secrets";
 import { hide, redact } from "../../provider/redaction";
 import { usefulEnd } from "../../provider/ssh/log";
-import { sh } from "../../provider/ssh/script";
+import { sh } from "../../provider/scripts/script";
 import { awkwardText, holds } from "../support/seed";
 
 describe("users' text", () => {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { addressBytes, familyOf } from "../addresses";
+import { addressBytes, familyOf } from "../values/addresses";
 
 const BRIDGE_LINK = "kubeadm0";
 export const VXLAN_LINK = "kubeadm-vx";

@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import gte from "semver/functions/gte";
 import major from "semver/functions/major";
 import { parse, stringify } from "smol-toml";
-import { asJson, type Bag, isBag, mapValues, valueAt } from "../objects";
-import { CNI_PLUGIN_DIR } from "../paths";
+import { asJson, type Bag, isBag, mapValues, valueAt } from "../values/objects";
+import { CNI_PLUGIN_DIR } from "../../stored/paths";
 import type { Install } from "../schema/install";
 
 export const REGISTRY_HOSTS_DIR = "/etc/containerd/certs.d";
@@ -12,7 +12,7 @@ const CRI = "io.containerd.grpc.v1.cri";
 const RUNTIME = "io.containerd.cri.v1.runtime";
 const IMAGES = "io.containerd.cri.v1.images";
 
-export interface ContainerdWishes {
+export interface ContainerdSettings {
   version: string;
   /** Unset for a preinstalled containerd, whose basics are the user's. */
   pauseImage?: string;
@@ -52,7 +52,7 @@ function formatOf(config: Bag): number | undefined {
   return plugins.includes(CRI) ? 2 : undefined;
 }
 
-function required(format: number, current: Bag, { version, pauseImage, hasRegistries }: ContainerdWishes): Bag {
+function required(format: number, current: Bag, { version, pauseImage, hasRegistries }: ContainerdSettings): Bag {
   const [runtime, images] = format === 2 ? [CRI, CRI] : [RUNTIME, IMAGES];
   const at = (plugin: string, ...path: string[]): unknown => valueAt(current, ["plugins", plugin, ...path]);
   const parts: Bag[] = [];
@@ -99,29 +99,29 @@ export function loginHosts(registries: NonNullable<Install["registries"]>): Reco
 }
 
 /** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
-export function containerdConfig(currentToml: string, wishes: ContainerdWishes): string | undefined {
+export function containerdConfig(currentToml: string, settings: ContainerdSettings): string | undefined {
   const current = read(currentToml);
-  const user = read(wishes.userConfig);
-  const dropped = Object.fromEntries((wishes.previousLogins ?? []).map((host) => [host, true]));
+  const user = read(settings.userConfig);
+  const dropped = Object.fromEntries((settings.previousLogins ?? []).map((host) => [host, true]));
   const base = [CRI, IMAGES]
     .map((plugin) => loginsIn(plugin, dropped))
-    .reduce(subtract, subtract(current, read(wishes.previousUserConfig)));
-  const named = formatOf(base) ?? formatOf(user) ?? (major(wishes.version) >= 2 ? 3 : 2);
+    .reduce(subtract, subtract(current, read(settings.previousUserConfig)));
+  const named = formatOf(base) ?? formatOf(user) ?? (major(settings.version) >= 2 ? 3 : 2);
   // containerd refuses a drop-in of a newer format than the main file's, and other tools write the newest.
   const isOpen = named === 3 && (base.version ?? user.version) === undefined;
-  const format = isOpen && gte(wishes.version, "2.3.0") ? 4 : named;
+  const format = isOpen && gte(settings.version, "2.3.0") ? 4 : named;
   if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
-  if (format > 2 && major(wishes.version) < 2)
+  if (format > 2 && major(settings.version) < 2)
     throw new Error(`containerd 1.x cannot read format ${format}; use the plugin name "${CRI}"`);
   if (format > 2 !== (formatOf(user) ?? format) > 2) {
     throw new Error(
       `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(user)}`,
     );
   }
-  const logins = loginsIn(format === 2 ? CRI : IMAGES, wishes.logins ?? {});
-  const wanted = [required(format, merge(base, user), wishes), logins, user].reduce(merge, base);
+  const logins = loginsIn(format === 2 ? CRI : IMAGES, settings.logins ?? {});
+  const wanted = [required(format, merge(base, user), settings), logins, user].reduce(merge, base);
   if (Object.keys(user).length > 0) wanted.version = format;
-  if (Array.isArray(wanted.disabled_plugins) && wishes.pauseImage !== undefined) {
+  if (Array.isArray(wanted.disabled_plugins) && settings.pauseImage !== undefined) {
     wanted.disabled_plugins = wanted.disabled_plugins.filter(
       (name) => !["cri", CRI, RUNTIME, IMAGES].includes(name as string),
     );

@@ -1,6 +1,6 @@
 // The two programs that can stand in front of the API servers.
-import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../addresses";
-import { unique } from "../objects";
+import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../values/addresses";
+import { unique } from "../values/objects";
 
 /**
  * The backend `ready` carries no traffic. It counts the API servers whose /readyz passes within a second.

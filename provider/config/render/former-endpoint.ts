@@ -1,6 +1,6 @@
 // What release 0.1.0 wrote for the endpoint. Hosts may still have these files, so the text can never change.
-import { API_PORT, joinHostPort, LOOPBACK_PORT } from "../addresses";
-import { unique } from "../objects";
+import { API_PORT, joinHostPort, LOOPBACK_PORT } from "../values/addresses";
+import { unique } from "../values/objects";
 
 export function formerHaproxyConfig(controlPlaneIps: string[]): string {
   const servers = unique(controlPlaneIps)

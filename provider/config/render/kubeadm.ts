@@ -1,13 +1,13 @@
 // kubeadm's v1beta4 documents.
-import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../addresses";
-import type { PodComponent } from "../components";
-import { seconds } from "../duration";
+import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../values/addresses";
+import type { PodComponent } from "../values/components";
+import { seconds } from "../values/duration";
 import { etcdOverrides, ownDefaults } from "../flag-rules";
-import { flagName, type Flags, flagValue, mergeFlags, setFlags } from "../flags";
+import { flagName, type Flags, flagValue, mergeFlags, setFlags } from "../values/flags";
 import type { Identity } from "../machine";
 import type { NodeSettings } from "../node-settings";
-import { unique } from "../objects";
-import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../paths";
+import { unique } from "../values/objects";
+import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
 import { type ClusterSettings, internalEndpoint } from "../settings";
 
 const apiVersion = "kubeadm.k8s.io/v1beta4";
@@ -147,7 +147,7 @@ export function upgradeConfiguration(verb: "apply" | "node", version: string, sk
   };
 }
 
-export interface Invitation {
+export interface JoinCredentials {
   endpoint: string;
   token: string;
   caHash: string;
@@ -155,7 +155,10 @@ export interface Invitation {
   certificateKey?: string;
 }
 
-export function joinConfiguration(node: Registration, { endpoint, token, caHash, certificateKey }: Invitation): object {
+export function joinConfiguration(
+  node: Registration,
+  { endpoint, token, caHash, certificateKey }: JoinCredentials,
+): object {
   return {
     apiVersion,
     kind: "JoinConfiguration",

@@ -1,6 +1,6 @@
-import { networkAddress, prefixLength } from "../addresses";
+import { networkAddress, prefixLength } from "../values/addresses";
 import type { HostSettings } from "../host";
-import { unique } from "../objects";
+import { unique } from "../values/objects";
 
 /** A shell and systemd's EnvironmentFile read it alike. */
 export const environmentFile = (variables: Record<string, string>): string =>

@@ -1,12 +1,12 @@
 // A control plane's static pods: what kubeadm renders, with our changes on top.
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { joinHostPort } from "../addresses";
-import type { PodComponent } from "../components";
+import { joinHostPort } from "../values/addresses";
+import type { PodComponent } from "../values/components";
 import { isManaged } from "../flag-rules";
-import { byName, flagName, type Flags, flagValue, mergeFlags, setFlags, withoutNamesOf } from "../flags";
+import { byName, flagName, type Flags, flagValue, mergeFlags, setFlags, withoutNamesOf } from "../values/flags";
 import { mergeLayers } from "../layers";
-import { asJson, pick, unique } from "../objects";
+import { asJson, pick, unique } from "../values/objects";
 import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
 import type { Component, Probe, Probes } from "../schema/component";
 
@@ -40,7 +40,7 @@ export interface StaticPod {
   };
 }
 
-export interface PodWishes extends Pick<Component, "probes" | "resources"> {
+export interface PodSettings extends Pick<Component, "probes" | "resources"> {
   flags: Flags;
   /** Files of the host, mounted at the same path. */
   mounts: string[];
@@ -77,12 +77,12 @@ export function flagsIn(words: string[]): Flags {
 }
 export const flagsOf = (pod: StaticPod): Flags => flagsIn(containerOf(pod).command.slice(1));
 
-function probesOf(container: Container, component: PodComponent, wishes: Probes = {}): Partial<Container> {
+function probesOf(container: Container, component: PodComponent, settings: Probes = {}): Partial<Container> {
   const entries = PROBE_TYPES.map((type) => {
     const given =
       container[`${type}Probe`] ??
       (component !== "etcd" && { ...KUBEADM_PROBES[type], httpGet: container.livenessProbe!.httpGet });
-    return [`${type}Probe`, given ? { ...given, ...wishes[type] } : undefined];
+    return [`${type}Probe`, given ? { ...given, ...settings[type] } : undefined];
   });
   return Object.fromEntries(entries) as Partial<Container>;
 }
@@ -97,27 +97,27 @@ export interface Rendering {
 export function renderPod(
   component: PodComponent,
   base: StaticPod,
-  wishes: PodWishes,
+  settings: PodSettings,
   revision: string,
   live?: StaticPod,
   wasOwned?: Owned,
 ): Rendering {
   const container = containerOf(base);
-  const kubeadms = withoutNamesOf(flagsOf(base), setFlags(wishes.flags));
+  const kubeadms = withoutNamesOf(flagsOf(base), setFlags(settings.flags));
   const sources = {
     managed: kubeadms.filter((flag) => isManaged(component, flag)),
     defaults: kubeadms.filter((flag) => !isManaged(component, flag)),
-    user: wishes.flags,
+    user: settings.flags,
   };
   const ownFlags = mergeFlags({ ...sources, foreign: [] });
   const foreignFlags = withoutNamesOf(live ? flagsOf(live) : [], [
     ...ownFlags,
-    ...wishes.flags,
+    ...settings.flags,
     ...(wasOwned?.flags ?? []).map((name) => `--${name}`),
   ]);
 
   const adoptedFiles = base.spec.volumes.map(({ name }) => Number(/^pulumi-file-(\d+)$/.exec(name)?.[1] ?? -1));
-  const files = wishes.mounts
+  const files = settings.mounts
     .filter((path) => !container.volumeMounts.some(({ mountPath }) => mountPath === path))
     .map((path, index) => ({ name: `pulumi-file-${Math.max(-1, ...adoptedFiles) + 1 + index}`, path }));
   const volumes = [
@@ -136,7 +136,7 @@ export function renderPod(
     live?.spec.volumes.filter(({ name }) => foreignMounts.some((mount) => mount.name === name)) ?? [];
   const ownEnv = [
     ...(container.env ?? []),
-    { name: INPUTS, value: wishes.inputsHash },
+    { name: INPUTS, value: settings.inputsHash },
     { name: REVISION, value: revision },
   ];
   const foreignEnv =
@@ -144,10 +144,10 @@ export function renderPod(
 
   const changed: Container = {
     ...container,
-    ...probesOf(container, component, wishes.probes),
+    ...probesOf(container, component, settings.probes),
     command: [container.command[0]!, ...mergeFlags({ ...sources, foreign: foreignFlags })],
     env: [...foreignEnv, ...ownEnv],
-    resources: mergeLayers(container.resources, withinLimits(wishes.resources)),
+    resources: mergeLayers(container.resources, withinLimits(settings.resources)),
     volumeMounts: [...mounts, ...foreignMounts],
   };
   const containers: StaticPod["spec"]["containers"] = [changed, ...base.spec.containers.slice(1)];

@@ -1,6 +1,6 @@
 // Flannel's and Calico's own manifests, set to the cluster's pod subnet.
-import type { KubeObject } from "../manifests";
-import { valueAt } from "../objects";
+import type { KubeObject } from "../values/manifests";
+import { valueAt } from "../values/objects";
 
 export type UpstreamPlugin = "flannel" | "calico";
 

@@ -1,8 +1,8 @@
 // zod's containers, changed so that any child may be unknown in a preview, and null where it is optional.
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { mapValues } from "../objects";
-import { hasUnknown, UNKNOWN } from "../unknown";
+import { mapValues } from "../values/objects";
+import { hasUnknown, UNKNOWN } from "../values/unknown";
 
 type Shape = Record<string, z.ZodType>;
 type Optional<S extends Shape> = { [K in keyof S]: z.ZodOptional<S[K]> };

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isHost } from "../addresses";
+import { isHost } from "../values/addresses";
 import { backup, restore } from "./backup";
 import { dict, list, object, oneOf } from "./builders";
 import { component, probes } from "./component";

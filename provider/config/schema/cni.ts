@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { manifestObjects } from "../manifests";
+import { manifestObjects } from "../values/manifests";
 import { dict, list, object, oneOf, reject } from "./builders";
 import { checked, flag, integer, url } from "./values";
 

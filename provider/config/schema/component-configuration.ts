@@ -1,7 +1,7 @@
 // Part of a KubeletConfiguration or KubeProxyConfiguration, which kubeadm validates on the host. It is strict about
 // types, where YAML and stack configuration are not.
 import { z } from "zod";
-import { type Bag, isBag, mapValues, omit } from "../objects";
+import { type Bag, isBag, mapValues, omit } from "../values/objects";
 
 /** Strings and maps of strings that may look like numbers or booleans. */
 const HOLDS_TEXT =

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import { isDnsName } from "../addresses";
+import { isDnsName } from "../values/addresses";
 import { dict, distinctBy, list, object, oneOf } from "./builders";
 import { flags } from "./flags";
 import { checked, flag, integer, word } from "./values";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { flagName, type Flags, flagsFromEntries } from "../flags";
-import { hasUnknown, UNKNOWN } from "../unknown";
+import { flagName, type Flags, flagsFromEntries } from "../values/flags";
+import { hasUnknown, UNKNOWN } from "../values/unknown";
 import { input, list, reject } from "./builders";
 import { scalar, text } from "./values";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { hasUnknown } from "../unknown";
+import { hasUnknown } from "../values/unknown";
 import { list, object, oneOf } from "./builders";
 import { budget, duration, flag, integer, word } from "./values";
 

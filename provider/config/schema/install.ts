@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { parse as parseToml, TomlError } from "smol-toml";
 import { z } from "zod";
-import { certificatesIn } from "../credentials";
+import { certificatesIn } from "../values/credentials";
 import { dict, list, object, reject } from "./builders";
 import { checked, password, pem, url, word } from "./values";
 

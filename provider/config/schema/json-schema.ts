@@ -1,7 +1,7 @@
 // The JSON Schema of a class file, for editors.
 import { z } from "zod";
-import { type Bag, isBag, mapValues, omit } from "../objects";
-import { UNKNOWN } from "../unknown";
+import { type Bag, isBag, mapValues, omit } from "../values/objects";
+import { UNKNOWN } from "../values/unknown";
 import { classSchema } from "./cluster";
 
 /** Top-level keys of a class file that are there for YAML anchors or an editor. */

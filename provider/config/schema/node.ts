@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { isDnsName } from "../addresses";
-import { POD_COMPONENTS } from "../components";
+import { isDnsName } from "../values/addresses";
+import { POD_COMPONENTS } from "../values/components";
 import { dict, distinctBy, list, object, oneOf } from "./builders";
 import { absolutePath } from "./component";
 import { componentConfiguration } from "./component-configuration";
@@ -88,7 +88,7 @@ const hostFile = object(
     ),
   },
 );
-export type HostFile = z.output<typeof hostFile>;
+export type UserFile = z.output<typeof hostFile>;
 
 /** kubeadm's files and our own, which would be written back and forth. */
 const RESERVED =

@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import { excessIn } from "../limits";
-import { UNKNOWN } from "../unknown";
+import { excessIn } from "../values/limits";
+import { UNKNOWN } from "../values/unknown";
 
 type Issue = z.core.$ZodIssue;
 

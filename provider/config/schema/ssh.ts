@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { privateKeyProblem } from "../credentials";
+import { privateKeyProblem } from "../values/credentials";
 import { object, reject } from "./builders";
 import { credential, flag, host, integer, password, word } from "./values";
 

@@ -12,11 +12,11 @@ import {
   networkAddress,
   prefixLength,
   splitHostPort,
-} from "../addresses";
-import { isOneLine } from "../credentials";
-import { isDuration } from "../duration";
-import { NEWEST_MINOR, OLDEST_MINOR } from "../versions";
-import { hasUnknown } from "../unknown";
+} from "../values/addresses";
+import { isOneLine } from "../values/credentials";
+import { isDuration } from "../values/duration";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../values/versions";
+import { hasUnknown } from "../values/unknown";
 import { list, object, reject } from "./builders";
 
 /** A trimmed string that passes `test`, or else `fix` is shown. */

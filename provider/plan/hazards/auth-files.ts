@@ -1,6 +1,6 @@
 // The API server's authentication and authorization files, where `files` shows their content.
 import { parseDocument } from "yaml";
-import { valueAt } from "../../config/objects";
+import { valueAt } from "../../config/values/objects";
 import { AUTHORIZERS } from "./api-server";
 import { found, type Hazard } from "./hazard";
 import { flagIn, type Setup, valueOf } from "./setup";

@@ -1,6 +1,6 @@
 // Flags of the controller manager and the scheduler that leave them healthy, and their work undone.
-import { NODE_PREFIX } from "../../config/addresses";
-import type { Flags } from "../../config/flags";
+import { NODE_PREFIX } from "../../config/values/addresses";
+import type { Flags } from "../../config/values/flags";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, listOf, type Setup, valueOf } from "./setup";
 

@@ -1,7 +1,7 @@
 // Flags of etcd that lose its data, at once or at the next restart.
 import { posix } from "node:path";
-import type { Flags } from "../../config/flags";
-import { ETCD_DATA_DIR } from "../../config/paths";
+import type { Flags } from "../../config/values/flags";
+import { ETCD_DATA_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, isTrue, isWithin, type Setup, valueOf } from "./setup";
 

@@ -1,5 +1,5 @@
 // Entries of `files` that overwrite what kubeadm, etcd, the kubelet or containerd keeps.
-import { isUnknown } from "../../config/unknown";
+import { isUnknown } from "../../config/values/unknown";
 import { found, type Hazard } from "./hazard";
 import type { Setup } from "./setup";
 

@@ -1,32 +1,32 @@
 // The settings that hazards are sought in, and how the components read their flags.
-import { POD_COMPONENTS, type Program } from "../../config/components";
-import { flagName, type Flags, flagValue } from "../../config/flags";
-import { type Bag, isBag, valueAt } from "../../config/objects";
-import type { HostFile } from "../../config/schema/node";
+import { POD_COMPONENTS, type Program } from "../../config/values/components";
+import { flagName, type Flags, flagValue } from "../../config/values/flags";
+import { type Bag, isBag, valueAt } from "../../config/values/objects";
+import type { UserFile } from "../../config/schema/node";
 import type { ClusterSettings } from "../../config/settings";
-import { hasUnknown } from "../../config/unknown";
-import type { ControlPlaneView, MemberSettings, WorkerView } from "../../config/views";
+import { hasUnknown } from "../../config/values/unknown";
+import type { ClusterForControlPlane, MemberSettings, ClusterForWorker } from "../../config/resource-inputs";
 import type { FlagsByProgram } from "../node-change";
 
 /** A part that a preview does not know yet is unset, and is judged in `pulumi up`. */
 export interface Setup {
   /** Unset on a worker. Its values may be unknown. */
-  controlPlane?: ControlPlaneView;
+  controlPlane?: ClusterForControlPlane;
   controlPlaneCount: number;
   /** Only of the programs that the node runs. Removals are kept. */
   flags: FlagsByProgram;
   networking?: ClusterSettings["networking"];
   kubelet?: Bag;
-  files?: Record<string, HostFile>;
+  files?: Record<string, UserFile>;
   hasOwnRanges: boolean;
 }
 
 /** A node's inputs. With only `cluster`, what all control planes share. */
-export type Subject = Partial<MemberSettings> & { cluster: WorkerView; controlPlanes: unknown[] };
+export type Subject = Partial<MemberSettings> & { cluster: ClusterForWorker; controlPlanes: unknown[] };
 
 export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
   const { cluster, kubelet, files } = subject;
-  const controlPlane = "apiServer" in cluster ? (cluster as ControlPlaneView) : undefined;
+  const controlPlane = "apiServer" in cluster ? (cluster as ClusterForControlPlane) : undefined;
   const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane?.etcd.external);
   const given: [Program, unknown][] = [
     ...pods.map((name): [Program, unknown] => [name, valueAt(controlPlane, [name, "extraArgs"])]),

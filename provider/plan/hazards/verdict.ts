@@ -1,7 +1,7 @@
 // Which hazards refuse an edit, and which only draw a warning.
-import type { Program } from "../../config/components";
-import { overlayFlags } from "../../config/flags";
-import { mapValues } from "../../config/objects";
+import type { Program } from "../../config/values/components";
+import { overlayFlags } from "../../config/values/flags";
+import { mapValues } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "chai";
 import * as render from "../../../provider/config/render/kubeadm";
 import { toYaml } from "../../../provider/config/render/yaml";
-import { controlPlaneView } from "../../../provider/config/views";
+import { clusterForControlPlane } from "../../../provider/config/resource-inputs";
 import { h1, h2 } from "../../lab/host";
 import { runBesideServices, SERVICES_DIR } from "../../lab/services";
 import { on } from "../../support/kube";
@@ -23,7 +23,7 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
 
   it("accepts the files that are rendered for it", async () => {
     const node = { nodeName: "a", nodeIp: "192.0.2.1", taints: [], kubelet: {} };
-    const invitation = {
+    const credentials = {
       endpoint: "a:1",
       token: "abcdef.0123456789abcdef",
       caHash: `sha256:${"0".repeat(64)}`,
@@ -34,7 +34,7 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
       extraVolumes: [{ name: "a", hostPath: "/a", mountPath: "/a", readOnly: true, pathType: "File" }],
     };
     for (const version of versions) {
-      const view = controlPlaneView(
+      const view = clusterForControlPlane(
         "c",
         clusterSettings("c", {
           version,
@@ -45,12 +45,12 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
       );
       const files = [
         [
-          render.initConfiguration(node, invitation.token),
+          render.initConfiguration(node, credentials.token),
           render.clusterConfiguration(view),
           render.kubeProxyConfiguration({ mode: "nftables" }),
           render.kubeletConfiguration({ maxPods: 5 }),
         ],
-        [render.joinConfiguration(node, invitation)],
+        [render.joinConfiguration(node, credentials)],
       ];
       for (const documents of files) {
         writeFileSync(join(SERVICES_DIR, "kubeadm.yaml"), toYaml(...documents));

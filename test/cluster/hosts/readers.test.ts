@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect } from "chai";
 import fc from "fast-check";
 import { parse as parseToml } from "smol-toml";
-import { valueAt } from "../../../provider/config/objects";
+import { valueAt } from "../../../provider/config/values/objects";
 import { containerdConfig } from "../../../provider/config/render/containerd";
 import { haproxyConfig } from "../../../provider/config/render/endpoint";
 import { environmentFile } from "../../../provider/config/render/proxy";

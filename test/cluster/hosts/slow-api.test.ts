@@ -1,13 +1,13 @@
 // HAProxy on h4 and keepalived on h1 to h3, set up by our own steps, in front of fake API servers.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
-import { LOOPBACK_PORT } from "../../../provider/config/addresses";
-import { CONFIG_DIR } from "../../../provider/config/paths";
+import { LOOPBACK_PORT } from "../../../provider/config/values/addresses";
+import { CONFIG_DIR } from "../../../provider/stored/paths";
 import { formerHaproxyConfig } from "../../../provider/config/render/former-endpoint";
 import { closeConnections } from "../../../provider/ssh/connection";
-import type { Remote } from "../../../provider/ssh/remote";
-import { haproxy, keepalived } from "../../../provider/steps/node/endpoint";
-import { converge, driftOf, type Steps } from "../../../provider/steps/step";
+import type { Remote } from "../../../provider/runtime/remote";
+import { haproxy, keepalived } from "../../../provider/components/endpoint";
+import { converge, driftOf, type Steps } from "../../../provider/runtime/step";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { NETWORK } from "../../lab/settings";
 import { eventually } from "../../lab/wait";

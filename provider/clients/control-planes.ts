@@ -1,0 +1,100 @@
+import { certificatesIn } from "../config/values/credentials";
+import { milliseconds } from "../config/values/duration";
+import { distinctMachines, isSameMachine, type Machine } from "../config/machine";
+import { causeOf, HostError, RERUN, TransientError } from "../errors";
+import type { Remote } from "../runtime/remote";
+import { type Script, sh } from "../scripts/script";
+import type { Result } from "../ssh/shell";
+import { retrying } from "../runtime/waiting";
+import { type Access, remoteOf } from "../runtime/access";
+import { CA_FILE, caHash, INCOMPLETE_MARKER, RECORD_FILE } from "../runtime/machine-record";
+
+export interface NodeHost {
+  machine: Machine;
+  remote: Remote;
+}
+
+const NOT_A_MEMBER = 97;
+/** By token. These are asked last, so that a dead machine costs a run one wait and not one a request. */
+const lastFailure = new Map<string, number>();
+
+/** Tokens of machines that this run has seen to be in the cluster that they joined. */
+const confirmed = new Set<string>();
+
+async function attemptAsMember({ machine, remote }: NodeHost, script: Script): Promise<Result> {
+  const result = await remote.attemptOnce(sh`
+    grep -qsF ${machine.identity.token} ${RECORD_FILE} && [ ! -e ${INCOMPLETE_MARKER} ] && [ -e /etc/kubernetes/admin.conf ] || exit ${NOT_A_MEMBER}
+    ${script}`);
+  if (result.code === NOT_A_MEMBER) throw remote.error("is not a member of the cluster");
+  return result;
+}
+
+/** One try, and only on the machine that was meant: another may have its address, or it may serve another cluster. */
+export async function attemptOnMember(controlPlane: NodeHost, script: Script): Promise<Result> {
+  const { token } = controlPlane.machine.identity;
+  if (!confirmed.has(token)) {
+    const { stdout } = await attemptAsMember(controlPlane, sh`grep '^  "clusterId"' ${RECORD_FILE} && cat ${CA_FILE}`);
+    const [ca] = certificatesIn(stdout);
+    if (ca && !stdout.includes(caHash(ca))) throw controlPlane.remote.error("is a member of another cluster");
+    confirmed.add(token);
+  }
+  return attemptAsMember(controlPlane, script);
+}
+
+/** The machines through which a cluster can be reached. */
+export class ControlPlanes {
+  readonly machines: Machine[];
+
+  constructor(
+    readonly access: Access,
+    readonly clusterName: string,
+    machines: Machine[],
+    /** Also those that are not to be asked, such as one that is leaving. */
+    readonly known = machines,
+  ) {
+    this.machines = distinctMachines(machines);
+  }
+
+  get label(): string {
+    return `Cluster "${this.clusterName}"`;
+  }
+
+  without(machine: Machine): ControlPlanes {
+    const others = this.machines.filter((other) => !isSameMachine(other, machine));
+    return new ControlPlanes(this.access, this.clusterName, others, this.known);
+  }
+
+  /** Runs `action` on one after another until it works, and goes round again while any failure may pass. */
+  any<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
+    const { task } = this.access;
+    return retrying(
+      milliseconds(task.timeouts.retry),
+      () => this.round(purpose, action),
+      () => task.report(`${this.label}: waiting to ${purpose}`),
+    );
+  }
+
+  /** Asks each once. */
+  async round<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
+    const failedAt = ({ identity }: Machine): number => lastFailure.get(identity.token) ?? 0;
+    const failures: HostError[] = [];
+    for (const machine of [...this.machines].sort((a, b) => failedAt(a) - failedAt(b))) {
+      try {
+        return await action({ machine, remote: remoteOf(this.access, machine) });
+      } catch (error) {
+        if (!(error instanceof HostError)) throw error;
+        lastFailure.set(machine.identity.token, Date.now());
+        failures.push(error);
+      }
+    }
+    const passing = failures.filter((error) => error instanceof TransientError);
+    if (failures.length === 1 && passing.length === 0) throw failures[0]!;
+    const explanation = {
+      problem: `cannot ${purpose} through any control plane`,
+      because: failures.map((error) => `  - ${error.where}: ${causeOf(error)}\n`).join("") || "there is no other",
+      next: `Bring the control planes back, ${RERUN}`,
+    };
+    if (passing.length === 0) throw new HostError(this.label, explanation);
+    throw new TransientError(this.label, explanation, Math.max(...passing.map(({ retryAfterMs }) => retryAfterMs)));
+  }
+}

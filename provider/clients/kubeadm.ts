@@ -1,0 +1,24 @@
+import { stagedBinaries } from "../stored/paths";
+import { toYaml } from "../config/render/yaml";
+import { RERUN } from "../errors";
+import { usefulEnd } from "../ssh/log";
+import type { Remote } from "../runtime/remote";
+import { PRIVATE_DIR, type Script, sh } from "../scripts/script";
+
+/** Runs a short kubeadm command on a configuration that exists only in memory, and only meanwhile. */
+export const withConfiguration = (documents: object[], ...command: string[]): Script => sh`(${PRIVATE_DIR}
+  printf %s ${toYaml(...documents)} >"$dir/kubeadm.yaml"
+  ${command} --config "$dir/kubeadm.yaml")`;
+
+export const kubeadmWith = (documents: object[], ...args: string[]): Script =>
+  withConfiguration(documents, "kubeadm", ...args);
+
+/** That of the cluster's version, whichever the node has switched to so far. */
+export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPreinstalled: boolean }): string =>
+  isPreinstalled ? "kubeadm" : `${stagedBinaries(version)}/kubeadm`;
+
+export async function validate(remote: Remote, documents: object[]): Promise<void> {
+  const { code, stderr } = await remote.attempt(kubeadmWith(documents, "config", "validate"));
+  if (code !== 0)
+    throw remote.error("kubeadm refuses the configuration", usefulEnd(stderr), `Correct the program, ${RERUN}`);
+}

@@ -1,0 +1,73 @@
+import { distinctMachines, type Machine } from "../config/machine";
+import { causeOf, HostError, listed, RERUN, UnreachableError } from "../errors";
+import { belongsTo, isInOtherCluster, type MachineRecord, type MachineState } from "../plan/ownership";
+import type { Remote } from "../runtime/remote";
+import { type Access, remoteOf } from "../runtime/access";
+import { claimantOf, readMachine } from "../runtime/machine-record";
+import { onEach } from "../runtime/step";
+import type { ControlPlanes } from "./control-planes";
+
+export interface MemberStatus {
+  machine: Machine;
+  remote: Remote;
+  /** "replaced": a blank machine answers at its address, or one that is another stack's or another cluster's by now. */
+  membership: MachineState["membership"] | "replaced" | "unreachable";
+  clusterId?: string;
+  record?: MachineRecord;
+  failure?: HostError;
+}
+
+/** Under the host's lock, it first waits out an init or join that a killed run left running. */
+async function probeMember(access: Access, machine: Machine): Promise<MemberStatus> {
+  const remote = remoteOf(access, machine);
+  const failure = await remote.probe();
+  if (failure) return { machine, remote, membership: "unreachable", failure };
+  const state = await remote.exclusively(() => readMachine(remote));
+  const { record, membership, clusterId } = state;
+  if (!belongsTo(record, claimantOf(machine)) || isInOtherCluster(state))
+    return { machine, remote, membership: "replaced" };
+  return { machine, remote, membership, clusterId, record };
+}
+
+export const probeMembers = (access: Access, machines: Machine[]): Promise<MemberStatus[]> =>
+  onEach(distinctMachines(machines), (machine) => probeMember(access, machine));
+
+/** A declared machine that answers must let us in. One of an earlier run may be anything by now. */
+export async function probeControlPlanes(
+  access: Access,
+  declared: Machine[],
+  known: Machine[],
+): Promise<MemberStatus[]> {
+  const statuses = await probeMembers(access, [...declared, ...known]);
+  for (const { machine, failure } of statuses)
+    if (failure && declared.includes(machine) && !(failure instanceof UnreachableError)) throw failure;
+  return statuses;
+}
+
+export const isMemberOf =
+  (clusterId: string) =>
+  (status: MemberStatus): boolean =>
+    status.membership === "member" && status.clusterId === clusterId;
+
+export class NoControlPlaneError extends HostError {}
+
+/** Throws unless SSH leads to a member of the cluster. Whether its API works is for that node to find out. */
+export async function checkAnyIsReachable(
+  { access, machines, label }: ControlPlanes,
+  clusterId: string,
+): Promise<void> {
+  const look = async (machine: Machine): Promise<void> => {
+    const remote = remoteOf(access, machine);
+    const failure = await remote.probe();
+    if (failure) throw failure;
+    const state = await readMachine(remote);
+    if (state.membership !== "member" || state.clusterId !== clusterId) throw remote.error("holds no part of it");
+  };
+  await Promise.any(machines.map(look)).catch(({ errors }: AggregateError) => {
+    throw new NoControlPlaneError(label, {
+      problem: "none of its control planes can be reached",
+      because: listed(machines.map(({ name, address }, index) => `${name} (${address}): ${causeOf(errors[index])}`)),
+      next: `Mend that, or restore a backup if they are lost, ${RERUN}`,
+    });
+  });
+}

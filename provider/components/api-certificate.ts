@@ -1,0 +1,76 @@
+// The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
+import { X509Certificate } from "node:crypto";
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { valueAt } from "../config/values/objects";
+import { PKI_DIR, RUN_DIR } from "../stored/paths";
+import {
+  certificateNames,
+  clusterConfiguration,
+  localConfiguration,
+  standardCertificateNames,
+} from "../config/render/kubeadm";
+import type { Inheritance } from "../config/render/control-plane-spec";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { nameDifferences } from "../plan/certificates";
+import type { Remote } from "../runtime/remote";
+import { CURL, sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { readPods } from "./static-pod-rendering";
+import { kubeadmWith } from "../clients/kubeadm";
+import { caHash } from "../runtime/machine-record";
+import type { Step } from "../runtime/step";
+import type { NodeContext } from "../clients/node-context";
+
+const WORK_DIR = `${RUN_DIR}/certificate`;
+/** The server is told of a change at once, and also looks every minute. */
+const RELOAD_MS = 70_000;
+
+export const servedCertificate = async (remote: Remote): Promise<X509Certificate> =>
+  new X509Certificate(await remote.run("read the API server's certificate", sh`cat ${PKI_DIR}/apiserver.crt`));
+
+export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
+  subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
+
+/** An adopted server keeps the names that it had, and is not given its `host` unasked. */
+function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, inherited?: Inheritance): string[] {
+  const ofCluster = (valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []) as string[];
+  if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];
+  return [...certificateNames(cluster, machine.address), ...ofCluster];
+}
+
+export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step {
+  const { remote, cluster, machine } = context;
+  let wanted: string[];
+  return {
+    name: "reissue the API server's certificate",
+    async observe() {
+      const [certificate, { record }] = await Promise.all([servedCertificate(remote), readPods(remote)]);
+      wanted = wantedNames(context, record?.inherited);
+      return nameDifferences(namesIn(certificate), wanted, standardCertificateNames(cluster, machine.identity));
+    },
+    async apply() {
+      const documents = [
+        localConfiguration(machine.identity),
+        { ...clusterConfiguration({ ...cluster, certSANs: wanted }), certificatesDir: WORK_DIR },
+      ];
+      await remote.run(
+        "reissue the API server's certificate",
+        sh`umask 077; rm -rf ${WORK_DIR}; mkdir -p ${WORK_DIR}; ln -s ${PKI_DIR}/ca.crt ${PKI_DIR}/ca.key ${WORK_DIR}
+          ${kubeadmWith(documents, "init", "phase", "certs", "apiserver")}
+          cd ${PKI_DIR}; cp ${WORK_DIR}/apiserver.key .apiserver.key; cp ${WORK_DIR}/apiserver.crt .apiserver.crt
+          chmod 644 .apiserver.crt; sync .apiserver.key .apiserver.crt
+          mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
+      );
+      const served = sh`${CURL} -k -m 2 -o /dev/null --pinnedpubkey ${await pin()} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
+      const obstacle = await pollUntil(RELOAD_MS, async () =>
+        (await remote.test(served)) ? undefined : "it has not loaded the new one",
+      );
+      if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);
+    },
+  };
+
+  async function pin(): Promise<string> {
+    const hash = caHash((await servedCertificate(remote)).toString());
+    return `sha256//${Buffer.from(hash.split(":")[1]!, "hex").toString("base64")}`;
+  }
+}

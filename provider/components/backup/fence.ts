@@ -1,0 +1,76 @@
+// Control planes that a restore could not reach may only be cut off, and could serve the old data once they are back.
+// The restored ones watch for them, and lock their etcd as soon as it has quorum. That deletes none of its data.
+import { milliseconds } from "../../config/values/duration";
+import { CONFIG_DIR } from "../../stored/paths";
+import { unitFile } from "../../config/render/units";
+import { look, nonEmptyLines, readIfExists, writeChanged } from "../../runtime/reads";
+import type { Remote } from "../../runtime/remote";
+import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
+import { retrying } from "../../runtime/waiting";
+import type { NodeHost } from "../../clients/control-planes";
+import { callEtcd, etcdCurl, linearizableRead } from "../../clients/etcd";
+import { enable, managed, removeUnit, systemctl, unitPath } from "../../runtime/managed";
+import { converge, onEach } from "../../runtime/step";
+import { RESTORE_DIR } from "./archive";
+
+const UNIT = "pulumi-kubeadm-fence";
+const SCRIPT = `${CONFIG_DIR}/fence.sh`;
+
+/** With authentication on and no user but root, etcd refuses every request of the API servers. */
+const LOCK: [string, object][] = [
+  ["auth/user/add", { name: "root", options: { no_password: true } }],
+  ["auth/role/add", { name: "root" }],
+  ["auth/user/grant", { user: "root", role: "root" }],
+  ["auth/enable", {}],
+];
+
+/** Ends once the etcd at `ip` is locked, or has data from this restore or a later one, whose revisions are higher. */
+const watch = (ip: string, restoredRevision: string): Script => sh`while sleep 0.3; do
+    answer=$(${linearizableRead(ip)} 2>/dev/null) || continue
+    case $answer in *CommonName* | *'user name is empty'*) break ;; esac
+    revision=$(printf %s "$answer" | sed -nE 's/.*"revision":"([0-9]+)".*/\1/p')
+    [ -n "$revision" ] || continue
+    [ "$revision" -lt ${restoredRevision} ] || break
+    echo ${`Locking the etcd at ${ip}, which has the data from before a restore.`}
+    ${lines(LOCK.map(([path, body]) => sh`${etcdCurl(ip, `/v3/${path}`, 4)} -d ${JSON.stringify(body)} >/dev/null || true`))}
+  done &`;
+
+export const removeFence = lines([removeUnit(UNIT), sh`rm -f ${SCRIPT}`]);
+
+async function install(remote: Remote, script: string): Promise<void> {
+  const unit = unitFile({
+    Unit: { Description: "Locks etcd members that missed a restore", After: "network-online.target" },
+    Service: { ExecStart: `/bin/sh ${SCRIPT}`, Restart: "on-failure", RestartSec: "2" },
+    Install: { WantedBy: "multi-user.target" },
+  });
+  await converge(remote, [
+    managed(remote, {
+      name: "watch for control planes that missed the restore",
+      files: [
+        { path: SCRIPT, content: script },
+        { path: unitPath(UNIT), content: unit },
+      ],
+      activate: lines([enable(UNIT), systemctl("restart", UNIT)]),
+    }),
+  ]);
+}
+
+export async function fenceOff(members: NodeHost[], missedIps: string[]): Promise<void> {
+  if (missedIps.length === 0) return;
+  await onEach(members, async (member) => {
+    const { header } = await retrying(milliseconds(member.remote.task.timeouts.retry), () =>
+      callEtcd<{ header: { revision: string } }>(member, "kv/range", { key: "AA==" }),
+    );
+    const retire = sh`systemctl -q disable ${UNIT}; rm -f ${unitPath(UNIT)} ${SCRIPT}`;
+    const script = lines([PREAMBLE, ...missedIps.map((ip) => watch(ip, header.revision)), sh`wait`, retire]);
+    await install(member.remote, `${script.text}\n`);
+  });
+}
+
+/** A control plane that joins takes over from `peer` which restores are done, and whom to watch for. */
+export async function inheritRestores(joiner: Remote, peer: Remote): Promise<void> {
+  const [fence, markers] = await Promise.all([readIfExists(peer, SCRIPT), look(peer, sh`ls ${RESTORE_DIR}/*.done`)]);
+  const files = nonEmptyLines(markers).map((path) => ({ path, content: "done" }));
+  if (files.length > 0) await joiner.run("note the restores that are done", writeChanged(files));
+  if (fence) await install(joiner, fence);
+}

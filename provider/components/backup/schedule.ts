@@ -1,0 +1,106 @@
+// The timer that takes a control plane's backups.
+import { CONFIG_DIR, UNIT_DIR } from "../../stored/paths";
+import { unitFile } from "../../config/render/units";
+import type { Backup } from "../../config/schema/backup";
+import type { ClusterForControlPlane } from "../../config/resource-inputs";
+import { RERUN } from "../../errors";
+import { withKeptBackup } from "../../plan/kept";
+import { gather } from "../../runtime/reads";
+import { usefulEnd } from "../../ssh/log";
+import { lines, sh } from "../../scripts/script";
+import { keeping, leaveAlone, readKept } from "../../runtime/kept-settings";
+import { enable, isRunning, managed, systemctl, unitPath } from "../../runtime/managed";
+import type { MemberContext } from "../../clients/node-context";
+import type { Step } from "../../runtime/step";
+import { BACKUP_STATE_DIR, backupScript, SUCCESS_MARKER } from "./script";
+
+const UNIT = "pulumi-kubeadm-backup";
+const TIMER = `${UNIT}.timer`;
+export const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
+export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
+const DEFAULT_SCHEDULE = "daily";
+/** How long one backup may take, with its upload. */
+const LIMIT_SECONDS = 3600;
+
+/** The archives stay. */
+export const removeSchedule = sh`if [ -e ${TIMER_FILE} ]; then
+  systemctl -q disable --now --no-reload ${TIMER}; systemctl stop ${UNIT} || true; systemctl reset-failed ${UNIT} 2>/dev/null || true
+  rm -f ${[BACKUP_SCRIPT, SUCCESS_MARKER, unitPath(UNIT), TIMER_FILE]}; systemctl daemon-reload
+fi`;
+
+const name = "schedule backups";
+
+export function scheduleBackups(context: MemberContext<ClusterForControlPlane>): Step {
+  const { backup } = context.cluster;
+  return keeping(context.remote, { backup }, (kept) =>
+    kept.backup?.directory === "" ? leaveAlone(name) : setTimer(context, withKeptBackup(kept, backup)),
+  );
+}
+
+function setTimer(
+  { remote, clusterId, machine }: MemberContext<ClusterForControlPlane>,
+  backup: Backup | undefined,
+): Step {
+  if (!backup)
+    return managed(remote, {
+      name,
+      files: [],
+      checks: { "backups are scheduled": sh`[ ! -e ${TIMER_FILE} ]` },
+      activate: removeSchedule,
+    });
+  const { schedule = DEFAULT_SCHEDULE } = backup;
+  const Unit = { Description: "Backup of etcd and the cluster's keys" };
+  const service = {
+    Type: "oneshot",
+    ExecStart: `/bin/sh ${BACKUP_SCRIPT}`,
+    TimeoutStartSec: String(LIMIT_SECONDS),
+    Nice: "10",
+  };
+  const step = managed(remote, {
+    name,
+    files: [
+      { path: BACKUP_SCRIPT, content: `${backupScript(backup, clusterId, machine.identity).text}\n`, mode: "600" },
+      { path: unitPath(UNIT), content: unitFile({ Unit, Service: service }) },
+      {
+        path: TIMER_FILE,
+        content: unitFile({
+          Unit,
+          Timer: { OnCalendar: schedule, AccuracySec: "1" },
+          Install: { WantedBy: "timers.target" },
+        }),
+      },
+    ],
+    checks: { "the backup timer is off": isRunning(TIMER) },
+    activate: lines([
+      sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
+      enable(TIMER),
+      sh`systemctl daemon-reload`,
+      systemctl("restart", TIMER),
+    ]),
+  });
+  return {
+    ...step,
+    async apply() {
+      if (!(await remote.test(sh`systemd-analyze calendar -- ${schedule}`)))
+        throw remote.error(`cannot ${name}`, `systemd cannot read "${schedule}"`, `Correct backup.schedule, ${RERUN}`);
+      await step.apply();
+    },
+  };
+}
+
+/** No `pulumi up` can mend these, so they are warnings and not drift. */
+export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterForControlPlane>): Promise<void> {
+  const backup = withKeptBackup(await readKept(remote), cluster.backup);
+  if (!backup) return;
+  const { failure, missed } = await gather(remote, {
+    failure: sh`systemctl -q is-failed ${UNIT} && { echo; journalctl _SYSTEMD_INVOCATION_ID="$(systemctl show ${UNIT} -p InvocationID --value)" -n 3 -o cat --no-pager; }`,
+    missed: sh`last=$(stat -c %Y ${SUCCESS_MARKER})
+      due=$(systemd-analyze calendar --base-time=@$last -- ${backup.schedule ?? DEFAULT_SCHEDULE} | sed -nE 's/^ *(Next elapse|\(in UTC\)): //p' | tail -n 1)
+      [ -n "$due" ] && [ $(($(date -d "$due" +%s) + ${LIMIT_SECONDS})) -lt "$(date +%s)" ] && printf %s "$due"`,
+  });
+  const next = `See \`journalctl -u ${UNIT}\` there. \`systemctl start ${UNIT}\` takes one now.`;
+  const problem = failure
+    ? remote.error("its last backup failed", usefulEnd(failure), next)
+    : missed && remote.error("its backup is overdue", `one was due on ${missed}`, next);
+  if (problem) await remote.task.warn(problem.message);
+}

@@ -1,0 +1,132 @@
+// Certificates that are near their end, or past it.
+import { X509Certificate } from "node:crypto";
+import { certificatesIn } from "../config/values/credentials";
+import { milliseconds } from "../config/values/duration";
+import type { Machine } from "../config/machine";
+import { PKI_DIR } from "../stored/paths";
+import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { hasExpired, isRenewalDue } from "../plan/certificates";
+import { look, writeFile } from "../runtime/reads";
+import { runJob } from "../runtime/jobs";
+import type { Remote } from "../runtime/remote";
+import { lines, type Script, sh } from "../scripts/script";
+import type { Access } from "../runtime/access";
+import { RESTART_MARKER } from "./static-pods";
+import { issueCredential } from "../clients/client-credential";
+import { withConfiguration } from "../clients/kubeadm";
+import { probeMembers } from "../clients/probe-members";
+import { systemctl } from "../runtime/managed";
+import type { NodeHost } from "../clients/control-planes";
+import { begin, converge, onEach, type Step } from "../runtime/step";
+import type { MemberContext } from "../clients/node-context";
+import { KUBELET_CERTIFICATE } from "./kubelet";
+
+async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
+  const printed = await look(remote, sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`);
+  return certificatesIn(printed)
+    .map((pem) => new Date(new X509Certificate(pem).validTo).toISOString())
+    .sort()[0];
+}
+
+/** Those that `kubeadm certs renew` renews. */
+export function controlPlaneExpiry(remote: Remote, { etcd }: ClusterForControlPlane): Promise<string | undefined> {
+  const ofEtcd = etcd.external ? [] : ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
+  const files = ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd].map(
+    (name) => `${PKI_DIR}/${name}.crt`,
+  );
+  const embedded = sh`for name in admin controller-manager scheduler; do sed -n 's/^ *client-certificate-data: //p' /etc/kubernetes/$name.conf | base64 -d; done`;
+  return earliestExpiry(remote, sh`cat ${files}; ${embedded}`);
+}
+
+export const kubeletExpiry = (remote: Remote): Promise<string | undefined> =>
+  earliestExpiry(remote, sh`cat ${KUBELET_CERTIFICATE}`);
+export const caExpiry = (remote: Remote): Promise<string | undefined> =>
+  earliestExpiry(remote, sh`cat ${PKI_DIR}/ca.crt`);
+
+export const renewAll = ({ identity }: Machine, cluster: ClusterForControlPlane, kubeadm = "kubeadm"): Script =>
+  withConfiguration([localConfiguration(identity), clusterConfiguration(cluster)], kubeadm, "certs", "renew", "all");
+
+/** Needs no API. Servers take the new files at once, and the marker has every pod restarted in its turn. */
+async function renew(remote: Remote, machine: Machine, cluster: ClusterForControlPlane): Promise<void> {
+  if (hasExpired(await caExpiry(remote)))
+    throw remote.error(
+      "cannot renew its certificates",
+      "the cluster's CA has expired",
+      "Rotate the CA by hand, or build a new cluster.",
+    );
+  await begin(remote, "renew certificates");
+  await runJob(remote, {
+    name: "renew",
+    purpose: "renew its certificates",
+    script: lines([sh`: >${RESTART_MARKER}`, renewAll(machine, cluster), sh`sync -f ${PKI_DIR}`]),
+  });
+}
+
+/** On all control planes before any restarts: a member with new certificates finds no quorum among expired peers. */
+export async function renewExpired(
+  access: Access,
+  cluster: ClusterForControlPlane,
+  machines: Machine[],
+): Promise<void> {
+  const members = (await probeMembers(access, machines)).filter(({ membership }) => membership === "member");
+  await onEach(members, ({ remote, machine }) =>
+    remote.exclusively(async () => {
+      await converge(remote, [reissueKubelet({ remote, machine })]);
+      if (!hasExpired(await controlPlaneExpiry(remote, cluster))) return;
+      await renew(remote, machine, cluster);
+      // Pods that have been failing would otherwise sit out a back-off of minutes.
+      await remote.run("restart the kubelet", sh`systemctl restart kubelet || true`);
+    }),
+  );
+}
+
+export function renewCertificates({ remote, machine, cluster, api }: MemberContext<ClusterForControlPlane>): Step {
+  let expiresAt: string | undefined;
+  return {
+    name: "renew certificates",
+    async observe() {
+      expiresAt = await controlPlaneExpiry(remote, cluster);
+      return isRenewalDue(expiresAt, cluster.certificates)
+        ? [`its certificates ${hasExpired(expiresAt) ? "expired" : "expire"} on ${expiresAt}`]
+        : [];
+    },
+    async apply() {
+      const { access, machines } = api.controlPlanes;
+      await (hasExpired(expiresAt) ? renewExpired(access, cluster, machines) : renew(remote, machine, cluster));
+    },
+  };
+}
+
+/** A kubelet renews its own, unless it was off or cut off until that ran out. */
+function reissueKubelet(node: NodeHost, findIssuer = (): Promise<NodeHost> => Promise.resolve(node)): Step {
+  const { remote, machine } = node;
+  return {
+    name: "reissue the kubelet's certificate",
+    observe: async () => (hasExpired(await kubeletExpiry(remote)) ? ["the kubelet's certificate has expired"] : []),
+    async apply() {
+      const { credential } = await issueCredential(
+        await findIssuer(),
+        `system:node:${machine.identity.nodeName}`,
+        "system:nodes",
+        milliseconds("30d"),
+      );
+      const content = [credential.certificate, credential.key]
+        .map((part) => Buffer.from(part, "base64").toString())
+        .join("");
+      const path = KUBELET_CERTIFICATE.replace("current", "reissued");
+      await remote.run(
+        "reissue the kubelet's certificate",
+        lines([
+          writeFile({ path, content, mode: "600" }),
+          sh`ln -sfT ${path} ${KUBELET_CERTIFICATE}`,
+          systemctl("restart", "kubelet"),
+        ]),
+      );
+    },
+  };
+}
+
+/** A control plane has the CA, and needs its kubelet before there can be an API. */
+export const rescueKubelet = (context: MemberContext): Step =>
+  reissueKubelet(context, context.role === "worker" ? () => context.api.readyControlPlane() : undefined);

@@ -1,0 +1,189 @@
+// How a node reaches the API servers.
+import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/addresses";
+import { milliseconds } from "../config/values/duration";
+import { unique } from "../config/values/objects";
+import { CONFIG_DIR } from "../stored/paths";
+import { haproxyConfig, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
+import { formerHaproxyConfig } from "../config/render/former-endpoint";
+import { daemonUnit } from "../config/render/units";
+import { type Endpoint, internalEndpoint } from "../config/settings";
+import { type HostError, RERUN } from "../errors";
+import { gather } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { CURL, lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { answers } from "../runtime/probes";
+import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../runtime/managed";
+import { lazily, type Step } from "../runtime/step";
+import type { NodeContext } from "../clients/node-context";
+
+const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
+const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
+const HAPROXY_FILE = `${CONFIG_DIR}/haproxy.cfg`;
+const KEEPALIVED_FILE = `${CONFIG_DIR}/keepalived.conf`;
+const CHECK_FILE = `${CONFIG_DIR}/check-api.sh`;
+/** Long enough for a cloud load balancer's health checks to pass. */
+const ENDPOINT_GRACE_MS = 55_000;
+
+export const endpointGraceMs = ({ task }: Remote): number =>
+  Math.min(ENDPOINT_GRACE_MS, milliseconds(task.timeouts.retry));
+
+export const isApiReady = (ip: string): Script => answers(`${httpsUrl(ip, API_PORT)}/readyz`);
+
+/** On a reload, the old process keeps its connections until they end. */
+export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]): Step | undefined {
+  if (endpoint !== undefined) return undefined;
+  const service = {
+    Type: "notify",
+    ExecStart: `/usr/bin/env haproxy -Ws -f ${HAPROXY_FILE}`,
+    ExecReload: "/bin/sh -c 'kill -USR2 $MAINPID'",
+    KillMode: "mixed",
+    SuccessExitStatus: "143",
+  };
+  return managed(remote, {
+    name: "point HAProxy at the control planes",
+    files: [
+      { path: HAPROXY_FILE, content: haproxyConfig(backends), formerly: [formerHaproxyConfig(backends)] },
+      {
+        path: unitPath(HAPROXY_UNIT),
+        content: daemonUnit("Load balancer for the Kubernetes API", service, { Before: "kubelet.service" }),
+      },
+    ],
+    checks: { "HAProxy is stopped": isRunning(HAPROXY_UNIT) },
+    activate: lines([
+      sh`haproxy -cq -f ${HAPROXY_FILE}`,
+      enable(HAPROXY_UNIT),
+      systemctl("reload-or-restart", HAPROXY_UNIT),
+    ]),
+  });
+}
+
+function linkFor(remote: Remote, printed: string, virtualIp: string, nodeIp: string): string {
+  const links = [...printed.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)].map((match) => ({
+    link: match[1]!,
+    range: match[2]!,
+  }));
+  const near = links.filter(({ range }) => range !== `${virtualIp}/32` && contains(range, virtualIp));
+  const chosen = near.find(({ range }) => range.startsWith(`${nodeIp}/`)) ?? near[0];
+  if (chosen) return chosen.link;
+  throw remote.error(
+    `cannot hold the virtual IP ${virtualIp}`,
+    "it is on none of the machine's subnets",
+    "Choose one that is, or set endpoint.interface.",
+  );
+}
+
+/**
+ * Passes if this API server is ready, or if it completes a TLS handshake and no peer is ready within a second.
+ * The peers are asked last, so a fault that reaches every API server together moves nothing.
+ */
+function mayHoldAddress(peers: string[]): Script {
+  const readyz = (ip: string): string => `${httpsUrl(ip, API_PORT)}/readyz`;
+  return sh`case $(${CURL} -k -m 2 -o /dev/null -w '%{http_code} %{time_appconnect}' ${readyz("127.0.0.1")} 2>/dev/null) in
+  200* | 401*) exit 0 ;;
+  *' '*[1-9]*) ;;
+  *) exit 1 ;;
+esac
+! for url in ${unique(peers).sort().map(readyz)}; do
+  ${CURL} -k -m 1 -o /dev/null -w '%{http_code}\n' "$url" 2>/dev/null &
+done | grep -Eq '200|401'`;
+}
+
+/** What release 0.1.0 checked. Hosts may still have it, so the text can never change. */
+const FORMER_CHECK = sh`curl -q -sS --noproxy '*' -k -m 2 -o /dev/null -w '%{http_code}' 'https://127.0.0.1:6443/readyz' 2>/dev/null | grep -Eq '200|401'`;
+
+const asProgram = (script: Script): string => `#!/bin/sh\n${script.text}\n`;
+
+export function keepalived(
+  remote: Remote,
+  endpoint: Endpoint,
+  nodeIp: string,
+  peersFrom: (current: string[]) => string[],
+): Step | undefined {
+  if (typeof endpoint !== "object") return undefined;
+  const name = "set up keepalived";
+  const pids = `--pid /run/${KEEPALIVED_UNIT}.pid --vrrp_pid /run/${KEEPALIVED_UNIT}-vrrp.pid`;
+  const service = {
+    ExecStart: `/usr/bin/env keepalived --dont-fork --log-console --no-syslog --vrrp ${pids} -f ${KEEPALIVED_FILE}`,
+    ExecReload: "/bin/sh -c 'kill -HUP $MAINPID'",
+    KillMode: "mixed",
+  };
+  return lazily(name, async () => {
+    const seen = await gather(remote, { config: sh`cat ${KEEPALIVED_FILE}`, addresses: sh`ip -o -4 addr show` });
+    const link = endpoint.interface ?? linkFor(remote, seen.addresses, endpoint.virtualIp, nodeIp);
+    const peers = peersFrom(keepalivedPeers(seen.config));
+    const instance = { ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE };
+    return managed(remote, {
+      name,
+      files: [
+        // A program of its own, since keepalived drops a check that runs through a link such as /bin/sh.
+        {
+          path: CHECK_FILE,
+          content: asProgram(mayHoldAddress(peers.filter((peer) => peer !== nodeIp))),
+          formerly: [asProgram(FORMER_CHECK)],
+          mode: "755",
+        },
+        {
+          path: KEEPALIVED_FILE,
+          content: keepalivedConfig({ ...instance, checkSeconds: 5 }),
+          formerly: [keepalivedConfig({ ...instance, checkSeconds: 3 })],
+        },
+        { path: unitPath(KEEPALIVED_UNIT), content: daemonUnit("Virtual IP for the Kubernetes API", service) },
+      ],
+      checks: { "keepalived is stopped": isRunning(KEEPALIVED_UNIT) },
+      activate: lines([
+        sh`ip link show dev ${link} >/dev/null`,
+        enable(KEEPALIVED_UNIT),
+        systemctl("reload-or-restart", KEEPALIVED_UNIT),
+      ]),
+    });
+  });
+}
+
+/** It hands the address over as it stops. */
+export const removeKeepalived = lines([removeUnit(KEEPALIVED_UNIT), sh`rm -f ${KEEPALIVED_FILE} ${CHECK_FILE}`]);
+export const removeHaproxy = lines([removeUnit(HAPROXY_UNIT), sh`rm -f ${HAPROXY_FILE}`]);
+
+/** Any answer will do, if it comes from a server that the cluster's CA has signed. */
+export function callEndpoint(endpoint: Endpoint, caFile: Script): Script {
+  const { host, port } = internalEndpoint(endpoint);
+  return sh`${CURL} -m 3 -o /dev/null --cacert ${caFile} ${httpsUrl(host, port)}/version`;
+}
+
+export function endpointError({ remote, cluster: { endpoint } }: NodeContext, because: string): HostError {
+  const check = {
+    undefined: `that it can reach port ${API_PORT} of the control planes`,
+    string: `that the endpoint resolves on every node, and forwards TCP, without ending TLS, to port ${API_PORT} of the control planes`,
+    object: "that the network lets the control planes send VRRP and take the address",
+  }[typeof endpoint as "undefined" | "string" | "object"];
+  const problem = `the endpoint ${joinHostPort(internalEndpoint(endpoint))} does not lead to the API server`;
+  return remote.error(problem, because.split("\n")[0], `Check ${check}, ${RERUN}`);
+}
+
+export async function checkEndpointBeforeJoin(context: NodeContext, caCertificate: string): Promise<void> {
+  const { remote, cluster } = context;
+  const obstacle = await pollUntil(endpointGraceMs(remote), async () => {
+    const { code, stderr } = await remote.attempt(sh`${PRIVATE_DIR}
+      printf %s ${caCertificate} >"$dir/ca.crt"; ${callEndpoint(cluster.endpoint, sh`"$dir/ca.crt"`)}`);
+    return code === 0 ? undefined : stderr;
+  });
+  if (obstacle !== undefined) throw endpointError(context, obstacle);
+}
+
+/** All that can be known while no API server runs. */
+export async function checkEndpointBeforeInit(context: NodeContext): Promise<void> {
+  const { remote, cluster } = context;
+  const { host, port } = internalEndpoint(cluster.endpoint);
+  if (typeof cluster.endpoint === "string" && !(await remote.test(sh`getent ahosts ${host}`))) {
+    throw endpointError(context, `the name ${host} does not resolve there`);
+  }
+  if (typeof cluster.endpoint !== "object") return;
+  const isTaken = sh`ip neigh flush to ${host}; ${CURL} -k -m 1 ${httpsUrl(host, port)} >/dev/null 2>&1 || true
+    ip neigh show to ${host} | grep -q lladdr || ip -o addr show to ${host} | grep -q .`;
+  if (await remote.test(isTaken))
+    throw remote.error(
+      `cannot hold the virtual IP ${host}`,
+      "it is in use",
+      "Choose a free address for endpoint.virtualIp.",
+    );
+}

@@ -1,0 +1,138 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { parse, parseAllDocuments } from "yaml";
+import { milliseconds } from "../config/values/duration";
+import { surplus, unnamed } from "../config/inheritance";
+import type { Bag } from "../config/values/objects";
+import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from "../config/render/kubeadm";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { HostError, RERUN } from "../errors";
+import { mismatchOf } from "../plan/adoption";
+import { changedPaths, touches } from "../plan/changes";
+import { type ConfigMap, isReady, isSilent, type Pod } from "../plan/objects";
+import { usefulEnd } from "../ssh/log";
+import { pollUntil } from "../runtime/waiting";
+import { UndoneError } from "../runtime/transaction";
+import { onEach } from "../runtime/step";
+import { type Api, podPath } from "../clients/kubernetes";
+import { kubeadmWith, validate } from "../clients/kubeadm";
+
+const CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
+export const KUBE_PROXY_DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+const CONFIG = "config.conf";
+const BATCH = 10;
+/** kube-proxy has no probe. One that rejects its settings has exited by then. */
+const STEADY_MS = 3000;
+
+async function addon(api: Api, cluster: ClusterForControlPlane, ...flags: string[]): Promise<string> {
+  const { remote, machine } = await api.readyControlPlane();
+  const documents = [
+    localConfiguration(machine.identity),
+    clusterConfiguration(cluster),
+    kubeProxyConfiguration(cluster.kubeProxy || {}),
+  ];
+  await validate(remote, documents);
+  return remote.run("configure kube-proxy", kubeadmWith(documents, "init", "phase", "addon", "kube-proxy", ...flags));
+}
+
+async function renderConfig(api: Api, cluster: ClusterForControlPlane): Promise<string> {
+  const documents = parseAllDocuments(await addon(api, cluster, "--print-manifest")).map(
+    (document) => document.toJS() as ConfigMap | null,
+  );
+  return documents.find((document) => document?.kind === "ConfigMap")!.data[CONFIG]!;
+}
+
+const proxyPods = (api: Api): Promise<Pod[]> =>
+  api.list("/api/v1/namespaces/kube-system/pods", { labelSelector: "k8s-app=kube-proxy" });
+
+/** Returns why its successor does not run, if it does not. */
+async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
+  const successor = async (): Promise<Pod | undefined> =>
+    (await proxyPods(api)).find(
+      ({ spec, metadata }) => spec.nodeName === old.spec.nodeName && metadata.uid !== old.metadata.uid,
+    );
+  const hasCrashed = (pod: Pod | undefined): boolean =>
+    !!pod?.status.containerStatuses?.some(({ restartCount, state }) => restartCount > 0 || state?.terminated);
+  await api.delete(podPath(old), old.metadata.uid);
+  const late = await pollUntil(milliseconds(api.controlPlanes.access.task.timeouts.retry), async () => {
+    const pod = await successor();
+    return pod && (isReady(pod) || hasCrashed(pod))
+      ? undefined
+      : `its pod on ${old.spec.nodeName} did not start in time`;
+  });
+  if (late) return late;
+  await sleep(STEADY_MS);
+  const pod = await successor();
+  if (!hasCrashed(pod)) return undefined;
+  const { body } = await api.request({
+    method: "GET",
+    path: `${podPath(pod!)}/log?tailLines=3`,
+    expects: [400, 404, 500],
+  });
+  return `on ${old.spec.nodeName}:\n${usefulEnd(body.message ?? "")}`;
+}
+
+/** One first, and then in batches. A rolling update of the DaemonSet would stall on a node that is down. */
+async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; failure?: string }> {
+  const up = (await api.nodes()).filter((node) => !isSilent(node)).map(({ metadata }) => metadata.name);
+  const queue = (await proxyPods(api)).filter(({ spec }) => (only ?? up).includes(spec.nodeName ?? ""));
+  const touched: string[] = [];
+  while (queue.length > 0) {
+    const batch = queue.splice(0, touched.length === 0 ? 1 : BATCH);
+    touched.push(...batch.map(({ spec }) => spec.nodeName!));
+    await api.controlPlanes.access.task.report(`restart kube-proxy on ${touched.slice(-batch.length).join(", ")}`);
+    const failure = (await onEach(batch, (pod) => replacePod(api, pod))).find(Boolean);
+    if (failure) return { touched, failure };
+  }
+  return { touched };
+}
+
+/** What an adopted cluster's has beyond the program. */
+export async function inheritedKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<Bag> {
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  if (!cluster.kubeProxy) return {};
+  // Installing it could break a network that does its work.
+  if (!daemonSet || !live) throw new HostError(api.controlPlanes.label, mismatchOf(["kubeProxy is false"]));
+  const [found, rendered] = [live.data[CONFIG] ?? "{}", await renderConfig(api, cluster)].map(
+    (text) => parse(text) as Bag,
+  );
+  return unnamed(surplus(found!, rendered!), cluster.kubeProxy);
+}
+
+/** Only settings that the program names count, since an upgrade brings new defaults. */
+export async function kubeProxyDrift(api: Api, cluster: ClusterForControlPlane): Promise<string[]> {
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  if (cluster.kubeProxy === false) return daemonSet ? ["kube-proxy is installed"] : [];
+  if (!daemonSet || !live) return ["kube-proxy is missing"];
+  const leaves = (value: unknown, path: string): string[] =>
+    typeof value === "object" && value !== null && !Array.isArray(value)
+      ? Object.entries(value).flatMap(([key, inner]) => leaves(inner, path ? `${path}.${key}` : key))
+      : [path];
+  const named = leaves(cluster.kubeProxy, "");
+  const changed = changedPaths(parse(live.data[CONFIG] ?? ""), parse(await renderConfig(api, cluster)));
+  return changed.filter((path) => touches([path], ...named)).map((path) => `kube-proxy's ${path} differs`);
+}
+
+export async function configureKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<void> {
+  const { label, access } = api.controlPlanes;
+  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const wanted = cluster.kubeProxy && (await renderConfig(api, cluster));
+  access.task.hasChanged = true;
+  if (wanted === false) {
+    for (const path of [KUBE_PROXY_DAEMON_SET, CONFIG_MAP]) await api.delete(path);
+    return;
+  }
+  if (!daemonSet || !live) return void (await addon(api, cluster));
+  const store = (config: string | undefined): Promise<unknown> =>
+    api.request({ method: "PATCH", path: CONFIG_MAP, body: { data: { [CONFIG]: config } } });
+  await store(wanted);
+  const { touched, failure } = await roll(api);
+  if (!failure) return;
+  await store(live.data[CONFIG]);
+  const isBack = !(await roll(api, touched)).failure;
+  const because = `${failure}\nWhat it had before is back, and ${isBack ? "running" : "did not come up either"}.`;
+  throw new (isBack ? UndoneError : HostError)(label, {
+    problem: "kube-proxy does not start",
+    because,
+    next: `Correct or revert kubeProxy, ${RERUN}`,
+  });
+}

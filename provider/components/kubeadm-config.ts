@@ -1,0 +1,69 @@
+// kubeadm's ConfigMap. Joins and upgrades read it, so it must say what the control planes run.
+import { isDeepStrictEqual } from "node:util";
+import { parse } from "yaml";
+import { milliseconds } from "../config/values/duration";
+import { asJson, type Bag, isBag, mapValues, pick } from "../config/values/objects";
+import { localConfiguration } from "../config/render/kubeadm";
+import { fullConfiguration } from "../config/render/control-plane-spec";
+import { toYaml } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { changedPaths } from "../plan/changes";
+import type { ConfigMap } from "../plan/objects";
+import { readPods, controlPlaneSpecOf } from "./static-pod-rendering";
+import type { MemberContext } from "../clients/node-context";
+import type { Step } from "../runtime/step";
+import type { Api } from "../clients/kubernetes";
+import { kubeadmWith } from "../clients/kubeadm";
+
+const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "certificateValidityPeriod"];
+
+export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+
+export const configurationIn = (stored: ConfigMap | undefined): Bag =>
+  (parse(stored?.data.ClusterConfiguration ?? "") as Bag | null) ?? {};
+
+export const storedConfiguration = async (api: Api): Promise<Bag> =>
+  configurationIn(await api.get<ConfigMap>(KUBEADM_CONFIG));
+
+/** An adopted cluster may have none, and kubeadm then joins no second control plane. */
+export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Promise<void> {
+  const stored = await storedConfiguration(api);
+  if (stored.controlPlaneEndpoint) return;
+  const data = { ClusterConfiguration: toYaml({ ...stored, controlPlaneEndpoint }) };
+  await api.request({ method: "PATCH", path: KUBEADM_CONFIG, body: { data } });
+}
+
+/** kubeadm drops what is empty, adds etcd's folder, and writes durations its own way. */
+function essence(value: unknown, key = ""): unknown {
+  if (key === "certificateValidityPeriod") return milliseconds(String(value));
+  if (key === "dataDir") return undefined;
+  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => essence(item)) : undefined;
+  if (!isBag(value)) return value || undefined;
+  const entries = Object.entries(mapValues(value, essence)).filter(([, inner]) => inner !== undefined);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+/** Comes after the node's own restart, so that a setting which does not work is never stored. */
+export function storeConfiguration(context: MemberContext<ClusterForControlPlane>): Step {
+  const { api, remote, machine } = context;
+  const spec = asJson(controlPlaneSpecOf(context));
+  let wanted: Bag;
+  return {
+    name: "store kubeadm's configuration",
+    async observe() {
+      const [stored, { record }] = await Promise.all([storedConfiguration(api), readPods(remote)]);
+      if (isDeepStrictEqual(record?.inherited?.adoptedWith, spec.configuration)) return [];
+      wanted = fullConfiguration(spec, record?.inherited);
+      // Only an upgrade may change the version there.
+      if ((stored.kubernetesVersion ?? wanted.kubernetesVersion) !== wanted.kubernetesVersion) return [];
+      const [before, after] = [stored, wanted].map((configuration) => essence(pick(configuration, CHANGEABLE)));
+      return changedPaths(before, after).map((path) => `the ConfigMap kubeadm-config differs in ${path}`);
+    },
+    async apply() {
+      await remote.run(
+        "store kubeadm's configuration",
+        kubeadmWith([localConfiguration(machine.identity), wanted], "init", "phase", "upload-config", "kubeadm"),
+      );
+    },
+  };
+}

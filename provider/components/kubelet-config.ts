@@ -1,0 +1,118 @@
+// A running kubelet's settings, flags and version.
+import { isDeepStrictEqual } from "node:util";
+import { parse } from "yaml";
+import { joinHostPort } from "../config/values/addresses";
+import { seconds } from "../config/values/duration";
+import { isManaged } from "../config/flag-rules";
+import { type Flags, withoutNamesOf } from "../config/values/flags";
+import { PATCHES_DIR, RECORD_DIR } from "../stored/paths";
+import { pinningOf } from "../config/pinning";
+import { upgradeConfiguration } from "../config/render/kubeadm";
+import { flagsIn } from "../config/render/static-pod";
+import { releaseOf, versionIn } from "../config/values/versions";
+import { changedPaths } from "../plan/changes";
+import { gather, hasFile, nonEmptyLines, writeChanged } from "../runtime/reads";
+import { lines, type Script, sh } from "../scripts/script";
+import { kubeadmWith } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
+import { binaryLinks, FLAGS_FILE, kubeletFiles, PINNING_FILE, switchLinks } from "./kubelet";
+import { explained, restartKubelet } from "../runtime/probes";
+import type { Need } from "../runtime/transaction";
+
+export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+/** As kubeadm last wrote it, to show what someone has changed since. */
+export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
+export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
+const CHECKPOINTS = ["cpu", "memory"].map((name) => `/var/lib/kubelet/${name}_manager_state`);
+const dropCheckpoints = sh`systemctl stop kubelet; rm -f ${CHECKPOINTS}`;
+
+export function readConfig(text: string): Record<string, unknown> {
+  try {
+    return (parse(text) ?? {}) as Record<string, unknown>;
+  } catch {
+    return {};
+  }
+}
+
+function healthUrl(
+  { healthzPort = 10248, healthzBindAddress = "127.0.0.1" }: Record<string, unknown>,
+  flags: Flags,
+): string | undefined {
+  const isElsewhere = healthzPort === 0 || flags.some((flag) => flag.startsWith("--healthz-"));
+  const host = ["", "0.0.0.0", "::"].includes(healthzBindAddress as string)
+    ? "127.0.0.1"
+    : (healthzBindAddress as string);
+  return isElsewhere ? undefined : `http://${joinHostPort({ host, port: healthzPort as number })}/healthz`;
+}
+
+/** From the cluster's ConfigMap and our patch. A control plane has had the rest of `upgrade node` with its static pods. */
+const regenerate = ({ role, cluster }: NodeContext, isUpgrade: boolean): Script =>
+  isUpgrade && role === "worker"
+    ? kubeadmWith([upgradeConfiguration("node", cluster.version, [])], "upgrade", "node")
+    : sh`kubeadm upgrade node phase kubelet-config --patches ${PATCHES_DIR}`;
+
+/** Its one part restarts the kubelet, whether or not anything differs. */
+export async function kubeletNeeds(context: NodeContext): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
+  const { remote, settings } = context;
+  const { files, inherited } = await kubeletFiles(context);
+  const isAsAdopted = isDeepStrictEqual(inherited?.adoptedWith, [settings.kubelet, settings.kubeletExtraArgs]);
+  const links = binaryLinks(context).filter(({ name }) => name === "kubelet");
+  const seen = await gather(remote, {
+    differing: lines(files.map((file) => sh`${hasFile(file)} || printf '%s\n' ${file.path}`)),
+    config: sh`cat ${KUBELET_CONFIG}`,
+    copy: sh`cat ${KUBELET_CONFIG_COPY}`,
+    flags: sh`cat ${FLAGS_FILE}`,
+    installed: sh`kubelet --version`,
+    // Each start of the program is slow.
+    running: sh`program=/proc/"$(systemctl show kubelet -p MainPID --value)"/exe
+      [ "$program" -ef "$(command -v kubelet)" ] || "$program" --version`,
+  });
+  const versions = [versionIn(seen.installed), versionIn(seen.running) ?? settings.version];
+  const isUpgrade = versions.some((version) => version !== settings.version);
+  const flags = flagsIn(/KUBELET_KUBEADM_ARGS="?([^"\n]*)/.exec(seen.flags)?.[1]?.match(/\S+/g) ?? []);
+  const kept = withoutNamesOf(flags, [
+    ...settings.kubeletExtraArgs,
+    ...releaseOf(settings.version).removedKubeletFlags.map((name) => `--${name}`),
+  ]);
+  const flagsFile = { path: FLAGS_FILE, content: `KUBELET_KUBEADM_ARGS="${kept.join(" ")}"\n` };
+  const [live, copy] = [readConfig(seen.config), readConfig(seen.copy)];
+  const ownDifferences = [
+    ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
+    ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
+  ];
+  const differences = [
+    ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
+    ...(isAsAdopted ? [] : ownDifferences),
+    ...changedPaths(copy, live)
+      .slice(0, 5)
+      .map((path) => `the kubelet's ${path} differs`),
+  ];
+  const repins = seen.differing.includes(PINNING_FILE) || pinningOf(live) !== pinningOf(copy);
+  const limit = seconds(remote.task.timeouts.retry);
+  const part = {
+    action: isUpgrade ? `upgrade kubelet to ${settings.version}` : "restart kubelet",
+    files,
+    alters: [KUBELET_CONFIG, KUBELET_CONFIG_COPY, FLAGS_FILE, ...links.map(({ link }) => link)],
+    apply: lines([
+      kept.length < flags.length && writeChanged([flagsFile]),
+      differences.length > 0 &&
+        lines([
+          regenerate(context, isUpgrade),
+          keepKubeletConfig,
+          sh`rm -rf /etc/kubernetes/tmp/kubeadm-kubelet-config*`,
+        ]),
+      switchLinks(links),
+      repins && dropCheckpoints,
+      explained(
+        restartKubelet(healthUrl({ ...inherited?.settings, ...settings.kubelet }, settings.kubeletExtraArgs), limit),
+      ),
+    ]),
+    undo: lines([repins && dropCheckpoints, restartKubelet(undefined, limit)]),
+  };
+  return {
+    differences,
+    parts: [part],
+    needsDrain: isUpgrade || repins,
+    foreign: [...kept, ...(inherited?.flags ?? [])].filter((flag) => !isManaged("kubelet", flag)),
+  };
+}

@@ -1,0 +1,178 @@
+import { httpsUrl } from "../config/values/addresses";
+import { type Flags, setFlags, withoutNamesOf } from "../config/values/flags";
+import { underlay, unnamed } from "../config/inheritance";
+import type { Bag } from "../config/values/objects";
+import { CONFIG_DIR, HOST_SCRIPT, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../stored/paths";
+import { pinningOf } from "../config/pinning";
+import { kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../config/render/units";
+import { toYaml } from "../config/render/yaml";
+import { internalEndpoint } from "../config/settings";
+import { gather, type HostFile, readIfExists, writeFile } from "../runtime/reads";
+import { CURL, lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { validate } from "../clients/kubeadm";
+import { kubernetesPrograms } from "../os/software";
+import { enable, managed, unitPath } from "../runtime/managed";
+import type { Step } from "../runtime/step";
+import type { NodeContext } from "../clients/node-context";
+
+const BIN_DIR = "/usr/local/bin";
+export const DROP_IN = `${unitPath("kubelet")}.d/20-pulumi-kubeadm.conf`;
+export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
+export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
+export const PINNING_FILE = `${RECORD_DIR}/kubelet-pinning.yaml`;
+export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
+export const UID_FILE = `${RECORD_DIR}/node-uid`;
+export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+
+const GUARDED = { ExecCondition: `/bin/sh ${GUARD_FILE}` };
+const KUBEADM_WIRING =
+  "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf " +
+  "--config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS";
+
+/** What an adopted kubelet had beyond the program and the cluster's ConfigMap. */
+export interface KubeletInheritance {
+  settings: Bag;
+  flags: Flags;
+  /** The program's, if the kubelet already ran with them. Until they change, our own files are not missed. */
+  adoptedWith?: [Bag, Flags];
+}
+
+export const inheritanceFile = (inheritance: KubeletInheritance): HostFile => ({
+  path: INHERITANCE_FILE,
+  content: JSON.stringify(inheritance),
+  mode: "600",
+});
+
+interface Link {
+  name: string;
+  link: string;
+  target: string;
+}
+
+export function binaryLinks({
+  role,
+  cluster,
+  settings,
+}: Pick<NodeContext, "role" | "cluster"> & { settings: { version: string } }): Link[] {
+  const programs = cluster.isPreinstalled ? [] : kubernetesPrograms(role, cluster.version, settings.version);
+  return programs.map(({ name, path }) => ({ name, link: `${BIN_DIR}/${name}`, target: path }));
+}
+
+export const switchLinks = (links: Link[]): Script =>
+  lines([
+    sh`:`,
+    ...links.map(
+      ({ link, target }) => sh`test -x ${target}; ln -sfT ${target} ${link}.new; mv -fT ${link}.new ${link}`,
+    ),
+  ]);
+
+/** The kubelet's own link moves only with a restart. */
+export function linkTools(context: NodeContext): Step | undefined {
+  const links = binaryLinks(context).filter(({ name }) => name !== "kubelet");
+  if (links.length === 0) return undefined;
+  return managed(context.remote, {
+    name: "switch to the staged kubeadm",
+    files: [],
+    checks: Object.fromEntries(
+      links.map(({ name, link, target }) => [
+        `${name} is not ${context.cluster.version}`,
+        // An adopted machine keeps its own for as long as that is the same program.
+        sh`[ "$(readlink ${link})" = ${target} ] || cmp -s "$(command -v ${name})" ${target}`,
+      ]),
+    ),
+    activate: switchLinks(links),
+  });
+}
+
+/**
+ * A machine that was removed while it was down still has a valid certificate, and would register again with
+ * a stale pod network. Only a clear answer from the API stops the kubelet, so an outage never does.
+ */
+function guard({ machine, cluster }: NodeContext): Script {
+  const { host, port } = internalEndpoint(cluster.endpoint);
+  const url = `${httpsUrl(host, port)}/api/v1/nodes/${machine.identity.nodeName}`;
+  return sh`${PREAMBLE}
+[ -s ${UID_FILE} ] || exit 0
+for try in 1 2 3; do
+  answer=$(${CURL} -m 2 -w '\n%{http_code}' --cacert ${PKI_DIR}/ca.crt --cert ${KUBELET_CERTIFICATE} ${url} 2>/dev/null) || answer=
+  case $answer in
+    *"$(cat ${UID_FILE})"*) exit 0 ;;
+    *'"Node"'*200 | *'"NotFound"'*404) echo ${`This machine's Node was deleted. Remove ${UID_FILE} to let it register again.`}; exit 1 ;;
+  esac
+  sleep 1
+done
+`;
+}
+
+/** A unit that is wired for kubeadm is kept, with whatever else its command has. */
+export function wiredCommand(unit: string): string | undefined {
+  const command = effectiveExecStart(unit, DROP_IN);
+  return command?.includes("KUBELET_KUBEADM_ARGS") ? command : undefined;
+}
+
+/** An adopted kubelet gets the guard at once, and the rest of the drop-in with its next restart. */
+export const addGuard = sh`[ -e ${DROP_IN} ] || { ${writeFile({ path: DROP_IN, content: unitFile({ Service: GUARDED }), mode: "600" })}; systemctl daemon-reload; }`;
+
+function kubeletCommand({ cluster }: NodeContext, unit: string, program: string, flags: Flags): string {
+  const fit = wiredCommand(unit) ?? `${program} ${KUBEADM_WIRING}`;
+  const command = cluster.isPreinstalled
+    ? fit.replace(`${BIN_DIR}/kubelet `, `${program} `)
+    : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
+  return [command, ...setFlags(flags).map(execWord)].join(" ");
+}
+
+/** They take effect when the kubelet next starts. */
+export async function kubeletFiles(
+  context: NodeContext,
+): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {
+  const { kubelet, kubeletExtraArgs } = context.settings;
+  const [{ unit, program }, inheritance] = await Promise.all([
+    gather(context.remote, { unit: sh`systemctl cat kubelet`, program: sh`command -v kubelet` }),
+    readIfExists(context.remote, INHERITANCE_FILE),
+  ]);
+  const inherited = inheritance ? (JSON.parse(inheritance) as KubeletInheritance) : undefined;
+  const kept = {
+    settings: unnamed(inherited?.settings ?? {}, kubelet),
+    flags: withoutNamesOf(inherited?.flags ?? [], kubeletExtraArgs),
+  };
+  const [settings, flags] = [underlay(kept.settings, kubelet), [...kept.flags, ...kubeletExtraArgs]];
+  const dropIn = unitFile({
+    Unit: { After: "containerd.service" },
+    Service: {
+      EnvironmentFile: `-${FLAGS_FILE}`,
+      ...GUARDED,
+      // Units that turn swap on or rewrite /etc/hosts may run at any point of the boot.
+      ExecStartPre: `-/bin/sh -e ${HOST_SCRIPT}`,
+      ExecStart: ["", kubeletCommand(context, unit, program.trim() || `${BIN_DIR}/kubelet`, flags)],
+    },
+  });
+  const files = [
+    {
+      path: `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      content: toYaml(kubeletConfiguration(settings)),
+      mode: "600",
+    },
+    { path: DROP_IN, content: dropIn, mode: "600" },
+    { path: PINNING_FILE, content: pinningOf(settings, flags) },
+    ...(inherited ? [inheritanceFile(kept)] : []),
+  ];
+  return { files, inherited };
+}
+
+export function enableKubelet(context: NodeContext): Step {
+  const unit = {
+    path: unitPath("kubelet"),
+    content: daemonUnit("Kubernetes node agent", { ExecStart: `${BIN_DIR}/kubelet ${KUBEADM_WIRING}` }),
+  };
+  return managed(context.remote, {
+    name: "enable the kubelet",
+    files: [{ path: GUARD_FILE, content: guard(context).text }],
+    checks: { "the kubelet does not start at boot": sh`systemctl -q is-enabled kubelet` },
+    activate: lines([sh`systemctl cat kubelet >/dev/null 2>&1 || { ${writeFile(unit)}; }`, enable("kubelet")]),
+  });
+}
+
+/** In a patch, kubeadm would drop a misspelt setting without a word. */
+export const validateKubelet = ({ remote, machine, settings }: NodeContext): Promise<void> =>
+  validate(remote, [localConfiguration(machine.identity), kubeletConfiguration(settings.kubelet)]);

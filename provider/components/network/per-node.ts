@@ -1,0 +1,223 @@
+// A `bridge` or `custom` network across a cluster. Routes follow the live Nodes, so one that is leaving stays
+// reachable until it has been drained.
+import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
+import { programsIn } from "../../config/cni-file";
+import type { PerNodeSettings } from "../../config/cni-settings";
+import { milliseconds } from "../../config/values/duration";
+import { distinctMachines, type Machine } from "../../config/machine";
+import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../stored/paths";
+import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
+import { causeOf, HostError, RERUN, UnreachableError } from "../../errors";
+import { internalIps, isNodeOf, type KubeNode } from "../../plan/objects";
+import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
+import { gather, nonEmptyLines } from "../../runtime/reads";
+import type { Remote } from "../../runtime/remote";
+import { sh } from "../../scripts/script";
+import { pollUntil } from "../../runtime/waiting";
+import { remoteOf } from "../../runtime/access";
+import type { Api } from "../../clients/kubernetes";
+import { CNI_PLUGINS, installCniBinary } from "../../os/software";
+import { checkIsDown } from "../../clients/liveness";
+import { claimantOf, readMachine } from "../../runtime/machine-record";
+import { begin, converge, onEach, type Step } from "../../runtime/step";
+import { configureNodeNetwork, OUR_FILES, removeNodeNetwork } from "./node-script";
+import type { Peer, Routing } from "./routes";
+
+export interface NetworkMember extends Machine {
+  isPaused: boolean;
+  /** Its CNI file, in a `custom` network. Empty until it has its ranges. */
+  config?: string;
+}
+
+export interface Network {
+  api: Api;
+  clusterId: string;
+  settings: PerNodeSettings;
+  podSubnets: string[];
+  declared: NetworkMember[];
+  /** No longer declared, and perhaps not yet removed. They are served if they answer. */
+  leaving: NetworkMember[];
+}
+
+interface NetworkHost {
+  machine: NetworkMember;
+  remote: Remote;
+  linkMtu: number;
+}
+
+export interface Absence {
+  machine: Machine;
+  failure: HostError;
+}
+
+const modeOf = (settings: PerNodeSettings): Routing["mode"] =>
+  settings.plugin === "bridge" ? settings.mode : settings.routes ? "direct" : "none";
+const fileNameOf = (settings: PerNodeSettings): string =>
+  settings.plugin === "custom" ? settings.fileName : CONFLIST_NAME;
+
+const isOurs = (state: MachineState, machine: Machine, clusterId: string): boolean =>
+  belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
+
+async function inspectNetworkHost(
+  { settings, clusterId }: Network,
+  remote: Remote,
+  machine: NetworkMember,
+  peers: Peer[],
+): Promise<NetworkHost | undefined> {
+  const { nodeIp } = machine.identity;
+  const programs =
+    settings.plugin === "bridge"
+      ? CNI_PLUGINS
+      : programsIn(machine.config!).filter((name) => !(name in settings.binaries));
+  const hops = modeOf(settings) === "direct" ? peers.flatMap(({ addresses }) => addresses) : [];
+  const looking = gather(remote, {
+    mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
+    configs: sh`ls ${CNI_CONFIG_DIR} | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
+    missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,
+    distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
+  });
+  const [seen, state] = await Promise.all([looking, readMachine(remote)]);
+  if (state.membership === "incomplete" || !isOurs(state, machine, clusterId)) return undefined;
+  const refuse = (because: string, next: string): HostError =>
+    remote.error("cannot set up the pod network", because, next);
+  const rival = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
+  const [missing, distant] = [seen.missing, seen.distant].map((list) => nonEmptyLines(list).join(", "));
+  if (rival)
+    throw refuse(
+      `containerd would use ${CNI_CONFIG_DIR}/${rival} instead`,
+      `Remove that network, or this CniConfig, ${RERUN}`,
+    );
+  if (missing) throw refuse(`${CNI_PLUGIN_DIR} lacks ${missing}`, `Install those CNI plugins there, ${RERUN}`);
+  if (distant)
+    throw refuse(`${distant} is beyond a router`, 'Use plugin "bridge" with mode "vxlan", which crosses routers.');
+  return { machine, remote, linkMtu: Number(seen.mtu) };
+}
+
+/**
+ * The controller manager hands a new Node its range a moment after it registers. In a full subnet, a replacement
+ * gets one only once the node that it replaces has gone.
+ */
+async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<KubeNode[]> {
+  let nodes: KubeNode[] = [];
+  const names = new Set(declared.map(({ identity }) => identity.nodeName));
+  const isDeclared = ({ metadata }: KubeNode): boolean => names.has(metadata.name);
+  const limitMs = Math.min(60_000, milliseconds(api.controlPlanes.access.task.timeouts.retry));
+  const lacking = await pollUntil(limitMs, async () => {
+    nodes = await api.nodes();
+    const served = nodes.filter(({ spec }) => spec.podCIDR);
+    const awaitsLeaver = served.length >= nodeCapacity(podSubnets) && !served.every(isDeclared);
+    return awaitsLeaver ? undefined : nodes.find((node) => isDeclared(node) && !node.spec.podCIDR)?.metadata.name;
+  });
+  if (!lacking) return nodes.filter(({ spec }) => spec.podCIDR);
+  throw new HostError(api.controlPlanes.label, {
+    problem: `the Node ${lacking} has been given no range for its pods`,
+    next: `Each node takes a /${NODE_PREFIX[familyOf(podSubnets[0]!)]} of ${podSubnets[0]}. Check that one is free and that kube-controller-manager runs, ${RERUN}`,
+  });
+}
+
+/** By first range. A machine that replaces another may have its `podCidrs`, and then takes them over. */
+function peersOf(
+  { api, settings }: Network,
+  nodes: KubeNode[],
+  declared: Map<KubeNode | undefined, Machine>,
+): Map<string, Peer> {
+  const peers = new Map<string, Peer>();
+  for (const node of nodes) {
+    const { nodeIp, secondaryIp } = declared.get(node)?.identity ?? {};
+    const addresses = nodeIp ? [nodeIp, ...(secondaryIp ? [secondaryIp] : [])] : internalIps(node);
+    const podCidrs = node.spec.podCIDRs!;
+    if (addresses.length === 0 || (peers.has(podCidrs[0]!) && !nodeIp)) continue;
+    const lacking = podCidrs.map(familyOf).find((family) => ofFamily(family, addresses).length === 0);
+    if (lacking && modeOf(settings) === "direct") {
+      throw new HostError(api.controlPlanes.label, {
+        problem: `cannot route to the pods of ${node.metadata.name}`,
+        because: `it joined with no IPv${lacking} address`,
+        next: 'Remove the node, give it one, and add it again. Or use plugin "bridge" with mode "vxlan".',
+      });
+    }
+    peers.set(podCidrs[0]!, { addresses, podCidrs });
+  }
+  return peers;
+}
+
+function mtuOf(settings: PerNodeSettings, sites: NetworkHost[]): number {
+  const narrowest = sites.reduce((a, b) => (b.linkMtu < a.linkMtu ? b : a));
+  if (settings.plugin !== "bridge") return narrowest.linkMtu;
+  const overhead = settings.mode === "vxlan" ? VXLAN_OVERHEAD[familyOf(narrowest.machine.identity.nodeIp)] : 0;
+  const largest = narrowest.linkMtu - overhead;
+  const { mtu = largest } = settings;
+  if (mtu <= largest) return mtu;
+  throw narrowest.remote.error(
+    `cannot carry an mtu of ${mtu}`,
+    `its link's is ${narrowest.linkMtu}`,
+    `Set mtu to ${largest} or less, or leave it out.`,
+  );
+}
+
+/** The steps of each machine that answers, and why the other declared ones do not. */
+export async function perNodeSteps(
+  network: Network,
+): Promise<{ sites: (NetworkHost & { steps: Step[] })[]; absent: Absence[] }> {
+  const { api, settings, podSubnets, declared, leaving } = network;
+  const nodes = await nodesWithRanges(network);
+  const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
+  const nodeOf = ({ identity }: Machine): KubeNode | undefined => {
+    const node = byName.get(identity.nodeName);
+    return node && isNodeOf(node, identity) ? node : undefined;
+  };
+  const peers = peersOf(network, nodes, new Map(declared.map((machine) => [nodeOf(machine), machine])));
+  const ownPeer = (machine: Machine): Peer | undefined => {
+    const peer = peers.get(nodeOf(machine)?.spec.podCIDR ?? "");
+    return peer?.addresses[0] === machine.identity.nodeIp ? peer : undefined;
+  };
+  const absent: Absence[] = [];
+  const served = distinctMachines([...declared, ...leaving]).filter(
+    (machine) => ownPeer(machine) && machine.config !== "",
+  );
+  const found = await onEach(served, async (machine) => {
+    const remote = remoteOf(api.controlPlanes.access, machine);
+    const failure = await remote.probe();
+    if (failure && declared.includes(machine) && !machine.isPaused) absent.push({ machine, failure });
+    return failure ? undefined : inspectNetworkHost(network, remote, machine, [...peers.values()]);
+  });
+  const sites = found.filter((site) => site !== undefined);
+  const mtu = sites.length > 0 ? mtuOf(settings, sites) : 0;
+  const stepsOf = ({ machine, remote }: NetworkHost): Step[] => {
+    const own = ownPeer(machine)!;
+    const others = [...peers.values()].filter((peer) => peer !== own);
+    const routing = { mode: modeOf(settings), masquerade: settings.masquerade, mtu, podSubnets, own, peers: others };
+    const binaries = Object.entries(settings.plugin === "custom" ? settings.binaries : {});
+    return [
+      ...binaries.map(([name, binary]) => installCniBinary(remote, name, binary)),
+      configureNodeNetwork(remote, routing, fileNameOf(settings), machine.config ?? bridgeConflist(own.podCidrs, mtu)),
+    ];
+  };
+  return {
+    sites: sites.filter(({ machine }) => !machine.isPaused).map((site) => ({ ...site, steps: stepsOf(site) })),
+    absent,
+  };
+}
+
+/** Returns the declared machines that missed it, being down or without a range. Paused ones catch up when they resume. */
+export async function syncPerNode(network: Network): Promise<Machine[]> {
+  const { sites, absent } = await perNodeSteps(network);
+  await onEach(sites, ({ remote, steps }) => remote.exclusively(() => converge(remote, steps)));
+  await onEach(absent, ({ machine, failure }) => checkIsDown(network.api, machine, failure));
+  const served = new Set(sites.map(({ machine }) => machine));
+  return network.declared.filter((machine) => !machine.isPaused && !served.has(machine));
+}
+
+export async function removePerNode(api: Api, clusterId: string, machines: Machine[]): Promise<void> {
+  await onEach(machines, async (machine) => {
+    const remote = remoteOf(api.controlPlanes.access, machine);
+    const failure = await remote.probe();
+    if (failure instanceof UnreachableError)
+      return remote.task.warn(`${remote.label} keeps the pod network's files: ${causeOf(failure)}.`);
+    if (failure) throw failure;
+    await begin(remote, "remove the pod network");
+    await remote.exclusively(async () => {
+      if (isOurs(await readMachine(remote), machine, clusterId))
+        await remote.run("remove the pod network", removeNodeNetwork);
+    });
+  });
+}

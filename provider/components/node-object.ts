@@ -1,0 +1,121 @@
+// A member's Node object.
+import { milliseconds } from "../config/values/duration";
+import { RERUN } from "../errors";
+import { metadataChange } from "../plan/metadata";
+import { isMirrorPod, type KubeNode } from "../plan/objects";
+import { type Script, sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { podPath } from "../clients/kubernetes";
+import { managed, systemctl } from "../runtime/managed";
+import { lazily, type Step, type Steps } from "../runtime/step";
+import type { MemberContext } from "../clients/node-context";
+import { UID_FILE } from "./kubelet";
+
+/** How long a controller manager that has just started may take to hand out ranges. */
+const ALLOCATION_MS = 30_000;
+
+export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> =>
+  api.node(machine.identity.nodeName);
+
+/** Lets the kubelet register a new Node when it next starts. */
+export async function forgetNode({ api, remote, machine }: MemberContext, then: Script = sh`:`): Promise<void> {
+  // They have addresses from the old Node's range.
+  for (const pod of await api.podsOn(machine.identity.nodeName))
+    if (!isMirrorPod(pod)) await api.delete(podPath(pod), pod.metadata.uid);
+  await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${then}`);
+}
+
+/** Steps share one reading of the Node. */
+interface SharedNode {
+  read(): Promise<KubeNode | undefined>;
+  forget(): void;
+}
+
+function sharedNode(context: MemberContext): SharedNode {
+  let node: Promise<KubeNode | undefined> | undefined;
+  return { read: () => (node ??= nodeOf(context)), forget: () => (node = undefined) };
+}
+
+/** A kubelet registers only as it starts. */
+function register(context: MemberContext, node: SharedNode): Step {
+  const { remote } = context;
+  return {
+    name: "register the Node",
+    observe: async () => ((await node.read()) ? [] : ["its Node has been deleted"]),
+    async apply() {
+      await forgetNode(context, systemctl("restart", "kubelet"));
+      const limit = remote.task.timeouts.retry;
+      const obstacle = await pollUntil(milliseconds(limit), async () => {
+        node.forget();
+        return (await node.read()) ? undefined : `the kubelet did not within ${limit}`;
+      });
+      if (obstacle)
+        throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
+    },
+  };
+}
+
+export function rememberUid(context: MemberContext, shared = sharedNode(context)): Step {
+  const name = "remember its Node";
+  return lazily(name, async () => {
+    const node = await shared.read();
+    return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
+  });
+}
+
+function applyMetadata(context: MemberContext, shared: SharedNode): Step {
+  const { api, role, machine, settings } = context;
+  const change = (node: KubeNode): ReturnType<typeof metadataChange> =>
+    metadataChange(node, role, machine.identity.token, settings);
+  return {
+    name: "set labels, annotations and taints",
+    async observe() {
+      const node = await shared.read();
+      return node ? change(node).differences.map((what) => `${what} differs`) : [];
+    },
+    apply: async () => api.changeNode(machine.identity.nodeName, (node) => change(node).patch, await shared.read()),
+  };
+}
+
+function assignRanges(context: MemberContext, shared: SharedNode, podCIDRs: string[]): Step {
+  const { api, remote, machine } = context;
+  return {
+    name: "give the Node its pod ranges",
+    async observe() {
+      const node = await shared.read();
+      return node && node.spec.podCIDRs?.join() !== podCIDRs.join() ? ["its Node lacks its podCidrs"] : [];
+    },
+    apply: () =>
+      api.changeNode(machine.identity.nodeName, ({ spec }) => {
+        if (!spec.podCIDRs) return { spec: { podCIDR: podCIDRs[0], podCIDRs } };
+        throw remote.error(
+          "cannot change podCidrs",
+          `its Node has ${spec.podCIDRs.join(", ")}`,
+          "Set those. Or remove the node and run `pulumi up`, and then add it again.",
+        );
+      }),
+  };
+}
+
+export function registrationSteps(context: MemberContext): Steps {
+  const node = sharedNode(context);
+  const { podCidrs } = context.settings;
+  return [
+    register(context, node),
+    rememberUid(context, node),
+    podCidrs && assignRanges(context, node, podCidrs),
+    applyMetadata(context, node),
+  ];
+}
+
+/** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
+export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
+  let node: KubeNode | undefined;
+  await pollUntil(
+    context.cluster.allocatesRanges ? ALLOCATION_MS : 0,
+    async () => ((node = await nodeOf(context))?.spec.podCIDRs ? undefined : "no range"),
+    200,
+  );
+  if (!node) throw context.remote.error("has lost its Node", "something deleted it meanwhile", `Stop that, ${RERUN}`);
+  return node;
+}

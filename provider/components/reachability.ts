@@ -1,0 +1,66 @@
+// What would make a join fail late and obscurely: a firewall, or a wrong clock.
+import { API_PORT, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
+import { RERUN } from "../errors";
+import { nonEmptyLines } from "../runtime/reads";
+import { CURL, lines, type Script, sh } from "../scripts/script";
+import type { NodeHost } from "../clients/control-planes";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+
+const KUBELET_PORT = 10250;
+const LISTENER = "pulumi-kubeadm-listener";
+/** Certificates are dated five minutes back, which is all the gap that they survive. */
+const CLOCK_GAP_SECONDS = { warn: 60, refuse: 240 };
+
+/** `date` is the cluster's, and has only just been read. */
+export async function checkClock({ remote }: MemberContext, date: Date): Promise<void> {
+  const asked = Date.now();
+  const own = Number(await remote.run("read its clock", sh`date +%s`));
+  const gap = own - date.getTime() / 1000;
+  // The time between the two readings is no part of the gap.
+  const size = Math.round(gap > 0 ? gap - (Date.now() - asked) / 1000 : -gap);
+  const because = `its clock is ${size} s ${gap > 0 ? "ahead of" : "behind"} the cluster's`;
+  if (size >= CLOCK_GAP_SECONDS.refuse)
+    throw remote.error("cannot join", because, `Synchronize the clocks, as with NTP, ${RERUN}`);
+  if (size >= CLOCK_GAP_SECONDS.warn) await remote.task.warn(`${remote.label}: ${because}. Synchronize them.`);
+}
+
+/** Whatever answers, or does not, once the connection is made. */
+export const connects = (host: string, port: number, seconds: number): Script =>
+  sh`${CURL} -g -m ${seconds} -o /dev/null -w '%{time_connect}' ${`http://${joinHostPort({ host, port })}`} 2>/dev/null | grep -q '[1-9]'`;
+
+async function closedPorts(from: NodeHost, to: NodeHost, ports: number[]): Promise<string[]> {
+  const tries = ports.map((port) => {
+    const isOpen = connects(to.machine.identity.nodeIp, port, 4);
+    return sh`{ ${isOpen} || { sleep 1; ${isOpen}; } || echo ${port}; } &`;
+  });
+  const closed = nonEmptyLines(await from.remote.run("try ports", lines([...tries, sh`wait`])));
+  const list = ports.filter((port) => closed.includes(String(port))).join(", ");
+  return list ? [`  - TCP ${list} of ${to.remote.label}, from ${from.remote.label}\n`] : [];
+}
+
+/** A refusal may come from a firewall too, so the joiner listens on its ports meanwhile. */
+export async function checkPorts(joiner: MemberContext, member: NodeHost): Promise<void> {
+  const { remote, machine } = joiner;
+  const ofControlPlane = [API_PORT, ...(hasEtcdMember(joiner) ? Object.values(ETCD_PORTS) : [])];
+  const own = [...(isControlPlane(joiner) ? ofControlPlane : []), KUBELET_PORT];
+  const listeners = own.map(
+    (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: machine.identity.nodeIp, port })} true &`,
+  );
+  const stop = sh`systemctl stop ${LISTENER} 2>/dev/null || true`;
+  const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
+  await remote.run(
+    "listen on its ports",
+    sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout 120 sh -c ${lines([...listeners, sh`wait`]).text}
+      for try in $(seq 20); do [ ${listeningCount} -lt ${own.length} ] || break; sleep 0.05; done`,
+  );
+  const closed = await Promise.all([
+    closedPorts(joiner, member, ofControlPlane),
+    closedPorts(member, joiner, own),
+  ]).finally(() => remote.attempt(stop));
+  if (closed.flat().length > 0)
+    throw remote.error(
+      "cannot join, since these ports are closed",
+      closed.flat().join(""),
+      `Open them between the nodes, in each machine's firewall and in the network, ${RERUN}`,
+    );
+}

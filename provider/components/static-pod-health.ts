@@ -1,0 +1,55 @@
+// A control plane is done only when each of its static pods answers.
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
+import { readinessUrl, type StaticPod, withRevision } from "../config/render/static-pod";
+import { toYaml } from "../config/render/yaml";
+import { causeOf, HostError, RERUN, TransientError } from "../errors";
+import { holds, writeFile } from "../runtime/reads";
+import { runJob } from "../runtime/jobs";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { answers, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import { manifestPath, newRevision, type PodState, readPods } from "./static-pod-rendering";
+import { awaited } from "./static-pods";
+import type { Step } from "../runtime/step";
+
+const GLANCE_MS = 3000;
+
+async function downComponents(remote: Remote, live: PodState["live"]): Promise<PodComponent[]> {
+  const present = POD_COMPONENTS.filter((component) => live[component]);
+  const isUp = await Promise.all(present.map((component) => holds(remote, answers(readinessUrl(live[component]!)))));
+  return present.filter((_, index) => !isUp[index]);
+}
+
+/** A crashed pod may be sitting out minutes of back-off, which a new revision ends. One that runs is only awaited. */
+async function bringUp(remote: Remote, component: PodComponent, live: StaticPod): Promise<void> {
+  const name = POD_NAMES[component];
+  const isRunning = await remote.test(sh`grep -qsxF ${name.slice(0, 15)} /proc/[0-9]*/comm`);
+  const pod = isRunning ? live : withRevision(live, newRevision());
+  const waiting = isRunning
+    ? sh`(${awaitPod(awaited(remote, component, pod))}) || { tail -n 3 "$(ls -t /var/log/pods/kube-system_${name}-*/*/*.log | head -n 1)" | cut -d ' ' -f 4-; exit 1; }`
+    : sh`${markTime}; ${writeFile({ path: manifestPath(component), content: toYaml(pod), mode: "600" })}
+      (${awaitNewPod(awaited(remote, component, pod))}) || { cat "$PRIVATE/cause"; exit 1; }`;
+  await remote.task.report(`${remote.label}: wait for ${name}`);
+  await runJob(remote, { name: "start", purpose: `start ${name}`, script: waiting }).catch((error: unknown) => {
+    if (!(error instanceof HostError) || error instanceof TransientError) throw error;
+    const next = `See its log in /var/log/pods there, and that most control planes are running. Mend the cause, ${RERUN}`;
+    throw remote.error(`its ${name} is down`, causeOf(error), next);
+  });
+}
+
+export function startComponents(remote: Remote, patienceMs = GLANCE_MS): Step {
+  let live: PodState["live"];
+  let down: PodComponent[] = [];
+  return {
+    name: "start the components that are down",
+    async observe() {
+      ({ live } = await readPods(remote));
+      await pollUntil(patienceMs, async () => (down = await downComponents(remote, live))[0]);
+      return down.map((component) => `${POD_NAMES[component]} is down`);
+    },
+    async apply() {
+      for (const component of down) await bringUp(remote, component, live[component]!);
+    },
+  };
+}

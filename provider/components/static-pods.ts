@@ -1,0 +1,158 @@
+// Restarts the static pods that differ, one after another.
+import { isDeepStrictEqual } from "node:util";
+import { POD_NAMES, type PodComponent } from "../config/values/components";
+import { seconds } from "../config/values/duration";
+import { asJson } from "../config/values/objects";
+import { MANIFESTS_DIR, RECORD_DIR } from "../stored/paths";
+import {
+  containerOf,
+  podDifferences,
+  readinessUrl,
+  revisionOf,
+  type StaticPod,
+  withRevision,
+} from "../config/render/static-pod";
+import { toYaml } from "../config/render/yaml";
+import { minorOf, versionIn } from "../config/values/versions";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { quotaOf } from "../plan/etcd-quota";
+import type { FlagsByProgram } from "../plan/node-change";
+import { etcdSeries } from "../plan/upgrade";
+import { holds, writeFile } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { lines, sh } from "../scripts/script";
+import { disarm } from "./etcd-space";
+import { kubeadmPath } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
+import { type Awaited, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import {
+  manifestPath,
+  newRevision,
+  patchFile,
+  type PodRecord,
+  podRecordFile,
+  readPods,
+  controlPlaneSpecOf,
+  type RenderedPod,
+  renderPods,
+} from "./static-pod-rendering";
+import type { Need, Part } from "../runtime/transaction";
+
+/** There from a renewal of certificates until every pod has restarted. */
+export const RESTART_MARKER = `${RECORD_DIR}/restart-pods`;
+/** The kubelet ignores a name that starts with a dot. */
+const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
+
+export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod): Awaited => ({
+  pod: POD_NAMES[component],
+  revision: revisionOf(pod),
+  url: readinessUrl(pod),
+  seconds: seconds(remote.task.timeouts.retry),
+});
+
+export const imageTag = (pod: StaticPod | undefined): string | undefined =>
+  pod && containerOf(pod).image.split(":").at(-1);
+export const podVersion = (pod: StaticPod | undefined): string | undefined => versionIn(imageTag(pod) ?? "");
+
+export const cannotGoBack = (remote: Remote, running: string, wanted: string): Error =>
+  remote.error(`runs Kubernetes ${running}, and cannot go back to ${wanted}`, undefined, `Set version to ${running}.`);
+
+/** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
+const parkApiServer = sh`
+  mv ${manifestPath("apiServer")} ${PARKED}
+  for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
+
+export const revised = (rendered: RenderedPod): RenderedPod => ({
+  ...rendered,
+  pod: withRevision(rendered.pod, newRevision()),
+});
+
+/** `rendered` has a new revision. `apiServer` is the one that runs now. */
+export function restart(
+  remote: Remote,
+  rendered: Pick<RenderedPod, "component" | "pod" | "live" | "overrides">,
+  apiServer: StaticPod | undefined,
+): Part {
+  const { component, pod, live } = rendered;
+  return {
+    action: `restart ${POD_NAMES[component]}`,
+    files: [patchFile(rendered)],
+    alters: [manifestPath(component), ...(component === "etcd" ? [manifestPath("apiServer"), PARKED] : [])],
+    apply: lines([
+      component === "etcd" && apiServer && parkApiServer,
+      markTime,
+      writeFile({ path: manifestPath(component), content: toYaml(pod), mode: "600" }),
+      component === "apiServer" && sh`rm -f ${PARKED}`,
+      awaitNewPod(awaited(remote, component, pod)),
+    ]),
+    undo: lines([
+      sh`:`,
+      live && awaitPod(awaited(remote, component, live)),
+      component === "etcd" && apiServer && awaitPod(awaited(remote, "apiServer", apiServer)),
+    ]),
+  };
+}
+
+export function untoleratedDrift(rendered: RenderedPod, { wishes, inherited }: PodRecord): string[] {
+  const { component, live } = rendered;
+  const tolerated = inherited?.excuses?.[component];
+  const holds = tolerated?.revision === revisionOf(live) && isDeepStrictEqual(tolerated?.wishes, wishes[component]);
+  return podDifferences(rendered, live).filter((difference) => !holds || !tolerated?.differences.includes(difference));
+}
+
+export async function podNeeds(
+  context: NodeContext<ClusterForControlPlane>,
+): Promise<Need & { foreign: FlagsByProgram; pods: RenderedPod[] }> {
+  const { remote, cluster, machine } = context;
+  const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
+  const running = podVersion(state.live.apiServer);
+  if (running && minorOf(running) > minorOf(cluster.version)) throw cannotGoBack(remote, running, cluster.version);
+  const spec = asJson(controlPlaneSpecOf(context));
+  const { pods, record } = await renderPods(remote, kubeadmPath(cluster), machine.identity, spec, {
+    ...state.record,
+    live: state.live,
+  });
+  // An upgrade that failed later on leaves etcd ahead, and its data cannot go back.
+  const isEtcdAhead =
+    etcdSeries({ version: cluster.version, imageTag: imageTag(state.live.etcd) }) >
+    etcdSeries({ ...cluster.etcd, version: cluster.version });
+  const comparable = pods.filter(({ component }) => component !== "etcd" || !isEtcdAhead);
+  const differing = new Map(
+    comparable.map((pod) => [
+      pod.component,
+      isRestartDue ? ["it runs with old certificates"] : untoleratedDrift(pod, record),
+    ]),
+  );
+  const differs = (component: PodComponent): boolean => !!differing.get(component)?.length;
+  const restarted = pods.filter(
+    ({ component }) => differs(component) || (component === "apiServer" && differs("etcd")),
+  );
+  const isRecorded = isDeepStrictEqual(
+    [state.record?.configuration, state.record?.wishes],
+    [spec.configuration, spec.wishes],
+  );
+  const differences = [...differing].flatMap(([component, found]) =>
+    found.map((difference) => `${POD_NAMES[component]}: ${difference}`),
+  );
+  return {
+    differences,
+    pods,
+    parts: [
+      ...restarted.flatMap((pod) => [
+        restart(remote, revised(pod), state.live.apiServer),
+        // An API server may need to write before it is ready.
+        ...(pod.component === "etcd" && quotaOf(pod.pod) > quotaOf(pod.live)
+          ? [{ apply: disarm(machine.identity.nodeIp) }]
+          : []),
+      ]),
+      ...(restarted.length > 0 || !isRecorded
+        ? [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
+        : []),
+    ],
+    foreign: Object.fromEntries(
+      pods
+        .map((one) => [one.component, [...one.inheritedFlags, ...one.foreignFlags]] as const)
+        .filter(([, flags]) => flags.length > 0),
+    ),
+  };
+}

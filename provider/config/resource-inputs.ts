@@ -1,0 +1,86 @@
+// The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
+import { scryptSync } from "node:crypto";
+import type { PodComponent } from "./values/components";
+import { effectiveFlags } from "./flag-rules";
+import { overlayFlags } from "./values/flags";
+import type { NodeSettings } from "./node-settings";
+import { mapValues, omit, pick } from "./values/objects";
+import { cascadeProbes } from "./probes";
+import type { KubeadmSettings } from "./render/kubeadm";
+import type { UserFile } from "./schema/node";
+import type { ClusterSettings } from "./settings";
+import { hasUnknown, isUnknown } from "./values/unknown";
+
+export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
+export type ClusterForWorker = ClusterAccess &
+  Pick<ClusterSettings, "version" | "endpoint"> & { isPreinstalled: boolean; allocatesRanges: boolean };
+export type ClusterForControlPlane = ClusterForWorker & KubeadmSettings;
+
+export const clusterAccess = (name: string, settings: ClusterSettings): ClusterAccess => ({
+  name,
+  ...pick(settings, ["ssh", "timeouts"]),
+});
+
+export const ALLOCATOR_OFF = "--allocate-node-cidrs=false";
+
+/** Where nodes bring their own `podCidrs`, the controller manager must hand out none. */
+export function withRangesOf({ podCidrs }: NodeSettings, settings: ClusterSettings): ClusterSettings {
+  const { controllerManager } = settings;
+  if (!podCidrs || !Array.isArray(controllerManager.extraArgs)) return settings;
+  const extraArgs = overlayFlags(controllerManager.extraArgs, [ALLOCATOR_OFF]);
+  return { ...settings, controllerManager: { ...controllerManager, extraArgs } };
+}
+
+export const allocatesRanges = ({ controllerManager }: ClusterSettings): boolean =>
+  !controllerManager.extraArgs?.includes(ALLOCATOR_OFF);
+
+export const clusterForWorker = (name: string, settings: ClusterSettings): ClusterForWorker => ({
+  ...clusterAccess(name, settings),
+  ...pick(settings, ["version", "endpoint"]),
+  allocatesRanges: allocatesRanges(settings),
+  isPreinstalled: settings.install.source === "preinstalled",
+});
+
+function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings): ClusterSettings["apiServer"] {
+  const component = settings[name];
+  if (isUnknown(component)) return component;
+  return {
+    ...component,
+    extraArgs: effectiveFlags(name, component.extraArgs),
+    probes: cascadeProbes(settings.probes, component.probes),
+  };
+}
+
+export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore"]),
+  apiServer: merged("apiServer", settings),
+  controllerManager: merged("controllerManager", settings),
+  scheduler: merged("scheduler", settings),
+  etcd: isUnknown(settings.etcd)
+    ? settings.etcd
+    : { ...settings.etcd, extraArgs: effectiveFlags("etcd", settings.etcd.extraArgs) },
+  ...clusterForWorker(name, settings),
+  imageRepository: settings.install.imageRepository ?? settings.install,
+});
+
+/** Arguments of a node that are its Host's business. */
+export const HOST_ARGUMENTS = ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"] as const;
+/** `version` is the kubelet's. */
+export type MemberSettings = Omit<NodeSettings, (typeof HOST_ARGUMENTS)[number]> & { version: string };
+
+const hashes = new Map<string, string>();
+
+/** A preview hides a secret's content, and shows this instead. It is slow and salted, since a file may hold a short password. */
+function withHash(file: UserFile, path: string): UserFile & { hash?: string } {
+  if (hasUnknown(file)) return file;
+  const key = `${path}\0${file.content}`;
+  if (!hashes.has(key)) hashes.set(key, scryptSync(file.content, path, 8).toString("hex"));
+  return { ...file, hash: hashes.get(key) };
+}
+
+export const memberSettings = (node: NodeSettings, clusterVersion: string): MemberSettings => ({
+  ...omit(node, HOST_ARGUMENTS),
+  version: node.version ?? clusterVersion,
+  kubeletExtraArgs: effectiveFlags("kubelet", node.kubeletExtraArgs),
+  files: isUnknown(node.files) ? node.files : mapValues(node.files, withHash),
+});

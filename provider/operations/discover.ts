@@ -1,0 +1,89 @@
+// Reads a whole cluster from one of its control planes.
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { byName } from "../config/values/flags";
+import { omit } from "../config/values/objects";
+import { CONFIG_DIR, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
+import { flagValueIn } from "../config/render/static-pod";
+import { execWordsIn } from "../config/render/units";
+import type { Discovery, ManagedSettings } from "../plan/discovery";
+import type { ConfigMap, KubeNode } from "../plan/objects";
+import { gather, nonEmptyLines } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { readConfig } from "../components/kubelet-config";
+import { readPods } from "../components/static-pod-rendering";
+import { adminRequest, parseResponse, type Status } from "../clients/kubernetes";
+import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
+import { readStateConfigMap } from "../clients/state-config-maps";
+import { DROP_IN } from "../components/kubelet";
+import { readMachine } from "../runtime/machine-record";
+import { kubeletServer } from "../phases/adoption-checks";
+import { readInstalled } from "../phases/installed-settings";
+
+async function readManaged(remote: Remote): Promise<ManagedSettings> {
+  const [installed, seen] = await Promise.all([
+    readInstalled(remote),
+    gather(remote, {
+      staged: sh`ls ${SOFTWARE_DIR}/v*/bin/kubeadm`,
+      files: sh`cut -d ' ' -f 2- ${RECORD_DIR}/files/*.entry`,
+      kubelet: sh`cat ${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      dropIn: sh`cat ${DROP_IN}`,
+    }),
+  ]);
+  return {
+    installed,
+    // With any other source, kubeadm is staged in our own folder.
+    isPreinstalled: !seen.staged,
+    files: nonEmptyLines(seen.files).sort(),
+    kubelet: Object.keys(omit(readConfig(seen.kubelet), ["apiVersion", "kind"])),
+    kubeletFlags: [...byName(execWordsIn(seen.dropIn)).keys()],
+  };
+}
+
+export async function discover(remote: Remote): Promise<Discovery> {
+  await remote.connect();
+  const [{ live }, { record }, seen] = await Promise.all([
+    readPods(remote),
+    readMachine(remote),
+    gather(remote, {
+      server: kubeletServer,
+      keepalived: sh`cat ${CONFIG_DIR}/keepalived.conf`,
+      links: sh`ip -o -4 addr show`,
+    }),
+  ]);
+  const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
+  if (!address) throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
+  const server = httpsUrl(address, Number(flagValueIn(live.apiServer!, "secure-port") ?? API_PORT));
+  const get = async <T>(path: string): Promise<T | undefined> => {
+    const { code, stdout, stderr } = await remote.attempt(adminRequest(server, { method: "GET", path }));
+    const response = code === 0 ? parseResponse<T & Status>(stdout) : undefined;
+    if (response && [200, 404].includes(response.status)) return response.status === 200 ? response.body : undefined;
+    const next = "It needs curl, a valid /etc/kubernetes/admin.conf and a working API server.";
+    throw remote.error(`cannot read ${path}`, response?.body.message ?? stderr.trim(), next);
+  };
+  const [stored, nodes, kubeProxy] = await Promise.all([
+    get<ConfigMap>(KUBEADM_CONFIG),
+    get<{ items: KubeNode[] }>("/api/v1/nodes"),
+    get(KUBE_PROXY_DAEMON_SET),
+  ]);
+  if (!stored)
+    throw remote.error(
+      "has no ConfigMap kubeadm-config",
+      undefined,
+      "Put it back with `kubeadm init phase upload-config`.",
+    );
+  return {
+    configuration: configurationIn(stored),
+    server: seen.server.trim(),
+    address,
+    pods: live,
+    nodes: nodes!.items,
+    hasKubeProxy: !!kubeProxy,
+    isOurs: !!record && !record.builtElsewhere,
+    keepalived: seen.keepalived,
+    network: (await readStateConfigMap({ get }, "network"))?.plugin,
+    links: seen.links,
+    managed: record && (await readManaged(remote)),
+  };
+}

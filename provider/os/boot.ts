@@ -1,0 +1,98 @@
+// Settings that a machine forgets or undoes at boot. One script makes them, now and before each start of the kubelet.
+import { ofFamily } from "../config/values/addresses";
+import type { HostSettings } from "../config/host";
+import { HOST_SCRIPT as SCRIPT } from "../stored/paths";
+import { bootScriptUnit } from "../config/render/units";
+import { namedAtBoot } from "../plan/kept";
+import { hasFile, writeFile } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { keeping } from "../runtime/kept-settings";
+import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../runtime/managed";
+import type { Step } from "../runtime/step";
+
+const UNIT = "pulumi-kubeadm-host";
+/** Sorts after 99-sysctl.conf, so a `sysctl --system` keeps these too. */
+const SYSCTL_FILE = "/etc/sysctl.d/99-zz-pulumi-kubeadm.conf";
+const SYSCTLS = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
+const IPV6_SYSCTLS = ["net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables"];
+const ALIAS_MARK = " # pulumi-kubeadm";
+
+/** networkd removes routes and rules that it did not make, when it restarts or a link changes. */
+const NETWORKD_FILE = {
+  path: "/etc/systemd/networkd.conf.d/50-pulumi-kubeadm.conf",
+  content: "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
+};
+const NETWORK_MANAGER_FILE = {
+  path: "/etc/NetworkManager/conf.d/50-pulumi-kubeadm.conf",
+  content: `[device-pulumi-kubeadm]\nmanaged=0\nmatch-device=${["kubeadm*", "cni*", "flannel*", "cali*", "tunl*", "vxlan.calico"].map((name) => `interface-name:${name}`).join(",")}\n`,
+};
+const keepNetworkManagerOff = sh`if systemctl -q is-active NetworkManager && ! ${hasFile(NETWORK_MANAGER_FILE)}; then
+  ${writeFile(NETWORK_MANAGER_FILE)}; systemctl reload NetworkManager
+fi`;
+
+const hasNoSwap = sh`[ "$(wc -l </proc/swaps)" -le 1 ]`;
+
+/** A link that forwards ignores router advertisements, and loses its default route, unless accept_ra is 2. */
+const forwardIpv6 = sh`for file in /proc/sys/net/ipv6/conf/*/accept_ra; do
+  case $file in */all/* | */default/* | */veth* | */kubeadm*) continue ;; esac
+  [ "$(cat "$file")" != 1 ] || [ "$(cat "\${file%/*}/forwarding")" = 1 ] || echo 2 >"$file"
+done
+sysctl -q -w ${IPV6_SYSCTLS.map((name) => `${name}=1`)}`;
+
+const aliasLines = (aliases: Record<string, string>): string =>
+  Object.keys(aliases)
+    .sort()
+    .map((name) => `${aliases[name]} ${name}${ALIAS_MARK}`)
+    .join("\n");
+
+const hasAliases = (aliases: Record<string, string>): Script =>
+  sh`[ "$(grep ${`${ALIAS_MARK}$`} /etc/hosts)" = ${aliasLines(aliases)} ]`;
+
+/** Ours go first, as the first match wins. The file is rewritten in place, since it may be a mount. */
+const writeAliases = (aliases: Record<string, string>): Script => sh`if ! ${hasAliases(aliases)}; then
+  others=$(grep -v ${`${ALIAS_MARK}$`} /etc/hosts || true)
+  printf '%s\n' ${[aliasLines(aliases)].filter(Boolean)} "$others" >/etc/hosts
+fi`;
+
+export const configureBoot = (remote: Remote, host: HostSettings): Step =>
+  keeping(remote, namedAtBoot(host), ({ hostAliases, allowsSwap = host.allowsSwap }) =>
+    setUpKernel(remote, { ...host, allowsSwap, hostAliases: { ...hostAliases, ...host.hostAliases } }),
+  );
+
+function setUpKernel(remote: Remote, { allowsSwap, hostAliases, cluster }: HostSettings): Step {
+  const hasIpv6 = ofFamily(6, cluster.networking.podSubnet).length > 0;
+  const sysctls = [...SYSCTLS, ...(hasIpv6 ? IPV6_SYSCTLS : [])];
+  const script = lines([
+    PREAMBLE,
+    sh`grep -qw overlay /proc/filesystems || modprobe overlay`,
+    sh`[ -d /proc/sys/net/bridge ] || modprobe br_netfilter`,
+    sh`sysctl -q -p ${SYSCTL_FILE}`,
+    hasIpv6 && forwardIpv6,
+    !allowsSwap && sh`${hasNoSwap} || swapoff -a`,
+    writeAliases(hostAliases),
+  ]);
+  const after = "swap.target systemd-sysctl.service cloud-init.service cloud-init-network.service";
+  return managed(remote, {
+    name: "set up the kernel",
+    files: [
+      { path: SYSCTL_FILE, content: SYSCTLS.map((name) => `${name} = 1\n`).join("") },
+      NETWORKD_FILE,
+      { path: SCRIPT, content: `${script.text}\n` },
+      { path: unitPath(UNIT), content: bootScriptUnit("Kernel settings and host names for Kubernetes", SCRIPT, after) },
+    ],
+    checks: {
+      [`${UNIT}.service is off`]: isRunning(UNIT),
+      ...Object.fromEntries(sysctls.map((name) => [`${name} is off`, sh`[ "$(sysctl -n ${name})" = 1 ]`])),
+      ...(!allowsSwap && { "swap is on": hasNoSwap }),
+      "/etc/hosts differs from hostAliases": hasAliases(hostAliases),
+    },
+    activate: lines([keepNetworkManagerOff, enable(UNIT), systemctl("restart", UNIT)]),
+  });
+}
+
+export const undoBoot = lines([
+  removeUnit(UNIT),
+  writeAliases({}),
+  sh`rm -f ${[SYSCTL_FILE, SCRIPT, NETWORKD_FILE.path, NETWORK_MANAGER_FILE.path]}`,
+]);

@@ -1,0 +1,77 @@
+import type { HostSettings } from "../config/host";
+import { CRI_SOCKET } from "../stored/paths";
+import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
+import { imagesConfiguration } from "../config/render/kubeadm";
+import { toYaml } from "../config/render/yaml";
+import { RERUN } from "../errors";
+import { look, nonEmptyLines } from "../runtime/reads";
+import { runJob } from "../runtime/jobs";
+import type { Remote } from "../runtime/remote";
+import { lines, type Script, sh } from "../scripts/script";
+import { kubeadmPath } from "../clients/kubeadm";
+import { type Step, together } from "../runtime/step";
+import { containerdVersion } from "./containerd";
+import { useProxy } from "./proxy";
+
+const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
+
+/** As containerd lists it. */
+const qualified = (image: string): string =>
+  /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
+
+function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Script {
+  const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
+  const etcd = role === "controlPlane" && !cluster.hasExternalEtcd ? { imageTag: cluster.etcdImageTag } : undefined;
+  const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, etcd));
+  return sh`printf %s ${config} | ${kubeadm} config images ${args} --config /dev/stdin`;
+}
+
+export interface Images {
+  needed: string[];
+  pause: string;
+}
+
+/** Asks the version's own kubeadm, so that no table of tags can go stale. */
+export async function listImages(remote: Remote, host: HostSettings): Promise<Images> {
+  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, "list")));
+  const { hasKubeProxy } = host.cluster;
+  const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
+  const names = [
+    "pause",
+    "coredns",
+    ...(hasKubeProxy ? ["kube-proxy"] : []),
+    ...(host.role === "controlPlane" ? ofControlPlane : []),
+  ];
+  return {
+    needed: all.filter((image) => names.includes(nameOf(image))).map(qualified),
+    pause: all.find((image) => nameOf(image) === "pause")!,
+  };
+}
+
+export function pullImages(remote: Remote, host: HostSettings, images: () => Promise<Images>): Step {
+  let missing: string[] = [];
+  return {
+    name: "pull images",
+    async observe() {
+      // An interrupted pull leaves a name whose layers are not all there. Preinstalled images may have had theirs discarded.
+      const list = sh`ctr -n k8s.io images ${host.cluster.install.source === "preinstalled" ? "ls" : "check"} -q`;
+      const [present, { needed }] = await together(look(remote, list), images());
+      missing = needed.filter((image) => !nonEmptyLines(present).includes(image));
+      return missing.map((image) => `${image} is missing`);
+    },
+    async apply() {
+      const version = containerdVersion(await look(remote, sh`containerd --version`));
+      const flags = ["--hosts-dir", REGISTRY_HOSTS_DIR, ...(version.startsWith("1.") ? [] : ["--local"])];
+      await runJob(remote, {
+        name: "images",
+        purpose: "pull images",
+        // ctr can pull just what is missing. Only a pull through the CRI knows the logins and mirrors in config.toml.
+        script: sh`${useProxy}; pids=; failed=
+          ${lines(missing.map((image) => sh`ctr -n k8s.io images pull ${flags} ${image} >/dev/null 2>&1 & pids="$pids $!"`))}
+          for pid in $pids; do wait "$pid" || failed=yes; done
+          [ -z "$failed" ] || ${kubeadmImages(host, "pull", "--cri-socket", CRI_SOCKET)}`,
+        next: `Check install.imageRepository and install.registries, and that the machine can reach them, ${RERUN}`,
+      });
+    },
+  };
+}

@@ -1,0 +1,53 @@
+// `install.proxy`, for downloads and containerd. kubeadm never sees it, since it would copy it into the cluster's pods.
+import type { HostSettings } from "../config/host";
+import type { Identity } from "../config/machine";
+import { CONFIG_DIR } from "../stored/paths";
+import { environmentFile, proxyVariables } from "../config/render/proxy";
+import { unitFile } from "../config/render/units";
+import { nonEmptyLines } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { keeping, leaveAlone } from "../runtime/kept-settings";
+import { managed, restartIfRunning, unitPath } from "../runtime/managed";
+import { lazily, type Step } from "../runtime/step";
+
+/** Apart from the unit, whose variables anyone can read. */
+export const PROXY_FILE = `${CONFIG_DIR}/proxy.env`;
+const DROP_IN = `${unitPath("containerd")}.d/20-pulumi-kubeadm-proxy.conf`;
+
+export const useProxy = sh`if [ -e ${PROXY_FILE} ]; then set -a; . ${PROXY_FILE}; set +a; fi`;
+
+const activate = sh`systemctl daemon-reload; ${restartIfRunning("containerd")}`;
+export const removeProxy = sh`if [ -e ${PROXY_FILE} ] || [ -e ${DROP_IN} ]; then rm -f ${DROP_IN} ${PROXY_FILE}; ${activate}; fi`;
+
+const name = "set the proxy";
+
+export const configureProxy = (remote: Remote, host: HostSettings, node: Omit<Identity, "hostKey">): Step =>
+  keeping(remote, { proxy: host.cluster.install.proxy }, (kept) =>
+    kept.proxy ? leaveAlone(name) : setProxy(remote, host, node),
+  );
+
+function setProxy(remote: Remote, host: HostSettings, node: Omit<Identity, "hostKey">): Step {
+  if (!host.cluster.install.proxy)
+    return managed(remote, {
+      name,
+      files: [],
+      checks: { "a proxy is set": sh`[ ! -e ${PROXY_FILE} ]` },
+      activate: removeProxy,
+    });
+  return lazily(name, async () => {
+    const own = await remote.run(
+      "read its addresses",
+      sh`for ip in ${[node.nodeIp, node.secondaryIp ?? []]}; do ip -o addr show to "$ip" | grep -Eo '[0-9a-f.:]+/[0-9]+'; done`,
+    );
+    const content = environmentFile(proxyVariables(host, node.nodeName, nonEmptyLines(own)));
+    return managed(remote, {
+      name,
+      files: [
+        { path: PROXY_FILE, content, mode: "600" },
+        { path: DROP_IN, content: unitFile({ Service: { EnvironmentFile: `-${PROXY_FILE}` } }) },
+      ],
+      activate,
+    });
+  });
+}

@@ -1,0 +1,35 @@
+import { milliseconds } from "../config/values/duration";
+import { RUN_DIR } from "../stored/paths";
+import { causeOf, HostError, HostKeyError, RERUN } from "../errors";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { begin } from "../runtime/step";
+
+/** In memory, so that it is gone once the machine has been down. */
+const SAME_BOOT = `${RUN_DIR}/before-reboot`;
+
+/** Reboots once for each `marker`, a file that it leaves, however often it is interrupted and called again. */
+export async function rebootOnce(remote: Remote, marker: string): Promise<void> {
+  await begin(remote, "reboot");
+  const script = sh`if [ ! -e ${marker} ] || [ -e ${SAME_BOOT} ]; then
+      mkdir -p ${RUN_DIR}; : >${SAME_BOOT}; : >${marker}; sync
+      systemctl --no-block start reboot.target --job-mode=replace-irreversibly; echo 'it has not gone down'
+    elif systemctl list-jobs --no-legend kubelet.service | grep -q kubelet; then echo 'it is still booting'; fi`;
+  const limit = remote.task.timeouts.command;
+  const obstacle = await pollUntil(
+    milliseconds(limit),
+    async () => {
+      try {
+        const { code, stdout, stderr } = await remote.attemptOnce(script);
+        return (code === 0 ? stdout : stderr || "systemctl failed").trim() || undefined;
+      } catch (error) {
+        // On its way down and up, a machine refuses logins too.
+        if (!(error instanceof HostError) || error instanceof HostKeyError) throw error;
+        return causeOf(error);
+      }
+    },
+    1000,
+  );
+  if (obstacle) throw remote.error(`did not reboot within ${limit}`, obstacle, `Look at its console, ${RERUN}`);
+}

@@ -1,0 +1,164 @@
+// Programs that are downloaded, and never used before their checksum has matched.
+import {
+  cniPluginsDownload,
+  containerdDownload,
+  type Download,
+  kubernetesDownload,
+  runcDownload,
+} from "../config/downloads";
+import type { HostSettings } from "../config/host";
+import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../stored/paths";
+import type { Role } from "../config/settings";
+import { RERUN } from "../errors";
+import { holds } from "../runtime/reads";
+import { runJob } from "../runtime/jobs";
+import type { Remote } from "../runtime/remote";
+import { lines, type Script, sh } from "../scripts/script";
+import type { Step, Steps } from "../runtime/step";
+import { useProxy } from "./proxy";
+
+const WORK_DIR = `${SOFTWARE_DIR}/download`;
+const VERSION_ARGUMENTS: Record<string, string[]> = {
+  kubeadm: ["version", "-o", "short"],
+  kubelet: ["--version"],
+  kubectl: ["version", "--client"],
+};
+export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
+
+/** A worker that is held back has an older kubelet, but joins with the cluster's kubeadm. */
+export function kubernetesPrograms(
+  role: Role,
+  clusterVersion: string,
+  kubeletVersion: string,
+): { name: string; version: string; path: string }[] {
+  const versions = {
+    kubeadm: clusterVersion,
+    kubelet: kubeletVersion,
+    ...(role === "controlPlane" && { kubectl: clusterVersion }),
+  };
+  return Object.entries(versions).map(([name, version]) => ({
+    name,
+    version,
+    path: `${stagedBinaries(version)}/${name}`,
+  }));
+}
+
+/** The URL goes in on standard input, since it may hold a password. curl does not retry a broken transfer by itself. */
+export const curl = (url: string, file: Script | string): Script => sh`(${useProxy}
+  for try in 1 2 3; do
+    printf 'url = %s\n' ${JSON.stringify(url)} | curl -q -fgsSL --retry 2 --connect-timeout 15 --speed-limit 1024 --speed-time 60 -K - -o ${file} && exit
+    case $? in 7 | 16 | 18 | 35 | 52 | 55 | 56 | 92) sleep $try ;; *) break ;; esac
+  done; exit 1)`;
+
+/** Without its password and query. */
+export function shownUrl(url: string): string {
+  const { protocol, host, pathname } = new URL(url);
+  return `${protocol}//${host}${pathname}`;
+}
+
+const fail = (message: string): Script => sh`{ printf '%s\n' ${message}; exit 1; }`;
+
+function fetch({ url, checksumUrls }: Download, file: string): Script {
+  const shown = shownUrl(url);
+  const anyChecksum = checksumUrls.map((checksumUrl) => sh`${curl(checksumUrl, "sum")} 2>/dev/null ||`);
+  return sh`${curl(url, file)} || ${fail(`Could not download ${shown}.`)}
+    ${anyChecksum} ${fail(`There is no checksum at ${shown}.sha256.`)}
+    grep -qi "$(sha256sum <${file} | cut -c 1-64)" sum || ${fail(`${shown} does not match its checksum.`)}`;
+}
+
+/** A rename within the folder, so that nothing ever runs half a program. */
+const place = (file: Script, dir: string): Script =>
+  sh`name=$(basename ${file}); install -D -m 755 ${file} ${dir}/."$name"; sync ${dir}/."$name"; mv -fT ${dir}/."$name" ${dir}/"$name"`;
+
+function download(
+  remote: Remote,
+  what: string,
+  isThere: Script,
+  script: Script,
+  check = "version and install.source",
+): Step {
+  return {
+    name: `install ${what}`,
+    observe: async () => ((await holds(remote, isThere)) ? [] : [`${what} is missing`]),
+    apply: () =>
+      runJob(remote, {
+        name: "download",
+        purpose: `install ${what}`,
+        script: sh`rm -rf --one-file-system ${WORK_DIR}; mkdir -p ${WORK_DIR}; cd ${WORK_DIR}
+          ${script}
+          rm -rf --one-file-system ${WORK_DIR}`,
+        next: `Check ${check}, and that the machine can reach it, ${RERUN}`,
+      }),
+  };
+}
+
+export function installCniBinary(remote: Remote, name: string, { url, sha256 }: { url: string; sha256: string }): Step {
+  const matches = (file: string): Script => sh`[ "$(sha256sum 2>/dev/null <${file} | cut -c 1-64)" = ${sha256} ]`;
+  const script = sh`${curl(url, name)} || ${fail(`Could not download ${shownUrl(url)}.`)}
+    ${matches(name)} || ${fail(`${shownUrl(url)} does not match its sha256.`)}
+    ${place(sh`${name}`, CNI_PLUGIN_DIR)}`;
+  return download(remote, `the CNI plugin ${name}`, matches(`${CNI_PLUGIN_DIR}/${name}`), script, "its url and sha256");
+}
+
+/** An adopted machine's own programs serve for the version that it runs, so adopting downloads nothing. */
+export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings): Script =>
+  lines(
+    kubernetesPrograms(role, cluster.version, kubeletVersion).map(
+      ({
+        name,
+        version,
+        path,
+      }) => sh`if [ ! -x ${path} ] && ${name} ${VERSION_ARGUMENTS[name]!} 2>/dev/null | grep -qwF v${version}; then
+        ${place(sh`"$(command -v ${name})"`, stagedBinaries(version))}
+      fi`,
+    ),
+  );
+
+/** It is staged beside the running version; the node switches to it. */
+export function installKubernetes(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Step {
+  const programs = kubernetesPrograms(role, cluster.version, kubeletVersion);
+  return download(
+    remote,
+    `Kubernetes ${cluster.version}`,
+    lines(programs.map(({ path }) => sh`test -x ${path}`)),
+    lines(
+      programs.map(
+        ({ name, version, path }) => sh`if [ ! -x ${path} ]; then
+          ${fetch(kubernetesDownload(cluster.install.source, version, arch, name), name)}
+          chmod 755 ${name}; sync ${name}; mkdir -p ${stagedBinaries(version)}; mv ${name} ${path}
+        fi`,
+      ),
+    ),
+  );
+}
+
+/** What is there already is kept. */
+export function installRuntime(remote: Remote, { cluster }: HostSettings, arch: string): Steps {
+  const { source } = cluster.install;
+  const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
+  return [
+    download(
+      remote,
+      "runc",
+      sh`command -v runc`,
+      lines([fetch(runcDownload(source, arch), "runc"), place(sh`runc`, "/usr/local/sbin")]),
+    ),
+    download(
+      remote,
+      "containerd",
+      sh`command -v containerd`,
+      // containerd itself goes last, since it is what shows that the rest is there.
+      sh`${fetch(containerdDownload(source, arch), "archive")}
+        tar -xzf archive
+        for file in bin/ctr bin/containerd-shim* bin/containerd; do ${place(sh`"$file"`, "/usr/local/bin")}; done`,
+    ),
+    download(
+      remote,
+      "the CNI plugins",
+      allExist(CNI_PLUGIN_DIR, CNI_PLUGINS),
+      sh`${fetch(cniPluginsDownload(source, arch), "archive")}
+        mkdir plugins; tar -xzf archive -C plugins; cd plugins
+        for file in *; do [ ! -x "$file" ] || [ -x ${CNI_PLUGIN_DIR}/"$file" ] || { ${place(sh`"$file"`, CNI_PLUGIN_DIR)}; }; done`,
+    ),
+  ];
+}

@@ -1,0 +1,108 @@
+// Reads a machine of a running cluster, and refuses it untouched unless the program describes that cluster.
+import { X509Certificate } from "node:crypto";
+import { posix } from "node:path";
+import gt from "semver/functions/gt";
+import type { HostSettings } from "../config/host";
+import { unique } from "../config/values/objects";
+import { PKI_DIR } from "../stored/paths";
+import { flagValueIn } from "../config/render/static-pod";
+import { NODE_CLASS } from "../config/settings";
+import { versionIn } from "../config/values/versions";
+import { HostError, listed, RERUN } from "../errors";
+import { endpointMismatch, fixedSettingsIn, mismatches, mismatchOf, unsupported } from "../plan/adoption";
+import { type ConfigMap, internalIps, type KubeNode } from "../plan/objects";
+import type { MachineRecord } from "../plan/ownership";
+import { gather, nonEmptyLines } from "../runtime/reads";
+import { usefulEnd } from "../ssh/log";
+import type { Remote } from "../runtime/remote";
+import { CURL, PRIVATE_DIR, sh } from "../scripts/script";
+import { KUBELET_CONFIG } from "../components/kubelet-config";
+import { readPods } from "../components/static-pod-rendering";
+import { embeddedCredential } from "../clients/kubernetes";
+import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { DROP_IN, KUBELET_CERTIFICATE } from "../components/kubelet";
+
+const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
+const credential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;
+export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;
+
+/** Every node may read its own Node and kubeadm's ConfigMap. */
+export async function askAsKubelet<T>(remote: Remote, path: string): Promise<T | HostError> {
+  const { code, stdout, stderr } = await remote.attempt(sh`${PRIVATE_DIR}; ${credential} >"$dir/pem"
+    ${CURL} -f -m 10 --cacert ${PKI_DIR}/ca.crt --cert "$dir/pem" "$(${kubeletServer})"${path}`);
+  if (code === 0) return JSON.parse(stdout) as T;
+  const next = `It needs curl, a valid kubelet certificate and a working API. Mend that, ${RERUN}`;
+  return remote.error(`cannot be adopted, since it cannot read ${path}`, usefulEnd(stderr), next);
+}
+
+type Adoptee = Pick<MachineRecord, "nodeName" | "nodeIp" | "secondaryIp" | "builtElsewhere">;
+
+/** `record` is that of an earlier stack. Such a machine may have lost its way to the API, and the Cluster checks for it. */
+export async function examine(remote: Remote, host: HostSettings, record?: MachineRecord): Promise<Adoptee> {
+  const [seen, { live }, stored] = await Promise.all([
+    gather(remote, {
+      certificate: sh`${credential} | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
+      server: kubeletServer,
+      kubelet: sh`kubelet --version`,
+      swap: sh`tail -n +2 /proc/swaps`,
+      containerd: sh`timeout 20 ctr version`,
+      otherRuntime: sh`grep -Ehos '(crio|cri-dockerd)\.sock' /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/*.yaml`,
+      otherConfig: sh`tr '\0' '\n' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline | grep '^--config=' | grep -vxF -- --config=${KUBELET_CONFIG}`,
+      dropIns: sh`grep -l '^ *ExecStart=' $(systemctl show kubelet -p DropInPaths --value) /dev/null`,
+      caKey: sh`ls ${PKI_DIR}/ca.key`,
+    }),
+    readPods(remote),
+    askAsKubelet<ConfigMap>(remote, KUBEADM_CONFIG),
+  ]);
+  if (stored instanceof HostError && !record) throw stored;
+  const configuration = stored instanceof HostError ? undefined : configurationIn(stored);
+  const role = record?.role ?? (live.apiServer ? "controlPlane" : "worker");
+  const kubelet = versionIn(seen.kubelet) ?? host.kubeletVersion;
+  const { cluster } = host;
+  if (configuration) {
+    const found = fixedSettingsIn(configuration, seen.server.trim());
+    const wanted = {
+      ...cluster,
+      endpoint: undefined,
+      ...cluster.adopt,
+      imageRepository: cluster.install.imageRepository,
+    };
+    const differing = unique([
+      ...mismatches(found, wanted, cluster.adopt!.allocatesRanges),
+      ...(!record || record.builtElsewhere ? endpointMismatch(found, wanted) : []),
+    ]);
+    if (differing.length > 0) throw new HostError(remote.label, mismatchOf(differing));
+  }
+  const problems = [
+    role !== host.role && `It is a ${NODE_CLASS[role]}. Declare it as one.`,
+    gt(kubelet, host.kubeletVersion) &&
+      `Its kubelet is ${kubelet}, which is ahead of version. Set that, or install ${host.kubeletVersion}.`,
+    (!seen.containerd.includes("Server") || !!seen.otherRuntime) &&
+      "It does not run its pods with containerd. Switch it to that.",
+    !!seen.otherConfig &&
+      `Its kubelet has ${seen.otherConfig.trim()}. Have it read ${KUBELET_CONFIG}, as kubeadm does.`,
+    ...nonEmptyLines(seen.dropIns)
+      .filter((path) => posix.basename(path) > posix.basename(DROP_IN))
+      .map((path) => `${path} would keep the old kubelet running after an upgrade. Start its name with 15-.`),
+    role === "controlPlane" && !seen.caKey && `It lacks ${PKI_DIR}/ca.key. Put the CA's key there.`,
+    ...unsupported(configuration ?? {}, live.apiServer && flagValueIn(live.apiServer, "secure-port")),
+  ].filter((problem) => problem !== false);
+  if (problems.length > 0)
+    throw remote.error("cannot be adopted", listed(problems), `Nothing was changed. Mend that, ${RERUN}`);
+  if (record) return record;
+
+  const nodeName = /CN=system:node:(.*)/.exec(new X509Certificate(seen.certificate).subject)?.[1] ?? "";
+  const node = await askAsKubelet<KubeNode>(remote, `/api/v1/nodes/${nodeName}`);
+  if (node instanceof HostError) throw node;
+  // A control plane is known to etcd and to its peers by the address that it advertises.
+  const [first, secondaryIp] = internalIps(node);
+  const nodeIp = (live.apiServer && flagValueIn(live.apiServer, "advertise-address")) ?? first ?? host.nodeIp?.[0];
+  if (!nodeIp) throw remote.error("cannot be adopted", "its Node has no address", `Set nodeIp, ${RERUN}`);
+  const isDualStack = cluster.networking.podSubnet.length > 1;
+  return {
+    nodeName,
+    nodeIp,
+    secondaryIp: isDualStack ? secondaryIp : undefined,
+    builtElsewhere: { hasSwap: seen.swap !== "" },
+  };
+}

@@ -1,0 +1,72 @@
+// Bounds how many workers of a pool are out of service at once. Pulumi starts them all together.
+import { setTimeout as sleep } from "node:timers/promises";
+import { milliseconds } from "../config/values/duration";
+import type { MemberSettings } from "../config/resource-inputs";
+import { HostError, RERUN } from "../errors";
+import { budgetHolders, type BudgetRequest } from "../plan/budget";
+import type { KubeNode } from "../plan/objects";
+import type { MemberContext } from "../clients/node-context";
+
+const POLL_MS = 1000;
+
+interface RollOut {
+  /** The pool of each Node that is being worked on. */
+  inProgress: Map<string, string | undefined>;
+  /** All who wait share one list a second. */
+  listed?: { at: number; nodes: Promise<KubeNode[]> };
+  failed?: string;
+}
+
+type BudgetContext = Pick<MemberContext, "api" | "clusterId" | "remote" | "machine" | "role"> & {
+  settings: Pick<MemberSettings, "pool" | "maxUnavailable">;
+};
+
+export class BudgetSpentError extends HostError {}
+
+/** By cluster id. */
+const rollOuts = new Map<string, RollOut>();
+
+/** It waits without limit only for calls that are already running, so it cannot deadlock at any `--parallel`. */
+async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, request: BudgetRequest): Promise<void> {
+  const patienceMs = Math.min(60_000, milliseconds(remote.task.timeouts.retry));
+  for (let deadline = Date.now() + patienceMs; ; await sleep(POLL_MS)) {
+    if (Date.now() - (rollOut.listed?.at ?? 0) >= POLL_MS) rollOut.listed = { at: Date.now(), nodes: api.nodes() };
+    const nodes = await rollOut.listed!.nodes;
+    if (rollOut.failed)
+      throw remote.error("was left as it is", `the change failed on ${rollOut.failed}`, "See that node's error.");
+    const inProgress = [...rollOut.inProgress].filter(([, pool]) => pool === request.pool).map(([name]) => name);
+    const holders = budgetHolders(request, nodes, inProgress);
+    if (!holders) return void rollOut.inProgress.set(request.name, request.pool);
+    if (inProgress.length > 0) deadline = Date.now() + patienceMs;
+    if (Date.now() < deadline) continue;
+    throw new BudgetSpentError(remote.label, {
+      problem: "cannot be disturbed",
+      because: `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
+      next: `Repair them, remove them in an edit of its own, or raise maxUnavailable, ${RERUN}`,
+    });
+  }
+}
+
+/** The first failure stops all that have not begun. Control planes need no budget, since they form a chain. */
+export async function withinBudget<T>(
+  context: BudgetContext,
+  disturb: () => Promise<T>,
+  isLeaving?: BudgetRequest["isLeaving"],
+): Promise<T> {
+  const { clusterId, remote, machine, settings, role } = context;
+  const name = machine.identity.nodeName;
+  const rollOut: RollOut = rollOuts.get(clusterId) ?? { inProgress: new Map() };
+  rollOuts.set(clusterId, rollOut);
+  if (role !== "worker" || rollOut.inProgress.has(name)) return disturb();
+  await remote.task.report(`${remote.label}: wait for its turn`);
+  await takeTurn(context, rollOut, { name, pool: settings.pool, maxUnavailable: settings.maxUnavailable, isLeaving });
+  try {
+    return await disturb();
+  } catch (error) {
+    rollOut.failed = remote.label;
+    throw error;
+  } finally {
+    rollOut.inProgress.delete(name);
+    rollOut.listed = undefined;
+  }
+}

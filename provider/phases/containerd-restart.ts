@@ -1,0 +1,105 @@
+// Containers should outlive a restart of containerd, but some units and releases end them. Hosts are updated together,
+// so that would stop every etcd member, or every worker's pods, at once.
+import { Mutex } from "async-mutex";
+import { POD_NAMES } from "../config/values/components";
+import { milliseconds } from "../config/values/duration";
+import type { Role } from "../config/settings";
+import { RERUN } from "../errors";
+import { look, nonEmptyLines } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import type { NodeHost } from "../clients/control-planes";
+import { checkMayRestartItself, etcdServes } from "../clients/etcd";
+import { isApiReady } from "../components/endpoint";
+import type { Step } from "../runtime/step";
+
+const ETCD = "its etcd member";
+
+/** By cluster and role. */
+const queues = new Map<string, { turn: Mutex; failed?: string }>();
+
+/** A pod's old process can answer for long after its sandbox has gone, and the new sandbox comes only after it. */
+async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
+  const { nodeName, nodeIp } = machine.identity;
+  const script = sh`systemctl -q is-active containerd || exit 0
+    tasks=$(timeout 20 ctr -n k8s.io tasks ls); running=$(printf '%s\n' "$tasks" | grep RUNNING | cut -d ' ' -f 1)
+    for pod in ${[POD_NAMES.etcd, POD_NAMES.apiServer]}; do
+      ids=$(timeout 20 ctr -n k8s.io containers ls -q "labels.\"io.cri-containerd.kind\"==sandbox,labels.\"io.kubernetes.pod.name\"==\"$pod-"${nodeName}\")
+      ! printf %s "$ids" | grep -qxF "$running" || echo "the pod of $pod"
+    done
+    ! { ${etcdServes(nodeIp)}; } || echo ${ETCD}
+    ! ${isApiReady(nodeIp)} || echo 'the API server'`;
+  return nonEmptyLines(await remote.run("list its pods", script));
+}
+
+async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
+  const { remote } = node;
+  const before = await whatServes(node);
+  // One that is down has nothing to lose, and this may be what mends it.
+  if (before.includes(ETCD)) await checkMayRestartItself(node);
+  await step.apply();
+  const lost = async (): Promise<string | undefined> => {
+    const now = await whatServes(node);
+    return before.find((one) => !now.includes(one));
+  };
+  if (!(await lost())) return;
+  await remote.task.warn(
+    `${remote.label}: its pods did not run on through the restart of containerd. See \`journalctl -u containerd\` there, and that its unit has KillMode=process.`,
+  );
+  const limit = remote.task.timeouts.retry;
+  const missing = await pollUntil(milliseconds(limit), lost, 1000);
+  if (missing)
+    throw remote.error(
+      "did not recover from the restart of containerd",
+      `${missing} was not back within ${limit}`,
+      `See \`journalctl -u kubelet\` there, ${RERUN}`,
+    );
+}
+
+/** A pod may also end for a reason of its own meanwhile, so the wait for a worker's is short, and never fails. */
+const WORKER_RECOVERY_MS = 60_000;
+
+async function runningPods(remote: Remote): Promise<string[]> {
+  const script = sh`running=$(timeout 20 ctr -n k8s.io tasks ls | grep RUNNING | cut -d ' ' -f 1)
+    for id in $(timeout 20 ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"==sandbox' | grep -xF "$running"); do
+      ctr -n k8s.io containers info "$id" | sed -nE 's/.*"io.kubernetes.pod.name": "(.*)".*/\1/p' | head -n 1
+    done`;
+  return nonEmptyLines(await look(remote, script));
+}
+
+async function applyOnWorker(remote: Remote, step: Step): Promise<void> {
+  const before = await runningPods(remote);
+  await step.apply();
+  const lost = async (): Promise<string | undefined> => {
+    const now = await runningPods(remote);
+    return before.filter((name) => !now.includes(name)).join(", ") || undefined;
+  };
+  const missing = await pollUntil(WORKER_RECOVERY_MS, lost, 1000);
+  if (missing)
+    await remote.task.warn(`${remote.label}: these pods have not run since containerd restarted: ${missing}.`);
+}
+
+/** Runs `disturb` once the node may be out of service. */
+export type TakeTurn = (disturb: () => Promise<void>) => Promise<void>;
+
+/** One machine of `group` at a time. The first failure stops all that have not begun. */
+export function oneByOne(remote: Remote, group: string): TakeTurn {
+  const queue = queues.get(group) ?? { turn: new Mutex() };
+  queues.set(group, queue);
+  return (disturb) =>
+    queue.turn.runExclusive(async () => {
+      if (queue.failed)
+        throw remote.error("was left as it is", `the change failed on ${queue.failed}`, "See that Host's error.");
+      await disturb().catch((error: unknown) => {
+        queue.failed = remote.label;
+        throw error;
+      });
+    });
+}
+
+/** For a running node's step that restarts containerd. */
+export const inTurn = (node: NodeHost, role: Role, takeTurn: TakeTurn, step: Step): Step => ({
+  ...step,
+  apply: () => takeTurn(() => (role === "worker" ? applyOnWorker(node.remote, step) : applyAndRecover(node, step))),
+});

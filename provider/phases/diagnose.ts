@@ -1,0 +1,45 @@
+// Reads the cause of a failed init or join from the logs, minutes before kubeadm would time out on it.
+import { POD_NAMES } from "../config/values/components";
+import { PKI_DIR } from "../stored/paths";
+import { RERUN } from "../errors";
+import { gather, nonEmptyLines } from "../runtime/reads";
+import { usefulEnd } from "../ssh/log";
+import { sh } from "../scripts/script";
+import { kubeletFailures, markTime, podFailure } from "../runtime/probes";
+import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { callEndpoint, endpointError, endpointGraceMs, isApiReady } from "../components/endpoint";
+
+/** Returns a check that throws once the cause of a failure since now is known. */
+export async function diagnosis(context: NodeContext, verb: "init" | "join"): Promise<() => Promise<void>> {
+  const { remote, cluster } = context;
+  const [since = "", ...before] = nonEmptyLines(
+    await remote.run("read its clock", sh`${markTime}; echo "$since"; echo "$before"`),
+  );
+  const marked = sh`since=${since}; before=${before.join("\n")}`;
+  let cutOffSince: number | undefined;
+  return async () => {
+    const seen = await gather(remote, {
+      kubelet: sh`${marked}; ${kubeletFailures}`,
+      pods: isControlPlane(context) ? sh`${marked}; ${podFailure(Object.values(POD_NAMES), 3)}` : sh`:`,
+      endpoint:
+        verb === "init"
+          ? sh`${isApiReady("127.0.0.1")} && ${callEndpoint(cluster.endpoint, sh`${PKI_DIR}/ca.crt`)} 2>&1`
+          : sh`:`,
+    });
+    const failures = nonEmptyLines(seen.kubelet);
+    if (failures.length >= 2)
+      throw remote.error(
+        "the kubelet does not start",
+        usefulEnd(failures.at(-1)!),
+        `Check the node's kubelet and kubeletExtraArgs, ${RERUN}`,
+      );
+    if (seen.pods)
+      throw remote.error(
+        `cannot ${verb === "init" ? "start" : "join"} the cluster`,
+        usefulEnd(seen.pods),
+        `Check that component's arguments, ${RERUN}`,
+      );
+    cutOffSince = seen.endpoint ? (cutOffSince ?? Date.now()) : undefined;
+    if (cutOffSince && Date.now() - cutOffSince > endpointGraceMs(remote)) throw endpointError(context, seen.endpoint);
+  };
+}

@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { milliseconds, seconds } from "../config/values/duration";
+import { isSameMachine } from "../config/machine";
+import { RERUN } from "../errors";
+import { losesLocalData, podsToDrain } from "../plan/eviction";
+import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
+import { pollUntil } from "../runtime/waiting";
+import { podPath } from "../clients/kubernetes";
+import { begin } from "../runtime/step";
+import type { MemberContext } from "../clients/node-context";
+import { cordon, excludeFromLoadBalancers } from "./cordon";
+import { runHooks } from "./hooks";
+import { awaitControllers } from "../clients/liveness";
+
+const FORCED_END_MS = 60_000;
+
+async function remainingPods({ api, machine }: MemberContext): Promise<Pod[]> {
+  const [node, pods] = await Promise.all([api.node(machine.identity.nodeName), api.podsOn(machine.identity.nodeName)]);
+  // With its network removed, a kubelet stops a pod's containers and can never tear the pod down.
+  return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
+}
+
+/** Asks once, and says what holds the pod. */
+async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Promise<string> {
+  const { name, namespace, uid, deletionTimestamp } = pod.metadata;
+  if (deletionTimestamp) return "is still stopping";
+  const deleteOptions = { preconditions: { uid }, gracePeriodSeconds: drain.gracePeriod && seconds(drain.gracePeriod) };
+  const { status, body } = await api.request({
+    method: "POST",
+    path: `${podPath(pod)}/eviction`,
+    body: { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions },
+    // 429: a budget. 500: two budgets. 403: its namespace is being deleted.
+    expects: [403, 404, 409, 429, 500],
+  });
+  return status < 300 || status === 404
+    ? "is still stopping"
+    : `cannot be evicted: ${body.details?.causes?.[0]?.message ?? body.message}`;
+}
+
+async function force(context: MemberContext, obstacle: string): Promise<void> {
+  const { remote, api } = context;
+  await remote.task.warn(
+    `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
+  );
+  for (const pod of await remainingPods(context)) await api.delete(podPath(pod), pod.metadata.uid);
+  await pollUntil(FORCED_END_MS, async () => ((await remainingPods(context)).length > 0 ? "stopping" : undefined));
+}
+
+async function evictAll(context: MemberContext): Promise<void> {
+  const { remote, settings } = context;
+  const { timeout, onTimeout } = settings.drain;
+  const obstacle = await pollUntil(
+    milliseconds(timeout),
+    async () => {
+      const pods = await remainingPods(context);
+      if (pods.length === 0) return undefined;
+      const held = await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`));
+      await remote.task.report(
+        `${remote.label}: drain: ${held[0]}${held.length > 1 ? `, and ${held.length - 1} more` : ""}`,
+      );
+      return held.map((line) => `  - ${line}\n`).join("");
+    },
+    1000,
+  );
+  if (obstacle === undefined) return;
+  if (onTimeout === "force") return force(context, obstacle);
+  throw remote.error(
+    `cannot drain within ${timeout}`,
+    obstacle,
+    `The node stays in service. Make room for these pods or relax their budget, ${RERUN}`,
+  );
+}
+
+async function awaitVolumes({ remote, api, machine, settings }: MemberContext): Promise<void> {
+  const { volumeDetachTimeout } = settings.drain;
+  const attached = await pollUntil(milliseconds(volumeDetachTimeout), async () => {
+    const volumes = (await api.node(machine.identity.nodeName))?.status.volumesAttached ?? [];
+    if (volumes.length > 0) await remote.task.report(`${remote.label}: wait for ${volumes.length} volumes to detach`);
+    return volumes.map(({ name }) => name).join(", ") || undefined;
+  });
+  // A DaemonSet's volume never detaches, so this cannot be an error.
+  if (attached)
+    await remote.task.warn(
+      `${remote.label}: going on after ${volumeDetachTimeout} with volumes still attached: ${attached}.`,
+    );
+}
+
+async function checkLocalData(context: MemberContext): Promise<void> {
+  const holders = (await remainingPods(context)).filter(losesLocalData).map(podName);
+  if (holders.length === 0) return;
+  const because = `drain.deleteEmptyDirData is false, and these pods have emptyDir volumes: ${holders.join(", ")}`;
+  throw context.remote.error("cannot drain", because, `Save their data and delete them, ${RERUN}`);
+}
+
+/** Leaves the Node cordoned, also when it fails. */
+export async function drain(context: MemberContext): Promise<void> {
+  const { remote, settings } = context;
+  const { enabled, deleteEmptyDirData, loadBalancerDelay } = settings.drain;
+  if (enabled && !deleteEmptyDirData) await checkLocalData(context);
+  await runHooks(context, "beforeDrain");
+  const isLastControlPlane =
+    context.role === "controlPlane" && context.declared.every((other) => isSameMachine(other, context.machine));
+  if (settings.drain.excludeFromLoadBalancers && !isLastControlPlane) {
+    await begin(remote, `leave load balancers, and wait ${loadBalancerDelay}`);
+    await excludeFromLoadBalancers(context);
+    await sleep(milliseconds(loadBalancerDelay));
+  }
+  await begin(remote, enabled ? "drain" : "cordon");
+  await cordon(context);
+  if (enabled) {
+    if ((await remainingPods(context)).length > 0) await awaitControllers(context.api);
+    await evictAll(context);
+    await awaitVolumes(context);
+  }
+  await runHooks(context, "afterDrain");
+}

@@ -1,0 +1,142 @@
+// Keeps every encryption key that stored data may need on every control plane, whatever becomes of an edit.
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { isSameMachine } from "../config/machine";
+import {
+  containerOf,
+  flagValueIn,
+  hostPathOf,
+  type Owned,
+  type StaticPod,
+  withRevision,
+} from "../config/render/static-pod";
+import type { MemberSettings } from "../config/resource-inputs";
+import { HostError, RERUN } from "../errors";
+import {
+  dropsKeys,
+  type EncryptionRules,
+  encryptionText,
+  kmsSockets,
+  neededKeyRefusal,
+  parseEncryption,
+  withReadKeys,
+  writeKeyRefusal,
+} from "../plan/encryption";
+import { readIfExists, sha256 } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import type { NodeHost } from "../clients/control-planes";
+import { storedObjects } from "../clients/stored-objects";
+import { isMemberOf, probeMembers } from "../clients/probe-members";
+import type { MemberContext } from "../clients/node-context";
+import { checkQuorum } from "./serving";
+import { together } from "../runtime/step";
+import { writing } from "../components/user-files";
+import { newRevision, podRecordFile, readPods, type RenderedPod } from "../components/static-pod-rendering";
+import { restart } from "../components/static-pods";
+import { transact } from "../runtime/transaction";
+
+/** Of the volumes that bring a new key to an API server ahead of its node's own change. */
+export const KEY_VOLUME = "pulumi-key-";
+
+interface Encryption {
+  /** Of the file on the machine. Unset if the API server has no flag for one. */
+  hostPath?: string;
+  text?: string;
+  /** Undefined if the file is missing or cannot be understood. */
+  rules?: EncryptionRules;
+}
+
+/** `files` stand in for those on the machine. */
+async function encryptionOf(
+  remote: Remote,
+  apiServer: StaticPod,
+  files: MemberSettings["files"] = {},
+): Promise<Encryption> {
+  const path = flagValueIn(apiServer, ENCRYPTION_FLAG);
+  if (!path) return { rules: [] };
+  const hostPath = hostPathOf(apiServer, path) ?? path;
+  const text = files[hostPath]?.content ?? (await readIfExists(remote, hostPath));
+  return { hostPath, text, rules: text === undefined ? undefined : parseEncryption(text) };
+}
+
+/** `live` with the flag of `wanted` unless it has its own, and with each of `paths` mounted as `wanted` has it. */
+function withKeyAccess(live: StaticPod, wanted: StaticPod, paths: string[]): { pod: StaticPod; owned: Owned } {
+  const pod = withRevision(live, newRevision());
+  const owned: Owned = { flags: [], volumes: [] };
+  const path = flagValueIn(live, ENCRYPTION_FLAG) ?? flagValueIn(wanted, ENCRYPTION_FLAG)!;
+  if (!flagValueIn(live, ENCRYPTION_FLAG)) {
+    containerOf(pod).command.push(`--${ENCRYPTION_FLAG}=${path}`);
+    owned.flags.push(ENCRYPTION_FLAG);
+  }
+  for (const mountPath of [path, ...paths].filter((one) => !hostPathOf(live, one))) {
+    const name = `${KEY_VOLUME}${sha256(mountPath).slice(0, 8)}`;
+    pod.spec.volumes.push({ name, hostPath: { path: hostPathOf(wanted, mountPath) ?? mountPath } });
+    containerOf(pod).volumeMounts.push({ name, mountPath, readOnly: true });
+    owned.volumes.push(name);
+  }
+  return { pod, owned };
+}
+
+/** Restarts one API server so that it reads with the new keys, and still writes with its own. That is safe to undo. */
+async function teachKeys(
+  context: MemberContext,
+  { remote, machine }: NodeHost,
+  wantedPod: StaticPod,
+  wanted: EncryptionRules,
+): Promise<void> {
+  const { live, record } = await readPods(remote);
+  const own = live.apiServer && (await encryptionOf(remote, live.apiServer));
+  // An API server without a manifest or a usable file is down, and is for its own node's update to mend.
+  const rules = own?.rules && withReadKeys(own.rules, wanted);
+  if (!rules) return;
+  if (context.pausedControlPlanes?.includes(machine.name))
+    throw remote.error("cannot learn the new encryption key", "it is paused", `Unpause it, ${RERUN}`);
+  const { pod, owned } = withKeyAccess(live.apiServer!, wantedPod, kmsSockets(rules));
+  const path = hostPathOf(pod, flagValueIn(pod, ENCRYPTION_FLAG)!)!;
+  const content = encryptionText(rules);
+  const before = record?.owned.apiServer ?? { flags: [], volumes: [] };
+  const apiServer = { flags: [...before.flags, ...owned.flags], volumes: [...before.volumes, ...owned.volumes] };
+  await checkQuorum({ ...context, remote, machine });
+  await transact(remote, "learn the new encryption key", [
+    own.hostPath ? { files: [{ path, content, mode: "600" }] } : writing(path, { content }).part,
+    { files: record && [podRecordFile({ ...record, owned: { ...record.owned, apiServer } })] },
+    {
+      ...restart(remote, { component: "apiServer", pod, live: live.apiServer }, live.apiServer),
+      action: "restart kube-apiserver, to read with the new encryption key",
+      files: [],
+    },
+  ]);
+}
+
+/**
+ * Comes before a control plane runs with `pods`. Refuses to drop a key that `current`, itself or the member that it
+ * joins, has and that may still be needed. Then has every member learn the keys that it will write with.
+ */
+export async function protectKeys(context: MemberContext, pods: RenderedPod[], current: NodeHost): Promise<void> {
+  const { remote, api, settings, clusterId } = context;
+  const wantedPod = pods.find(({ component }) => component === "apiServer")!.pod;
+  const [wanted, { live, record }] = await together(
+    encryptionOf(remote, wantedPod, settings.files),
+    readPods(current.remote),
+  );
+  // With its manifest gone, the flags that the program last gave it still say where its keys are.
+  const livePod = live.apiServer ?? (record?.owned.apiServer?.flags.includes(ENCRYPTION_FLAG) ? wantedPod : undefined);
+  const found = livePod && (await encryptionOf(current.remote, livePod));
+  if (!found?.rules || (found.hostPath ? found.text === wanted.text : !wanted.hostPath)) return;
+  if (!wanted.rules) {
+    const because = `${wanted.hostPath} ${wanted.text === undefined ? "is missing" : "is no EncryptionConfiguration"}`;
+    throw remote.error(`cannot use its --${ENCRYPTION_FLAG}`, because, `Correct it in files, ${RERUN}`);
+  }
+  if (dropsKeys(found.rules, wanted.rules)) {
+    const refusal =
+      writeKeyRefusal(found.rules, wanted.rules) ??
+      neededKeyRefusal(found.rules, wanted.rules, await storedObjects(current.remote, livePod!));
+    if (refusal) throw new HostError(remote.label, refusal);
+  }
+  const { access } = api.controlPlanes;
+  const others = (await probeMembers(access, api.controlPlanes.without(context.machine).machines)).filter(
+    isMemberOf(clusterId),
+  );
+  const isMember = isSameMachine(current.machine, context.machine);
+  for (const member of [...others, ...(isMember ? [context] : [])])
+    await member.remote.exclusively(() => teachKeys(context, member, wantedPod, wanted.rules!));
+}

@@ -1,0 +1,41 @@
+// Finds what an earlier program put on a machine, and notes the part that the adopting program leaves out.
+import type { HostSettings } from "../config/host";
+import { omit, pick } from "../config/values/objects";
+import { HOST_SCRIPT } from "../stored/paths";
+import type { Backup } from "../config/schema/backup";
+import { type InstalledFiles, installedIn } from "../plan/installed";
+import { type Kept, namedByHost, stillKept } from "../plan/kept";
+import { gather } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { BACKUP_SCRIPT, TIMER_FILE } from "../components/backup/schedule";
+import { APPLIED_FILE, listOwnMirrors } from "../os/containerd";
+import { PROXY_FILE } from "../os/proxy";
+import { TRUSTED_FILE } from "../os/trust";
+import { changeKept } from "../runtime/kept-settings";
+
+export async function readInstalled(remote: Remote): Promise<Kept> {
+  const files: InstalledFiles = await gather(remote, {
+    mirrors: sh`${listOwnMirrors} | while IFS= read -r file; do
+      printf '\036%s\n' "$(basename "\${file%/*}")"; cat "$file"
+    done`,
+    containerd: sh`cat ${APPLIED_FILE}`,
+    trustedCAs: sh`cat ${TRUSTED_FILE}`,
+    proxy: sh`ls ${PROXY_FILE}`,
+    bootScript: sh`cat ${HOST_SCRIPT}`,
+    backupScript: sh`cat ${BACKUP_SCRIPT}`,
+    backupTimer: sh`cat ${TIMER_FILE}`,
+  });
+  return installedIn(files);
+}
+
+/** A Host is not told of `backup`, which its node notes. */
+export async function keepHostSettings(remote: Remote, host: HostSettings): Promise<void> {
+  const found = stillKept(omit(await readInstalled(remote), ["backup"]), namedByHost(host));
+  await changeKept(remote, (kept) => ({ ...found, ...pick(kept, ["backup"]) }));
+}
+
+export async function keepBackup(remote: Remote, backup: Backup | undefined): Promise<void> {
+  const found = stillKept(pick(await readInstalled(remote), ["backup"]), { backup });
+  await changeKept(remote, (kept) => ({ ...omit(kept, ["backup"]), ...found }));
+}

@@ -1,0 +1,61 @@
+// What `kubeadm init` and `kubeadm join` share.
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { RECORD_DIR } from "../stored/paths";
+import type { Registration } from "../config/render/kubeadm";
+import { toYaml } from "../config/render/yaml";
+import { runJob } from "../runtime/jobs";
+import { CURL, lines, type Script, sh } from "../scripts/script";
+import { keepKubeletConfig } from "../components/kubelet-config";
+import { validate } from "../clients/kubeadm";
+import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, markIncomplete } from "../runtime/machine-record";
+import { together } from "../runtime/step";
+import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { diagnosis } from "./diagnose";
+import { isApiReady } from "../components/endpoint";
+import { KUBELET_CERTIFICATE } from "../components/kubelet";
+
+export const registration = ({ machine, settings }: NodeContext): Registration => ({
+  ...machine.identity,
+  ...settings,
+});
+
+const endIfCertified = sh`[ ! -e ${KUBELET_CERTIFICATE} ] || exit 0`;
+const restartKubeletWhen = (test: Script): Script =>
+  sh`until ${test}; do ${endIfCertified}; sleep 0.3; done; ${endIfCertified}; systemctl restart kubelet`;
+
+/**
+ * A joining control plane's kubelet asks its own API server for a certificate, and backs off for seconds while that
+ * starts. The server can mostly grant one from its first answer on, and surely once it is ready.
+ */
+const hurryKubelet = (nodeIp: string): Script => sh`(
+  ${restartKubeletWhen(sh`${CURL} -k -m 2 -o /dev/null ${httpsUrl(nodeIp, API_PORT)} 2>/dev/null`)}
+  for try in $(seq 20); do ${endIfCertified}; sleep 0.2; done
+  ${restartKubeletWhen(isApiReady(nodeIp))}
+) &
+helper=$!; trap 'kill $helper 2>/dev/null || true; rm -rf "$PRIVATE"' EXIT`;
+
+export async function runKubeadm(
+  context: NodeContext,
+  verb: "init" | "join",
+  documents: object[],
+  { flags = [], prelude }: { flags?: string[]; prelude?: Script } = {},
+): Promise<void> {
+  const { remote, machine } = context;
+  const [diagnose] = await together(diagnosis(context, verb), validate(remote, documents));
+  const script = lines([
+    markIncomplete,
+    prelude,
+    sh`: >${AFTER_JOIN_MARKER}; printf %s ${toYaml(...documents)} >"$PRIVATE/kubeadm.yaml"`,
+    verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity.nodeIp),
+    sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags}`,
+    keepKubeletConfig,
+    // The files must be on disk before the marker is gone from it.
+    sh`sync -f /etc/kubernetes /var/lib/kubelet; rm ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`,
+  ]);
+  await runJob(remote, {
+    name: verb,
+    purpose: verb === "init" ? "start the cluster" : "join the cluster",
+    script,
+    watch: diagnose,
+  });
+}

@@ -1,0 +1,49 @@
+// Each stage of each `maintenance.id` leaves a marker on the machine, so that none is done twice.
+import { RECORD_DIR } from "../stored/paths";
+import { RERUN } from "../errors";
+import { sha256 } from "../runtime/reads";
+import { runJob } from "../runtime/jobs";
+import { type Script, sh } from "../scripts/script";
+import { rebootOnce } from "../os/reboot";
+import { begin } from "../runtime/step";
+import type { MemberContext, NodeContext } from "../clients/node-context";
+import { userScript } from "./hooks";
+import { checkQuorum } from "./serving";
+
+const MARKERS = `${RECORD_DIR}/maintenance`;
+
+const markerOf = (id: string, stage: "ran" | "rebooted" | "done"): string =>
+  `${MARKERS}/${sha256(id).slice(0, 16)}.${stage}`;
+const mark = (marker: string): Script => sh`mkdir -p ${MARKERS}; : >${marker}; sync -f ${MARKERS}`;
+
+/** A machine that joins for the first time was not there when the id changed. One that joins again was. */
+export const exemptNewcomer = ({ settings: { maintenance } }: NodeContext): Script =>
+  sh`[ -d ${MARKERS} ] || { ${maintenance ? mark(markerOf(maintenance.id, "done")) : sh`mkdir ${MARKERS}`}; }`;
+
+export async function isMaintenanceDue({ remote, settings: { maintenance } }: NodeContext): Promise<boolean> {
+  return !!maintenance && remote.test(sh`[ -d ${MARKERS} ] && [ ! -e ${markerOf(maintenance.id, "done")} ]`);
+}
+
+/** The caller has drained the node. */
+export async function maintain(context: MemberContext): Promise<void> {
+  const { remote, settings } = context;
+  const { id, run, reboot } = settings.maintenance!;
+  if (run && !(await remote.test(sh`[ -e ${markerOf(id, "ran")} ]`))) {
+    await begin(remote, "run the maintenance script");
+    await runJob(remote, {
+      name: "maintenance",
+      purpose: "run the maintenance script",
+      script: sh`${userScript(context, run, { MAINTENANCE_ID: id })}
+        ${mark(markerOf(id, "ran"))}`,
+      next: `The node stays cordoned. Mend the script or its cause, ${RERUN}`,
+    });
+  }
+  if (!reboot) return;
+  // The script may have run for long.
+  await checkQuorum(context);
+  await rebootOnce(remote, markerOf(id, "rebooted"));
+}
+
+export async function finishMaintenance({ remote, settings }: NodeContext): Promise<void> {
+  await remote.run("finish its maintenance", mark(markerOf(settings.maintenance!.id, "done")));
+}

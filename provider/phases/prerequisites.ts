@@ -1,0 +1,86 @@
+// What a node stands on.
+import { type Machine, nodeIps } from "../config/machine";
+import { filesNamedBy } from "../config/render/static-pod";
+import { RERUN } from "../errors";
+import { look } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { sh } from "../scripts/script";
+import { fileNeeds } from "../components/user-files";
+import {
+  type Carried,
+  patchFile,
+  podRecordFile,
+  controlPlaneSpecOf,
+  type RenderedPod,
+  renderPods,
+} from "../components/static-pod-rendering";
+import { RESTART_CONTAINERD } from "./reconfigure";
+import { transact } from "../runtime/transaction";
+import { kubeadmPath } from "../clients/kubeadm";
+import { converge, onEach, type Steps, together } from "../runtime/step";
+import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { haproxy, keepalived } from "../components/endpoint";
+import {
+  binaryLinks,
+  enableKubelet,
+  kubeletFiles,
+  linkTools,
+  switchLinks,
+  validateKubelet,
+} from "../components/kubelet";
+
+/** These disturb nothing, before or after it joins. A joiner also needs `members` that are about to leave. */
+export function prerequisites(context: NodeContext, members: Machine[] = []): Steps {
+  const { remote, cluster, machine, declared } = context;
+  const ips = nodeIps([...declared, ...members]);
+  return [
+    linkTools(context),
+    enableKubelet(context),
+    haproxy(remote, cluster.endpoint, ips),
+    // Peers are only added here. One that is leaving must hear from the others until it has gone.
+    isControlPlane(context) &&
+      keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
+  ];
+}
+
+/** Writes all that `kubeadm init` or `join` reads, so that the node starts as the program wants it and restarts nothing afterwards. */
+export async function writePrerequisites(
+  context: NodeContext,
+  members: Machine[] = [],
+  carried: Carried = {},
+): Promise<RenderedPod[]> {
+  const { remote, cluster, machine } = context;
+  await converge(remote, [linkTools(context)]);
+  const [files, kubelet, rendered] = await together(
+    fileNeeds(context),
+    kubeletFiles(context),
+    isControlPlane(context)
+      ? renderPods(remote, kubeadmPath(cluster), machine.identity, controlPlaneSpecOf(context), carried)
+      : undefined,
+    validateKubelet(context),
+    onEach(prerequisites(context, members), (step) => converge(remote, [step])),
+  );
+  remote.task.hasChanged = true;
+  await transact(remote, "write its configuration", [
+    ...files.parts,
+    ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
+    { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
+    { apply: switchLinks(binaryLinks(context)) },
+    // kubeadm reloads systemd before it starts the kubelet.
+    { files: kubelet.files },
+  ]);
+  return rendered?.pods ?? [];
+}
+
+/** An adopted cluster's flags may name files that were only ever copied by hand. */
+export async function checkNamedFiles(remote: Remote, pods: RenderedPod[]): Promise<void> {
+  const paths = pods.flatMap(({ pod }) => filesNamedBy(pod));
+  if (paths.length === 0) return;
+  const missing = await look(remote, sh`for path in ${paths}; do [ -e "$path" ] || printf '%s ' "$path"; done`);
+  if (missing)
+    throw remote.error(
+      "lacks files that the control plane's flags name",
+      missing,
+      `Give them in controlPlane.files, ${RERUN}`,
+    );
+}

@@ -1,0 +1,141 @@
+// Brings a member's files, static pods and kubelet to what the program says, as one transaction.
+import { POD_NAMES } from "../config/values/components";
+import { flagsOf, hostPathOf } from "../config/render/static-pod";
+import { HostError } from "../errors";
+import { namedFileRefusal } from "../plan/named-files";
+import type { FlagsByProgram } from "../plan/node-change";
+import type { KubeNode } from "../plan/objects";
+import { sh } from "../scripts/script";
+import { checkQuota } from "../components/etcd-space";
+import { criWorks } from "../os/containerd";
+import { systemctl } from "../runtime/managed";
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { backInServiceOnFailure, uncordonIfWeCordoned } from "./cordon";
+import { drain } from "./drain";
+import { validateKubelet } from "../components/kubelet";
+import { finishMaintenance, maintain } from "./maintenance";
+import { nodeOf } from "../components/node-object";
+import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
+import { converge, together } from "../runtime/step";
+import { withinBudget } from "./budget";
+import { fileNeeds, withoutOriginal } from "../components/user-files";
+import { protectKeys } from "./encryption-keys";
+import { kubeletNeeds } from "../components/kubelet-config";
+import type { RenderedPod } from "../components/static-pod-rendering";
+import { podNeeds } from "../components/static-pods";
+import { type Need, type Part, transact, unchangedIfUndone } from "../runtime/transaction";
+
+const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
+export const RESTART_CONTAINERD: Part = {
+  action: "restart containerd",
+  apply: containerdRestart,
+  undo: containerdRestart,
+};
+
+export interface Needs extends Need {
+  needsDrain: boolean;
+  restartsKubelet: boolean;
+  foreign: FlagsByProgram;
+  /** Paths that have left `files`. */
+  dropped: string[];
+  /** None on a worker. */
+  pods: RenderedPod[];
+}
+
+export async function observeNeeds(context: MemberContext): Promise<Needs> {
+  const [files, pods, kubelet] = await Promise.all([
+    fileNeeds(context),
+    isControlPlane(context) ? podNeeds(context) : undefined,
+    kubeletNeeds(context),
+  ]);
+  const restartsKubelet = kubelet.differences.length > 0 || files.restarts.has("kubelet");
+  return {
+    differences: [files, pods, kubelet].flatMap((need) => need?.differences ?? []),
+    // kubeadm asks the API for the kubelet's configuration, so that comes after the pods.
+    parts: [
+      ...files.parts,
+      ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
+      ...(pods?.parts ?? []),
+      ...(restartsKubelet ? kubelet.parts : []),
+    ],
+    needsDrain: kubelet.needsDrain,
+    dropped: files.dropped,
+    pods: pods?.pods ?? [],
+    restartsKubelet,
+    foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
+  };
+}
+
+/** A static pod's file may hold keys. The kubelet's may go if the machine's own comes back in its place. */
+async function checkDroppedFiles(
+  { remote, settings }: MemberContext,
+  { dropped, pods, foreign }: Needs,
+): Promise<void> {
+  const ofPods = pods.map(({ component, pod, live }) => ({
+    name: POD_NAMES[component],
+    flags: flagsOf(pod),
+    hostPathsOf: (path: string) => [hostPathOf(pod, path), live && hostPathOf(live, path)],
+  }));
+  const named = Object.entries(settings.kubelet).flatMap(([key, value]) =>
+    typeof value === "string" ? `--${key}=${value}` : [],
+  );
+  const kubelet = {
+    name: "kubelet",
+    flags: [...settings.kubeletExtraArgs, ...(foreign.kubelet ?? []), ...named],
+    hostPathsOf: () => [],
+  };
+  const refusal =
+    namedFileRefusal(dropped, ofPods) ?? namedFileRefusal(await withoutOriginal(remote, dropped), [kubelet]);
+  if (refusal) throw new HostError(remote.label, refusal);
+}
+
+async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
+  const { remote } = context;
+  await checkQuorum(context);
+  // Its turn and its drain may have taken long, and others may have added flags meanwhile.
+  const { parts, restartsKubelet } = await observeNeeds(context);
+  if (parts.length === 0) return;
+  remote.task.hasChanged = true;
+  await transact(remote, "apply the change", parts);
+  if (restartsKubelet) await awaitKubelet(context, before);
+  // A new kubelet may restart the static pods by itself.
+  await awaitServing(context);
+}
+
+/** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
+async function changeDrained(
+  context: MemberContext,
+  before: KubeNode | undefined,
+  isMaintained: boolean,
+): Promise<void> {
+  await checkQuorum(context);
+  await backInServiceOnFailure(context, async () => {
+    await drain(context);
+    await change(context, before);
+  });
+  if (isMaintained) {
+    await maintain(context);
+    await awaitKubelet(context, before);
+    await awaitServing(context);
+    await finishMaintenance(context);
+  }
+  await converge(context.remote, [uncordonIfWeCordoned(context)]);
+}
+
+/** Returns the flags that others have set. */
+export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
+  const { remote } = context;
+  const needs = await observeNeeds(context);
+  const { parts, needsDrain, foreign, pods } = needs;
+  if (parts.length === 0 && !isMaintained) return foreign;
+  await together(validateKubelet(context), checkDroppedFiles(context, needs), checkQuota(context, pods));
+  // This change may be what brings the API back.
+  const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
+  await unchangedIfUndone(remote.task, async () => {
+    if (isControlPlane(context)) await protectKeys(context, pods, context);
+    if (needsDrain || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
+    else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
+    else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
+  });
+  return foreign;
+}

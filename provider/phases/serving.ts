@@ -1,0 +1,63 @@
+import { milliseconds } from "../config/values/duration";
+import { RERUN } from "../errors";
+import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, readiness } from "../plan/objects";
+import { sh } from "../scripts/script";
+import { pollUntil } from "../runtime/waiting";
+import { Api, requestOn } from "../clients/kubernetes";
+import { ControlPlanes } from "../clients/control-planes";
+import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { isApiReady } from "../components/endpoint";
+
+/** Waits until a control plane's own etcd member and API server are well, so that the next may be disturbed. */
+export async function awaitServing(context: MemberContext): Promise<void> {
+  const { api, remote, machine, cluster } = context;
+  if (!isControlPlane(context)) return;
+  if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp);
+  const itself = new ControlPlanes(api.controlPlanes.access, cluster.name, [machine]);
+  await itself.any("reach the API server", (controlPlane) =>
+    requestOn(controlPlane, { method: "GET", path: "/readyz" }),
+  );
+}
+
+/** Throws unless the others can carry the cluster while this control plane restarts. */
+export async function checkQuorum(context: MemberContext): Promise<void> {
+  const { remote, api, machine, declared } = context;
+  const { nodeIp } = machine.identity;
+  // One that is down has nothing to lose, and this may be what mends it.
+  if (hasEtcdMember(context)) {
+    if (await isOwnEtcdHealthy(context)) await new Etcd(api.controlPlanes).checkMayRestart(remote.label, nodeIp);
+  } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(nodeIp)))) {
+    if (!(await new Api(api.controlPlanes.without(machine)).isUp()))
+      throw remote.error("cannot restart", "no other API server is up", `Repair or remove the others first, ${RERUN}`);
+  }
+}
+
+/** Tells a Node's status from the one that it had before the kubelet last started, which may still say Ready. */
+export async function freshnessTest({ remote }: MemberContext): Promise<(node: KubeNode) => boolean> {
+  const started = await remote.run(
+    "ask when the kubelet started",
+    sh`date -u -d "$(TZ=UTC systemctl show kubelet -p ExecMainStartTimestamp --value)" +%s 2>/dev/null || date +%s`,
+  );
+  return (node) => Date.parse(readiness(node)?.lastHeartbeatTime ?? "") >= Number(started) * 1000;
+}
+
+/**
+ * `before` is the Node as it was, since it must not lose a pod network that it had. A Node that has been deleted is
+ * for a later step to register.
+ */
+export async function awaitKubelet(context: MemberContext, before: KubeNode | undefined): Promise<void> {
+  const { api, remote, machine, settings } = context;
+  const hadNoNetwork = !!before && isNetworkPending(before) && !isCordonedByUs(before);
+  const isFresh = await freshnessTest(context);
+  const obstacle = await pollUntil(milliseconds(remote.task.timeouts.retry), async () => {
+    const node = await api.node(machine.identity.nodeName);
+    if (!node) return undefined;
+    if (!isFresh(node)) return "its kubelet has not reported since it started";
+    if (node.status.nodeInfo?.kubeletVersion !== `v${settings.version}`)
+      return "its Node does not show the new version";
+    const awaitsNetwork = isNetworkPending(node) && (hadNoNetwork || isStarting(node));
+    return isReady(node) || awaitsNetwork ? undefined : `its Node is not Ready: ${readiness(node)?.message}`;
+  });
+  if (obstacle) throw remote.error("did not come back", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
+}

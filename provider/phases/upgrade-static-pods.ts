@@ -1,0 +1,171 @@
+// Upgrades one control plane's static pods, as a transaction.
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { POD_NAMES, type PodComponent } from "../config/values/components";
+import { seconds } from "../config/values/duration";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { flagName } from "../config/values/flags";
+import type { Machine } from "../config/machine";
+import { mapValues, valueAt } from "../config/values/objects";
+import { clusterConfiguration, upgradeConfiguration } from "../config/render/kubeadm";
+import type { ControlPlaneSpec } from "../config/render/control-plane-spec";
+import { type Owned, podDifferences, type PodSettings, revisionOf } from "../config/render/static-pod";
+import { toYaml } from "../config/render/yaml";
+import type { Volume } from "../config/schema/component";
+import { releaseOf } from "../config/values/versions";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { etcdSeries } from "../plan/upgrade";
+import type { Remote } from "../runtime/remote";
+import { lines, type Script, sh } from "../scripts/script";
+import { awaitNewPod, awaitPod, markTime, podFailure } from "../runtime/probes";
+import { KEY_VOLUME } from "./encryption-keys";
+import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../components/kubelet-config";
+import {
+  manifestPath,
+  patchFile,
+  podRecordFile,
+  type PodState,
+  readPods,
+  type RenderedPod,
+  renderPods,
+} from "../components/static-pod-rendering";
+import { awaited, imageTag, restart, revised } from "../components/static-pods";
+import { type Part, transact } from "../runtime/transaction";
+import { binaryLinks, FLAGS_FILE, switchLinks } from "../components/kubelet";
+import { renewAll } from "../components/certificate-renewal";
+import { adminRequest } from "../clients/kubernetes";
+import { checkQuota } from "../components/etcd-space";
+import { kubeadmPath } from "../clients/kubeadm";
+
+/** A kubelet that could not report a pod at its start tries again only after a minute or two. */
+const LEAST_MIRROR_SECONDS = 300;
+
+const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
+
+/** What a rolled-back edit has left for reading with a new key counts as someone else's here, and so stays. */
+const withoutKeys = ({ flags, volumes }: Owned): Owned => ({
+  flags: flags.filter((name) => name !== ENCRYPTION_FLAG),
+  volumes: volumes.filter((name) => !name.startsWith(KEY_VOLUME)),
+});
+
+export interface UpgradeTarget extends PodState {
+  remote: Remote;
+  machine: Machine;
+}
+
+/** kubeadm would wait five minutes on a component whose log already has the cause. It alone can put etcd's data back. */
+const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): Script => sh`
+  printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"; ${markTime}
+  ${kubeadm} upgrade ${verb} --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []} & pid=$!
+  while [ -d /proc/$pid ] && ! grep -qs '^State:.Z' /proc/$pid/status; do
+    ${podFailure([POD_NAMES.apiServer, POD_NAMES.controllerManager, POD_NAMES.scheduler], 3)} >"$PRIVATE/cause"
+    [ ! -s "$PRIVATE/cause" ] || { kill $pid; exit 1; }
+    sleep 1
+  done
+  wait $pid`;
+
+/**
+ * A flag that the same edit changes or removes may be one that the new release rejects, so that applies now. New flags,
+ * volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
+ */
+function specForUpgrade(
+  { configuration, wishes }: ControlPlaneSpec,
+  cluster: ClusterForControlPlane,
+): ControlPlaneSpec {
+  const next = structuredClone(cluster);
+  const kept = mapValues(wishes as Record<string, PodSettings>, (wish, name) => {
+    const component = next[name as PodComponent];
+    const encryption = wish.flags.filter(isEncryptionFlag);
+    component.extraArgs = [
+      ...component.extraArgs
+        .filter((flag) => wish.flags.some((old) => flagName(old) === flagName(flag)))
+        .flatMap((flag) => (isEncryptionFlag(flag) ? encryption : flag)),
+      ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
+    ];
+    if ("extraVolumes" in component)
+      component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
+    return { ...wish, flags: component.extraArgs };
+  });
+  return { wishes: kept, configuration: clusterConfiguration(next) };
+}
+
+/**
+ * kubeadm takes minutes to swap the pods, and leaves alone those that are as it would write them. So they are swapped
+ * between its checks and the rest of its work. A new series of etcd is left to it, since only it can put the data back.
+ */
+function swapAhead(
+  { remote, machine, live }: UpgradeTarget,
+  cluster: ClusterForControlPlane,
+  verb: string,
+  configuration: object,
+  changed: RenderedPod[],
+): Part[] {
+  const [etcd, apiServer] = ["etcd", "apiServer"].map((name) => changed.find(({ component }) => component === name));
+  const [from, to] = [etcd?.live, etcd?.pod].map((pod) =>
+    etcdSeries({ version: cluster.version, imageTag: imageTag(pod) }),
+  );
+  if (!apiServer || from !== to || !releaseOf(cluster.version).hasApplyPhases) return [];
+  const kubeadm = kubeadmPath(cluster);
+  const { nodeName, nodeIp } = machine.identity;
+  const path = `/api/v1/namespaces/kube-system/pods/${POD_NAMES.apiServer}-${nodeName}`;
+  const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
+    ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
+    ${renewAll(machine, cluster, kubeadm)}`;
+  const mirrorSeconds = Math.max(LEAST_MIRROR_SECONDS, seconds(remote.task.timeouts.retry));
+  // By the mirror pods, kubeadm tells whether this is the last control plane, and so whether to upgrade the add-ons.
+  const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorSeconds}))
+    until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
+      [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
+    done`;
+  const restarts = changed.map((one) => ({ ...restart(remote, one, live.apiServer), action: undefined }));
+  return [{ apply: prepare }, ...restarts, { apply: awaitMirror }];
+}
+
+export async function upgradeMember(
+  member: UpgradeTarget,
+  cluster: ClusterForControlPlane,
+  verb: "apply" | "node",
+): Promise<void> {
+  const { remote, machine } = member;
+  const state = await readPods(remote);
+  const spec = specForUpgrade(state.record!, cluster);
+  const kubeadm = kubeadmPath(cluster);
+  const owned = mapValues(state.record!.owned as Record<string, Owned>, withoutKeys);
+  const rendered = await renderPods(remote, kubeadm, machine.identity, spec, {
+    ...state.record,
+    owned,
+    live: state.live,
+  });
+  await checkQuota(member, rendered.pods);
+  const pods = rendered.pods.map((one) => (podDifferences(one, one.live).length > 0 ? revised(one) : one));
+  const changed = pods.filter((one) => !rendered.pods.includes(one));
+  const undoable = pods.filter(({ component }) => component !== "etcd");
+  const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
+    ({ name }) => name !== "kubelet",
+  );
+  const skipped = cluster.kubeProxy === false && releaseOf(cluster.version).hasApplyPhases ? ["addon/kube-proxy"] : [];
+  const configuration = upgradeConfiguration(verb, cluster.version, skipped);
+  const part: Part = {
+    action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
+    files: [...pods.map(patchFile), podRecordFile(rendered.record)],
+    alters: [
+      ...undoable.map(({ component }) => manifestPath(component)),
+      KUBELET_CONFIG,
+      KUBELET_CONFIG_COPY,
+      FLAGS_FILE,
+      ...links.map(({ link }) => link),
+    ],
+    apply: lines([
+      watchedKubeadm(kubeadm, verb, configuration),
+      ...pods.map(({ component, pod }) => awaitNewPod(awaited(remote, component, pod))),
+      keepKubeletConfig,
+      switchLinks(links),
+      sh`rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-*`,
+    ]),
+    undo: lines(undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live)))),
+  };
+  remote.task.hasChanged = true;
+  await transact(remote, `upgrade to ${cluster.version}`, [
+    ...swapAhead(member, cluster, verb, configuration, changed),
+    part,
+  ]);
+}

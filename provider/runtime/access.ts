@@ -1,0 +1,24 @@
+import { mergeLayers } from "../config/layers";
+import type { Machine } from "../config/machine";
+import type { Ssh } from "../config/schema/ssh";
+import type { Task } from "./task";
+import { Remote } from "./remote";
+
+/** How an operation logs in to a cluster's machines. */
+export interface Access {
+  task: Task;
+  ssh: Ssh;
+}
+
+type Addressed = Pick<Machine, "name" | "address" | "ssh"> & Partial<Pick<Machine, "identity">>;
+
+/** A key that the user gives outranks the one pinned at first contact. */
+export function remoteOf({ task, ssh }: Access, { name, address, ssh: own, identity }: Addressed): Remote {
+  const merged = mergeLayers(ssh, own);
+  const hostKey = merged.hostKey ?? identity?.hostKey;
+  return new Remote(task, name, {
+    address,
+    ssh: hostKey ? { ...merged, hostKey } : merged,
+    bastionKeys: identity?.bastionKeys,
+  });
+}

@@ -1,0 +1,106 @@
+// Long commands run as transient systemd units, which outlive the SSH connection and the run.
+import { randomUUID } from "node:crypto";
+import { milliseconds } from "../config/values/duration";
+import { LOG_DIR, RUN_DIR } from "../stored/paths";
+import { RERUN, TransientError } from "../errors";
+import { JOB_LOCK_FILE } from "../ssh/lock";
+import { usefulEnd } from "../ssh/log";
+import type { Remote } from "./remote";
+import { PREAMBLE, type Script, sh } from "../scripts/script";
+
+export interface Job {
+  /** Part of the names of its unit and log. */
+  name: string;
+  /** A failure reads "cannot <purpose>". */
+  purpose: string;
+  /** May keep secrets in the folder $PRIVATE, which is in memory and is removed when the job ends. */
+  script: Script;
+  timeout?: string;
+  next?: string;
+  /** Called every few seconds while the job runs. If it throws, the job is stopped. */
+  watch?: () => Promise<void>;
+}
+
+export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
+
+const TIMED_OUT = "124";
+/** Between two calls of a `watch`, which competes with the job for the machine. */
+const WATCH_SECONDS = 4;
+const unitOf = ({ name }: Job): string => `pulumi-kubeadm-job-${name}.service`;
+const dirOf = ({ name }: Job): string => `${RUN_DIR}/jobs/${name}`;
+const logOf = ({ name }: Job): string => `${LOG_DIR}/${name}.log`;
+
+/** `isOurs` says that the job's folder has this launch's mark, which a reboot takes away. */
+export function jobState(subState: string, isOurs: boolean): JobState {
+  if (!isOurs) return "not started";
+  if (/^(running|start|stop|final)/.test(subState)) return "running";
+  return ({ exited: "succeeded", failed: "failed" } as const)[subState] ?? "unknown";
+}
+
+const clear = (job: Job): Script =>
+  sh`systemctl stop ${unitOf(job)} 2>/dev/null || true; systemctl reset-failed ${unitOf(job)} 2>/dev/null || true; rm -rf ${dirOf(job)}`;
+
+/** Returns once the job holds its lock, on which `observe` waits. */
+function launch(job: Job, mark: string, timeoutSeconds: number): Script {
+  const dir = dirOf(job);
+  const body = sh`${PREAMBLE}; exec >>${logOf(job)} 2>&1
+    : >${dir}/begun; export HOME=/root PRIVATE=${dir}/private
+    trap 'rm -rf "$PRIVATE"' EXIT; trap 'exit 143' TERM
+    ${job.script}`;
+  return sh`
+    [ ! -e ${dir}/${mark} ] || exit 0
+    ${clear(job)}
+    umask 077; mkdir -p ${dir}/private ${LOG_DIR}; : >${logOf(job)}
+    printf '%s\n' ${body.text} >${dir}/private/script
+    systemd-run --quiet --unit ${unitOf(job)} --remain-after-exit --property TimeoutStopSec=10 \
+      flock ${JOB_LOCK_FILE} timeout -k 10 ${timeoutSeconds} /bin/sh ${dir}/private/script
+    : >${dir}/${mark}
+    for try in $(seq 20); do [ ! -e ${dir}/begun ] || break; sleep 0.03; done`;
+}
+
+/** Blocks on the job's lock for a while, so that its end is seen at once without fast polling. */
+async function observe(
+  remote: Remote,
+  job: Job,
+  mark: string,
+): Promise<{ state: JobState; subState: string; code: string }> {
+  const printed = await remote.run(
+    job.purpose,
+    sh`! flock -w ${WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
+      systemctl show ${unitOf(job)} -p SubState -p ExecMainStatus
+      [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes`,
+  );
+  const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(printed)?.[1] ?? "";
+  return {
+    state: jobState(field("SubState"), field("Ours") === "yes"),
+    subState: field("SubState"),
+    code: field("ExecMainStatus"),
+  };
+}
+
+export function runJob(remote: Remote, job: Job): Promise<void> {
+  const timeout = job.timeout ?? remote.task.timeouts.command;
+  const problem = `cannot ${job.purpose}`;
+  const next = `The whole log is in ${logOf(job)} there. ${job.next ?? `Mend the cause, ${RERUN}`}`;
+  return remote.asOnlyJob(async () => {
+    const mark = randomUUID();
+    await remote.run(job.purpose, launch(job, mark, milliseconds(timeout) / 1000));
+    const deadline = Date.now() + milliseconds(timeout) + 60_000;
+    let seen = await observe(remote, job, mark);
+    while (seen.state === "running" && Date.now() < deadline) {
+      await job.watch?.().catch(async (error: unknown) => {
+        await remote.attempt(clear(job));
+        throw error;
+      });
+      seen = await observe(remote, job, mark);
+    }
+    if (seen.state === "not started")
+      throw new TransientError(remote.label, { problem, because: "the machine rebooted meanwhile", next });
+    const log = await remote.run(job.purpose, sh`${clear(job)}; tail -c 16000 ${logOf(job)} || true`);
+    if (seen.state === "succeeded") return;
+    if (seen.state !== "failed")
+      throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);
+    const ending = seen.code === TIMED_OUT ? `It did not end within ${timeout}.` : "";
+    throw await remote.commandError(problem, usefulEnd(`${log}\n${ending}`), seen.code, next);
+  });
+}

@@ -1,0 +1,75 @@
+import { HostError, SeveralErrors } from "../errors";
+import type { Remote } from "./remote";
+
+/** `observe` only reads, so refresh and a resumed run share it. `apply` is safe to interrupt and repeat. */
+export interface Step {
+  /** A verb phrase, such as "install containerd". */
+  name: string;
+  /** What differs, in words. */
+  observe(): Promise<string[]>;
+  apply(): Promise<void>;
+}
+
+/** A difference that only a newer release of this library makes. `converge` applies the step, but it is not drift. */
+export const OUTDATED = "an earlier release wrote it differently";
+
+export type Steps = (Step | false | undefined)[];
+
+/** Shows what is about to change, and notes that a failure from here on leaves something half done. */
+export function begin(remote: Remote, action: string): Promise<void> {
+  remote.task.hasChanged = true;
+  return remote.task.report(`${remote.label}: ${action}`);
+}
+
+export async function converge(remote: Remote, steps: Steps): Promise<void> {
+  for (const step of steps) {
+    if (!step || (await step.observe()).length === 0) continue;
+    await begin(remote, step.name);
+    await step.apply();
+  }
+}
+
+/** For steps of which none can undo another's work. One round trip shows which of them need no second look. */
+export async function convergeIndependent(remote: Remote, given: Steps): Promise<void> {
+  const steps = given.filter((step) => !!step);
+  const seen = await Promise.allSettled(steps.map((step) => step.observe()));
+  const isSettled = (index: number): boolean => seen[index]!.status === "fulfilled" && seen[index]!.value.length === 0;
+  const open = steps.filter((_, index) => !isSettled(index));
+  // Nothing has changed since the first of them looked.
+  const first = open[0] && seen[steps.indexOf(open[0])];
+  if (first?.status === "fulfilled") open[0] = { ...open[0]!, observe: () => Promise.resolve(first.value) };
+  await converge(remote, open);
+}
+
+/** Like Promise.all, but nothing is left running when it fails. */
+export async function together<T extends unknown[]>(...actions: T): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(actions);
+  return Promise.all(actions);
+}
+
+/** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
+export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
+  const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));
+  const seen = results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+  const differences = [...known, ...seen.filter((difference) => difference !== OUTDATED)];
+  const failure = results.find((result) => result.status === "rejected");
+  if (failure && differences.length === 0) throw failure.reason;
+  return [...new Set(differences)];
+}
+
+/** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
+export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
+  const results = await Promise.allSettled(items.map(action));
+  const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
+  const unexpected = errors.find((error) => !(error instanceof HostError));
+  if (unexpected) throw unexpected;
+  if (errors.length > 1) throw new SeveralErrors(errors as HostError[]);
+  if (errors[0]) throw errors[0];
+  return results.map((result) => (result as PromiseFulfilledResult<U>).value);
+}
+
+/** A step that has to look at the machine before it knows what it wants. */
+export function lazily(name: string, make: () => Promise<Step>): Step {
+  let step: Step;
+  return { name, observe: async () => (step = await make()).observe(), apply: () => step.apply() };
+}

@@ -1,0 +1,11 @@
+import type { Timeouts } from "../config/settings";
+
+/** One create, read, update or delete of one resource. */
+export interface Task {
+  timeouts: Timeouts;
+  /** Shows the current step on the resource's row. */
+  report(text: string): Promise<void>;
+  warn(text: string): Promise<void>;
+  /** Set once anything may have been changed, so that a failure is recorded as half done. */
+  hasChanged: boolean;
+}

@@ -1,0 +1,182 @@
+// The nodes that a program gives a cluster, from which the order of its resources follows.
+import * as pulumi from "@pulumi/pulumi";
+import { MOST_NODES } from "../provider/config/values/limits";
+import type { Identity } from "../provider/config/machine";
+import type { PoolArguments } from "../provider/config/node-settings";
+import type { Bag } from "../provider/config/values/objects";
+import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
+import type { ClusterArgs } from "./args/cluster";
+import { programError } from "./program-error";
+import { hasProgramThrown } from "./resource";
+
+export interface NodeOutputs {
+  uid: pulumi.Output<string>;
+  ranges: pulumi.Output<string[]>;
+  settledAt: pulumi.Output<string>;
+  isChecked: pulumi.Output<boolean>;
+}
+
+export interface DeclaredNode {
+  name: string;
+  role: Role;
+  resource: pulumi.Resource;
+  args: Bag;
+  /** Its Host, as other resources' input. */
+  machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
+  pool?: string;
+  isPaused: pulumi.Output<boolean>;
+  outputs: NodeOutputs;
+}
+
+/** Settles once the code that is running has yielded, and never if it has thrown. */
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => hasProgramThrown() || resolve()));
+
+/** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
+const hostsInUse = new WeakMap<object, Map<string, string>>();
+
+export class NodeRegistry {
+  readonly controlPlanes: DeclaredNode[] = [];
+  readonly workers: DeclaredNode[] = [];
+  readonly pools: PoolArguments[] = [];
+  network: pulumi.CustomResource | undefined;
+  /** The ClusterReady, which stands for a network that the user installs. */
+  readiness: pulumi.CustomResource | undefined;
+  /** As far as plain values tell. */
+  hasPausedNode = false;
+  /** Settles once the code that declared the first control plane has yielded. */
+  readonly closed: Promise<void>;
+  private readonly declaredAt = new Date().toISOString();
+  private close!: () => void;
+  private readonly names = new Set<string>();
+  private isClosed = false;
+  /** What has taken the list of all nodes. */
+  private closedBy: string | undefined;
+
+  constructor(
+    readonly name: string,
+    readonly args: Bag,
+    readonly opts: pulumi.CustomResourceOptions,
+    /** As far as it is known now. */
+    readonly known: ParsedCluster,
+  ) {
+    this.closed = new Promise((resolve) => (this.close = resolve));
+  }
+
+  get members(): DeclaredNode[] {
+    return [...this.controlPlanes, ...this.workers];
+  }
+
+  get hasOwnRanges(): boolean {
+    return (this.controlPlanes[0] ?? this.workers[0])?.args.podCidrs != null;
+  }
+
+  controlPlaneMachines(): Promise<Bag[]> {
+    return this.after(() => this.controlPlanes.map(({ machine }) => machine));
+  }
+
+  /** Also waits for the code that is running now to yield. */
+  async afterThisTurn<T>(pick: () => T): Promise<T> {
+    await Promise.all([this.closed, nextTurn()]);
+    return pick();
+  }
+
+  after<T>(pick: () => T): Promise<T> {
+    return this.closed.then(pick);
+  }
+
+  /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
+  beforeWorkers(cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
+    const link = (index: number): pulumi.Resource[] => [this.controlPlanes.at(index)!.resource];
+    if (pulumi.runtime.isDryRun()) return this.after(() => link(-1));
+    const { foundedAt } = cluster as unknown as { foundedAt: pulumi.Output<string | undefined> };
+    return foundedAt.apply((time = "") => link(this.declaredAt < time && time <= new Date().toISOString() ? 0 : -1));
+  }
+
+  /** The cluster's arguments that another resource needs. */
+  clusterArguments(...keys: (keyof ClusterArgs)[]): Bag {
+    const entries = Object.entries(this.args).filter(
+      ([key]) => keys.length === 0 || ["clusterClass", "version", "ssh", "timeouts", "paused", ...keys].includes(key),
+    );
+    return { ...Object.fromEntries(entries), name: this.name };
+  }
+
+  /** Throws unless a node may be added now. `login` is its address and port, where they are known. */
+  admit(role: Role, name: string, login: string | undefined, hasOwnRanges: boolean): void {
+    const owner = `${NODE_CLASS[role]} "${name}"`;
+    if (role === "controlPlane" && this.isClosed) {
+      throw programError(
+        `${owner} comes too late. Declare all control planes of "${this.name}" with no await or apply between them.`,
+      );
+    }
+    if (this.closedBy) {
+      throw programError(
+        `${owner} comes too late for the ${this.closedBy} of "${this.name}". Declare the ${this.closedBy} after the last node.`,
+      );
+    }
+    const first = this.controlPlanes[0] ?? this.workers[0];
+    if (first && hasOwnRanges !== this.hasOwnRanges)
+      throw programError(
+        `Of ${owner} and "${first.name}", only one has podCidrs. Give them to every node, or to none.`,
+      );
+    if (this.names.size >= MOST_NODES)
+      throw programError(`Cluster "${this.name}" has over ${MOST_NODES} nodes, which is Kubernetes' limit. Split it.`);
+    if (this.names.has(name))
+      throw programError(`${owner} has the name of another node of "${this.name}". Rename one.`);
+    if (role === "worker" && this.isClosed && this.workers.length === 0) {
+      void pulumi.log.warn(
+        `${owner} was declared after an await, so the control planes of "${this.name}" still take workloads. Give them taints.`,
+      );
+    }
+    if (login === undefined) return;
+    const stack = pulumi.runtime.getStackResource() ?? pulumi.runtime;
+    const hosts = hostsInUse.get(stack) ?? new Map<string, string>();
+    if (hosts.has(login))
+      throw programError(
+        `${owner} and ${hosts.get(login)} have the same host, ${login}. Give each node a machine of its own.`,
+      );
+    hostsInUse.set(stack, hosts.set(login, owner));
+  }
+
+  add(member: DeclaredNode): void {
+    this.names.add(member.name);
+    if (member.role === "worker") this.workers.push(member);
+    else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
+  }
+
+  /** Every node, for a resource that must see each. No more may follow. */
+  allMembers(taker: string): Promise<DeclaredNode[]> {
+    return this.afterThisTurn(() => {
+      this.closedBy = taker;
+      return this.members;
+    });
+  }
+
+  private closeControlPlanes(): void {
+    this.isClosed = true;
+    this.close();
+    const count = this.controlPlanes.length;
+    if (count % 2 === 1 || this.known.settings.etcd.external) return;
+    void pulumi.log.warn(
+      `Cluster "${this.name}" has ${count} control planes, which survive no more failures than ${count - 1}. Use an odd number.`,
+    );
+  }
+}
+
+const registries = new WeakMap<object, NodeRegistry>();
+
+export const attachRegistry = (cluster: pulumi.Resource, registry: NodeRegistry): void =>
+  void registries.set(cluster, registry);
+
+export function registryOf(cluster: unknown, owner: string): NodeRegistry {
+  const registry = registries.get(cluster as object);
+  if (!registry) throw programError(`${owner}: cluster must be the Cluster object itself.`);
+  return registry;
+}
+
+/** A node as a network sees it. */
+export const networkMember = ({ machine, outputs, role, isPaused }: DeclaredNode): Bag => ({
+  ...machine,
+  uid: outputs.uid,
+  isControlPlane: role === "controlPlane",
+  isPaused,
+});
