@@ -1,20 +1,30 @@
 import { type Credential, isOneLine, withoutLineEnd } from "./config/values/credentials";
 import { HostError, RERUN } from "./errors";
-import { hide } from "./redaction";
+import type { Secrets } from "./redaction";
 
 const unusable = (where: string, argument: string, because: string): HostError =>
   new HostError(where, { problem: `cannot use ${argument}`, because, next: `Set it, ${RERUN}` });
 
 /** Read at each use, so that a rotated one works where no program runs. */
-export function reveal(where: string, argument: string, credential: Credential | undefined): string | undefined {
+export function reveal(
+  secrets: Secrets,
+  where: string,
+  argument: string,
+  credential: Credential | undefined,
+): string | undefined {
   if (typeof credential !== "object") return credential;
   const value = process.env[credential.env];
-  if (value) return hide(value);
+  if (value) return secrets.hide(value);
   throw unusable(where, argument, `the environment variable ${credential.env} is empty`);
 }
 
-export function revealPassword(where: string, argument: string, credential?: Credential): string | undefined {
-  const password = reveal(where, argument, credential);
+export function revealPassword(
+  secrets: Secrets,
+  where: string,
+  argument: string,
+  credential?: Credential,
+): string | undefined {
+  const password = reveal(secrets, where, argument, credential);
   if (password === undefined || isOneLine(password)) return password && withoutLineEnd(password);
   throw unusable(where, argument, "its environment variable holds more than one line");
 }

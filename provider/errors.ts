@@ -6,7 +6,7 @@ export interface Explanation {
 
 export const RERUN = "then run `pulumi up` again.";
 
-/** A failure that trying again will not mend. It names the host, the cause and the next action. */
+/** A failure that trying again will not fix. It names the host, the cause and the next action. */
 export class HostError extends Error {
   constructor(
     readonly where: string,
@@ -55,3 +55,11 @@ export const causeOf = (error: unknown): string =>
   error instanceof HostError ? (error.explanation.because ?? error.explanation.problem) : messageOf(error);
 
 export const listed = (items: string[]): string => items.map((item) => `  - ${item}\n`).join("");
+
+/** For `catch`: turns a host's failure into `fallback`, and passes on any other error, such as a bug or a cancellation. */
+export const orIfHostError =
+  <T>(fallback: T) =>
+  (error: unknown): T => {
+    if (error instanceof HostError) return fallback;
+    throw error;
+  };

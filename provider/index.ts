@@ -1,27 +1,32 @@
+// The entry point of the provider's process, which serves all resources of one run.
 import type { dynamic } from "@pulumi/pulumi";
-import { adapt } from "./pulumi/adapter";
-import { cluster } from "./resources/cluster";
-import { clusterReady } from "./resources/cluster-ready";
-import { cniConfig } from "./resources/cni";
-import { fleet } from "./resources/fleet";
-import { host } from "./resources/host";
-import { kubeconfig } from "./resources/kubeconfig";
-import { node } from "./resources/node";
-import { poolStatus } from "./resources/pool-status";
+import { GrpcEngine } from "./pulumi/engine";
+import { Secrets } from "./redaction";
+import { providersOf } from "./resources/providers";
+import { Run, SYSTEM_CLOCK } from "./runtime/run";
+import { SshTransport } from "./ssh/ssh-transport";
+import type { Kind } from "./stored/state";
 
-const PROVIDERS = {
-  Host: adapt("Host", host),
-  Cluster: adapt("Cluster", cluster),
-  ControlPlaneNode: adapt("ControlPlaneNode", node("controlPlane")),
-  WorkerNode: adapt("WorkerNode", node("worker")),
-  CniConfig: adapt("CniConfig", cniConfig),
-  Kubeconfig: adapt("Kubeconfig", kubeconfig),
-  ClusterReady: adapt("ClusterReady", clusterReady),
-  PoolStatus: adapt("PoolStatus", poolStatus),
-  Fleet: adapt("Fleet", fleet),
-};
+/** How long the connections get to close, which frees the hosts' locks at once. */
+const CLOSING_MS = 500;
 
-export type Kind = keyof typeof PROVIDERS;
+const secrets = new Secrets();
+const cancellation = new AbortController();
+const run = new Run({
+  transport: new SshTransport(secrets),
+  secrets,
+  clock: SYSTEM_CLOCK,
+  signal: cancellation.signal,
+});
+
+/** A killed CLI leaves this process running. It must not go on changing hosts behind the next run's back. */
+function stop(): void {
+  cancellation.abort();
+  void run.transport.close();
+  setTimeout(() => process.exit(1), CLOSING_MS);
+}
+
+const providers = providersOf(run, new GrpcEngine(process.argv.at(-1) ?? "", stop));
 
 /** Every stack's state calls this by name, with these kinds: neither can ever change. */
-export const providerFor = (kind: Kind): dynamic.ResourceProvider => PROVIDERS[kind];
+export const providerFor = (kind: Kind): dynamic.ResourceProvider => providers[kind];

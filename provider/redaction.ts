@@ -1,7 +1,6 @@
 // Pulumi masks nothing that a provider prints, so every log line and error passes through here.
 import { stripVTControlCharacters } from "node:util";
 
-const secrets = new Set<string>();
 /** Shorter values, such as "true" or a user's name, would blot out ordinary words. */
 export const SHORTEST = 6;
 const PATTERNS = [
@@ -10,16 +9,21 @@ const PATTERNS = [
   /(?<=:\/\/)[^/\s:@]+:[^/\s@]+(?=@)/g,
 ];
 
-/** Keeps `secret` out of all later output, and returns it. A log may show one line of it, or a flag's value alone. */
-export function hide(secret: string): string {
-  const parts = secret.split(/\r?\n/).flatMap((line) => [line, line.replace(/^\s*--[\w-]+=/, "")]);
-  for (const part of parts) if (part.trim().length >= SHORTEST) secrets.add(part.trim());
-  return secret;
-}
+/** The secrets that one run has seen. */
+export class Secrets {
+  private readonly known = new Set<string>();
 
-/** Also takes out what could steer a terminal, since a message may quote a host. */
-export function redact(given: string): string {
-  const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
-  const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
-  return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, "[secret]"), text);
+  /** Keeps `secret` out of all later output, and returns it. A log may show one line of it, or a flag's value alone. */
+  hide(secret: string): string {
+    const parts = secret.split(/\r?\n/).flatMap((line) => [line, line.replace(/^\s*--[\w-]+=/, "")]);
+    for (const part of parts) if (part.trim().length >= SHORTEST) this.known.add(part.trim());
+    return secret;
+  }
+
+  /** Also takes out what could steer a terminal, since a message may quote a host. */
+  redact(given: string): string {
+    const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
+    const longestFirst = [...this.known].sort((a, b) => b.length - a.length);
+    return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, "[secret]"), text);
+  }
 }

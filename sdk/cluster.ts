@@ -1,17 +1,20 @@
 import * as pulumi from "@pulumi/pulumi";
-import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
-import { type Bag, pick } from "../provider/config/values/objects";
+import { nodeArgumentsSentTo } from "../provider/config/arguments";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
+import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
+import { type Bag, pick } from "../provider/config/values/objects";
+import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
-import { hasProgramThrown, Internal, mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { attachRegistry, NodeRegistry } from "./node-registry";
+import { programGuard, waitsForever } from "./program-guard";
+import { Internal, propertiesOf } from "./resource";
 import { validate } from "./wire";
 
 function firstControlPlaneOf(registry: NodeRegistry): Bag {
   const { name, args } = registry.controlPlanes[0]!;
   return {
-    ...pick(args, ["kubelet", "kubeletExtraArgs", "taints", "files", "podCidrs", "healthCheck"]),
+    ...pick(args, nodeArgumentsSentTo("init")),
     hooks: beforeJoinOnly(args.hooks),
     name,
     hasWorkers: registry.workers.length > 0,
@@ -54,7 +57,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
   const fleet = new Internal(
     "Fleet",
     registry.name,
-    { cluster: registry.clusterArguments("endpoint", "nodeDefaults", "poolClasses", "adopt", "restore") },
+    { cluster: registry.clusterArguments("Fleet") },
     {
       clusterId: cluster.id,
       controlPlanes: registry.controlPlaneMachines(),
@@ -66,7 +69,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
     // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
     { parent: cluster, protect: registry.hasPausedNode, dependsOn: kubeconfig },
   );
-  mustRegister(fleet, () => "");
+  programGuard.mustRegister(fleet, () => "");
 }
 
 /**
@@ -108,7 +111,7 @@ export class Cluster extends pulumi.CustomResource {
       opts,
     );
     attachRegistry(this, registry);
-    mustRegister(this, () =>
+    programGuard.mustRegister(this, () =>
       registry.controlPlanes.length > 0
         ? waitsForever(`Cluster "${name}"`)
         : `Cluster "${name}" has no control plane. Add a ControlPlaneNode.`,
@@ -117,7 +120,7 @@ export class Cluster extends pulumi.CustomResource {
     const issued = new Internal<{ credential: ClientCredential; expiresAt: string }>(
       "Kubeconfig",
       name,
-      { cluster: registry.clusterArguments("certificates") },
+      { cluster: registry.clusterArguments("Kubeconfig") },
       { clusterId: this.id, controlPlanes, credential: undefined, expiresAt: undefined },
       {
         parent: this,
@@ -129,8 +132,8 @@ export class Cluster extends pulumi.CustomResource {
         ]),
       },
     );
-    mustRegister(issued, () => "");
-    issued.urn.apply(() => hasProgramThrown() || declareFleet(this, registry, issued));
+    programGuard.mustRegister(issued, () => "");
+    issued.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
     // The server is not stored with the credential, where it would outlive the machine.

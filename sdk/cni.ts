@@ -1,10 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
 import { cniSettings } from "../provider/config/cni-settings";
 import { type Bag, omit } from "../provider/config/values/objects";
+import { typeToken } from "../provider/stored/state";
 import type { ClusterReadyArgs, CniConfigArgs, CustomNetwork } from "./args/cni";
-import { programError } from "./program-error";
-import { mustRegister, propertiesOf, typeToken, waitsForever } from "./resource";
 import { type DeclaredNode, networkMember, registryOf } from "./node-registry";
+import { programError } from "./program-error";
+import { programGuard, waitsForever } from "./program-guard";
+import { propertiesOf } from "./resource";
 import { validate } from "./wire";
 
 /** As text, since the engine would sort an object's keys and drop its nulls. */
@@ -46,14 +48,14 @@ export class CniConfig extends pulumi.CustomResource {
       propertiesOf(
         "CniConfig",
         name,
-        { ...own, cluster: registry.clusterArguments("networking", "kubeProxy", "cloudProvider", "restore") },
+        { ...own, cluster: registry.clusterArguments("CniConfig") },
         { clusterId: args.cluster.id, nodes, hasOwnRanges: registry.after(() => registry.hasOwnRanges) },
         opts,
       ),
       pulumi.mergeOptions(opts, { deletedWith: args.cluster }),
     );
     registry.network = this;
-    mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }
 
@@ -77,7 +79,7 @@ export class ClusterReady extends pulumi.CustomResource {
       propertiesOf(
         "ClusterReady",
         name,
-        { cluster: registry.clusterArguments("timeouts") },
+        { cluster: registry.clusterArguments("ClusterReady") },
         { clusterId: args.cluster.id, nodes },
         opts,
       ),
@@ -86,6 +88,6 @@ export class ClusterReady extends pulumi.CustomResource {
       }),
     );
     registry.readiness ??= this;
-    mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

@@ -1,13 +1,13 @@
 // The nodes that a program gives a cluster, from which the order of its resources follows.
 import * as pulumi from "@pulumi/pulumi";
-import { MOST_NODES } from "../provider/config/values/limits";
-import type { Identity } from "../provider/config/machine";
+import { clusterArgumentsSentTo, type ClusterReader } from "../provider/config/arguments";
 import type { PoolArguments } from "../provider/config/node-settings";
-import type { Bag } from "../provider/config/values/objects";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
-import type { ClusterArgs } from "./args/cluster";
+import { MOST_NODES } from "../provider/config/values/limits";
+import { type Bag, pick } from "../provider/config/values/objects";
+import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
-import { hasProgramThrown } from "./resource";
+import { programGuard } from "./program-guard";
 
 export interface NodeOutputs {
   uid: pulumi.Output<string>;
@@ -29,7 +29,7 @@ export interface DeclaredNode {
 }
 
 /** Settles once the code that is running has yielded, and never if it has thrown. */
-const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => hasProgramThrown() || resolve()));
+const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => programGuard.hasThrown || resolve()));
 
 /** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();
@@ -92,12 +92,9 @@ export class NodeRegistry {
     return foundedAt.apply((time = "") => link(this.declaredAt < time && time <= new Date().toISOString() ? 0 : -1));
   }
 
-  /** The cluster's arguments that another resource needs. */
-  clusterArguments(...keys: (keyof ClusterArgs)[]): Bag {
-    const entries = Object.entries(this.args).filter(
-      ([key]) => keys.length === 0 || ["clusterClass", "version", "ssh", "timeouts", "paused", ...keys].includes(key),
-    );
-    return { ...Object.fromEntries(entries), name: this.name };
+  /** The cluster's name, with those of its arguments that the argument table sends to any of `readers`. */
+  clusterArguments(...readers: ClusterReader[]): Bag {
+    return { ...pick(this.args, clusterArgumentsSentTo(...readers)), name: this.name };
   }
 
   /** Throws unless a node may be added now. `login` is its address and port, where they are known. */

@@ -1,38 +1,27 @@
 import * as pulumi from "@pulumi/pulumi";
+import { type ClusterReader, HOST_ARGUMENTS, nodeArgumentsSentTo } from "../provider/config/arguments";
 import { mergeLayers } from "../provider/config/layers";
-import type { Identity, Machine } from "../provider/config/machine";
+import type { Machine } from "../provider/config/machine";
 import { nodeSettings, type PoolArguments } from "../provider/config/node-settings";
-import { type Bag, omit, pick } from "../provider/config/values/objects";
 import type { Ssh } from "../provider/config/schema/ssh";
 import { NODE_CLASS, type Role } from "../provider/config/settings";
+import { type Bag, omit, pick } from "../provider/config/values/objects";
 import { hasUnknown, isUnknown } from "../provider/config/values/unknown";
-import { HOST_ARGUMENTS } from "../provider/config/resource-inputs";
 import { checkSkew } from "../provider/plan/upgrade";
-import type { ClusterArgs } from "./args/cluster";
+import type { Identity } from "../provider/stored/machine-record";
+import { typeToken } from "../provider/stored/state";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
-import { Internal, mustRegister, propertiesOf, suspendStackTraces, typeToken, waitsForever } from "./resource";
 import { type DeclaredNode, type NodeOutputs, type NodeRegistry, registryOf } from "./node-registry";
+import { programGuard, waitsForever } from "./program-guard";
+import { Internal, propertiesOf, suspendStackTraces } from "./resource";
 import { validate } from "./wire";
 
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
 
-/** What a Host reads of a node's settings, in whichever layer. */
-const HOST_SETTINGS: (keyof WorkerNodeArgs)[] = [
-  ...HOST_ARGUMENTS,
-  "kubelet",
-  "version",
-  "paused",
-  "healthCheck",
-  "podCidrs",
-];
+const HOST_SETTINGS = nodeArgumentsSentTo("Host");
 
 /** The pool of each node that a NodePool is declaring, by the node's arguments. */
 export const poolOf = new WeakMap<object, PoolArguments>();
-
-const sectionsOf = (role: Role): (keyof ClusterArgs)[] => [
-  "nodeDefaults",
-  role === "controlPlane" ? "controlPlane" : "poolClasses",
-];
 
 /** The Cluster waits for its Hosts, so a Host can neither be its child nor depend on it or its nodes. */
 function hostOptions(
@@ -73,19 +62,12 @@ function declareHost(
   opts: pulumi.CustomResourceOptions,
 ): Host {
   const pool = poolOf.get(args);
-  const ofAdoption = registry.known.settings.adopt ? (["adopt", "controllerManager"] as const) : [];
+  const readers: ClusterReader[] = [role === "worker" ? "worker's Host" : "control plane's Host"];
+  if (registry.known.settings.adopt) readers.push("adopting Host");
   const own = {
     ...pick<Bag, string>({ ...args }, HOST_SETTINGS),
-    ...(pool && { poolArguments: pick(pool, ["name", "poolClass", "maxUnavailable", ...HOST_SETTINGS]) }),
-    cluster: registry.clusterArguments(
-      "install",
-      "networking",
-      "endpoint",
-      "etcd",
-      "kubeProxy",
-      ...ofAdoption,
-      ...sectionsOf(role),
-    ),
+    ...(pool && { poolArguments: pick(pool, ["name", ...HOST_SETTINGS]) }),
+    cluster: registry.clusterArguments(...readers),
   };
   const stack = `${pulumi.getOrganization()}/${pulumi.getProject()}/${pulumi.getStack()}`;
   const outputs = { ssh: undefined, paused: undefined };
@@ -140,17 +122,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     identity: host.output("identity"),
   };
   const isControlPlane = role === "controlPlane";
-  const cluster = isControlPlane
-    ? registry.clusterArguments()
-    : registry.clusterArguments(
-        "endpoint",
-        "install",
-        "networking",
-        "controllerManager",
-        "cloudProvider",
-        "restore",
-        ...sectionsOf(role),
-      );
+  const cluster = isControlPlane ? { ...registry.args, name: registry.name } : registry.clusterArguments("WorkerNode");
   const wiring = {
     machine,
     clusterId: args.cluster.id,
@@ -189,7 +161,9 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         isPaused: host.output("paused"),
         outputs,
       });
-      mustRegister(resource, () => (registry.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : ""));
+      programGuard.mustRegister(resource, () =>
+        registry.controlPlanes.length > 0 ? waitsForever(`${kind} "${name}"`) : "",
+      );
       return outputs.machine.identity;
     },
   };

@@ -1,18 +1,19 @@
 import * as pulumi from "@pulumi/pulumi";
-import { MOST_NODES } from "../provider/config/values/limits";
 import { type PoolArguments, poolSettings } from "../provider/config/node-settings";
-import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { parse } from "../provider/config/schema/parse";
 import { integer } from "../provider/config/schema/values";
 import { parsePartOfCluster } from "../provider/config/settings";
+import { MOST_NODES } from "../provider/config/values/limits";
+import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { isUnknown } from "../provider/config/values/unknown";
-import type { PoolStatus } from "../provider/resources/pool-status";
+import type { ObservedBy } from "../provider/stored/state";
 import type { MachinePool, NamedPool, NodePoolArgs, PoolNode } from "./args/pool";
 import { machineSpecOf } from "./machine-spec";
 import { poolOf, WorkerNode } from "./node";
-import { programError } from "./program-error";
-import { Internal, mustRegister, waitsForever } from "./resource";
 import { type NodeRegistry, registryOf } from "./node-registry";
+import { programError } from "./program-error";
+import { programGuard, waitsForever } from "./program-guard";
+import { Internal } from "./resource";
 import { isLater, validate } from "./wire";
 
 /** Plain, unless it follows from an Output. */
@@ -20,7 +21,7 @@ function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<st
   const { version } = validate(pool, (known) => poolSettings(registry.known, known as PoolArguments));
   if (!isUnknown(version)) return version;
   const given = {
-    cluster: registry.clusterArguments("nodeDefaults", "poolClasses"),
+    cluster: registry.clusterArguments("NodePool"),
     pool: pick(pool, ["name", "poolClass", "version"]),
   };
   return pulumi.output(given as Bag).apply((resolved) =>
@@ -97,10 +98,10 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       .map(({ machine, outputs }) => ({ nodeName: machine.identity.nodeName, settledAt: outputs.settledAt }));
     const outputs = { replicas: undefined, readyReplicas: undefined, ready: undefined, providerIds: undefined };
     // It waits for the network. As a child of the pool, it would be waited for by a network that depends on the pool.
-    const status = new Internal<PoolStatus>(
+    const status = new Internal<ObservedBy<"PoolStatus">>(
       "PoolStatus",
       name,
-      { cluster: registry.clusterArguments("timeouts") },
+      { cluster: registry.clusterArguments("PoolStatus") },
       {
         clusterId: cluster.id,
         controlPlanes: registry.controlPlaneMachines(),
@@ -110,7 +111,7 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       },
       { parent: cluster, protect: false },
     );
-    mustRegister(status, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+    programGuard.mustRegister(status, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
     this.replicas = status.output("replicas");
     this.readyReplicas = status.output("readyReplicas");
     this.ready = status.output("ready");

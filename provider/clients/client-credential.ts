@@ -1,16 +1,18 @@
 import { X509Certificate } from "node:crypto";
-import { parse } from "yaml";
+import { parseDocument } from "yaml";
+import { z } from "zod";
 import { bareConfiguration, localConfiguration } from "../config/render/kubeadm";
 import type { ClientCredential } from "../config/render/kubeconfig";
-import { hide } from "../redaction";
+import type { NodeHost } from "../runtime/access";
 import { sh } from "../scripts/script";
-import type { NodeHost } from "./control-planes";
 import { kubeadmWith } from "./kubeadm";
 
-interface Kubeconfig {
-  clusters: [{ cluster: Record<string, string> }];
-  users: [{ user: Record<string, string> }];
-}
+const kubeconfigSchema = z.object({
+  clusters: z.tuple([z.object({ cluster: z.object({ "certificate-authority-data": z.string() }) })]),
+  users: z.tuple([
+    z.object({ user: z.object({ "client-certificate-data": z.string(), "client-key-data": z.string() }) }),
+  ]),
+});
 
 /** A certificate of its own, so that it does not depend on any one machine's admin.conf. */
 export async function issueCredential(
@@ -24,11 +26,13 @@ export async function issueCredential(
   const documents = [localConfiguration(machine.identity), bareConfiguration(version)];
   const flags = ["--client-name", user, "--org", group, "--validity-period", `${validityMs}ms`];
   const printed = await remote.run("issue a kubeconfig", kubeadmWith(documents, "kubeconfig", "user", ...flags));
-  const { clusters, users } = parse(printed) as Kubeconfig;
+  const { data } = kubeconfigSchema.safeParse(parseDocument(printed).toJS());
+  if (!data) throw remote.error("cannot issue a kubeconfig", "kubeadm printed something else");
+  const { clusters, users } = data;
   const credential = {
-    certificateAuthority: clusters[0].cluster["certificate-authority-data"]!,
-    certificate: users[0].user["client-certificate-data"]!,
-    key: hide(users[0].user["client-key-data"]!),
+    certificateAuthority: clusters[0].cluster["certificate-authority-data"],
+    certificate: users[0].user["client-certificate-data"],
+    key: remote.task.run.secrets.hide(users[0].user["client-key-data"]),
   };
   return {
     credential,

@@ -1,25 +1,21 @@
+import { distinctMachines, isSameMachine, type Machine } from "../config/machine";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
-import { distinctMachines, isSameMachine, type Machine } from "../config/machine";
 import { causeOf, HostError, RERUN, TransientError } from "../errors";
-import type { Remote } from "../runtime/remote";
-import { type Script, sh } from "../scripts/script";
-import type { Result } from "../ssh/shell";
+import { type Access, type NodeHost, remoteOf } from "../runtime/access";
+import { caHash } from "../runtime/machine-record";
+import { perRun } from "../runtime/run";
 import { retrying } from "../runtime/waiting";
-import { type Access, remoteOf } from "../runtime/access";
-import { CA_FILE, caHash, INCOMPLETE_MARKER, RECORD_FILE } from "../runtime/machine-record";
-
-export interface NodeHost {
-  machine: Machine;
-  remote: Remote;
-}
+import { type Script, sh } from "../scripts/script";
+import type { Result } from "../ssh/transport";
+import { CA_FILE, INCOMPLETE_MARKER, RECORD_FILE } from "../stored/paths";
 
 const NOT_A_MEMBER = 97;
 /** By token. These are asked last, so that a dead machine costs a run one wait and not one a request. */
-const lastFailure = new Map<string, number>();
+const lastFailures = perRun(() => new Map<string, number>());
 
 /** Tokens of machines that this run has seen to be in the cluster that they joined. */
-const confirmed = new Set<string>();
+const confirmedMembers = perRun(() => new Set<string>());
 
 async function attemptAsMember({ machine, remote }: NodeHost, script: Script): Promise<Result> {
   const result = await remote.attemptOnce(sh`
@@ -32,6 +28,7 @@ async function attemptAsMember({ machine, remote }: NodeHost, script: Script): P
 /** One try, and only on the machine that was meant: another may have its address, or it may serve another cluster. */
 export async function attemptOnMember(controlPlane: NodeHost, script: Script): Promise<Result> {
   const { token } = controlPlane.machine.identity;
+  const confirmed = confirmedMembers(controlPlane.remote.task.run);
   if (!confirmed.has(token)) {
     const { stdout } = await attemptAsMember(controlPlane, sh`grep '^  "clusterId"' ${RECORD_FILE} && cat ${CA_FILE}`);
     const [ca] = certificatesIn(stdout);
@@ -68,6 +65,7 @@ export class ControlPlanes {
   any<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
     const { task } = this.access;
     return retrying(
+      task,
       milliseconds(task.timeouts.retry),
       () => this.round(purpose, action),
       () => task.report(`${this.label}: waiting to ${purpose}`),
@@ -76,6 +74,8 @@ export class ControlPlanes {
 
   /** Asks each once. */
   async round<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
+    const { run } = this.access.task;
+    const lastFailure = lastFailures(run);
     const failedAt = ({ identity }: Machine): number => lastFailure.get(identity.token) ?? 0;
     const failures: HostError[] = [];
     for (const machine of [...this.machines].sort((a, b) => failedAt(a) - failedAt(b))) {
@@ -83,12 +83,12 @@ export class ControlPlanes {
         return await action({ machine, remote: remoteOf(this.access, machine) });
       } catch (error) {
         if (!(error instanceof HostError)) throw error;
-        lastFailure.set(machine.identity.token, Date.now());
+        lastFailure.set(machine.identity.token, run.now());
         failures.push(error);
       }
     }
     const passing = failures.filter((error) => error instanceof TransientError);
-    if (failures.length === 1 && passing.length === 0) throw failures[0]!;
+    if (failures[0] && failures.length === 1 && passing.length === 0) throw failures[0];
     const explanation = {
       problem: `cannot ${purpose} through any control plane`,
       because: failures.map((error) => `  - ${error.where}: ${causeOf(error)}\n`).join("") || "there is no other",

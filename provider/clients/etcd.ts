@@ -1,10 +1,10 @@
 // Stacked etcd, through its own JSON gateway, which needs neither etcdctl nor a working API server.
+import { z } from "zod";
+import type { Machine } from "../config/machine";
 import { ETCD_PORTS, httpsUrl } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
-import type { Machine } from "../config/machine";
-import { PKI_DIR } from "../stored/paths";
-import { type Explanation, HostError, RERUN, TransientError } from "../errors";
-import { addressesToAsk, addressOf, type ListedMember, placeMembers } from "../plan/etcd-members";
+import { type Explanation, HostError, orIfHostError, RERUN, TransientError } from "../errors";
+import { addressesToAsk, addressOf, listedMember, placeMembers } from "../plan/etcd-members";
 import {
   type EtcdMember,
   memberOn,
@@ -15,9 +15,13 @@ import {
   unsureOfMember,
 } from "../plan/quorum";
 import { mayReset } from "../plan/reset";
+import type { NodeHost } from "../runtime/access";
+import type { Task } from "../runtime/task";
+import { pollUntil, readUntil, retrying } from "../runtime/waiting";
 import { CURL, lines, type Script, sh } from "../scripts/script";
-import { pollUntil, retrying } from "../runtime/waiting";
-import { attemptOnMember, type ControlPlanes, type NodeHost } from "./control-planes";
+import { parseJson } from "../stored/json";
+import { PKI_DIR } from "../stored/paths";
+import { attemptOnMember, type ControlPlanes } from "./control-planes";
 
 const PKI = `${PKI_DIR}/etcd`;
 /** An election, or a member's restart, is over within this. */
@@ -35,21 +39,24 @@ export const etcdServes = (ip: string): Script => sh`${linearizableRead(ip)} | g
 
 export const isEtcdHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
+const failureSchema = z.object({ message: z.string() });
+
+/** Calls the member at `ip`, by default the control plane's own. */
 export async function callEtcd<T>(
   controlPlane: NodeHost,
   path: string,
   body: object,
+  schema: z.ZodType<T>,
   ip = controlPlane.machine.identity.nodeIp,
 ): Promise<T> {
   const { code, stdout, stderr } = await attemptOnMember(
     controlPlane,
     sh`${etcdCurl(ip, `/v3/${path}`, 8)} -d ${JSON.stringify(body)}`,
   );
-  const answer = (code === 0 && stdout.startsWith("{") ? JSON.parse(stdout) : { message: stderr || stdout }) as T & {
-    message?: string;
-  };
-  if (answer.message === undefined) return answer;
-  const because = code === 28 ? "etcd does not answer, as when it has lost quorum" : answer.message.trim();
+  const failure = code === 0 ? parseJson(failureSchema, stdout)?.message : stderr || stdout;
+  const answer = failure === undefined ? parseJson(schema, stdout) : undefined;
+  if (answer !== undefined) return answer;
+  const because = code === 28 ? "etcd does not answer, as when it has lost quorum" : (failure ?? stdout).trim();
   throw new TransientError(controlPlane.remote.label, {
     problem: "etcd failed",
     because,
@@ -57,18 +64,19 @@ export async function callEtcd<T>(
   });
 }
 
+const memberList = z.object({ members: z.array(listedMember) });
+const anyAnswer = z.object({});
+
 /** As one member last knew them, which needs no quorum. None if it is down. */
 export const rememberedPeers = (controlPlane: NodeHost): Promise<string[]> =>
-  callEtcd<{ members: ListedMember[] }>(controlPlane, "cluster/member/list", {}).then(
+  callEtcd(controlPlane, "cluster/member/list", {}, memberList).then(
     ({ members }) => members.map(addressOf),
-    () => [],
+    orIfHostError([]),
   );
 
 /** A linearizable read, which only a member with quorum answers. `known` are the machines that may run members. */
 async function membersSeenFrom(controlPlane: NodeHost, known: Machine[]): Promise<EtcdMember[]> {
-  const { members } = await callEtcd<{ members: ListedMember[] }>(controlPlane, "cluster/member/list", {
-    linearizable: true,
-  });
+  const { members } = await callEtcd(controlPlane, "cluster/member/list", { linearizable: true }, memberList);
   const nodes = known.map(({ identity }) => identity);
   const probes = addressesToAsk(members, nodes).map(
     (address) => sh`echo ${address} "$(${linearizableRead(address)})" &`,
@@ -80,17 +88,21 @@ async function membersSeenFrom(controlPlane: NodeHost, known: Machine[]): Promis
 
 /** Gives a member that looks down a moment, while `judge` would refuse. */
 async function checkSettled(
+  task: Task,
   where: string,
   read: () => Promise<EtcdMember[]>,
   judge: (members: EtcdMember[]) => Explanation | undefined,
 ): Promise<void> {
-  let refusal: Explanation | undefined;
-  await pollUntil(SETTLE_MS, async () => (refusal = judge(await read()))?.problem);
+  const refusal = judge(await readUntil(task, SETTLE_MS, read, (members) => !judge(members)));
   if (refusal) throw new HostError(where, refusal);
 }
 
 export class Etcd {
   constructor(private readonly controlPlanes: ControlPlanes) {}
+
+  private get task(): Task {
+    return this.controlPlanes.access.task;
+  }
 
   private readonly seenFrom = (controlPlane: NodeHost): Promise<EtcdMember[]> =>
     membersSeenFrom(controlPlane, this.controlPlanes.known);
@@ -109,22 +121,21 @@ export class Etcd {
 
   /** True only if a member with quorum says so right now. */
   async lacksMember(ip: string): Promise<boolean> {
-    const members = await this.controlPlanes.round("read etcd's members", this.seenFrom).catch((error: unknown) => {
-      if (!(error instanceof HostError)) throw error;
-    });
+    const members = await this.controlPlanes
+      .round("read etcd's members", this.seenFrom)
+      .catch(orIfHostError(undefined));
     return !!members && !stillMemberRefusal(members, ip);
   }
 
   /** Gives a member that looks down a moment, while `isAcceptable` would turn the list down. */
-  async settledMembers(isAcceptable: (members: EtcdMember[]) => boolean): Promise<EtcdMember[]> {
-    let members: EtcdMember[] = [];
-    await pollUntil(SETTLE_MS, async () => (isAcceptable((members = await this.members())) ? undefined : "unsettled"));
-    return members;
+  settledMembers(isAcceptable: (members: EtcdMember[]) => boolean): Promise<EtcdMember[]> {
+    return readUntil(this.task, SETTLE_MS, () => this.members(), isAcceptable);
   }
 
   /** Throws if the member at `ip` may not leave. `where` names its host. */
   checkMayLeave(where: string, ip: string): Promise<void> {
     return checkSettled(
+      this.task,
       where,
       () => this.members(),
       (members) => nodeLeaveRefusal(members, ip),
@@ -133,6 +144,7 @@ export class Etcd {
 
   checkMayRestart(where: string, ip: string): Promise<void> {
     return checkSettled(
+      this.task,
       where,
       () => this.members(),
       (members) => nodeRestartRefusal(members, ip),
@@ -148,23 +160,23 @@ export class Etcd {
       if (!leaver) return undefined;
       const verdict = mayReset({ action: "remove etcd member", members, leaver });
       if (!verdict.isAllowed) return verdict.explanation;
-      const { leader } = await callEtcd<{ leader: string }>(controlPlane, "maintenance/status", {});
-      if (leader === id)
-        await callEtcd(
-          controlPlane,
-          "maintenance/transfer-leadership",
-          { targetID: successor(members, leaver, stayingIps)!.id },
-          ip,
-        );
-      await callEtcd(controlPlane, "cluster/member/remove", { ID: id });
+      const { leader } = await callEtcd(
+        controlPlane,
+        "maintenance/status",
+        {},
+        z.object({ leader: z.string().optional() }),
+      );
+      const heir = leader === id && successor(members, leaver, stayingIps);
+      if (heir) await callEtcd(controlPlane, "maintenance/transfer-leadership", { targetID: heir.id }, anyAnswer, ip);
+      await callEtcd(controlPlane, "cluster/member/remove", { ID: id }, anyAnswer);
       return undefined;
     });
     if (refusal) throw new HostError(where, refusal);
   }
 
   async awaitHealthy(where: string, ip: string): Promise<void> {
-    const limit = this.controlPlanes.access.task.timeouts.retry;
-    const obstacle = await pollUntil(milliseconds(limit), async () => {
+    const limit = this.task.timeouts.retry;
+    const obstacle = await pollUntil(this.task, milliseconds(limit), async () => {
       const member = (await this.members()).find((candidate) => candidate.ip === ip);
       return member?.isHealthy && !member.isLearner ? undefined : `its etcd member was not healthy within ${limit}`;
     });
@@ -185,8 +197,9 @@ export function checkMayRestartItself(controlPlane: NodeHost): Promise<void> {
   const { remote, machine } = controlPlane;
   const limitMs = milliseconds(remote.task.timeouts.retry);
   return checkSettled(
+    remote.task,
     remote.label,
-    () => retrying(limitMs, () => membersSeenFrom(controlPlane, [machine])),
+    () => retrying(remote.task, limitMs, () => membersSeenFrom(controlPlane, [machine])),
     (members) => nodeRestartRefusal(members, machine.identity.nodeIp),
   );
 }

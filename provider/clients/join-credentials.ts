@@ -1,18 +1,15 @@
 // What a machine needs to join. None of it outlives the run by more than minutes, and none enters state.
 import { randomBytes, randomInt } from "node:crypto";
+import { clusterConfiguration, localConfiguration, TOKEN_LIFETIME_MINUTES } from "../config/render/kubeadm";
+import type { KubeadmSettings } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
-import {
-  clusterConfiguration,
-  localConfiguration,
-  type KubeadmSettings,
-  TOKEN_LIFETIME_MINUTES,
-} from "../config/render/kubeadm";
 import { HostError, RERUN } from "../errors";
-import { hide } from "../redaction";
+import { configMapSchema } from "../plan/objects";
+import type { NodeHost } from "../runtime/access";
+import { perRun, type Run } from "../runtime/run";
 import { pollUntil } from "../runtime/waiting";
-import type { Api } from "./kubernetes";
-import type { NodeHost } from "./control-planes";
 import { kubeadmWith } from "./kubeadm";
+import type { Api } from "./kubernetes";
 
 const SECRETS = "/api/v1/namespaces/kube-system/secrets";
 const REUSE_MS = 5 * 60_000;
@@ -20,11 +17,14 @@ const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
 
 const randomWord = (length: number): string =>
   Array.from({ length }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
-export const newToken = (): string => `${randomWord(6)}.${hide(randomWord(16))}`;
+function newTokenParts({ secrets }: Run): [id: string, secret: string] {
+  return [randomWord(6), secrets.hide(randomWord(16))];
+}
+
+export const newToken = (run: Run): string => newTokenParts(run).join(".");
 
 async function issueToken(api: Api): Promise<string> {
-  const token = newToken();
-  const [id, secret] = token.split(".") as [string, string];
+  const [id, secret] = newTokenParts(api.task.run);
   const { date } = await api.request({ method: "GET", path: "/version" });
   await api.create(SECRETS, {
     metadata: { name: `bootstrap-token-${id}` },
@@ -39,18 +39,19 @@ async function issueToken(api: Api): Promise<string> {
     },
   });
   // kubeadm would find the signature missing, and sleep for 5 s.
-  const limit = api.controlPlanes.access.task.timeouts.retry;
+  const limit = api.task.timeouts.retry;
   const obstacle = await pollUntil(
+    api.task,
     milliseconds(limit),
     async () => {
-      const info = await api.get<{ data: Record<string, string> }>(
-        "/api/v1/namespaces/kube-public/configmaps/cluster-info",
-      );
-      return info?.data[`jws-kubeconfig-${id}`] ? undefined : `the controller manager did not sign it within ${limit}`;
+      const info = await api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info", configMapSchema);
+      return info?.data?.[`jws-kubeconfig-${id}`]
+        ? undefined
+        : `the controller manager did not sign it within ${limit}`;
     },
     200,
   );
-  if (!obstacle) return token;
+  if (!obstacle) return `${id}.${secret}`;
   throw new HostError(api.controlPlanes.label, {
     problem: "cannot issue a join token",
     because: obstacle,
@@ -58,14 +59,17 @@ async function issueToken(api: Api): Promise<string> {
   });
 }
 
-const tokens = new Map<string, { issuedAt: number; token: Promise<string> }>();
+/** By cluster id. */
+const issuedTokens = perRun(() => new Map<string, { issuedAt: number; token: Promise<string> }>());
 
 /** Nodes that join together share one. */
 export function joinToken(api: Api, clusterId: string): Promise<string> {
+  const { run } = api.task;
+  const tokens = issuedTokens(run);
   const known = tokens.get(clusterId);
-  if (known && Date.now() - known.issuedAt < REUSE_MS) return known.token;
+  if (known && run.now() - known.issuedAt < REUSE_MS) return known.token;
   const token = issueToken(api);
-  tokens.set(clusterId, { issuedAt: Date.now(), token });
+  tokens.set(clusterId, { issuedAt: run.now(), token });
   token.catch(() => tokens.delete(clusterId));
   return token;
 }
@@ -77,7 +81,7 @@ export async function withSharedCertificates(
   settings: KubeadmSettings,
   join: (certificateKey: string) => Promise<void>,
 ): Promise<void> {
-  const certificateKey = hide(randomBytes(32).toString("hex"));
+  const certificateKey = api.task.run.secrets.hide(randomBytes(32).toString("hex"));
   const documents = [{ ...localConfiguration(machine.identity), certificateKey }, clusterConfiguration(settings)];
   await remote.run(
     "share the cluster's certificates",

@@ -1,9 +1,8 @@
-import { stagedBinaries } from "../stored/paths";
 import { toYaml } from "../config/render/yaml";
 import { RERUN } from "../errors";
-import { usefulEnd } from "../ssh/log";
 import type { Remote } from "../runtime/remote";
 import { PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import { stagedBinaries } from "../stored/paths";
 
 /** Runs a short kubeadm command on a configuration that exists only in memory, and only meanwhile. */
 export const withConfiguration = (documents: object[], ...command: string[]): Script => sh`(${PRIVATE_DIR}
@@ -20,5 +19,5 @@ export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPr
 export async function validate(remote: Remote, documents: object[]): Promise<void> {
   const { code, stderr } = await remote.attempt(kubeadmWith(documents, "config", "validate"));
   if (code !== 0)
-    throw remote.error("kubeadm refuses the configuration", usefulEnd(stderr), `Correct the program, ${RERUN}`);
+    throw remote.error("kubeadm refuses the configuration", remote.usefulEnd(stderr), `Correct the program, ${RERUN}`);
 }

@@ -1,17 +1,20 @@
 // The Kubernetes API, called with curl on a control plane: the provider needs no route to it.
+import { z } from "zod";
+import type { Machine } from "../config/machine";
+import type { ClusterAccess } from "../config/resource-inputs";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
-import type { Machine } from "../config/machine";
-import { PKI_DIR } from "../stored/paths";
-import { HostError, RERUN, TransientError } from "../errors";
+import { HostError, orIfHostError, RERUN, TransientError } from "../errors";
 import { adviceOnRefusal, isWebhookDown, mayBeRefusal } from "../plan/api-failure";
-import type { KubeNode, Pod } from "../plan/objects";
-import { mayBeFullDisk } from "../ssh/disks";
-import { usefulEnd } from "../ssh/log";
-import { CURL, PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import { type KubeNode, listSchema, nodeSchema, type Pod, podSchema } from "../plan/objects";
+import type { Access, NodeHost } from "../runtime/access";
+import type { Task } from "../runtime/task";
 import { retrying } from "../runtime/waiting";
-import type { Access } from "../runtime/access";
-import { attemptOnMember, ControlPlanes, type NodeHost } from "./control-planes";
+import { CURL, PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import { mayBeFullDisk } from "../ssh/disks";
+import { parseJson } from "../stored/json";
+import { PKI_DIR } from "../stored/paths";
+import { attemptOnMember, ControlPlanes } from "./control-planes";
 
 export interface ApiRequest {
   /** PATCH is a JSON merge patch, and APPLY a server-side apply. */
@@ -22,28 +25,38 @@ export interface ApiRequest {
   expects?: number[];
 }
 
-export interface ApiResponse<T> {
+export interface ApiResponse {
   status: number;
-  body: T;
+  /** Undefined unless the answer is JSON. */
+  body: unknown;
+  /** The message of a Status object, or the whole text of an answer that is not JSON. */
+  message?: string;
+  /** The first cause that a Status object gives. */
+  cause?: string;
   retryAfterMs: number;
   /** By the server's clock. */
   date: Date;
 }
 
-export interface Status {
-  message?: string;
-  details?: { causes?: { reason?: string; message: string }[] };
-}
+const statusSchema = z.object({
+  message: z.string().optional(),
+  details: z.object({ causes: z.array(z.object({ message: z.string().optional() })).optional() }).optional(),
+});
 
 /** 401 and 403 come from a server that is still starting, too. */
 const MAY_PASS = [401, 403, 408, 429, 500, 502, 503, 504];
+
+const PATCH_TYPES: Partial<Record<ApiRequest["method"], string>> = {
+  PATCH: "merge-patch+json",
+  APPLY: "apply-patch+yaml",
+};
 
 /** Prints a kubeconfig's certificate and key. */
 export const embeddedCredential = (kubeconfig: string): Script =>
   sh`sed -nE 's/^ *client-(certificate|key)-data: //p' ${kubeconfig} | base64 -d`;
 
 export function adminRequest(server: string, { method, path, body }: ApiRequest): Script {
-  const patchType = { PATCH: "merge-patch+json", APPLY: "apply-patch+yaml" }[method as string];
+  const patchType = PATCH_TYPES[method];
   const type = `application/${patchType ?? "json"}`;
   return sh`${PRIVATE_DIR}
     ${embeddedCredential("/etc/kubernetes/admin.conf")} >"$dir/admin.pem"
@@ -51,69 +64,87 @@ export function adminRequest(server: string, { method, path, body }: ApiRequest)
       -X ${patchType ? "PATCH" : method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
 }
 
-export function parseResponse<T>(printed: string): ApiResponse<T> {
+export function parseResponse(printed: string): ApiResponse {
   const end = printed.indexOf("\r\n\r\n");
   const header = (name: string): string | undefined =>
     new RegExp(`^${name}: (.*)$`, "im").exec(printed.slice(0, end))?.[1];
   const text = printed.slice(end + 4);
+  const body = header("content-type")?.includes("json") ? parseJson(z.unknown(), text) : undefined;
+  const { message, details } = body === undefined ? { message: text } : (statusSchema.safeParse(body).data ?? {});
   return {
     status: Number(printed.split(" ", 2)[1]),
-    body: (header("content-type")?.includes("json") ? JSON.parse(text) : { message: text }) as T,
+    body,
+    message,
+    cause: details?.causes?.[0]?.message,
     retryAfterMs: (Number(header("retry-after")) || 0) * 1000,
     date: new Date(header("date") ?? Date.now()),
   };
+}
+
+/** The body of the answer to a GET of `path`. `where` names the host or the cluster in an error. */
+export function bodyOf<T>(where: string, path: string, { body }: Pick<ApiResponse, "body">, schema: z.ZodType<T>): T {
+  const parsed = schema.safeParse(body);
+  if (parsed.success) return parsed.data;
+  throw new HostError(where, {
+    problem: `cannot understand the API's answer to GET ${path}`,
+    next: `Check that the API server is what answers on port ${API_PORT}, ${RERUN}`,
+  });
 }
 
 const READYZ: ApiRequest = { method: "GET", path: "/readyz" };
 const WEBHOOK_PATIENCE_MS = 15_000;
 
 /** Throws a TransientError if the server is out of order. Any other answer is returned, a refusal too. */
-export async function requestOn<T>(controlPlane: NodeHost, request: ApiRequest): Promise<ApiResponse<T>> {
+export async function requestOn(controlPlane: NodeHost, request: ApiRequest): Promise<ApiResponse> {
   const failure = {
     problem: "the API server does not answer",
     next: `Look at its log in /var/log/pods there, ${RERUN}`,
   };
   const server = httpsUrl(controlPlane.machine.identity.nodeIp, API_PORT);
-  const send = async (sent: ApiRequest): Promise<ApiResponse<T & Status>> => {
+  const send = async (sent: ApiRequest): Promise<ApiResponse> => {
     const { code, stdout, stderr } = await attemptOnMember(controlPlane, adminRequest(server, sent));
     if (code === 0) return parseResponse(stdout);
     if (stderr && mayBeFullDisk(stderr))
-      throw await controlPlane.remote.commandError("cannot call the API", usefulEnd(stderr), code);
+      throw await controlPlane.remote.commandError("cannot call the API", controlPlane.remote.usefulEnd(stderr), code);
     throw new TransientError(controlPlane.remote.label, { ...failure, because: stderr.split("\n")[0] });
   };
-  const isAnswer = ({ status }: ApiResponse<T>): boolean =>
+  const isAnswer = ({ status }: ApiResponse): boolean =>
     !MAY_PASS.includes(status) || !!request.expects?.includes(status);
 
   let response = await send(request);
   if (isAnswer(response)) return response;
   if (
     request.path !== READYZ.path &&
-    mayBeRefusal(response.status, response.body.message) &&
+    mayBeRefusal(response.status, response.message) &&
     (await send(READYZ)).status === 200
   ) {
     // The server may have become ready between the two requests.
     response = await send(request);
-    if (isAnswer(response) || mayBeRefusal(response.status, response.body.message)) return response;
+    if (isAnswer(response) || mayBeRefusal(response.status, response.message)) return response;
   }
-  const because = `HTTP ${response.status}: ${response.body.message?.trim().split("\n").at(-1)}`;
+  const because = `HTTP ${response.status}: ${response.message?.trim().split("\n").at(-1)}`;
   throw new TransientError(controlPlane.remote.label, { ...failure, because }, response.retryAfterMs);
 }
 
 export class Api {
   constructor(readonly controlPlanes: ControlPlanes) {}
 
+  get task(): Task {
+    return this.controlPlanes.access.task;
+  }
+
   static through(access: Access, clusterName: string, machines: Machine[]): Api {
     return new Api(new ControlPlanes(access, clusterName, machines));
   }
 
-  request<T = Status>(request: ApiRequest): Promise<ApiResponse<T>> {
+  request(request: ApiRequest): Promise<ApiResponse> {
     const { label, access } = this.controlPlanes;
-    return retrying(Math.min(WEBHOOK_PATIENCE_MS, milliseconds(access.task.timeouts.retry)), async () => {
+    return retrying(access.task, Math.min(WEBHOOK_PATIENCE_MS, milliseconds(access.task.timeouts.retry)), async () => {
       const response = await this.controlPlanes.any("reach the API", (controlPlane) =>
-        requestOn<T>(controlPlane, request),
+        requestOn(controlPlane, request),
       );
       if (response.status < 300 || request.expects?.includes(response.status)) return response;
-      const { message } = response.body as Status;
+      const { message } = response;
       throw new (isWebhookDown(message) ? TransientError : HostError)(label, {
         problem: `the API refused ${request.method} ${request.path.split("?")[0]}`,
         because: message,
@@ -133,30 +164,27 @@ export class Api {
   /** Asks each control plane once, and does not wait. */
   isUp(): Promise<boolean> {
     const ask = (controlPlane: NodeHost): Promise<unknown> => requestOn(controlPlane, READYZ);
-    return this.controlPlanes.round("reach the API", ask).then(
-      () => true,
-      (error: unknown) => (error instanceof HostError ? false : Promise.reject(error as Error)),
-    );
+    return this.controlPlanes.round("reach the API", ask).then(() => true, orIfHostError(false));
   }
 
-  apply<T = Status>(
-    path: string,
-    body: object,
-    { isDryRun = false, expects = [] as number[] } = {},
-  ): Promise<ApiResponse<T>> {
+  apply(path: string, body: object, { isDryRun = false } = {}): Promise<ApiResponse> {
     const query = `fieldManager=pulumi-kubeadm&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
-    return this.request({ method: "APPLY", path: `${path}?${query}`, body, expects });
+    return this.request({ method: "APPLY", path: `${path}?${query}`, body });
   }
 
-  async get<T>(path: string): Promise<T | undefined> {
-    const { status, body } = await this.request<T>({ method: "GET", path, expects: [404] });
-    return status === 404 ? undefined : body;
+  /** Undefined only if the API says that there is no such object. */
+  async get<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    const response = await this.request({ method: "GET", path, expects: [404] });
+    return response.status === 404 ? undefined : bodyOf(this.controlPlanes.label, path, response, schema);
   }
 
-  async list<T>(path: string, query: Record<string, string> = {}): Promise<T[]> {
-    return (
-      await this.request<{ items: T[] }>({ method: "GET", path: `${path}?${new URLSearchParams(query).toString()}` })
-    ).body.items;
+  async has(path: string): Promise<boolean> {
+    return (await this.get(path, z.object({}))) !== undefined;
+  }
+
+  async list<T>(path: string, item: z.ZodType<T>, query: Record<string, string> = {}): Promise<T[]> {
+    const response = await this.request({ method: "GET", path: `${path}?${new URLSearchParams(query).toString()}` });
+    return bodyOf(this.controlPlanes.label, path, response, listSchema(item)).items;
   }
 
   /** A conflict means that an earlier try arrived. */
@@ -169,15 +197,15 @@ export class Api {
   }
 
   node(name: string): Promise<KubeNode | undefined> {
-    return this.get(`/api/v1/nodes/${name}`);
+    return this.get(`/api/v1/nodes/${name}`, nodeSchema);
   }
 
   nodes(): Promise<KubeNode[]> {
-    return this.list("/api/v1/nodes");
+    return this.list("/api/v1/nodes", nodeSchema);
   }
 
   podsOn(nodeName: string): Promise<Pod[]> {
-    return this.list("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` });
+    return this.list("/api/v1/pods", podSchema, { fieldSelector: `spec.nodeName=${nodeName}` });
   }
 
   /** Patches the Node, as it was `seen` or else read now, and again if someone else wrote in between. */
@@ -198,3 +226,10 @@ export class Api {
 }
 
 export const podPath = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
+
+/** The API of a cluster, through the control planes that the program lists now, or else those of the state. */
+export function apiOf(task: Task, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
+  const live = task.run.declared.clusters.get(clusterId);
+  const access = { task, ssh: (live?.inputs ?? cluster).ssh };
+  return Api.through(access, cluster.name, live?.declared ?? controlPlanes);
+}

@@ -1,7 +1,10 @@
+import type { ILease } from "kubernetes-models/coordination.k8s.io/v1";
+import { z } from "zod";
 import type { Machine } from "../config/machine";
 import { HostError, UnreachableError } from "../errors";
 import { isSilent, type KubeNode } from "../plan/objects";
-import { pollUntil } from "../runtime/waiting";
+import { pollUntil, readUntil } from "../runtime/waiting";
+import { shaped } from "../stored/json";
 import type { Api } from "./kubernetes";
 
 /** The controller manager's grace period is 50 s, and starts again when another instance of it takes over. */
@@ -11,12 +14,10 @@ const LEASES = "/apis/coordination.k8s.io/v1/namespaces";
 /** How long a new leader takes to fill its caches and start its controllers. */
 const WARM_UP_MS = 10_000;
 
-interface Lease {
-  spec?: { acquireTime?: string; renewTime?: string };
-}
+const leaseSchema = shaped<ILease>(z.object({ spec: z.object({}).optional() }));
 
 async function lastHeartbeat(api: Api, name: string): Promise<string | undefined> {
-  return (await api.get<Lease>(`${LEASES}/kube-node-lease/leases/${name}`))?.spec?.renewTime;
+  return (await api.get(`${LEASES}/kube-node-lease/leases/${name}`, leaseSchema))?.spec?.renewTime;
 }
 
 /**
@@ -24,11 +25,11 @@ async function lastHeartbeat(api: Api, name: string): Promise<string | undefined
  * This waits a minute at most: a cluster whose controllers are broken must still be able to lose a node.
  */
 export async function awaitControllers(api: Api): Promise<void> {
-  const read = async (): Promise<Lease["spec"]> =>
-    (await api.get<Lease>(`${LEASES}/kube-system/leases/kube-controller-manager`))?.spec;
+  const read = async (): Promise<ILease["spec"]> =>
+    (await api.get(`${LEASES}/kube-system/leases/kube-controller-manager`, leaseSchema))?.spec;
   const first = await read();
   if (!first) return;
-  await pollUntil(60_000, async () => {
+  await pollUntil(api.task, 60_000, async () => {
     const { acquireTime = "", renewTime = "" } = (await read()) ?? {};
     return renewTime !== first.renewTime && Date.parse(renewTime) - Date.parse(acquireTime) >= WARM_UP_MS
       ? undefined
@@ -40,16 +41,14 @@ export async function awaitControllers(api: Api): Promise<void> {
 export async function isKubeletDead(api: Api, node: KubeNode): Promise<boolean> {
   if (isSilent(node)) return true;
   const { name } = node.metadata;
-  await api.controlPlanes.access.task.report(`waiting to see whether the Node ${name} is down`);
+  await api.task.report(`waiting to see whether the Node ${name} is down`);
   const before = await lastHeartbeat(api, name);
-  let isDead = false;
-  const undecided = async (): Promise<string | undefined> => {
+  const observe = async (): Promise<"dead" | "alive" | "undecided"> => {
     const now = await api.node(name);
-    isDead = !now || isSilent(now);
-    return isDead || (await lastHeartbeat(api, name)) !== before ? undefined : "no verdict";
+    if (!now || isSilent(now)) return "dead";
+    return (await lastHeartbeat(api, name)) === before ? "undecided" : "alive";
   };
-  await pollUntil(GRACE_MS, undecided, 1000);
-  return isDead;
+  return (await readUntil(api.task, GRACE_MS, observe, (verdict) => verdict !== "undecided", 1000)) === "dead";
 }
 
 /** Returns if a declared machine that cannot be reached is down, so that its changes may wait for it. */

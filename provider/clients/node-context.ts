@@ -1,6 +1,6 @@
 import type { Machine } from "../config/machine";
+import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
-import type { ClusterForControlPlane, MemberSettings, ClusterForWorker } from "../config/resource-inputs";
 import type { Remote } from "../runtime/remote";
 import type { Api } from "./kubernetes";
 

@@ -1,15 +1,13 @@
 import { distinctMachines, type Machine } from "../config/machine";
 import { causeOf, HostError, listed, RERUN, UnreachableError } from "../errors";
-import { belongsTo, isInOtherCluster, type MachineRecord, type MachineState } from "../plan/ownership";
-import type { Remote } from "../runtime/remote";
-import { type Access, remoteOf } from "../runtime/access";
+import { belongsTo, isInOtherCluster, type MachineState } from "../plan/ownership";
+import { type Access, type NodeHost, remoteOf } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
 import { claimantOf, readMachine } from "../runtime/machine-record";
-import { onEach } from "../runtime/step";
+import type { MachineRecord } from "../stored/machine-record";
 import type { ControlPlanes } from "./control-planes";
 
-export interface MemberStatus {
-  machine: Machine;
-  remote: Remote;
+export interface MemberStatus extends NodeHost {
   /** "replaced": a blank machine answers at its address, or one that is another stack's or another cluster's by now. */
   membership: MachineState["membership"] | "replaced" | "unreachable";
   clusterId?: string;
@@ -67,7 +65,7 @@ export async function checkAnyIsReachable(
     throw new NoControlPlaneError(label, {
       problem: "none of its control planes can be reached",
       because: listed(machines.map(({ name, address }, index) => `${name} (${address}): ${causeOf(errors[index])}`)),
-      next: `Mend that, or restore a backup if they are lost, ${RERUN}`,
+      next: `Fix that, or restore a backup if they are lost, ${RERUN}`,
     });
   });
 }

@@ -1,33 +1,34 @@
 // What resources must know of each other when no program runs, as in a refresh. Each note is a ConfigMap.
+import { HostError, RERUN } from "../errors";
+import { configMapSchema } from "../plan/objects";
+import { STATE_CONFIG_MAP_SCHEMAS, stateConfigMapName, type StateConfigMaps } from "../stored/cluster-objects";
+import { parseJson } from "../stored/json";
 import type { Api } from "./kubernetes";
 
-interface StateConfigMaps {
-  /** The names of the Nodes in each group of a health check. */
-  health: Record<string, string[]>;
-  /** `objects` are the API paths of those that the network's manifests created. */
-  network: { plugin: string; objects: string[] };
-  /** The id of the newest CniConfig. An older one, from before a rename, may still await its deletion. */
-  "network-owner": string;
-}
-
-const nameOf = (topic: keyof StateConfigMaps): string => `pulumi-kubeadm-${topic}`;
-const pathOf = (topic: keyof StateConfigMaps): string => `/api/v1/namespaces/kube-system/configmaps/${nameOf(topic)}`;
+const pathOf = (topic: keyof StateConfigMaps): string =>
+  `/api/v1/namespaces/kube-system/configmaps/${stateConfigMapName(topic)}`;
 
 export async function readStateConfigMap<T extends keyof StateConfigMaps>(
   api: Pick<Api, "get">,
   topic: T,
 ): Promise<StateConfigMaps[T] | undefined> {
-  const text = (await api.get<{ data?: { json?: string } }>(pathOf(topic)))?.data?.json;
-  return text ? (JSON.parse(text) as StateConfigMaps[T]) : undefined;
+  const text = (await api.get(pathOf(topic), configMapSchema))?.data?.json;
+  if (!text) return undefined;
+  const content = parseJson(STATE_CONFIG_MAP_SCHEMAS[topic], text);
+  if (content !== undefined) return content;
+  throw new HostError(`The ConfigMap ${stateConfigMapName(topic)}`, {
+    problem: "it is not the JSON that was written there",
+    next: `Undo the edit to it, ${RERUN}`,
+  });
 }
 
 export async function writeStateConfigMap<T extends keyof StateConfigMaps>(
   api: Api,
   topic: T,
-  note: StateConfigMaps[T],
+  content: StateConfigMaps[T],
 ): Promise<void> {
-  const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: nameOf(topic) } };
-  await api.apply(pathOf(topic), { ...body, data: { json: JSON.stringify(note) } });
+  const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: stateConfigMapName(topic) } };
+  await api.apply(pathOf(topic), { ...body, data: { json: JSON.stringify(content) } });
 }
 
 export const deleteStateConfigMap = (api: Api, topic: keyof StateConfigMaps): Promise<void> =>

@@ -1,12 +1,12 @@
 // Lists what an API server has stored, straight from etcd, with only the start of each value.
 import { posix } from "node:path";
-import { flagValueIn, hostPathOf, type StaticPod } from "../config/render/static-pod";
+import { flagValueIn, hostPathOf } from "../config/render/static-pod";
 import { RERUN } from "../errors";
 import type { StoredObject } from "../plan/encryption";
-import { usefulEnd } from "../ssh/log";
+import { onEach } from "../runtime/concurrency";
 import type { Remote } from "../runtime/remote";
 import { CURL, sh } from "../scripts/script";
-import { onEach } from "../runtime/step";
+import type { StaticPod } from "../stored/static-pod";
 
 const PAGE = 500;
 const base64 = (text: string): string => Buffer.from(text, "latin1").toString("base64");
@@ -29,7 +29,7 @@ async function listFrom(remote: Remote, apiServer: StaticPod, servers: string[])
     if (!stdout.endsWith("whole\n"))
       throw remote.error(
         "cannot tell whether stored data needs an encryption key that the edit drops",
-        `etcd cannot be read: ${usefulEnd(stderr)}`,
+        `etcd cannot be read: ${remote.usefulEnd(stderr)}`,
         `Keep the key until etcd answers at /v3/kv/range, ${RERUN}`,
       );
     for (const [, key, value = ""] of stdout.matchAll(/"key":"([^"]*)".*\n(?:"value":"([^"]*)")?/g)) {

@@ -1,25 +1,25 @@
 // The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
 import { X509Certificate } from "node:crypto";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
-import { valueAt } from "../config/values/objects";
-import { PKI_DIR, RUN_DIR } from "../stored/paths";
+import { kubeadmWith } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
 import {
   certificateNames,
   clusterConfiguration,
   localConfiguration,
   standardCertificateNames,
 } from "../config/render/kubeadm";
-import type { Inheritance } from "../config/render/control-plane-spec";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { valueAt } from "../config/values/objects";
 import { nameDifferences } from "../plan/certificates";
-import type { Remote } from "../runtime/remote";
-import { CURL, sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
-import { readPods } from "./static-pod-rendering";
-import { kubeadmWith } from "../clients/kubeadm";
 import { caHash } from "../runtime/machine-record";
+import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
-import type { NodeContext } from "../clients/node-context";
+import { pollUntil } from "../runtime/waiting";
+import { CURL, sh } from "../scripts/script";
+import { PKI_DIR, RUN_DIR } from "../stored/paths";
+import type { Inheritance } from "../stored/pod-record";
+import { readPods } from "./static-pod-rendering";
 
 const WORK_DIR = `${RUN_DIR}/certificate`;
 /** The server is told of a change at once, and also looks every minute. */
@@ -62,7 +62,7 @@ export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step
           mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
       );
       const served = sh`${CURL} -k -m 2 -o /dev/null --pinnedpubkey ${await pin()} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
-      const obstacle = await pollUntil(RELOAD_MS, async () =>
+      const obstacle = await pollUntil(remote.task, RELOAD_MS, async () =>
         (await remote.test(served)) ? undefined : "it has not loaded the new one",
       );
       if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);

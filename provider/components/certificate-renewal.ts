@@ -1,26 +1,25 @@
 // Certificates that are near their end, or past it.
 import { X509Certificate } from "node:crypto";
-import { certificatesIn } from "../config/values/credentials";
-import { milliseconds } from "../config/values/duration";
-import type { Machine } from "../config/machine";
-import { PKI_DIR } from "../stored/paths";
-import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { hasExpired, isRenewalDue } from "../plan/certificates";
-import { look, writeFile } from "../runtime/reads";
-import { runJob } from "../runtime/jobs";
-import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
-import type { Access } from "../runtime/access";
-import { RESTART_MARKER } from "./static-pods";
 import { issueCredential } from "../clients/client-credential";
 import { withConfiguration } from "../clients/kubeadm";
-import { probeMembers } from "../clients/probe-members";
-import { systemctl } from "../runtime/managed";
-import type { NodeHost } from "../clients/control-planes";
-import { begin, converge, onEach, type Step } from "../runtime/step";
 import type { MemberContext } from "../clients/node-context";
-import { KUBELET_CERTIFICATE } from "./kubelet";
+import { probeMembers } from "../clients/probe-members";
+import type { Machine } from "../config/machine";
+import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { certificatesIn } from "../config/values/credentials";
+import { milliseconds } from "../config/values/duration";
+import { hasExpired, isRenewalDue } from "../plan/certificates";
+import type { Access, NodeHost } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import { runJob } from "../runtime/jobs";
+import { look } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { begin, converge, type Step } from "../runtime/step";
+import { writeFile } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
+import { systemctl } from "../scripts/systemd";
+import { KUBELET_CERTIFICATE, PKI_DIR, RESTART_MARKER } from "../stored/paths";
 
 async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
   const printed = await look(remote, sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`);

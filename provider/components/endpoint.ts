@@ -1,21 +1,22 @@
 // How a node reaches the API servers.
-import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/addresses";
-import { milliseconds } from "../config/values/duration";
-import { unique } from "../config/values/objects";
-import { CONFIG_DIR } from "../stored/paths";
+import type { NodeContext } from "../clients/node-context";
 import { haproxyConfig, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
 import { formerHaproxyConfig } from "../config/render/former-endpoint";
 import { daemonUnit } from "../config/render/units";
 import { type Endpoint, internalEndpoint } from "../config/settings";
+import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/addresses";
+import { milliseconds } from "../config/values/duration";
+import { unique } from "../config/values/objects";
 import { type HostError, RERUN } from "../errors";
+import { managed } from "../runtime/managed";
+import { answers } from "../runtime/probes";
 import { gather } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { CURL, lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
-import { answers } from "../runtime/probes";
-import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../runtime/managed";
 import { lazily, type Step } from "../runtime/step";
-import type { NodeContext } from "../clients/node-context";
+import { pollUntil } from "../runtime/waiting";
+import { CURL, lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import { enable, isRunning, removeUnit, systemctl, unitPath } from "../scripts/systemd";
+import { CONFIG_DIR } from "../stored/paths";
 
 const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
 const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
@@ -162,7 +163,7 @@ export function endpointError({ remote, cluster: { endpoint } }: NodeContext, be
 
 export async function checkEndpointBeforeJoin(context: NodeContext, caCertificate: string): Promise<void> {
   const { remote, cluster } = context;
-  const obstacle = await pollUntil(endpointGraceMs(remote), async () => {
+  const obstacle = await pollUntil(remote.task, endpointGraceMs(remote), async () => {
     const { code, stderr } = await remote.attempt(sh`${PRIVATE_DIR}
       printf %s ${caCertificate} >"$dir/ca.crt"; ${callEndpoint(cluster.endpoint, sh`"$dir/ca.crt"`)}`);
     return code === 0 ? undefined : stderr;

@@ -1,14 +1,15 @@
 // etcd's NOSPACE alarm: kept from being raised by an edit, and cleared once every member has room.
+import { etcdCurl } from "../clients/etcd";
+import { hasEtcdMember, type MemberContext, type NodeContext } from "../clients/node-context";
+import { isMemberOf, probeMembers } from "../clients/probe-members";
 import { HostError } from "../errors";
 import { hasRoom, quotaOf, spaceAlarm, tooSmallQuota } from "../plan/etcd-quota";
+import type { NodeHost } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
 import { look } from "../runtime/reads";
+import { begin } from "../runtime/step";
 import { type Script, sh } from "../scripts/script";
 import { readPods, type RenderedPod } from "./static-pod-rendering";
-import { hasEtcdMember, type MemberContext, type NodeContext } from "../clients/node-context";
-import { begin, onEach } from "../runtime/step";
-import type { NodeHost } from "../clients/control-planes";
-import { etcdCurl } from "../clients/etcd";
-import { isMemberOf, probeMembers } from "../clients/probe-members";
 
 interface Space {
   size: number;

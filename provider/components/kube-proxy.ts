@@ -1,20 +1,21 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { parse, parseAllDocuments } from "yaml";
-import { milliseconds } from "../config/values/duration";
+import { z } from "zod";
+import { kubeadmWith, validate } from "../clients/kubeadm";
+import { type Api, podPath } from "../clients/kubernetes";
 import { surplus, unnamed } from "../config/inheritance";
-import type { Bag } from "../config/values/objects";
 import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { readConfig } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { milliseconds } from "../config/values/duration";
+import type { Bag } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { mismatchOf } from "../plan/adoption";
 import { changedPaths, touches } from "../plan/changes";
-import { type ConfigMap, isReady, isSilent, type Pod } from "../plan/objects";
-import { usefulEnd } from "../ssh/log";
-import { pollUntil } from "../runtime/waiting";
+import { type ConfigMap, configMapSchema, isReady, isSilent, type Pod, podSchema } from "../plan/objects";
+import { onEach } from "../runtime/concurrency";
 import { UndoneError } from "../runtime/transaction";
-import { onEach } from "../runtime/step";
-import { type Api, podPath } from "../clients/kubernetes";
-import { kubeadmWith, validate } from "../clients/kubeadm";
+import { pollUntil } from "../runtime/waiting";
+import { usefulEnd } from "../ssh/log";
 
 const CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
 export const KUBE_PROXY_DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
@@ -34,15 +35,27 @@ async function addon(api: Api, cluster: ClusterForControlPlane, ...flags: string
   return remote.run("configure kube-proxy", kubeadmWith(documents, "init", "phase", "addon", "kube-proxy", ...flags));
 }
 
+const printedConfigMap = z.object({ kind: z.literal("ConfigMap"), data: z.object({ [CONFIG]: z.string() }) });
+
 async function renderConfig(api: Api, cluster: ClusterForControlPlane): Promise<string> {
-  const documents = parseAllDocuments(await addon(api, cluster, "--print-manifest")).map(
-    (document) => document.toJS() as ConfigMap | null,
+  const documents = parseAllDocuments(await addon(api, cluster, "--print-manifest"));
+  const [config] = documents.flatMap(
+    (document) => printedConfigMap.safeParse(document.toJS()).data?.data[CONFIG] ?? [],
   );
-  return documents.find((document) => document?.kind === "ConfigMap")!.data[CONFIG]!;
+  if (config !== undefined) return config;
+  throw new HostError(api.controlPlanes.label, {
+    problem: "cannot configure kube-proxy",
+    because: "kubeadm printed no ConfigMap for it",
+    next: `Check that the control planes have an unmodified kubeadm, ${RERUN}`,
+  });
 }
 
+/** Whether its DaemonSet exists, and its ConfigMap. */
+const readKubeProxy = (api: Api): Promise<[boolean, ConfigMap | undefined]> =>
+  Promise.all([api.has(KUBE_PROXY_DAEMON_SET), api.get(CONFIG_MAP, configMapSchema)]);
+
 const proxyPods = (api: Api): Promise<Pod[]> =>
-  api.list("/api/v1/namespaces/kube-system/pods", { labelSelector: "k8s-app=kube-proxy" });
+  api.list("/api/v1/namespaces/kube-system/pods", podSchema, { labelSelector: "k8s-app=kube-proxy" });
 
 /** Returns why its successor does not run, if it does not. */
 async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
@@ -53,22 +66,22 @@ async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
   const hasCrashed = (pod: Pod | undefined): boolean =>
     !!pod?.status.containerStatuses?.some(({ restartCount, state }) => restartCount > 0 || state?.terminated);
   await api.delete(podPath(old), old.metadata.uid);
-  const late = await pollUntil(milliseconds(api.controlPlanes.access.task.timeouts.retry), async () => {
+  const late = await pollUntil(api.task, milliseconds(api.task.timeouts.retry), async () => {
     const pod = await successor();
     return pod && (isReady(pod) || hasCrashed(pod))
       ? undefined
       : `its pod on ${old.spec.nodeName} did not start in time`;
   });
   if (late) return late;
-  await sleep(STEADY_MS);
+  await api.task.run.sleep(STEADY_MS);
   const pod = await successor();
-  if (!hasCrashed(pod)) return undefined;
-  const { body } = await api.request({
+  if (!pod || !hasCrashed(pod)) return undefined;
+  const { message = "" } = await api.request({
     method: "GET",
-    path: `${podPath(pod!)}/log?tailLines=3`,
+    path: `${podPath(pod)}/log?tailLines=3`,
     expects: [400, 404, 500],
   });
-  return `on ${old.spec.nodeName}:\n${usefulEnd(body.message ?? "")}`;
+  return `on ${old.spec.nodeName}:\n${usefulEnd(api.task.run.secrets, message)}`;
 }
 
 /** One first, and then in batches. A rolling update of the DaemonSet would stall on a node that is down. */
@@ -78,8 +91,8 @@ async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; fai
   const touched: string[] = [];
   while (queue.length > 0) {
     const batch = queue.splice(0, touched.length === 0 ? 1 : BATCH);
-    touched.push(...batch.map(({ spec }) => spec.nodeName!));
-    await api.controlPlanes.access.task.report(`restart kube-proxy on ${touched.slice(-batch.length).join(", ")}`);
+    touched.push(...batch.map(({ spec }) => spec.nodeName ?? ""));
+    await api.task.report(`restart kube-proxy on ${touched.slice(-batch.length).join(", ")}`);
     const failure = (await onEach(batch, (pod) => replacePod(api, pod))).find(Boolean);
     if (failure) return { touched, failure };
   }
@@ -88,19 +101,19 @@ async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; fai
 
 /** What an adopted cluster's has beyond the program. */
 export async function inheritedKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<Bag> {
-  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const [daemonSet, live] = await readKubeProxy(api);
   if (!cluster.kubeProxy) return {};
   // Installing it could break a network that does its work.
   if (!daemonSet || !live) throw new HostError(api.controlPlanes.label, mismatchOf(["kubeProxy is false"]));
-  const [found, rendered] = [live.data[CONFIG] ?? "{}", await renderConfig(api, cluster)].map(
-    (text) => parse(text) as Bag,
+  return unnamed(
+    surplus(readConfig(live.data?.[CONFIG] ?? ""), readConfig(await renderConfig(api, cluster))),
+    cluster.kubeProxy,
   );
-  return unnamed(surplus(found!, rendered!), cluster.kubeProxy);
 }
 
 /** Only settings that the program names count, since an upgrade brings new defaults. */
 export async function kubeProxyDrift(api: Api, cluster: ClusterForControlPlane): Promise<string[]> {
-  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const [daemonSet, live] = await readKubeProxy(api);
   if (cluster.kubeProxy === false) return daemonSet ? ["kube-proxy is installed"] : [];
   if (!daemonSet || !live) return ["kube-proxy is missing"];
   const leaves = (value: unknown, path: string): string[] =>
@@ -108,13 +121,13 @@ export async function kubeProxyDrift(api: Api, cluster: ClusterForControlPlane):
       ? Object.entries(value).flatMap(([key, inner]) => leaves(inner, path ? `${path}.${key}` : key))
       : [path];
   const named = leaves(cluster.kubeProxy, "");
-  const changed = changedPaths(parse(live.data[CONFIG] ?? ""), parse(await renderConfig(api, cluster)));
+  const changed = changedPaths(parse(live.data?.[CONFIG] ?? ""), parse(await renderConfig(api, cluster)));
   return changed.filter((path) => touches([path], ...named)).map((path) => `kube-proxy's ${path} differs`);
 }
 
 export async function configureKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<void> {
   const { label, access } = api.controlPlanes;
-  const [daemonSet, live] = await Promise.all([api.get(KUBE_PROXY_DAEMON_SET), api.get<ConfigMap>(CONFIG_MAP)]);
+  const [daemonSet, live] = await readKubeProxy(api);
   const wanted = cluster.kubeProxy && (await renderConfig(api, cluster));
   access.task.hasChanged = true;
   if (wanted === false) {
@@ -127,7 +140,7 @@ export async function configureKubeProxy(api: Api, cluster: ClusterForControlPla
   await store(wanted);
   const { touched, failure } = await roll(api);
   if (!failure) return;
-  await store(live.data[CONFIG]);
+  await store(live.data?.[CONFIG]);
   const isBack = !(await roll(api, touched)).failure;
   const because = `${failure}\nWhat it had before is back, and ${isBack ? "running" : "did not come up either"}.`;
   throw new (isBack ? UndoneError : HostError)(label, {

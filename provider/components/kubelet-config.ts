@@ -1,38 +1,28 @@
 // A running kubelet's settings, flags and version.
 import { isDeepStrictEqual } from "node:util";
-import { parse } from "yaml";
-import { joinHostPort } from "../config/values/addresses";
-import { seconds } from "../config/values/duration";
+import { kubeadmWith } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
 import { isManaged } from "../config/flag-rules";
-import { type Flags, withoutNamesOf } from "../config/values/flags";
-import { PATCHES_DIR, RECORD_DIR } from "../stored/paths";
 import { pinningOf } from "../config/pinning";
 import { upgradeConfiguration } from "../config/render/kubeadm";
 import { flagsIn } from "../config/render/static-pod";
+import { readConfig } from "../config/render/yaml";
+import { joinHostPort } from "../config/values/addresses";
+import { seconds } from "../config/values/duration";
+import { type Flags, withoutNamesOf } from "../config/values/flags";
 import { releaseOf, versionIn } from "../config/values/versions";
 import { changedPaths } from "../plan/changes";
-import { gather, hasFile, nonEmptyLines, writeChanged } from "../runtime/reads";
-import { lines, type Script, sh } from "../scripts/script";
-import { kubeadmWith } from "../clients/kubeadm";
-import type { NodeContext } from "../clients/node-context";
-import { binaryLinks, FLAGS_FILE, kubeletFiles, PINNING_FILE, switchLinks } from "./kubelet";
 import { explained, restartKubelet } from "../runtime/probes";
+import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Need } from "../runtime/transaction";
+import { hasFile, writeChanged } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
+import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY, PATCHES_DIR, PINNING_FILE } from "../stored/paths";
+import { binaryLinks, kubeletFiles, switchLinks } from "./kubelet";
 
-export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
-/** As kubeadm last wrote it, to show what someone has changed since. */
-export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
 export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
 const CHECKPOINTS = ["cpu", "memory"].map((name) => `/var/lib/kubelet/${name}_manager_state`);
 const dropCheckpoints = sh`systemctl stop kubelet; rm -f ${CHECKPOINTS}`;
-
-export function readConfig(text: string): Record<string, unknown> {
-  try {
-    return (parse(text) ?? {}) as Record<string, unknown>;
-  } catch {
-    return {};
-  }
-}
 
 function healthUrl(
   { healthzPort = 10248, healthzBindAddress = "127.0.0.1" }: Record<string, unknown>,

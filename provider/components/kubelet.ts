@@ -1,42 +1,40 @@
-import { httpsUrl } from "../config/values/addresses";
-import { type Flags, setFlags, withoutNamesOf } from "../config/values/flags";
+import { validate } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
 import { underlay, unnamed } from "../config/inheritance";
-import type { Bag } from "../config/values/objects";
-import { CONFIG_DIR, HOST_SCRIPT, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../stored/paths";
 import { pinningOf } from "../config/pinning";
 import { kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../config/render/units";
 import { toYaml } from "../config/render/yaml";
 import { internalEndpoint } from "../config/settings";
-import { gather, type HostFile, readIfExists, writeFile } from "../runtime/reads";
-import { CURL, lines, PREAMBLE, type Script, sh } from "../scripts/script";
-import { validate } from "../clients/kubeadm";
+import { httpsUrl } from "../config/values/addresses";
+import { type Flags, setFlags, withoutNamesOf } from "../config/values/flags";
 import { kubernetesPrograms } from "../os/software";
-import { enable, managed, unitPath } from "../runtime/managed";
+import { managed } from "../runtime/managed";
+import { gather, readJsonFile } from "../runtime/reads";
 import type { Step } from "../runtime/step";
-import type { NodeContext } from "../clients/node-context";
+import { type HostFile, writeFile } from "../scripts/files";
+import { CURL, lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { enable, unitPath } from "../scripts/systemd";
+import { type KubeletInheritance, kubeletInheritanceSchema } from "../stored/adopted-settings";
+import {
+  DROP_IN,
+  FLAGS_FILE,
+  GUARD_FILE,
+  HOST_SCRIPT,
+  INHERITANCE_FILE,
+  KUBELET_CERTIFICATE,
+  PATCHES_DIR,
+  PINNING_FILE,
+  PKI_DIR,
+  UID_FILE,
+} from "../stored/paths";
 
 const BIN_DIR = "/usr/local/bin";
-export const DROP_IN = `${unitPath("kubelet")}.d/20-pulumi-kubeadm.conf`;
-export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
-export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
-export const PINNING_FILE = `${RECORD_DIR}/kubelet-pinning.yaml`;
-export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
-export const UID_FILE = `${RECORD_DIR}/node-uid`;
-export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 const GUARDED = { ExecCondition: `/bin/sh ${GUARD_FILE}` };
 const KUBEADM_WIRING =
   "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf " +
   "--config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS";
-
-/** What an adopted kubelet had beyond the program and the cluster's ConfigMap. */
-export interface KubeletInheritance {
-  settings: Bag;
-  flags: Flags;
-  /** The program's, if the kubelet already ran with them. Until they change, our own files are not missed. */
-  adoptedWith?: [Bag, Flags];
-}
 
 export const inheritanceFile = (inheritance: KubeletInheritance): HostFile => ({
   path: INHERITANCE_FILE,
@@ -127,11 +125,11 @@ export async function kubeletFiles(
   context: NodeContext,
 ): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {
   const { kubelet, kubeletExtraArgs } = context.settings;
-  const [{ unit, program }, inheritance] = await Promise.all([
+  const [{ unit, program }, inherited] = await Promise.all([
     gather(context.remote, { unit: sh`systemctl cat kubelet`, program: sh`command -v kubelet` }),
-    readIfExists(context.remote, INHERITANCE_FILE),
+    readJsonFile(context.remote, INHERITANCE_FILE, kubeletInheritanceSchema),
   ]);
-  const inherited = inheritance ? (JSON.parse(inheritance) as KubeletInheritance) : undefined;
+
   const kept = {
     settings: unnamed(inherited?.settings ?? {}, kubelet),
     flags: withoutNamesOf(inherited?.flags ?? [], kubeletExtraArgs),

@@ -1,15 +1,16 @@
 // A member's Node object.
+import { podPath } from "../clients/kubernetes";
+import type { MemberContext } from "../clients/node-context";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { metadataChange } from "../plan/metadata";
 import { isMirrorPod, type KubeNode } from "../plan/objects";
-import { type Script, sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
-import { podPath } from "../clients/kubernetes";
-import { managed, systemctl } from "../runtime/managed";
+import { managed } from "../runtime/managed";
 import { lazily, type Step, type Steps } from "../runtime/step";
-import type { MemberContext } from "../clients/node-context";
-import { UID_FILE } from "./kubelet";
+import { pollUntil, readUntil } from "../runtime/waiting";
+import { type Script, sh } from "../scripts/script";
+import { systemctl } from "../scripts/systemd";
+import { UID_FILE } from "../stored/paths";
 
 /** How long a controller manager that has just started may take to hand out ranges. */
 const ALLOCATION_MS = 30_000;
@@ -45,7 +46,7 @@ function register(context: MemberContext, node: SharedNode): Step {
     async apply() {
       await forgetNode(context, systemctl("restart", "kubelet"));
       const limit = remote.task.timeouts.retry;
-      const obstacle = await pollUntil(milliseconds(limit), async () => {
+      const obstacle = await pollUntil(remote.task, milliseconds(limit), async () => {
         node.forget();
         return (await node.read()) ? undefined : `the kubelet did not within ${limit}`;
       });
@@ -110,12 +111,15 @@ export function registrationSteps(context: MemberContext): Steps {
 
 /** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
 export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
-  let node: KubeNode | undefined;
-  await pollUntil(
-    context.cluster.allocatesRanges ? ALLOCATION_MS : 0,
-    async () => ((node = await nodeOf(context))?.spec.podCIDRs ? undefined : "no range"),
+  const limitMs = context.cluster.allocatesRanges ? ALLOCATION_MS : 0;
+  const node = await readUntil(
+    context.remote.task,
+    limitMs,
+    () => nodeOf(context),
+    (found) => !!found?.spec.podCIDRs,
     200,
   );
+
   if (!node) throw context.remote.error("has lost its Node", "something deleted it meanwhile", `Stop that, ${RERUN}`);
   return node;
 }

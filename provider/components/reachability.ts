@@ -1,10 +1,10 @@
 // What would make a join fail late and obscurely: a firewall, or a wrong clock.
+import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
 import { API_PORT, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
 import { RERUN } from "../errors";
+import type { NodeHost } from "../runtime/access";
 import { nonEmptyLines } from "../runtime/reads";
 import { CURL, lines, type Script, sh } from "../scripts/script";
-import type { NodeHost } from "../clients/control-planes";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
 
 const KUBELET_PORT = 10250;
 const LISTENER = "pulumi-kubeadm-listener";
@@ -13,11 +13,11 @@ const CLOCK_GAP_SECONDS = { warn: 60, refuse: 240 };
 
 /** `date` is the cluster's, and has only just been read. */
 export async function checkClock({ remote }: MemberContext, date: Date): Promise<void> {
-  const asked = Date.now();
+  const asked = remote.task.run.now();
   const own = Number(await remote.run("read its clock", sh`date +%s`));
   const gap = own - date.getTime() / 1000;
   // The time between the two readings is no part of the gap.
-  const size = Math.round(gap > 0 ? gap - (Date.now() - asked) / 1000 : -gap);
+  const size = Math.round(gap > 0 ? gap - (remote.task.run.now() - asked) / 1000 : -gap);
   const because = `its clock is ${size} s ${gap > 0 ? "ahead of" : "behind"} the cluster's`;
   if (size >= CLOCK_GAP_SECONDS.refuse)
     throw remote.error("cannot join", because, `Synchronize the clocks, as with NTP, ${RERUN}`);

@@ -1,19 +1,22 @@
 // Pulumi skips the deletion of a node whose Cluster resource goes too, as when that is renamed. The node's Host then
 // removes it, and finds the node's `drain` and `hooks` in a Secret. A node with the defaults has no such Secret.
 import { isDeepStrictEqual } from "node:util";
-import type { Machine } from "../config/machine";
-import { nodeSettings } from "../config/node-settings";
-import { asJson, pick } from "../config/values/objects";
-import type { MemberSettings } from "../config/resource-inputs";
-import { hide, redact } from "../redaction";
 import type { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
+import type { Machine } from "../config/machine";
+import { nodeSettings } from "../config/node-settings";
+import type { MemberSettings } from "../config/resource-inputs";
+import { asJson, pick } from "../config/values/objects";
+import { HostError, RERUN } from "../errors";
+import { secretSchema } from "../plan/objects";
+import { removalSecretName, removalSecretSchema } from "../stored/cluster-objects";
+import { parseJson, shaped } from "../stored/json";
 
 export type RemovalSettings = Pick<MemberSettings, "drain" | "hooks">;
 
 const STAGES = ["beforeDrain", "afterDrain", "beforeUncordon", "beforeReset"] as const;
-const nameOf = ({ identity }: Machine): string => `pulumi-kubeadm-node-${identity.token}`;
-const pathOf = (machine: Machine): string => `/api/v1/namespaces/kube-system/secrets/${nameOf(machine)}`;
+const pathOf = (machine: Machine): string =>
+  `/api/v1/namespaces/kube-system/secrets/${removalSecretName(machine.identity.token)}`;
 
 export const forgetRemovalSettings = ({ api, machine }: MemberContext): Promise<void> => api.delete(pathOf(machine));
 
@@ -24,7 +27,7 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
     isDeepStrictEqual(own, { drain: nodeSettings("worker", machine.name, { host: machine.address }).drain, hooks: {} })
   ) {
     // A read comes first, since it works where writes do not, as when etcd is full.
-    if (!isNewNode && (await api.get(pathOf(machine)))) await forgetRemovalSettings(context);
+    if (!isNewNode && (await api.has(pathOf(machine)))) await forgetRemovalSettings(context);
     return;
   }
   if (!isNewNode && isDeepStrictEqual(await readRemovalSettings(api, machine), own)) return;
@@ -32,17 +35,28 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
   const texts = Object.values(own.hooks)
     .flatMap((hooks) => Object.values(hooks))
     .flatMap(({ run, env }) => [run, ...Object.values(env ?? {})]);
-  const stored = { ...own, secrets: texts.filter((text) => redact(text) !== text) };
+  const stored = { ...own, secrets: texts.filter((text) => api.task.run.secrets.redact(text) !== text) };
   const data = { json: Buffer.from(JSON.stringify(stored)).toString("base64") };
-  await api.apply(pathOf(machine), { apiVersion: "v1", kind: "Secret", metadata: { name: nameOf(machine) }, data });
+  await api.apply(pathOf(machine), {
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: removalSecretName(machine.identity.token) },
+    data,
+  });
 }
 
 export async function readRemovalSettings(api: Api, machine: Machine): Promise<RemovalSettings | undefined> {
-  const encoded = (await api.get<{ data?: { json?: string } }>(pathOf(machine)))?.data?.json;
+  const encoded = (await api.get(pathOf(machine), secretSchema))?.data?.json;
   if (encoded === undefined) return undefined;
-  const { secrets, ...settings } = JSON.parse(Buffer.from(encoded, "base64").toString()) as RemovalSettings & {
-    secrets: string[];
-  };
-  secrets.forEach(hide);
-  return settings;
+  const stored = parseJson(
+    shaped<RemovalSettings & { secrets: string[] }>(removalSecretSchema),
+    Buffer.from(encoded, "base64").toString(),
+  );
+  if (!stored)
+    throw new HostError(`The Secret ${removalSecretName(machine.identity.token)}`, {
+      problem: "it is not the JSON that was written there",
+      next: `Undo the edit to it, ${RERUN}`,
+    });
+  for (const secret of stored.secrets) api.task.run.secrets.hide(secret);
+  return pick(stored, ["drain", "hooks"]);
 }

@@ -1,17 +1,19 @@
 // A control plane is done only when each of its static pods answers.
-import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
-import { readinessUrl, type StaticPod, withRevision } from "../config/render/static-pod";
+import { readinessUrl, withRevision } from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { causeOf, HostError, RERUN, TransientError } from "../errors";
-import { holds, writeFile } from "../runtime/reads";
 import { runJob } from "../runtime/jobs";
-import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
 import { answers, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import { holds } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import type { Step } from "../runtime/step";
+import { readUntil } from "../runtime/waiting";
+import { writeFile } from "../scripts/files";
+import { sh } from "../scripts/script";
+import type { StaticPod } from "../stored/static-pod";
 import { manifestPath, newRevision, type PodState, readPods } from "./static-pod-rendering";
 import { awaited } from "./static-pods";
-import type { Step } from "../runtime/step";
 
 const GLANCE_MS = 3000;
 
@@ -33,7 +35,7 @@ async function bringUp(remote: Remote, component: PodComponent, live: StaticPod)
   await remote.task.report(`${remote.label}: wait for ${name}`);
   await runJob(remote, { name: "start", purpose: `start ${name}`, script: waiting }).catch((error: unknown) => {
     if (!(error instanceof HostError) || error instanceof TransientError) throw error;
-    const next = `See its log in /var/log/pods there, and that most control planes are running. Mend the cause, ${RERUN}`;
+    const next = `See its log in /var/log/pods there, and that most control planes are running. Fix the cause, ${RERUN}`;
     throw remote.error(`its ${name} is down`, causeOf(error), next);
   });
 }
@@ -45,7 +47,12 @@ export function startComponents(remote: Remote, patienceMs = GLANCE_MS): Step {
     name: "start the components that are down",
     async observe() {
       ({ live } = await readPods(remote));
-      await pollUntil(patienceMs, async () => (down = await downComponents(remote, live))[0]);
+      down = await readUntil(
+        remote.task,
+        patienceMs,
+        () => downComponents(remote, live),
+        (found) => found.length === 0,
+      );
       return down.map((component) => `${POD_NAMES[component]} is down`);
     },
     async apply() {

@@ -1,50 +1,35 @@
 // Renders a control plane's static pods with its own kubeadm, and keeps what they were last made from.
 import { randomBytes } from "node:crypto";
-import { parseAllDocuments, parseDocument } from "yaml";
+import { parseAllDocuments } from "yaml";
+import type { NodeContext } from "../clients/node-context";
+import { configuredFlags, fullConfiguration, stillInherited } from "../config/render/control-plane-spec";
+import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { overridesPatch, withOverrides } from "../config/render/pod-overrides";
+import { containerOf, flagsOf, patchFor, type Rendering, renderPod, revisionOf } from "../config/render/static-pod";
+import { readConfig, toYaml } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
-import type { Identity } from "../config/machine";
-import { valueAt } from "../config/values/objects";
-import { MANIFESTS_DIR, PATCHES_DIR, RECORD_DIR } from "../stored/paths";
-import { type PodOverrides, overridesPatch, withOverrides } from "../config/render/pod-overrides";
-import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
-import {
-  configuredFlags,
-  fullConfiguration,
-  type Inheritance,
-  type ControlPlaneSpec,
-  stillInherited,
-} from "../config/render/control-plane-spec";
-import {
-  containerOf,
-  flagsOf,
-  type Owned,
-  patchFor,
-  type PodSettings,
-  type Rendering,
-  renderPod,
-  revisionOf,
-  type StaticPod,
-} from "../config/render/static-pod";
-import { toYaml } from "../config/render/yaml";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { type HostFile, readIfExists, sha256 } from "../runtime/reads";
+import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
+import { type HostFile, sha256 } from "../scripts/files";
 import { lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
-import type { NodeContext } from "../clients/node-context";
+import type { Identity } from "../stored/machine-record";
+import { MANIFESTS_DIR, PATCHES_DIR, POD_RECORD_FILE } from "../stored/paths";
+import {
+  type ControlPlaneSpec,
+  type PodOverrides,
+  type PodRecord,
+  podRecordSchema,
+  podRecordText,
+  type PodSettings,
+} from "../stored/pod-record";
+import { type StaticPod, staticPodSchema } from "../stored/static-pod";
 
-export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;
 const ETCD_JOIN_FLAGS = ["initial-cluster", "initial-cluster-state"];
 
 export const manifestPath = (component: PodComponent): string => `${MANIFESTS_DIR}/${POD_NAMES[component]}.yaml`;
 export const newRevision = (): string => randomBytes(8).toString("hex");
-
-export interface PodRecord extends ControlPlaneSpec {
-  owned: Partial<Record<PodComponent, Owned>>;
-  /** As it joined. kubeadm would cut them to the member itself, which on an empty disk founds a second cluster. */
-  etcdJoinFlags: Flags;
-  inherited?: Inheritance;
-}
 
 export interface RenderedPod extends Rendering {
   component: PodComponent;
@@ -61,7 +46,7 @@ export function controlPlaneSpecOf({
   settings,
   machine,
 }: NodeContext<ClusterForControlPlane>): ControlPlaneSpec {
-  const wishesFor = (component: PodComponent): PodSettings => {
+  const podSettingsFor = (component: PodComponent): PodSettings => {
     const { probes, resources } =
       component === "etcd" ? { probes: undefined, resources: undefined } : cluster[component];
     const mounted = Object.entries(settings.files)
@@ -89,19 +74,12 @@ export function controlPlaneSpecOf({
   const components = POD_COMPONENTS.filter((component) => component !== "etcd" || !cluster.etcd.external);
   return {
     configuration: clusterConfiguration(cluster),
-    wishes: Object.fromEntries(components.map((component) => [component, wishesFor(component)])),
+    podSettings: Object.fromEntries(components.map((component) => [component, podSettingsFor(component)])),
   };
 }
 
 /** A manifest that cannot be parsed counts as missing. */
-function readPod(text: string): StaticPod | undefined {
-  const document = parseDocument(text);
-  const pod: unknown = document.errors.length === 0 ? document.toJS() : undefined;
-  const hasList = (...path: string[]): boolean => Array.isArray(valueAt(pod, ["spec", ...path]));
-  return hasList("volumes") && hasList("containers", "0", "command") && hasList("containers", "0", "volumeMounts")
-    ? (pod as StaticPod)
-    : undefined;
-}
+const readPod = (text: string): StaticPod | undefined => staticPodSchema.safeParse(readConfig(text)).data;
 
 export interface PodState {
   record?: PodRecord;
@@ -117,10 +95,10 @@ export async function readPods(remote: Remote, otherPath?: (component: PodCompon
     return [component, readPod(text ?? "")];
   };
   const [record, live] = await Promise.all([
-    readIfExists(remote, POD_RECORD_FILE),
+    readJsonFile(remote, POD_RECORD_FILE, podRecordSchema),
     Promise.all(POD_COMPONENTS.map(read)),
   ]);
-  return { record: record ? (JSON.parse(record) as PodRecord) : undefined, live: Object.fromEntries(live) };
+  return { record, live: Object.fromEntries(live) };
 }
 
 /** A dry run writes only to the folder that it is given, or in older releases to one inside it. */
@@ -142,7 +120,10 @@ async function kubeadmPods(
       ...components.map((component) => sh`echo ---; cat "$(find "$dir" -name ${POD_NAMES[component]}.yaml)"`),
     ]),
   );
-  return parseAllDocuments(printed).map((document) => document.toJS() as StaticPod);
+  const pods = parseAllDocuments(printed).flatMap((document) => staticPodSchema.safeParse(document.toJS()).data ?? []);
+  if (pods.length < components.length)
+    throw remote.error("cannot render its static pods", "kubeadm wrote something else");
+  return pods;
 }
 
 export interface Carried extends Partial<Pick<PodRecord, "owned" | "etcdJoinFlags" | "inherited">> {
@@ -151,7 +132,7 @@ export interface Carried extends Partial<Pick<PodRecord, "owned" | "etcdJoinFlag
 
 export const podRecordFile = (record: PodRecord): HostFile => ({
   path: POD_RECORD_FILE,
-  content: JSON.stringify(record),
+  content: podRecordText(record),
   mode: "600",
 });
 
@@ -164,11 +145,11 @@ export async function renderPods(
   { live = {}, owned, etcdJoinFlags = [], inherited: given }: Carried,
 ): Promise<{ pods: RenderedPod[]; record: PodRecord }> {
   const inherited = given && stillInherited(given, spec);
-  const components = POD_COMPONENTS.filter((component) => spec.wishes[component]);
+  const components = POD_COMPONENTS.filter((component) => spec.podSettings[component]);
   const bases = await kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), components);
   const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
   const pods = components.map((component, index) => {
-    const overrides = inherited?.deviations?.[component];
+    const overrides = inherited?.podOverrides?.[component];
     const base = overrides ? withOverrides(bases[index]!, overrides) : bases[index]!;
     const joinFlags = liveJoinFlags ?? etcdJoinFlags;
     if (component === "etcd")
@@ -177,12 +158,12 @@ export async function renderPods(
     return {
       component,
       live: live[component],
-      base: renderPod(component, base, spec.wishes[component]!, revision).pod,
+      base: renderPod(component, base, spec.podSettings[component]!, revision).pod,
       overrides,
       inheritedFlags: setFlags(
         overlayFlags(configuredFlags(inherited?.configuration ?? {}, component), overrides?.flags ?? []),
       ),
-      ...renderPod(component, base, spec.wishes[component]!, revision, live[component], owned?.[component]),
+      ...renderPod(component, base, spec.podSettings[component]!, revision, live[component], owned?.[component]),
     };
   });
   const nowOwned = Object.fromEntries(pods.map((one) => [one.component, one.owned]));

@@ -1,45 +1,38 @@
 // Restarts the static pods that differ, one after another.
 import { isDeepStrictEqual } from "node:util";
+import { kubeadmPath } from "../clients/kubeadm";
+import type { NodeContext } from "../clients/node-context";
+import { containerOf, podDifferences, readinessUrl, revisionOf, withRevision } from "../config/render/static-pod";
+import { toYaml } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
 import { asJson } from "../config/values/objects";
-import { MANIFESTS_DIR, RECORD_DIR } from "../stored/paths";
-import {
-  containerOf,
-  podDifferences,
-  readinessUrl,
-  revisionOf,
-  type StaticPod,
-  withRevision,
-} from "../config/render/static-pod";
-import { toYaml } from "../config/render/yaml";
 import { minorOf, versionIn } from "../config/values/versions";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { quotaOf } from "../plan/etcd-quota";
 import type { FlagsByProgram } from "../plan/node-change";
 import { etcdSeries } from "../plan/upgrade";
-import { holds, writeFile } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { lines, sh } from "../scripts/script";
-import { disarm } from "./etcd-space";
-import { kubeadmPath } from "../clients/kubeadm";
-import type { NodeContext } from "../clients/node-context";
 import { type Awaited, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import { holds } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import type { Need, Part } from "../runtime/transaction";
+import { writeFile } from "../scripts/files";
+import { lines, sh } from "../scripts/script";
+import { MANIFESTS_DIR, RESTART_MARKER } from "../stored/paths";
+import type { PodRecord } from "../stored/pod-record";
+import type { StaticPod } from "../stored/static-pod";
+import { disarm } from "./etcd-space";
 import {
+  controlPlaneSpecOf,
   manifestPath,
   newRevision,
   patchFile,
-  type PodRecord,
   podRecordFile,
   readPods,
-  controlPlaneSpecOf,
   type RenderedPod,
   renderPods,
 } from "./static-pod-rendering";
-import type { Need, Part } from "../runtime/transaction";
 
-/** There from a renewal of certificates until every pod has restarted. */
-export const RESTART_MARKER = `${RECORD_DIR}/restart-pods`;
 /** The kubelet ignores a name that starts with a dot. */
 const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
 
@@ -93,10 +86,11 @@ export function restart(
   };
 }
 
-export function untoleratedDrift(rendered: RenderedPod, { wishes, inherited }: PodRecord): string[] {
+export function untoleratedDrift(rendered: RenderedPod, { podSettings, inherited }: PodRecord): string[] {
   const { component, live } = rendered;
-  const tolerated = inherited?.excuses?.[component];
-  const holds = tolerated?.revision === revisionOf(live) && isDeepStrictEqual(tolerated?.wishes, wishes[component]);
+  const tolerated = inherited?.toleratedDrift?.[component];
+  const holds =
+    tolerated?.revision === revisionOf(live) && isDeepStrictEqual(tolerated?.podSettings, podSettings[component]);
   return podDifferences(rendered, live).filter((difference) => !holds || !tolerated?.differences.includes(difference));
 }
 
@@ -128,8 +122,8 @@ export async function podNeeds(
     ({ component }) => differs(component) || (component === "apiServer" && differs("etcd")),
   );
   const isRecorded = isDeepStrictEqual(
-    [state.record?.configuration, state.record?.wishes],
-    [spec.configuration, spec.wishes],
+    [state.record?.configuration, state.record?.podSettings],
+    [spec.configuration, spec.podSettings],
   );
   const differences = [...differing].flatMap(([component, found]) =>
     found.map((difference) => `${POD_NAMES[component]}: ${difference}`),

@@ -1,11 +1,12 @@
 // The user's `files`. Each has an entry on the host, so that one taken out of the program is taken off the machine.
-import { EXTERNAL_ETCD_FILES, RECORD_DIR } from "../stored/paths";
-import type { UserFile } from "../config/schema/node";
-import { existingPaths, gather, hasFile, nonEmptyLines, sha256, writeFile } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
+import type { UserFile } from "../config/schema/node";
+import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
 import type { Need, Part } from "../runtime/transaction";
+import { hasFile, sha256, writeFile } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
+import { EXTERNAL_ETCD_FILES, RECORD_DIR } from "../stored/paths";
 
 const ENTRIES_DIR = `${RECORD_DIR}/files`;
 const stemOf = (path: string): string => `${ENTRIES_DIR}/${sha256(path).slice(0, 16)}`;

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { familyOf } from "./values/addresses";
 import { withDefaults } from "./layers";
 import { type CniArgs, cniSchemas, plugin } from "./schema/cni";
 import { InvalidInput, parse } from "./schema/parse";
 import type { ClusterSettings } from "./settings";
+import { familyOf } from "./values/addresses";
 import { hasUnknown } from "./values/unknown";
 
 const DEFAULTS = {

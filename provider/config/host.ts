@@ -1,7 +1,9 @@
-import { pick, valueAt } from "./values/objects";
+import type { Identity } from "../stored/machine-record";
+import type { Machine } from "./machine";
 import type { NodeSettings } from "./node-settings";
-import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
 import { allocatesRanges, withRangesOf } from "./resource-inputs";
+import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
+import { pick, valueAt } from "./values/objects";
 import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
@@ -57,4 +59,15 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
         }
       : undefined,
   },
+});
+
+/** What the Host resource keeps of the program. */
+export type HostInputs = HostSettings & { name: string; resourceUrn: string; stack: string; clusterName: string };
+
+export const machineOfHost = ({ name, host, ssh }: HostInputs, hostId: string, identity: Identity): Machine => ({
+  name,
+  hostId,
+  address: host,
+  ssh,
+  identity,
 });

@@ -1,17 +1,5 @@
+import type { Identity } from "../stored/machine-record";
 import type { Ssh } from "./schema/ssh";
-
-/** What a Host learns of its machine on first contact. */
-export interface Identity {
-  /** Random, and written on the machine with its first claim. Cloned images share keys and machine ids, but not this. */
-  token: string;
-  hostKey: string;
-  /** Fingerprints of the bastions on the way to it, by "host:port". */
-  bastionKeys?: Record<string, string>;
-  nodeName: string;
-  nodeIp: string;
-  /** In a dual-stack cluster, its address of the other family, if it has one. */
-  secondaryIp?: string;
-}
 
 /** A Host as other resources see it. */
 export interface Machine {

@@ -1,18 +1,15 @@
 // A node's arguments, merged over all that it inherits.
-import { familyOf, overlaps } from "./values/addresses";
-import type { Flags } from "./values/flags";
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
-import { type Bag, isBag, omit } from "./values/objects";
 import { suggest } from "./schema/builders";
 import {
-  type UserFile,
   type NodeArgs,
   nodeSchemas,
   poolSchema,
   type PoolSettingsArgs,
   poolSettingsSchema,
   type Taint,
+  type UserFile,
 } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import type { Bastion, Ssh } from "./schema/ssh";
@@ -24,6 +21,9 @@ import {
   type ParsedCluster,
   type Role,
 } from "./settings";
+import { familyOf, overlaps } from "./values/addresses";
+import type { Flags } from "./values/flags";
+import { type Bag, isBag, omit } from "./values/objects";
 import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 const NODE_DEFAULTS = {

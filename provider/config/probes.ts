@@ -1,6 +1,6 @@
 import { mergeLayers } from "./layers";
-import { isBag, mapValues } from "./values/objects";
 import type { Probe, Probes } from "./schema/component";
+import { isBag, mapValues } from "./values/objects";
 
 const timing = (initialDelaySeconds: number, periodSeconds: number, failureThreshold: number): Required<Probe> => ({
   initialDelaySeconds,

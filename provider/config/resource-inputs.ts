@@ -1,19 +1,27 @@
 // The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
 import { scryptSync } from "node:crypto";
-import type { PodComponent } from "./values/components";
+import { HOST_ARGUMENTS, type HostOnlyArgument } from "./arguments";
 import { effectiveFlags } from "./flag-rules";
-import { overlayFlags } from "./values/flags";
 import type { NodeSettings } from "./node-settings";
-import { mapValues, omit, pick } from "./values/objects";
 import { cascadeProbes } from "./probes";
-import type { KubeadmSettings } from "./render/kubeadm";
 import type { UserFile } from "./schema/node";
 import type { ClusterSettings } from "./settings";
+import type { PodComponent } from "./values/components";
+import { overlayFlags } from "./values/flags";
+import { entryOf, mapValues, omit, pick } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
 export type ClusterForWorker = ClusterAccess &
   Pick<ClusterSettings, "version" | "endpoint"> & { isPreinstalled: boolean; allocatesRanges: boolean };
+/** The cluster's settings that kubeadm is told about. */
+export type KubeadmSettings = Omit<
+  ClusterSettings,
+  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore"
+> & {
+  imageRepository: string;
+};
+
 export type ClusterForControlPlane = ClusterForWorker & KubeadmSettings;
 
 export const clusterAccess = (name: string, settings: ClusterSettings): ClusterAccess => ({
@@ -63,24 +71,34 @@ export const clusterForControlPlane = (name: string, settings: ClusterSettings):
   imageRepository: settings.install.imageRepository ?? settings.install,
 });
 
-/** Arguments of a node that are its Host's business. */
-export const HOST_ARGUMENTS = ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"] as const;
 /** `version` is the kubelet's. */
-export type MemberSettings = Omit<NodeSettings, (typeof HOST_ARGUMENTS)[number]> & { version: string };
+export type MemberSettings = Omit<NodeSettings, HostOnlyArgument> & { version: string };
 
-const hashes = new Map<string, string>();
+/** Hashes that have been worked out already. Many nodes may share a file. */
+export type FileHashes = Map<string, string>;
 
 /** A preview hides a secret's content, and shows this instead. It is slow and salted, since a file may hold a short password. */
-function withHash(file: UserFile, path: string): UserFile & { hash?: string } {
+function withHash(file: UserFile, path: string, hashes: FileHashes): UserFile & { hash?: string } {
   if (hasUnknown(file)) return file;
-  const key = `${path}\0${file.content}`;
-  if (!hashes.has(key)) hashes.set(key, scryptSync(file.content, path, 8).toString("hex"));
-  return { ...file, hash: hashes.get(key) };
+  return {
+    ...file,
+    hash: entryOf(hashes, `${path}\0${file.content}`, () => scryptSync(file.content, path, 8).toString("hex")),
+  };
 }
 
-export const memberSettings = (node: NodeSettings, clusterVersion: string): MemberSettings => ({
+export const memberSettings = (
+  node: NodeSettings,
+  clusterVersion: string,
+  hashes: FileHashes = new Map(),
+): MemberSettings => ({
   ...omit(node, HOST_ARGUMENTS),
   version: node.version ?? clusterVersion,
   kubeletExtraArgs: effectiveFlags("kubelet", node.kubeletExtraArgs),
-  files: isUnknown(node.files) ? node.files : mapValues(node.files, withHash),
+  files: isUnknown(node.files) ? node.files : mapValues(node.files, (file, path) => withHash(file, path, hashes)),
 });
+
+/** How a resource that only calls the API reaches its cluster. */
+export interface OfCluster {
+  clusterId: string;
+  cluster: ClusterAccess;
+}

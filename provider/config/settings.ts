@@ -1,4 +1,11 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
+import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
+import type { Machine } from "./machine";
+import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
+import type { Volume } from "./schema/component";
+import type { Install } from "./schema/install";
+import type { Taint } from "./schema/node";
+import { InvalidInput, parse } from "./schema/parse";
 import {
   API_PORT,
   contains,
@@ -11,14 +18,7 @@ import {
 } from "./values/addresses";
 import { milliseconds } from "./values/duration";
 import type { Flags } from "./values/flags";
-import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
-import type { Machine } from "./machine";
 import { omit } from "./values/objects";
-import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
-import type { Volume } from "./schema/component";
-import type { Install } from "./schema/install";
-import type { Taint } from "./schema/node";
-import { InvalidInput, parse } from "./schema/parse";
 import { hasUnknown, isUnknown } from "./values/unknown";
 import { releaseOf } from "./values/versions";
 

@@ -1,110 +1,75 @@
-// The end of a cluster. Its Hosts reset the machines, and this leaves them the evidence that they may.
-import type { Machine } from "../config/machine";
-import { causeOf, HostError, listed } from "../errors";
-import type { Metadata } from "../plan/objects";
-import type { ClusterFate } from "../plan/reset";
-import { existingPaths } from "../runtime/reads";
-import { runJob } from "../runtime/jobs";
-import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import type { Access } from "../runtime/access";
-import { askAsKubelet } from "../phases/adoption-checks";
-import { BACKUP_SCRIPT } from "../components/backup/schedule";
-import { forgetsUnreachable, unreachableError } from "../phases/release";
-import { changeRecord } from "../runtime/machine-record";
-import { onEach } from "../runtime/step";
-import { requestOn } from "../clients/kubernetes";
-import { KUBEADM_CONFIG } from "../components/kubeadm-config";
+// The end of a cluster. This changes nothing that runs: the Hosts reset the machines, on the evidence that it leaves.
 import { ControlPlanes } from "../clients/control-planes";
 import { type MemberStatus, probeMembers } from "../clients/probe-members";
+import type { Machine } from "../config/machine";
+import type { ClusterAccess } from "../config/resource-inputs";
+import { HostError, messageOf } from "../errors";
+import { annotateAsDeleted, takeLastBackup } from "../phases/cluster-deletion";
+import { deletionsOf } from "../phases/deletions";
+import { forgetsUnreachable, unreachableError } from "../phases/release";
+import { explanationOf } from "../plan/reset";
+import { machinesIn } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import { changeRecord } from "../runtime/machine-record";
+import { operation } from "../runtime/operation";
+import type { Task } from "../runtime/task";
 
-const SKIP_BACKUP_VARIABLE = "PULUMI_KUBEADM_SKIP_LAST_BACKUP";
-/** On kubeadm's ConfigMap, which every kubelet may read. Workers cannot be marked, since a Cluster does not know them. */
-const DELETED_ANNOTATION = "pulumi-kubeadm/cluster-deleted";
-
-/** One try. Without an API, the workers find none either. */
-async function annotate(controlPlanes: ControlPlanes, value: "true" | null): Promise<void> {
-  const body = { metadata: { annotations: { [DELETED_ANNOTATION]: value } } };
-  await controlPlanes
-    .round("reach the API", (controlPlane) => requestOn(controlPlane, { method: "PATCH", path: KUBEADM_CONFIG, body }))
-    .catch((error: unknown) => {
-      if (!(error instanceof HostError)) throw error;
-    });
+interface Deletion {
+  /** Of the control planes that the state lists now. */
+  declared: MemberStatus[];
+  /** Of all its control planes that still have their record. */
+  ours: MemberStatus[];
+  /** Those of `ours` that are members. */
+  members: MemberStatus[];
+  controlPlanes: ControlPlanes;
 }
 
-/** With the script that the timer runs, since the Cluster's own state does not follow edits of `backup`. */
-async function takeLastBackup(label: string, members: MemberStatus[]): Promise<void> {
-  const failures: string[] = [];
-  for (const { remote } of process.env[SKIP_BACKUP_VARIABLE] ? [] : members) {
-    if ((await existingPaths(remote, [BACKUP_SCRIPT])).length === 0) continue;
-    await remote.task.report(`${remote.label}: take a last backup`);
-    try {
-      return await runJob(remote, { name: "backup", purpose: "take a last backup", script: sh`sh ${BACKUP_SCRIPT}` });
-    } catch (error) {
-      if (!(error instanceof HostError)) throw error;
-      failures.push(`${remote.label}: ${causeOf(error)}`);
-    }
-  }
-  if (failures.length > 0)
-    throw new HostError(label, {
-      problem: "was not deleted, since its last backup failed",
-      because: listed(failures),
-      next: `No machine was reset. Mend that and run this again. To delete the cluster with no last backup, run this again with ${SKIP_BACKUP_VARIABLE}=1.`,
-    });
+function checkAllAnswer({ declared }: Deletion): void {
+  for (const { remote, failure } of declared)
+    if (failure && !forgetsUnreachable()) throw unreachableError(remote, failure);
 }
 
-export interface Deletion {
-  access: Access;
-  name: string;
-  id: string;
-  declared: Machine[];
-  /** Control planes of earlier runs. */
-  known: Machine[];
-  /** A `pulumi up` has got to its end with this cluster, so no adoption is left to undo. */
-  wasComplete: boolean;
+const DELETE = operation<Deletion>()
+  .phase("check that every control plane answers", checkAllAnswer)
+  .phase("take a last backup", ({ controlPlanes, members }) => takeLastBackup(controlPlanes.label, members))
+  .everywhere("mark the control planes", {
+    nodes: ({ ours }) => ours,
+    run: ({ remote, machine }) => changeRecord(remote, machine, { isClusterDeleted: true }),
+  })
+  .phase("mark kubeadm's ConfigMap, for the workers", ({ controlPlanes }) => annotateAsDeleted(controlPlanes, "true"));
+
+export interface DeletedCluster extends ClusterAccess {
+  controlPlanes: Machine[];
+  members: Machine[];
 }
 
-/** Changes nothing that runs. A cluster whose adoption was never finished is let go instead. */
-export async function deleteCluster({
-  access,
-  name,
-  id,
-  declared,
-  known,
-  wasComplete,
-}: Deletion): Promise<"deleted" | "let go"> {
-  const statuses = await probeMembers(access, [...declared, ...known]);
+/** A cluster whose adoption was never finished is let go, and keeps running. */
+async function deleteOrLetGo(task: Task, id: string, cluster: DeletedCluster): Promise<"deleted" | "let go"> {
+  const access = { task, ssh: cluster.ssh };
+  const statuses = await probeMembers(access, [...cluster.controlPlanes, ...cluster.members]);
   const ours = statuses.filter(({ record, clusterId = id }) => record && clusterId === id);
-  // Written first, since a second try of this deletion no longer learns it.
   const adopted = ours.filter(({ record }) => record?.adoptedFrom);
+  const wasComplete = deletionsOf(task.run).completedClusters.has(id);
+  // The Fleet is gone by now, so a second try of this deletion can learn this only from the machines.
   if (wasComplete)
     await onEach(adopted, ({ remote, machine }) => changeRecord(remote, machine, { adoptedFrom: undefined }));
   if (ours.some(({ record }) => record?.adoption) || (adopted.length > 0 && !wasComplete)) return "let go";
-
-  const missed = statuses.find(({ machine, failure }) => failure && declared.includes(machine));
-  if (missed && !forgetsUnreachable()) throw unreachableError(missed.remote, missed.failure!);
+  const declared = statuses.filter(({ machine }) => cluster.controlPlanes.includes(machine));
   const members = ours.filter(({ membership }) => membership === "member");
-  const controlPlanes = new ControlPlanes(
-    access,
-    name,
-    members.map(({ machine }) => machine),
-  );
-  await takeLastBackup(controlPlanes.label, members);
-  await onEach(ours, ({ remote, machine }) => changeRecord(remote, machine, { isClusterDeleted: true }));
-  await annotate(controlPlanes, "true");
+  const controlPlanes = new ControlPlanes(access, cluster.name, machinesIn(members));
+  await DELETE.run(task, { declared, ours, members, controlPlanes });
   return "deleted";
 }
 
-/** Takes back a deletion whose Hosts were never deleted, as after a `destroy --target`. */
-export async function revive(controlPlanes: ControlPlanes, members: MemberStatus[]): Promise<void> {
-  const marked = members.filter(({ record }) => record?.isClusterDeleted);
-  if (marked.length > 0) await annotate(controlPlanes, null);
-  await onEach(marked, ({ remote, machine }) => changeRecord(remote, machine, { isClusterDeleted: undefined }));
-}
-
-/** As a worker's kubelet sees it. */
-export async function fateSeenFrom(worker: Remote): Promise<ClusterFate> {
-  const stored = await askAsKubelet<{ metadata: Metadata }>(worker, KUBEADM_CONFIG);
-  if (stored instanceof HostError) return "silent";
-  return stored.metadata.annotations?.[DELETED_ANNOTATION] ? "deleted" : "running";
+export async function deleteCluster(task: Task, id: string, cluster: DeletedCluster): Promise<void> {
+  const [{ declared }, deletions] = [task.run, deletionsOf(task.run)];
+  // Under a new name, or replaced, the same cluster goes on.
+  if (declared.clusters.has(id) || cluster.controlPlanes.some((machine) => declared.isWanted(machine))) return;
+  if (declared.hasFailedCreate)
+    throw new HostError(`Cluster "${cluster.name}"`, explanationOf("in doubt", "was not deleted"));
+  deletions.clusters.set(id, { name: cluster.name, fate: await deleteOrLetGo(task, id, cluster) });
+  // These workers' Hosts have left the state already, so a failure here could never be tried again.
+  await onEach(deletions.waitingWorkers.get(id) ?? [], (release) =>
+    release().catch((error: unknown) => task.warn(messageOf(error))),
+  );
 }

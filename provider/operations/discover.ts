@@ -1,25 +1,25 @@
 // Reads a whole cluster from one of its control planes.
+import { z } from "zod";
+import { kubeletServer } from "../clients/kubelet-api";
+import { adminRequest, bodyOf, parseResponse } from "../clients/kubernetes";
+import { readStateConfigMap } from "../clients/state-config-maps";
+import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
+import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { readPods } from "../components/static-pod-rendering";
+import { flagValueIn } from "../config/render/static-pod";
+import { execWordsIn } from "../config/render/units";
+import { readConfig } from "../config/render/yaml";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { byName } from "../config/values/flags";
 import { omit } from "../config/values/objects";
-import { CONFIG_DIR, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
-import { flagValueIn } from "../config/render/static-pod";
-import { execWordsIn } from "../config/render/units";
+import { readInstalled } from "../phases/installed-settings";
 import type { Discovery, ManagedSettings } from "../plan/discovery";
-import type { ConfigMap, KubeNode } from "../plan/objects";
+import { configMapSchema, listSchema, nodeSchema, servedObject } from "../plan/objects";
+import { readMachine } from "../runtime/machine-record";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { sh } from "../scripts/script";
-import { readConfig } from "../components/kubelet-config";
-import { readPods } from "../components/static-pod-rendering";
-import { adminRequest, parseResponse, type Status } from "../clients/kubernetes";
-import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
-import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
-import { readStateConfigMap } from "../clients/state-config-maps";
-import { DROP_IN } from "../components/kubelet";
-import { readMachine } from "../runtime/machine-record";
-import { kubeletServer } from "../phases/adoption-checks";
-import { readInstalled } from "../phases/installed-settings";
+import { CONFIG_DIR, DROP_IN, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
 
 async function readManaged(remote: Remote): Promise<ManagedSettings> {
   const [installed, seen] = await Promise.all([
@@ -55,17 +55,18 @@ export async function discover(remote: Remote): Promise<Discovery> {
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
   if (!address) throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
   const server = httpsUrl(address, Number(flagValueIn(live.apiServer!, "secure-port") ?? API_PORT));
-  const get = async <T>(path: string): Promise<T | undefined> => {
+  const get = async <T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> => {
     const { code, stdout, stderr } = await remote.attempt(adminRequest(server, { method: "GET", path }));
-    const response = code === 0 ? parseResponse<T & Status>(stdout) : undefined;
-    if (response && [200, 404].includes(response.status)) return response.status === 200 ? response.body : undefined;
+    const response = code === 0 ? parseResponse(stdout) : undefined;
+    if (response && [200, 404].includes(response.status))
+      return response.status === 200 ? bodyOf(remote.label, path, response, schema) : undefined;
     const next = "It needs curl, a valid /etc/kubernetes/admin.conf and a working API server.";
-    throw remote.error(`cannot read ${path}`, response?.body.message ?? stderr.trim(), next);
+    throw remote.error(`cannot read ${path}`, response?.message ?? stderr.trim(), next);
   };
   const [stored, nodes, kubeProxy] = await Promise.all([
-    get<ConfigMap>(KUBEADM_CONFIG),
-    get<{ items: KubeNode[] }>("/api/v1/nodes"),
-    get(KUBE_PROXY_DAEMON_SET),
+    get(KUBEADM_CONFIG, configMapSchema),
+    get("/api/v1/nodes", listSchema(nodeSchema)),
+    get(KUBE_PROXY_DAEMON_SET, servedObject),
   ]);
   if (!stored)
     throw remote.error(
@@ -78,7 +79,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
     server: seen.server.trim(),
     address,
     pods: live,
-    nodes: nodes!.items,
+    nodes: nodes?.items ?? [],
     hasKubeProxy: !!kubeProxy,
     isOurs: !!record && !record.builtElsewhere,
     keepalived: seen.keepalived,

@@ -1,49 +1,33 @@
 // The only place that runs `kubeadm init`.
-import { API_PORT, joinHostPort } from "../config/values/addresses";
-import type { Machine } from "../config/machine";
-import { type Bag, unique } from "../config/values/objects";
-import { PKI_DIR } from "../stored/paths";
-import { initConfiguration, kubeProxyConfiguration } from "../config/render/kubeadm";
-import { fullConfiguration, type Inheritance } from "../config/render/control-plane-spec";
-import { REVISION } from "../config/render/static-pod";
-import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
-import { HostError } from "../errors";
-import { fixedSettingsIn, mismatches, mismatchOf } from "../plan/adoption";
-import type { MachineState } from "../plan/ownership";
-import { permitFor } from "../plan/reset";
-import { type Script, sh } from "../scripts/script";
-import type { Access } from "../runtime/access";
-import { manifestPath, controlPlaneSpecOf, type RenderedPod } from "../components/static-pod-rendering";
+import { newToken } from "../clients/join-credentials";
 import type { NodeContext } from "../clients/node-context";
 import { checkEndpointBeforeInit } from "../components/endpoint";
-import { checkNamedFiles, writePrerequisites } from "../phases/prerequisites";
+import { controlPlaneSpecOf, manifestPath, type RenderedPod } from "../components/static-pod-rendering";
+import type { ClusterInputs } from "../config/cluster-inputs";
+import { fullConfiguration } from "../config/render/control-plane-spec";
+import { initConfiguration, kubeProxyConfiguration } from "../config/render/kubeadm";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { runHooks } from "../phases/hooks";
 import { registration, runKubeadm } from "../phases/kubeadm-job";
+import { checkNamedFiles, writePrerequisites } from "../phases/prerequisites";
 import { resetMember } from "../phases/reset";
+import type { MachineState } from "../plan/ownership";
+import { permitFor } from "../plan/reset";
+import { type Access, type NodeHost, remoteOf } from "../runtime/access";
 import { changeRecord, claimantOf, readMachine } from "../runtime/machine-record";
+import { operation } from "../runtime/operation";
 import { begin } from "../runtime/step";
-import { Api } from "../clients/kubernetes";
-import { storedConfiguration } from "../components/kubeadm-config";
-import { ControlPlanes, type NodeHost } from "../clients/control-planes";
-import { revive } from "./delete-cluster";
-import { newToken } from "../clients/join-credentials";
-import { probeMembers } from "../clients/probe-members";
+import { type Script, sh } from "../scripts/script";
+import { REVISION } from "../stored/names";
+import { PKI_DIR } from "../stored/paths";
+import type { Inheritance } from "../stored/pod-record";
 
-/** The settings of the first control plane. */
-export type FirstControlPlane = MemberSettings & { name: string };
-
-export const initContext = (
-  { remote, machine }: NodeHost,
-  cluster: ClusterForControlPlane,
-  declared: Machine[],
-  settings: FirstControlPlane,
-): NodeContext<ClusterForControlPlane> => ({ remote, role: "controlPlane", machine, settings, cluster, declared });
-
-interface Variation {
-  skipPhases?: string[];
-  inherited?: Inheritance;
-  /** Gives a script to run just before kubeadm. */
-  prelude?: (pods: RenderedPod[]) => Promise<Script>;
+/** The node on which `kubeadm init` would run. */
+export function firstControlPlaneContext(access: Access, cluster: ClusterInputs): NodeContext<ClusterForControlPlane> {
+  const { founder: settings, controlPlanes: declared } = cluster;
+  const machine = declared.find(({ name }) => name === settings?.name);
+  if (!settings || !machine) throw new TypeError("The Cluster's inputs lack its first control plane.");
+  return { remote: remoteOf(access, machine), role: "controlPlane", machine, settings, cluster, declared };
 }
 
 async function undoInit({ remote, machine }: NodeHost, state: MachineState): Promise<void> {
@@ -58,94 +42,53 @@ async function undoInit({ remote, machine }: NodeHost, state: MachineState): Pro
   await resetMember(remote, "controlPlane", permitFor(remote.label, request));
 }
 
-/** The caller holds the host's lock. */
-export async function initialize(
-  context: NodeContext<ClusterForControlPlane>,
-  { skipPhases = [], inherited, prelude }: Variation = {},
-): Promise<void> {
-  const { remote, cluster } = context;
-  const state = await readMachine(remote);
-  if (state.membership === "member") return;
-  if (state.membership === "incomplete") await undoInit(context, state);
-  if (state.record?.clusterId)
-    await changeRecord(remote, context.machine, { clusterId: undefined, isClusterDeleted: undefined });
-  const pods = await writePrerequisites(context, [], { inherited });
-  const script = await prelude?.(pods);
-  await runHooks(context, "beforeJoin");
-  await checkNamedFiles(remote, pods);
-  await checkEndpointBeforeInit(context);
+/** How a restore's init differs from a new cluster's. */
+interface Variation {
+  skipPhases?: string[];
+  inherited?: Inheritance;
+  /** Gives a script to run just before kubeadm. */
+  prepare?: (pods: RenderedPod[]) => Promise<Script>;
+}
+
+type Starting = NodeContext<ClusterForControlPlane> & Variation & { state: MachineState };
+
+async function kubeadmInit(node: Starting & { prelude?: Script }): Promise<void> {
+  const { remote, cluster, inherited, skipPhases = [], prelude } = node;
   await begin(remote, "kubeadm init");
   const documents = [
-    initConfiguration(registration(context), newToken()),
-    fullConfiguration(controlPlaneSpecOf(context), inherited),
+    initConfiguration(registration(node), newToken(remote.task.run)),
+    fullConfiguration(controlPlaneSpecOf(node), inherited),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
   const skipped = ["show-join-command", ...skipPhases, ...(cluster.kubeProxy ? [] : ["addon/kube-proxy"])];
-  await runKubeadm(context, "init", documents, {
+  await runKubeadm(node, "init", documents, {
     flags: ["--skip-token-print", `--skip-phases=${skipped.join()}`],
-    prelude: script,
+    prelude,
   });
 }
 
-/** `where` names the cluster, or its backup. */
-export function checkSameSettings(
-  where: string,
-  configuration: Bag,
-  cluster: ClusterForControlPlane,
-  { identity }: Machine,
-): void {
-  const server = joinHostPort({ host: identity.nodeIp, port: API_PORT });
-  const wanted = { ...cluster, hasExternalEtcd: !!cluster.etcd.external, etcdImageTag: cluster.etcd.imageTag };
-  const found = mismatches(fixedSettingsIn(configuration, server), wanted, cluster.allocatesRanges);
-  if (found.length > 0) throw new HostError(where, mismatchOf(found));
-}
+const INIT = operation<Starting>()
+  .phaseIf(
+    ({ state }) => state.membership === "incomplete",
+    "undo an earlier try",
+    (node) => undoInit(node, node.state),
+  )
+  .phaseIf(
+    ({ state }) => !!state.record?.clusterId,
+    "forget the machine's former cluster",
+    ({ remote, machine }) => changeRecord(remote, machine, { clusterId: undefined, isClusterDeleted: undefined }),
+  )
+  .find("write what kubeadm reads", async (node) => ({
+    pods: await writePrerequisites(node, [], { inherited: node.inherited }),
+  }))
+  .find("prepare a restore's data", async ({ prepare, pods }) => ({ prelude: await prepare?.(pods) }))
+  .phase("run the beforeJoin hooks", (node) => runHooks(node, "beforeJoin"))
+  .phase("check the files that flags name", ({ remote, pods }) => checkNamedFiles(remote, pods))
+  .phase("check the endpoint", checkEndpointBeforeInit)
+  .phase("kubeadm init", kubeadmInit);
 
-export interface Found {
-  id: string;
-  members: Machine[];
-}
-
-/** The cluster that the control planes run already: one to adopt, or one that an interrupted run has built. */
-export async function findCluster(
-  access: Access,
-  cluster: ClusterForControlPlane,
-  machines: Machine[],
-): Promise<Found | undefined> {
-  const statuses = await probeMembers(access, machines);
-  const members = statuses.filter(({ membership }) => membership === "member");
-  const controlPlanes = new ControlPlanes(
-    access,
-    cluster.name,
-    members.map(({ machine }) => machine),
-  );
-  const [id, ...others] = unique(members.map(({ clusterId }) => clusterId));
-  if (others.length > 0) {
-    const because = members.map(({ remote, clusterId }) => `  - ${remote.label}: ${clusterId}\n`).join("");
-    throw new HostError(controlPlanes.label, {
-      problem: "its control planes belong to different clusters",
-      because,
-      next: "List those of one.",
-    });
-  }
-  if (id) {
-    checkSameSettings(
-      controlPlanes.label,
-      await storedConfiguration(new Api(controlPlanes)),
-      cluster,
-      members[0]!.machine,
-    );
-    await revive(controlPlanes, members);
-    return { id, members: controlPlanes.machines };
-  }
-  // A machine that cannot be seen may hold the cluster.
-  for (const { remote, failure, membership } of statuses) {
-    if (failure) throw failure;
-    if (membership === "replaced")
-      throw remote.error(
-        "has been rebuilt, or is in another cluster",
-        undefined,
-        "Check its host, or run `pulumi up --refresh`.",
-      );
-  }
-  return undefined;
+/** Does nothing on a machine that is a member already. The caller holds the host's lock. */
+export async function initialize(node: NodeContext<ClusterForControlPlane>, variation: Variation = {}): Promise<void> {
+  const state = await readMachine(node.remote);
+  if (state.membership !== "member") await INIT.run(node.remote.task, { ...node, ...variation, state });
 }

@@ -1,160 +1,93 @@
-// Takes one node out of a cluster that stays.
-import { isSameMachine, nodeIps } from "../config/machine";
-import { CLEAN_FILE } from "../stored/paths";
-import { internalEndpoint, isEndpoint } from "../config/settings";
-import { causeOf, HostError, HostKeyError, RERUN, UnreachableError } from "../errors";
-import { isNodeOf, type KubeNode } from "../plan/objects";
-import { type Listing, mayReset } from "../plan/reset";
-import { handOnUpgradeBackup } from "../components/backup/upgrade-backup";
-import { Api } from "../clients/kubernetes";
-import { Etcd } from "../clients/etcd";
-import { probeMembers } from "../clients/probe-members";
-import { claimantOf, markIncomplete, readMachine, writeRecord } from "../runtime/machine-record";
-import { begin } from "../runtime/step";
+// Takes one node out of a cluster that stays. Afterwards its Host's deletion gives the machine back: see release-host.ts.
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
-import { backInServiceOnFailure } from "../phases/cordon";
-import { drain } from "../phases/drain";
+import { handOnUpgradeBackup } from "../components/backup/upgrade-backup";
 import { removeKeepalived } from "../components/endpoint";
+import { HostError, HostKeyError, UnreachableError } from "../errors";
+import { putBackInService } from "../phases/cordon";
 import { runHooks } from "../phases/hooks";
-import { isKubeletDead } from "../clients/liveness";
-import { forgetRemovalSettings } from "../components/removal-settings";
+import {
+  checkIsNotEndpoint,
+  checkKubeletIsDead,
+  checkMayLeaveEtcd,
+  deleteNode,
+  drainOwnNode,
+  leaveEtcd,
+  markVacated,
+  removeDeadEtcdMember,
+  runRemovalHooksElsewhere,
+  throughSurvivors,
+  warnIfDown,
+} from "../phases/removal";
 import { resetNode } from "../phases/reset";
+import { type Listing, mayReset } from "../plan/reset";
+import { claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
+import { operation } from "../runtime/operation";
+import type { MachineRecord } from "../stored/machine-record";
+
+/** `isMember` is false if an earlier removal or join of the machine was cut short. */
+type Leaving = MemberContext & { record: MachineRecord; isMember: boolean };
+
+const isMember = ({ isMember }: Leaving): boolean => isMember;
+const servesApi = (node: Leaving): boolean => isMember(node) && isControlPlane(node);
+const servesEtcd = (node: Leaving): boolean => isMember(node) && hasEtcdMember(node);
+const undoable = { onFailure: putBackInService };
+
+const REMOVE = operation<Leaving>()
+  .find("turn to the control planes that stay", throughSurvivors)
+  .phaseIf(servesApi, "check that it is not the cluster's endpoint", checkIsNotEndpoint)
+  .phaseIf(servesEtcd, "check that etcd keeps its quorum", checkMayLeaveEtcd)
+  .phaseIf(isMember, "drain", drainOwnNode, undoable)
+  .phaseIf(isMember, "run the beforeReset hooks", (node) => runHooks(node, "beforeReset"), undoable)
+  // The drain and the hooks may have taken long.
+  .phaseIf(servesEtcd, "check the quorum again", checkMayLeaveEtcd, undoable)
+  // From here on nothing is undone. A later run finishes what is left.
+  .phaseIf(isControlPlane, "copy its backup from before an upgrade", handOnUpgradeBackup)
+  .phaseIf(isControlPlane, "give up the virtual IP", ({ remote }) =>
+    remote.run("give up the virtual IP", removeKeepalived),
+  )
+  .phaseIf(hasEtcdMember, "leave etcd", leaveEtcd)
+  .phase("mark the machine as leaving", ({ remote }) => remote.run("leave the cluster", markIncomplete))
+  .phase("reset", resetNode)
+  .phase("delete the Node", deleteNode)
+  .phase("record that the machine is free", markVacated);
+
+/** For a machine that is down, rebuilt or in another cluster. Nothing on the machine is touched. */
+const REMOVE_WITHOUT_MACHINE = operation<MemberContext & { failure?: HostError }>()
+  .find("turn to the control planes that stay", throughSurvivors)
+  .phase("check that its kubelet is dead", checkKubeletIsDead)
+  .phase("run the hooks that need no machine", runRemovalHooksElsewhere)
+  .phaseIf(hasEtcdMember, "remove its etcd member, unless that is running", removeDeadEtcdMember)
+  .phase("delete the Node", deleteNode)
+  .phase("warn that the machine was not reset", warnIfDown);
 
 /** "kept": the machine stays in the cluster under another resource. */
 export type Removal = "kept" | "removed" | "removed without the machine";
 
-async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | undefined> {
-  const node = await api.node(machine.identity.nodeName);
-  return node && isNodeOf(node, machine.identity) ? node : undefined;
-}
-
-async function deleteNode(context: MemberContext): Promise<void> {
-  await forgetRemovalSettings(context);
-  const node = await ownNode(context);
-  if (!node) return;
-  await begin(context.remote, "delete the Node");
-  await context.api.delete(`/api/v1/nodes/${node.metadata.name}`, node.metadata.uid);
-}
-
-/** From here on, the cluster is reached through the others only. */
-export async function throughSurvivors(context: MemberContext): Promise<MemberContext> {
-  if (!isControlPlane(context)) return context;
-  const others = context.api.controlPlanes.without(context.machine);
-  if (
-    !(await probeMembers(others.access, others.machines)).some(
-      ({ membership, clusterId }) => membership === "member" && clusterId === context.clusterId,
-    )
-  ) {
-    throw context.remote.error(
-      "cannot be removed",
-      "no other control plane of the cluster is up",
-      "Add or repair another one first, or run `pulumi destroy` to delete the cluster.",
-    );
-  }
-  return { ...context, api: new Api(others) };
-}
-
-export function checkIsNotEndpoint({ remote, cluster, machine, declared }: MemberContext): void {
-  const { host } = internalEndpoint(cluster.endpoint);
-  const isAt = (one: typeof machine): boolean => isEndpoint(cluster.endpoint, one);
-  if (!isAt(machine) || declared.some((other) => !isSameMachine(other, machine) && isAt(other))) return;
-  throw remote.error(
-    "cannot be removed",
-    `the cluster's endpoint is its address, ${host}`,
-    "Put the node back in the program.",
-  );
-}
-
-async function leaveEtcd(context: MemberContext): Promise<void> {
-  const { remote, api, machine, declared } = context;
-  const etcd = new Etcd(api.controlPlanes);
-  const member = await etcd.memberAt(remote.label, machine.identity.nodeIp);
-  if (!member) return;
-  await begin(remote, "leave etcd");
-  await etcd.remove(remote.label, member, nodeIps(declared));
-}
-
-/** Everything that can be refused or undone. If any of it fails, the node goes back in service. */
-async function withdraw(context: MemberContext): Promise<void> {
-  const { remote, api, machine } = context;
-  if (isControlPlane(context)) checkIsNotEndpoint(context);
-  if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
-  await backInServiceOnFailure(context, async () => {
-    if (await ownNode(context)) await drain(context);
-    await runHooks(context, "beforeReset");
-    if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
-  });
-}
-
-async function removeWithoutMachine(given: MemberContext, failure?: HostError): Promise<Removal> {
-  const context = await throughSurvivors(given);
-  const { remote, api, machine, declared } = context;
-  const node = await ownNode(context);
-  if (failure && node && !(await isKubeletDead(api, node))) {
-    const next = `Its kubelet is running, so it must be drained and reset. Restore SSH access or switch the machine off, ${RERUN}`;
-    throw new HostError(remote.label, { problem: "cannot be removed", because: causeOf(failure), next });
-  }
-  for (const stage of ["beforeDrain", "afterDrain", "beforeReset"] as const)
-    await runHooks(context, stage, { isMachineGone: true });
-  // The member at its address may be that of the machine that replaced it.
-  const isAddressReused = declared.some(
-    (other) => !isSameMachine(other, machine) && other.identity.nodeIp === machine.identity.nodeIp,
-  );
-  if (hasEtcdMember(context) && !isAddressReused) {
-    const member = await new Etcd(api.controlPlanes).memberAt(remote.label, machine.identity.nodeIp);
-    if (member?.isHealthy)
-      throw remote.error(
-        "cannot be removed",
-        "it cannot be reset, and its etcd member is running",
-        `Restore SSH access or switch the machine off, ${RERUN}`,
-      );
-    await leaveEtcd(context);
-  }
-  await deleteNode(context);
-  if (failure instanceof UnreachableError) {
-    await remote.task.warn(
-      `${remote.label} is down, so it was removed from the cluster without a drain or a reset. If it comes back, its kubelet will not start. ` +
-        `To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`,
-    );
-  }
-  return "removed without the machine";
-}
-
-/** `nodeId` is that of the node resource that is being deleted, if there is one. */
+/** Picks one of the two removals, or neither, by what `mayReset` makes of the machine. `nodeId` is that of the resource being deleted. */
 export async function removeNode(
-  given: MemberContext,
+  context: MemberContext,
   listing: Listing | "to be repaired",
   nodeId?: string,
 ): Promise<Removal> {
-  const { remote, machine, clusterId } = given;
+  const { remote, machine, clusterId } = context;
+  const withoutMachine = async (failure?: HostError): Promise<Removal> => {
+    await REMOVE_WITHOUT_MACHINE.run(remote.task, { ...context, failure });
+    return "removed without the machine";
+  };
   const failure = await remote.probe();
-  if (failure instanceof UnreachableError || failure instanceof HostKeyError)
-    return removeWithoutMachine(given, failure);
+  if (failure instanceof UnreachableError || failure instanceof HostKeyError) return withoutMachine(failure);
   if (failure) throw failure;
-
   return remote.exclusively(async () => {
-    const state = await readMachine(remote);
-    const claimant = claimantOf(machine, nodeId);
-    if (state.record?.token !== claimant.token) return removeWithoutMachine(given);
+    const [state, claimant] = [await readMachine(remote), claimantOf(machine, nodeId)];
+    if (state.record?.token !== claimant.token) return withoutMachine();
     const verdict = mayReset({ action: "remove node", machine: state, claimant, clusterId, listing });
-    if (!verdict.isAllowed && listing === "to be repaired") throw new HostError(remote.label, verdict.explanation);
-    if (!verdict.isAllowed && verdict.reason === "other cluster") {
-      await remote.task.warn(`${remote.label} was not reset, since ${verdict.explanation.because}. It is forgotten.`);
-      return removeWithoutMachine(given);
+    if (verdict.isAllowed) {
+      await REMOVE.run(remote.task, { ...context, record: state.record, isMember: state.membership === "member" });
+      return "removed";
     }
-    if (!verdict.isAllowed) return "kept";
-
-    const context = await throughSurvivors(given);
-    if (state.membership === "member") await withdraw(context);
-    if (isControlPlane(context)) {
-      await handOnUpgradeBackup(context);
-      await remote.run("give up the virtual IP", removeKeepalived);
-    }
-    if (hasEtcdMember(context)) await leaveEtcd(context);
-    await remote.run("leave the cluster", markIncomplete);
-    await resetNode(context);
-    await deleteNode(context);
-    await writeRecord(remote, { ...state.record, isVacated: true, clusterId: undefined, adoptedFrom: undefined });
-    return "removed";
+    if (listing === "to be repaired") throw new HostError(remote.label, verdict.explanation);
+    if (verdict.reason !== "other cluster") return "kept";
+    await remote.task.warn(`${remote.label} was not reset, since ${verdict.explanation.because}. It is forgotten.`);
+    return withoutMachine();
   });
 }

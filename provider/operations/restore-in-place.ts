@@ -1,61 +1,71 @@
-// A restore onto the control planes that are left.
+// A restore onto the control planes that are left. All that can fail comes before anything stops.
 import lt from "semver/functions/lt";
+import { rememberedPeers } from "../clients/etcd";
+import { findArchive, type Source, stageArchive, type Unpacked } from "../components/backup/archive";
+import { imageTag, podVersion } from "../components/static-pods";
 import { nodeIps } from "../config/machine";
 import { unique } from "../config/values/objects";
-import { runJob } from "../runtime/jobs";
-import { imageTag, podVersion } from "../components/static-pods";
-import { rememberedPeers } from "../clients/etcd";
-import type { MemberStatus } from "../clients/probe-members";
-import { begin, onEach } from "../runtime/step";
-import { findArchive, stageArchive, type Unpacked } from "../components/backup/archive";
+import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "../phases/restore-checks";
 import { type Attempt, buildData, checkKeys, type RestoreMember, stopPods, swapData } from "../phases/restore-member";
-import { attemptOf, checkOthersAreDown, labelOf, type RestoreContext } from "../phases/restore-checks";
+import { machinesIn } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import { runJob } from "../runtime/jobs";
+import { operation } from "../runtime/operation";
+import { begin } from "../runtime/step";
 
-/** All that can fail comes before anything stops. */
-export async function rollBack(
-  context: RestoreContext,
-  members: RestoreMember[],
-  statuses: MemberStatus[],
-): Promise<Attempt> {
-  const { restore, cluster, clusterId } = context;
-  const [first, ...rest] = members as [RestoreMember, ...RestoreMember[]];
-  const own = nodeIps(members.map(({ machine }) => machine));
-  const peers = [
-    ...nodeIps(statuses.map(({ machine }) => machine)),
-    ...(await onEach(members, rememberedPeers)).flat(),
-  ];
+type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
+
+async function checkNoOtherMemberRuns({ first, members, statuses }: InPlace): Promise<void> {
+  const own = nodeIps(machinesIn(members));
+  const peers = [...nodeIps(machinesIn(statuses)), ...(await onEach(members, rememberedPeers)).flat()];
   await checkOthersAreDown(
     first,
     unique(peers).filter((ip) => !own.includes(ip)),
   );
-
-  const source = await findArchive(labelOf(context), restore.from, statuses);
-  const stage = async (member: RestoreMember): Promise<Unpacked> => {
-    const { apiServer, etcd } = member.pods;
-    const running = podVersion(apiServer) ?? cluster.version;
-    const version = lt(cluster.version, running) ? cluster.version : running;
-    const unpacked = await stageArchive(member.remote, source, { clusterId, version, etcdImageTag: imageTag(etcd) });
-    await checkKeys(member, unpacked);
-    return unpacked;
-  };
-  const attempt = attemptOf(context, members, await stage(first));
-  await onEach(rest, stage);
-  await onEach(members, async (member) => {
-    await member.remote.task.report(`${member.remote.label}: prepare the restored data`);
-    await runJob(member.remote, {
-      name: "restore",
-      purpose: "prepare the restored data",
-      script: buildData(member, attempt),
-    });
-  });
-  await onEach(members, stopPods);
-  await onEach(members, async (member) => {
-    await begin(member.remote, "set the old data aside");
-    await runJob(member.remote, {
-      name: "restore",
-      purpose: "set the old data aside",
-      script: swapData(member, attempt),
-    });
-  });
-  return attempt;
 }
+
+async function unpackOn(
+  member: RestoreMember,
+  { cluster, clusterId, source }: InPlace & { source: Source },
+): Promise<Unpacked> {
+  const { apiServer, etcd } = member.pods;
+  const running = podVersion(apiServer) ?? cluster.version;
+  const version = lt(cluster.version, running) ? cluster.version : running;
+  const unpacked = await stageArchive(member.remote, source, { clusterId, version, etcdImageTag: imageTag(etcd) });
+  await checkKeys(member, unpacked);
+  return unpacked;
+}
+
+async function prepareData(member: RestoreMember, { attempt }: { attempt: Attempt }): Promise<void> {
+  await member.remote.task.report(`${member.remote.label}: prepare the restored data`);
+  await runJob(member.remote, {
+    name: "restore",
+    purpose: "prepare the restored data",
+    script: buildData(member, attempt),
+  });
+}
+
+async function setOldDataAside(member: RestoreMember, { attempt }: { attempt: Attempt }): Promise<void> {
+  await begin(member.remote, "set the old data aside");
+  await runJob(member.remote, {
+    name: "restore",
+    purpose: "set the old data aside",
+    script: swapData(member, attempt),
+  });
+}
+
+const nodes = ({ members }: InPlace): RestoreMember[] => members;
+
+/** Ends with the control planes stopped, and the restored data in place on each. */
+export const RESTORE_IN_PLACE = operation<InPlace>()
+  .phase("check that no other etcd member runs", checkNoOtherMemberRuns)
+  .find("find the archive", async (context) => ({
+    source: await findArchive(labelOf(context), context.restore.from, context.statuses),
+  }))
+  .find("check the archive on one control plane", async (context) => ({
+    attempt: attemptOf(context, context.members, await unpackOn(context.first, context)),
+  }))
+  .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })
+  .everywhere("build etcd's data beside the data in use", { nodes, run: prepareData })
+  .everywhere("stop etcd and the control plane", { nodes, run: stopPods })
+  .everywhere("swap the data, and keep the old", { nodes, run: setOldDataAside });

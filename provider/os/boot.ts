@@ -1,15 +1,16 @@
 // Settings that a machine forgets or undoes at boot. One script makes them, now and before each start of the kubelet.
-import { ofFamily } from "../config/values/addresses";
 import type { HostSettings } from "../config/host";
-import { HOST_SCRIPT as SCRIPT } from "../stored/paths";
 import { bootScriptUnit } from "../config/render/units";
+import { ofFamily } from "../config/values/addresses";
 import { namedAtBoot } from "../plan/kept";
-import { hasFile, writeFile } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
 import { keeping } from "../runtime/kept-settings";
-import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../runtime/managed";
+import { managed } from "../runtime/managed";
+import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
+import { hasFile, writeFile } from "../scripts/files";
+import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { enable, isRunning, removeUnit, systemctl, unitPath } from "../scripts/systemd";
+import { HOST_SCRIPT as SCRIPT } from "../stored/paths";
 
 const UNIT = "pulumi-kubeadm-host";
 /** Sorts after 99-sysctl.conf, so a `sysctl --system` keeps these too. */

@@ -1,6 +1,5 @@
 import { TomlError } from "smol-toml";
 import type { HostSettings } from "../config/host";
-import { mapValues } from "../config/values/objects";
 import {
   containerdConfig,
   loginHosts,
@@ -9,21 +8,24 @@ import {
   registryHosts,
 } from "../config/render/containerd";
 import { daemonUnit } from "../config/render/units";
+import { mapValues } from "../config/values/objects";
 import { versionIn } from "../config/values/versions";
 import { revealPassword } from "../credential";
 import { messageOf, RERUN } from "../errors";
 import { LOGINS, loginsIn } from "../plan/installed";
-import { type Kept, namedInContainerd, namedMirrors, withKeptContainerdConfig } from "../plan/kept";
-import { gather, holds, writeFile } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
+import { namedInContainerd, namedMirrors, withKeptContainerdConfig } from "../plan/kept";
 import { keeping } from "../runtime/kept-settings";
-import { enable, isRunning, managed, PENDING_DIR, unitPath } from "../runtime/managed";
+import { managed } from "../runtime/managed";
+import { gather, holds } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
 import { converge, type Step } from "../runtime/step";
+import { writeFile } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
+import { enable, isRunning, unitPath } from "../scripts/systemd";
+import type { Kept } from "../stored/adopted-settings";
+import { APPLIED_FILE, PENDING_DIR } from "../stored/paths";
 
 const CONFIG_FILE = "/etc/containerd/config.toml";
-/** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
-export const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
 const MARKER = `${PENDING_DIR}/containerd`;
 const OURS = "# Written by pulumi-kubeadm.";
 
@@ -73,7 +75,10 @@ function mergeConfig(remote: Remote, install: Install, kept: Kept, pauseImage?: 
   const loginOf = (name: string): { username: string; password: string } => {
     const { username, password } = install.registries[name]!;
     const argument = `install.registries["${name}"].password`;
-    return { username: username!, password: revealPassword(remote.label, argument, password)! };
+    return {
+      username: username!,
+      password: revealPassword(remote.task.run.secrets, remote.label, argument, password)!,
+    };
   };
   const keptLogins = Object.keys(kept.logins ?? {});
   const userConfig = withKeptContainerdConfig(kept, install.containerdConfig);
@@ -103,7 +108,7 @@ function mergeConfig(remote: Remote, install: Install, kept: Kept, pauseImage?: 
           "cannot configure containerd",
           // The rest of a TOML error quotes the file, which may hold passwords.
           `${messageOf(error).split("\n")[0]}${error instanceof TomlError ? `, at line ${error.line}` : ""}`,
-          `Mend ${CONFIG_FILE} or install.containerdConfig, ${RERUN}`,
+          `Fix ${CONFIG_FILE} or install.containerdConfig, ${RERUN}`,
         );
       }
       return [...(wanted ? [`${CONFIG_FILE} differs`] : []), ...(seen.isWell ? [] : ["containerd is stopped"])];
@@ -151,7 +156,7 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
   throw remote.error(
     "cannot use the preinstalled containerd",
     "it needs its CRI plugin enabled, and SystemdCgroup = true in runc's options",
-    `Mend ${CONFIG_FILE} and restart containerd, or set install.containerdConfig, ${RERUN}`,
+    `Fix ${CONFIG_FILE} and restart containerd, or set install.containerdConfig, ${RERUN}`,
   );
 }
 

@@ -1,10 +1,10 @@
 import type { HostSettings } from "../config/host";
-import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../stored/paths";
 import { versionIn } from "../config/values/versions";
 import { type Facts, NEEDED_ROOM, neededPrograms } from "../plan/preflight";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { type Script, sh } from "../scripts/script";
+import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../stored/paths";
 
 export const presentPrograms = (names: string[]): Script =>
   sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;

@@ -1,15 +1,16 @@
+import { kubeadmPath } from "../clients/kubeadm";
 import type { HostSettings } from "../config/host";
-import { CRI_SOCKET } from "../stored/paths";
 import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
 import { imagesConfiguration } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
 import { RERUN } from "../errors";
-import { look, nonEmptyLines } from "../runtime/reads";
+import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
+import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
+import type { Step } from "../runtime/step";
 import { lines, type Script, sh } from "../scripts/script";
-import { kubeadmPath } from "../clients/kubeadm";
-import { type Step, together } from "../runtime/step";
+import { CRI_SOCKET } from "../stored/paths";
 import { containerdVersion } from "./containerd";
 import { useProxy } from "./proxy";
 

@@ -1,8 +1,8 @@
-import { holds, look, nonEmptyLines } from "../runtime/reads";
 import { runJob } from "../runtime/jobs";
+import { holds, look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
 import type { Step } from "../runtime/step";
+import { sh } from "../scripts/script";
 import { presentPrograms } from "./facts";
 import { useProxy } from "./proxy";
 

@@ -1,18 +1,17 @@
 // `install.proxy`, for downloads and containerd. kubeadm never sees it, since it would copy it into the cluster's pods.
 import type { HostSettings } from "../config/host";
-import type { Identity } from "../config/machine";
-import { CONFIG_DIR } from "../stored/paths";
 import { environmentFile, proxyVariables } from "../config/render/proxy";
 import { unitFile } from "../config/render/units";
+import { keeping, leaveAlone } from "../runtime/kept-settings";
+import { managed } from "../runtime/managed";
 import { nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import { keeping, leaveAlone } from "../runtime/kept-settings";
-import { managed, restartIfRunning, unitPath } from "../runtime/managed";
 import { lazily, type Step } from "../runtime/step";
+import { sh } from "../scripts/script";
+import { restartIfRunning, unitPath } from "../scripts/systemd";
+import type { Identity } from "../stored/machine-record";
+import { PROXY_FILE } from "../stored/paths";
 
-/** Apart from the unit, whose variables anyone can read. */
-export const PROXY_FILE = `${CONFIG_DIR}/proxy.env`;
 const DROP_IN = `${unitPath("containerd")}.d/20-pulumi-kubeadm-proxy.conf`;
 
 export const useProxy = sh`if [ -e ${PROXY_FILE} ]; then set -a; . ${PROXY_FILE}; set +a; fi`;

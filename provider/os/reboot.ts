@@ -1,10 +1,10 @@
 import { milliseconds } from "../config/values/duration";
-import { RUN_DIR } from "../stored/paths";
 import { causeOf, HostError, HostKeyError, RERUN } from "../errors";
 import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
 import { begin } from "../runtime/step";
+import { pollUntil } from "../runtime/waiting";
+import { sh } from "../scripts/script";
+import { RUN_DIR } from "../stored/paths";
 
 /** In memory, so that it is gone once the machine has been down. */
 const SAME_BOOT = `${RUN_DIR}/before-reboot`;
@@ -18,6 +18,7 @@ export async function rebootOnce(remote: Remote, marker: string): Promise<void> 
     elif systemctl list-jobs --no-legend kubelet.service | grep -q kubelet; then echo 'it is still booting'; fi`;
   const limit = remote.task.timeouts.command;
   const obstacle = await pollUntil(
+    remote.task,
     milliseconds(limit),
     async () => {
       try {

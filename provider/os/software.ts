@@ -7,14 +7,14 @@ import {
   runcDownload,
 } from "../config/downloads";
 import type { HostSettings } from "../config/host";
-import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../stored/paths";
 import type { Role } from "../config/settings";
 import { RERUN } from "../errors";
-import { holds } from "../runtime/reads";
 import { runJob } from "../runtime/jobs";
+import { holds } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
 import type { Step, Steps } from "../runtime/step";
+import { lines, type Script, sh } from "../scripts/script";
+import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../stored/paths";
 import { useProxy } from "./proxy";
 
 const WORK_DIR = `${SOFTWARE_DIR}/download`;

@@ -1,14 +1,12 @@
 // `install.trustedCAs`, in the machine's own store.
 import { certificatesIn } from "../config/values/credentials";
-import { CONFIG_DIR } from "../stored/paths";
-import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
 import { keeping } from "../runtime/kept-settings";
-import { managed, restartIfRunning } from "../runtime/managed";
+import { managed } from "../runtime/managed";
+import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
-
-/** What was last put in the store. */
-export const TRUSTED_FILE = `${CONFIG_DIR}/trusted-cas.pem`;
+import { lines, type Script, sh } from "../scripts/script";
+import { restartIfRunning } from "../scripts/systemd";
+import { TRUSTED_FILE } from "../stored/paths";
 
 /** Debian wants a file for each. Where its tool is missing, installing that picks them up. containerd reads the store once. */
 const store = (certificates: string[]): Script =>

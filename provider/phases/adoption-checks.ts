@@ -1,39 +1,23 @@
 // Reads a machine of a running cluster, and refuses it untouched unless the program describes that cluster.
+import gt from "semver/functions/gt";
 import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
-import gt from "semver/functions/gt";
+import { askAsKubelet, kubeletCredential, kubeletServer } from "../clients/kubelet-api";
+import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { readPods } from "../components/static-pod-rendering";
 import type { HostSettings } from "../config/host";
-import { unique } from "../config/values/objects";
-import { PKI_DIR } from "../stored/paths";
 import { flagValueIn } from "../config/render/static-pod";
 import { NODE_CLASS } from "../config/settings";
+import { unique } from "../config/values/objects";
 import { versionIn } from "../config/values/versions";
 import { HostError, listed, RERUN } from "../errors";
 import { endpointMismatch, fixedSettingsIn, mismatches, mismatchOf, unsupported } from "../plan/adoption";
-import { type ConfigMap, internalIps, type KubeNode } from "../plan/objects";
-import type { MachineRecord } from "../plan/ownership";
+import { configMapSchema, internalIps, nodeSchema } from "../plan/objects";
 import { gather, nonEmptyLines } from "../runtime/reads";
-import { usefulEnd } from "../ssh/log";
 import type { Remote } from "../runtime/remote";
-import { CURL, PRIVATE_DIR, sh } from "../scripts/script";
-import { KUBELET_CONFIG } from "../components/kubelet-config";
-import { readPods } from "../components/static-pod-rendering";
-import { embeddedCredential } from "../clients/kubernetes";
-import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
-import { DROP_IN, KUBELET_CERTIFICATE } from "../components/kubelet";
-
-const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
-const credential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;
-export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;
-
-/** Every node may read its own Node and kubeadm's ConfigMap. */
-export async function askAsKubelet<T>(remote: Remote, path: string): Promise<T | HostError> {
-  const { code, stdout, stderr } = await remote.attempt(sh`${PRIVATE_DIR}; ${credential} >"$dir/pem"
-    ${CURL} -f -m 10 --cacert ${PKI_DIR}/ca.crt --cert "$dir/pem" "$(${kubeletServer})"${path}`);
-  if (code === 0) return JSON.parse(stdout) as T;
-  const next = `It needs curl, a valid kubelet certificate and a working API. Mend that, ${RERUN}`;
-  return remote.error(`cannot be adopted, since it cannot read ${path}`, usefulEnd(stderr), next);
-}
+import { sh } from "../scripts/script";
+import type { MachineRecord } from "../stored/machine-record";
+import { DROP_IN, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 
 type Adoptee = Pick<MachineRecord, "nodeName" | "nodeIp" | "secondaryIp" | "builtElsewhere">;
 
@@ -41,7 +25,7 @@ type Adoptee = Pick<MachineRecord, "nodeName" | "nodeIp" | "secondaryIp" | "buil
 export async function examine(remote: Remote, host: HostSettings, record?: MachineRecord): Promise<Adoptee> {
   const [seen, { live }, stored] = await Promise.all([
     gather(remote, {
-      certificate: sh`${credential} | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
+      certificate: sh`${kubeletCredential} | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,
       server: kubeletServer,
       kubelet: sh`kubelet --version`,
       swap: sh`tail -n +2 /proc/swaps`,
@@ -52,7 +36,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       caKey: sh`ls ${PKI_DIR}/ca.key`,
     }),
     readPods(remote),
-    askAsKubelet<ConfigMap>(remote, KUBEADM_CONFIG),
+    askAsKubelet(remote, KUBEADM_CONFIG, configMapSchema),
   ]);
   if (stored instanceof HostError && !record) throw stored;
   const configuration = stored instanceof HostError ? undefined : configurationIn(stored);
@@ -88,11 +72,11 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
     ...unsupported(configuration ?? {}, live.apiServer && flagValueIn(live.apiServer, "secure-port")),
   ].filter((problem) => problem !== false);
   if (problems.length > 0)
-    throw remote.error("cannot be adopted", listed(problems), `Nothing was changed. Mend that, ${RERUN}`);
+    throw remote.error("cannot be adopted", listed(problems), `Nothing was changed. Fix that, ${RERUN}`);
   if (record) return record;
 
   const nodeName = /CN=system:node:(.*)/.exec(new X509Certificate(seen.certificate).subject)?.[1] ?? "";
-  const node = await askAsKubelet<KubeNode>(remote, `/api/v1/nodes/${nodeName}`);
+  const node = await askAsKubelet(remote, `/api/v1/nodes/${nodeName}`, nodeSchema);
   if (node instanceof HostError) throw node;
   // A control plane is known to etcd and to its peers by the address that it advertises.
   const [first, secondaryIp] = internalIps(node);

@@ -1,47 +1,50 @@
 // Notes what a running node has beyond the program, so that later changes keep it. Nothing restarts.
 import { isDeepStrictEqual } from "node:util";
-import { POD_NAMES } from "../config/values/components";
-import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
-import { surplus, underlay, unnamed } from "../config/inheritance";
-import { asJson, omit } from "../config/values/objects";
-import { pinningOf } from "../config/pinning";
-import { PROBE_TYPES } from "../config/probes";
-import { overridesOf, ownDifferences } from "../config/render/pod-overrides";
-import { certificateNames } from "../config/render/kubeadm";
-import type { Inheritance } from "../config/render/control-plane-spec";
-import { containerOf, flagsIn, revisionOf } from "../config/render/static-pod";
-import { execWordsIn } from "../config/render/units";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { RERUN } from "../errors";
-import { changedPaths } from "../plan/changes";
-import { adoptionPatch } from "../plan/metadata";
-import type { ConfigMap } from "../plan/objects";
-import { gather, writeFile } from "../runtime/reads";
-import { lines, sh } from "../scripts/script";
-import { adoptFiles } from "../components/user-files";
-import { keepKubeletConfig, KUBELET_CONFIG, readConfig } from "../components/kubelet-config";
+import { kubeadmPath } from "../clients/kubeadm";
+import type { MemberContext } from "../clients/node-context";
+import { namesIn, servedCertificate } from "../components/api-certificate";
+import { storedConfiguration } from "../components/kubeadm-config";
+import { inheritanceFile, wiredCommand } from "../components/kubelet";
+import { keepKubeletConfig } from "../components/kubelet-config";
 import {
   type Carried,
+  controlPlaneSpecOf,
   manifestPath,
   podRecordFile,
   readPods,
-  controlPlaneSpecOf,
   renderPods,
 } from "../components/static-pod-rendering";
 import { untoleratedDrift } from "../components/static-pods";
-import { storedConfiguration } from "../components/kubeadm-config";
-import { kubeadmPath } from "../clients/kubeadm";
-import { namesIn, servedCertificate } from "../components/api-certificate";
-import { isControlPlane, type MemberContext } from "../clients/node-context";
-import { addGuard, DROP_IN, enableKubelet, inheritanceFile, PINNING_FILE, wiredCommand } from "../components/kubelet";
-import { exemptNewcomer } from "./maintenance";
-import { rememberUid } from "../components/node-object";
-import { begin, converge } from "../runtime/step";
-import { keepBackup } from "./installed-settings";
+import { surplus, underlay, unnamed } from "../config/inheritance";
+import { pinningOf } from "../config/pinning";
+import { PROBE_TYPES } from "../config/probes";
+import { certificateNames } from "../config/render/kubeadm";
+import { overridesOf, ownDifferences } from "../config/render/pod-overrides";
+import { containerOf, flagsIn, revisionOf } from "../config/render/static-pod";
+import { execWordsIn } from "../config/render/units";
+import { readConfig } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { POD_NAMES } from "../config/values/components";
+import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
+import { asJson, omit } from "../config/values/objects";
+import { causeOf, RERUN } from "../errors";
+import { changedPaths } from "../plan/changes";
+import { configMapSchema } from "../plan/objects";
+import { hasClaim, withAdoptionEnded } from "../plan/ownership";
+import type { NodeHost } from "../runtime/access";
+import { readMachine, writeRecord } from "../runtime/machine-record";
+import { gather } from "../runtime/reads";
+import { writeFile } from "../scripts/files";
+import { lines, sh } from "../scripts/script";
+import { DROP_IN, KUBELET_CONFIG, PINNING_FILE } from "../stored/paths";
+import type { Inheritance } from "../stored/pod-record";
 
 const WIRING_FLAGS = ["--config", "--kubeconfig", "--bootstrap-kubeconfig", "--pod-infra-container-image"];
 
-async function adoptPods(context: MemberContext<ClusterForControlPlane>, differingFiles: string[]): Promise<void> {
+export async function adoptPods(
+  context: MemberContext<ClusterForControlPlane>,
+  differingFiles: string[],
+): Promise<void> {
   const { remote, api, cluster, machine } = context;
   const spec = asJson(controlPlaneSpecOf(context));
   const [{ live }, configuration, certificate] = await Promise.all([
@@ -53,7 +56,7 @@ async function adoptPods(context: MemberContext<ClusterForControlPlane>, differi
     renderPods(remote, kubeadmPath(cluster), machine.identity, spec, carried);
 
   const plain = await render({ live, inherited: { configuration } });
-  const deviations = plain.pods.map(({ component, base, live: found }) => {
+  const podOverrides = plain.pods.map(({ component, base, live: found }) => {
     const isUsable =
       found &&
       PROBE_TYPES.every((type) => containerOf(found)[`${type}Probe`]?.httpGet ?? !containerOf(found)[`${type}Probe`]);
@@ -63,17 +66,17 @@ async function adoptPods(context: MemberContext<ClusterForControlPlane>, differi
   });
   const { pods, record } = await render({
     live,
-    inherited: { configuration, deviations: Object.fromEntries(deviations) },
+    inherited: { configuration, podOverrides: Object.fromEntries(podOverrides) },
   });
-  const excuses = pods.map(({ component, pod, live: found }) => {
-    const wishes = spec.wishes[component]!;
-    const hasSameFiles = !wishes.mounts.some((path) => differingFiles.includes(path));
-    const differences = ownDifferences(component, wishes, [pod, found!], hasSameFiles);
-    return [component, { wishes, revision: revisionOf(found), differences }] as const;
+  const toleratedDrift = pods.map(({ component, pod, live: found }) => {
+    const podSettings = spec.podSettings[component]!;
+    const hasSameFiles = !podSettings.mounts.some((path) => differingFiles.includes(path));
+    const differences = ownDifferences(component, podSettings, [pod, found!], hasSameFiles);
+    return [component, { podSettings, revision: revisionOf(found), differences }] as const;
   });
   const inherited: Inheritance = {
     ...record.inherited!,
-    excuses: Object.fromEntries(excuses),
+    toleratedDrift: Object.fromEntries(toleratedDrift),
     names: namesIn(certificate).filter((name) => !certificateNames(cluster).includes(name)),
   };
   if (pods.every((pod) => untoleratedDrift(pod, { ...record, inherited }).length === 0))
@@ -82,7 +85,7 @@ async function adoptPods(context: MemberContext<ClusterForControlPlane>, differi
 }
 
 /** Returns how the running kubelet differs from the program. */
-async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<string[]> {
+export async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<string[]> {
   const { kubelet, kubeletExtraArgs } = settings;
   const [seen, shared] = await Promise.all([
     gather(remote, {
@@ -91,7 +94,7 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
       dropIn: sh`cat ${DROP_IN}`,
       unit: sh`systemctl cat kubelet`,
     }),
-    api.get<ConfigMap>("/api/v1/namespaces/kube-system/configmaps/kubelet-config"),
+    api.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config", configMapSchema),
   ]);
   const live = omit(readConfig(seen.config), ["apiVersion", "kind"]);
   const running = byName(flagsIn(seen.command.split("\u001e").slice(1, -1)));
@@ -107,7 +110,7 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
     ? execWordsIn(seen.dropIn)
     : withoutNamesOf([...running.values()].flat(), WIRING_FLAGS);
   const inherited = {
-    settings: unnamed(surplus(live, readConfig(shared?.data.kubelet ?? "")), kubelet),
+    settings: unnamed(surplus(live, readConfig(shared?.data?.kubelet ?? "")), kubelet),
     flags: withoutNamesOf(atRisk, kubeletExtraArgs),
   };
   const repins =
@@ -134,20 +137,20 @@ async function adoptKubelet({ remote, api, settings }: MemberContext): Promise<s
   return differences;
 }
 
-/** Returns differences from the program that only it can name. */
-export async function adoptMember(context: MemberContext): Promise<string[]> {
-  const { remote, api, machine, role, settings } = context;
-  await begin(remote, "adopt");
-  const differingFiles = await adoptFiles(context);
-  if (isControlPlane(context)) {
-    await adoptPods(context, differingFiles);
-    await keepBackup(remote, context.cluster.backup);
-  }
-  const differences = await adoptKubelet(context);
-  await api.changeNode(machine.identity.nodeName, (node) =>
-    adoptionPatch(node, role, machine.identity.token, settings),
-  );
-  await converge(remote, [enableKubelet(context), rememberUid(context)]);
-  await remote.run("adopt", lines([addGuard, exemptNewcomer(context)]));
-  return differences;
+export async function checkCanFinish({ remote }: NodeHost): Promise<void> {
+  const failure = await remote.probe();
+  if (failure)
+    throw remote.error(
+      "cannot finish its adoption",
+      causeOf(failure),
+      `Bring it back, or take it out of the program, ${RERUN}`,
+    );
 }
+
+/** From here on, the machine is changed and reset like any other. */
+export const endAdoption = ({ remote, machine }: NodeHost): Promise<void> =>
+  remote.exclusively(async () => {
+    const { record } = await readMachine(remote);
+    if (hasClaim(record, machine.hostId) && record.adoption)
+      await writeRecord(remote, { ...withAdoptionEnded(record), adoptedFrom: record.adoption });
+  });

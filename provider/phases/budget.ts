@@ -1,11 +1,12 @@
 // Bounds how many workers of a pool are out of service at once. Pulumi starts them all together.
-import { setTimeout as sleep } from "node:timers/promises";
-import { milliseconds } from "../config/values/duration";
+import type { MemberContext } from "../clients/node-context";
 import type { MemberSettings } from "../config/resource-inputs";
+import { milliseconds } from "../config/values/duration";
+import { entryOf } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { budgetHolders, type BudgetRequest } from "../plan/budget";
 import type { KubeNode } from "../plan/objects";
-import type { MemberContext } from "../clients/node-context";
+import { perRun } from "../runtime/run";
 
 const POLL_MS = 1000;
 
@@ -24,21 +25,23 @@ type BudgetContext = Pick<MemberContext, "api" | "clusterId" | "remote" | "machi
 export class BudgetSpentError extends HostError {}
 
 /** By cluster id. */
-const rollOuts = new Map<string, RollOut>();
+const rollOuts = perRun(() => new Map<string, RollOut>());
 
 /** It waits without limit only for calls that are already running, so it cannot deadlock at any `--parallel`. */
 async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, request: BudgetRequest): Promise<void> {
+  const { run } = remote.task;
   const patienceMs = Math.min(60_000, milliseconds(remote.task.timeouts.retry));
-  for (let deadline = Date.now() + patienceMs; ; await sleep(POLL_MS)) {
-    if (Date.now() - (rollOut.listed?.at ?? 0) >= POLL_MS) rollOut.listed = { at: Date.now(), nodes: api.nodes() };
-    const nodes = await rollOut.listed!.nodes;
+  for (let deadline = run.now() + patienceMs; ; await run.sleep(POLL_MS)) {
+    if (!rollOut.listed || run.now() - rollOut.listed.at >= POLL_MS)
+      rollOut.listed = { at: run.now(), nodes: api.nodes() };
+    const nodes = await rollOut.listed.nodes;
     if (rollOut.failed)
       throw remote.error("was left as it is", `the change failed on ${rollOut.failed}`, "See that node's error.");
     const inProgress = [...rollOut.inProgress].filter(([, pool]) => pool === request.pool).map(([name]) => name);
     const holders = budgetHolders(request, nodes, inProgress);
     if (!holders) return void rollOut.inProgress.set(request.name, request.pool);
-    if (inProgress.length > 0) deadline = Date.now() + patienceMs;
-    if (Date.now() < deadline) continue;
+    if (inProgress.length > 0) deadline = run.now() + patienceMs;
+    if (run.now() < deadline) continue;
     throw new BudgetSpentError(remote.label, {
       problem: "cannot be disturbed",
       because: `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
@@ -55,8 +58,7 @@ export async function withinBudget<T>(
 ): Promise<T> {
   const { clusterId, remote, machine, settings, role } = context;
   const name = machine.identity.nodeName;
-  const rollOut: RollOut = rollOuts.get(clusterId) ?? { inProgress: new Map() };
-  rollOuts.set(clusterId, rollOut);
+  const rollOut = entryOf(rollOuts(remote.task.run), clusterId, (): RollOut => ({ inProgress: new Map() }));
   if (role !== "worker" || rollOut.inProgress.has(name)) return disturb();
   await remote.task.report(`${remote.label}: wait for its turn`);
   await takeTurn(context, rollOut, { name, pool: settings.pool, maxUnavailable: settings.maxUnavailable, isLeaving });

@@ -1,23 +1,31 @@
 // Containers should outlive a restart of containerd, but some units and releases end them. Hosts are updated together,
 // so that would stop every etcd member, or every worker's pods, at once.
 import { Mutex } from "async-mutex";
-import { POD_NAMES } from "../config/values/components";
-import { milliseconds } from "../config/values/duration";
-import type { Role } from "../config/settings";
-import { RERUN } from "../errors";
-import { look, nonEmptyLines } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import { pollUntil } from "../runtime/waiting";
-import type { NodeHost } from "../clients/control-planes";
 import { checkMayRestartItself, etcdServes } from "../clients/etcd";
 import { isApiReady } from "../components/endpoint";
+import type { Role } from "../config/settings";
+import { POD_NAMES } from "../config/values/components";
+import { milliseconds } from "../config/values/duration";
+import { entryOf } from "../config/values/objects";
+import { RERUN } from "../errors";
+import type { NodeHost } from "../runtime/access";
+import { look, nonEmptyLines } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { perRun } from "../runtime/run";
 import type { Step } from "../runtime/step";
+import { pollUntil } from "../runtime/waiting";
+import { sh } from "../scripts/script";
 
 const ETCD = "its etcd member";
 
+interface Queue {
+  turn: Mutex;
+  /** The label of the machine on which a restart failed. */
+  failed?: string;
+}
+
 /** By cluster and role. */
-const queues = new Map<string, { turn: Mutex; failed?: string }>();
+const queues = perRun(() => new Map<string, Queue>());
 
 /** A pod's old process can answer for long after its sandbox has gone, and the new sandbox comes only after it. */
 async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
@@ -36,7 +44,7 @@ async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
 async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
   const { remote } = node;
   const before = await whatServes(node);
-  // One that is down has nothing to lose, and this may be what mends it.
+  // One that is down has nothing to lose, and this may be what fixes it.
   if (before.includes(ETCD)) await checkMayRestartItself(node);
   await step.apply();
   const lost = async (): Promise<string | undefined> => {
@@ -48,7 +56,7 @@ async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
     `${remote.label}: its pods did not run on through the restart of containerd. See \`journalctl -u containerd\` there, and that its unit has KillMode=process.`,
   );
   const limit = remote.task.timeouts.retry;
-  const missing = await pollUntil(milliseconds(limit), lost, 1000);
+  const missing = await pollUntil(remote.task, milliseconds(limit), lost, 1000);
   if (missing)
     throw remote.error(
       "did not recover from the restart of containerd",
@@ -75,7 +83,7 @@ async function applyOnWorker(remote: Remote, step: Step): Promise<void> {
     const now = await runningPods(remote);
     return before.filter((name) => !now.includes(name)).join(", ") || undefined;
   };
-  const missing = await pollUntil(WORKER_RECOVERY_MS, lost, 1000);
+  const missing = await pollUntil(remote.task, WORKER_RECOVERY_MS, lost, 1000);
   if (missing)
     await remote.task.warn(`${remote.label}: these pods have not run since containerd restarted: ${missing}.`);
 }
@@ -85,8 +93,7 @@ export type TakeTurn = (disturb: () => Promise<void>) => Promise<void>;
 
 /** One machine of `group` at a time. The first failure stops all that have not begun. */
 export function oneByOne(remote: Remote, group: string): TakeTurn {
-  const queue = queues.get(group) ?? { turn: new Mutex() };
-  queues.set(group, queue);
+  const queue = entryOf(queues(remote.task.run), group, (): Queue => ({ turn: new Mutex() }));
   return (disturb) =>
     queue.turn.runExclusive(async () => {
       if (queue.failed)

@@ -1,13 +1,13 @@
 // Takes a Node out of service and back. What we changed is noted on the Node, so that any later run can undo just that.
+import { z } from "zod";
+import type { MemberContext } from "../clients/node-context";
 import { EXCLUSION_LABEL } from "../config/settings";
 import { messageOf } from "../errors";
-import { CORDON_ANNOTATION as CORDONED, type KubeNode } from "../plan/objects";
+import type { KubeNode } from "../plan/objects";
 import { converge, type Step } from "../runtime/step";
-import type { MemberContext } from "../clients/node-context";
+import { parseJson } from "../stored/json";
+import { CORDON_ANNOTATION, EXCLUDED_ANNOTATION } from "../stored/names";
 import { runHooks } from "./hooks";
-
-/** Holds, as JSON, the label's earlier value. */
-const EXCLUDED = "pulumi-kubeadm/excluded";
 
 const change = ({ api, machine }: MemberContext, patchFor: (node: KubeNode) => object | undefined): Promise<void> =>
   api.changeNode(machine.identity.nodeName, patchFor);
@@ -16,7 +16,9 @@ export const excludeFromLoadBalancers = (context: MemberContext): Promise<void> 
   change(context, ({ metadata: { labels, annotations } }) => ({
     metadata: {
       labels: { [EXCLUSION_LABEL]: "true" },
-      annotations: { [EXCLUDED]: annotations?.[EXCLUDED] ?? JSON.stringify(labels?.[EXCLUSION_LABEL] ?? null) },
+      annotations: {
+        [EXCLUDED_ANNOTATION]: annotations?.[EXCLUDED_ANNOTATION] ?? JSON.stringify(labels?.[EXCLUSION_LABEL] ?? null),
+      },
     },
   }));
 
@@ -25,16 +27,16 @@ export const cordon = (context: MemberContext): Promise<void> =>
   change(context, ({ spec }) =>
     spec.unschedulable
       ? undefined
-      : { metadata: { annotations: { [CORDONED]: "true" } }, spec: { unschedulable: true } },
+      : { metadata: { annotations: { [CORDON_ANNOTATION]: "true" } }, spec: { unschedulable: true } },
   );
 
 function undoing({ metadata: { annotations = {} } }: KubeNode): object | undefined {
-  const [cordoned, excluded] = [annotations[CORDONED], annotations[EXCLUDED]];
+  const [cordoned, excluded] = [annotations[CORDON_ANNOTATION], annotations[EXCLUDED_ANNOTATION]];
   if (!cordoned && !excluded) return undefined;
   return {
     metadata: {
-      annotations: { [CORDONED]: null, [EXCLUDED]: null },
-      labels: excluded ? { [EXCLUSION_LABEL]: JSON.parse(excluded) as unknown } : {},
+      annotations: { [CORDON_ANNOTATION]: null, [EXCLUDED_ANNOTATION]: null },
+      labels: excluded ? { [EXCLUSION_LABEL]: parseJson(z.string(), excluded) ?? null } : {},
     },
     spec: cordoned ? { unschedulable: null } : {},
   };
@@ -54,14 +56,13 @@ export function uncordonIfWeCordoned(context: MemberContext): Step {
   };
 }
 
-export async function backInServiceOnFailure(context: MemberContext, action: () => Promise<void>): Promise<void> {
+export const uncordon = (context: MemberContext): Promise<void> =>
+  converge(context.remote, [uncordonIfWeCordoned(context)]);
+
+/** For after a failure. If it fails too, it only warns, so that the first failure is the one reported. */
+export async function putBackInService(context: MemberContext): Promise<void> {
   const { remote } = context;
-  try {
-    await action();
-  } catch (error) {
-    await converge(remote, [uncordonIfWeCordoned(context)]).catch((failure: unknown) =>
-      remote.task.warn(`${remote.label} is still cordoned. ${messageOf(failure)}`),
-    );
-    throw error;
-  }
+  await uncordon(context).catch((failure: unknown) =>
+    remote.task.warn(`${remote.label} is still cordoned. ${messageOf(failure)}`),
+  );
 }

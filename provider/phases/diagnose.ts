@@ -1,13 +1,12 @@
 // Reads the cause of a failed init or join from the logs, minutes before kubeadm would time out on it.
-import { POD_NAMES } from "../config/values/components";
-import { PKI_DIR } from "../stored/paths";
-import { RERUN } from "../errors";
-import { gather, nonEmptyLines } from "../runtime/reads";
-import { usefulEnd } from "../ssh/log";
-import { sh } from "../scripts/script";
-import { kubeletFailures, markTime, podFailure } from "../runtime/probes";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
 import { callEndpoint, endpointError, endpointGraceMs, isApiReady } from "../components/endpoint";
+import { POD_NAMES } from "../config/values/components";
+import { RERUN } from "../errors";
+import { kubeletFailures, markTime, podFailure } from "../runtime/probes";
+import { gather, nonEmptyLines } from "../runtime/reads";
+import { sh } from "../scripts/script";
+import { PKI_DIR } from "../stored/paths";
 
 /** Returns a check that throws once the cause of a failure since now is known. */
 export async function diagnosis(context: NodeContext, verb: "init" | "join"): Promise<() => Promise<void>> {
@@ -30,16 +29,17 @@ export async function diagnosis(context: NodeContext, verb: "init" | "join"): Pr
     if (failures.length >= 2)
       throw remote.error(
         "the kubelet does not start",
-        usefulEnd(failures.at(-1)!),
+        remote.usefulEnd(failures.at(-1)!),
         `Check the node's kubelet and kubeletExtraArgs, ${RERUN}`,
       );
     if (seen.pods)
       throw remote.error(
         `cannot ${verb === "init" ? "start" : "join"} the cluster`,
-        usefulEnd(seen.pods),
+        remote.usefulEnd(seen.pods),
         `Check that component's arguments, ${RERUN}`,
       );
-    cutOffSince = seen.endpoint ? (cutOffSince ?? Date.now()) : undefined;
-    if (cutOffSince && Date.now() - cutOffSince > endpointGraceMs(remote)) throw endpointError(context, seen.endpoint);
+    cutOffSince = seen.endpoint ? (cutOffSince ?? remote.task.run.now()) : undefined;
+    if (cutOffSince && remote.task.run.now() - cutOffSince > endpointGraceMs(remote))
+      throw endpointError(context, seen.endpoint);
   };
 }

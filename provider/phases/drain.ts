@@ -1,16 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { milliseconds, seconds } from "../config/values/duration";
+import { podPath } from "../clients/kubernetes";
+import { awaitControllers } from "../clients/liveness";
+import type { MemberContext } from "../clients/node-context";
 import { isSameMachine } from "../config/machine";
+import { milliseconds, seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { losesLocalData, podsToDrain } from "../plan/eviction";
 import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
-import { pollUntil } from "../runtime/waiting";
-import { podPath } from "../clients/kubernetes";
 import { begin } from "../runtime/step";
-import type { MemberContext } from "../clients/node-context";
+import { pollUntil, readUntil } from "../runtime/waiting";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
 import { runHooks } from "./hooks";
-import { awaitControllers } from "../clients/liveness";
 
 const FORCED_END_MS = 60_000;
 
@@ -25,16 +24,14 @@ async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Pro
   const { name, namespace, uid, deletionTimestamp } = pod.metadata;
   if (deletionTimestamp) return "is still stopping";
   const deleteOptions = { preconditions: { uid }, gracePeriodSeconds: drain.gracePeriod && seconds(drain.gracePeriod) };
-  const { status, body } = await api.request({
+  const { status, cause, message } = await api.request({
     method: "POST",
     path: `${podPath(pod)}/eviction`,
     body: { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions },
     // 429: a budget. 500: two budgets. 403: its namespace is being deleted.
     expects: [403, 404, 409, 429, 500],
   });
-  return status < 300 || status === 404
-    ? "is still stopping"
-    : `cannot be evicted: ${body.details?.causes?.[0]?.message ?? body.message}`;
+  return status < 300 || status === 404 ? "is still stopping" : `cannot be evicted: ${cause ?? message}`;
 }
 
 async function force(context: MemberContext, obstacle: string): Promise<void> {
@@ -43,25 +40,24 @@ async function force(context: MemberContext, obstacle: string): Promise<void> {
     `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
   );
   for (const pod of await remainingPods(context)) await api.delete(podPath(pod), pod.metadata.uid);
-  await pollUntil(FORCED_END_MS, async () => ((await remainingPods(context)).length > 0 ? "stopping" : undefined));
+  await pollUntil(remote.task, FORCED_END_MS, async () =>
+    (await remainingPods(context)).length > 0 ? "stopping" : undefined,
+  );
 }
 
 async function evictAll(context: MemberContext): Promise<void> {
   const { remote, settings } = context;
   const { timeout, onTimeout } = settings.drain;
-  const obstacle = await pollUntil(
-    milliseconds(timeout),
-    async () => {
-      const pods = await remainingPods(context);
-      if (pods.length === 0) return undefined;
-      const held = await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`));
-      await remote.task.report(
-        `${remote.label}: drain: ${held[0]}${held.length > 1 ? `, and ${held.length - 1} more` : ""}`,
-      );
-      return held.map((line) => `  - ${line}\n`).join("");
-    },
-    1000,
-  );
+  const evictOnce = async (): Promise<string | undefined> => {
+    const pods = await remainingPods(context);
+    if (pods.length === 0) return undefined;
+    const held = await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`));
+    await remote.task.report(
+      `${remote.label}: drain: ${held[0]}${held.length > 1 ? `, and ${held.length - 1} more` : ""}`,
+    );
+    return held.map((line) => `  - ${line}\n`).join("");
+  };
+  const obstacle = await readUntil(remote.task, milliseconds(timeout), evictOnce, (held) => !held, 1000);
   if (obstacle === undefined) return;
   if (onTimeout === "force") return force(context, obstacle);
   throw remote.error(
@@ -73,11 +69,12 @@ async function evictAll(context: MemberContext): Promise<void> {
 
 async function awaitVolumes({ remote, api, machine, settings }: MemberContext): Promise<void> {
   const { volumeDetachTimeout } = settings.drain;
-  const attached = await pollUntil(milliseconds(volumeDetachTimeout), async () => {
+  const listAttached = async (): Promise<string> => {
     const volumes = (await api.node(machine.identity.nodeName))?.status.volumesAttached ?? [];
     if (volumes.length > 0) await remote.task.report(`${remote.label}: wait for ${volumes.length} volumes to detach`);
-    return volumes.map(({ name }) => name).join(", ") || undefined;
-  });
+    return volumes.map(({ name }) => name).join(", ");
+  };
+  const attached = await readUntil(remote.task, milliseconds(volumeDetachTimeout), listAttached, (names) => !names);
   // A DaemonSet's volume never detaches, so this cannot be an error.
   if (attached)
     await remote.task.warn(
@@ -103,7 +100,7 @@ export async function drain(context: MemberContext): Promise<void> {
   if (settings.drain.excludeFromLoadBalancers && !isLastControlPlane) {
     await begin(remote, `leave load balancers, and wait ${loadBalancerDelay}`);
     await excludeFromLoadBalancers(context);
-    await sleep(milliseconds(loadBalancerDelay));
+    await remote.task.run.sleep(milliseconds(loadBalancerDelay));
   }
   await begin(remote, enabled ? "drain" : "cordon");
   await cordon(context);

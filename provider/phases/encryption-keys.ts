@@ -1,14 +1,13 @@
 // Keeps every encryption key that stored data may need on every control plane, whatever becomes of an edit.
+import type { MemberContext } from "../clients/node-context";
+import { isMemberOf, probeMembers } from "../clients/probe-members";
+import { storedObjects } from "../clients/stored-objects";
+import { newRevision, podRecordFile, readPods, type RenderedPod } from "../components/static-pod-rendering";
+import { restart } from "../components/static-pods";
+import { writing } from "../components/user-files";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { isSameMachine } from "../config/machine";
-import {
-  containerOf,
-  flagValueIn,
-  hostPathOf,
-  type Owned,
-  type StaticPod,
-  withRevision,
-} from "../config/render/static-pod";
+import { containerOf, flagValueIn, hostPathOf, withRevision } from "../config/render/static-pod";
 import type { MemberSettings } from "../config/resource-inputs";
 import { HostError, RERUN } from "../errors";
 import {
@@ -21,21 +20,16 @@ import {
   withReadKeys,
   writeKeyRefusal,
 } from "../plan/encryption";
-import { readIfExists, sha256 } from "../runtime/reads";
+import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
+import { readIfExists } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import type { NodeHost } from "../clients/control-planes";
-import { storedObjects } from "../clients/stored-objects";
-import { isMemberOf, probeMembers } from "../clients/probe-members";
-import type { MemberContext } from "../clients/node-context";
-import { checkQuorum } from "./serving";
-import { together } from "../runtime/step";
-import { writing } from "../components/user-files";
-import { newRevision, podRecordFile, readPods, type RenderedPod } from "../components/static-pod-rendering";
-import { restart } from "../components/static-pods";
 import { transact } from "../runtime/transaction";
-
-/** Of the volumes that bring a new key to an API server ahead of its node's own change. */
-export const KEY_VOLUME = "pulumi-key-";
+import { sha256 } from "../scripts/files";
+import { KEY_VOLUME } from "../stored/names";
+import type { Owned } from "../stored/pod-record";
+import type { StaticPod } from "../stored/static-pod";
+import { checkQuorum } from "./serving";
 
 interface Encryption {
   /** Of the file on the machine. Unset if the API server has no flag for one. */
@@ -85,7 +79,7 @@ async function teachKeys(
 ): Promise<void> {
   const { live, record } = await readPods(remote);
   const own = live.apiServer && (await encryptionOf(remote, live.apiServer));
-  // An API server without a manifest or a usable file is down, and is for its own node's update to mend.
+  // An API server without a manifest or a usable file is down, and is for its own node's update to fix.
   const rules = own?.rules && withReadKeys(own.rules, wanted);
   if (!rules) return;
   if (context.pausedControlPlanes?.includes(machine.name))

@@ -1,15 +1,22 @@
-// Readies a running cluster for a change of its control planes, before any of them joins or leaves.
+// Readies etcd for control planes that join or leave.
+import { ControlPlanes } from "../clients/control-planes";
+import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
+import { hasEtcdMember, type MemberContext } from "../clients/node-context";
+import { isMemberOf, type MemberStatus, probeControlPlanes } from "../clients/probe-members";
+import { keepalived } from "../components/endpoint";
 import { isSameMachine, type Machine, nodeIps } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { ETCD_PORTS, httpsUrl } from "../config/values/addresses";
+import type { Flags } from "../config/values/flags";
 import { causeOf, HostError, RERUN } from "../errors";
-import { type EtcdMember, judgeMembershipChange, type MembershipVerdict } from "../plan/quorum";
+import { type EtcdMember, joinRefusal, judgeMembershipChange, type MembershipVerdict } from "../plan/quorum";
 import type { Access } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import { runJob } from "../runtime/jobs";
+import { begin, converge } from "../runtime/step";
 import { undoInterrupted } from "../runtime/transaction";
-import { keepalived } from "../components/endpoint";
-import { converge, onEach } from "../runtime/step";
-import { ControlPlanes } from "../clients/control-planes";
-import { Etcd } from "../clients/etcd";
-import { isMemberOf, type MemberStatus, probeControlPlanes } from "../clients/probe-members";
+import { sh } from "../scripts/script";
+import { RECORD_DIR } from "../stored/paths";
 
 function noMemberError(label: string, statuses: MemberStatus[]): HostError {
   const line = ({ remote, failure }: MemberStatus): string =>
@@ -78,4 +85,51 @@ export async function prepareEtcdMembership(
     ...live.machines,
     ...statuses.filter(({ machine, failure }) => failure && isDeclared(machine)).map(({ machine }) => machine),
   ];
+}
+
+const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
+export const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
+
+/** It still has a member's files, but etcd dropped it while it was down. */
+export async function isExpelled(context: MemberContext): Promise<boolean> {
+  if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context))) return false;
+  return otherMembers(context).lacksMember(context.machine.identity.nodeIp);
+}
+
+/** After a restore that it missed, it may hold the newest copy of what was rolled back. */
+export const keepExpelledData = ({ remote }: MemberContext): Promise<void> =>
+  runJob(remote, {
+    name: "reset",
+    purpose: "set its old etcd data aside",
+    script: sh`[ ! -d /var/lib/etcd/member ] || { rm -rf --one-file-system ${EXPELLED_DATA}; cp -a /var/lib/etcd/member ${EXPELLED_DATA}; }`,
+  });
+
+/** The Cluster's update does this too, but a control plane that is leaving may have died since. */
+async function dropDeadLeavers(context: MemberContext): Promise<void> {
+  const { remote, api, declared } = context;
+  const departingIps = nodeIps(api.controlPlanes.machines).filter((ip) => !nodeIps(declared).includes(ip));
+  if (departingIps.length === 0) return;
+  const etcd = otherMembers(context);
+  for (const member of judgeMembershipChange(await etcd.members(), { departingIps, joiners: [] }).stale) {
+    await begin(remote, `remove ${member.name}, which is down, from etcd`);
+    await etcd.remove(member.name, member, nodeIps(declared));
+  }
+}
+
+async function membersToJoin(context: MemberContext): Promise<EtcdMember[]> {
+  await dropDeadLeavers(context);
+  const members = await otherMembers(context).settledMembers((seen) => !joinRefusal(seen));
+  const refusal = joinRefusal(members);
+  if (refusal) throw new HostError(context.remote.label, refusal);
+  return members;
+}
+
+/** The flags that its etcd will join with, once the cluster can take it. */
+export async function etcdJoinFlags(context: MemberContext, justSeen: EtcdMember[] | undefined): Promise<Flags> {
+  const members = justSeen && !joinRefusal(justSeen) ? justSeen : await membersToJoin(context);
+  const { nodeName: name, nodeIp: ip } = context.machine.identity;
+  const peers = [...members, { name, peerUrl: httpsUrl(ip, ETCD_PORTS.peer) }].map(
+    (one) => `${one.name}=${one.peerUrl}`,
+  );
+  return [`--initial-cluster=${peers.join(",")}`, "--initial-cluster-state=existing"];
 }

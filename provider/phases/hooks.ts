@@ -1,10 +1,10 @@
+import type { NodeContext } from "../clients/node-context";
 import type { Hooks } from "../config/schema/node";
 import { causeOf, HostError, RERUN } from "../errors";
-import { sha256 } from "../runtime/reads";
 import { runJob } from "../runtime/jobs";
-import { lines, type Script, sh } from "../scripts/script";
 import { begin } from "../runtime/step";
-import type { NodeContext } from "../clients/node-context";
+import { sha256 } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
 
 /** The interpreter is called by name, since /run may not allow programs. */
 function interpreter(script: string): string[] {
@@ -54,8 +54,8 @@ export async function runHooks(
         script: userScript(context, hook.run, { HOOK: stage, ...hook.env }),
         timeout: hook.timeout,
         next: stage.endsWith("Join")
-          ? `Mend the hook or its cause, ${RERUN}`
-          : "Mend the cause and run `pulumi up` again. To change the hook of a node that has left the program, put the node back with the new hook first.",
+          ? `Fix the hook or its cause, ${RERUN}`
+          : "Fix the cause and run `pulumi up` again. To change the hook of a node that has left the program, put the node back with the new hook first.",
       });
     } catch (error) {
       if (hook.onFailure !== "warn" || !(error instanceof HostError)) throw error;

@@ -1,21 +1,23 @@
 // Makes a machine fit to be a node. It restarts nothing but containerd.
 import type { HostSettings } from "../config/host";
-import { hasClaim, type MachineRecord } from "../plan/ownership";
-import { neededPrograms } from "../plan/preflight";
-import type { Remote } from "../runtime/remote";
-import type { NodeHost } from "../clients/control-planes";
-import { isRunning } from "../runtime/managed";
-import { readMachine } from "../runtime/machine-record";
-import { converge, convergeIndependent, driftOf, type Step, type Steps, together } from "../runtime/step";
 import { configureBoot } from "../os/boot";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "../os/containerd";
 import { type Images, listImages, pullImages } from "../os/images";
-import type { Inspection } from "./inspect-host";
 import { installKernelModules, installPackages } from "../os/packages";
 import { configureProxy } from "../os/proxy";
 import { installKubernetes, installRuntime, stageOwnPrograms } from "../os/software";
 import { trustAuthorities } from "../os/trust";
+import { hasClaim } from "../plan/ownership";
+import { neededPrograms } from "../plan/preflight";
+import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
+import { readMachine } from "../runtime/machine-record";
+import type { Remote } from "../runtime/remote";
+import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../runtime/step";
+import { isRunning } from "../scripts/systemd";
+import type { MachineRecord } from "../stored/machine-record";
 import { inTurn, type TakeTurn } from "./containerd-restart";
+import type { Inspection } from "./inspect-host";
 
 type HostSteps = { outward: Step[]; software: Steps } & Record<
   "packages" | "boot" | "registries" | "containerd" | "pull",

@@ -1,22 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { familyOf } from "../config/values/addresses";
 import type { HostSettings } from "../config/host";
+import { familyOf } from "../config/values/addresses";
 import { HostError, RERUN } from "../errors";
-import {
-  type Claim,
-  claimRefusal,
-  isDispossessed,
-  isInOtherCluster,
-  type MachineRecord,
-  type Owner,
-  RECORD_FORMAT,
-  withClaim,
-} from "../plan/ownership";
-import { ARCHITECTURES, chooseNodeIp, chooseSecondaryIp, type Facts, preflightProblems } from "../plan/preflight";
-import type { Remote } from "../runtime/remote";
-import { examine } from "./adoption-checks";
-import { otherClusterError, readMachine } from "../runtime/machine-record";
 import { gatherFacts } from "../os/facts";
+import { claimRefusal, isDispossessed, isInOtherCluster, type Owner, withClaim } from "../plan/ownership";
+import { ARCHITECTURES, chooseNodeIp, chooseSecondaryIp, type Facts, preflightProblems } from "../plan/preflight";
+import { otherClusterError, readMachine } from "../runtime/machine-record";
+import type { Remote } from "../runtime/remote";
+import { type Claim, type MachineRecord, RECORD_FORMAT } from "../stored/machine-record";
+import { examine } from "./adoption-checks";
 
 export interface Inspection {
   /** The machine's record with the claim added, not yet written. */
@@ -47,13 +39,7 @@ async function recordOnAdoption(
 }
 
 /** Reads only. Refuses a machine that is someone else's, or that cannot become a node. */
-export async function inspect(
-  remote: Remote,
-  host: HostSettings,
-  owner: Owner,
-  claim: Claim,
-  isDeclared: (cluster: string) => boolean,
-): Promise<Inspection> {
+export async function inspect(remote: Remote, host: HostSettings, owner: Owner, claim: Claim): Promise<Inspection> {
   await remote.task.report(`${remote.label}: check the machine`);
   const [state, facts] = await Promise.all([readMachine(remote), gatherFacts(remote, host)]);
   const { record: found, membership, clusterId } = state;
@@ -69,7 +55,9 @@ export async function inspect(
       `Set adopt: true, ${RERUN}`,
     );
   const record = isAdopting ? await recordOnAdoption(remote, host, owner, facts, found) : found;
-  const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, isDeclared);
+  const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, (name) =>
+    remote.task.run.declared.clusterNames.has(name),
+  );
   if (refusal) throw new HostError(remote.label, refusal);
   if (!isAdopting && isInOtherCluster(state)) throw otherClusterError(remote);
 
@@ -96,7 +84,7 @@ export async function inspect(
     throw remote.error(
       "cannot become a node",
       list,
-      `Nothing was changed. Mend ${problems.length > 1 ? "these" : "this"}, ${RERUN}`,
+      `Nothing was changed. Fix ${problems.length > 1 ? "these" : "this"}, ${RERUN}`,
     );
   }
   const kept = isClaimed ? record : { token: randomUUID(), keptCniFiles: facts.cniFiles, claims: [] };

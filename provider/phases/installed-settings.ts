@@ -1,18 +1,17 @@
 // Finds what an earlier program put on a machine, and notes the part that the adopting program leaves out.
+import { TIMER_FILE } from "../components/backup/schedule";
 import type { HostSettings } from "../config/host";
-import { omit, pick } from "../config/values/objects";
-import { HOST_SCRIPT } from "../stored/paths";
 import type { Backup } from "../config/schema/backup";
+import { omit, pick } from "../config/values/objects";
+import { listOwnMirrors } from "../os/containerd";
 import { type InstalledFiles, installedIn } from "../plan/installed";
-import { type Kept, namedByHost, stillKept } from "../plan/kept";
+import { namedByHost, stillKept } from "../plan/kept";
+import { changeKept } from "../runtime/kept-settings";
 import { gather } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { sh } from "../scripts/script";
-import { BACKUP_SCRIPT, TIMER_FILE } from "../components/backup/schedule";
-import { APPLIED_FILE, listOwnMirrors } from "../os/containerd";
-import { PROXY_FILE } from "../os/proxy";
-import { TRUSTED_FILE } from "../os/trust";
-import { changeKept } from "../runtime/kept-settings";
+import type { Kept } from "../stored/adopted-settings";
+import { APPLIED_FILE, BACKUP_SCRIPT, HOST_SCRIPT, PROXY_FILE, TRUSTED_FILE } from "../stored/paths";
 
 export async function readInstalled(remote: Remote): Promise<Kept> {
   const files: InstalledFiles = await gather(remote, {

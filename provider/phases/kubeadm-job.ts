@@ -1,18 +1,17 @@
 // What `kubeadm init` and `kubeadm join` share.
-import { API_PORT, httpsUrl } from "../config/values/addresses";
-import { RECORD_DIR } from "../stored/paths";
+import { validate } from "../clients/kubeadm";
+import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { isApiReady } from "../components/endpoint";
+import { keepKubeletConfig } from "../components/kubelet-config";
 import type { Registration } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
+import { markIncomplete } from "../runtime/machine-record";
 import { CURL, lines, type Script, sh } from "../scripts/script";
-import { keepKubeletConfig } from "../components/kubelet-config";
-import { validate } from "../clients/kubeadm";
-import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, markIncomplete } from "../runtime/machine-record";
-import { together } from "../runtime/step";
-import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, KUBELET_CERTIFICATE, RECORD_DIR } from "../stored/paths";
 import { diagnosis } from "./diagnose";
-import { isApiReady } from "../components/endpoint";
-import { KUBELET_CERTIFICATE } from "../components/kubelet";
 
 export const registration = ({ machine, settings }: NodeContext): Registration => ({
   ...machine.identity,

@@ -1,12 +1,12 @@
 // Each stage of each `maintenance.id` leaves a marker on the machine, so that none is done twice.
-import { RECORD_DIR } from "../stored/paths";
-import { RERUN } from "../errors";
-import { sha256 } from "../runtime/reads";
-import { runJob } from "../runtime/jobs";
-import { type Script, sh } from "../scripts/script";
-import { rebootOnce } from "../os/reboot";
-import { begin } from "../runtime/step";
 import type { MemberContext, NodeContext } from "../clients/node-context";
+import { RERUN } from "../errors";
+import { rebootOnce } from "../os/reboot";
+import { runJob } from "../runtime/jobs";
+import { begin } from "../runtime/step";
+import { sha256 } from "../scripts/files";
+import { type Script, sh } from "../scripts/script";
+import { RECORD_DIR } from "../stored/paths";
 import { userScript } from "./hooks";
 import { checkQuorum } from "./serving";
 
@@ -35,7 +35,7 @@ export async function maintain(context: MemberContext): Promise<void> {
       purpose: "run the maintenance script",
       script: sh`${userScript(context, run, { MAINTENANCE_ID: id })}
         ${mark(markerOf(id, "ran"))}`,
-      next: `The node stays cordoned. Mend the script or its cause, ${RERUN}`,
+      next: `The node stays cordoned. Fix the script or its cause, ${RERUN}`,
     });
   }
   if (!reboot) return;

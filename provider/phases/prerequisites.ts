@@ -1,23 +1,5 @@
 // What a node stands on.
-import { type Machine, nodeIps } from "../config/machine";
-import { filesNamedBy } from "../config/render/static-pod";
-import { RERUN } from "../errors";
-import { look } from "../runtime/reads";
-import type { Remote } from "../runtime/remote";
-import { sh } from "../scripts/script";
-import { fileNeeds } from "../components/user-files";
-import {
-  type Carried,
-  patchFile,
-  podRecordFile,
-  controlPlaneSpecOf,
-  type RenderedPod,
-  renderPods,
-} from "../components/static-pod-rendering";
-import { RESTART_CONTAINERD } from "./reconfigure";
-import { transact } from "../runtime/transaction";
 import { kubeadmPath } from "../clients/kubeadm";
-import { converge, onEach, type Steps, together } from "../runtime/step";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
 import { haproxy, keepalived } from "../components/endpoint";
 import {
@@ -28,6 +10,25 @@ import {
   switchLinks,
   validateKubelet,
 } from "../components/kubelet";
+import {
+  type Carried,
+  controlPlaneSpecOf,
+  patchFile,
+  podRecordFile,
+  type RenderedPod,
+  renderPods,
+} from "../components/static-pod-rendering";
+import { fileNeeds } from "../components/user-files";
+import { type Machine, nodeIps } from "../config/machine";
+import { filesNamedBy } from "../config/render/static-pod";
+import { RERUN } from "../errors";
+import { onEach, together } from "../runtime/concurrency";
+import { look } from "../runtime/reads";
+import type { Remote } from "../runtime/remote";
+import { converge, type Steps } from "../runtime/step";
+import { transact } from "../runtime/transaction";
+import { sh } from "../scripts/script";
+import { RESTART_CONTAINERD } from "./reconfigure";
 
 /** These disturb nothing, before or after it joins. A joiner also needs `members` that are about to leave. */
 export function prerequisites(context: NodeContext, members: Machine[] = []): Steps {

@@ -1,29 +1,30 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
-import { POD_NAMES } from "../config/values/components";
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { checkQuota } from "../components/etcd-space";
+import { validateKubelet } from "../components/kubelet";
+import { kubeletNeeds } from "../components/kubelet-config";
+import { nodeOf } from "../components/node-object";
+import type { RenderedPod } from "../components/static-pod-rendering";
+import { podNeeds } from "../components/static-pods";
+import { fileNeeds, withoutOriginal } from "../components/user-files";
 import { flagsOf, hostPathOf } from "../config/render/static-pod";
+import { POD_NAMES } from "../config/values/components";
 import { HostError } from "../errors";
+import { criWorks } from "../os/containerd";
 import { namedFileRefusal } from "../plan/named-files";
 import type { FlagsByProgram } from "../plan/node-change";
 import type { KubeNode } from "../plan/objects";
-import { sh } from "../scripts/script";
-import { checkQuota } from "../components/etcd-space";
-import { criWorks } from "../os/containerd";
-import { systemctl } from "../runtime/managed";
-import { isControlPlane, type MemberContext } from "../clients/node-context";
-import { backInServiceOnFailure, uncordonIfWeCordoned } from "./cordon";
-import { drain } from "./drain";
-import { validateKubelet } from "../components/kubelet";
-import { finishMaintenance, maintain } from "./maintenance";
-import { nodeOf } from "../components/node-object";
-import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
-import { converge, together } from "../runtime/step";
-import { withinBudget } from "./budget";
-import { fileNeeds, withoutOriginal } from "../components/user-files";
-import { protectKeys } from "./encryption-keys";
-import { kubeletNeeds } from "../components/kubelet-config";
-import type { RenderedPod } from "../components/static-pod-rendering";
-import { podNeeds } from "../components/static-pods";
+import { together } from "../runtime/concurrency";
+import { operation } from "../runtime/operation";
 import { type Need, type Part, transact, unchangedIfUndone } from "../runtime/transaction";
+import { sh } from "../scripts/script";
+import { systemctl } from "../scripts/systemd";
+import { withinBudget } from "./budget";
+import { putBackInService, uncordon } from "./cordon";
+import { drain } from "./drain";
+import { protectKeys } from "./encryption-keys";
+import { finishMaintenance, maintain } from "./maintenance";
+import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
 
 const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
 export const RESTART_CONTAINERD: Part = {
@@ -103,24 +104,21 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
 }
 
 /** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
-async function changeDrained(
-  context: MemberContext,
-  before: KubeNode | undefined,
-  isMaintained: boolean,
-): Promise<void> {
-  await checkQuorum(context);
-  await backInServiceOnFailure(context, async () => {
-    await drain(context);
-    await change(context, before);
-  });
-  if (isMaintained) {
-    await maintain(context);
-    await awaitKubelet(context, before);
-    await awaitServing(context);
-    await finishMaintenance(context);
-  }
-  await converge(context.remote, [uncordonIfWeCordoned(context)]);
-}
+const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; isMaintained: boolean }>()
+  .phase("check that the others can carry the cluster", checkQuorum)
+  .phase("drain", drain, { onFailure: putBackInService })
+  .phase("apply the change", (context) => change(context, context.before), { onFailure: putBackInService })
+  .phaseIf(
+    ({ isMaintained }) => isMaintained,
+    "do the maintenance",
+    async (context) => {
+      await maintain(context);
+      await awaitKubelet(context, context.before);
+      await awaitServing(context);
+      await finishMaintenance(context);
+    },
+  )
+  .phase("uncordon", uncordon);
 
 /** Returns the flags that others have set. */
 export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
@@ -133,7 +131,8 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context)) await protectKeys(context, pods, context);
-    if (needsDrain || isMaintained) await withinBudget(context, () => changeDrained(context, before, isMaintained));
+    if (needsDrain || isMaintained)
+      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, isMaintained }));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
   });

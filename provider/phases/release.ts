@@ -1,20 +1,26 @@
 // Gives a machine back.
-import { CLEAN_FILE, CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../stored/paths";
 import { causeOf, type HostError } from "../errors";
-import type { MachineRecord } from "../plan/ownership";
-import type { Permit } from "../plan/reset";
-import { runJob } from "../runtime/jobs";
-import type { Remote } from "../runtime/remote";
-import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
-import { UPGRADE_BACKUP_DIR } from "../components/backup/upgrade-backup";
-import { managed } from "../runtime/managed";
-import { DROP_IN } from "../components/kubelet";
-import { resetScript } from "./reset";
-import { RECORD_FILE, writeRecord } from "../runtime/machine-record";
-import { begin, type Step } from "../runtime/step";
 import { undoBoot } from "../os/boot";
 import { removeProxy } from "../os/proxy";
 import { removeTrust } from "../os/trust";
+import type { Permit } from "../plan/reset";
+import { runJob } from "../runtime/jobs";
+import { writeRecord } from "../runtime/machine-record";
+import { managed } from "../runtime/managed";
+import type { Remote } from "../runtime/remote";
+import { begin, type Step } from "../runtime/step";
+import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import type { MachineRecord } from "../stored/machine-record";
+import {
+  CLEAN_FILE,
+  CNI_CONFIG_DIR,
+  CONFIG_DIR,
+  DROP_IN,
+  RECORD_DIR,
+  RECORD_FILE,
+  UPGRADE_BACKUP_DIR,
+} from "../stored/paths";
+import { resetScript } from "./reset";
 
 /** Made by networks that run as pods. They are removed only along with a CNI file that came after our claim. */
 const PLUGIN_LINKS = ["cni0", "flannel.1", "vxlan.calico"];

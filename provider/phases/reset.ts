@@ -1,30 +1,37 @@
 // Leaves a machine ready to join any cluster. Software stays.
-import { CONFIG_DIR, CRI_SOCKET, MANIFESTS_DIR, PATCHES_DIR, PKI_DIR, RECORD_DIR } from "../stored/paths";
+import { Etcd } from "../clients/etcd";
+import { hasEtcdMember, type MemberContext } from "../clients/node-context";
+import { removeFence } from "../components/backup/fence";
+import { removeSchedule } from "../components/backup/schedule";
+import { removeHaproxy, removeKeepalived } from "../components/endpoint";
+import { removeNodeNetwork } from "../components/network/node-script";
+import { removeAllFiles } from "../components/user-files";
 import type { Role } from "../config/settings";
 import { type Permit, permitFor } from "../plan/reset";
+import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
+import { claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
 import type { Remote } from "../runtime/remote";
+import { begin } from "../runtime/step";
 import { lines, type Script, sh } from "../scripts/script";
-import { removeSchedule } from "../components/backup/schedule";
-import { removeAllFiles } from "../components/user-files";
-import { KUBELET_CONFIG_COPY } from "../components/kubelet-config";
-import { POD_RECORD_FILE } from "../components/static-pod-rendering";
-import { RESTART_MARKER } from "../components/static-pods";
-import { UNDO_DIR } from "../runtime/transaction";
-import { Etcd } from "../clients/etcd";
-import { removeNodeNetwork } from "../components/network/node-script";
 import {
   AFTER_JOIN_MARKER,
-  claimantOf,
+  CONFIG_DIR,
+  CRI_SOCKET,
+  DROP_IN,
+  GUARD_FILE,
   INCOMPLETE_MARKER,
-  markIncomplete,
-  readMachine,
-} from "../runtime/machine-record";
-import { removeFence } from "../components/backup/fence";
-import { begin, together } from "../runtime/step";
-import { hasEtcdMember, type MemberContext } from "../clients/node-context";
-import { removeHaproxy, removeKeepalived } from "../components/endpoint";
-import { DROP_IN, GUARD_FILE, INHERITANCE_FILE, UID_FILE } from "../components/kubelet";
+  INHERITANCE_FILE,
+  KUBELET_CONFIG_COPY,
+  MANIFESTS_DIR,
+  PATCHES_DIR,
+  PKI_DIR,
+  POD_RECORD_FILE,
+  RECORD_DIR,
+  RESTART_MARKER,
+  UID_FILE,
+  UNDO_DIR,
+} from "../stored/paths";
 
 /** Runs `unmount` on each $path below the kubelet's $root, deepest first. The table writes a space as \040, and printf wants \0040. */
 const eachMount = (pattern: Script, unmount: Script): Script => sh`

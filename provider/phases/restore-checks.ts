@@ -1,43 +1,48 @@
 // What both kinds of restore start from.
 import { randomUUID } from "node:crypto";
-import { ETCD_PORTS } from "../config/values/addresses";
+import type { MemberStatus } from "../clients/probe-members";
+import type { Unpacked } from "../components/backup/archive";
+import { connects } from "../components/reachability";
+import type { ClusterInputs } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
 import type { Restore } from "../config/schema/backup";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { internalEndpoint, isEndpoint } from "../config/settings";
+import { ETCD_PORTS } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import { revisionBump } from "../plan/archive";
+import type { Access, NodeHost } from "../runtime/access";
 import { nonEmptyLines } from "../runtime/reads";
 import { lines, sh } from "../scripts/script";
-import type { Access } from "../runtime/access";
-import type { FirstControlPlane } from "../operations/init";
-import type { MemberStatus } from "../clients/probe-members";
-import { connects } from "../components/reachability";
-import type { Unpacked } from "../components/backup/archive";
-import { type Attempt, type RestoreMember } from "./restore-member";
+import type { Attempt, RestoreMember } from "./restore-member";
 
 export interface RestoreContext {
   access: Access;
-  cluster: ClusterForControlPlane;
+  cluster: ClusterInputs;
   restore: Restore;
   /** Unset in a new stack. */
   clusterId?: string;
-  declared: Machine[];
   /** Control planes of earlier runs. */
   known: Machine[];
-  founder: FirstControlPlane;
 }
+
+/** `statuses` are those of every control plane, declared or known. */
+export type Restoring = RestoreContext & { statuses: MemberStatus[] };
 
 export const labelOf = ({ cluster }: RestoreContext): string => `Cluster "${cluster.name}"`;
 
-export const attemptOf = ({ restore }: RestoreContext, peers: RestoreMember[], { manifest }: Unpacked): Attempt => ({
+export const attemptOf = (
+  { access, restore }: RestoreContext,
+  peers: RestoreMember[],
+  { manifest }: Unpacked,
+): Attempt => ({
   id: restore.id,
   token: randomUUID(),
   peers,
-  revisionBump: revisionBump(manifest.revision, Date.now()),
+  revisionBump: revisionBump(manifest.revision, access.task.run.now()),
 });
 
 /** Members that run on beside the restored ones could serve a second copy of the cluster. */
-export async function checkOthersAreDown({ remote }: RestoreMember | MemberStatus, others: string[]): Promise<void> {
+export async function checkOthersAreDown({ remote }: NodeHost, others: string[]): Promise<void> {
   const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2)} || echo ${ip} &`);
   const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
   if (running.length > 0)
@@ -45,5 +50,17 @@ export async function checkOthersAreDown({ remote }: RestoreMember | MemberStatu
       "cannot be restored",
       `etcd runs at ${running.join(", ")}, where it cannot be stopped`,
       `Nothing was changed. List that machine and restore SSH access to it, or switch it off, ${RERUN}`,
+    );
+}
+
+/** Workers could not reach the restored cluster, and that machine would serve them the old one if it came back. */
+export function checkEndpointIsLeft({ cluster, statuses }: Restoring): void {
+  const { host } = internalEndpoint(cluster.endpoint);
+  const holders = statuses.filter(({ machine }) => isEndpoint(cluster.endpoint, machine));
+  if (holders[0] && holders.every(({ failure }) => failure))
+    throw holders[0].remote.error(
+      "is down",
+      "the cluster's endpoint is its address",
+      `Put a new machine at ${host} and change the node's instanceId, ${RERUN}`,
     );
 }

@@ -1,22 +1,25 @@
 // One control plane's part in a restore.
+import { type Unpacked, UNPACKED_DIR } from "../components/backup/archive";
+import { etcdTools } from "../components/backup/etcd-tools";
+import { manifestPath, type PodState, readPods } from "../components/static-pod-rendering";
+import { awaited } from "../components/static-pods";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { containerOf, flagValueIn, hostPathOf } from "../config/render/static-pod";
 import { API_PORT, ETCD_PORTS } from "../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
-import { ENCRYPTION_FLAG } from "../config/flag-rules";
-import { MANIFESTS_DIR } from "../stored/paths";
-import { containerOf, flagValueIn, hostPathOf, type StaticPod } from "../config/render/static-pod";
 import { RERUN } from "../errors";
-import { missingKeys, SNAPSHOT } from "../plan/archive";
-import { readIfExists, sha256, writeFile } from "../runtime/reads";
+import { missingKeys } from "../plan/archive";
+import type { NodeHost } from "../runtime/access";
 import { runJob } from "../runtime/jobs";
-import { lines, type Script, sh } from "../scripts/script";
-import { etcdTools } from "../components/backup/etcd-tools";
 import { awaitPod } from "../runtime/probes";
-import { manifestPath, type PodState, readPods } from "../components/static-pod-rendering";
-import { awaited } from "../components/static-pods";
-import type { NodeHost } from "../clients/control-planes";
+import { readIfExists } from "../runtime/reads";
 import { begin } from "../runtime/step";
-import { RESTORE_DIR, type Unpacked, UNPACKED_DIR } from "../components/backup/archive";
+import { sha256, writeFile } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
+import { SNAPSHOT } from "../stored/archive";
+import { MANIFESTS_DIR, RESTORE_DIR } from "../stored/paths";
+import type { StaticPod } from "../stored/static-pod";
 
 export interface RestoreMember extends NodeHost {
   pods: PodState["live"];
@@ -67,7 +70,7 @@ function etcdOf({ remote, pods: { etcd } }: RestoreMember): {
   const dataDir = path && hostPathOf(etcd!, path);
   if (dataDir && name && url && !flagValueIn(etcd!, "wal-dir")) return { pod: etcd!, dataDir, name, url };
   const because = `${manifestPath("etcd")} is missing, or does not keep all of etcd's data in one folder of the machine`;
-  throw remote.error("cannot be restored", because, `Mend it, or replace the machine, ${RERUN}`);
+  throw remote.error("cannot be restored", because, `Fix it, or replace the machine, ${RERUN}`);
 }
 
 /** An API server that cannot decrypt what is stored does not serve it. */
@@ -132,7 +135,7 @@ export async function startPods(
   await runJob(remote, {
     name: "restore",
     purpose: "start the restored control plane",
-    next: `Mend the cause, ${RERUN} To try another archive, give restore a new id too.`,
+    next: `Fix the cause, ${RERUN} To try another archive, give restore a new id too.`,
     script: lines([mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
   });
 }

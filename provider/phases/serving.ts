@@ -1,13 +1,13 @@
+import { ControlPlanes } from "../clients/control-planes";
+import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
+import { Api, requestOn } from "../clients/kubernetes";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { isApiReady } from "../components/endpoint";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, readiness } from "../plan/objects";
-import { sh } from "../scripts/script";
 import { pollUntil } from "../runtime/waiting";
-import { Api, requestOn } from "../clients/kubernetes";
-import { ControlPlanes } from "../clients/control-planes";
-import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
-import { isApiReady } from "../components/endpoint";
+import { sh } from "../scripts/script";
 
 /** Waits until a control plane's own etcd member and API server are well, so that the next may be disturbed. */
 export async function awaitServing(context: MemberContext): Promise<void> {
@@ -24,7 +24,7 @@ export async function awaitServing(context: MemberContext): Promise<void> {
 export async function checkQuorum(context: MemberContext): Promise<void> {
   const { remote, api, machine, declared } = context;
   const { nodeIp } = machine.identity;
-  // One that is down has nothing to lose, and this may be what mends it.
+  // One that is down has nothing to lose, and this may be what fixes it.
   if (hasEtcdMember(context)) {
     if (await isOwnEtcdHealthy(context)) await new Etcd(api.controlPlanes).checkMayRestart(remote.label, nodeIp);
   } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(nodeIp)))) {
@@ -50,7 +50,7 @@ export async function awaitKubelet(context: MemberContext, before: KubeNode | un
   const { api, remote, machine, settings } = context;
   const hadNoNetwork = !!before && isNetworkPending(before) && !isCordonedByUs(before);
   const isFresh = await freshnessTest(context);
-  const obstacle = await pollUntil(milliseconds(remote.task.timeouts.retry), async () => {
+  const obstacle = await pollUntil(remote.task, milliseconds(remote.task.timeouts.retry), async () => {
     const node = await api.node(machine.identity.nodeName);
     if (!node) return undefined;
     if (!isFresh(node)) return "its kubelet has not reported since it started";

@@ -1,24 +1,10 @@
 // Upgrades one control plane's static pods, as a transaction.
-import { API_PORT, httpsUrl } from "../config/values/addresses";
-import { POD_NAMES, type PodComponent } from "../config/values/components";
-import { seconds } from "../config/values/duration";
-import { ENCRYPTION_FLAG } from "../config/flag-rules";
-import { flagName } from "../config/values/flags";
-import type { Machine } from "../config/machine";
-import { mapValues, valueAt } from "../config/values/objects";
-import { clusterConfiguration, upgradeConfiguration } from "../config/render/kubeadm";
-import type { ControlPlaneSpec } from "../config/render/control-plane-spec";
-import { type Owned, podDifferences, type PodSettings, revisionOf } from "../config/render/static-pod";
-import { toYaml } from "../config/render/yaml";
-import type { Volume } from "../config/schema/component";
-import { releaseOf } from "../config/values/versions";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { etcdSeries } from "../plan/upgrade";
-import type { Remote } from "../runtime/remote";
-import { lines, type Script, sh } from "../scripts/script";
-import { awaitNewPod, awaitPod, markTime, podFailure } from "../runtime/probes";
-import { KEY_VOLUME } from "./encryption-keys";
-import { keepKubeletConfig, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../components/kubelet-config";
+import { kubeadmPath } from "../clients/kubeadm";
+import { adminRequest } from "../clients/kubernetes";
+import { renewAll } from "../components/certificate-renewal";
+import { checkQuota } from "../components/etcd-space";
+import { binaryLinks, switchLinks } from "../components/kubelet";
+import { keepKubeletConfig } from "../components/kubelet-config";
 import {
   manifestPath,
   patchFile,
@@ -29,12 +15,27 @@ import {
   renderPods,
 } from "../components/static-pod-rendering";
 import { awaited, imageTag, restart, revised } from "../components/static-pods";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import type { Machine } from "../config/machine";
+import { clusterConfiguration, upgradeConfiguration } from "../config/render/kubeadm";
+import { podDifferences, revisionOf } from "../config/render/static-pod";
+import { toYaml } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import type { Volume } from "../config/schema/component";
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { POD_NAMES, type PodComponent } from "../config/values/components";
+import { seconds } from "../config/values/duration";
+import { flagName } from "../config/values/flags";
+import { mapValues, valueAt } from "../config/values/objects";
+import { releaseOf } from "../config/values/versions";
+import { etcdSeries } from "../plan/upgrade";
+import { awaitNewPod, awaitPod, markTime, podFailure } from "../runtime/probes";
+import type { Remote } from "../runtime/remote";
 import { type Part, transact } from "../runtime/transaction";
-import { binaryLinks, FLAGS_FILE, switchLinks } from "../components/kubelet";
-import { renewAll } from "../components/certificate-renewal";
-import { adminRequest } from "../clients/kubernetes";
-import { checkQuota } from "../components/etcd-space";
-import { kubeadmPath } from "../clients/kubeadm";
+import { lines, type Script, sh } from "../scripts/script";
+import { KEY_VOLUME } from "../stored/names";
+import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../stored/paths";
+import type { ControlPlaneSpec, Owned, PodSettings } from "../stored/pod-record";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
 const LEAST_MIRROR_SECONDS = 300;
@@ -68,24 +69,24 @@ const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): S
  * volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
  */
 function specForUpgrade(
-  { configuration, wishes }: ControlPlaneSpec,
+  { configuration, podSettings }: ControlPlaneSpec,
   cluster: ClusterForControlPlane,
 ): ControlPlaneSpec {
   const next = structuredClone(cluster);
-  const kept = mapValues(wishes as Record<string, PodSettings>, (wish, name) => {
+  const kept = mapValues(podSettings as Record<string, PodSettings>, (settings, name) => {
     const component = next[name as PodComponent];
-    const encryption = wish.flags.filter(isEncryptionFlag);
+    const encryption = settings.flags.filter(isEncryptionFlag);
     component.extraArgs = [
       ...component.extraArgs
-        .filter((flag) => wish.flags.some((old) => flagName(old) === flagName(flag)))
+        .filter((flag) => settings.flags.some((old) => flagName(old) === flagName(flag)))
         .flatMap((flag) => (isEncryptionFlag(flag) ? encryption : flag)),
       ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
     ];
     if ("extraVolumes" in component)
       component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
-    return { ...wish, flags: component.extraArgs };
+    return { ...settings, flags: component.extraArgs };
   });
-  return { wishes: kept, configuration: clusterConfiguration(next) };
+  return { podSettings: kept, configuration: clusterConfiguration(next) };
 }
 
 /**
@@ -120,7 +121,7 @@ function swapAhead(
   return [{ apply: prepare }, ...restarts, { apply: awaitMirror }];
 }
 
-export async function upgradeMember(
+export async function upgradeStaticPods(
   member: UpgradeTarget,
   cluster: ClusterForControlPlane,
   verb: "apply" | "node",

@@ -1,10 +1,10 @@
 // Whether a running cluster is the one that the program describes.
+import { ALLOCATOR_OFF } from "../config/resource-inputs";
+import { type ClusterSettings, internalEndpoint } from "../config/settings";
 import { API_PORT, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import { type Bag, valueAt } from "../config/values/objects";
-import { PKI_DIR } from "../stored/paths";
-import { type ClusterSettings, internalEndpoint } from "../config/settings";
-import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type Explanation, listed, RERUN } from "../errors";
+import { PKI_DIR } from "../stored/paths";
 
 /** What cannot change once a cluster exists, or must not by adopting it. */
 export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoint" | "networking"> {

@@ -16,5 +16,5 @@ export function adviceOnRefusal(message = ""): string {
   if (isWebhookDown(message)) return `Bring that webhook's server back, or delete its configuration, ${RERUN}`;
   if (message.includes("database space exceeded"))
     return "etcd has raised its NOSPACE alarm. Raise --quota-backend-bytes in etcd.extraArgs, or make room in etcd, and run `pulumi up --refresh`.";
-  return `Mend that, ${RERUN}`;
+  return `Fix that, ${RERUN}`;
 }

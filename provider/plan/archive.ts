@@ -1,36 +1,21 @@
-// The layout of a backup archive, and whether one may be restored.
+// Whether a backup archive may be restored.
 import gt from "semver/functions/gt";
-import valid from "semver/functions/valid";
 import { parseDocument } from "yaml";
-import { z } from "zod";
 import { isBag } from "../config/values/objects";
 import { minorOf } from "../config/values/versions";
+import {
+  ARCHIVE_FORMAT,
+  AUTHORITIES,
+  type Manifest,
+  MANIFEST,
+  manifestSchema,
+  POD_RECORD,
+  SAFE_PATH,
+  SNAPSHOT,
+} from "../stored/archive";
 import { etcdSeries } from "./upgrade";
 
-export const ARCHIVE_FORMAT = 1;
-export const MANIFEST = "manifest.json";
-export const SNAPSHOT = "etcd.db";
-export const ENCRYPTION = "encryption.yaml";
-/** What the static pods were made from. */
-export const POD_RECORD = "pods.json";
-/** What a new control plane cannot make for itself. */
-export const AUTHORITIES = [
-  ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
-  ...["sa.key", "sa.pub"],
-];
-/** For JavaScript and for grep -E. No part of a path starts with a dot. */
-export const SAFE_PATH = "^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$";
 export const MOST_ENTRIES = 2000;
-
-const manifestSchema = z.object({
-  clusterId: z.string(),
-  kubernetesVersion: z.string().refine((version) => valid(version) !== null),
-  etcdImageTag: z.string(),
-  revision: z.int(),
-  createdAt: z.string(),
-  sha256: z.record(z.string(), z.string()),
-});
-export type Manifest = z.output<typeof manifestSchema>;
 
 /** An archive that cannot be restored. The message follows "it". */
 export class BadArchive extends Error {}

@@ -1,13 +1,6 @@
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import {
-  isCordonedByUs,
-  isMarked,
-  isNetworkPending,
-  isReady,
-  isStarting,
-  type KubeNode,
-  POOL_ANNOTATION,
-} from "./objects";
+import { POOL_ANNOTATION } from "../stored/names";
+import { isCordonedByUs, isMarked, isNetworkPending, isReady, isStarting, type KubeNode } from "./objects";
 
 export type Budget = number | string;
 

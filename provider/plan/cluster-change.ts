@@ -1,22 +1,21 @@
 // Edits that a running cluster cannot take.
+import { clusterPathsWith } from "../config/arguments";
 import type { Machine } from "../config/machine";
-import { valueAt } from "../config/values/objects";
-import { internalEndpoint, isEndpoint } from "../config/settings";
-import { hasUnknown, isUnknown } from "../config/values/unknown";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { touched } from "./changes";
+import { internalEndpoint, isEndpoint } from "../config/settings";
+import { valueAt } from "../config/values/objects";
+import { hasUnknown, isUnknown } from "../config/values/unknown";
+import { touches } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
 type Cluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
-const FIXED = [
-  "networking.podSubnet",
-  "networking.serviceSubnet",
-  "networking.dnsDomain",
-  "endpoint",
-  "imageRepository",
-  "certificates.caValidity",
-];
+/** The Cluster stores `install.imageRepository` without the rest of `install`. */
+const storedPath = (path: string): string => path.replace(/^install\./, "");
+
+/** The Cluster's inputs whose change is work for its own update. */
+export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster")];
+
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
 /** Under an upstream deleteBeforeReplace, the whole list is unknown. */
@@ -36,12 +35,10 @@ function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | fa
 export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[]): string[] {
   const isKnown = (path: string): boolean => !hasUnknown(valueAt(news, [path.split(".")[0]!]));
   return [
-    ...touched(changed, ...FIXED)
-      .filter(isKnown)
-      .map(
-        (path) =>
-          `${path.replace("imageRepository", "install.$&")} cannot change once the cluster exists. ${WAY_FORWARD}`,
-      ),
+    ...clusterPathsWith("refused")
+      .filter((path) => touches(changed, storedPath(path)) && isKnown(storedPath(path)))
+      .map((path) => `${path} cannot change once the cluster exists. ${WAY_FORWARD}`),
+
     !isUnknown(news.etcd) &&
       !olds.etcd.external !== !news.etcd.external &&
       `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
@@ -49,3 +46,5 @@ export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[])
     endpointRefusal(olds, news),
   ].filter((problem) => problem !== false);
 }
+
+export const SEPARATELY = "Remove or replace a running control plane in one edit, and change version in another.";

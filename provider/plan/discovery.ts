@@ -1,19 +1,20 @@
 // The arguments that describe a running cluster.
 import { isDeepStrictEqual } from "node:util";
+import { effectiveFlags, ownDefaults } from "../config/flag-rules";
+import { surplus } from "../config/inheritance";
+import { configuredFlags, configuredVolumes } from "../config/render/control-plane-spec";
+import { flagsOf } from "../config/render/static-pod";
+import { ALLOCATOR_OFF } from "../config/resource-inputs";
+import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/settings";
 import { contains, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import type { PodComponent } from "../config/values/components";
 import { milliseconds } from "../config/values/duration";
-import { effectiveFlags, ownDefaults } from "../config/flag-rules";
 import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
-import { surplus } from "../config/inheritance";
 import { type Bag, mapValues, pick, valueAt } from "../config/values/objects";
-import { configuredFlags, configuredVolumes } from "../config/render/control-plane-spec";
-import { flagsOf, type StaticPod } from "../config/render/static-pod";
-import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/settings";
-import { ALLOCATOR_OFF } from "../config/resource-inputs";
+import type { Kept } from "../stored/adopted-settings";
+import type { StaticPod } from "../stored/static-pod";
 import { fixedSettingsIn } from "./adoption";
 import { mirrorsIn } from "./installed";
-import type { Kept } from "./kept";
 import { internalIp, isSilent, type KubeNode } from "./objects";
 
 export interface Discovery {

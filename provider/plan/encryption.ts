@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { parseDocument } from "yaml";
 import { z } from "zod";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
-import { unique, valueAt } from "../config/values/objects";
 import { toYaml } from "../config/render/yaml";
+import { unique, valueAt } from "../config/values/objects";
 import type { Explanation } from "../errors";
 
 const keys = z.looseObject({ keys: z.array(z.object({ name: z.string(), secret: z.string() })).min(1) });

@@ -1,17 +1,20 @@
 // Which machine each etcd member runs on. Its URLs may hold names, or addresses of another network than the nodes'.
 import { isIP } from "node:net";
-import type { Identity } from "../config/machine";
+import { z } from "zod";
 import { unique } from "../config/values/objects";
+import { strings } from "../stored/json";
+import type { Identity } from "../stored/machine-record";
 import type { EtcdMember } from "./quorum";
 
-/** As etcd's API lists it. */
-export interface ListedMember {
-  ID: string;
-  name?: string;
-  peerURLs: string[];
-  clientURLs?: string[];
-  isLearner?: boolean;
-}
+/** A member as etcd's API lists it. */
+export const listedMember = z.object({
+  ID: z.string(),
+  name: z.string().optional(),
+  peerURLs: strings,
+  clientURLs: strings.optional(),
+  isLearner: z.boolean().optional(),
+});
+export type ListedMember = z.output<typeof listedMember>;
 
 type KnownNode = Pick<Identity, "nodeName" | "nodeIp">;
 

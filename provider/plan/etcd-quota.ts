@@ -1,6 +1,7 @@
 // etcd's quota. A member whose database reaches it raises the NOSPACE alarm, and the cluster takes no more writes.
-import { flagValueIn, type StaticPod } from "../config/render/static-pod";
+import { flagValueIn } from "../config/render/static-pod";
 import { type Explanation, RERUN } from "../errors";
+import type { StaticPod } from "../stored/static-pod";
 
 const DEFAULT_QUOTA = 2 * 2 ** 30;
 /** A database that is closer to its quota than this would raise the alarm again at once. */

@@ -1,6 +1,6 @@
 // Whether a Node is healthy, and whether it may be repaired.
-import { milliseconds } from "../config/values/duration";
 import type { HealthCheck, Remediation } from "../config/health-check";
+import { milliseconds } from "../config/values/duration";
 import { countOf } from "./budget";
 import { isStarting, type KubeNode } from "./objects";
 
@@ -92,7 +92,7 @@ export function decideRepair(
     };
   if (tried?.remediation === remediation)
     return {
-      message: `${problem} A ${remediation} did not help, and is not tried again. Mend it by hand, or choose another remediation.`,
+      message: `${problem} A ${remediation} did not help, and is not tried again. Fix it by hand, or choose another remediation.`,
     };
   return { repair: remediation, message: `${problem} \`pulumi up\` ${REPAIRS[remediation]}.` };
 }

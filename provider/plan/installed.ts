@@ -1,8 +1,9 @@
 // Reads a program's settings back from the files that were rendered for a machine, by this or an earlier release.
-import { certificatesIn } from "../config/values/credentials";
 import { surplus } from "../config/inheritance";
+import { certificatesIn } from "../config/values/credentials";
 import { type Bag, isBag } from "../config/values/objects";
-import { type Kept, readToml } from "./kept";
+import type { Kept } from "../stored/adopted-settings";
+import { readToml } from "./kept";
 
 /** Starts the record of what was merged into containerd's configuration, and is followed by the hosts whose logins we set. */
 export const LOGINS = "# logins: ";

@@ -2,24 +2,10 @@
 import { parse, stringify } from "smol-toml";
 import type { HostSettings } from "../config/host";
 import { underlay, unnamed } from "../config/inheritance";
-import { asJson, type Bag, isBag, mapValues, omit } from "../config/values/objects";
 import { loginHosts } from "../config/render/containerd";
 import type { Backup } from "../config/schema/backup";
-
-/** Stored on the machine, so its keys cannot change. */
-export interface Kept {
-  /** Each registry's hosts.toml. */
-  mirrors?: Record<string, string>;
-  /** By the host that containerd contacts. The passwords stay in containerd's configuration alone. */
-  logins?: Record<string, true>;
-  containerdConfig?: string;
-  trustedCAs?: string[];
-  proxy?: true;
-  hostAliases?: Record<string, string>;
-  allowsSwap?: true;
-  /** An empty `directory` stands for a script that was edited by hand, and is left as it is. */
-  backup?: Partial<Backup>;
-}
+import { asJson, type Bag, isBag, mapValues, omit } from "../config/values/objects";
+import type { Kept } from "../stored/adopted-settings";
 
 /** What the program says about some of those settings. Of a map, only the keys count. */
 export type NamedSettings = Partial<Record<Exclude<keyof Kept, "containerdConfig">, unknown>> &

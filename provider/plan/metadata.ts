@@ -1,24 +1,24 @@
 // Labels, annotations and taints. The Node lists which ones are ours, so that those of others are left alone.
 import type { NodeSettings } from "../config/node-settings";
-import { pick } from "../config/values/objects";
 import type { Taint } from "../config/schema/node";
 import { CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT, EXCLUSION_LABEL, type Role } from "../config/settings";
-import { type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "./objects";
-
-export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
+import { pick } from "../config/values/objects";
+import { type OwnedMetadata, ownedMetadataSchema } from "../stored/cluster-objects";
+import { parseJson } from "../stored/json";
+import { MACHINE_ANNOTATION, OWNED_ANNOTATION, POOL_ANNOTATION } from "../stored/names";
+import type { KubeNode } from "./objects";
 
 export type NodeMetadata = Pick<NodeSettings, "labels" | "annotations" | "taints">;
-type Owned = Record<keyof NodeMetadata, string[]>;
 type Patch = Record<string, string | null>;
 
-const NOTHING: Owned = { labels: [], annotations: [], taints: [] };
+const NOTHING: OwnedMetadata = { labels: [], annotations: [], taints: [] };
 
 const taintName = ({ key, effect }: Taint): string => `${key}:${effect}`;
 
 /** Before our first change, what kubeadm set counts as ours. */
-function ownedBy(node: KubeNode, role: Role): Owned {
+function ownedBy(node: KubeNode, role: Role): OwnedMetadata {
   const listed = node.metadata.annotations?.[OWNED_ANNOTATION];
-  if (listed) return JSON.parse(listed) as Owned;
+  if (listed) return parseJson(ownedMetadataSchema, listed) ?? NOTHING;
   if (role === "worker") return NOTHING;
   return { labels: [EXCLUSION_LABEL], annotations: [], taints: [taintName(CONTROL_PLANE_TAINT)] };
 }
@@ -59,7 +59,7 @@ export function metadataChange(
   wanted: NodeMetadata & { pool?: string },
   owned = ownedBy(node, role),
 ): { differences: string[]; patch: object } {
-  const nowOwned: Owned = {
+  const nowOwned: OwnedMetadata = {
     labels: Object.keys(wanted.labels).sort(),
     annotations: Object.keys(wanted.annotations).sort(),
     taints: wanted.taints.map(taintName).sort(),

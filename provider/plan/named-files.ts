@@ -1,10 +1,10 @@
 // Entries of `files` that a program needs, since one of its flags or settings names them.
 import { posix } from "node:path";
-import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { byName, flagName, type Flags, flagValue, setFlags } from "../config/values/flags";
 import { hasUnknown } from "../config/values/unknown";
-import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
 import type { Explanation } from "../errors";
 import { type EncryptionRules, parseEncryption, writeKeyRefusal } from "./encryption";
 

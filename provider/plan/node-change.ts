@@ -1,14 +1,19 @@
 // What an edit means for one node: which of its changes count, and what they will disturb.
 import { isDeepStrictEqual } from "node:util";
-import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/values/components";
+import { clusterPathsWith, nodePathsWith } from "../config/arguments";
 import { etcdOverrides, ownDefaults } from "../config/flag-rules";
+import type { NodeInputs, NodeObserved } from "../config/node-inputs";
+import { pinningOf } from "../config/pinning";
+import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../config/resource-inputs";
+import type { UserFile } from "../config/schema/node";
+import type { Role } from "../config/settings";
+import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/values/components";
 import { type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
 import { valueAt } from "../config/values/objects";
-import { pinningOf } from "../config/pinning";
-import type { UserFile } from "../config/schema/node";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
-import type { ClusterForControlPlane, MemberSettings, ClusterForWorker } from "../config/resource-inputs";
+import { hasExpired, isRenewalDue } from "./certificates";
 import { changedPaths, touched, touches } from "./changes";
+import { decideRepair, type Decision } from "./health";
 
 export type FlagsByProgram = Partial<Record<Program, Flags>>;
 type Node = MemberSettings & { cluster: ClusterForWorker };
@@ -114,3 +119,35 @@ export function stillForeign(node: Node, foreign: FlagsByProgram): FlagsByProgra
   const remaining = entries.filter(([, flags]) => flags.length > 0);
   return remaining.length > 0 ? Object.fromEntries(remaining) : undefined;
 }
+
+/** Whether a changed input of a node matters only to later operations, so that its update contacts no machine. */
+export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): boolean {
+  const ignoresControlPlanes =
+    typeof cluster.endpoint === "string" || (role === "worker" && cluster.endpoint !== undefined);
+  const paths = [
+    ...nodePathsWith("stored", "always stored"),
+    ...clusterPathsWith("stored", "always stored").map((own) => `cluster.${own}`),
+    ...[
+      "isChecked",
+      "secretPaths",
+      "cluster.name",
+      "machine.ssh",
+      "machine.identity.hostKey",
+      "machine.identity.bastionKeys",
+    ],
+    ...(ignoresControlPlanes ? ["controlPlanes"] : []),
+  ];
+  // A whole `maintenance` that comes or goes has a new id, which is not only stored.
+  return path !== "maintenance" && touches([path], ...paths);
+}
+
+/** A worker's kubelet renews its own certificate, so its stored date is only a reason to look. */
+export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }: NodeInputs): boolean {
+  const { certificates } = cluster as Partial<ClusterForControlPlane>;
+  return certificates
+    ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
+    : hasExpired(certificatesExpireAt);
+}
+
+export const repairOf = ({ health, tried }: NodeObserved, { healthCheck }: NodeInputs): Decision | undefined =>
+  hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried);

@@ -1,70 +1,38 @@
-// The parts of Kubernetes objects that decisions read.
-import type { Identity } from "../config/machine";
-import type { Taint } from "../config/schema/node";
+// Kubernetes objects as the API serves them, and what decisions read in them.
+import type { IConfigMap, INode, INodeCondition, IPod, ISecret } from "kubernetes-models/v1";
+import { z } from "zod";
+import { shaped } from "../stored/json";
+import type { Identity } from "../stored/machine-record";
+import { CORDON_ANNOTATION, MACHINE_ANNOTATION } from "../stored/names";
 
-export interface Metadata {
-  name: string;
-  namespace?: string;
-  uid: string;
-  resourceVersion: string;
-  creationTimestamp: string;
-  generation?: number;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  deletionTimestamp?: string;
-  ownerReferences?: { kind: string; controller?: boolean }[];
-}
+type Metadata = NonNullable<INode["metadata"]>;
 
-interface Condition {
-  type: string;
-  status: string;
-  reason?: string;
-  message?: string;
-  lastHeartbeatTime?: string;
-  lastTransitionTime?: string;
-}
-
-export interface KubeNode {
-  metadata: Metadata;
-  spec: { podCIDR?: string; podCIDRs?: string[]; providerID?: string; unschedulable?: boolean; taints?: Taint[] };
-  status: {
-    conditions?: Condition[];
-    addresses?: { type: string; address: string }[];
-    volumesAttached?: { name: string }[];
-    nodeInfo?: { kubeletVersion: string };
+/** `T` with the parts that the API always fills in. An item of a list has no apiVersion or kind. */
+export type Served<T, Parts extends keyof T = never> = Omit<T, "apiVersion" | "kind" | "metadata"> &
+  Required<Pick<T, Parts>> & {
+    metadata: Metadata & Required<Pick<Metadata, "name" | "uid" | "creationTimestamp">>;
   };
-}
 
-interface ContainerStatus {
-  restartCount: number;
-  state?: { terminated?: object; waiting?: { reason?: string; message?: string } };
-}
+export type KubeNode = Served<INode, "spec" | "status">;
+export type Pod = Served<IPod, "spec" | "status">;
+export type ConfigMap = Served<IConfigMap>;
 
-export interface Pod {
-  metadata: Metadata;
-  spec: { nodeName?: string; containers: { image: string }[]; volumes?: { emptyDir?: object }[] };
-  status: {
-    phase?: string;
-    conditions?: Condition[];
-    initContainerStatuses?: ContainerStatus[];
-    containerStatuses?: ContainerStatus[];
-  };
-}
+export const servedObject = z.object({
+  metadata: z.object({ name: z.string(), uid: z.string(), creationTimestamp: z.string() }),
+});
+export const withSpecAndStatus = servedObject.extend({ spec: z.object({}), status: z.object({}) });
 
-export interface ConfigMap {
-  kind: string;
-  data: Record<string, string>;
-}
+export const nodeSchema = shaped<KubeNode>(withSpecAndStatus);
+export const podSchema = shaped<Pod>(withSpecAndStatus);
+export const configMapSchema = shaped<ConfigMap>(servedObject);
+export const secretSchema = shaped<Served<ISecret>>(servedObject);
 
-/** Ties a Node to the machine that registered it: a replacement may have the same name and address. */
-export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
-export const POOL_ANNOTATION = "pulumi-kubeadm/pool";
-/** On a Node that we cordoned, and that any later run may therefore uncordon. */
-export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
+export const listSchema = <T>(item: z.ZodType<T>): z.ZodType<{ items: T[] }> => z.object({ items: z.array(item) });
 
-export const readiness = ({ status }: KubeNode | Pod): Condition | undefined =>
+export const readiness = ({ status }: KubeNode): INodeCondition | undefined =>
   status.conditions?.find(({ type }) => type === "Ready");
-export const isReady = (object: KubeNode | Pod): boolean => readiness(object)?.status === "True";
+export const isReady = ({ status }: KubeNode | Pod): boolean =>
+  status.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
 /** Its kubelet runs, and has no pod network. */
 export const isNetworkPending = (node: KubeNode): boolean =>
   !!readiness(node)?.message?.includes("NetworkPluginNotReady");

@@ -1,7 +1,7 @@
 // Which layer each changed value came from, for the preview.
 import { isDeepStrictEqual } from "node:util";
-import { byName, type Flags, isFlagsKey } from "../config/values/flags";
 import type { Layer } from "../config/layers";
+import { byName, type Flags, isFlagsKey } from "../config/values/flags";
 import { isBag, unique } from "../config/values/objects";
 
 /** A key may have dots of its own, as a label's does. */

@@ -1,50 +1,13 @@
 // Who may use a machine. Pulumi creates before it deletes, so a renamed node holds two claims for a while,
 // and only the last claim out may drain or reset.
-import type { Machine } from "../config/machine";
 import { NODE_CLASS, type Role } from "../config/settings";
 import type { Explanation } from "../errors";
-
-export const RECORD_FORMAT = 1;
-
-export interface Claim {
-  /** The Host's URN. A rerun of an interrupted create takes its own claim over. */
-  resource: string;
-  hostId: string;
-  nodeId?: string;
-}
+import type { Claim, MachineRecord } from "../stored/machine-record";
 
 export interface Owner {
   stack: string;
   cluster: string;
   role: Role;
-}
-
-/** Kept on the machine. */
-export interface MachineRecord extends Owner {
-  format: number;
-  token: string;
-  nodeName: string;
-  nodeIp: string;
-  secondaryIp?: string;
-  claims: Claim[];
-  /** CNI files from before the first claim, which cleaning leaves. */
-  keptCniFiles: string[];
-  /** Its node has been removed, so anyone may take it. */
-  isVacated?: boolean;
-  /** There until the whole cluster has been adopted. Meanwhile nothing on it is restarted or reset. */
-  adoption?: { previous?: MachineRecord };
-  /** Another tool built it, so its containerd and its swap are left as they are. */
-  builtElsewhere?: { hasSwap: boolean };
-  /** Hosts of stacks from which it was adopted. Their state may still exist, and no longer counts. */
-  formerHostIds?: string[];
-  /** The cluster that its node joined. A machine that trusts another CA has been taken elsewhere. */
-  clusterId?: string;
-  /** What undoes an adoption that has ended here, in case the run that made it did not finish. */
-  adoptedFrom?: { previous?: MachineRecord };
-  /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
-  isClusterDeleted?: boolean;
-  /** On a control plane that has yet to join: the machine that its Host had before, and whether under another cluster name. */
-  predecessor?: Omit<Machine, "ssh"> & { isRenamed: boolean };
 }
 
 /** What a machine says about itself. */

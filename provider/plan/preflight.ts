@@ -1,4 +1,5 @@
 // Whether a machine can become a node, judged from facts alone.
+import type { HostSettings } from "../config/host";
 import {
   API_PORT,
   contains,
@@ -8,9 +9,8 @@ import {
   isDnsName,
   LOOPBACK_PORT,
 } from "../config/values/addresses";
-import type { HostSettings } from "../config/host";
-import { CNI_CONFIG_DIR } from "../stored/paths";
 import { releaseOf } from "../config/values/versions";
+import { CNI_CONFIG_DIR } from "../stored/paths";
 
 export interface Facts {
   machine: string;
@@ -136,7 +136,7 @@ function softwareProblems({ programs, versions, containerd }: Facts, host: HostS
   const absent = [...missing, ...(["containerd", "kubeadm", "kubelet"] as const).filter((name) => !versions[name])];
   return [
     old,
-    // The user's containerdConfig may be what mends these. The result is checked once it is applied.
+    // The user's containerdConfig may be what fixes these. The result is checked once it is applied.
     ...(containerd && !install.containerdConfig
       ? [
           !containerd.hasCri && "Its containerd has the CRI plugin off. Take it out of disabled_plugins.",

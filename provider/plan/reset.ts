@@ -1,15 +1,9 @@
 // The one decision that every reset, removal of an etcd member and deletion of a node's data must pass.
 // It refuses unless what the machine, the cluster and the program say proves the destruction right.
-import { CLEAN_FILE } from "../stored/paths";
 import { type Explanation, HostError, RERUN } from "../errors";
-import {
-  belongsTo,
-  type Claimant,
-  isInOtherCluster,
-  isLastClaim,
-  type MachineRecord,
-  type MachineState,
-} from "./ownership";
+import type { MachineRecord } from "../stored/machine-record";
+import { CLEAN_FILE } from "../stored/paths";
+import { belongsTo, type Claimant, isInOtherCluster, isLastClaim, type MachineState } from "./ownership";
 import { type EtcdMember, leaveRefusal, stillMemberRefusal } from "./quorum";
 
 /**
@@ -56,7 +50,7 @@ const REFUSALS = {
   listed: ["the program still lists it", "Nothing needs doing."],
   "in doubt": [
     "a Host or Cluster of this run failed, and may stand for the same machine",
-    `Mend that resource, ${RERUN}`,
+    `Fix that resource, ${RERUN}`,
   ],
   "other claim": ["another resource claims it too", `A plain \`pulumi up\` settles that. ${CLEANING}`],
   "cluster stays": [

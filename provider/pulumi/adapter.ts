@@ -1,18 +1,19 @@
 // Turns a Definition into what Pulumi's dynamic provider calls.
-import type { dynamic } from "@pulumi/pulumi";
 import { isDeepStrictEqual } from "node:util";
-import { asJson, type Bag, omit, pick, unique } from "../config/values/objects";
+import type { dynamic } from "@pulumi/pulumi";
 import { InvalidInput } from "../config/schema/parse";
+import { asJson, type Bag, omit, pick, unique } from "../config/values/objects";
 import { HostError, messageOf } from "../errors";
 import { changedPaths } from "../plan/changes";
-import { redact } from "../redaction";
-import { type Change, type Definition, hasUnfinishedWork, type Named, type State } from "./definition";
-import { newTask, warn } from "./engine";
+import { perRun, type Run } from "../runtime/run";
+import { hasUnfinishedWork, type Kind, observedKeysOf, progressSchema, STATE_VERSION } from "../stored/state";
+import type { Change, Definition, Named, State } from "./definition";
+import type { Engine } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
 import { dependsOnFailure } from "./skipped";
+import { newTask, type ResourceTask } from "./task";
 
-const STATE_VERSION = 1;
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
@@ -20,28 +21,34 @@ const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider"
 const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
 
 /** By URN: whether each resource that this run's program declares is paused. */
-const declared = new Map<unknown, boolean>();
+const pausedByUrn = perRun(() => new Map<unknown, boolean>());
 
 /** Pulumi prints "<error>: <stack>" beside the message of some calls. */
-function presentable(error: unknown, title: string, call: string): Error {
+function presentable({ secrets }: Run, error: unknown, title: string, call: string): Error {
   const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
   const message = isBug ? `This is a bug in pulumi-kubeadm. Please report it:\n${error.stack}` : messageOf(error);
-  return Object.assign(new Error(redact(message)), { stack: `${call} failed`, toString: () => title });
+  return Object.assign(new Error(secrets.redact(message)), { stack: `${call} failed`, toString: () => title });
 }
 
-function received(properties: Bag): void {
-  hideSecrets(properties);
+function received({ secrets }: Run, properties: Bag): void {
+  hideSecrets(secrets, properties);
   if (Number(properties.stateVersion) > STATE_VERSION) {
     throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
   }
 }
 
 export function adapt<Inputs extends object, Observed extends object>(
-  kind: string,
+  run: Run,
+  engine: Engine,
+  kind: Kind,
   definition: Definition<Inputs, Observed>,
 ): dynamic.ResourceProvider<Bag, Bag> {
   type Stored = State<Inputs, Observed>;
-  const inputsOf = (state: Bag): Bag => omit(state, [...definition.observedKeys, "pending", "incomplete", "unread"]);
+  const declared = pausedByUrn(run);
+  const redact = (text: string): string => run.secrets.redact(text);
+  const warn = (urn: string, text: string): Promise<void> => engine.warn(urn, redact(text));
+  const notInputs = [...observedKeysOf(kind), ...Object.keys(progressSchema.shape)];
+  const inputsOf = (state: Bag): Bag => omit(state, notInputs);
   const differences = (olds: Bag, news: Bag): string[] =>
     changedPaths(
       omit(inputsOf(olds), INCIDENTAL),
@@ -49,8 +56,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     );
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
     seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
-  const taskOn = (properties: Bag, limits = {}): ReturnType<typeof newTask> =>
-    newTask(properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
+  const taskOn = (properties: Bag, limits = {}): ResourceTask =>
+    newTask(run, engine, properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
     id,
     state: state as Stored,
@@ -67,10 +74,10 @@ export function adapt<Inputs extends object, Observed extends object>(
     halfDone?: () => { id: string; properties: Bag } | undefined,
   ): Promise<T> {
     try {
-      given.forEach(received);
+      for (const properties of given) received(run, properties);
       return await action();
     } catch (cause) {
-      const error = presentable(cause, `${kind} "${String(given.at(-1)!.name)}"`, call);
+      const error = presentable(run, cause, `${kind} "${String(given.at(-1)!.name)}"`, call);
       const partial = halfDone?.();
       throw partial ? Object.assign(error, partial, { reasons: [error.message] }) : error;
     }
@@ -80,7 +87,7 @@ export function adapt<Inputs extends object, Observed extends object>(
     const changed = differences(olds, news).filter((path) => path !== "paused");
     const lines = [
       ...definition.plan(changed, news as Inputs, olds as Inputs & Partial<Observed>),
-      ...((olds.drift ?? []) as string[]).map((difference) => `mend: ${difference}`),
+      ...((olds.drift ?? []) as string[]).map((difference) => `fix: ${difference}`),
       ...((changed.length > 0 && definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs)) ||
         []),
     ];
@@ -137,10 +144,10 @@ export function adapt<Inputs extends object, Observed extends object>(
     if (warning) await warn(change.news.resourceUrn, warning);
     // Only a refresh can put these in the plan, since check sees no outputs.
     const unshown = (change.state.pending ?? []).filter(
-      (line) => !(news.plan as string[] | undefined)?.includes(`mend: ${line}`),
+      (line) => !(news.plan as string[] | undefined)?.includes(`fix: ${line}`),
     );
     if (change.isDeclared && unshown.length > 0)
-      await warn(change.news.resourceUrn, `\`pulumi up\` mends this: ${unshown.join("; ")}.`);
+      await warn(change.news.resourceUrn, `\`pulumi up\` fixes this: ${unshown.join("; ")}.`);
     return { changes: replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state), replaces };
   }
 
@@ -153,7 +160,7 @@ export function adapt<Inputs extends object, Observed extends object>(
       if (!(error instanceof HostError)) throw error;
       unread = definition.isFatalToRead?.(error) || undefined;
       await task.warn(
-        `Left as it was last seen${unread ? ", and `pulumi up` fails until this is mended" : ""}. ${error.message}`,
+        `Left as it was last seen${unread ? ", and `pulumi up` fails until this is fixed" : ""}. ${error.message}`,
       );
       return { drift: before, observed: undefined };
     });

@@ -1,21 +1,13 @@
-import type { Bag } from "../config/values/objects";
 import type { Timeouts } from "../config/settings";
+import type { Bag } from "../config/values/objects";
 import type { HostError } from "../errors";
 import type { Task } from "../runtime/task";
+import type { Progress } from "../stored/state";
 
 export interface Named {
   name: string;
   resourceUrn: string;
   secretPaths: string[][];
-}
-
-export interface Progress {
-  /** What refresh or adoption found to differ, or what a machine missed while it was down. */
-  pending?: string[];
-  /** The last create or update failed partway. Refresh clears Pulumi's own note of that, so we keep one. */
-  incomplete?: boolean;
-  /** The last refresh could not read it. The next `pulumi up` tries again with the new program, and fails if it cannot either. */
-  unread?: boolean;
 }
 
 /** A resource's outputs: its checked inputs, and what was observed. */
@@ -38,11 +30,10 @@ export interface Creation<Observed> {
 }
 
 /**
- * `check`, `plan` and `diff` contact no machine, and meet unknown values. They may note the program in `this-run.ts`.
+ * `check`, `plan` and `diff` contact no machine, and meet unknown values. They may note the program in `run.declared`.
  * While the input `paused` is true, nothing is updated or deleted.
  */
 export interface Definition<Inputs, Observed> {
-  observedKeys: (keyof Observed & string)[];
   timeouts(inputs: Inputs): Timeouts;
   /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
   check(raw: Named & Bag, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
@@ -68,7 +59,3 @@ export interface Definition<Inputs, Observed> {
   ): Promise<{ drift: string[]; observed?: Partial<Observed> } | "gone">;
   delete(task: Task, id: string, state: State<Inputs, Observed>): Promise<void>;
 }
-
-export const pendingIf = (pending: string[]): Progress => (pending.length > 0 ? { pending } : {});
-
-export const hasUnfinishedWork = ({ pending, incomplete }: Progress): boolean => !!incomplete || !!pending?.length;

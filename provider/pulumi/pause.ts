@@ -1,18 +1,14 @@
 // A paused resource keeps the inputs that it had, so that unpausing shows and applies all that was held.
 import { isDeepStrictEqual } from "node:util";
+import { clusterPathsWith, nodePathsWith } from "../config/arguments";
 import { type Bag, isBag, unique, valueAt } from "../config/values/objects";
 
-/** These change nothing on a machine, and refresh needs them to be current. */
-const NEVER_HELD = [
-  "paused",
-  "name",
-  "resourceUrn",
-  "ssh",
-  "timeouts",
-  "cluster.ssh",
-  "cluster.timeouts",
-  "machine.ssh",
-];
+/** These change nothing on a machine, and a refresh needs them to be current. */
+const NEVER_HELD = unique([
+  ...["name", "resourceUrn", "machine.ssh"],
+  ...nodePathsWith("always stored"),
+  ...clusterPathsWith("always stored").flatMap((path) => [path, `cluster.${path}`]),
+]);
 
 export const isPaused = (properties: Bag): boolean => properties.paused === true;
 

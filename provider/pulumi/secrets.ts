@@ -1,7 +1,7 @@
 // Secrets reach a dynamic provider as unmarked text. The SDK says where they are, and they are marked again on the way out.
 import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown } from "../config/values/unknown";
-import { hide, SHORTEST } from "../redaction";
+import { type Secrets, SHORTEST } from "../redaction";
 
 const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
@@ -61,9 +61,9 @@ function leavesOf(value: unknown, path: string[] = []): Leaf[] {
 const stringsIn = (value: unknown): string[] => leavesOf(value).flatMap(({ text, isString }) => (isString ? text : []));
 
 /** Of a list, only the secret items are masked. Properties have no `stateVersion` until `check` has merged them. */
-export const hideSecrets = (properties: Bag): void =>
+export const hideSecrets = (secrets: Secrets, properties: Bag): void =>
   void mapSecrets(properties, properties.stateVersion === undefined ? asGiven : asMerged, (secret) =>
-    stringsIn(secret).forEach(hide),
+    stringsIn(secret).forEach((text) => secrets.hide(text)),
   );
 
 const leadsSomewhere = (value: unknown, [key, ...rest]: string[]): boolean =>

@@ -1,13 +1,15 @@
 // Records each operation's steps, for a user who has asked for a picture of the run.
 import { writeFileSync } from "node:fs";
 import { type Span, timelineSvg } from "../plan/timeline";
+import { perRun, type Run } from "../runtime/run";
 
 export const TIMELINE_VARIABLE = "PULUMI_KUBEADM_TIMELINE";
 
-const spans: Span[] = [];
+const spansOf = perRun((): Span[] => []);
 
 /** The result takes each thing that one operation reports, and nothing at its end. */
-export function stepRecorder(resourceName: string): (text?: string) => void {
+export function stepRecorder(run: Run, resourceName: string): (text?: string) => void {
+  const spans = spansOf(run);
   const file = process.env[TIMELINE_VARIABLE];
   let open: Span[] = [];
   return (text) => {

@@ -1,9 +1,12 @@
 import { randomUUID } from "node:crypto";
-import type { Machine } from "../config/machine";
-import type { Task } from "../runtime/task";
-import type { Definition } from "../pulumi/definition";
+import { apiOf } from "../clients/kubernetes";
 import { awaitNetwork } from "../components/network/ready";
-import { apiOf, machinesOf, ofCluster, type OfCluster } from "./inputs";
+import type { Machine } from "../config/machine";
+import type { OfCluster } from "../config/resource-inputs";
+import type { Definition } from "../pulumi/definition";
+import type { Run } from "../runtime/run";
+import type { Task } from "../runtime/task";
+import { clusterOf, machinesOf, ofCluster } from "./inputs";
 
 type AwaitedNode = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
 
@@ -26,11 +29,10 @@ async function awaitNewcomers(
   return {};
 }
 
-export const clusterReady: Definition<Inputs, object> = {
-  observedKeys: [],
+export const clusterReady = (run: Run): Definition<Inputs, object> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
-  check: (raw, olds) => ({ ...ofCluster(raw), nodes: machinesOf(raw.nodes, olds?.nodes) }),
+  check: (raw, olds) => ({ ...ofCluster(raw, clusterOf(run, raw)), nodes: machinesOf(raw.nodes, olds?.nodes) }),
 
   plan: () => [],
   diff: () => ({}),
@@ -38,4 +40,4 @@ export const clusterReady: Definition<Inputs, object> = {
   update: (task, { state, news }) => awaitNewcomers(task, news, state.nodes),
   read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
-};
+});

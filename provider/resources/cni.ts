@@ -1,122 +1,29 @@
 import { randomUUID } from "node:crypto";
-import { nodeCapacity } from "../config/values/addresses";
 import { cniFileProblem } from "../config/cni-file";
-import { type CniSettings, cniSettings, isPerNode } from "../config/cni-settings";
-import { isSameMachine } from "../config/machine";
-import { valueAt } from "../config/values/objects";
+import { cniSettings, isPerNode } from "../config/cni-settings";
+import { clusterAccess } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
+import { nodeCapacity } from "../config/values/addresses";
+import { valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
-import { HostError } from "../errors";
-import type { Task } from "../runtime/task";
+import {
+  createNetwork,
+  deleteNetwork,
+  followRemovals,
+  type NetworkInputs,
+  type NetworkNode,
+  refreshNetwork,
+  SWITCHING,
+  updateNetwork,
+} from "../operations/network";
 import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
-import { isReady } from "../plan/objects";
-import { type Definition, hasUnfinishedWork, type Progress } from "../pulumi/definition";
-import type { Api } from "../clients/kubernetes";
-import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
-import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
-import {
-  type Network,
-  type NetworkMember,
-  perNodeSteps,
-  removePerNode,
-  syncPerNode,
-} from "../components/network/per-node";
-import { awaitNetwork } from "../components/network/ready";
-import { checkTunnel } from "../components/network/tunnel";
-import { driftOf, onEach, together } from "../runtime/step";
-import { apiOf, argumentsOf, clusterOf, listOrNone, machinesOf, restoreIdOf, membershipPlan } from "./inputs";
-import { liveClusters, liveNetworks, wholeLists } from "./this-run";
+import type { Definition } from "../pulumi/definition";
+import type { Run } from "../runtime/run";
+import { argumentsOf, clusterOf, listOrNone, machinesOf, membershipPlan, restoreIdOf } from "./inputs";
 
-/** With its Node's UID, so that a node which joins afresh counts as a change. */
-type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
-
-type Inputs = CniSettings & {
-  clusterId: string;
-  cluster: ClusterAccess & { podSubnets: string[]; hasKubeProxy: boolean; hasCloudProvider: boolean };
-  nodes: NetworkNode[];
-  paused: boolean;
-  restoreId?: string;
-};
-
-const SWITCHING =
-  "Remove the CniConfig and run `pulumi up`. Then add the new one, and have every node rebooted with maintenance. Pods have no network in between.";
-
-const apiFor = (task: Task, { clusterId, cluster, nodes }: Inputs): Api =>
-  apiOf(
-    task,
-    clusterId,
-    cluster,
-    nodes.filter(({ isControlPlane }) => isControlPlane),
-  );
-
-function networkOf(task: Task, inputs: Inputs, leaving: NetworkNode[] = []): Network | undefined {
-  const { cluster, nodes } = inputs;
-  return isPerNode(inputs)
-    ? {
-        api: apiFor(task, inputs),
-        clusterId: inputs.clusterId,
-        settings: inputs,
-        podSubnets: cluster.podSubnets,
-        declared: nodes,
-        leaving,
-      }
-    : undefined;
-}
-
-const noteNetwork = async (api: Api, plugin: string): Promise<void> =>
-  writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
-
-/** Nodes are deleted after this resource's update, and call back to have their routes removed. */
-function followRemovals(inputs: Inputs, leaving: NetworkNode[] = []): void {
-  liveNetworks.set(inputs.clusterId, async (task) => {
-    const network = networkOf(task, inputs, leaving);
-    return network && syncPerNode(network);
-  });
-}
-
-/** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
-async function apply(
-  task: Task,
-  news: Inputs,
-  served: NetworkNode[],
-  leaving: NetworkNode[],
-  appliesObjects: boolean,
-): Promise<Progress> {
-  followRemovals(news, leaving);
-  const { cluster } = news;
-  const api = apiFor(task, news);
-  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)!) : [];
-  if (!isPerNode(news) && appliesObjects) {
-    const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
-    await awaitRollOut(api, paths, !cluster.hasCloudProvider);
-  }
-  for (const { name } of down)
-    await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
-  const known = new Set(served.map(({ uid }) => uid));
-  const active = news.nodes.filter((node) => !node.isPaused && !down.some((other) => isSameMachine(node, other)));
-  const fresh = active.filter(({ uid }) => !known.has(uid));
-  const anchor = active.find(({ uid }) => known.has(uid)) ?? active[0];
-  if (news.plugin === "bridge" && news.mode === "vxlan" && anchor)
-    await checkTunnel(
-      api,
-      anchor,
-      fresh.filter((node) => node !== anchor),
-    );
-  // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
-  const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
-  if (fresh.length > 0)
-    await awaitNetwork(
-      api,
-      fresh.map(({ identity }) => identity.nodeName),
-      awaitsDns,
-    );
-  return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
-}
-
-function problemOf(news: Inputs, hasOwnRanges: boolean): string | undefined {
+function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefined {
   const {
     cluster: { podSubnets },
     nodes,
@@ -132,12 +39,11 @@ function problemOf(news: Inputs, hasOwnRanges: boolean): string | undefined {
     .find(Boolean);
 }
 
-export const cniConfig: Definition<Inputs, object> = {
-  observedKeys: [],
+export const cniConfig = (run: Run): Definition<NetworkInputs, object> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds, warn) {
-    const { name, settings } = clusterOf(raw);
+    const { name, settings } = clusterOf(run, raw);
     const news = {
       ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes", "hasOwnRanges"), settings),
       clusterId: raw.clusterId as string,
@@ -174,7 +80,7 @@ export const cniConfig: Definition<Inputs, object> = {
   },
 
   diff({ state, news, changed, isDeclared }) {
-    if (isDeclared) followRemovals(news, listOrNone(state.nodes));
+    if (isDeclared) followRemovals(run, news, listOrNone(state.nodes));
     const replaces = touched(changed, "clusterId");
     if (replaces.length === 0 && state.plugin !== news.plugin)
       throw new InvalidInput([
@@ -185,73 +91,9 @@ export const cniConfig: Definition<Inputs, object> = {
 
   async create({ task, recordAs }, news) {
     const id = randomUUID();
-    if (news.paused) {
-      followRemovals(news);
-      return { id, observed: { incomplete: true } };
-    }
-    const api = apiFor(task, news);
-    const note = await readStateConfigMap(api, "network");
-    const plugin = note?.plugin ?? news.plugin;
-    if (
-      !note &&
-      plugin === "bridge" &&
-      liveClusters.get(news.clusterId)?.view.adopt &&
-      (await api.nodes()).some(isReady)
-    )
-      throw new HostError(api.controlPlanes.label, {
-        problem: "has a pod network of its own",
-        next: "Remove the CniConfig, and that one stays.",
-      });
-    if (plugin !== news.plugin)
-      throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
-    recordAs(id, {});
-    task.hasChanged = true;
-    await together(noteNetwork(api, plugin), writeStateConfigMap(api, "network-owner", id));
-    return { id, observed: await apply(task, news, [], [], true) };
+    return { id, observed: await createNetwork(task, id, news, () => recordAs(id, {})) };
   },
-
-  async update(task, { state, news, changed }) {
-    const real = changed.filter(
-      (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
-    );
-    if (real.length === 0 && !hasUnfinishedWork(state)) return {};
-    if (touches(changed, "restoreId")) await noteNetwork(apiFor(task, news), news.plugin);
-    const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
-    return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
-  },
-
-  async read(task, _id, state) {
-    if (!isPerNode(state)) {
-      const api = apiFor(task, state);
-      return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
-    }
-    const { sites, absent } = await perNodeSteps(networkOf(task, state)!);
-    const found = await onEach(sites, async ({ remote, steps }) =>
-      (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
-    );
-    const unseen = (state.pending ?? []).filter((line) =>
-      absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
-    );
-    return { drift: [...found.flat(), ...unseen] };
-  },
-
-  async delete(task, id, state) {
-    // Under a new name, the same network is still declared.
-    const list = wholeLists.get(state.clusterId);
-    if (liveNetworks.has(state.clusterId) || list?.hasNetwork) return;
-    const api = apiFor(task, state);
-    if (!list && ((await readStateConfigMap(api, "network-owner")) ?? id) !== id) return;
-    const paused = liveClusters.get(state.clusterId)?.view.paused
-      ? "the cluster"
-      : state.nodes.find(({ isPaused }) => isPaused)?.name;
-    if (paused)
-      throw new HostError(api.controlPlanes.label, {
-        problem: `cannot lose its pod network while ${paused} is paused`,
-        next: "Put the CniConfig back, and unpause that first.",
-      });
-    if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
-    await deleteObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
-    await deleteStateConfigMap(api, "network");
-    await deleteStateConfigMap(api, "network-owner");
-  },
-};
+  update: (task, { state, news, changed }) => updateNetwork(task, state, news, changed),
+  read: (task, _id, state) => refreshNetwork(task, state),
+  delete: deleteNetwork,
+});

@@ -1,23 +1,25 @@
 // Hands a resource's old and new inputs to the rules of plan/hazards, and reports their verdict.
 import type { Machine } from "../config/machine";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
 import type { ClusterSettings } from "../config/settings";
 import { isUnknown } from "../config/values/unknown";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { warningOf } from "../plan/hazards/hazard";
 import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
 import { setupOf, type Subject } from "../plan/hazards/setup";
 import { judge } from "../plan/hazards/verdict";
 import type { FlagsByProgram } from "../plan/node-change";
+import { perRun, type Run } from "../runtime/run";
 
 type Warn = (text: string) => void;
-type NodeInputs = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
-type ClusterInputs = ClusterForControlPlane & { controlPlanes: Machine[] };
+type JudgedNode = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
+type JudgedCluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
 /** The warnings of this run, each after its cluster's name. Hundreds of nodes may share one setting. */
-const printed = new Set<string>();
+const printedWarnings = perRun(() => new Set<string>());
 
-function warnOnce(clusterName: string, warnings: string[], warn: Warn): void {
+function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn): void {
+  const printed = printedWarnings(run);
   for (const warning of warnings) {
     const key = `${clusterName}/${warning}`;
     if (!printed.has(key)) warn(warning);
@@ -27,10 +29,11 @@ function warnOnce(clusterName: string, warnings: string[], warn: Warn): void {
 
 /** Components' flags are judged here, since only a control plane's inputs show what was applied. */
 export function checkNodeHazards(
+  run: Run,
   owner: string,
   { networking, adopt }: ClusterSettings,
-  news: NodeInputs,
-  olds: NodeInputs | undefined,
+  news: JudgedNode,
+  olds: JudgedNode | undefined,
   warn: Warn,
 ): void {
   const isSameMachine = olds?.machine.hostId === news.machine.hostId;
@@ -42,7 +45,7 @@ export function checkNodeHazards(
       : undefined;
   const { refusals, warnings } = judge(setupOf(news, networking), history);
   if (refusals.length > 0) throw new InvalidInput(refusals.map((refusal) => `${owner}: ${refusal}`));
-  warnOnce(news.cluster.name, warnings, warn);
+  warnOnce(run, news.cluster.name, warnings, warn);
 }
 
 /**
@@ -50,8 +53,9 @@ export function checkNodeHazards(
  * upgrade applies flags before any control plane is checked, and control planes that are all new have no old inputs.
  */
 export function checkClusterHazards(
-  news: ClusterInputs & { adopt?: boolean },
-  olds: ClusterInputs | undefined,
+  run: Run,
+  news: JudgedCluster & { adopt?: boolean },
+  olds: JudgedCluster | undefined,
   warn: Warn,
 ): void {
   kubeProxyHazards(news).map(warningOf).forEach(warn);
@@ -67,5 +71,5 @@ export function checkClusterHazards(
     const hint = "If the cluster runs with this already, run `pulumi up` before you change version.";
     throw new InvalidInput(refusals.map((refusal) => `Cluster "${news.name}": ${refusal} ${hint}`));
   }
-  if (!isSameMachine) warnOnce(news.name, warnings, warn);
+  if (!isSameMachine) warnOnce(run, news.name, warnings, warn);
 }

@@ -1,36 +1,28 @@
 // Reads the parts that several resources' inputs share.
 import type { Machine } from "../config/machine";
-import { type Bag, omit } from "../config/values/objects";
+import { clusterAccess, type FileHashes, type OfCluster } from "../config/resource-inputs";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
 import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
+import { type Bag, entryOf, omit } from "../config/values/objects";
 import { isUnknown, UNKNOWN } from "../config/values/unknown";
-import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
-import type { Task } from "../runtime/task";
 import type { Named } from "../pulumi/definition";
-import { Api } from "../clients/kubernetes";
-import { liveClusters } from "./this-run";
+import { perRun, type Run } from "../runtime/run";
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
 /** Every node sends the same arguments. */
-const parsedClusters = new Map<string, ParsedCluster>();
+const parsedClusters = perRun(() => new Map<string, ParsedCluster>());
 
-export function clusterOf(raw: Named & Bag): ParsedCluster {
+export const fileHashesOf = perRun((): FileHashes => new Map());
+
+export function clusterOf(run: Run, raw: Named & Bag): ParsedCluster {
   const { name, ...args } = raw.cluster as Bag & { name: string };
-  const key = JSON.stringify(raw.cluster);
-  if (!parsedClusters.has(key)) parsedClusters.set(key, parsePartOfCluster(name, args));
-  return parsedClusters.get(key)!;
+  return entryOf(parsedClusters(run), JSON.stringify(raw.cluster), () => parsePartOfCluster(name, args));
 }
 
-/** How a resource that only calls the API reaches its cluster. */
-export interface OfCluster {
-  clusterId: string;
-  cluster: ClusterAccess;
-}
-
-export const ofCluster = (raw: Named & Bag, { name, settings } = clusterOf(raw)): OfCluster => ({
+export const ofCluster = (raw: Named & Bag, { name, settings }: ParsedCluster): OfCluster => ({
   clusterId: raw.clusterId as string,
   cluster: clusterAccess(name, settings),
 });
@@ -78,11 +70,4 @@ export function membershipPlan(olds: Machine[], news: Machine[], what: string): 
     ...lacking(news, olds).map(({ name }) => `add ${what} ${name}`),
     ...lacking(olds, news).map(({ name }) => `drop ${what} ${name}`),
   ];
-}
-
-/** The API of a cluster, through the control planes that the program lists now, or else those of the state. */
-export function apiOf(task: Task, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
-  const live = liveClusters.get(clusterId);
-  const access = { task, ssh: (live?.view ?? cluster).ssh };
-  return Api.through(access, cluster.name, live?.declared ?? controlPlanes);
 }

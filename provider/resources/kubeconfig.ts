@@ -1,15 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { milliseconds } from "../config/values/duration";
+import { issueCredential } from "../clients/client-credential";
+import { Api } from "../clients/kubernetes";
 import type { Machine } from "../config/machine";
-import type { ClientCredential } from "../config/render/kubeconfig";
-import { hasUnknown } from "../config/values/unknown";
 import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
-import type { Task } from "../runtime/task";
+import { milliseconds } from "../config/values/duration";
+import { hasUnknown } from "../config/values/unknown";
 import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
-import { Api } from "../clients/kubernetes";
-import { issueCredential } from "../clients/client-credential";
+import type { Run } from "../runtime/run";
+import type { Task } from "../runtime/task";
+import type { ObservedBy } from "../stored/state";
 import { clusterOf, machinesOf } from "./inputs";
 
 interface Inputs {
@@ -17,10 +18,7 @@ interface Inputs {
   cluster: ClusterAccess & { certificates: Lifetimes };
   controlPlanes: Machine[];
 }
-interface Observed {
-  credential: ClientCredential;
-  expiresAt: string;
-}
+type Observed = ObservedBy<"Kubeconfig">;
 
 const issue = async (task: Task, { cluster, controlPlanes }: Inputs): Promise<Observed> =>
   issueCredential(
@@ -30,12 +28,11 @@ const issue = async (task: Task, { cluster, controlPlanes }: Inputs): Promise<Ob
     milliseconds(cluster.certificates.validity),
   );
 
-export const kubeconfig: Definition<Inputs, Observed> = {
-  observedKeys: ["credential", "expiresAt"],
+export const kubeconfig = (run: Run): Definition<Inputs, Observed> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
-    const { name, settings } = clusterOf(raw);
+    const { name, settings } = clusterOf(run, raw);
     return {
       clusterId: raw.clusterId as string,
       cluster: { ...clusterAccess(name, settings), certificates: settings.certificates },
@@ -61,4 +58,4 @@ export const kubeconfig: Definition<Inputs, Observed> = {
   update: (task, { news }) => issue(task, news),
   read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
-};
+});

@@ -1,11 +1,15 @@
 // What a NodePool's outputs are read from.
 import { randomUUID } from "node:crypto";
+import { apiOf } from "../clients/kubernetes";
 import type { Machine } from "../config/machine";
-import type { Task } from "../runtime/task";
+import type { OfCluster } from "../config/resource-inputs";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
 import type { Definition } from "../pulumi/definition";
-import { apiOf, machinesOf, ofCluster, type OfCluster } from "./inputs";
+import type { Run } from "../runtime/run";
+import type { Task } from "../runtime/task";
+import type { ObservedBy } from "../stored/state";
+import { clusterOf, machinesOf, ofCluster } from "./inputs";
 
 interface Inputs extends OfCluster {
   controlPlanes: Machine[];
@@ -14,12 +18,7 @@ interface Inputs extends OfCluster {
   members: { nodeName: string; settledAt: string }[];
 }
 
-export interface PoolStatus {
-  replicas: number;
-  readyReplicas: number;
-  ready: boolean;
-  providerIds: string[];
-}
+type PoolStatus = ObservedBy<"PoolStatus">;
 
 async function observe(task: Task, { clusterId, cluster, controlPlanes, members }: Inputs): Promise<PoolStatus> {
   const names = new Set(members.map(({ nodeName }) => nodeName));
@@ -35,13 +34,12 @@ async function observe(task: Task, { clusterId, cluster, controlPlanes, members 
   };
 }
 
-export const poolStatus: Definition<Inputs, PoolStatus> = {
-  observedKeys: ["replicas", "readyReplicas", "ready", "providerIds"],
+export const poolStatus = (run: Run): Definition<Inputs, PoolStatus> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
     return {
-      ...ofCluster(raw),
+      ...ofCluster(raw, clusterOf(run, raw)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       networkId: raw.networkId as string,
       members: raw.members as Inputs["members"],
@@ -54,4 +52,4 @@ export const poolStatus: Definition<Inputs, PoolStatus> = {
   update: (task, { news }) => observe(task, news),
   read: async (task, _id, state) => ({ drift: [], observed: await observe(task, state) }),
   delete: () => Promise.resolve(),
-};
+});

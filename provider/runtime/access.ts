@@ -1,8 +1,8 @@
 import { mergeLayers } from "../config/layers";
 import type { Machine } from "../config/machine";
 import type { Ssh } from "../config/schema/ssh";
-import type { Task } from "./task";
 import { Remote } from "./remote";
+import type { Task } from "./task";
 
 /** How an operation logs in to a cluster's machines. */
 export interface Access {
@@ -22,3 +22,11 @@ export function remoteOf({ task, ssh }: Access, { name, address, ssh: own, ident
     bastionKeys: identity?.bastionKeys,
   });
 }
+
+/** A node's machine, and the way to run scripts on it. */
+export interface NodeHost {
+  machine: Machine;
+  remote: Remote;
+}
+
+export const machinesIn = (hosts: NodeHost[]): Machine[] => hosts.map(({ machine }) => machine);

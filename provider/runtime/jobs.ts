@@ -1,12 +1,11 @@
 // Long commands run as transient systemd units, which outlive the SSH connection and the run.
 import { randomUUID } from "node:crypto";
 import { milliseconds } from "../config/values/duration";
-import { LOG_DIR, RUN_DIR } from "../stored/paths";
 import { RERUN, TransientError } from "../errors";
-import { JOB_LOCK_FILE } from "../ssh/lock";
-import { usefulEnd } from "../ssh/log";
-import type { Remote } from "./remote";
 import { PREAMBLE, type Script, sh } from "../scripts/script";
+import { JOB_LOCK_FILE } from "../ssh/lock";
+import { LOG_DIR, RUN_DIR } from "../stored/paths";
+import type { Remote } from "./remote";
 
 export interface Job {
   /** Part of the names of its unit and log. */
@@ -81,13 +80,13 @@ async function observe(
 export function runJob(remote: Remote, job: Job): Promise<void> {
   const timeout = job.timeout ?? remote.task.timeouts.command;
   const problem = `cannot ${job.purpose}`;
-  const next = `The whole log is in ${logOf(job)} there. ${job.next ?? `Mend the cause, ${RERUN}`}`;
+  const next = `The whole log is in ${logOf(job)} there. ${job.next ?? `Fix the cause, ${RERUN}`}`;
   return remote.asOnlyJob(async () => {
     const mark = randomUUID();
     await remote.run(job.purpose, launch(job, mark, milliseconds(timeout) / 1000));
-    const deadline = Date.now() + milliseconds(timeout) + 60_000;
+    const deadline = remote.task.run.now() + milliseconds(timeout) + 60_000;
     let seen = await observe(remote, job, mark);
-    while (seen.state === "running" && Date.now() < deadline) {
+    while (seen.state === "running" && remote.task.run.now() < deadline) {
       await job.watch?.().catch(async (error: unknown) => {
         await remote.attempt(clear(job));
         throw error;
@@ -101,6 +100,6 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
     if (seen.state !== "failed")
       throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);
     const ending = seen.code === TIMED_OUT ? `It did not end within ${timeout}.` : "";
-    throw await remote.commandError(problem, usefulEnd(`${log}\n${ending}`), seen.code, next);
+    throw await remote.commandError(problem, remote.usefulEnd(`${log}\n${ending}`), seen.code, next);
   });
 }

@@ -1,26 +1,20 @@
 // The file in which an adopted machine lists the settings that it keeps beyond the program.
 import { isDeepStrictEqual } from "node:util";
-import { RECORD_DIR } from "../stored/paths";
-import { type Kept, type NamedSettings, stillKept } from "../plan/kept";
-import { look, writeFile } from "./reads";
-import type { Remote } from "./remote";
+import { type NamedSettings, stillKept } from "../plan/kept";
+import { writeFile } from "../scripts/files";
 import { sh } from "../scripts/script";
+import { type Kept, keptSchema } from "../stored/adopted-settings";
+import { KEPT_FILE } from "../stored/paths";
+import { readJsonFile } from "./reads";
+import type { Remote } from "./remote";
 import type { Step } from "./step";
-
-const KEPT_FILE = `${RECORD_DIR}/kept.json`;
 
 const isEmpty = (kept: Kept): boolean => Object.keys(kept).length === 0;
 
 /** A file that cannot be read is an error: taken for empty, it would strip the machine. */
 export async function readKept(remote: Remote): Promise<Kept> {
-  const text = await look(remote, sh`if [ -e ${KEPT_FILE} ]; then cat ${KEPT_FILE}; else echo '{}'; fi`);
-  try {
-    return JSON.parse(text) as Kept;
-  } catch {
-    const next =
-      "Undo the edit to it. Or delete it, and the machine loses the settings that the program does not name.";
-    throw remote.error(`cannot read ${KEPT_FILE}`, "it is not JSON", next);
-  }
+  const next = "Undo the edit to it. Or delete it, and the machine loses the settings that the program does not name.";
+  return (await readJsonFile(remote, KEPT_FILE, keptSchema, next)) ?? {};
 }
 
 /** The caller holds the host's lock. */

@@ -1,22 +1,19 @@
 // What a machine knows about itself: who owns it, and whether it is in a cluster.
 import { X509Certificate } from "node:crypto";
-import { certificatesIn } from "../config/values/credentials";
+import { z } from "zod";
 import type { Machine } from "../config/machine";
-import { MANIFESTS_DIR, PKI_DIR, RECORD_DIR } from "../stored/paths";
+import { certificatesIn } from "../config/values/credentials";
 import type { HostError } from "../errors";
-import { belongsTo, type Claimant, type MachineRecord, type MachineState, RECORD_FORMAT } from "../plan/ownership";
-import { existingPaths, readIfExists, sha256, writeFile } from "./reads";
+import { belongsTo, type Claimant, type MachineState } from "../plan/ownership";
+import { sha256, writeFile } from "../scripts/files";
+import { type MachineRecord, RECORD_FORMAT, recordSchema, recordText } from "../stored/machine-record";
+import { AFTER_JOIN_MARKER, CA_FILE, INCOMPLETE_MARKER, MANIFESTS_DIR, RECORD_FILE } from "../stored/paths";
+import { existingPaths, readIfExists, readJsonFile } from "./reads";
 import type { Remote } from "./remote";
 
-export const RECORD_FILE = `${RECORD_DIR}/record.json`;
-/** There from before an init, join or removal until it has ended. Only a machine marked so is reset unasked. */
-export const INCOMPLETE_MARKER = `${RECORD_DIR}/incomplete`;
 export const markIncomplete = writeFile({ path: INCOMPLETE_MARKER, content: "" });
 
-/** There from a join until its afterJoin hooks have all run. */
-export const AFTER_JOIN_MARKER = `${RECORD_DIR}/after-join`;
 const MEMBER_FILES = ["/etc/kubernetes/kubelet.conf", `${MANIFESTS_DIR}/etcd.yaml`];
-export const CA_FILE = `${PKI_DIR}/ca.crt`;
 
 export const claimantOf = ({ hostId, identity: { token } }: Machine, nodeId?: string): Claimant => ({
   token,
@@ -28,33 +25,25 @@ export const claimantOf = ({ hostId, identity: { token } }: Machine, nodeId?: st
 export const caHash = (pem: string): string =>
   `sha256:${sha256(new X509Certificate(pem).publicKey.export({ type: "spki", format: "der" }))}`;
 
-function parseRecord(remote: Remote, text: string): MachineRecord {
-  let record: MachineRecord;
-  try {
-    record = JSON.parse(text) as MachineRecord;
-  } catch {
-    throw remote.error(
-      `cannot read ${RECORD_FILE}`,
-      "it is not JSON",
-      "Undo the edit to it, or restore it from a backup.",
-    );
-  }
-  if (record.format <= RECORD_FORMAT) return record;
+const newerRecord = z.object({ format: z.number().gt(RECORD_FORMAT) });
+
+async function readRecord(remote: Remote): Promise<MachineRecord | undefined> {
+  const found = await readJsonFile(
+    remote,
+    RECORD_FILE,
+    z.union([newerRecord.transform(() => "newer" as const), recordSchema]),
+  );
+  if (found !== "newer") return found;
   throw remote.error(`cannot read ${RECORD_FILE}`, "a newer release wrote it", "Upgrade pulumi-kubeadm.");
 }
 
-function machineStateOf(
-  remote: Remote,
-  record: string | undefined,
-  ca: string | undefined,
-  paths: string[],
-): MachineState {
+function machineStateOf(record: MachineRecord | undefined, ca: string | undefined, paths: string[]): MachineState {
   const isMember = MEMBER_FILES.some((path) => paths.includes(path));
   const membership = paths.includes(INCOMPLETE_MARKER) ? "incomplete" : isMember ? "member" : "none";
   // A power cut during an init or join can leave the CA's file empty.
   const [certificate] = membership === "none" ? [] : certificatesIn(ca ?? "");
   return {
-    record: record === undefined ? undefined : parseRecord(remote, record),
+    record,
     membership,
     clusterId: certificate && caHash(certificate),
     isJoinUnfinished: paths.includes(AFTER_JOIN_MARKER),
@@ -63,20 +52,17 @@ function machineStateOf(
 
 export async function readMachine(remote: Remote): Promise<MachineState> {
   const [record, ca, paths] = await Promise.all([
-    readIfExists(remote, RECORD_FILE),
+    readRecord(remote),
     readIfExists(remote, CA_FILE),
     existingPaths(remote, [INCOMPLETE_MARKER, AFTER_JOIN_MARKER, ...MEMBER_FILES]),
   ]);
-  return machineStateOf(remote, record, ca, paths);
+  return machineStateOf(record, ca, paths);
 }
 
 /** The caller holds the host's lock, and has read the record under it. */
 export async function writeRecord(remote: Remote, record: MachineRecord): Promise<void> {
   remote.task.hasChanged = true;
-  await remote.run(
-    "record its owner",
-    writeFile({ path: RECORD_FILE, content: `${JSON.stringify(record, null, 2)}\n` }),
-  );
+  await remote.run("record its owner", writeFile({ path: RECORD_FILE, content: recordText(record) }));
 }
 
 /** Rewrites the record of `machine` under the host's lock, unless the machine is someone else's by now. */

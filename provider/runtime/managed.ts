@@ -1,10 +1,10 @@
-import { RECORD_DIR, UNIT_DIR } from "../stored/paths";
-import { hasFile, type HostFile, look, nonEmptyLines, writeChanged } from "./reads";
-import type { Remote } from "./remote";
+import { hasFile, type HostFile, writeChanged } from "../scripts/files";
 import { lines, type Script, sh } from "../scripts/script";
+import { PENDING_MARKERS } from "../stored/names";
+import { PENDING_DIR } from "../stored/paths";
+import { look, nonEmptyLines } from "./reads";
+import type { Remote } from "./remote";
 import { OUTDATED, type Step } from "./step";
-
-export const PENDING_DIR = `${RECORD_DIR}/pending`;
 
 interface ManagedFile extends HostFile {
   /** What earlier releases wrote for the same settings. A refresh accepts these, and the next update replaces them. */
@@ -12,7 +12,7 @@ interface ManagedFile extends HostFile {
 }
 
 export interface Managed {
-  name: string;
+  name: keyof typeof PENDING_MARKERS;
   files: ManagedFile[];
   /** Each must succeed, or else its key is reported as a difference. */
   checks?: Record<string, Script>;
@@ -22,7 +22,7 @@ export interface Managed {
 
 /** Files, and what makes them count. A marker spans the two, so an interruption between them is seen. */
 export function managed(remote: Remote, { name, files, checks = {}, activate }: Managed): Step {
-  const marker = `${PENDING_DIR}/${name.replace(/\W+/g, "-")}`;
+  const marker = `${PENDING_DIR}/${PENDING_MARKERS[name]}`;
   const unless = (test: Script, difference: string): Script => sh`(${test}
     ) >/dev/null 2>&1 || printf '%s\n' ${difference}`;
   const compare = (file: ManagedFile): Script =>
@@ -48,25 +48,3 @@ export function managed(remote: Remote, { name, files, checks = {}, activate }: 
     apply: async () => void (await remote.run(name, application)),
   };
 }
-
-export const unitPath = (unit: string): string => `${UNIT_DIR}/${unit}.service`;
-
-export const isRunning = (unit: string): Script =>
-  sh`systemctl -q is-active ${unit} && systemctl -q is-enabled ${unit}`;
-
-/** systemctl says only that a unit failed; its journal says why. */
-export const systemctl = (verb: string, unit: string): Script =>
-  sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 8 -o cat --no-pager >&2; false; }`;
-
-export const restartIfRunning = (unit: string): Script =>
-  sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
-
-/**
- * A reload is slow, and a unit that systemd has not loaded before needs none. With `--root`, systemctl makes the
- * links itself. Once a recent systemd has made some, it says that every unit needs a reload.
- */
-export const enable = (unit: string): Script => sh`systemctl -q --root=/ enable ${unit}
-  [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
-
-export const removeUnit = (unit: string): Script =>
-  sh`[ ! -e ${unitPath(unit)} ] || { systemctl -q disable --now --no-reload ${unit}; rm ${unitPath(unit)}; systemctl daemon-reload; }`;

@@ -1,6 +1,6 @@
 // Shell that tells whether a restarted program has come up, and if it cannot, why.
-import { REVISION } from "../config/render/static-pod";
 import { CURL, lines, type Script, sh } from "../scripts/script";
+import { REVISION } from "../stored/names";
 
 const BAD_FLAG = 'unknown (shorthand )?flag|flag provided but not defined|invalid (argument|value) ".*" for ';
 const CANNOT_START = "Could not process manifest|hostPath type check failed|ErrImage";

@@ -1,42 +1,18 @@
-import { createHash, randomUUID } from "node:crypto";
-import { posix } from "node:path";
+import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import type { Remote } from "./remote";
+import { z } from "zod";
+import { entryOf } from "../config/values/objects";
 import { lines, type Script, sh } from "../scripts/script";
+import { parseJson } from "../stored/json";
+import type { Remote } from "./remote";
+import { perRun } from "./run";
 
-export interface HostFile {
-  path: string;
-  content: string;
-  /** Octal; 644 unless given. */
-  mode?: string;
-}
-
-export const sha256 = (content: string | Buffer): string => createHash("sha256").update(content).digest("hex");
-
-/** The dot keeps the kubelet and containerd from loading it. */
-export const draftOf = (path: string): string => posix.join(posix.dirname(path), `.${posix.basename(path)}.draft`);
-
-/** Readers see the old file or the new, never a part. */
-export function writeFile({ path, content, mode = "644" }: HostFile): Script {
-  const draft = draftOf(path);
-  // printf is a builtin, so the content never reaches a command line.
-  return sh`mkdir -p ${posix.dirname(path)}
-    (umask 077; rm -f ${draft}; printf %s ${content} >${draft})
-    chmod ${mode} ${draft}; sync ${draft}; mv -fT ${draft} ${path}`;
-}
-
-/** Succeeds if the file is there with this content and mode. */
-export const hasFile = ({ path, content, mode = "644" }: HostFile): Script =>
-  sh`{ [ -f ${path} ] && [ "$(sha256sum <${path})$(stat -Lc %a ${path})" = ${`${sha256(content)}  -${parseInt(mode, 8).toString(8)}`} ]; } 2>/dev/null`;
-
-export const writeChanged = (files: HostFile[] = []): Script =>
-  lines(files.map((file) => sh`${hasFile(file)} || { ${writeFile(file)}; }`));
-
-const batches = new WeakMap<Remote, { scripts: Script[]; printed: Promise<string[]> }>();
+/** The reads that wait to be sent to each machine. */
+const batches = perRun(() => new Map<Remote, { scripts: Script[]; printed: Promise<string[]> }>());
 
 async function runBatch(remote: Remote, scripts: Script[]): Promise<string[]> {
   await setImmediate();
-  batches.delete(remote);
+  batches(remote.task.run).delete(remote);
   const between = randomUUID();
   const each = scripts.map(
     (script) => sh`(set -e; ${script}
@@ -47,13 +23,15 @@ async function runBatch(remote: Remote, scripts: Script[]): Promise<string[]> {
 
 /** What a script that only reads prints, or has printed when it fails. All that are asked for together share a round trip. */
 export async function look(remote: Remote, script: Script): Promise<string> {
-  if (!batches.has(remote)) {
-    const scripts: Script[] = [];
-    batches.set(remote, { scripts, printed: runBatch(remote, scripts) });
-  }
-  const { scripts, printed } = batches.get(remote)!;
+  const { run } = remote.task;
+  run.signal.throwIfAborted();
+  const { scripts, printed } = entryOf(batches(run), remote, () => {
+    const waiting: Script[] = [];
+    return { scripts: waiting, printed: run.outsideDeadlines(() => runBatch(remote, waiting)) };
+  });
+
   const index = scripts.push(script) - 1;
-  return (await printed)[index]!;
+  return (await printed)[index] ?? "";
 }
 
 export const holds = async (remote: Remote, test: Script): Promise<boolean> =>
@@ -88,4 +66,19 @@ export async function existingPaths(remote: Remote, paths: string[]): Promise<st
   const failure = printed.find((line) => !paths.includes(line) && !NO_SUCH_FILE.test(line));
   if (failure || printed.length < paths.length) throw remote.error(`cannot look for ${paths.join(", ")}`, failure);
   return paths.filter((path) => printed.includes(path));
+}
+
+/** A JSON file of ours. `next` says what to do about one that is damaged. */
+export async function readJsonFile<T>(
+  remote: Remote,
+  path: string,
+  schema: z.ZodType<T>,
+  next = "Undo the edit to it, or restore it from a backup.",
+): Promise<T | undefined> {
+  const text = await readIfExists(remote, path);
+  if (text === undefined) return undefined;
+  const content = parseJson(schema, text);
+  if (content === undefined)
+    throw remote.error(`cannot read ${path}`, "it is not the JSON that was written there", next);
+  return content;
 }

@@ -1,4 +1,3 @@
-import { HostError, SeveralErrors } from "../errors";
 import type { Remote } from "./remote";
 
 /** `observe` only reads, so refresh and a resumed run share it. `apply` is safe to interrupt and repeat. */
@@ -41,12 +40,6 @@ export async function convergeIndependent(remote: Remote, given: Steps): Promise
   await converge(remote, open);
 }
 
-/** Like Promise.all, but nothing is left running when it fails. */
-export async function together<T extends unknown[]>(...actions: T): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
-  await Promise.allSettled(actions);
-  return Promise.all(actions);
-}
-
 /** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
 export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
   const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));
@@ -55,17 +48,6 @@ export async function driftOf(steps: Steps, known: string[] = []): Promise<strin
   const failure = results.find((result) => result.status === "rejected");
   if (failure && differences.length === 0) throw failure.reason;
   return [...new Set(differences)];
-}
-
-/** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
-export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
-  const results = await Promise.allSettled(items.map(action));
-  const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
-  const unexpected = errors.find((error) => !(error instanceof HostError));
-  if (unexpected) throw unexpected;
-  if (errors.length > 1) throw new SeveralErrors(errors as HostError[]);
-  if (errors[0]) throw errors[0];
-  return results.map((result) => (result as PromiseFulfilledResult<U>).value);
 }
 
 /** A step that has to look at the machine before it knows what it wants. */

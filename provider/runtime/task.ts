@@ -1,7 +1,9 @@
 import type { Timeouts } from "../config/settings";
+import type { Run } from "./run";
 
 /** One create, read, update or delete of one resource. */
 export interface Task {
+  run: Run;
   timeouts: Timeouts;
   /** Shows the current step on the resource's row. */
   report(text: string): Promise<void>;

@@ -1,16 +1,15 @@
 // Changes a running node so that it either comes up with the change, or gets back what it had. All of it runs
 // on the host as one job, so a killed run cannot leave it halfway. After a power cut, the next run undoes it.
-import { RECORD_DIR } from "../stored/paths";
 import { HostError, RERUN } from "../errors";
-import type { Task } from "./task";
-import { draftOf, type HostFile, writeChanged, writeFile } from "./reads";
-import { runJob } from "./jobs";
-import { CAUSE_FOLLOWS } from "../ssh/log";
-import type { Remote } from "./remote";
+import { draftOf, type HostFile, writeChanged, writeFile } from "../scripts/files";
 import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { CAUSE_FOLLOWS } from "../ssh/log";
+import { UNDO_DIR } from "../stored/paths";
+import { runJob } from "./jobs";
+import type { Remote } from "./remote";
 import type { Step } from "./step";
+import type { Task } from "./task";
 
-export const UNDO_DIR = `${RECORD_DIR}/undo`;
 const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
 const PUT_BACK = "What it had before is back, and running.";
 
@@ -26,7 +25,7 @@ export interface Part {
   undo?: Script;
 }
 
-/** What differs, and the parts that would mend it. */
+/** What differs, and the parts that would fix it. */
 export interface Need {
   differences: string[];
   parts: Part[];

@@ -1,6 +1,6 @@
 // Large files, a piece at a time: memory stays flat, and a lost connection costs one piece.
-import type { Remote } from "./remote";
 import { sh } from "../scripts/script";
+import type { Remote } from "./remote";
 
 export const PIECE_BYTES = 2 * 2 ** 20;
 

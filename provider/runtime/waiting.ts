@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { TransientError } from "../errors";
+import type { Task } from "./task";
 
 const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 3000;
@@ -7,8 +7,12 @@ const LONGEST_DELAY_MS = 3000;
 export const backoffMs = (attempt: number, askedForMs = 0): number =>
   Math.max(askedForMs, Math.min(FIRST_DELAY_MS * 2 ** attempt, LONGEST_DELAY_MS));
 
+/** A probe that began in time may end this long after the deadline, so that its own, more exact error can come first. */
+export const LAST_PROBE_MS = 10_000;
+
 /** Repeats `action` while it fails with a TransientError, for `limitMs` from the first failure. */
 export async function retrying<T>(
+  { run }: Task,
   limitMs: number,
   action: () => Promise<T>,
   onRetry?: (error: TransientError) => unknown,
@@ -19,28 +23,52 @@ export async function retrying<T>(
       return await action();
     } catch (error) {
       if (!(error instanceof TransientError)) throw error;
-      deadline ??= Date.now() + limitMs;
+      deadline ??= run.now() + limitMs;
       const delay = backoffMs(attempt, error.retryAfterMs);
-      if (Date.now() + delay > deadline) throw error.exhausted();
+      if (run.now() + delay > deadline) throw error.exhausted();
       await onRetry?.(error);
-      await sleep(delay);
+      await run.sleep(delay);
     }
   }
 }
 
 /**
- * Polls `obstacle`, which says what is still awaited or else returns undefined. Gives the obstacle that
- * remained at the deadline, if any. A probe ends the wait early by throwing.
+ * Polls `obstacle`, which says what is still awaited or else returns undefined. Returns the obstacle that remained at
+ * the deadline, if any. A probe ends the wait early by throwing. A probe that hangs is abandoned.
  */
 export async function pollUntil(
+  { run }: Task,
   limitMs: number,
   obstacle: () => Promise<string | undefined>,
   intervalMs = 500,
 ): Promise<string | undefined> {
-  const deadline = Date.now() + limitMs;
-  for (;;) {
-    const remaining = await obstacle();
-    if (remaining === undefined || Date.now() >= deadline) return remaining;
-    await sleep(intervalMs);
+  const deadline = run.now() + limitMs;
+  for (let last = "there was no answer in time"; ; await run.sleep(intervalMs)) {
+    const answer = await run.within(deadline + LAST_PROBE_MS - run.now(), obstacle);
+    if (!answer) return last;
+    if (answer.value === undefined || run.now() >= deadline) return answer.value;
+    last = answer.value;
   }
+}
+
+/**
+ * Reads until `isSettled` accepts the reading or `limitMs` has passed, and returns the last reading. For callers that
+ * decide from the reading: the first one is awaited to its own deadline, and only a later one that hangs is abandoned.
+ */
+export async function readUntil<T>(
+  { run }: Task,
+  limitMs: number,
+  read: () => Promise<T>,
+  isSettled: (reading: T) => boolean,
+  intervalMs = 500,
+): Promise<T> {
+  const deadline = run.now() + limitMs;
+  let reading: T = await read();
+  while (!isSettled(reading) && run.now() < deadline) {
+    await run.sleep(intervalMs);
+    const answer = await run.within(deadline + LAST_PROBE_MS - run.now(), read);
+    if (!answer) break;
+    reading = answer.value;
+  }
+  return reading;
 }

@@ -1,24 +1,22 @@
 import type { Duplex } from "node:stream";
-import { Mutex } from "async-mutex";
 import { Client } from "ssh2";
 import { type HostPort, joinHostPort } from "../config/values/addresses";
-import { isBag, omit, pick } from "../config/values/objects";
-import type { Ssh } from "../config/schema/ssh";
+import { pick } from "../config/values/objects";
 import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
-import { loginMethods } from "./credentials";
-import { BastionSilentError, dial, dialThrough, noAnswer } from "./dial";
+import type { Logins } from "./credentials";
+import { dial, dialThrough, noAnswer } from "./dial";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
+import { HostLock } from "./lock";
+import { RootShell } from "./root-shell";
 import { Shells } from "./shells";
-
-export interface Target {
-  address: string;
-  ssh: Ssh;
-  /** Fingerprints from first contact, by "host:port". A bastion's own `hostKey` outranks its entry. */
-  bastionKeys?: Record<string, string>;
-  isBastion?: boolean;
-}
-
-export class LoginRefusedError extends HostError {}
+import {
+  BastionSilentError,
+  type HostKeys,
+  type HostLink,
+  LoginRefusedError,
+  type Session,
+  type Target,
+} from "./transport";
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 /** sshd charges an address 5 s for each failed login, and stops answering one that runs up a debt. */
@@ -35,16 +33,47 @@ function bastionOf({ ssh, bastionKeys }: Target): Target | undefined {
   return { address: host, ssh: { ...inherited, ...own }, bastionKeys, isBastion: true };
 }
 
+export interface ConnectionPool {
+  readonly logins: Logins;
+  linkTo(target: Target): Connection;
+  /** Hands a connection that trusted its key on first use to all who ask for that key, and to no one else. */
+  pin(target: Target, hostKey: string, connection: Connection): void;
+}
+
 /** The one SSH connection to a host that all resources share. It reopens on the next use after a loss. */
-export class Connection {
+export class Connection implements HostLink {
   /** The key seen at the first login. Reconnects must show the same. */
-  hostKey: string | undefined;
-  readonly shells: Shells;
-  readonly jobs = new Mutex();
+  private hostKey: string | undefined;
+  private readonly shells: Shells;
+  private readonly lock: HostLock;
   private opening: Promise<Client> | undefined;
 
-  constructor(private readonly target: Target) {
-    this.shells = new Shells(this.user, target.ssh.sudoPassword);
+  constructor(
+    private readonly target: Target,
+    private readonly pool: ConnectionPool,
+  ) {
+    this.shells = new Shells(new RootShell(pool.logins.secrets, this.user, target.ssh.sudoPassword));
+    this.lock = new HostLock(this.shells);
+  }
+
+  async open(where: string): Promise<Session> {
+    const client = await this.client(where);
+    return {
+      execute: (script) => this.shells.run(where, client, script),
+      takeLock: () => this.lock.ensure(where, client),
+    };
+  }
+
+  pinKeys(): HostKeys {
+    const { hostKey, bastionKeys } = this;
+    if (!hostKey) throw new TypeError("No key is known before the first login.");
+    this.pool.pin(this.target, hostKey, this);
+    return { hostKey, bastionKeys };
+  }
+
+  useLock(): () => void {
+    this.lock.enter();
+    return () => this.lock.leave();
   }
 
   private get user(): string {
@@ -56,14 +85,14 @@ export class Connection {
   }
 
   /** As they were seen on the way here. */
-  get bastionKeys(): Target["bastionKeys"] {
+  private get bastionKeys(): Target["bastionKeys"] {
     const target = bastionOf(this.target);
-    const bastion = target && pooledConnection(target);
+    const bastion = target && this.pool.linkTo(target);
     return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.hostKey!) };
   }
 
   /** One try. `where` names the host in errors. `pinned` is the key to expect unless the target has one. */
-  async open(where: string, pinned?: string): Promise<Client> {
+  private async client(where: string, pinned?: string): Promise<Client> {
     const expected = this.target.ssh.hostKey ?? pinned;
     if (!this.opening) {
       const opening = (this.opening = this.logIn(where, this.hostKey ?? expected));
@@ -90,8 +119,9 @@ export class Connection {
     const target = bastionOf(this.target);
     if (!target) return dial(where, endOf(this.target));
     const name = joinHostPort(endOf(target));
-    const bastion = await pooledConnection(target)
-      .open(`The bastion ${name}`, target.bastionKeys?.[name])
+    const bastion = await this.pool
+      .linkTo(target)
+      .client(`The bastion ${name}`, target.bastionKeys?.[name])
       .catch((error: HostError) => {
         throw error instanceof TransientError ? new BastionSilentError(error.where, error.explanation) : error;
       });
@@ -99,7 +129,7 @@ export class Connection {
   }
 
   private async logIn(where: string, expected: string | undefined): Promise<Client> {
-    const authHandler = loginMethods(where, this.argument, this.user, this.target.ssh);
+    const authHandler = this.pool.logins.methods(where, this.argument, this.user, this.target.ssh);
     const sock = await this.reach(where);
     const client = new Client();
     let offered: string | undefined;
@@ -162,29 +192,4 @@ export class Connection {
     const next = `If the machine was rebuilt, give the node a new instanceId. If only its key was replaced, verify it and set the node's ssh.hostKey to "${offered}".`;
     return new HostKeyError(where, { problem, because, next });
   }
-}
-
-const pool = new Map<string, Connection>();
-const keyOf = (target: Target): string =>
-  JSON.stringify(omit(target, ["bastionKeys"]), (_, value: unknown) =>
-    isBag(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
-  );
-
-export function pooledConnection(target: Target): Connection {
-  const key = keyOf(target);
-  if (!pool.has(key)) pool.set(key, new Connection(target));
-  return pool.get(key)!;
-}
-
-/** Hands a connection that trusted its key on first use to all who ask for that key, and to no one else. */
-export function pinInPool(target: Target, connection: Connection): void {
-  if (target.ssh.hostKey) return;
-  pool.delete(keyOf(target));
-  const pinned = keyOf({ ...target, ssh: { ...target.ssh, hostKey: connection.hostKey } });
-  if (!pool.has(pinned)) pool.set(pinned, connection);
-}
-
-export async function closeConnections(): Promise<void> {
-  await Promise.all([...pool.values()].map((connection) => connection.close()));
-  pool.clear();
 }

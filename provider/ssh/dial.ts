@@ -5,6 +5,7 @@ import type { Duplex } from "node:stream";
 import type { Client } from "ssh2";
 import type { HostPort } from "../config/values/addresses";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
+import { BastionSilentError } from "./transport";
 
 const TIMEOUT_MS = 4000;
 /** SSH's code for a channel that the server's policy forbids. */
@@ -28,9 +29,6 @@ export async function dial(where: string, { host, port }: HostPort): Promise<Dup
     throw noAnswer(where, name === "AbortError" ? `no answer on port ${port}` : messageOf(error) || code);
   }
 }
-
-/** It says nothing about the machine behind the bastion, which must not be taken for dead. */
-export class BastionSilentError extends TransientError {}
 
 /** Cancelling a forwarding that does not exist is a round trip that changes nothing. */
 const answers = (bastion: Client): Promise<boolean> =>

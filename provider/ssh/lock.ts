@@ -1,13 +1,12 @@
 // Keeps two runs from changing one host at once. The lock is held by a shell on the host, which lets go
 // when its connection closes or its heartbeat stops, so a killed run or a cut link never leaves it taken.
-import { Mutex } from "async-mutex";
 import { randomUUID } from "node:crypto";
+import { Mutex } from "async-mutex";
 import type { Client } from "ssh2";
-import { RUN_DIR } from "../stored/paths";
 import { HostError, RERUN } from "../errors";
-import type { Connection } from "./connection";
-import { mayBeFullDisk } from "./disks";
 import { type Script, sh } from "../scripts/script";
+import { RUN_DIR } from "../stored/paths";
+import { mayBeFullDisk } from "./disks";
 import { asMain, type Shell } from "./shell";
 import type { Shells } from "./shells";
 
@@ -29,7 +28,8 @@ const holder = (token: string, awaitsJobs: boolean, answered: string): Script =>
   echo ${HELD} ${answered}
   while [ "$(exec 9>&-; timeout ${SILENCE_LIMIT_SECONDS} sh -c 'read -r line; echo "$line"')" ]; do :; done`;
 
-class HostLock {
+/** Resources of one run share a host's lock: the resource graph already orders them. */
+export class HostLock {
   private readonly token = randomUUID();
   private readonly taking = new Mutex();
   private users = 0;
@@ -71,7 +71,7 @@ class HostLock {
       throw new HostError(where, {
         problem: "cannot lock the host",
         because: answer.trim(),
-        next: mayBeFullDisk(answer) ? `See whether /run is full, and make room there, ${RERUN}` : `Mend that, ${RERUN}`,
+        next: mayBeFullDisk(answer) ? `See whether /run is full, and make room there, ${RERUN}` : `Fix that, ${RERUN}`,
       });
     }
     const heartbeat = setInterval(() => shell.send(HEARTBEAT), HEARTBEAT_MS).unref();
@@ -86,13 +86,4 @@ class HostLock {
     if (this.users === 0) this.release();
     return true;
   }
-}
-export type { HostLock };
-
-const locks = new WeakMap<Connection, HostLock>();
-
-/** Resources of one run share a host's lock: the resource graph already orders them. */
-export function lockOf(connection: Connection): HostLock {
-  if (!locks.has(connection)) locks.set(connection, new HostLock(connection.shells));
-  return locks.get(connection)!;
 }

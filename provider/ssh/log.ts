@@ -1,4 +1,4 @@
-import { redact } from "../redaction";
+import type { Secrets } from "../redaction";
 
 /** A job that knows why it failed prints this line, and then only that. */
 export const CAUSE_FOLLOWS = "--- cause ---";
@@ -9,8 +9,9 @@ const NOISE =
   /^\s*$|^Terminated$|To see the stack trace|^\s*k8s\.io\/|^\s+\S+\.(go|s):\d+$|--ignore-preflight-errors|crictl --runtime-endpoint/;
 
 /** The last lines of a log that are worth showing, safe to print on a terminal. */
-export function usefulEnd(log: string): string {
-  return redact(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!)
+export function usefulEnd(secrets: Secrets, log: string): string {
+  return secrets
+    .redact(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!)
     .split(/[\r\n]/)
     .filter((line) => !NOISE.test(line))
     .slice(-LINES)

@@ -4,6 +4,7 @@ import type { Client, ClientChannel } from "ssh2";
 import type { Credential } from "../config/values/credentials";
 import { revealPassword } from "../credential";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
+import type { Secrets } from "../redaction";
 import { usefulEnd } from "./log";
 
 const PROMPT = "pulumi-kubeadm-asks-sudo";
@@ -47,13 +48,14 @@ export class RootShell {
   private verdict: "right" | HostError | undefined;
 
   constructor(
+    private readonly secrets: Secrets,
     private readonly user: string,
     private readonly sudoPassword: Credential | undefined,
   ) {}
 
   async open(where: string, client: Client): Promise<ClientChannel> {
     if (this.user === "root") return start(where, client, "/bin/sh -s");
-    const password = revealPassword(where, "ssh.sudoPassword", this.sudoPassword);
+    const password = revealPassword(this.secrets, where, "ssh.sudoPassword", this.sudoPassword);
     if (!password) return start(where, client, "sudo -n /bin/sh -s");
     const ask = async (): Promise<ClientChannel> => {
       if (this.verdict instanceof HostError) throw this.verdict;
@@ -71,7 +73,7 @@ export class RootShell {
         : 'Set ssh.user to root, or to a user with a shell whom sudoers gives "ALL=(ALL) ALL"';
     return new HostError(where, {
       problem: `cannot run commands as root through the user ${this.user}`,
-      because: usefulEnd(printed.replaceAll(PROMPT, "")),
+      because: usefulEnd(this.secrets, printed.replaceAll(PROMPT, "")),
       next: `${fix}, ${RERUN}`,
     });
   }

@@ -2,14 +2,9 @@
 import { randomUUID } from "node:crypto";
 import type { ClientChannel } from "ssh2";
 import { HostError, RERUN } from "../errors";
-import { connectionLost, type RootShell } from "./root-shell";
 import { PREAMBLE, type Script } from "../scripts/script";
-
-export interface Result {
-  code: number;
-  stdout: string;
-  stderr: string;
-}
+import { connectionLost, type RootShell } from "./root-shell";
+import type { Result } from "./transport";
 
 const OUTPUT_LIMIT = 64 * 2 ** 20;
 const COMMAND_TIMEOUT_MS = 180_000;

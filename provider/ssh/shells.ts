@@ -1,23 +1,20 @@
 // The root shells of one connection, each reused until the connection ends.
 import { Semaphore } from "async-mutex";
 import type { Client } from "ssh2";
-import type { Credential } from "../config/values/credentials";
-import { RootShell, SessionRefusedError } from "./root-shell";
 import type { Script } from "../scripts/script";
-import { type Result, Shell } from "./shell";
+import { RootShell, SessionRefusedError } from "./root-shell";
+import { Shell } from "./shell";
+import type { Result } from "./transport";
 
 /** sshd allows 10 sessions by default. The host lock takes one more, and a closed one lingers for a moment. */
 const MOST_AT_ONCE = 7;
 
 export class Shells {
-  private readonly rootShell: RootShell;
   private readonly turns = new Semaphore(MOST_AT_ONCE);
   private width = MOST_AT_ONCE;
   private readonly idle = new WeakMap<Client, Shell[]>();
 
-  constructor(user: string, sudoPassword: Credential | undefined) {
-    this.rootShell = new RootShell(user, sudoPassword);
-  }
+  constructor(private readonly rootShell: RootShell) {}
 
   run(where: string, client: Client, script: Script): Promise<Result> {
     return this.turns.runExclusive(async () => {

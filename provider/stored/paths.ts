@@ -24,3 +24,54 @@ export const EXTERNAL_ETCD_FILES = {
   certFile: `${PKI_DIR}/apiserver-etcd-client.crt`,
   keyFile: `${PKI_DIR}/apiserver-etcd-client.key`,
 };
+
+export const RECORD_FILE = `${RECORD_DIR}/record.json`;
+/** There from before an init, join or removal until it has ended. Only a machine marked so is reset unasked. */
+export const INCOMPLETE_MARKER = `${RECORD_DIR}/incomplete`;
+/** There from a join until its afterJoin hooks have all run. */
+export const AFTER_JOIN_MARKER = `${RECORD_DIR}/after-join`;
+export const CA_FILE = `${PKI_DIR}/ca.crt`;
+
+export const PENDING_DIR = `${RECORD_DIR}/pending`;
+
+export const KEPT_FILE = `${RECORD_DIR}/kept.json`;
+
+export const UNDO_DIR = `${RECORD_DIR}/undo`;
+
+export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;
+
+/** There from a renewal of certificates until every pod has restarted. */
+export const RESTART_MARKER = `${RECORD_DIR}/restart-pods`;
+
+export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
+export const GUARD_FILE = `${CONFIG_DIR}/check-membership.sh`;
+export const PINNING_FILE = `${RECORD_DIR}/kubelet-pinning.yaml`;
+export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
+export const UID_FILE = `${RECORD_DIR}/node-uid`;
+export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+
+export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+/** As kubeadm last wrote it, to show what someone has changed since. */
+export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
+
+/** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
+export const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
+
+/** Apart from the unit, whose variables anyone can read. */
+export const PROXY_FILE = `${CONFIG_DIR}/proxy.env`;
+
+/** What was last put in the store. */
+export const TRUSTED_FILE = `${CONFIG_DIR}/trusted-cas.pem`;
+
+export const BACKUP_STATE_DIR = `${RECORD_DIR}/backup`;
+/** Its time is that of the last success. */
+export const SUCCESS_MARKER = `${BACKUP_STATE_DIR}/succeeded`;
+
+export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
+
+/** Releasing a machine leaves this folder. */
+export const UPGRADE_BACKUP_DIR = `${RECORD_DIR}/snapshots`;
+
+export const RESTORE_DIR = `${RECORD_DIR}/restore`;
+
+export const DROP_IN = `${UNIT_DIR}/kubelet.service.d/20-pulumi-kubeadm.conf`;

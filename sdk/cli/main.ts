@@ -5,10 +5,11 @@ import { parse } from "../../provider/config/schema/parse";
 import { sshSchema } from "../../provider/config/schema/ssh";
 import { host as hostSchema } from "../../provider/config/schema/values";
 import { messageOf } from "../../provider/errors";
-import { redact } from "../../provider/redaction";
-import { closeConnections } from "../../provider/ssh/connection";
-import { Remote } from "../../provider/runtime/remote";
 import { discover } from "../../provider/operations/discover";
+import { Secrets } from "../../provider/redaction";
+import { Remote } from "../../provider/runtime/remote";
+import { Run, SYSTEM_CLOCK } from "../../provider/runtime/run";
+import { SshTransport } from "../../provider/ssh/ssh-transport";
 import { printProgram } from "./print-program";
 
 const HELP = `Usage: pulumi-kubeadm discover [options] [USER@]HOST[:PORT]
@@ -43,7 +44,7 @@ function splitLogin(login: string): { user?: string; host: string; port?: string
 }
 
 /** Throws on wrong usage. */
-function commandOf(args: string[]): () => Promise<string> {
+function commandOf(run: Run, args: string[]): () => Promise<string> {
   const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
   if (values.help) return () => Promise.resolve(HELP);
   const [verb, login, ...rest] = positionals;
@@ -60,22 +61,29 @@ function commandOf(args: string[]): () => Promise<string> {
   };
   const ssh = parse(sshSchema, given, "The login");
   const silently = (): Promise<void> => Promise.resolve();
-  const task = { timeouts: TIMEOUTS, hasChanged: false, report: silently, warn: silently };
+  const task = { run, timeouts: TIMEOUTS, hasChanged: false, report: silently, warn: silently };
   return async () =>
     printProgram(values.name, await discover(new Remote(task, "The host", { address: host, ssh })), host, ssh);
 }
 
 async function main(): Promise<number> {
-  let run: (() => Promise<string>) | undefined;
+  const secrets = new Secrets();
+  const run = new Run({
+    transport: new SshTransport(secrets),
+    secrets,
+    clock: SYSTEM_CLOCK,
+    signal: new AbortController().signal,
+  });
+  let command: (() => Promise<string>) | undefined;
   try {
-    run = commandOf(process.argv.slice(2));
-    process.stdout.write(await run());
+    command = commandOf(run, process.argv.slice(2));
+    process.stdout.write(await command());
     return 0;
   } catch (error) {
-    console.error(redact(messageOf(error)), run ? "" : "\nSee `pulumi-kubeadm --help`.");
-    return run ? 1 : 2;
+    console.error(secrets.redact(messageOf(error)), command ? "" : "\nSee `pulumi-kubeadm --help`.");
+    return command ? 1 : 2;
   } finally {
-    await closeConnections();
+    await run.transport.close();
   }
 }
 

@@ -1,6 +1,6 @@
 // A small stand-in for the Pulumi engine and for the SDK's wiring. It calls one resource at a time.
 import type { dynamic } from "@pulumi/pulumi";
-import type { Kind } from "../../provider";
+import type { Kind } from "../../provider/stored/state";
 import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
 import { addressOf } from "./world";
 

@@ -1,7 +1,7 @@
 // What kubeadm prints and writes, as far as the provider reads it.
 import { parse, parseAllDocuments, stringify } from "yaml";
 import { POD_NAMES, type PodComponent } from "../../provider/config/values/components";
-import type { StaticPod } from "../../provider/config/render/static-pod";
+import type { StaticPod } from "../../provider/stored/static-pod";
 import { releasedFile } from "./released";
 
 export interface ClusterConfiguration extends Record<string, unknown> {

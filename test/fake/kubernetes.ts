@@ -63,7 +63,7 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
   if (path.endsWith("/cluster-info")) {
     const ids = [...world.objects.keys()].flatMap((key) => /bootstrap-token-(\w+)/.exec(key)?.[1] ?? []);
     return {
-      metadata: { name: "cluster-info" },
+      metadata: { name: "cluster-info", uid: "0", resourceVersion: "1", creationTimestamp: LONG_AGO },
       data: Object.fromEntries(ids.map((id) => [`jws-kubeconfig-${id}`, "signed"])),
     };
   }

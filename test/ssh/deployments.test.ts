@@ -6,17 +6,16 @@ import { expect } from "chai";
 import { utils } from "ssh2";
 import type { Ssh } from "../../provider/config/schema/ssh";
 import { HostKeyError, UnreachableError } from "../../provider/errors";
-import { closeConnections } from "../../provider/ssh/connection";
-import { fingerprint } from "../../provider/ssh/host-key";
 import { runJob } from "../../provider/runtime/jobs";
-import { readPrivateKey } from "../../provider/ssh/private-key";
 import { sh } from "../../provider/scripts/script";
+import { fingerprint } from "../../provider/ssh/host-key";
+import { readPrivateKey } from "../../provider/ssh/private-key";
 import { bash, exec } from "../lab/exec";
 import { h1, h2, h3, LabHost } from "../lab/host";
 import { bootHosts, privateKey, startLab, stopLab } from "../lab/lab";
 import { ipv6Of, KEY_FILE, NETWORK, RUN_DIR } from "../lab/settings";
 import { eventually } from "../lab/wait";
-import { failure, job, remote } from "../support/remote";
+import { closeConnections, failure, job, remote } from "../support/remote";
 import { sshLogins } from "../support/scenario";
 
 const PASSWORD = `-it's "$(touch /pwned)" %h \\n é`;
@@ -155,9 +154,9 @@ describe("SSH as it is deployed", function () {
     const through = (bastion: object, more = {}) =>
       remote({ bastion: { host: h1.address, ...bastion } }, [], "1s", { address: h2.address, ...more });
     const first = through({});
-    await first.connect();
+    const { bastionKeys } = await first.connect();
     const name = `${h1.address}:22`;
-    expect(first.bastionKeys).to.deep.equal({ [name]: fingerprint(h1.hostKey) });
+    expect(bastionKeys).to.deep.equal({ [name]: fingerprint(h1.hostKey) });
     const stale = { bastionKeys: { [name]: fingerprint(utils.generateKeyPairSync("ed25519").public) } };
     const changed = await through({}, stale).probe();
     expect(changed?.message).to.include(`set bastion.hostKey to "${h1.hostKey}"`);

@@ -4,17 +4,17 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { utils } from "ssh2";
 import { HostKeyError, UnreachableError } from "../../provider/errors";
-import { closeConnections } from "../../provider/ssh/connection";
-import { gather, hasFile, holds, writeFile } from "../../provider/runtime/reads";
-import { fingerprint } from "../../provider/ssh/host-key";
 import { runJob } from "../../provider/runtime/jobs";
+import { gather, holds } from "../../provider/runtime/reads";
+import { hasFile, writeFile } from "../../provider/scripts/files";
 import { sh } from "../../provider/scripts/script";
+import { fingerprint } from "../../provider/ssh/host-key";
 import { exec } from "../lab/exec";
 import { h1 } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { KEY_FILE, RUN_DIR } from "../lab/settings";
 import { eventually } from "../lab/wait";
-import { failure, job, remote } from "../support/remote";
+import { closeConnections, failure, job, remote } from "../support/remote";
 import { sshLogins } from "../support/scenario";
 
 const waitFor = (file: string) => sh`until [ -e ${file} ]; do sleep 0.1; done`;
@@ -129,10 +129,10 @@ describe("SSH, against a real sshd", function () {
   });
 
   it("reports the end of a failed job's log, and can retry it", async () => {
-    const flaky = job(sh`[ -e /root/mended ] || { seq 100; echo the cause; exit 1; }`);
+    const flaky = job(sh`[ -e /root/fixed ] || { seq 100; echo the cause; exit 1; }`);
     const { message } = await failure(runJob(remote(), flaky));
     expect(message).to.match(/cannot do the job:\n90\n[^]*the cause\nThe whole log is in/);
-    await h1.run("touch /root/mended");
+    await h1.run("touch /root/fixed");
     await runJob(remote(), flaky);
   });
 

@@ -1,16 +1,18 @@
-import { expect } from "chai";
 import fc from "fast-check";
+import { expect } from "chai";
 import { surplus, underlay, unnamed } from "../../provider/config/inheritance";
-import { asJson, type Bag } from "../../provider/config/values/objects";
-import { overridesOf, overridesPatch, withOverrides } from "../../provider/config/render/pod-overrides";
-import { clusterConfiguration } from "../../provider/config/render/kubeadm";
 import { configuredFlags, fullConfiguration } from "../../provider/config/render/control-plane-spec";
-import { hostPathOf, type StaticPod } from "../../provider/config/render/static-pod";
+import { clusterConfiguration } from "../../provider/config/render/kubeadm";
+import { overridesOf, overridesPatch, withOverrides } from "../../provider/config/render/pod-overrides";
+import { hostPathOf } from "../../provider/config/render/static-pod";
 import { execWord, execWordsIn } from "../../provider/config/render/units";
 import { clusterForControlPlane } from "../../provider/config/resource-inputs";
+import { asJson, type Bag } from "../../provider/config/values/objects";
 import { endpointMismatch, fixedSettingsIn, mismatches } from "../../provider/plan/adoption";
 import { clusterArguments } from "../../provider/plan/discovery";
-import { type MachineRecord, withAdoptionEnded } from "../../provider/plan/ownership";
+import { withAdoptionEnded } from "../../provider/plan/ownership";
+import type { MachineRecord } from "../../provider/stored/machine-record";
+import type { StaticPod } from "../../provider/stored/static-pod";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";
 
@@ -114,8 +116,8 @@ describe("what is inherited", () => {
         ],
       },
     });
-    const wishes = { scheduler: { flags: view.scheduler.extraArgs, mounts: [], inputsHash: "" } };
-    const full = fullConfiguration({ configuration: clusterConfiguration(view), wishes }, { configuration });
+    const podSettings = { scheduler: { flags: view.scheduler.extraArgs, mounts: [], inputsHash: "" } };
+    const full = fullConfiguration({ configuration: clusterConfiguration(view), podSettings }, { configuration });
     expect(configuredFlags(full, "scheduler")).to.deep.equal(["--c=old", "--a=new"]);
     expect(full.dns).to.deep.equal({ disabled: true });
   });

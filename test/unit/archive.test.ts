@@ -1,13 +1,7 @@
-import { expect } from "chai";
 import fc from "fast-check";
-import {
-  AUTHORITIES,
-  checkFits,
-  missingKeys,
-  readManifest,
-  revisionBump,
-  unpackedSize,
-} from "../../provider/plan/archive";
+import { expect } from "chai";
+import { checkFits, missingKeys, readManifest, revisionBump, unpackedSize } from "../../provider/plan/archive";
+import { AUTHORITIES } from "../../provider/stored/archive";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";
 

@@ -1,18 +1,19 @@
 import { expect } from "chai";
-import { asJson } from "../../provider/config/values/objects";
 import { nodeSettings } from "../../provider/config/node-settings";
+import { clusterForControlPlane, clusterForWorker, memberSettings } from "../../provider/config/resource-inputs";
 import { CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
+import { asJson } from "../../provider/config/values/objects";
 import { UNKNOWN } from "../../provider/config/values/unknown";
-import { clusterForControlPlane, memberSettings, clusterForWorker } from "../../provider/config/resource-inputs";
 import { budgetHolders, budgetSize } from "../../provider/plan/budget";
 import { isRenewalDue, nameDifferences } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
 import { clusterRefusals } from "../../provider/plan/cluster-change";
 import { nodePlan, realChanges } from "../../provider/plan/node-change";
-import { CORDON_ANNOTATION, type KubeNode, MACHINE_ANNOTATION, POOL_ANNOTATION } from "../../provider/plan/objects";
+import type { KubeNode } from "../../provider/plan/objects";
 import { restartRefusal } from "../../provider/plan/quorum";
 import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
 import { markCopies } from "../../provider/pulumi/secrets";
+import { CORDON_ANNOTATION, MACHINE_ANNOTATION, POOL_ANNOTATION } from "../../provider/stored/names";
 import { toWire } from "../../sdk/wire";
 import { clusterSettings } from "../support/settings";
 
@@ -196,7 +197,7 @@ describe("the workers' budget", () => {
       "does not count one that no program lists",
       holdersOf(1, [a, { ...down, metadata: { ...down.metadata, annotations: {} } }], [], "a"),
     ],
-    ["lets one that is down be mended", holdersOf(1, [a, down], [], "down")],
+    ["lets one that is down be fixed", holdersOf(1, [a, down], [], "down")],
     ["does not count a join", holdersOf(1, [a, node("new", "False", "reason:NetworkPluginNotReady")], [], "a")],
     [
       "counts one that has lost its network",

@@ -1,10 +1,11 @@
 import { expect } from "chai";
-import { type StaticPod, readinessUrl } from "../../provider/config/render/static-pod";
+import { readinessUrl } from "../../provider/config/render/static-pod";
 import { mayBeRefusal } from "../../provider/plan/api-failure";
 import { addressesToAsk, placeMembers } from "../../provider/plan/etcd-members";
 import { quotaOf } from "../../provider/plan/etcd-quota";
 import { nodeLeaveRefusal, nodeRestartRefusal } from "../../provider/plan/quorum";
 import { fullDisks } from "../../provider/ssh/disks";
+import type { StaticPod } from "../../provider/stored/static-pod";
 
 describe("finding a machine's etcd member", () => {
   const nodes = [1, 2, 3].map((n) => ({ nodeName: `cp-${n}`, nodeIp: `192.0.2.${n}` }));
@@ -65,7 +66,7 @@ describe("finding a machine's etcd member", () => {
   });
 });
 
-const podWith = (container: object) => ({ spec: { containers: [container] } }) as StaticPod;
+const podWith = (container: object) => ({ spec: { containers: [container], volumes: [] } }) as unknown as StaticPod;
 
 describe("etcd's quota", () => {
   for (const [flags, bytes] of [

@@ -8,11 +8,13 @@ import { clusterForControlPlane, memberSettings, clusterForWorker } from "../../
 import { networkHazards } from "../../provider/plan/hazards/kube-proxy";
 import { checkClusterHazards, checkNodeHazards } from "../../provider/resources/hazard-checks";
 import { toWire } from "../../sdk/wire";
+import { newRun } from "../support/run";
 
 /** A cluster's arguments, and beside them what is true of the node that is checked. */
 type Program = Bag & { role?: Role; hostId?: string; clusterId?: string; count?: number; foreignFlags?: object };
 type Check = (warn: (text: string) => void) => void;
 
+const run = newRun();
 let clusters = 0;
 
 function inputsOf(name: string, program: Program) {
@@ -43,13 +45,13 @@ function outcomeOf(check: Check): string {
 
 function ofNode(before: Program | undefined, after: Program, name = `c${clusters++}`): string {
   const { settings, node } = inputsOf(name, after);
-  return outcomeOf((warn) => checkNodeHazards("n", settings, node, before && inputsOf(name, before).node, warn));
+  return outcomeOf((warn) => checkNodeHazards(run, "n", settings, node, before && inputsOf(name, before).node, warn));
 }
 
 function ofCluster(before: Program | undefined, after: Program): string {
   const name = `c${clusters++}`;
   return outcomeOf((warn) =>
-    checkClusterHazards(inputsOf(name, after).cluster, before && inputsOf(name, before).cluster, warn),
+    checkClusterHazards(run, inputsOf(name, after).cluster, before && inputsOf(name, before).cluster, warn),
   );
 }
 

@@ -1,31 +1,33 @@
+import fc from "fast-check";
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect } from "chai";
-import fc from "fast-check";
-import { hostSettings } from "../../provider/config/host";
-import type { Identity } from "../../provider/config/machine";
-import { nodeSettings } from "../../provider/config/node-settings";
-import type { Bag } from "../../provider/config/values/objects";
-import type { Backup } from "../../provider/config/schema/backup";
-import type { ClusterForControlPlane } from "../../provider/config/resource-inputs";
-import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
-import { installedIn } from "../../provider/plan/installed";
-import { type Kept, type Named, stillKept, withKeptBackup } from "../../provider/plan/kept";
-import type { Remote } from "../../provider/runtime/remote";
-import type { Script } from "../../provider/scripts/script";
-import { keepBackup, keepHostSettings, readInstalled } from "../../provider/phases/installed-settings";
-import { readKept } from "../../provider/runtime/kept-settings";
+import type { MemberContext } from "../../provider/clients/node-context";
 import { scheduleBackups } from "../../provider/components/backup/schedule";
 import { backupScript } from "../../provider/components/backup/script";
+import { hostSettings } from "../../provider/config/host";
+import { nodeSettings } from "../../provider/config/node-settings";
+import type { ClusterForControlPlane } from "../../provider/config/resource-inputs";
+import type { Backup } from "../../provider/config/schema/backup";
+import type { Bag } from "../../provider/config/values/objects";
 import { configureBoot } from "../../provider/os/boot";
 import { configureContainerd, configureRegistries, removeLogins } from "../../provider/os/containerd";
 import { configureProxy } from "../../provider/os/proxy";
 import { trustAuthorities } from "../../provider/os/trust";
-import type { MemberContext } from "../../provider/clients/node-context";
+import { keepBackup, keepHostSettings, readInstalled } from "../../provider/phases/installed-settings";
+import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
+import { installedIn } from "../../provider/plan/installed";
+import { type NamedSettings, stillKept, withKeptBackup } from "../../provider/plan/kept";
+import { readKept } from "../../provider/runtime/kept-settings";
+import type { Remote } from "../../provider/runtime/remote";
 import { converge, driftOf } from "../../provider/runtime/step";
+import type { Script } from "../../provider/scripts/script";
+import type { Kept } from "../../provider/stored/adopted-settings";
+import type { Identity } from "../../provider/stored/machine-record";
 import { printProgram } from "../../sdk/cli/print-program";
+import { newRun } from "../support/run";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";
 
@@ -43,7 +45,7 @@ const NO_FILES = {
 
 describe("what an adopted machine keeps", () => {
   const backup = { directory: "/b", upload: "up" };
-  const cases: [string, Kept, Named, Kept][] = [
+  const cases: [string, Kept, NamedSettings, Kept][] = [
     [
       "stays while nothing is named",
       { proxy: true, backup },
@@ -109,7 +111,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
   }
   const remote = {
     label: "h1",
-    task: { report: () => Promise.resolve() },
+    task: { run: newRun(), report: () => Promise.resolve() },
     error: (problem: string) => new Error(problem),
     test: (script: Script) => Promise.resolve(attempt(script).status === 0),
     run(purpose: string, script: Script) {

@@ -1,8 +1,9 @@
 import { expect } from "chai";
 import { CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT, EXCLUSION_LABEL } from "../../provider/config/settings";
 import { podsToDrain } from "../../provider/plan/eviction";
-import { metadataChange, OWNED_ANNOTATION } from "../../provider/plan/metadata";
-import { isNodeOf, type KubeNode, MACHINE_ANNOTATION, type Pod } from "../../provider/plan/objects";
+import { metadataChange } from "../../provider/plan/metadata";
+import { isNodeOf, type KubeNode, type Pod } from "../../provider/plan/objects";
+import { MACHINE_ANNOTATION, OWNED_ANNOTATION } from "../../provider/stored/names";
 
 const node = (metadata: object, spec = {}, status = {}): KubeNode => ({
   metadata: { name: "n", uid: "u", resourceVersion: "7", creationTimestamp: "", ...metadata },

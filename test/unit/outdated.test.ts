@@ -8,10 +8,11 @@ import type { Remote } from "../../provider/runtime/remote";
 import type { Script } from "../../provider/scripts/script";
 import { managed } from "../../provider/runtime/managed";
 import { convergeIndependent, driftOf } from "../../provider/runtime/step";
+import { newRun, taskIn } from "../support/run";
 
 /** Runs scripts on this machine. */
 const local = {
-  task: { report: () => Promise.resolve() },
+  task: taskIn(newRun()),
   run: (_purpose: string, { text }: Script) => Promise.resolve(execFileSync("sh", ["-c", text], { encoding: "utf8" })),
 } as unknown as Remote;
 
@@ -33,7 +34,7 @@ describe("a managed file that an earlier release wrote differently", () => {
       let hasApplied = false;
       const step = {
         ...managed(local, {
-          name: "write a sample",
+          name: "set the proxy",
           files: [{ path, content: "new", formerly: ["old"], mode: "600" }],
         }),
         apply: () => Promise.resolve(void (hasApplied = true)),

@@ -1,5 +1,6 @@
 import { expect } from "chai";
-import { claimRefusal, isLastClaim, type MachineRecord, type Owner, withClaim } from "../../provider/plan/ownership";
+import { claimRefusal, isLastClaim, type Owner, withClaim } from "../../provider/plan/ownership";
+import type { MachineRecord } from "../../provider/stored/machine-record";
 
 const owner: Owner = { stack: "org/infra/prod", cluster: "main", role: "worker" };
 const claim = { resource: "urn-a", hostId: "host-1", nodeId: "node-1" };

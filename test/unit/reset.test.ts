@@ -1,8 +1,9 @@
-import { expect } from "chai";
 import fc from "fast-check";
-import type { MachineRecord, MachineState } from "../../provider/plan/ownership";
+import { expect } from "chai";
+import type { MachineState } from "../../provider/plan/ownership";
 import type { EtcdMember } from "../../provider/plan/quorum";
 import { type ClusterFate, type Listing, mayReset, type ResetRequest } from "../../provider/plan/reset";
+import type { MachineRecord } from "../../provider/stored/machine-record";
 import { holds } from "../support/seed";
 
 const claimant = { token: "t", hostId: "host-1", nodeId: "node-1" };

@@ -1,16 +1,17 @@
 import { expect } from "chai";
-import { HostError, TransientError } from "../../provider/errors";
-import { jobState } from "../../provider/runtime/jobs";
 import { parseResponse } from "../../provider/clients/kubernetes";
-import { onEach } from "../../provider/runtime/step";
+import { HostError, TransientError } from "../../provider/errors";
+import { onEach } from "../../provider/runtime/concurrency";
+import { jobState } from "../../provider/runtime/jobs";
 import { backoffMs, retrying } from "../../provider/runtime/waiting";
+import { newRun, taskIn } from "../support/run";
 
 const explanation = { problem: "busy", next: "Wait." };
 
 async function tries(limitMs: number, ...errors: Error[]) {
   let count = 0;
   const action = () => (errors[count++] ? Promise.reject(errors[count - 1]!) : Promise.resolve("done"));
-  const outcome: unknown = await retrying(limitMs, action).catch((error: unknown) => error);
+  const outcome: unknown = await retrying(taskIn(newRun()), limitMs, action).catch((error: unknown) => error);
   return { count, outcome };
 }
 

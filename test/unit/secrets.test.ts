@@ -1,16 +1,18 @@
 import { expect } from "chai";
 import type { Bag } from "../../provider/config/values/objects";
 import { hideSecrets, markCopies, seal } from "../../provider/pulumi/secrets";
-import { redact } from "../../provider/redaction";
+import { Secrets } from "../../provider/redaction";
 
-/** What is hidden stays hidden for the process, so each case has words of its own. */
-const masked = (words: string[]) => words.filter((word) => redact(word) !== word);
+let secrets: Secrets;
+const masked = (words: string[]) => words.filter((word) => secrets.redact(word) !== word);
 const checked = (raw: Bag, merged: Bag) =>
   markCopies(raw, { ...merged, secretPaths: raw.secretPaths, stateVersion: 1 });
 
 describe("a secret in a list", () => {
+  beforeEach(() => (secrets = new Secrets()));
+
   it("masks nothing else of the program's arguments", () => {
-    hideSecrets({
+    hideSecrets(secrets, {
       secretPaths: [["clusterClass", "1", "scheduler", "extraArgs", "0", "value"]],
       clusterClass: [
         { backup: { directory: "/raw/backups" }, ssh: { password: "raw-unmarked" } },
@@ -77,13 +79,17 @@ describe("a secret in a list", () => {
     it(name, () => {
       // A refresh or a destroy has only what was stored.
       const stored = checked(raw, merged);
-      hideSecrets(stored);
+      hideSecrets(secrets, stored);
       expect(masked([...secret, ...plain])).to.deep.equal(secret);
       for (const key of Object.keys(merged)) expect(seal(stored)[key]).to.have.deep.property("value", merged[key]);
     });
 
   it("masks its whole list in the state of a release that did not say where it is", () => {
-    hideSecrets({ stateVersion: 1, secretPaths: [["args", "0"]], args: ["--a=stored-plain", "--b=stored-secret"] });
+    hideSecrets(secrets, {
+      stateVersion: 1,
+      secretPaths: [["args", "0"]],
+      args: ["--a=stored-plain", "--b=stored-secret"],
+    });
     expect(masked(["stored-plain", "stored-secret"])).to.have.length(2);
   });
 });

@@ -1,15 +1,9 @@
 import { expect } from "chai";
-import {
-  containerOf,
-  flagsOf,
-  podDifferences,
-  type PodSettings,
-  readinessUrl,
-  renderPod,
-  type StaticPod,
-} from "../../provider/config/render/static-pod";
+import { containerOf, flagsOf, podDifferences, readinessUrl, renderPod } from "../../provider/config/render/static-pod";
+import type { PodSettings } from "../../provider/stored/pod-record";
+import type { StaticPod } from "../../provider/stored/static-pod";
 
-const httpGet = { host: "127.0.0.1", path: "/healthz", port: "probe-port", scheme: "HTTPS" };
+const httpGet = { host: "127.0.0.1", path: "/healthz", port: "probe-port", scheme: "HTTPS" as const };
 const BASE: StaticPod = {
   spec: {
     containers: [

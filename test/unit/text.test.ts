@@ -1,15 +1,15 @@
+import fc from "fast-check";
 import { execFileSync } from "node:child_process";
 import { expect } from "chai";
-import fc from "fast-check";
 import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
 import { containerdConfig, loginHosts } from "../../provider/config/render/containerd";
 import { effectiveExecStart } from "../../provider/config/render/units";
 import { toYaml } from "../../provider/config/render/yaml";
 import { seal } from "../../provider/pulumi/secrets";
-import { hide, redact } from "../../provider/redaction";
-import { usefulEnd } from "../../provider/ssh/log";
+import { Secrets } from "../../provider/redaction";
 import { sh } from "../../provider/scripts/script";
+import { usefulEnd } from "../../provider/ssh/log";
 import { awkwardText, holds } from "../support/seed";
 
 describe("users' text", () => {
@@ -113,10 +113,11 @@ describe("a unit's command", () => {
 
 describe("secrets", () => {
   it("are kept out of messages", () => {
-    hide("--oidc-secret=hunter2hunter2");
+    const secrets = new Secrets();
+    secrets.hide("--oidc-secret=hunter2hunter2");
     const message =
       'token abcdef.0123456789abcdef at https://me:pw@mirror/x, invalid argument "hunter2hunter2"\n-----BEGIN RSA PRIVATE KEY-----\nMII';
-    expect(redact(message)).to.equal(
+    expect(secrets.redact(message)).to.equal(
       'token [secret] at https://[secret]@mirror/x, invalid argument "[secret]"\n[secret]',
     );
   });
@@ -140,7 +141,10 @@ describe("secrets", () => {
 describe("the end of a log", () => {
   it("has the cause, without stack traces or terminal codes", () => {
     expect(
-      usefulEnd("\x1b[31merror: no route\x1b[0m\r\n\nTo see the stack trace of this error execute with --v=5\n"),
+      usefulEnd(
+        new Secrets(),
+        "\x1b[31merror: no route\x1b[0m\r\n\nTo see the stack trace of this error execute with --v=5\n",
+      ),
     ).to.equal("error: no route");
   });
 });

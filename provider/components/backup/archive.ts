@@ -2,31 +2,21 @@
 import { createReadStream, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { RECORD_DIR } from "../../stored/paths";
+import type { MemberStatus } from "../../clients/probe-members";
 import type { Restore } from "../../config/schema/backup";
 import { causeOf, HostError, RERUN } from "../../errors";
-import {
-  BadArchive,
-  checkFits,
-  type Destination,
-  ENCRYPTION,
-  MANIFEST,
-  type Manifest,
-  MOST_ENTRIES,
-  POD_RECORD,
-  readManifest,
-  unpackedSize,
-} from "../../plan/archive";
-import { gather, nonEmptyLines } from "../../runtime/reads";
+import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, unpackedSize } from "../../plan/archive";
 import { runJob } from "../../runtime/jobs";
-import type { Remote } from "../../runtime/remote";
-import { type Script, sh } from "../../scripts/script";
-import { PIECE_BYTES, piecesOf, receive } from "../../runtime/transfer";
-import type { PodRecord } from "../static-pod-rendering";
-import type { MemberStatus } from "../../clients/probe-members";
 import { caHash } from "../../runtime/machine-record";
+import { gather, nonEmptyLines } from "../../runtime/reads";
+import type { Remote } from "../../runtime/remote";
+import { PIECE_BYTES, piecesOf, receive } from "../../runtime/transfer";
+import { type Script, sh } from "../../scripts/script";
+import { ENCRYPTION, MANIFEST, type Manifest, POD_RECORD } from "../../stored/archive";
+import { parseJson } from "../../stored/json";
+import { RECORD_DIR, RESTORE_DIR } from "../../stored/paths";
+import { type PodRecord, podRecordSchema } from "../../stored/pod-record";
 
-export const RESTORE_DIR = `${RECORD_DIR}/restore`;
 const WORK_DIR = `${RESTORE_DIR}/work`;
 export const UNPACKED_DIR = `${WORK_DIR}/files`;
 const COPY = `${WORK_DIR}/archive.tar.gz`;
@@ -123,7 +113,9 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
   const sums = new Map(nonEmptyLines(seen.sums).map((line) => [line.slice("  ./".length + 64), line.slice(0, 64)]));
   const manifest = readManifest(seen.manifest, sums);
   checkFits({ ...manifest, clusterId: caHash(seen.ca) }, destination);
-  return { manifest, encryption: seen.encryption, pods: JSON.parse(seen.pods) as PodRecord };
+  const pods = parseJson(podRecordSchema, seen.pods);
+  if (!pods) throw new BadArchive(`is damaged: ${POD_RECORD} cannot be read`);
+  return { manifest, encryption: seen.encryption, pods };
 }
 
 /** Leaves its files in `UNPACKED_DIR`, and changes nothing else. */

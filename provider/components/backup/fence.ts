@@ -1,17 +1,20 @@
 // Control planes that a restore could not reach may only be cut off, and could serve the old data once they are back.
 // The restored ones watch for them, and lock their etcd as soon as it has quorum. That deletes none of its data.
-import { milliseconds } from "../../config/values/duration";
-import { CONFIG_DIR } from "../../stored/paths";
-import { unitFile } from "../../config/render/units";
-import { look, nonEmptyLines, readIfExists, writeChanged } from "../../runtime/reads";
-import type { Remote } from "../../runtime/remote";
-import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
-import { retrying } from "../../runtime/waiting";
-import type { NodeHost } from "../../clients/control-planes";
+import { z } from "zod";
 import { callEtcd, etcdCurl, linearizableRead } from "../../clients/etcd";
-import { enable, managed, removeUnit, systemctl, unitPath } from "../../runtime/managed";
-import { converge, onEach } from "../../runtime/step";
-import { RESTORE_DIR } from "./archive";
+import { unitFile } from "../../config/render/units";
+import { milliseconds } from "../../config/values/duration";
+import type { NodeHost } from "../../runtime/access";
+import { onEach } from "../../runtime/concurrency";
+import { managed } from "../../runtime/managed";
+import { look, nonEmptyLines, readIfExists } from "../../runtime/reads";
+import type { Remote } from "../../runtime/remote";
+import { converge } from "../../runtime/step";
+import { retrying } from "../../runtime/waiting";
+import { writeChanged } from "../../scripts/files";
+import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
+import { enable, removeUnit, systemctl, unitPath } from "../../scripts/systemd";
+import { CONFIG_DIR, RESTORE_DIR } from "../../stored/paths";
 
 const UNIT = "pulumi-kubeadm-fence";
 const SCRIPT = `${CONFIG_DIR}/fence.sh`;
@@ -58,8 +61,8 @@ async function install(remote: Remote, script: string): Promise<void> {
 export async function fenceOff(members: NodeHost[], missedIps: string[]): Promise<void> {
   if (missedIps.length === 0) return;
   await onEach(members, async (member) => {
-    const { header } = await retrying(milliseconds(member.remote.task.timeouts.retry), () =>
-      callEtcd<{ header: { revision: string } }>(member, "kv/range", { key: "AA==" }),
+    const { header } = await retrying(member.remote.task, milliseconds(member.remote.task.timeouts.retry), () =>
+      callEtcd(member, "kv/range", { key: "AA==" }, z.object({ header: z.object({ revision: z.string() }) })),
     );
     const retire = sh`systemctl -q disable ${UNIT}; rm -f ${unitPath(UNIT)} ${SCRIPT}`;
     const script = lines([PREAMBLE, ...missedIps.map((ip) => watch(ip, header.revision)), sh`wait`, retire]);

@@ -1,23 +1,22 @@
 // The timer that takes a control plane's backups.
-import { CONFIG_DIR, UNIT_DIR } from "../../stored/paths";
+import type { MemberContext } from "../../clients/node-context";
 import { unitFile } from "../../config/render/units";
-import type { Backup } from "../../config/schema/backup";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
+import type { Backup } from "../../config/schema/backup";
 import { RERUN } from "../../errors";
 import { withKeptBackup } from "../../plan/kept";
-import { gather } from "../../runtime/reads";
-import { usefulEnd } from "../../ssh/log";
-import { lines, sh } from "../../scripts/script";
 import { keeping, leaveAlone, readKept } from "../../runtime/kept-settings";
-import { enable, isRunning, managed, systemctl, unitPath } from "../../runtime/managed";
-import type { MemberContext } from "../../clients/node-context";
+import { managed } from "../../runtime/managed";
+import { gather } from "../../runtime/reads";
 import type { Step } from "../../runtime/step";
-import { BACKUP_STATE_DIR, backupScript, SUCCESS_MARKER } from "./script";
+import { lines, sh } from "../../scripts/script";
+import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
+import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR } from "../../stored/paths";
+import { backupScript } from "./script";
 
 const UNIT = "pulumi-kubeadm-backup";
 const TIMER = `${UNIT}.timer`;
 export const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
-export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
 const DEFAULT_SCHEDULE = "daily";
 /** How long one backup may take, with its upload. */
 const LIMIT_SECONDS = 3600;
@@ -88,7 +87,7 @@ function setTimer(
   };
 }
 
-/** No `pulumi up` can mend these, so they are warnings and not drift. */
+/** No `pulumi up` can fix these, so they are warnings and not drift. */
 export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterForControlPlane>): Promise<void> {
   const backup = withKeptBackup(await readKept(remote), cluster.backup);
   if (!backup) return;
@@ -100,7 +99,7 @@ export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterFo
   });
   const next = `See \`journalctl -u ${UNIT}\` there. \`systemctl start ${UNIT}\` takes one now.`;
   const problem = failure
-    ? remote.error("its last backup failed", usefulEnd(failure), next)
+    ? remote.error("its last backup failed", remote.usefulEnd(failure), next)
     : missed && remote.error("its backup is overdue", `one was due on ${missed}`, next);
   if (problem) await remote.task.warn(problem.message);
 }

@@ -1,20 +1,17 @@
 // Takes one backup on a control plane. It reads the cluster's facts as it runs, so it stays right without a Pulumi run.
+import { isEtcdHealthy } from "../../clients/etcd";
+import { ENCRYPTION_FLAG } from "../../config/flag-rules";
+import type { Backup } from "../../config/schema/backup";
 import { ETCD_PORTS, httpsUrl } from "../../config/values/addresses";
 import type { PodComponent } from "../../config/values/components";
-import { ENCRYPTION_FLAG } from "../../config/flag-rules";
-import type { Identity } from "../../config/machine";
-import { PKI_DIR, RECORD_DIR } from "../../stored/paths";
-import type { Backup } from "../../config/schema/backup";
-import { ARCHIVE_FORMAT, ENCRYPTION, MANIFEST, POD_RECORD, SAFE_PATH, SNAPSHOT } from "../../plan/archive";
-import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
-import { manifestPath, POD_RECORD_FILE } from "../static-pod-rendering";
-import { isEtcdHealthy } from "../../clients/etcd";
 import { useProxy } from "../../os/proxy";
+import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
+import { ARCHIVE_FORMAT, ENCRYPTION, MANIFEST, POD_RECORD, SAFE_PATH, SNAPSHOT } from "../../stored/archive";
+import type { Identity } from "../../stored/machine-record";
+import { BACKUP_STATE_DIR, PKI_DIR, POD_RECORD_FILE, SUCCESS_MARKER } from "../../stored/paths";
+import { manifestPath } from "../static-pod-rendering";
 import { etcdTools } from "./etcd-tools";
 
-export const BACKUP_STATE_DIR = `${RECORD_DIR}/backup`;
-/** Its time is that of the last success. */
-export const SUCCESS_MARKER = `${BACKUP_STATE_DIR}/succeeded`;
 const WORK_DIR = `${BACKUP_STATE_DIR}/work`;
 const DEFAULT_KEEP = 7;
 const SPARE_MIB = 256;

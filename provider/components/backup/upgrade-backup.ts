@@ -1,14 +1,11 @@
 // The backup that an upgrade takes first, in a cluster with no `backup` of its own.
-import { isSameMachine } from "../../config/machine";
-import { RECORD_DIR } from "../../stored/paths";
-import { look, nonEmptyLines } from "../../runtime/reads";
-import { sh } from "../../scripts/script";
-import { piecesOf, receive } from "../../runtime/transfer";
 import { Api } from "../../clients/kubernetes";
 import type { MemberContext } from "../../clients/node-context";
-
-/** Releasing a machine leaves this folder. */
-export const UPGRADE_BACKUP_DIR = `${RECORD_DIR}/snapshots`;
+import { isSameMachine } from "../../config/machine";
+import { look, nonEmptyLines } from "../../runtime/reads";
+import { piecesOf, receive } from "../../runtime/transfer";
+import { sh } from "../../scripts/script";
+import { UPGRADE_BACKUP_DIR } from "../../stored/paths";
 
 /** A control plane that leaves may be thrown away next, so one that stays gets a copy. `api` reaches only the others. */
 export async function handOnUpgradeBackup({ remote, api, declared }: MemberContext): Promise<void> {

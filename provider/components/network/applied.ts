@@ -1,30 +1,28 @@
 // A network that is a set of Kubernetes objects: the user's manifests, Flannel's or Calico's.
+import { z } from "zod";
+import { type Api, bodyOf } from "../../clients/kubernetes";
+import { readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
 import type { AppliedSettings } from "../../config/cni-settings";
+import { manifestUrlOf, withPodSubnet } from "../../config/render/upstream-networks";
 import { milliseconds } from "../../config/values/duration";
 import { type KubeObject, manifestObjects, objectName } from "../../config/values/manifests";
 import { type Bag, omit, unique } from "../../config/values/objects";
-import { manifestUrlOf, withPodSubnet } from "../../config/render/upstream-networks";
 import { HostError, messageOf, RERUN } from "../../errors";
-import { changedPaths } from "../../plan/changes";
-import { isSilent, type Pod } from "../../plan/objects";
-import { lastingFailure, rollOutObstacle, type Workload } from "../../plan/workloads";
-import { usefulEnd } from "../../ssh/log";
-import { PRIVATE_DIR, sh } from "../../scripts/script";
-import { pollUntil } from "../../runtime/waiting";
-import type { Api } from "../../clients/kubernetes";
-import { readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
 import { curl, shownUrl } from "../../os/software";
+import { changedPaths } from "../../plan/changes";
+import { isSilent, type Pod, podSchema } from "../../plan/objects";
+import { lastingFailure, rollOutObstacle, type Workload, workloadSchema } from "../../plan/workloads";
+import { pollUntil, readUntil } from "../../runtime/waiting";
+import { PRIVATE_DIR, sh } from "../../scripts/script";
+import { foreignSettings } from "../../stored/json";
 
 /** How long a new CustomResourceDefinition may take to be served. */
 const DISCOVERY_MS = 20_000;
 /** What others need comes first. */
 const FIRST = ["Namespace", "CustomResourceDefinition"];
 
-interface ApiResource {
-  name: string;
-  kind: string;
-  namespaced: boolean;
-}
+const apiResource = z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() });
+type ApiResource = z.output<typeof apiResource>;
 
 /** A control plane fetches it, so that it comes from where the machines' software does. */
 async function fetchObjects(api: Api, settings: AppliedSettings, podSubnet: string): Promise<KubeObject[]> {
@@ -35,7 +33,7 @@ async function fetchObjects(api: Api, settings: AppliedSettings, podSubnet: stri
   const { code, stdout, stderr } = await remote.attempt(
     sh`${PRIVATE_DIR}; ${curl(url, sh`"$dir/manifest"`)}; cat "$dir/manifest"`,
   );
-  if (code !== 0) throw remote.error(`cannot fetch ${shownUrl(url)}`, usefulEnd(stderr), next);
+  if (code !== 0) throw remote.error(`cannot fetch ${shownUrl(url)}`, remote.usefulEnd(stderr), next);
   try {
     return withPodSubnet(settings.plugin, manifestObjects(stdout), podSubnet);
   } catch (error) {
@@ -55,7 +53,8 @@ function locator(api: Api): (object: KubeObject) => Promise<string | undefined> 
     const root = `/${apiVersion.includes("/") ? "apis" : "api"}/${encodeURI(apiVersion)}`;
     const find = (): ApiResource | undefined =>
       served.get(root)?.find((one) => one.kind === kind && !one.name.includes("/"));
-    if (!find()) served.set(root, (await api.get<{ resources: ApiResource[] }>(root))?.resources ?? []);
+    if (!find())
+      served.set(root, (await api.get(root, z.object({ resources: z.array(apiResource) })))?.resources ?? []);
     const resource = find();
     const scope = resource?.namespaced ? `/namespaces/${encodeURIComponent(metadata.namespace ?? "default")}` : "";
     return resource && `${root}${scope}/${resource.name}/${encodeURIComponent(metadata.name)}`;
@@ -74,16 +73,17 @@ export async function applyObjects(api: Api, plugin: string, objects: KubeObject
   access.task.hasChanged = true;
   for (const object of objects) {
     await access.task.report(`apply ${objectName(object)}`);
-    if (await pollUntil(DISCOVERY_MS, async () => ((await locate(object)) ? undefined : "not served"))) {
+    const path = await readUntil(api.task, DISCOVERY_MS, () => locate(object), Boolean);
+    if (!path) {
       throw new HostError(label, {
         problem: `cannot apply ${objectName(object)}`,
         because: `the API has no such kind in ${object.apiVersion}`,
         next: `Correct its kind or apiVersion, or add its CustomResourceDefinition, ${RERUN}`,
       });
     }
-    const path = (await locate(object))!;
+
     // Noted first, so that an interrupted run still knows it for its own.
-    if (!created.includes(path) && !(await api.get(path)))
+    if (!created.includes(path) && !(await api.has(path)))
       await writeStateConfigMap(api, "network", { plugin, objects: (created = [...created, path]) });
     await api.apply(path, object);
     paths.push(path);
@@ -102,7 +102,7 @@ export async function applyObjects(api: Api, plugin: string, objects: KubeObject
 
 export async function deleteObjects(api: Api, paths: string[]): Promise<void> {
   for (const path of paths.toReversed()) {
-    await api.controlPlanes.access.task.report(`delete ${path.split("/").slice(-2).join("/")}`);
+    await api.task.report(`delete ${path.split("/").slice(-2).join("/")}`);
     await api.request({ method: "DELETE", path, body: { propagationPolicy: "Background" }, expects: [404, 409] });
   }
 }
@@ -119,16 +119,19 @@ export async function awaitRollOut(api: Api, paths: string[], awaitsDeployments:
   const kinds = awaitsDeployments ? "daemonsets|deployments" : "daemonsets";
   for (const path of paths.filter((one) => new RegExp(`^/apis/apps/.*/(${kinds})/[^/]+$`).test(one))) {
     const remaining = await pollUntil(
+      api.task,
       milliseconds(access.task.timeouts.command),
       async () => {
-        const [workload, nodes] = await Promise.all([api.get<Workload>(path), api.nodes()]);
+        const [workload, nodes] = await Promise.all([api.get(path, workloadSchema), api.nodes()]);
         const obstacle = workload && rollOutObstacle(workload, nodes.filter(isSilent).length);
         if (!obstacle) return undefined;
         await access.task.report(`waiting: ${obstacle}`);
         const labelSelector = Object.entries(workload.spec.selector.matchLabels ?? {})
           .map((pair) => pair.join("="))
           .join(",");
-        const pods = await api.list<Pod>(`/api/v1/namespaces/${workload.metadata.namespace}/pods`, { labelSelector });
+        const pods = await api.list(`/api/v1/namespaces/${workload.metadata.namespace}/pods`, podSchema, {
+          labelSelector,
+        });
         const lasting = pods
           .filter((pod) => isCurrent(pod, workload))
           .map(lastingFailure)
@@ -142,28 +145,31 @@ export async function awaitRollOut(api: Api, paths: string[], awaitsDeployments:
   }
 }
 
-/** A pod of the template before may be failing for the very reason that this edit mends. */
+/** A pod of the template before may be failing for the very reason that this edit fixes. */
 function isCurrent({ spec, metadata }: Pod, workload: Workload): boolean {
   const generation = workload.metadata.annotations?.["deprecated.daemonset.template.generation"];
   if (generation) return metadata.labels?.["pod-template-generation"] === generation;
-  const images = ({ containers }: Pod["spec"]): string => containers.map(({ image }) => image).join();
+  const images = (of: Pod["spec"] | undefined): string | undefined => of?.containers.map(({ image }) => image).join();
   return !metadata.deletionTimestamp && images(spec) === images(workload.spec.template.spec);
 }
 
 /** What applying each object again would change. */
 export async function objectDrift(api: Api, objects: KubeObject[]): Promise<string[]> {
   const locate = locator(api);
-  const content = (object: Bag): Bag => ({
-    ...omit(object, ["status"]),
-    metadata: omit(object.metadata as Bag, ["managedFields", "resourceVersion", "generation"]),
-  });
+  const content = z.looseObject({ metadata: foreignSettings }).transform((object) => ({
+    ...omit<Bag, string>(object, ["status"]),
+    metadata: omit(object.metadata, ["managedFields", "resourceVersion", "generation"]),
+  }));
   const drift: string[] = [];
   for (const object of objects) {
     const path = await locate(object);
-    const live = path && (await api.get<Bag>(path));
+    const live = path && (await api.get(path, content));
     if (!live) drift.push(`${objectName(object)} is missing`);
     else if (
-      changedPaths(content(live), content((await api.apply<Bag>(path, object, { isDryRun: true })).body)).length > 0
+      changedPaths(
+        live,
+        bodyOf(api.controlPlanes.label, path, await api.apply(path, object, { isDryRun: true }), content),
+      ).length > 0
     )
       drift.push(`${objectName(object)} differs`);
   }

@@ -1,13 +1,14 @@
 // One node's share of a `bridge` or `custom` network: a CNI file, and a script that runs at each change and each boot.
 import { bridgesIn } from "../../config/cni-file";
-import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../stored/paths";
 import { VXLAN_LINK } from "../../config/render/bridge";
 import { bootScriptUnit, daemonUnit } from "../../config/render/units";
-import { hasFile, writeChanged, writeFile } from "../../runtime/reads";
+import { managed } from "../../runtime/managed";
 import type { Remote } from "../../runtime/remote";
-import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
-import { enable, isRunning, managed, removeUnit, systemctl, unitPath } from "../../runtime/managed";
 import type { Step } from "../../runtime/step";
+import { hasFile, writeChanged, writeFile } from "../../scripts/files";
+import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
+import { enable, isRunning, removeUnit, systemctl, unitPath } from "../../scripts/systemd";
+import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../stored/paths";
 import { deleteLink, keepDirectRoutes, removeRouting, type Routing, routingChecks, setRouting } from "./routes";
 
 const UNIT = "pulumi-kubeadm-network";

@@ -1,25 +1,26 @@
 // A `bridge` or `custom` network across a cluster. Routes follow the live Nodes, so one that is leaving stays
 // reachable until it has been drained.
-import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
+import type { Api } from "../../clients/kubernetes";
+import { checkIsDown } from "../../clients/liveness";
 import { programsIn } from "../../config/cni-file";
 import type { PerNodeSettings } from "../../config/cni-settings";
-import { milliseconds } from "../../config/values/duration";
 import { distinctMachines, type Machine } from "../../config/machine";
-import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../stored/paths";
 import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
+import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
+import { milliseconds } from "../../config/values/duration";
 import { causeOf, HostError, RERUN, UnreachableError } from "../../errors";
+import { CNI_PLUGINS, installCniBinary } from "../../os/software";
 import { internalIps, isNodeOf, type KubeNode } from "../../plan/objects";
 import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
+import { remoteOf } from "../../runtime/access";
+import { onEach } from "../../runtime/concurrency";
+import { claimantOf, readMachine } from "../../runtime/machine-record";
 import { gather, nonEmptyLines } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
+import { begin, converge, type Step } from "../../runtime/step";
+import { readUntil } from "../../runtime/waiting";
 import { sh } from "../../scripts/script";
-import { pollUntil } from "../../runtime/waiting";
-import { remoteOf } from "../../runtime/access";
-import type { Api } from "../../clients/kubernetes";
-import { CNI_PLUGINS, installCniBinary } from "../../os/software";
-import { checkIsDown } from "../../clients/liveness";
-import { claimantOf, readMachine } from "../../runtime/machine-record";
-import { begin, converge, onEach, type Step } from "../../runtime/step";
+import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../stored/paths";
 import { configureNodeNetwork, OUR_FILES, removeNodeNetwork } from "./node-script";
 import type { Peer, Routing } from "./routes";
 
@@ -98,16 +99,21 @@ async function inspectNetworkHost(
  * gets one only once the node that it replaces has gone.
  */
 async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<KubeNode[]> {
-  let nodes: KubeNode[] = [];
   const names = new Set(declared.map(({ identity }) => identity.nodeName));
   const isDeclared = ({ metadata }: KubeNode): boolean => names.has(metadata.name);
-  const limitMs = Math.min(60_000, milliseconds(api.controlPlanes.access.task.timeouts.retry));
-  const lacking = await pollUntil(limitMs, async () => {
-    nodes = await api.nodes();
+  const limitMs = Math.min(60_000, milliseconds(api.task.timeouts.retry));
+  const awaitedName = (nodes: KubeNode[]): string | undefined => {
     const served = nodes.filter(({ spec }) => spec.podCIDR);
     const awaitsLeaver = served.length >= nodeCapacity(podSubnets) && !served.every(isDeclared);
     return awaitsLeaver ? undefined : nodes.find((node) => isDeclared(node) && !node.spec.podCIDR)?.metadata.name;
-  });
+  };
+  const nodes = await readUntil(
+    api.task,
+    limitMs,
+    () => api.nodes(),
+    (found) => !awaitedName(found),
+  );
+  const lacking = awaitedName(nodes);
   if (!lacking) return nodes.filter(({ spec }) => spec.podCIDR);
   throw new HostError(api.controlPlanes.label, {
     problem: `the Node ${lacking} has been given no range for its pods`,

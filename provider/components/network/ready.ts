@@ -1,9 +1,9 @@
+import type { Api } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, RERUN } from "../../errors";
-import { isReady, type Pod, podName, readiness } from "../../plan/objects";
+import { isReady, type Pod, podName, podSchema, readiness } from "../../plan/objects";
 import { lastingFailure } from "../../plan/workloads";
 import { pollUntil } from "../../runtime/waiting";
-import type { Api } from "../../clients/kubernetes";
 
 const POLL_MS = 250;
 
@@ -19,7 +19,7 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
   const obstacle = async (): Promise<string | undefined> => {
     const [nodes, pods] = await Promise.all([
       api.nodes(),
-      api.list<Pod>("/api/v1/namespaces/kube-system/pods", { labelSelector: "k8s-app in (kube-dns,kube-proxy)" }),
+      api.list("/api/v1/namespaces/kube-system/pods", podSchema, { labelSelector: "k8s-app in (kube-dns,kube-proxy)" }),
     ]);
     const unready = nodes.find((node) => nodeNames.includes(node.metadata.name) && !isReady(node));
     if (unready) return `the Node ${unready.metadata.name} is not Ready: ${readiness(unready)?.message}`;
@@ -32,6 +32,7 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     return awaited[0] && `${podName(awaited[0])} is not ready`;
   };
   const remaining = await pollUntil(
+    api.task,
     milliseconds(access.task.timeouts.retry),
     async () => {
       const waitingFor = await obstacle();

@@ -1,8 +1,8 @@
 // Shell that carries pod traffic between nodes. It only ever replaces and removes what differs, so traffic that is
 // flowing never notices it.
+import { VXLAN_LINK, vxlanMac } from "../../config/render/bridge";
 import { contains, type Family, familyOf, networkAddress, ofFamily, prefixLength } from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
-import { VXLAN_LINK, vxlanMac } from "../../config/render/bridge";
 import { lines, type Script, sh } from "../../scripts/script";
 
 const CHAIN = "PULUMI-KUBEADM";

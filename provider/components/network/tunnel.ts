@@ -1,13 +1,13 @@
-import { networkAddress } from "../../config/values/addresses";
+import type { Api } from "../../clients/kubernetes";
 import type { Machine } from "../../config/machine";
 import { VXLAN_LINK } from "../../config/render/bridge";
+import { networkAddress } from "../../config/values/addresses";
 import { HostError, RERUN } from "../../errors";
-import { lines, sh } from "../../scripts/script";
-import { pollUntil } from "../../runtime/waiting";
 import { remoteOf } from "../../runtime/access";
-import type { Api } from "../../clients/kubernetes";
+import { onEach } from "../../runtime/concurrency";
+import { readUntil } from "../../runtime/waiting";
+import { lines, sh } from "../../scripts/script";
 import { connects } from "../reachability";
-import { onEach } from "../../runtime/step";
 
 const PATIENCE_MS = 5000;
 /** Nothing need listen there: a packet that arrives is counted before any firewall sees what is inside. */
@@ -24,7 +24,7 @@ export async function checkTunnel(api: Api, anchor: Machine, others: Machine[]):
       lines([...ends.map((end) => sh`${connects(end, DISCARD_PORT, 1)} &`), sh`wait`]),
     );
   };
-  const deaf = await pollUntil(PATIENCE_MS, async () => {
+  const findDeaf = async (): Promise<string> => {
     await Promise.all([send(anchor, others), ...others.map((machine) => send(machine, [anchor]))]);
     const labels = await onEach([anchor, ...others], async (machine) => {
       const remote = remoteOf(access, machine);
@@ -32,8 +32,9 @@ export async function checkTunnel(api: Api, anchor: Machine, others: Machine[]):
         ? []
         : [remote.label];
     });
-    return labels.flat().join(", ") || undefined;
-  });
+    return labels.flat().join(", ");
+  };
+  const deaf = await readUntil(api.task, PATIENCE_MS, findDeaf, (labels) => !labels);
   if (deaf)
     throw new HostError(label, {
       problem: "pods cannot reach other nodes",

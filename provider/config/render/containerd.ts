@@ -1,10 +1,10 @@
-import { isDeepStrictEqual } from "node:util";
 import gte from "semver/functions/gte";
 import major from "semver/functions/major";
+import { isDeepStrictEqual } from "node:util";
 import { parse, stringify } from "smol-toml";
-import { asJson, type Bag, isBag, mapValues, valueAt } from "../values/objects";
 import { CNI_PLUGIN_DIR } from "../../stored/paths";
 import type { Install } from "../schema/install";
+import { asJson, type Bag, isBag, mapValues, valueAt } from "../values/objects";
 
 export const REGISTRY_HOSTS_DIR = "/etc/containerd/certs.d";
 

@@ -1,35 +1,11 @@
 // All that a control plane's static pods follow from.
-import { POD_COMPONENTS, type PodComponent } from "../values/components";
-import { type Flags, flagName, flagsFromEntries } from "../values/flags";
+import type { ControlPlaneSpec, Inheritance, PodOverrides } from "../../stored/pod-record";
 import { underlay, unnamed } from "../inheritance";
-import { asJson, type Bag, mapValues, valueAt } from "../values/objects";
 import type { Volume } from "../schema/component";
-import { type PodOverrides, unnamedOverrides } from "./pod-overrides";
-import type { PodSettings } from "./static-pod";
-
-export interface ControlPlaneSpec {
-  configuration: object;
-  wishes: Partial<Record<PodComponent, PodSettings>>;
-}
-
-/** Differences of an adopted pod that do not count until it restarts, or the program changes it. */
-export interface ToleratedDrift {
-  wishes: PodSettings;
-  revision?: string;
-  differences: string[];
-}
-
-/** What an adopted control plane had beyond the program. */
-export interface Inheritance {
-  /** Of kubeadm's ClusterConfiguration. A control plane that joins later has only this. */
-  configuration: Bag;
-  deviations?: Partial<Record<PodComponent, PodOverrides>>;
-  excuses?: Partial<Record<PodComponent, ToleratedDrift>>;
-  /** In the API server's certificate. */
-  names?: string[];
-  /** While the program gives this configuration, kubeadm's ConfigMap is left as it was found. */
-  adoptedWith?: object;
-}
+import { POD_COMPONENTS, type PodComponent } from "../values/components";
+import { flagName, type Flags, flagsFromEntries } from "../values/flags";
+import { asJson, type Bag, mapValues, valueAt } from "../values/objects";
+import { unnamedOverrides } from "./pod-overrides";
 
 const EXTERNAL_ETCD_FLAGS = ["--etcd-servers", "--etcd-cafile", "--etcd-certfile", "--etcd-keyfile"];
 
@@ -42,23 +18,29 @@ export const configuredVolumes = (configuration: object, component: PodComponent
   (valueAt(configuration, [component, "extraVolumes"]) ?? []) as Volume[];
 
 /** Once the program names a setting, even with `null`, it is the program's for good. */
-export function stillInherited(inheritance: Inheritance, { configuration, wishes }: ControlPlaneSpec): Inheritance {
+export function stillInherited(
+  inheritance: Inheritance,
+  { configuration, podSettings }: ControlPlaneSpec,
+): Inheritance {
   const flagsOf = (component: PodComponent): Flags => [
     ...configuredFlags(configuration, component),
-    ...(wishes[component]?.flags ?? []),
-    ...(component === "apiServer" && !wishes.etcd ? EXTERNAL_ETCD_FLAGS : []),
+    ...(podSettings[component]?.flags ?? []),
+    ...(component === "apiServer" && !podSettings.etcd ? EXTERNAL_ETCD_FLAGS : []),
   ];
   const named = POD_COMPONENTS.map((component) =>
     sectionOf(component).reduceRight<Bag>((inner, key) => ({ [key]: inner }), {
       extraArgs: flagsOf(component).map((flag) => ({ name: flagName(flag) })),
     }),
   ).reduce(underlay, asJson(configuration) as Bag);
-  const deviations = mapValues((inheritance.deviations ?? {}) as Record<string, PodOverrides>, (overrides, name) => {
-    const component = name as PodComponent;
-    const volumes = configuredVolumes(configuration, component).flatMap((one) => [one.name, one.mountPath]);
-    return unnamedOverrides(overrides, flagsOf(component), [...volumes, ...(wishes[component]?.mounts ?? [])]);
-  });
-  return { ...inheritance, configuration: unnamed(inheritance.configuration, named), deviations };
+  const podOverrides = mapValues(
+    (inheritance.podOverrides ?? {}) as Record<string, PodOverrides>,
+    (overrides, name) => {
+      const component = name as PodComponent;
+      const volumes = configuredVolumes(configuration, component).flatMap((one) => [one.name, one.mountPath]);
+      return unnamedOverrides(overrides, flagsOf(component), [...volumes, ...(podSettings[component]?.mounts ?? [])]);
+    },
+  );
+  return { ...inheritance, configuration: unnamed(inheritance.configuration, named), podOverrides };
 }
 
 export const fullConfiguration = (spec: ControlPlaneSpec, inheritance: Inheritance | undefined): Bag =>

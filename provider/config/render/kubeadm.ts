@@ -1,25 +1,19 @@
 // kubeadm's v1beta4 documents.
+import type { Identity } from "../../stored/machine-record";
+import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
+import { etcdOverrides, ownDefaults } from "../flag-rules";
+import type { NodeSettings } from "../node-settings";
+import type { KubeadmSettings } from "../resource-inputs";
+import { internalEndpoint } from "../settings";
 import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../values/addresses";
 import type { PodComponent } from "../values/components";
 import { seconds } from "../values/duration";
-import { etcdOverrides, ownDefaults } from "../flag-rules";
 import { flagName, type Flags, flagValue, mergeFlags, setFlags } from "../values/flags";
-import type { Identity } from "../machine";
-import type { NodeSettings } from "../node-settings";
 import { unique } from "../values/objects";
-import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
-import { type ClusterSettings, internalEndpoint } from "../settings";
 
 const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
 
-/** The cluster's settings that kubeadm is told about. */
-export type KubeadmSettings = Omit<
-  ClusterSettings,
-  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore"
-> & {
-  imageRepository: string;
-};
 export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &
   Pick<Identity, "nodeName" | "nodeIp" | "secondaryIp">;
 

@@ -1,32 +1,16 @@
 // How an adopted static pod differs from the one that its configuration gives: hand edits, and kubeadm patches.
 import { isDeepStrictEqual } from "node:util";
-import type { PodComponent } from "../values/components";
+import { DIFFERENCE } from "../../stored/names";
+import type { PodOverrides, PodSettings } from "../../stored/pod-record";
+import type { StaticPod } from "../../stored/static-pod";
 import { ownDefaults } from "../flag-rules";
-import { byName, flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../values/flags";
 import { surplus, underlay } from "../inheritance";
-import { type Bag, omit, pick, valueAt } from "../values/objects";
 import { PROBE_TYPES } from "../probes";
 import { ALLOCATOR_OFF } from "../resource-inputs";
-import {
-  type Container,
-  containerOf,
-  DIFFERENCE,
-  flagsOf,
-  OPTIONAL_VOLUME,
-  type PodSettings,
-  type StaticPod,
-} from "./static-pod";
-
-export interface PodOverrides {
-  /** Other values of kubeadm's flags. Any further flag is foreign, and is read from the live pod. */
-  flags: Flags;
-  volumes: StaticPod["spec"]["volumes"];
-  mounts: Container["volumeMounts"];
-  container: Bag;
-  sidecars: Container[];
-  /** Its metadata, and the rest of its spec. */
-  pod: Bag;
-}
+import type { PodComponent } from "../values/components";
+import { byName, flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../values/flags";
+import { type Bag, omit, pick, valueAt } from "../values/objects";
+import { containerOf, flagsOf, OPTIONAL_VOLUME } from "./static-pod";
 
 const containerFields = (pod: StaticPod): Bag => omit(containerOf(pod), ["command", "image", "env", "volumeMounts"]);
 const podFields = ({ metadata = {}, spec }: StaticPod): Bag => ({

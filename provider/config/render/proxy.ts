@@ -1,5 +1,5 @@
-import { networkAddress, prefixLength } from "../values/addresses";
 import type { HostSettings } from "../host";
+import { networkAddress, prefixLength } from "../values/addresses";
 import { unique } from "../values/objects";
 
 /** A shell and systemd's EnvironmentFile read it alike. */

@@ -1,57 +1,20 @@
 // A control plane's static pods: what kubeadm renders, with our changes on top.
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { DIFFERENCE, INPUTS, REVISION } from "../../stored/names";
+import type { Owned, PodSettings } from "../../stored/pod-record";
+import type { Container, StaticPod } from "../../stored/static-pod";
+import { isManaged } from "../flag-rules";
+import { mergeLayers } from "../layers";
+import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
+import type { Component, Probes } from "../schema/component";
 import { joinHostPort } from "../values/addresses";
 import type { PodComponent } from "../values/components";
-import { isManaged } from "../flag-rules";
 import { byName, flagName, type Flags, flagValue, mergeFlags, setFlags, withoutNamesOf } from "../values/flags";
-import { mergeLayers } from "../layers";
 import { asJson, pick, unique } from "../values/objects";
-import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
-import type { Component, Probe, Probes } from "../schema/component";
 
-/** New at each rewrite. In a process's environment, it tells the new process from the old. */
-export const REVISION = "PULUMI_KUBEADM_REVISION";
-/** A hash of what the manifest does not show, such as the content of mounted files. */
-const INPUTS = "PULUMI_KUBEADM_INPUTS";
 /** kubeadm mounts whichever of these folders the host has at the time. */
 export const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
-
-interface HttpProbe extends Probe {
-  /** kubeadm gives no host to a component that listens on every address. */
-  httpGet: { host?: string; path: string; port: number | string; scheme: string };
-}
-interface Named {
-  name: string;
-}
-export interface Container extends Partial<Record<`${keyof Probes}Probe`, HttpProbe>> {
-  command: string[];
-  image: string;
-  env?: (Named & { value?: string })[];
-  ports?: (Named & { containerPort: number })[];
-  resources?: object;
-  volumeMounts: (Named & { mountPath: string; readOnly?: boolean })[];
-}
-export interface StaticPod {
-  metadata?: { labels?: object; annotations?: object };
-  spec: {
-    containers: [Container, ...Container[]];
-    volumes: (Named & { hostPath?: { path: string; type?: string } })[];
-  };
-}
-
-export interface PodSettings extends Pick<Component, "probes" | "resources"> {
-  flags: Flags;
-  /** Files of the host, mounted at the same path. */
-  mounts: string[];
-  inputsHash: string;
-}
-
-/** What we last put in a manifest. Anything else there is someone else's. */
-export interface Owned {
-  flags: string[];
-  volumes: string[];
-}
 
 export const containerOf = (pod: StaticPod): Container => pod.spec.containers[0];
 export const revisionOf = (pod: StaticPod | undefined): string | undefined =>
@@ -122,7 +85,7 @@ export function renderPod(
     .map((path, index) => ({ name: `pulumi-file-${Math.max(-1, ...adoptedFiles) + 1 + index}`, path }));
   const volumes = [
     ...base.spec.volumes,
-    ...files.map(({ name, path }) => ({ name, hostPath: { path, type: "File" } })),
+    ...files.map(({ name, path }) => ({ name, hostPath: { path, type: "File" as const } })),
   ];
   const mounts = [
     ...container.volumeMounts,
@@ -188,13 +151,6 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
-export const DIFFERENCE = {
-  flag: (name: string): string => `--${name} differs`,
-  order: "its flags are in another order",
-  probe: (type: string): string => `its ${type} probe differs`,
-  inputs: "its files or resources differ",
-};
-
 /** What calls for a restart, in words. Where a foreign flag stands does not. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
@@ -241,7 +197,8 @@ export const filesNamedBy = (pod: StaticPod): string[] =>
 
 export function readinessUrl(pod: StaticPod): string {
   const { readinessProbe, livenessProbe, ports } = containerOf(pod);
-  const { scheme, host, port, path } = (readinessProbe ?? livenessProbe)!.httpGet;
+  // kubeadm gives no host to a component that listens on every address.
+  const { scheme = "HTTP", host, port, path = "/" } = (readinessProbe ?? livenessProbe)?.httpGet ?? {};
   const number = ports?.find(({ name }) => name === port)?.containerPort ?? Number(port);
   return `${scheme.toLowerCase()}://${joinHostPort({ host: host || "127.0.0.1", port: number })}${path}`;
 }

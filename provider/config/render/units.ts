@@ -1,4 +1,5 @@
 // systemd unit files.
+
 type Section = Record<string, string | string[]>;
 
 export function unitFile(sections: Record<string, Section>): string {

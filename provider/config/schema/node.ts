@@ -126,6 +126,7 @@ export const nodeSettingsSchema = object(settings);
 export const poolSettingsSchema = object(poolSettings);
 export type PoolSettingsArgs = z.output<typeof poolSettingsSchema>;
 export const poolSchema = object({ ...poolSettings, poolClass: word });
+export type PoolArgs = z.output<typeof poolSchema>;
 
 const nodeArguments = {
   ...settings,

@@ -1,6 +1,6 @@
-import { isIP, isIPv4 } from "node:net";
 import ipaddr from "ipaddr.js";
 import semverParse from "semver/functions/parse";
+import { isIP, isIPv4 } from "node:net";
 import { z } from "zod";
 import {
   canonical,
@@ -15,8 +15,8 @@ import {
 } from "../values/addresses";
 import { isOneLine } from "../values/credentials";
 import { isDuration } from "../values/duration";
-import { NEWEST_MINOR, OLDEST_MINOR } from "../values/versions";
 import { hasUnknown } from "../values/unknown";
+import { NEWEST_MINOR, OLDEST_MINOR } from "../values/versions";
 import { list, object, reject } from "./builders";
 
 /** A trimmed string that passes `test`, or else `fix` is shown. */

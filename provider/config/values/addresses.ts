@@ -1,5 +1,5 @@
-import { isIP, isIPv6 } from "node:net";
 import ipaddr from "ipaddr.js";
+import { isIP, isIPv6 } from "node:net";
 
 export const API_PORT = 6443;
 export const ETCD_PORTS = { client: 2379, peer: 2380 };

@@ -22,3 +22,10 @@ export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
 
 /** Drops `undefined`, which neither Pulumi's state nor a comparison with it can hold. */
 export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T;
+
+/** The value of `key`, which is made and stored if the map lacks it. */
+export function entryOf<K, V>(map: Map<K, V>, key: K, make: () => V): V {
+  const value = map.get(key) ?? make();
+  map.set(key, value);
+  return value;
+}

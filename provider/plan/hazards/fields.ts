@@ -1,8 +1,8 @@
 // Misspelt keys and wrong types in a KubeletConfiguration or KubeProxyConfiguration.
 import type { FieldType, Scalar } from "../../config/component-fields";
-import { isBag } from "../../config/values/objects";
 import { nearest } from "../../config/schema/builders";
 import { formatPath } from "../../config/schema/parse";
+import { isBag } from "../../config/values/objects";
 import { isUnknown } from "../../config/values/unknown";
 import type { Hazard } from "./hazard";
 

@@ -1,8 +1,8 @@
 // Settings that leave a cluster without working Services.
 import type { CniSettings } from "../../config/cni-settings";
 import { KUBE_PROXY_FIELDS } from "../../config/component-fields";
-import { isBag, valueAt } from "../../config/values/objects";
 import type { ClusterSettings } from "../../config/settings";
+import { isBag, valueAt } from "../../config/values/objects";
 import { hasUnknown } from "../../config/values/unknown";
 import { fieldHazards } from "./fields";
 import { found, type Hazard } from "./hazard";

@@ -1,10 +1,10 @@
 // Settings with which a kubelet starts, and yet stops its pods or loses touch with the cluster.
 import { posix } from "node:path";
-import { nthAddress } from "../../config/values/addresses";
 import { KUBELET_FIELDS } from "../../config/component-fields";
+import { nthAddress } from "../../config/values/addresses";
 import { valueAt } from "../../config/values/objects";
-import { CRI_SOCKET, MANIFESTS_DIR, PKI_DIR } from "../../stored/paths";
 import { hasUnknown } from "../../config/values/unknown";
+import { CRI_SOCKET, MANIFESTS_DIR, PKI_DIR } from "../../stored/paths";
 import { fieldHazards } from "./fields";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, isLoopback, isTrue, type Setup, valueOf } from "./setup";

@@ -1,11 +1,11 @@
 // Flags that name a path which their static pod cannot see.
 import { posix } from "node:path";
+import type { Volume } from "../../config/schema/component";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/values/components";
 import { flagName, type Flags, setFlags } from "../../config/values/flags";
 import { unique, valueAt } from "../../config/values/objects";
-import { ETCD_DATA_DIR, PKI_DIR } from "../../stored/paths";
-import type { Volume } from "../../config/schema/component";
 import { hasUnknown, isUnknown } from "../../config/values/unknown";
+import { ETCD_DATA_DIR, PKI_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isWithin, listOf, type Setup, valuesOf } from "./setup";
 

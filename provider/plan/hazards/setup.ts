@@ -1,11 +1,11 @@
 // The settings that hazards are sought in, and how the components read their flags.
+import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../../config/resource-inputs";
+import type { UserFile } from "../../config/schema/node";
+import type { ClusterSettings } from "../../config/settings";
 import { POD_COMPONENTS, type Program } from "../../config/values/components";
 import { flagName, type Flags, flagValue } from "../../config/values/flags";
 import { type Bag, isBag, valueAt } from "../../config/values/objects";
-import type { UserFile } from "../../config/schema/node";
-import type { ClusterSettings } from "../../config/settings";
 import { hasUnknown } from "../../config/values/unknown";
-import type { ClusterForControlPlane, MemberSettings, ClusterForWorker } from "../../config/resource-inputs";
 import type { FlagsByProgram } from "../node-change";
 
 /** A part that a preview does not know yet is unset, and is judged in `pulumi up`. */

@@ -190,7 +190,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     await lab.expectSettled();
   });
 
-  it("reports drift of each kind, and mends it", async () => {
+  it("reports drift of each kind, and fixes it", async () => {
     await lab.kube.do("label node h2 theirs=kept");
     await lab.up({
       workers: { ...lab.spec.workers, w1: { ...(lab.spec.workers!.w1 as { host: string }), labels: { tier: "web" } } },

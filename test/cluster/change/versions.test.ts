@@ -102,11 +102,9 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
-  it("reports and mends a kubelet that someone switched back", async () => {
+  it("reports and fixes a kubelet that someone switched back", async () => {
     await h2.run("ln -sf /opt/pulumi-kubeadm/v1.32.3/bin/kubelet /usr/local/bin/kubelet; systemctl restart kubelet");
-    expect((await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan)).to.include(
-      "mend: the kubelet is 1.32.3",
-    );
+    expect((await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan)).to.include("fix: the kubelet is 1.32.3");
     await lab.up({}, "--refresh");
     expect(await kubeletVersions()).to.equal("v1.34.3 v1.34.3");
   });

@@ -37,7 +37,7 @@ scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) =>
     );
   });
 
-  it("holds a paused pool's upgrade and its new node, and mends no drift there", async () => {
+  it("holds a paused pool's upgrade and its new node, and fixes no drift there", async () => {
     await h2.run("echo '# edited' >>/etc/pulumi-kubeadm/haproxy.cfg");
     const output = await lab.up(pool({ paused: true }, [h2, h3, h4]), "--refresh");
     expect(output).to.match(/held: drain; upgrade kubelet to 1\.34\.3/);

@@ -167,10 +167,10 @@ scenario("pod networks", { hosts: 3 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
-  it("mend drift in those objects, and delete only their own that left the manifest", async () => {
+  it("fix drift in those objects, and delete only their own that left the manifest", async () => {
     await lab.kube.do('patch configmap settings -n mine -p {"data":{"a":"edited"}}');
     expect((await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan)).to.include(
-      "mend: ConfigMap settings differs",
+      "fix: ConfigMap settings differs",
     );
     await lab.up(manifests(configMap("mine", "settings", { a: "1" })), "--refresh");
     expect(await lab.kube.do("get configmap settings -n mine -o jsonpath={.data.a}")).to.equal("1");

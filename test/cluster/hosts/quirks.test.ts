@@ -109,7 +109,7 @@ scenario("machines as they are", { hosts: 1 }, (lab) => {
     expect(await h2.run("nft list table inet guard")).to.include("reject");
   });
 
-  it("mend Docker's containerd, and run a CoreDNS that does not loop", async () => {
+  it("fix Docker's containerd, and run a CoreDNS that does not loop", async () => {
     expect(await h2.run("cat /etc/containerd/config.toml"))
       .to.include("/var/lib/theirs")
       .and.include("SystemdCgroup = true");

@@ -1,18 +1,17 @@
 // HAProxy on h4 and keepalived on h1 to h3, set up by our own steps, in front of fake API servers.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
-import { LOOPBACK_PORT } from "../../../provider/config/values/addresses";
-import { CONFIG_DIR } from "../../../provider/stored/paths";
-import { formerHaproxyConfig } from "../../../provider/config/render/former-endpoint";
-import { closeConnections } from "../../../provider/ssh/connection";
-import type { Remote } from "../../../provider/runtime/remote";
 import { haproxy, keepalived } from "../../../provider/components/endpoint";
+import { formerHaproxyConfig } from "../../../provider/config/render/former-endpoint";
+import { LOOPBACK_PORT } from "../../../provider/config/values/addresses";
+import type { Remote } from "../../../provider/runtime/remote";
 import { converge, driftOf, type Steps } from "../../../provider/runtime/step";
+import { CONFIG_DIR } from "../../../provider/stored/paths";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { NETWORK } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { FakeApi, type Readyz } from "../../support/fake-api";
-import { remote } from "../../support/remote";
+import { closeConnections, remote } from "../../support/remote";
 import { scenario } from "../../support/scenario";
 
 const VIRTUAL_IP = `${NETWORK}.100`;

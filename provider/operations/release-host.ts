@@ -1,30 +1,28 @@
 // What the deletion of a Host does with its machine.
+import { apiOf } from "../clients/kubernetes";
+import { readRemovalSettings } from "../components/removal-settings";
 import type { HostSettings } from "../config/host";
 import type { Machine } from "../config/machine";
 import { nodeSettings } from "../config/node-settings";
-import { CLEAN_FILE } from "../stored/paths";
 import { memberSettings } from "../config/resource-inputs";
+import { entryOf } from "../config/values/objects";
 import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
-import { MACHINE_ANNOTATION } from "../plan/objects";
-import { belongsTo, hasClaim, isInOtherCluster, type MachineRecord, type MachineState } from "../plan/ownership";
-import { type ClusterFate, mayReset, type Refusal } from "../plan/reset";
-import type { Remote } from "../runtime/remote";
-import { fateSeenFrom } from "../operations/delete-cluster";
 import { removeLogins } from "../os/containerd";
+import { fateSeenFrom } from "../phases/cluster-deletion";
+import { deletionsOf } from "../phases/deletions";
 import { forgetsUnreachable, letGo, release, unreachableError } from "../phases/release";
-import { readRemovalSettings } from "../components/removal-settings";
+import { belongsTo, hasClaim, isInOtherCluster, type MachineState } from "../plan/ownership";
+import { type ClusterFate, mayReset, type Refusal } from "../plan/reset";
+import { oneAtATime } from "../runtime/concurrency";
+import type { DeclaredCluster } from "../runtime/declarations";
 import { claimantOf, readMachine, writeRecord } from "../runtime/machine-record";
-import { apiOf } from "./inputs";
-import { leaveCluster } from "./leave";
-import {
-  declaredClusters,
-  deletedClusters,
-  isWanted,
-  listingOf,
-  liveClusters,
-  oneAtATime,
-  waitingWorkers,
-} from "./this-run";
+import type { Remote } from "../runtime/remote";
+import type { Run } from "../runtime/run";
+import type { Task } from "../runtime/task";
+import type { MachineRecord } from "../stored/machine-record";
+import { MACHINE_ANNOTATION } from "../stored/names";
+import { CLEAN_FILE } from "../stored/paths";
+import { leaveCluster, reachLeavingNode } from "./delete-node";
 
 /** A Host as its state has it. */
 export interface DeletedHost extends HostSettings {
@@ -33,9 +31,9 @@ export interface DeletedHost extends HostSettings {
   machine: Machine;
 }
 
-const idOfCluster = (name: string): string | undefined =>
-  [...liveClusters].find(([, { view }]) => view.name === name)?.[0] ??
-  [...deletedClusters].find(([, deleted]) => deleted.name === name)?.[0];
+const idOfCluster = (run: Run, name: string): string | undefined =>
+  run.declared.clusterNamed(name)?.[0] ??
+  [...deletionsOf(run).clusters].find(([, deleted]) => deleted.name === name)?.[0];
 
 /**
  * No node resource stands for the machine: Pulumi skips its deletion if the Cluster is renamed or replaced in the same
@@ -45,11 +43,12 @@ async function leaveWithoutNode(
   remote: Remote,
   host: DeletedHost,
   clusterId: string,
+  { inputs: cluster }: DeclaredCluster,
   state?: MachineState,
 ): Promise<void> {
   const { role, name, machine, kubeletVersion } = host;
-  const { view } = liveClusters.get(clusterId)!;
-  const stored = await readRemovalSettings(apiOf(remote.task, clusterId, view, []), machine);
+
+  const stored = await readRemovalSettings(apiOf(remote.task, clusterId, cluster, []), machine);
   // The release that first stored them also began to record the cluster's id.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
@@ -58,17 +57,18 @@ async function leaveWithoutNode(
       "Put the node back and run `pulumi up`. Then remove it in an edit of its own.",
     );
   const settings = { ...memberSettings(nodeSettings(role, name, { host: host.host }), kubeletVersion), ...stored };
-  await leaveCluster(remote, { role, machine, settings, cluster: view, clusterId, controlPlanes: [] });
+  await leaveCluster(remote, { role, machine, settings, cluster, clusterId, controlPlanes: [] });
 }
 
 /** For a machine that is down, rebuilt or in another cluster. Returns whether a cluster that stays still had its Node. */
 async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<boolean> {
   const { nodeName, token } = host.machine.identity;
-  for (const [id, { view }] of liveClusters) {
-    if (listingOf(host.machine, id) !== "unlisted") continue;
-    const node = await apiOf(remote.task, id, view, []).node(nodeName);
+  const { declared } = remote.task.run;
+  for (const [id, cluster] of declared.clusters) {
+    if (declared.listingOf(host.machine, id) !== "unlisted") continue;
+    const node = await apiOf(remote.task, id, cluster.inputs, []).node(nodeName);
     if (node?.metadata.annotations?.[MACHINE_ANNOTATION] !== token) continue;
-    await leaveWithoutNode(remote, host, id);
+    await leaveWithoutNode(remote, host, id, cluster);
     return true;
   }
   return false;
@@ -79,7 +79,7 @@ async function giveUp(remote: Remote, host: DeletedHost, failure: HostError): Pr
   const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
   if (isGone && (await leaveWithoutMachine(remote, host))) return;
 
-  if (!forgetsUnreachable() && !(isGone && declaredClusters.has(host.clusterName)))
+  if (!forgetsUnreachable() && !(isGone && remote.task.run.declared.clusterNames.has(host.clusterName)))
     throw unreachableError(remote, failure);
   await remote.task.warn(
     `${remote.label} was not reset: ${causeOf(failure)}. To clean it, run \`sudo sh ${CLEAN_FILE}\` there.`,
@@ -90,8 +90,9 @@ async function fateOf(
   remote: Remote,
   { role }: DeletedHost,
   state: MachineState,
-  clusterId = "",
+  clusterId: string,
 ): Promise<ClusterFate> {
+  const deletedClusters = deletionsOf(remote.task.run).clusters;
   const isServed = role === "worker" && state.membership !== "none" && !deletedClusters.has(clusterId);
   const seen = isServed ? await fateSeenFrom(remote) : "running";
   return deletedClusters.get(clusterId)?.fate ?? seen;
@@ -102,7 +103,7 @@ async function keep(
   host: DeletedHost,
   record: MachineRecord,
   refusal: Refusal,
-  clusterId = "",
+  clusterId: string,
 ): Promise<void> {
   const { reason, explanation } = refusal;
   const { hostId } = host.machine;
@@ -116,36 +117,46 @@ async function keep(
       ? letGo(remote, adoption.previous)
       : undefined;
   if (reason === "cluster stays" && host.role === "worker")
-    waitingWorkers.set(clusterId, [...(waitingWorkers.get(clusterId) ?? []), () => deleteHost(remote, host)]);
+    entryOf(deletionsOf(remote.task.run).waitingWorkers, clusterId, () => []).push(() =>
+      releaseReachedHost(remote, host),
+    );
   if (reason === "other claim") await dropClaim();
   const next = reason === "other cluster" ? "It is forgotten." : explanation.next;
   await remote.task.warn(`${remote.label} was not reset, since ${explanation.because}. ${next}`);
 }
 
 async function releaseIfProven(remote: Remote, host: DeletedHost): Promise<void> {
+  const { run } = remote.task;
   const claimant = claimantOf(host.machine);
   let machine = await readMachine(remote);
-  const expectedId = machine.record?.clusterId ?? idOfCluster(host.clusterName);
+  const expectedId = machine.record?.clusterId ?? idOfCluster(run, host.clusterName);
   const isLost = machine.record?.token !== claimant.token || isInOtherCluster(machine, expectedId);
   if (isLost && (await leaveWithoutMachine(remote, host))) return;
   if (!belongsTo(machine.record, claimant)) return;
-  const clusterId = expectedId ?? machine.clusterId;
-  const listing = listingOf(host.machine, clusterId);
-  const removal = { action: "remove node", machine, claimant, clusterId: clusterId!, listing } as const;
-  if (listing === "unlisted" && machine.membership !== "none" && mayReset(removal).isAllowed) {
-    await leaveWithoutNode(remote, host, clusterId!, machine);
+  const clusterId = expectedId ?? machine.clusterId ?? "";
+  const [listing, cluster] = [run.declared.listingOf(host.machine, clusterId), run.declared.clusters.get(clusterId)];
+  const isStillInCluster = cluster && listing === "unlisted" && machine.membership !== "none";
+  if (isStillInCluster && mayReset({ action: "remove node", machine, claimant, clusterId, listing }).isAllowed) {
+    await leaveWithoutNode(remote, host, clusterId, cluster, machine);
     machine = await readMachine(remote);
   }
+  if (!machine.record) return;
   const fate = listing === "listed" ? "running" : await fateOf(remote, host, machine, clusterId);
   const verdict = mayReset({ action: "release machine", machine, claimant, clusterId: expectedId, listing, fate });
-  if (!verdict.isAllowed) return keep(remote, host, machine.record!, verdict, clusterId);
+  if (!verdict.isAllowed) return keep(remote, host, machine.record, verdict, clusterId);
   await removeLogins(remote, host.cluster);
-  await release(remote, machine.record!, verdict);
+  await release(remote, machine.record, verdict);
 }
 
-export async function deleteHost(remote: Remote, host: DeletedHost): Promise<void> {
+async function releaseReachedHost(remote: Remote, host: DeletedHost): Promise<void> {
+  const { run } = remote.task;
   const failure = await remote.probe();
-  if (failure) return isWanted(host.machine) ? undefined : giveUp(remote, host, failure);
+  if (failure) return run.declared.isWanted(host.machine) ? undefined : giveUp(remote, host, failure);
   // After a half-finished rename, two Hosts of one run stand for the machine.
-  await oneAtATime(host.machine.identity.token, () => remote.exclusively(() => releaseIfProven(remote, host)));
+  await oneAtATime(run, host.machine.identity.token, () => remote.exclusively(() => releaseIfProven(remote, host)));
+}
+
+export async function releaseHost(task: Task, host: DeletedHost): Promise<void> {
+  if (deletionsOf(task.run).absentMachines.has(host.machine.identity.token)) return;
+  await releaseReachedHost(await reachLeavingNode(task, host.machine, host.cluster.ssh, host.clusterName), host);
 }

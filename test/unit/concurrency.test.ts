@@ -1,8 +1,11 @@
 import { setImmediate } from "node:timers/promises";
 import { expect } from "chai";
-import { onceMore } from "../../provider/resources/this-run";
+import { onceMore } from "../../provider/runtime/concurrency";
+import { newRun } from "../support/run";
 
 describe("work that a run shares", () => {
+  const run = newRun();
+
   it("is done once more for all who ask while it is under way, and so sees what they did", async () => {
     let removed = 0;
     const seen: number[] = [];
@@ -13,7 +16,7 @@ describe("work that a run shares", () => {
     };
     const remove = () => {
       removed++;
-      return onceMore("routes", sync);
+      return onceMore(run, "routes", sync);
     };
     const first = remove();
     await setImmediate();
@@ -22,7 +25,10 @@ describe("work that a run shares", () => {
   });
 
   it("is tried afresh after a failure", async () => {
-    const failure = await onceMore("routes", () => Promise.reject(new Error("down"))).catch(String);
-    expect([failure, await onceMore("routes", () => Promise.resolve("done"))]).to.deep.equal(["Error: down", "done"]);
+    const failure = await onceMore(run, "routes", () => Promise.reject(new Error("down"))).catch(String);
+    expect([failure, await onceMore(run, "routes", () => Promise.resolve("done"))]).to.deep.equal([
+      "Error: down",
+      "done",
+    ]);
   });
 });

@@ -1,39 +1,23 @@
 // What a node's check makes of its arguments.
-import { bounds } from "../config/values/addresses";
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
+import type { NodeInputs } from "../config/node-inputs";
 import { type ParsedNode, parseNode, type PoolArguments } from "../config/node-settings";
-import type { Bag } from "../config/values/objects";
+import { clusterForControlPlane, clusterForWorker, memberSettings, withRangesOf } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
+import { bounds } from "../config/values/addresses";
+import { type Bag, entryOf } from "../config/values/objects";
 import { hasUnknown, UNKNOWN } from "../config/values/unknown";
-import {
-  clusterForControlPlane,
-  memberSettings,
-  type MemberSettings,
-  withRangesOf,
-  clusterForWorker,
-  type ClusterForWorker,
-} from "../config/resource-inputs";
 import { originLines } from "../plan/origins";
 import { checkSkew } from "../plan/upgrade";
 import type { Named } from "../pulumi/definition";
+import { perRun, type Run } from "../runtime/run";
 import { checkNodeHazards } from "./hazard-checks";
-import { argumentsOf, clusterOf, machineOf, machinesOf, restoreIdOf } from "./inputs";
-import { declaredNodes, declaredRanges, poolBudgets } from "./this-run";
+import { argumentsOf, clusterOf, fileHashesOf, machineOf, machinesOf, restoreIdOf } from "./inputs";
 
-export interface Inputs extends MemberSettings {
-  machine: Machine;
-  clusterId: string;
-  cluster: ClusterForWorker;
-  controlPlanes: Machine[];
-  /** For the Fleet. A preview would take an unset `healthCheck` for unknown. */
-  isChecked: boolean;
-  restoreId?: string;
-}
-
-function parseRaw(role: Role, raw: Named & Bag): ParsedNode & { cluster: ParsedCluster } {
-  const cluster = clusterOf(raw);
+function parseRaw(run: Run, role: Role, raw: Named & Bag): ParsedNode & { cluster: ParsedCluster } {
+  const cluster = clusterOf(run, raw);
   const args = argumentsOf(raw, "cluster", "poolArguments", "clusterId", "machine", "controlPlanes", "hasWorkers");
   const placement = {
     cluster,
@@ -44,7 +28,13 @@ function parseRaw(role: Role, raw: Named & Bag): ParsedNode & { cluster: ParsedC
 }
 
 /** Neither shows in the program: it takes the machines' own answers. */
-function checkIsDistinct(role: Role, { name, resourceUrn }: Named, clusterName: string, machine: Machine): void {
+function checkIsDistinct(
+  run: Run,
+  role: Role,
+  { name, resourceUrn }: Named,
+  clusterName: string,
+  machine: Machine,
+): void {
   if (hasUnknown(machine.identity)) return;
   const { token, nodeName } = machine.identity;
   const clashes = {
@@ -52,25 +42,30 @@ function checkIsDistinct(role: Role, { name, resourceUrn }: Named, clusterName: 
     [`${clusterName}/${nodeName}`]: `would both be the Node ${nodeName}. Give one of them a nodeName.`,
   };
   for (const [key, clash] of Object.entries(clashes)) {
-    const other = declaredNodes.get(key);
+    const other = run.declared.nodes.get(key);
     if (other && other.urn !== resourceUrn) {
       throw new InvalidInput([
         `${NODE_CLASS[role]} "${name}" (${machine.address}) and "${other.machine.name}" (${other.machine.address}) ${clash}`,
       ]);
     }
-    declaredNodes.set(key, { urn: resourceUrn, machine });
+    run.declared.nodes.set(key, { urn: resourceUrn, machine });
   }
 }
 
+/** By the cluster's name: the `podCidrs` of its nodes. */
+const declaredRanges = perRun(
+  () => new Map<string, { urn: string; name: string; range: string; bounds: [bigint, bigint] }[]>(),
+);
+
 function checkRangesAreFree(
+  run: Run,
   role: Role,
   { name, resourceUrn }: Named,
   clusterName: string,
   ranges: string[] = [],
 ): void {
   if (hasUnknown(ranges)) return;
-  const taken = declaredRanges.get(clusterName) ?? [];
-  declaredRanges.set(clusterName, taken);
+  const taken = entryOf(declaredRanges(run), clusterName, () => []);
   for (const range of ranges) {
     const [first, last] = bounds(range);
     const other = taken.find((one) => one.urn !== resourceUrn && one.bounds[0] <= last && first <= one.bounds[1]);
@@ -83,36 +78,44 @@ function checkRangesAreFree(
 }
 
 export function checkNode(
+  run: Run,
   role: Role,
   raw: Named & Bag,
-  olds: Inputs | undefined,
+  olds: NodeInputs | undefined,
   warn: (text: string) => void,
-): Inputs {
-  const { cluster, settings } = parseRaw(role, raw);
+): NodeInputs {
+  const { cluster, settings } = parseRaw(run, role, raw);
   const machine = machineOf(raw.machine, olds && [olds.machine]);
-  checkIsDistinct(role, raw, cluster.name, machine);
-  checkRangesAreFree(role, raw, cluster.name, settings.podCidrs);
+  checkIsDistinct(run, role, raw, cluster.name, machine);
+  checkRangesAreFree(run, role, raw, cluster.name, settings.podCidrs);
   const isHeldBack = olds && settings.paused === true && !cluster.settings.paused;
   checkSkew(raw.name, isHeldBack ? olds.version : settings.version, cluster.settings.version);
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
-  poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
-  const view = role === "controlPlane" ? clusterForControlPlane : clusterForWorker;
+  run.declared.poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
+  const partOf = role === "controlPlane" ? clusterForControlPlane : clusterForWorker;
   const news = {
-    ...memberSettings(settings, cluster.settings.version),
+    ...memberSettings(settings, cluster.settings.version, fileHashesOf(run)),
     machine,
     clusterId: raw.clusterId as string,
-    cluster: view(cluster.name, withRangesOf(settings, cluster.settings)),
+    cluster: partOf(cluster.name, withRangesOf(settings, cluster.settings)),
     controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     isChecked: settings.healthCheck !== undefined,
     restoreId: restoreIdOf(cluster.settings, olds),
   };
-  checkNodeHazards(`${NODE_CLASS[role]} "${raw.name}"`, cluster.settings, news, olds, warn);
+  checkNodeHazards(run, `${NODE_CLASS[role]} "${raw.name}"`, cluster.settings, news, olds, warn);
   return news;
 }
 
 /** With a single layer, there is nothing to tell. */
-export function nodeOrigins(role: Role, raw: Named & Bag, changed: string[], news: Inputs, olds: Inputs): string[] {
-  const { cluster, layers } = parseRaw(role, raw);
+export function nodeOrigins(
+  run: Run,
+  role: Role,
+  raw: Named & Bag,
+  changed: string[],
+  news: NodeInputs,
+  olds: NodeInputs,
+): string[] {
+  const { cluster, layers } = parseRaw(run, role, raw);
   const ofCluster = changed.filter((path) => path.startsWith("cluster.")).map((path) => path.slice("cluster.".length));
   return [
     ...(cluster.layers.length > 1 ? originLines(ofCluster, olds.cluster, news.cluster, cluster.layers) : []),

@@ -1,0 +1,25 @@
+// What the Cluster resource keeps of the program.
+import type { ObservedBy } from "../stored/state";
+import type { Machine } from "./machine";
+import type { ClusterForControlPlane, MemberSettings } from "./resource-inputs";
+import type { Restore } from "./schema/backup";
+
+/** The settings of the first control plane. */
+export type FirstControlPlane = MemberSettings & { name: string };
+
+export interface ClusterInputs extends ClusterForControlPlane {
+  controlPlanes: Machine[];
+  paused: boolean;
+  adopt?: boolean;
+  restore?: Restore;
+  /** The first control plane's settings, kept only while the Cluster may have to run `kubeadm init`. The key is frozen. */
+  founder?: FirstControlPlane;
+}
+
+export type ClusterObserved = Omit<ObservedBy<"Cluster">, "members"> & { members: Machine[] };
+
+/** The restore that the program asks for, unless it is done. */
+export const dueRestore = (
+  { restores = [] }: Partial<ClusterObserved>,
+  { restore }: ClusterInputs,
+): Restore | undefined => (restore && !restores.includes(restore.id) ? restore : undefined);

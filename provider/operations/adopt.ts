@@ -1,0 +1,67 @@
+// Takes over a running cluster, and restarts nothing. Each Host has checked and claimed its machine: see prepare-host.ts.
+import type { Api } from "../clients/kubernetes";
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { addGuard, enableKubelet } from "../components/kubelet";
+import { rememberUid } from "../components/node-object";
+import { storeRemovalSettings } from "../components/removal-settings";
+import { adoptFiles } from "../components/user-files";
+import { isSameMachine } from "../config/machine";
+import { adoptKubelet, adoptPods, checkCanFinish, endAdoption } from "../phases/adoption";
+import { keepBackup } from "../phases/installed-settings";
+import { exemptNewcomer } from "../phases/maintenance";
+import { disownUnlistedNodes } from "../phases/unmanaged-nodes";
+import { adoptionPatch } from "../plan/metadata";
+import type { NodeHost } from "../runtime/access";
+import { operation } from "../runtime/operation";
+import { begin, converge } from "../runtime/step";
+import { lines } from "../scripts/script";
+import { observeMember } from "./observe-node";
+
+/** Notes what one node has beyond the program, so that later changes keep it. */
+export const ADOPT_NODE = operation<MemberContext>()
+  .find("take over the program's files", async (node) => {
+    await begin(node.remote, "adopt");
+    return { differingFiles: await adoptFiles(node) };
+  })
+  .phase("note its static pods and its backups", async (node) => {
+    if (!isControlPlane(node)) return;
+    await adoptPods(node, node.differingFiles);
+    await keepBackup(node.remote, node.cluster.backup);
+  })
+  .find("note its kubelet", async (node) => ({ kubeletDifferences: await adoptKubelet(node) }))
+  .phase("mark the Node as ours", ({ api, machine: { identity }, role, settings }) =>
+    api.changeNode(identity.nodeName, (node) => adoptionPatch(node, role, identity.token, settings)),
+  )
+  .phase("keep its kubelet from starting once the Node is deleted", async (node) => {
+    await converge(node.remote, [enableKubelet(node), rememberUid(node)]);
+    await node.remote.run("adopt", lines([addGuard, exemptNewcomer(node)]));
+  })
+  .phase("store its drain and hooks", (node) => storeRemovalSettings(node))
+  .find("list what differs from the program", async (node) => {
+    const { drift, observed } = await observeMember(node);
+    return { foreignFlags: observed?.foreignFlags ?? {}, pending: [...node.kubeletDifferences, ...drift] };
+  });
+
+interface Adoption {
+  api: Api;
+  /** The names of the Nodes that the program lists. */
+  nodeNames: string[];
+  /** The machines whose adoption is to end. */
+  newcomers: NodeHost[];
+}
+
+const controlPlanesOf = ({ api, newcomers }: Adoption): NodeHost[] =>
+  newcomers.filter(({ machine }) => api.controlPlanes.machines.some((other) => isSameMachine(other, machine)));
+
+/** Runs once every node has been adopted. Until it has, a destroy lets the cluster go and resets nothing. */
+export const FINISH_ADOPTION = operation<Adoption>()
+  .phase("leave the Nodes that the program does not list alone", ({ api, nodeNames }) =>
+    disownUnlistedNodes(api, nodeNames),
+  )
+  .everywhere("check that every machine answers", { nodes: ({ newcomers }) => newcomers, run: checkCanFinish })
+  .everywhere("end the adoption of the workers", {
+    nodes: (adoption) => adoption.newcomers.filter((node) => !controlPlanesOf(adoption).includes(node)),
+    run: endAdoption,
+  })
+  // The machines with the data go last, so that a destroy after an interruption cannot take it.
+  .everywhere("end the adoption of the control planes", { nodes: controlPlanesOf, run: endAdoption });

@@ -1,0 +1,71 @@
+// Where a new Cluster resource gets its cluster: from its control planes, from a backup, or from `kubeadm init`.
+import { Api } from "../clients/kubernetes";
+import { caExpiry } from "../components/certificate-renewal";
+import { inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
+import type { Machine } from "../config/machine";
+import type { Restore } from "../config/schema/backup";
+import { HostError, RERUN } from "../errors";
+import { checkIsFirstCluster, findCluster, type FoundCluster } from "../phases/existing-cluster";
+import { readRestoreMember } from "../phases/restore-member";
+import { readMachine } from "../runtime/machine-record";
+import type { Task } from "../runtime/task";
+import { pendingIf, type Progress } from "../stored/state";
+import { firstControlPlaneContext, initialize } from "./init";
+import { restoreCluster } from "./restore";
+
+async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundCluster & { foundedAt?: string }> {
+  const { controlPlanes: declared, restore } = cluster;
+  const access = { task, ssh: cluster.ssh };
+  const node = firstControlPlaneContext(access, cluster);
+  const withId = async (members: Machine[]): Promise<FoundCluster> => {
+    const { clusterId } = await readMachine(node.remote);
+    if (!clusterId) throw node.remote.error("has no CA after kubeadm has run", undefined, "Run `pulumi up` again.");
+    return { id: clusterId, members };
+  };
+  const restored = async (given: Restore): Promise<FoundCluster> =>
+    withId(await restoreCluster({ access, cluster, restore: given, known: [] }));
+  const earlier = restore && (await readRestoreMember(node, restore.id));
+  if (restore && earlier?.started && !earlier.done) return restored(restore);
+  const found = await findCluster(access, cluster, declared);
+  if (found && restore && !earlier?.done)
+    await task.warn(
+      `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
+    );
+  if (found) return found;
+  if (cluster.adopt)
+    throw new HostError(`Cluster "${cluster.name}"`, {
+      problem: "there is nothing to adopt",
+      because: "none of its control planes is in a cluster",
+      next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
+    });
+  await checkIsFirstCluster(access, cluster.name, declared);
+  if (restore) return restored(restore);
+  await node.remote.exclusively(() => initialize(node));
+  return { ...(await withId([node.machine])), foundedAt: new Date(task.run.now()).toISOString() };
+}
+
+export async function createCluster(
+  task: Task,
+  cluster: ClusterInputs,
+): Promise<{ id: string; observed: ClusterObserved & Progress }> {
+  const { clusters } = task.run.declared;
+  const { id, members, foundedAt } = await obtainCluster(task, cluster);
+  const twin = clusters.get(id)?.inputs.name;
+  if (twin !== undefined && twin !== cluster.name)
+    throw new HostError(`Cluster "${cluster.name}"`, {
+      problem: `a control plane of it is a member of "${twin}"`,
+      next: "Remove that node and run `pulumi up`; then add it here.",
+    });
+  clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
+  const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
+  const adopted = cluster.adopt && {
+    inheritedKubeProxy: await inheritedKubeProxy(api, cluster),
+    ...pendingIf(await kubeProxyDrift(api, cluster)),
+  };
+  const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
+  return {
+    id,
+    observed: { members, caExpiresAt, foundedAt, restores: cluster.restore && [cluster.restore.id], ...adopted },
+  };
+}

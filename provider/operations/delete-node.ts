@@ -1,0 +1,94 @@
+// What the deletion of a node resource means. Its state is out of date, so this looks to what the program says now.
+import { Api } from "../clients/kubernetes";
+import type { MemberContext } from "../clients/node-context";
+import type { Machine } from "../config/machine";
+import type { ClusterForWorker, MemberSettings } from "../config/resource-inputs";
+import type { Ssh } from "../config/schema/ssh";
+import type { Role } from "../config/settings";
+import { HostError, messageOf } from "../errors";
+import { withinBudget } from "../phases/budget";
+import { deletionsOf } from "../phases/deletions";
+import { explanationOf } from "../plan/reset";
+import { remoteOf } from "../runtime/access";
+import { onceMore, oneAtATime } from "../runtime/concurrency";
+import type { Remote } from "../runtime/remote";
+import type { Task } from "../runtime/task";
+import { removeNode } from "./remove";
+
+export interface LeavingNode {
+  role: Role;
+  machine: Machine;
+  settings: MemberSettings;
+  cluster: ClusterForWorker;
+  clusterId: string;
+  /** As its state remembers them. They may all have been replaced since. */
+  controlPlanes: Machine[];
+  nodeId?: string;
+}
+
+/** The key or the bastion in the machine's state may have been replaced by the same edit that removes it. */
+export async function reachLeavingNode(
+  task: Task,
+  machine: Machine,
+  storedSsh: Ssh,
+  clusterName: string,
+): Promise<Remote> {
+  const stored = remoteOf({ task, ssh: storedSsh }, machine);
+  const current = task.run.declared.clusterNamed(clusterName)?.[1].inputs.ssh;
+  if (!current || JSON.stringify(current) === JSON.stringify(storedSsh)) return stored;
+  return (await stored.probe()) ? remoteOf({ task, ssh: current }, machine) : stored;
+}
+
+function contextOf(remote: Remote, node: LeavingNode): MemberContext {
+  const { task } = remote;
+  const { clusters, poolBudgets } = task.run.declared;
+  const { cluster, settings } = node;
+  const live = clusters.get(node.clusterId);
+  const declared = live?.declared ?? node.controlPlanes;
+  const api = Api.through({ task, ssh: (live?.inputs ?? cluster).ssh }, cluster.name, [
+    ...declared,
+    ...(live?.members ?? []),
+  ]);
+  const maxUnavailable = poolBudgets.get(`${cluster.name}/${settings.pool}`) ?? settings.maxUnavailable;
+  return { ...node, settings: { ...settings, maxUnavailable }, remote, declared, api };
+}
+
+/** Two control planes must not judge the quorum at once. Outside a pool, no budget says how many drains are safe. */
+async function inItsTurn<T>(context: MemberContext, remove: () => Promise<T>): Promise<T> {
+  const { remote, cluster, clusterId, settings } = context;
+  const { run } = remote.task;
+  const isLeaving = (nodeName: string): boolean =>
+    run.declared.clusters.has(clusterId) && !run.declared.nodes.has(`${cluster.name}/${nodeName}`);
+  // A machine that has just died still shows Ready, and removing it takes nothing out of service.
+  const isBudgeted = settings.pool !== undefined && !(await remote.probe());
+  return isBudgeted ? withinBudget(context, remove, isLeaving) : oneAtATime(run, clusterId, remove);
+}
+
+async function removeRoutes(remote: Remote, clusterId: string): Promise<void> {
+  const { task } = remote;
+  const sync = async (): Promise<unknown> => task.run.declared.networks.get(clusterId)?.(task);
+  await onceMore(task.run, `routes of ${clusterId}`, sync).catch((error: unknown) =>
+    task.warn(`Routes to ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`),
+  );
+}
+
+export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<void> {
+  const { run } = remote.task;
+  const listing = run.declared.listingOf(node.machine, node.clusterId);
+  // `mayReset` would refuse too, but it is not asked about a machine that is down.
+  if (listing === "in doubt") throw new HostError(remote.label, explanationOf(listing));
+  const context = contextOf(remote, node);
+  const removal = await inItsTurn(context, () => removeNode(context, listing, node.nodeId));
+  if (removal === "removed without the machine") deletionsOf(run).absentMachines.add(node.machine.identity.token);
+  if (removal !== "kept") await removeRoutes(remote, node.clusterId);
+}
+
+export async function deleteNodeResource(task: Task, node: LeavingNode): Promise<void> {
+  const { declared } = task.run;
+  if (declared.isWanted(node.machine)) return;
+  const timeouts = declared.clusters.get(node.clusterId)?.inputs.timeouts ?? task.timeouts;
+  await leaveCluster(
+    await reachLeavingNode({ ...task, timeouts }, node.machine, node.cluster.ssh, node.cluster.name),
+    node,
+  );
+}

@@ -1,0 +1,72 @@
+// What follows once every node of a run is done: ending an adoption or a restore, and telling health checks their nodes.
+import { isDeepStrictEqual } from "node:util";
+import { apiOf } from "../clients/kubernetes";
+import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import type { Machine } from "../config/machine";
+import type { OfCluster } from "../config/resource-inputs";
+import type { Role } from "../config/settings";
+import { deleteStaleNodes } from "../phases/unmanaged-nodes";
+import { healthGroup } from "../plan/health";
+import { remoteOf } from "../runtime/access";
+import type { Task } from "../runtime/task";
+import { FINISH_ADOPTION } from "./adopt";
+
+export interface FleetNode {
+  name: string;
+  hostId: string;
+  nodeName: string;
+  role: Role;
+  pool?: string;
+  isPaused: boolean;
+  isChecked: boolean;
+}
+
+export interface FleetInputs extends OfCluster {
+  controlPlanes: Machine[];
+  members: FleetNode[];
+  adopt?: boolean;
+  restoreId?: string;
+  /** Unset in what the first release stored. */
+  hasNetwork?: boolean;
+}
+
+function targetsOf({ members }: FleetInputs): Record<string, string[]> {
+  const groups: Record<string, string[]> = {};
+  for (const { role, pool, nodeName } of members.filter(({ isChecked, isPaused }) => isChecked && !isPaused))
+    (groups[healthGroup(role, pool)] ??= []).push(nodeName);
+  return groups;
+}
+
+export const hasTargets = (inputs: FleetInputs): boolean => Object.keys(targetsOf(inputs)).length > 0;
+
+export const pausedNames = ({ members }: FleetInputs): string[] =>
+  members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
+
+export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetInputs): Promise<object> {
+  const api = apiOf(task, news.clusterId, news.cluster, news.controlPlanes);
+  const names = news.members.map(({ nodeName }) => nodeName);
+  if (news.adopt) {
+    const known = new Set(olds?.adopt ? olds.members.map(({ hostId }) => hostId) : []);
+    const newcomers = news.members.filter(({ hostId }) => !known.has(hostId));
+    const machines = newcomers.flatMap(
+      ({ nodeName }) => task.run.declared.nodes.get(`${news.cluster.name}/${nodeName}`)?.machine ?? [],
+    );
+    await FINISH_ADOPTION.run(task, {
+      api,
+      nodeNames: [...names, ...(olds?.members ?? []).map(({ nodeName }) => nodeName)],
+      newcomers: machines.map((machine) => ({ machine, remote: remoteOf(api.controlPlanes.access, machine) })),
+    });
+  }
+
+  if (news.restoreId !== olds?.restoreId && olds && (await deleteStaleNodes(api, names)))
+    await task.run.declared.networks.get(news.clusterId)?.(task);
+  if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
+  else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
+  return {};
+}
+
+export async function fleetDrift(task: Task, state: FleetInputs): Promise<string[]> {
+  if (!hasTargets(state)) return [];
+  const stored = await readStateConfigMap(apiOf(task, state.clusterId, state.cluster, state.controlPlanes), "health");
+  return isDeepStrictEqual(stored, targetsOf(state)) ? [] : ["the ConfigMap pulumi-kubeadm-health differs"];
+}

@@ -1,0 +1,191 @@
+// Sets up, changes and removes the pod network of a CniConfig.
+import { type Api, apiOf } from "../clients/kubernetes";
+import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
+import {
+  type Network,
+  type NetworkMember,
+  perNodeSteps,
+  removePerNode,
+  syncPerNode,
+} from "../components/network/per-node";
+import { awaitNetwork } from "../components/network/ready";
+import { checkTunnel } from "../components/network/tunnel";
+import { type CniSettings, isPerNode } from "../config/cni-settings";
+import { isSameMachine } from "../config/machine";
+import type { ClusterAccess } from "../config/resource-inputs";
+import { HostError } from "../errors";
+import { touches } from "../plan/changes";
+import { isReady } from "../plan/objects";
+import { onEach, together } from "../runtime/concurrency";
+import type { Run } from "../runtime/run";
+import { driftOf } from "../runtime/step";
+import type { Task } from "../runtime/task";
+import { hasUnfinishedWork, type Progress } from "../stored/state";
+
+/** With its Node's UID, so that a node which joins afresh counts as a change. */
+export type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
+
+export type NetworkInputs = CniSettings & {
+  clusterId: string;
+  cluster: ClusterAccess & { podSubnets: string[]; hasKubeProxy: boolean; hasCloudProvider: boolean };
+  nodes: NetworkNode[];
+  paused: boolean;
+  restoreId?: string;
+};
+
+export const SWITCHING =
+  "Remove the CniConfig and run `pulumi up`. Then add the new one, and have every node rebooted with maintenance. Pods have no network in between.";
+const apiFor = (task: Task, { clusterId, cluster, nodes }: NetworkInputs): Api =>
+  apiOf(
+    task,
+    clusterId,
+    cluster,
+    nodes.filter(({ isControlPlane }) => isControlPlane),
+  );
+
+function networkOf(task: Task, inputs: NetworkInputs, leaving: NetworkNode[] = []): Network | undefined {
+  const { cluster, nodes } = inputs;
+  return isPerNode(inputs)
+    ? {
+        api: apiFor(task, inputs),
+        clusterId: inputs.clusterId,
+        settings: inputs,
+        podSubnets: cluster.podSubnets,
+        declared: nodes,
+        leaving,
+      }
+    : undefined;
+}
+
+const recordPlugin = async (api: Api, plugin: string): Promise<void> =>
+  writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
+
+/** Nodes are deleted after this resource's update, and call back to have their routes removed. */
+export function followRemovals(run: Run, inputs: NetworkInputs, leaving: NetworkNode[] = []): void {
+  run.declared.networks.set(inputs.clusterId, async (task) => {
+    const network = networkOf(task, inputs, leaving);
+    return network && syncPerNode(network);
+  });
+}
+
+/** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
+async function apply(
+  task: Task,
+  news: NetworkInputs,
+  served: NetworkNode[],
+  leaving: NetworkNode[],
+  appliesObjects: boolean,
+): Promise<Progress> {
+  followRemovals(task.run, news, leaving);
+  const { cluster } = news;
+  const api = apiFor(task, news);
+  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)!) : [];
+  if (!isPerNode(news) && appliesObjects) {
+    const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
+    await awaitRollOut(api, paths, !cluster.hasCloudProvider);
+  }
+  for (const { name } of down)
+    await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
+  const known = new Set(served.map(({ uid }) => uid));
+  const active = news.nodes.filter((node) => !node.isPaused && !down.some((other) => isSameMachine(node, other)));
+  const fresh = active.filter(({ uid }) => !known.has(uid));
+  const anchor = active.find(({ uid }) => known.has(uid)) ?? active[0];
+  if (news.plugin === "bridge" && news.mode === "vxlan" && anchor)
+    await checkTunnel(
+      api,
+      anchor,
+      fresh.filter((node) => node !== anchor),
+    );
+  // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
+  const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
+  if (fresh.length > 0)
+    await awaitNetwork(
+      api,
+      fresh.map(({ identity }) => identity.nodeName),
+      awaitsDns,
+    );
+  return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
+}
+
+/** `onBegin` is called just before the first change. */
+export async function createNetwork(
+  task: Task,
+  id: string,
+  news: NetworkInputs,
+  onBegin: () => void,
+): Promise<Progress> {
+  if (news.paused) {
+    followRemovals(task.run, news);
+    return { incomplete: true };
+  }
+  const api = apiFor(task, news);
+  const recorded = await readStateConfigMap(api, "network");
+  const plugin = recorded?.plugin ?? news.plugin;
+  if (
+    !recorded &&
+    plugin === "bridge" &&
+    task.run.declared.clusters.get(news.clusterId)?.inputs.adopt &&
+    (await api.nodes()).some(isReady)
+  )
+    throw new HostError(api.controlPlanes.label, {
+      problem: "has a pod network of its own",
+      next: "Remove the CniConfig, and that one stays.",
+    });
+  if (plugin !== news.plugin)
+    throw new HostError(api.controlPlanes.label, { problem: `already has a "${plugin}" network`, next: SWITCHING });
+  onBegin();
+  task.hasChanged = true;
+  await together(recordPlugin(api, plugin), writeStateConfigMap(api, "network-owner", id));
+  return apply(task, news, [], [], true);
+}
+
+export async function updateNetwork(
+  task: Task,
+  state: NetworkInputs & Progress,
+  news: NetworkInputs,
+  changed: string[],
+): Promise<Progress> {
+  const real = changed.filter(
+    (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
+  );
+  if (real.length === 0 && !hasUnfinishedWork(state)) return {};
+  if (touches(changed, "restoreId")) await recordPlugin(apiFor(task, news), news.plugin);
+  const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
+  return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
+}
+
+export async function refreshNetwork(task: Task, state: NetworkInputs & Progress): Promise<{ drift: string[] }> {
+  if (!isPerNode(state)) {
+    const api = apiFor(task, state);
+    return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
+  }
+  const { sites, absent } = await perNodeSteps(networkOf(task, state)!);
+  const found = await onEach(sites, async ({ remote, steps }) =>
+    (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
+  );
+  const unseen = (state.pending ?? []).filter((line) =>
+    absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
+  );
+  return { drift: [...found.flat(), ...unseen] };
+}
+
+export async function deleteNetwork(task: Task, id: string, state: NetworkInputs): Promise<void> {
+  // Under a new name, the same network is still declared.
+  const list = task.run.declared.fleets.get(state.clusterId);
+  if (task.run.declared.networks.has(state.clusterId) || list?.hasNetwork) return;
+  const api = apiFor(task, state);
+  if (!list && ((await readStateConfigMap(api, "network-owner")) ?? id) !== id) return;
+  const paused = task.run.declared.clusters.get(state.clusterId)?.inputs.paused
+    ? "the cluster"
+    : state.nodes.find(({ isPaused }) => isPaused)?.name;
+  if (paused)
+    throw new HostError(api.controlPlanes.label, {
+      problem: `cannot lose its pod network while ${paused} is paused`,
+      next: "Put the CniConfig back, and unpause that first.",
+    });
+  if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
+  await deleteObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
+  await deleteStateConfigMap(api, "network");
+  await deleteStateConfigMap(api, "network-owner");
+}

@@ -1,0 +1,172 @@
+// Claims a machine, and makes it fit to be a node. It restarts nothing but containerd.
+import { Api } from "../clients/kubernetes";
+import { type HostInputs, machineOfHost } from "../config/host";
+import { isSameMachine, type Machine } from "../config/machine";
+import { omit } from "../config/values/objects";
+import { causeOf, HostKeyError, UnreachableError } from "../errors";
+import { withinBudget } from "../phases/budget";
+import { oneByOne, type TakeTurn } from "../phases/containerd-restart";
+import { hostDrift, prepare, prepareAdopted } from "../phases/host-software";
+import { inspect, type Inspection } from "../phases/inspect-host";
+import { keepHostSettings } from "../phases/installed-settings";
+import { installCleaner } from "../phases/release";
+import { touches } from "../plan/changes";
+import { type NodeHost, remoteOf } from "../runtime/access";
+import { writeRecord } from "../runtime/machine-record";
+import { operation } from "../runtime/operation";
+import type { Remote } from "../runtime/remote";
+import { converge } from "../runtime/step";
+import type { Task } from "../runtime/task";
+import type { HostKeys } from "../ssh/transport";
+import type { Identity } from "../stored/machine-record";
+import { hasUnfinishedWork, type ObservedBy, pendingIf, type Progress } from "../stored/state";
+
+type HostObserved = ObservedBy<"Host">;
+
+interface Preparing {
+  remote: Remote;
+  host: HostInputs;
+  hostId: string;
+  keys: HostKeys;
+  /** Called once the machine's identity is known, just before it is first changed. */
+  onClaim?: (observed: HostObserved) => void;
+}
+
+type Inspected = Preparing & Inspection;
+
+const isActive = ({ host }: Inspected): boolean => !host.paused;
+const isAdopting = ({ record }: Inspected): boolean => !!record.adoption;
+
+const PREPARE_HOST = operation<Preparing>()
+  .find("check the machine", ({ remote, host, hostId }) =>
+    inspect(
+      remote,
+      host,
+      { stack: host.stack, cluster: host.clusterName, role: host.role },
+      { resource: host.resourceUrn, hostId },
+    ),
+  )
+  .find("write the claim on it", claim)
+  .phaseIf(
+    ({ record }) => !!record.adoption?.previous,
+    "note what an earlier stack installed",
+    ({ remote, host }) => keepHostSettings(remote, host),
+  )
+  // Other resources need to know a paused Host's machine, but nothing is installed on it.
+  .phaseIf(isActive, "write the clean-up script", ({ remote, record }) =>
+    converge(remote, [installCleaner(remote, record)]),
+  )
+  .find("stage the software of a machine that is being adopted", async (context) => ({
+    pending:
+      isActive(context) && isAdopting(context) ? await prepareAdopted(context.remote, context.host, context) : [],
+  }))
+  .phaseIf(
+    (context) => isActive(context) && !isAdopting(context),
+    "install and configure the software",
+    (context) => prepare(context, context.host, context, turnOf(context, context.host, context.clusterId)),
+  );
+
+async function claim({ remote, host, hostId, keys, record, onClaim }: Inspected): Promise<{ machine: Machine }> {
+  const { declared } = remote.task.run;
+  const { token, nodeName, nodeIp, secondaryIp } = record;
+  const machine = machineOfHost(host, hostId, { token, ...keys, nodeName, nodeIp, secondaryIp });
+  declared.updateHost(host, { machine });
+  onClaim?.({ identity: machine.identity });
+  const former = declared.hostsOf(host.clusterName).get(host.name)?.former;
+  const isSuccessor = host.role === "controlPlane" && former && !isSameMachine(former.machine, machine);
+  await writeRecord(
+    remote,
+    isSuccessor
+      ? { ...record, predecessor: { ...omit(former.machine, ["ssh"]), isRenamed: former.isRenamed } }
+      : record,
+  );
+  return { machine };
+}
+
+/** Workers keep within `maxUnavailable`. Control planes go one by one, and so do workers with no API to ask. */
+function turnOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs, clusterId?: string): TakeTurn {
+  const alone = oneByOne(node.remote, `${clusterName} ${role}`);
+  if (role !== "worker" || !clusterId) return alone;
+  return async (disturb) => {
+    const hosts = node.remote.task.run.declared.hostsOf(clusterName);
+    const controlPlanes = [...hosts.values()].flatMap((host) => (host.role === "controlPlane" && host.machine) || []);
+    const api = Api.through({ task: node.remote.task, ssh: cluster.ssh }, clusterName, controlPlanes);
+    const settings = hosts.get(name)?.budget;
+    await (settings && (await api.isUp())
+      ? withinBudget({ ...node, role, api, clusterId, settings }, disturb)
+      : alone(disturb));
+  };
+}
+
+const remoteFor = (task: Task, { name, host: address, ssh, cluster }: HostInputs, identity?: Identity): Remote =>
+  remoteOf({ task, ssh: cluster.ssh }, { name, address, ssh, identity });
+
+async function prepareHost(preparing: Omit<Preparing, "keys">): Promise<HostObserved & Progress> {
+  const { remote, host } = preparing;
+  const keys = await remote.connect();
+  const { machine, pending } = await remote.exclusively(() => PREPARE_HOST.run(remote.task, { ...preparing, keys }));
+  return { identity: machine.identity, ...(host.paused ? { incomplete: true } : pendingIf(pending)) };
+}
+
+/** Notes the progress of a Host's create or update, for an upgrade that waits for all Hosts. */
+async function tracked<T>({ run: { declared } }: Task, host: HostInputs, work: () => Promise<T>): Promise<T> {
+  declared.updateHost(host, { progress: "working" });
+  try {
+    const result = await work();
+    declared.updateHost(host, { progress: "done" });
+    return result;
+  } catch (error) {
+    declared.updateHost(host, { progress: "failed" });
+    throw error;
+  }
+}
+
+export const createHost = (
+  task: Task,
+  hostId: string,
+  host: HostInputs,
+  onClaim: Preparing["onClaim"],
+): Promise<HostObserved & Progress> =>
+  tracked(task, host, () => prepareHost({ remote: remoteFor(task, host), host, hostId, onClaim }));
+
+/** A machine that is down gets its changes in a later run. */
+export function updateHost(
+  task: Task,
+  hostId: string,
+  host: HostInputs,
+  state: HostObserved & Progress,
+  changed: string[],
+): Promise<HostObserved & Progress> {
+  const { identity } = state;
+  return tracked(task, host, async () => {
+    if (
+      !hasUnfinishedWork(state) &&
+      changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
+    )
+      return { identity };
+    const remote = remoteFor(task, host, identity);
+    const failure = state.incomplete ? undefined : await remote.probe();
+    if (!(failure instanceof UnreachableError)) return prepareHost({ remote, host, hostId });
+    await task.warn(
+      `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
+    );
+    return { identity, pending: ["it missed changes while it was down"] };
+  });
+}
+
+/** "gone" if the machine no longer has this Host's claim. */
+export async function refreshHost(
+  task: Task,
+  hostId: string,
+  host: HostInputs & HostObserved,
+): Promise<{ drift: string[] } | "gone"> {
+  const remote = remoteFor(task, host, host.identity);
+  const failure = await remote.probe();
+  if (failure instanceof HostKeyError) {
+    await task.warn(failure.message);
+    return { drift: ["its host key has changed"] };
+  }
+  if (failure) throw failure;
+  const drift = await hostDrift(remote, host, hostId);
+  return drift ? { drift } : "gone";
+}

@@ -1,0 +1,110 @@
+// An update of the Cluster resource: all that must happen before any node's own update.
+import { Api } from "../clients/kubernetes";
+import { checkAnyIsReachable } from "../clients/probe-members";
+import { renewExpired } from "../components/certificate-renewal";
+import { configureKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import { storedConfiguration } from "../components/kubeadm-config";
+import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/cluster-inputs";
+import { underlay, unnamed } from "../config/inheritance";
+import type { Machine } from "../config/machine";
+import { type Bag, pick } from "../config/values/objects";
+import { prepareEtcdMembership } from "../phases/etcd-membership";
+import { touches } from "../plan/changes";
+import { APPLIED_BY_CLUSTER } from "../plan/cluster-change";
+import type { Access } from "../runtime/access";
+import { operation } from "../runtime/operation";
+import type { Task } from "../runtime/task";
+import { unchangedIfUndone } from "../runtime/transaction";
+import { hasUnfinishedWork, type Progress } from "../stored/state";
+import { restoreCluster } from "./restore";
+import { UPGRADE } from "./upgrade";
+
+interface Update {
+  task: Task;
+  id: string;
+  state: ClusterInputs & ClusterObserved & Progress;
+  cluster: ClusterInputs;
+  /** Dotted paths. */
+  changed: string[];
+}
+
+type Prepared = Update & { api: Api; restored?: Machine[] };
+
+const accessOf = ({ task, cluster }: Pick<Update, "task" | "cluster">): Access => ({ task, ssh: cluster.ssh });
+
+const apiThrough = (update: Pick<Update, "task" | "cluster">, machines: Machine[]): Api =>
+  Api.through(accessOf(update), update.cluster.name, machines);
+
+const formerControlPlanes = ({ state }: Update): Machine[] => [...state.controlPlanes, ...state.members];
+
+/** A backup from before an upgrade brings back the old version. */
+const isBehind = async ({ api, cluster, changed }: Prepared): Promise<boolean> =>
+  touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`;
+
+const isUnfinished = ({ state, cluster }: Update): boolean => hasUnfinishedWork(state) || !!dueRestore(state, cluster);
+
+const stillInheritedKubeProxy = ({ state, cluster }: Update): Bag | undefined =>
+  state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, cluster.kubeProxy || {});
+
+const kubeProxyDiffers = async (update: Prepared): Promise<boolean> =>
+  touches(update.changed, "kubeProxy") ||
+  (isUnfinished(update) && (await kubeProxyDrift(update.api, update.cluster)).length > 0);
+
+const UPDATE = operation<Update>()
+  // Until the upgrade, the machines' kubeadm is that of the old version.
+  .phase("renew certificates that have expired", (update) =>
+    renewExpired(accessOf(update), { ...update.cluster, version: update.state.version }, [
+      ...update.cluster.controlPlanes,
+      ...formerControlPlanes(update),
+    ]),
+  )
+  .find("restore a backup, if one is due", async (update) => {
+    const { id: clusterId, state, cluster } = update;
+    const [restore, known] = [dueRestore(state, cluster), formerControlPlanes(update)];
+    return {
+      restored: restore && (await restoreCluster({ access: accessOf(update), cluster, clusterId, known, restore })),
+    };
+  })
+  .find("ready etcd for the control planes that join or leave", async (update) => {
+    const { task, id, cluster } = update;
+    const members = await prepareEtcdMembership(
+      accessOf(update),
+      cluster,
+      id,
+      cluster.controlPlanes,
+      formerControlPlanes(update),
+    );
+    task.run.declared.clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
+    return { members, api: apiThrough(update, members) };
+  })
+  // Control planes that missed a restore join afresh, at the new version.
+  .phaseIf(isBehind, "upgrade the control planes", (update) =>
+    UPGRADE.run(update.task, { api: apiThrough(update, update.restored ?? update.members), cluster: update.cluster }),
+  )
+  .phaseIf(kubeProxyDiffers, "configure kube-proxy", (update) => {
+    const { task, api, cluster } = update;
+    const kubeProxy = cluster.kubeProxy && underlay(stillInheritedKubeProxy(update) ?? {}, cluster.kubeProxy);
+    return unchangedIfUndone(task, () => configureKubeProxy(api, { ...cluster, kubeProxy }));
+  });
+
+export async function updateCluster(update: Update): Promise<ClusterObserved> {
+  const { task, state, cluster, changed } = update;
+  const before = pick(state, ["members", "caExpiresAt", "foundedAt", "restores", "inheritedKubeProxy"]);
+  if (!isUnfinished(update) && !touches(changed, ...APPLIED_BY_CLUSTER)) return before;
+  const { members } = await UPDATE.run(task, update);
+  const restore = dueRestore(state, cluster);
+  const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
+  return { ...before, members, restores, inheritedKubeProxy: stillInheritedKubeProxy(update) };
+}
+
+/** What a refresh finds to differ from `cluster`. */
+export async function clusterDrift(
+  task: Task,
+  id: string,
+  cluster: ClusterInputs & ClusterObserved,
+): Promise<string[]> {
+  const api = apiThrough({ task, cluster }, [...cluster.controlPlanes, ...cluster.members]);
+  await checkAnyIsReachable(api.controlPlanes, id);
+  const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
+  return version === cluster.version ? kubeProxyDrift(api, cluster) : [`kubeadm's ConfigMap has version ${version}`];
+}

@@ -1,0 +1,158 @@
+// The create, update and refresh of a node resource: whether the node is reconciled, repaired, or left for a later run.
+import { Api } from "../clients/kubernetes";
+import { checkIsDown } from "../clients/liveness";
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { warnOfBackups } from "../components/backup/schedule";
+import { storeRemovalSettings } from "../components/removal-settings";
+import type { NodeInputs, NodeObserved } from "../config/node-inputs";
+import type { Role } from "../config/settings";
+import { pick } from "../config/values/objects";
+import { causeOf, HostError, UnreachableError } from "../errors";
+import { withinBudget } from "../phases/budget";
+import { isLeftToHealthCheck, observeHealth } from "../phases/health-check";
+import { touches } from "../plan/changes";
+import { stillTried } from "../plan/health";
+import { isStateOnly, needsRenewal, repairOf } from "../plan/node-change";
+import { isCordonedByUs } from "../plan/objects";
+import { remoteOf } from "../runtime/access";
+import type { Task } from "../runtime/task";
+import { hasUnfinishedWork, type Progress } from "../stored/state";
+import { observeMember } from "./observe-node";
+import { reconcileNode } from "./reconcile";
+import { repairNode, type RepairState } from "./repair";
+
+function contextOf(role: Role, task: Task, inputs: NodeInputs): MemberContext {
+  const { machine, cluster, clusterId, controlPlanes } = inputs;
+  const access = { task, ssh: cluster.ssh };
+  // The only control plane may be one that is about to leave.
+  const members = task.run.declared.clusters.get(clusterId)?.members ?? [];
+  const api = Api.through(access, cluster.name, [...controlPlanes, ...members]);
+  return {
+    remote: remoteOf(access, machine),
+    role,
+    machine,
+    settings: inputs,
+    cluster,
+    clusterId,
+    declared: controlPlanes,
+    api,
+    pausedControlPlanes: task.run.declared.pausedControlPlanes.get(cluster.name),
+  };
+}
+
+export const NOT_JOINED: NodeObserved = { uid: "", ranges: [], foreignFlags: {}, settledAt: "" };
+
+async function settle(context: MemberContext, id: string): Promise<NodeObserved & Progress> {
+  const observed = {
+    ...(await reconcileNode(context, id)),
+    settledAt: new Date(context.remote.task.run.now()).toISOString(),
+  };
+  const lacksRanges = observed.ranges.length === 0 && context.cluster.allocatesRanges;
+  return lacksRanges ? { ...observed, pending: [...(observed.pending ?? []), "it has no pod range yet"] } : observed;
+}
+
+/** Why a machine that is down cannot be worked on. One that was only rebooting has come back by the time that is settled. */
+async function absence(context: MemberContext): Promise<HostError | undefined> {
+  const { remote, api, machine, settings } = context;
+  const failure = await remote.probe();
+  if (!failure) return undefined;
+  if (!(failure instanceof UnreachableError)) throw failure;
+  // An earlier run rebooted it. The roll-out must not go on without it.
+  const node = settings.maintenance && (await api.node(machine.identity.nodeName));
+  if (node && isCordonedByUs(node)) return void (await withinBudget(context, () => remote.connect()));
+  try {
+    await checkIsDown(api, machine, failure);
+    return (await remote.probe()) && failure;
+  } catch (error) {
+    if (await remote.probe()) throw error;
+    return undefined;
+  }
+}
+
+export async function createNode(
+  task: Task,
+  role: Role,
+  id: string,
+  inputs: NodeInputs,
+): Promise<NodeObserved & Progress> {
+  const context = contextOf(role, task, inputs);
+  await context.remote.connect();
+  return settle(context, id);
+}
+
+interface NodeChange {
+  id: string;
+  state: NodeObserved & Progress;
+  news: NodeInputs;
+  /** Dotted paths. */
+  changed: string[];
+}
+
+export async function updateNode(
+  task: Task,
+  role: Role,
+  { id, state, news, changed }: NodeChange,
+): Promise<NodeObserved & Progress> {
+  const observed = pick(state, [
+    "uid",
+    "ranges",
+    "foreignFlags",
+    "certificatesExpireAt",
+    "settledAt",
+    "health",
+    "tried",
+  ]);
+  const hasChanges =
+    hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
+  // What is half done, such as an earlier rejoin, is finished first.
+  const repair = !state.incomplete && repairOf(state, news)?.repair;
+  const context = contextOf(role, task, news);
+  // Reconciling a node stores these too, and may first have to bring the API back.
+  const storeSettings = async (): Promise<void> => {
+    if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
+  };
+  if (!hasChanges && !repair) return storeSettings().then(() => observed);
+  const postpone = async (why: string, repairState: RepairState = {}): Promise<NodeObserved & Progress> => {
+    await storeSettings();
+    await task.warn(
+      `${context.remote.label} ${why}, so ${hasChanges ? "its changes wait for the next `pulumi up`" : "it was not repaired"}.`,
+    );
+    return { ...observed, ...repairState, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
+  };
+  const failure = await absence(context);
+  if (failure && !state.uid) throw failure;
+  if (failure) return postpone(`is down (${causeOf(failure)})`);
+  const repairState =
+    repair && news.healthCheck
+      ? await repairNode(context, news.healthCheck, id, state.tried)
+      : pick(state, ["health", "tried"]);
+  // A failure from here on would lose the note of that repair, and the next run would make it again.
+  if (repair && repairState.health && repairState.tried?.remediation === repair)
+    return postpone("is still unhealthy", repairState);
+  if (state.uid && !touches(changed, "restoreId") && (await isLeftToHealthCheck(context)))
+    return postpone("has a stopped kubelet or no Node, which is for its health check to repair", repairState);
+  return { ...(await settle(context, id)), ...repairState };
+}
+
+export async function refreshNode(
+  task: Task,
+  role: Role,
+  state: NodeInputs & NodeObserved & Progress,
+): Promise<{ drift: string[]; observed: Partial<NodeObserved> }> {
+  const context = contextOf(role, task, state);
+  const orAsBefore =
+    <T>(before: T) =>
+    async (error: unknown): Promise<T> => {
+      if (!(error instanceof HostError)) throw error;
+      await task.warn(`Left as it was last seen. ${error.message}`);
+      return before;
+    };
+  const health = state.uid ? await observeHealth(context).catch(orAsBefore(state.health)) : undefined;
+  if (health?.isDue) await task.warn(`${context.remote.label} is unhealthy: ${health.reason}.`);
+  const asBefore: Awaited<ReturnType<typeof observeMember>> = { drift: state.pending ?? [] };
+  const look = async (): Promise<typeof asBefore> =>
+    (await isLeftToHealthCheck(context)) ? asBefore : observeMember(context);
+  const { drift, observed } = await look().catch(orAsBefore(asBefore));
+  if (isControlPlane(context) && observed) await warnOfBackups(context);
+  return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
+}

@@ -1,0 +1,13 @@
+// What the deletes of one run have done, for the deletes that follow them.
+import { perRun } from "../runtime/run";
+
+export const deletionsOf = perRun(() => ({
+  /** Tokens of machines that were removed from their cluster in their absence. */
+  absentMachines: new Set<string>(),
+  /** Ids of clusters whose Fleet has been deleted. A Fleet exists only once a `pulumi up` has got to its end. */
+  completedClusters: new Set<string>(),
+  /** By id: the clusters whose resource has been deleted. */
+  clusters: new Map<string, { name: string; fate: "deleted" | "let go" }>(),
+  /** By cluster id: a function for each worker whose Host was deleted ahead of the Cluster. It releases the machine. */
+  waitingWorkers: new Map<string, (() => Promise<void>)[]>(),
+}));

@@ -1,0 +1,134 @@
+// Looks for a cluster that the program's machines run already, so that no second one is started.
+import { ControlPlanes } from "../clients/control-planes";
+import { Api } from "../clients/kubernetes";
+import { probeMembers } from "../clients/probe-members";
+import { storedConfiguration } from "../components/kubeadm-config";
+import type { Machine } from "../config/machine";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { API_PORT, joinHostPort } from "../config/values/addresses";
+import { type Bag, omit, unique } from "../config/values/objects";
+import { HostError } from "../errors";
+import { fixedSettingsIn, mismatches, mismatchOf } from "../plan/adoption";
+import { type Access, remoteOf } from "../runtime/access";
+import { onEach, together } from "../runtime/concurrency";
+import type { DeclaredHost } from "../runtime/declarations";
+import { readMachine } from "../runtime/machine-record";
+import type { Remote } from "../runtime/remote";
+import type { Task } from "../runtime/task";
+import { readUntil } from "../runtime/waiting";
+import { revive } from "./cluster-deletion";
+
+/** `where` names the cluster, or its backup. */
+export function checkSameSettings(
+  where: string,
+  configuration: Bag,
+  cluster: ClusterForControlPlane,
+  { identity }: Machine,
+): void {
+  const server = joinHostPort({ host: identity.nodeIp, port: API_PORT });
+  const wanted = { ...cluster, hasExternalEtcd: !!cluster.etcd.external, etcdImageTag: cluster.etcd.imageTag };
+  const found = mismatches(fixedSettingsIn(configuration, server), wanted, cluster.allocatesRanges);
+  if (found.length > 0) throw new HostError(where, mismatchOf(found));
+}
+
+export interface FoundCluster {
+  id: string;
+  members: Machine[];
+}
+
+/** The cluster that the control planes run already: one to adopt, or one that an interrupted run has built. */
+export async function findCluster(
+  access: Access,
+  cluster: ClusterForControlPlane,
+  machines: Machine[],
+): Promise<FoundCluster | undefined> {
+  const statuses = await probeMembers(access, machines);
+  const members = statuses.filter(({ membership }) => membership === "member");
+  const controlPlanes = new ControlPlanes(
+    access,
+    cluster.name,
+    members.map(({ machine }) => machine),
+  );
+  const [id, ...others] = unique(members.map(({ clusterId }) => clusterId));
+  if (others.length > 0) {
+    const because = members.map(({ remote, clusterId }) => `  - ${remote.label}: ${clusterId}\n`).join("");
+    throw new HostError(controlPlanes.label, {
+      problem: "its control planes belong to different clusters",
+      because,
+      next: "List those of one.",
+    });
+  }
+  if (id) {
+    checkSameSettings(
+      controlPlanes.label,
+      await storedConfiguration(new Api(controlPlanes)),
+      cluster,
+      members[0]!.machine,
+    );
+    await revive(controlPlanes, members);
+    return { id, members: controlPlanes.machines };
+  }
+  // A machine that cannot be seen may hold the cluster.
+  for (const { remote, failure, membership } of statuses) {
+    if (failure) throw failure;
+    if (membership === "replaced")
+      throw remote.error(
+        "has been rebuilt, or is in another cluster",
+        undefined,
+        "Check its host, or run `pulumi up --refresh`.",
+      );
+  }
+  return undefined;
+}
+
+/** How long a worker's new Host gets to log in, before `init` goes ahead without it. */
+const CLAIM_PATIENCE_MS = 5000;
+interface Witness {
+  remote: Remote;
+  /** Its Host was under another name of the cluster until this edit. */
+  isRenamed?: boolean;
+}
+
+async function workersOf(task: Task, clusterName: string): Promise<Witness[]> {
+  const hosts = task.run.declared.hostsOf(clusterName);
+  const isLoggingIn = ({ progress, machine }: DeclaredHost): boolean => progress === "working" && !machine;
+  const begun = [...hosts.values()].filter(isLoggingIn);
+  await readUntil(
+    task,
+    CLAIM_PATIENCE_MS,
+    () => Promise.resolve(begun.some(isLoggingIn)),
+    (isWaiting) => !isWaiting,
+    100,
+  );
+
+  return [...hosts.values()].flatMap(({ role, ssh, former, machine = former?.machine }) =>
+    role === "worker" && machine ? { remote: remoteOf({ task, ssh }, machine), isRenamed: former?.isRenamed } : [],
+  );
+}
+
+async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise<Witness[]> {
+  const found = await onEach(controlPlanes, async (machine) => {
+    const predecessor = (await readMachine(remoteOf(access, machine))).record?.predecessor;
+    return predecessor
+      ? {
+          remote: remoteOf(access, { ...predecessor, ssh: omit(machine.ssh ?? {}, ["hostKey"]) }),
+          isRenamed: predecessor.isRenamed,
+        }
+      : [];
+  });
+  return found.flat();
+}
+
+/** A worker, or a control plane's former machine, that is in a cluster shows that the program means that cluster. */
+export async function checkIsFirstCluster(access: Access, name: string, controlPlanes: Machine[]): Promise<void> {
+  const witnesses = await together(workersOf(access.task, name), predecessorsOf(access, controlPlanes));
+  await onEach(witnesses.flat(), async ({ remote, isRenamed }) => {
+    const failure = await remote.probe();
+    if (failure ? !isRenamed : (await readMachine(remote)).membership !== "member") return;
+    throw remote.error(
+      `${failure ? "may be" : "is"} in a running cluster, so Cluster "${name}" starts no second one`,
+      "none of that cluster's control planes is in the program",
+      "Put the control planes back as they were, and run `pulumi up`; move them in a later edit. To start again with an empty cluster, run `pulumi destroy` first.",
+    );
+  });
+}

@@ -1,0 +1,105 @@
+// The phases of joining a machine to a cluster.
+import { joinToken, withSharedCertificates } from "../clients/join-credentials";
+import { isKubeletDead } from "../clients/liveness";
+import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { storeEndpoint } from "../components/kubeadm-config";
+import { readPods } from "../components/static-pod-rendering";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { nodeIps } from "../config/machine";
+import { joinConfiguration } from "../config/render/kubeadm";
+import { flagValueIn } from "../config/render/static-pod";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { internalEndpoint } from "../config/settings";
+import { joinHostPort } from "../config/values/addresses";
+import { flagName } from "../config/values/flags";
+import { messageOf, RERUN } from "../errors";
+import { internalIp, isNodeOf, type KubeNode } from "../plan/objects";
+import type { EtcdMember } from "../plan/quorum";
+import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
+import { readMachine } from "../runtime/machine-record";
+import { begin } from "../runtime/step";
+import type { Inheritance } from "../stored/pod-record";
+import { otherMembers } from "./etcd-membership";
+import { registration, runKubeadm } from "./kubeadm-job";
+import { resetNode } from "./reset";
+
+/**
+ * The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. With nothing to
+ * undo, it returns etcd's members as it has just seen them.
+ */
+export async function undoJoin(context: MemberContext, needsReset: boolean): Promise<EtcdMember[] | undefined> {
+  const { remote, machine, declared } = context;
+  const etcd = otherMembers(context);
+  const members = hasEtcdMember(context) ? await etcd.members() : [];
+  const leftover = await etcd.memberAt(remote.label, machine.identity.nodeIp, members);
+  if (leftover) {
+    await begin(remote, "remove the etcd member of an earlier try");
+    await etcd.remove(remote.label, leftover, nodeIps(declared));
+  }
+  if (needsReset) await resetNode(context);
+  return leftover || needsReset ? undefined : members;
+}
+
+/** A Node of this name is left from an earlier try, or from the dead machine that this one replaces. */
+export async function freeNodeName({ api, remote, machine }: MemberContext, node: KubeNode): Promise<void> {
+  const { nodeName } = machine.identity;
+  if (!isNodeOf(node, machine.identity) && !(await isKubeletDead(api, node))) {
+    const because = `the machine at ${internalIp(node)} is running as the Node ${nodeName}`;
+    throw remote.error("cannot join", because, `Give this node a nodeName of its own, ${RERUN}`);
+  }
+  await begin(remote, `delete the old Node ${nodeName}`);
+  await api.delete(`/api/v1/nodes/${nodeName}`, node.metadata.uid);
+}
+
+/** What the cluster was adopted with, which a new control plane shares. */
+export async function inheritanceOf(
+  { remote, cluster }: MemberContext<ClusterForControlPlane>,
+  peer: NodeHost,
+): Promise<Inheritance | undefined> {
+  const [{ record, live }, state] = await together(readPods(peer.remote), readMachine(peer.remote));
+  // Undoing the adoption would reset this member, and leave the others short of quorum.
+  if (state.record?.adoption)
+    throw remote.error(
+      "cannot join",
+      "the cluster is still being adopted",
+      "Add this control plane once a `pulumi up` without it has succeeded.",
+    );
+  const isEncrypting = live.apiServer && flagValueIn(live.apiServer, ENCRYPTION_FLAG);
+  const known = [...(record?.owned.apiServer?.flags ?? []), ...cluster.apiServer.extraArgs.map(flagName)];
+  if (isEncrypting && !known.includes(ENCRYPTION_FLAG))
+    throw remote.error(
+      "cannot join, since it could not read the cluster's Secrets",
+      `${peer.remote.label} has a --${ENCRYPTION_FLAG} that was added by hand`,
+      `Put that flag in apiServer.extraArgs and its file in controlPlane.files, ${RERUN}`,
+    );
+  return record?.inherited && { configuration: record.inherited.configuration };
+}
+
+export async function kubeadmJoin(context: MemberContext): Promise<void> {
+  const { remote, api, cluster, clusterId } = context;
+  const credentials = {
+    endpoint: joinHostPort(internalEndpoint(cluster.endpoint)),
+    caHash: clusterId,
+    token: await joinToken(api, clusterId),
+  };
+  const run = async (certificateKey?: string): Promise<void> => {
+    await begin(remote, "kubeadm join");
+    await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...credentials, certificateKey })]);
+  };
+  if (!isControlPlane(context)) return run();
+  const [member] = await together(api.readyControlPlane(), storeEndpoint(api, credentials.endpoint));
+  try {
+    await withSharedCertificates(api, member, context.cluster, run);
+  } catch (error) {
+    // A learner left behind would block every later join.
+    const cleanUp = async (): Promise<void> => {
+      if (!(await remote.probe()) && (await readMachine(remote)).membership === "incomplete")
+        await undoJoin(context, true);
+    };
+    await cleanUp().catch((failure: unknown) =>
+      remote.task.warn(`The next run will clean up after the failed join. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
+}

@@ -1,0 +1,80 @@
+// The steps that keep a member as the program describes it. A refresh observes them, and an update applies them.
+import { isControlPlane, type MemberContext } from "../clients/node-context";
+import { certifyNames } from "../components/api-certificate";
+import { scheduleBackups } from "../components/backup/schedule";
+import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "../components/certificate-renewal";
+import { isApiReady } from "../components/endpoint";
+import { clearSpaceAlarm, hasSpaceAlarm } from "../components/etcd-space";
+import { storeConfiguration } from "../components/kubeadm-config";
+import { startComponents } from "../components/static-pod-health";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { together } from "../runtime/concurrency";
+import { managed } from "../runtime/managed";
+import { holds } from "../runtime/reads";
+import { converge, type Step, type Steps } from "../runtime/step";
+import { sh } from "../scripts/script";
+import { AFTER_JOIN_MARKER } from "../stored/paths";
+import { uncordonIfWeCordoned } from "./cordon";
+import { runHooks } from "./hooks";
+import { exemptNewcomer } from "./maintenance";
+import { prerequisites } from "./prerequisites";
+import { reconfigure } from "./reconfigure";
+import { awaitServing } from "./serving";
+
+const startKubelet = ({ remote }: MemberContext): Step =>
+  managed(remote, {
+    name: "start the kubelet",
+    files: [],
+    checks: { "the kubelet is stopped": sh`systemctl -q is-active kubelet` },
+    // One that cannot start is fixed by the steps that follow.
+    activate: sh`systemctl start kubelet || true`,
+  });
+
+export function afterJoinHooks(context: MemberContext): Step {
+  const { remote } = context;
+  return {
+    name: "finish joining",
+    observe: async () => ((await remote.test(sh`[ -e ${AFTER_JOIN_MARKER} ]`)) ? ["its join was not finished"] : []),
+    async apply() {
+      // The next control plane must not join, nor this one's predecessor leave, before this one serves.
+      await awaitServing(context);
+      await runHooks(context, "afterJoin");
+      await remote.run("finish joining", sh`${exemptNewcomer(context)}; rm -f ${AFTER_JOIN_MARKER}`);
+    },
+  };
+}
+
+/** On a control plane these need no API, and may be what brings it back. */
+export const hostSteps = (context: MemberContext): Steps => [
+  isControlPlane(context) && renewCertificates(context),
+  ...prerequisites(context),
+  rescueKubelet(context),
+  startKubelet(context),
+];
+
+export const closingSteps = (context: MemberContext, { isNewNode = false, isEtcdFull = false } = {}): Steps => [
+  isControlPlane(context) && certifyNames(context),
+  isControlPlane(context) && !isEtcdFull && storeConfiguration(context),
+  !isNewNode && uncordonIfWeCordoned(context),
+  isControlPlane(context) && scheduleBackups(context),
+];
+
+export const expiryOf = (context: MemberContext): Promise<string | undefined> =>
+  isControlPlane(context) ? controlPlaneExpiry(context.remote, context.cluster) : kubeletExpiry(context.remote);
+
+/**
+ * The program's edit comes before all that needs the API, if it may be what brings the API or its writes back.
+ * Returns whether etcd stays full until the later control planes have had the edit too.
+ */
+export async function recoverControlPlane(context: MemberContext<ClusterForControlPlane>): Promise<boolean> {
+  const { remote, machine } = context;
+  const [isServing, isFull] = await together(
+    holds(remote, isApiReady(machine.identity.nodeIp)),
+    hasSpaceAlarm(context),
+  );
+  if (isServing && !isFull) return false;
+  await reconfigure(context);
+  const staysFull = isFull && !(await clearSpaceAlarm(context));
+  await converge(remote, [startComponents(remote)]);
+  return staysFull;
+}

@@ -1,0 +1,38 @@
+// Doing several things at once, and one thing at a time.
+import { Mutex } from "async-mutex";
+import { entryOf } from "../config/values/objects";
+import { HostError, SeveralErrors } from "../errors";
+import { perRun, type Run } from "./run";
+
+/** Like Promise.all, but nothing is left running when it fails. */
+export async function together<T extends unknown[]>(...actions: T): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(actions);
+  return Promise.all(actions);
+}
+
+/** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
+export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
+  const results = await Promise.allSettled(items.map(action));
+  const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
+  const unexpected = errors.find((error) => !(error instanceof HostError));
+  if (unexpected) throw unexpected;
+  if (errors.length > 1) throw new SeveralErrors(errors as HostError[]);
+  if (errors[0]) throw errors[0];
+  return results.map((result) => (result as PromiseFulfilledResult<U>).value);
+}
+
+const mutexes = perRun(() => new Map<unknown, Mutex>());
+
+export const oneAtATime = <T>(run: Run, key: unknown, action: () => Promise<T>): Promise<T> =>
+  entryOf(mutexes(run), key, () => new Mutex()).runExclusive(action);
+
+const queued = perRun(() => new Map<string, Promise<unknown>>());
+
+/** For work that reads what it needs as it starts. All callers who ask before it starts share one execution. */
+export function onceMore(run: Run, key: string, action: () => Promise<unknown>): Promise<unknown> {
+  const start = (): Promise<unknown> => {
+    queued(run).delete(key);
+    return action();
+  };
+  return entryOf(queued(run), key, () => oneAtATime(run, key, start));
+}

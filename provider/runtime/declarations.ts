@@ -1,0 +1,89 @@
+// What the program declares, as the resources of one run report it from their check and diff. Deletes come last, so a
+// resource that is deleted can learn here what the program says now, where its own state is out of date.
+// A destroy or a run with `--target` reports little or nothing, so an absence here never proves a removal.
+import type { Machine } from "../config/machine";
+import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
+import type { Ssh } from "../config/schema/ssh";
+import type { Role } from "../config/settings";
+import { entryOf } from "../config/values/objects";
+import type { Listing } from "../plan/reset";
+import type { Task } from "./task";
+
+export interface DeclaredCluster {
+  inputs: ClusterForControlPlane & { paused: boolean; adopt?: boolean };
+  /** The control planes that the program lists. */
+  declared: Machine[];
+  /** The control planes that are members, including those that are about to leave. */
+  members: Machine[];
+}
+
+export interface DeclaredHost {
+  role: Role;
+  ssh: Ssh;
+  budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
+  /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
+  progress: "queued" | "working" | "done" | "failed";
+  /** Unset until a new Host has claimed one. */
+  machine?: Machine;
+  /** The machine that it had until this edit, and whether that was under another name of the cluster. */
+  former?: { machine: Machine; isRenamed: boolean };
+  /** Why its `nodeName` or `nodeIp` cannot be as the program says, if its node has joined. */
+  identityChange?: string;
+}
+
+export class Declarations {
+  readonly clusterNames = new Set<string>();
+  /** By cluster id. */
+  readonly clusters = new Map<string, DeclaredCluster>();
+  /** By cluster id: a function that brings the declared pod network up to date. */
+  readonly networks = new Map<string, (task: Task) => Promise<unknown>>();
+  /** By cluster id: the tokens of all its machines, as the Fleet lists them. */
+  readonly fleets = new Map<string, { tokens: Set<string>; hasNetwork: boolean }>();
+  /** By the machine's token, and by "cluster/nodeName". */
+  readonly nodes = new Map<string, { urn: string; machine: Machine }>();
+  /** `maxUnavailable`, by "cluster/pool". */
+  readonly poolBudgets = new Map<string, number | string>();
+  /** By the cluster's name: the names of its control planes that are paused. */
+  readonly pausedControlPlanes = new Map<string, string[]>();
+  /** By the cluster's name: the names of its workers. */
+  readonly workerNames = new Map<string, string[]>();
+  /** A Host or Cluster could not be created. With `--continue-on-error`, deletes follow all the same. */
+  hasFailedCreate = false;
+  private readonly hosts = new Map<string, Map<string, DeclaredHost>>();
+  private readonly hostTokens = new Set<string>();
+
+  /** By the Host's name. A Cluster depends only on the Hosts of its control planes, and learns of the others here. */
+  hostsOf(clusterName: string): Map<string, DeclaredHost> {
+    return entryOf(this.hosts, clusterName, () => new Map<string, DeclaredHost>());
+  }
+
+  /** Adds to what is known of a Host that has been checked. */
+  updateHost({ name, clusterName }: { name: string; clusterName: string }, news: Partial<DeclaredHost>): void {
+    const host = this.hostsOf(clusterName).get(name);
+    if (host) Object.assign(host, news);
+    if (news.machine) this.hostTokens.add(news.machine.identity.token);
+  }
+
+  /** The id and the declaration of the cluster of that name. */
+  clusterNamed(name: string): [string, DeclaredCluster] | undefined {
+    return [...this.clusters].find(([, { inputs }]) => inputs.name === name);
+  }
+
+  /** True if the program still lists the machine, under whatever name or address. False proves nothing. */
+  isWanted({ identity: { token } }: Machine): boolean {
+    return (
+      this.nodes.has(token) ||
+      this.hostTokens.has(token) ||
+      [...this.fleets.values()].some(({ tokens }) => tokens.has(token)) ||
+      [...this.clusters.values()].some(({ declared }) => declared.some(({ identity }) => identity.token === token))
+    );
+  }
+
+  listingOf(machine: Machine, clusterId: string | undefined): Listing {
+    if (this.isWanted(machine)) return "listed";
+    if (this.hasFailedCreate) return "in doubt";
+    return clusterId !== undefined && this.fleets.has(clusterId) && this.clusters.has(clusterId)
+      ? "unlisted"
+      : "unknown";
+  }
+}

@@ -1,0 +1,25 @@
+// Shell that manages systemd units.
+import { UNIT_DIR } from "../stored/paths";
+import { type Script, sh } from "./script";
+
+export const unitPath = (unit: string): string => `${UNIT_DIR}/${unit}.service`;
+
+export const isRunning = (unit: string): Script =>
+  sh`systemctl -q is-active ${unit} && systemctl -q is-enabled ${unit}`;
+
+/** systemctl says only that a unit failed; its journal says why. */
+export const systemctl = (verb: string, unit: string): Script =>
+  sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 8 -o cat --no-pager >&2; false; }`;
+
+export const restartIfRunning = (unit: string): Script =>
+  sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
+
+/**
+ * A reload is slow, and a unit that systemd has not loaded before needs none. With `--root`, systemctl makes the
+ * links itself. Once a recent systemd has made some, it says that every unit needs a reload.
+ */
+export const enable = (unit: string): Script => sh`systemctl -q --root=/ enable ${unit}
+  [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
+
+export const removeUnit = (unit: string): Script =>
+  sh`[ ! -e ${unitPath(unit)} ] || { systemctl -q disable --now --no-reload ${unit}; rm ${unitPath(unit)}; systemctl daemon-reload; }`;

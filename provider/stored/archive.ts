@@ -1,0 +1,28 @@
+// The layout of a backup archive.
+import valid from "semver/functions/valid";
+import { z } from "zod";
+
+export const ARCHIVE_FORMAT = 1;
+export const MANIFEST = "manifest.json";
+export const SNAPSHOT = "etcd.db";
+export const ENCRYPTION = "encryption.yaml";
+/** What the static pods were made from. */
+export const POD_RECORD = "pods.json";
+/** What a new control plane cannot make for itself. */
+export const AUTHORITIES = [
+  ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
+  ...["sa.key", "sa.pub"],
+];
+
+/** For JavaScript and for grep -E. No part of a path starts with a dot. */
+export const SAFE_PATH = "^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$";
+export const manifestSchema = z.object({
+  clusterId: z.string(),
+  kubernetesVersion: z.string().refine((version) => valid(version) !== null),
+  etcdImageTag: z.string(),
+  revision: z.int(),
+  createdAt: z.string(),
+  sha256: z.record(z.string(), z.string()),
+});
+
+export type Manifest = z.output<typeof manifestSchema>;

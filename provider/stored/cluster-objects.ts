@@ -1,0 +1,30 @@
+// What we keep in the cluster itself. Each object is in kube-system, and holds JSON under the key "json".
+import { z } from "zod";
+import { foreignSettings, strings } from "./json";
+
+/** By topic: what resources must know of each other when no program runs, as in a refresh. */
+export interface StateConfigMaps {
+  /** The names of the Nodes in each group of a health check. */
+  health: Record<string, string[]>;
+  /** `objects` are the API paths of the objects that the network's manifests created. */
+  network: { plugin: string; objects: string[] };
+  /** The id of the newest CniConfig. An older one, from before a rename, may still await its deletion. */
+  "network-owner": string;
+}
+
+export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.ZodType<StateConfigMaps[Topic]> } = {
+  health: z.record(z.string(), strings),
+  network: z.object({ plugin: z.string(), objects: strings }),
+  "network-owner": z.string(),
+};
+
+export const stateConfigMapName = (topic: keyof StateConfigMaps): string => `pulumi-kubeadm-${topic}`;
+
+export const removalSecretName = (machineToken: string): string => `pulumi-kubeadm-node-${machineToken}`;
+
+/** A node's `drain` and `hooks` arguments. `secrets` are the texts in its hooks that must stay out of logs. */
+export const removalSecretSchema = z.object({ drain: foreignSettings, hooks: foreignSettings, secrets: strings });
+
+/** The value of a Node's OWNED_ANNOTATION: the keys that the program has set, and may therefore remove. */
+export const ownedMetadataSchema = z.object({ labels: strings, annotations: strings, taints: strings });
+export type OwnedMetadata = z.output<typeof ownedMetadataSchema>;

@@ -1,0 +1,77 @@
+// record.json: who owns a machine.
+import { z } from "zod";
+import { shaped, strings } from "./json";
+
+export const RECORD_FORMAT = 1;
+
+/** What a Host learns of its machine on first contact. */
+export const identitySchema = z.object({
+  /** Random, and written on the machine with its first claim. Cloned images share keys and machine ids, but not this token. */
+  token: z.string(),
+  hostKey: z.string(),
+  /** Fingerprints of the bastions on the way to the machine, by "host:port". */
+  bastionKeys: z.record(z.string(), z.string()).optional(),
+  nodeName: z.string(),
+  nodeIp: z.string(),
+  /** In a dual-stack cluster, the machine's address of the other family, if it has one. */
+  secondaryIp: z.string().optional(),
+});
+export type Identity = z.output<typeof identitySchema>;
+
+export const machineSchema = z.object({
+  name: z.string(),
+  hostId: z.string(),
+  address: z.string(),
+  identity: identitySchema,
+});
+
+const claimSchema = z.object({
+  /** The Host's URN. A rerun of an interrupted create takes its own claim over. */
+  resource: z.string(),
+  hostId: z.string(),
+  nodeId: z.string().optional(),
+});
+export type Claim = z.output<typeof claimSchema>;
+
+const ownFields = z.object({
+  format: z.number(),
+  stack: z.string(),
+  cluster: z.string(),
+  role: z.enum(["controlPlane", "worker"]),
+  token: z.string(),
+  nodeName: z.string(),
+  nodeIp: z.string(),
+  secondaryIp: z.string().optional(),
+  claims: z.array(claimSchema),
+  /** CNI files from before the first claim, which releasing the machine leaves. */
+  keptCniFiles: strings,
+  /** The machine's node has been removed, so any stack may take the machine. */
+  isVacated: z.boolean().optional(),
+  /** Another tool built the machine, so its containerd and its swap are left as they are. */
+  builtElsewhere: z.object({ hasSwap: z.boolean() }).optional(),
+  /** Hosts of stacks from which the machine was adopted. Their state may still exist, and no longer counts. */
+  formerHostIds: strings.optional(),
+  /** The cluster that the machine joined. A machine that trusts another CA has been taken elsewhere. */
+  clusterId: z.string().optional(),
+  /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
+  isClusterDeleted: z.boolean().optional(),
+  /** On a control plane that has yet to join: the machine that its Host had before, and whether under another cluster name. */
+  predecessor: machineSchema.extend({ isRenamed: z.boolean() }).optional(),
+});
+
+export interface MachineRecord extends z.output<typeof ownFields> {
+  /** Present until the whole cluster has been adopted. Meanwhile nothing on the machine is restarted or reset. */
+  adoption?: { previous?: MachineRecord };
+  /** What undoes an adoption that has ended on this machine, in case the run did not finish it on the others. */
+  adoptedFrom?: { previous?: MachineRecord };
+}
+
+const beforeAdoption = z.lazy(() => z.object({ previous: recordSchema.optional() }).optional());
+
+/** Keeps fields that it does not know, since the record is written back. */
+export const recordSchema: z.ZodType<MachineRecord> = shaped(
+  ownFields.extend({ adoption: beforeAdoption, adoptedFrom: beforeAdoption }),
+);
+
+/** The layout is frozen too: a script finds "clusterId" by its indentation. */
+export const recordText = (record: MachineRecord): string => `${JSON.stringify(record, null, 2)}\n`;

@@ -1,0 +1,45 @@
+// Names and sentences that released versions have written to hosts and clusters. None can change without a migration.
+
+/** Ties a Node to the machine that registered it: a replacement may have the same name and address. */
+export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
+export const POOL_ANNOTATION = "pulumi-kubeadm/pool";
+/** On a Node that we cordoned, and that any later run may therefore uncordon. */
+export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
+export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
+/** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */
+export const EXCLUDED_ANNOTATION = "pulumi-kubeadm/excluded";
+/** On kubeadm's ConfigMap, which every kubelet may read. Workers cannot be marked, since a Cluster does not know them. */
+export const DELETED_ANNOTATION = "pulumi-kubeadm/cluster-deleted";
+
+/** New at each rewrite. In a process's environment, it tells the new process from the old. */
+export const REVISION = "PULUMI_KUBEADM_REVISION";
+/** A hash of what the manifest does not show, such as the content of mounted files. */
+export const INPUTS = "PULUMI_KUBEADM_INPUTS";
+/** Of the volumes that bring a new key to an API server ahead of its node's own change. */
+export const KEY_VOLUME = "pulumi-key-";
+
+/** Saved in pods.json and compared later, so rewording a sentence would restart adopted static pods. */
+export const DIFFERENCE = {
+  flag: (name: string): string => `--${name} differs`,
+  order: "its flags are in another order",
+  probe: (type: string): string => `its ${type} probe differs`,
+  inputs: "its files or resources differ",
+};
+
+/** By a step's title: the file in PENDING_DIR that shows the step was interrupted. A title may change, and its file may not. */
+export const PENDING_MARKERS = {
+  "configure registry mirrors": "configure-registry-mirrors",
+  "enable the kubelet": "enable-the-kubelet",
+  "point HAProxy at the control planes": "point-HAProxy-at-the-control-planes",
+  "remember its Node": "remember-its-Node",
+  "schedule backups": "schedule-backups",
+  "set the proxy": "set-the-proxy",
+  "set up keepalived": "set-up-keepalived",
+  "set up the kernel": "set-up-the-kernel",
+  "set up the pod network": "set-up-the-pod-network",
+  "start the kubelet": "start-the-kubelet",
+  "switch to the staged kubeadm": "switch-to-the-staged-kubeadm",
+  "trust the certificate authorities": "trust-the-certificate-authorities",
+  "watch for control planes that missed the restore": "watch-for-control-planes-that-missed-the-restore",
+  "write the clean-up script": "write-the-clean-up-script",
+};

@@ -1,0 +1,125 @@
+// pods.json: what a control plane's static pods were last made from. A backup holds a copy.
+// The file's keys `wishes`, `deviations` and `excuses` are frozen, and have plainer names once it is read.
+import { z } from "zod";
+import { foreignSettings, shaped, strings } from "./json";
+import type { Container, StaticPod } from "./static-pod";
+
+const byComponent = <T extends z.ZodType>(schema: T): z.ZodType<ByComponent<z.output<T>>> =>
+  z.partialRecord(z.enum(["etcd", "apiServer", "controllerManager", "scheduler"]), schema);
+export type ByComponent<T> = Partial<Record<"etcd" | "apiServer" | "controllerManager" | "scheduler", T>>;
+
+const quantities = z.record(z.string(), z.string());
+
+/** What the program says about one static pod. */
+const podSettings = z.object({
+  flags: strings,
+  probes: z.partialRecord(z.enum(["liveness", "readiness", "startup"]), z.record(z.string(), z.number())).optional(),
+  resources: z.object({ requests: quantities, limits: quantities }).partial().optional(),
+  /** Files of the host, mounted at the same path. */
+  mounts: strings,
+  /** A hash of what the manifest does not show, such as the content of mounted files. */
+  inputsHash: z.string(),
+});
+export type PodSettings = z.output<typeof podSettings>;
+
+/** The names of the flags and volumes that we last put in a manifest. Anything else there is someone else's. */
+const owned = z.object({ flags: strings, volumes: strings });
+export type Owned = z.output<typeof owned>;
+
+const named = z.object({ name: z.string() });
+
+/** How an adopted static pod differs from the pod that its configuration gives: hand edits, and kubeadm patches. */
+const podOverrides = z.object({
+  /** Other values of kubeadm's flags. Any further flag is foreign, and is read from the live pod. */
+  flags: strings,
+  volumes: shaped<StaticPod["spec"]["volumes"]>(z.array(named)),
+  mounts: shaped<Container["volumeMounts"]>(z.array(named)),
+  container: foreignSettings,
+  sidecars: shaped<Container[]>(z.array(z.object({}))),
+  /** The pod's metadata, and the rest of its spec. */
+  pod: foreignSettings,
+});
+export type PodOverrides = z.output<typeof podOverrides>;
+
+/** Differences of an adopted pod that do not count until the pod restarts, or the program changes its settings. */
+export interface ToleratedDrift {
+  podSettings: PodSettings;
+  revision?: string;
+  differences: string[];
+}
+
+/** What an adopted control plane had beyond the program. */
+export interface Inheritance {
+  /** Part of kubeadm's ClusterConfiguration. A control plane that joins later inherits only this. */
+  configuration: Record<string, unknown>;
+  podOverrides?: ByComponent<PodOverrides>;
+  toleratedDrift?: ByComponent<ToleratedDrift>;
+  /** The names in the API server's certificate. */
+  names?: string[];
+  /** While the program gives this configuration, kubeadm's ConfigMap is left as it was found. */
+  adoptedWith?: object;
+}
+
+/** All that a control plane's static pods follow from. */
+export interface ControlPlaneSpec {
+  /** kubeadm's ClusterConfiguration. */
+  configuration: object;
+  podSettings: ByComponent<PodSettings>;
+}
+
+export interface PodRecord extends ControlPlaneSpec {
+  owned: ByComponent<Owned>;
+  /** The flags that etcd joined with. kubeadm would cut them to the member itself, which on an empty disk starts a second cluster. */
+  etcdJoinFlags: string[];
+  inherited?: Inheritance;
+}
+
+const toleratedDrift = z
+  .object({ wishes: podSettings, revision: z.string().optional(), differences: strings })
+  .transform(({ wishes, ...rest }): ToleratedDrift => ({ podSettings: wishes, ...rest }));
+
+const inheritance = z
+  .object({
+    configuration: foreignSettings,
+    deviations: byComponent(podOverrides).optional(),
+    excuses: byComponent(toleratedDrift).optional(),
+    names: strings.optional(),
+    adoptedWith: foreignSettings.optional(),
+  })
+  .transform(({ deviations, excuses, ...rest }): Inheritance => ({
+    ...rest,
+    podOverrides: deviations,
+    toleratedDrift: excuses,
+  }));
+
+export const podRecordSchema: z.ZodType<PodRecord> = z
+  .object({
+    configuration: foreignSettings,
+    wishes: byComponent(podSettings),
+    owned: byComponent(owned),
+    etcdJoinFlags: strings,
+    inherited: inheritance.optional(),
+  })
+  .transform(({ wishes, ...rest }) => ({ ...rest, podSettings: wishes }));
+
+function storedInheritance({ configuration, podOverrides, toleratedDrift, names, adoptedWith }: Inheritance): object {
+  const excuses = Object.entries(toleratedDrift ?? {}).map(
+    ([component, { podSettings, ...rest }]) => [component, { wishes: podSettings, ...rest }] as const,
+  );
+  return {
+    configuration,
+    deviations: podOverrides,
+    excuses: toleratedDrift && Object.fromEntries(excuses),
+    names,
+    adoptedWith,
+  };
+}
+
+export const podRecordText = ({ configuration, podSettings, owned, etcdJoinFlags, inherited }: PodRecord): string =>
+  JSON.stringify({
+    configuration,
+    wishes: podSettings,
+    owned,
+    etcdJoinFlags,
+    inherited: inherited && storedInheritance(inherited),
+  });

@@ -1,0 +1,91 @@
+// Pulumi state. A resource's outputs are its checked inputs, under the arguments' public names, and what it observed.
+import { z } from "zod";
+import { foreignSettings, strings } from "./json";
+import { identitySchema, machineSchema } from "./machine-record";
+
+export const STATE_VERSION = 1;
+
+export type Kind = keyof typeof OBSERVED;
+
+export const typeToken = (kind: Kind): string => `pulumi-nodejs:dynamic/kubeadm:${kind}`;
+
+/** Stored in every stack's state in place of serialized code, so that old state runs the newest release. It can never change. */
+export const providerStub = (kind: Kind): string =>
+  `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")` +
+  `("pulumi-kubeadm/provider").providerFor(${JSON.stringify(kind)});`;
+
+export const progressSchema = z
+  .object({
+    /** What a refresh or an adoption found to differ, or what a machine missed while it was down. */
+    pending: strings,
+    /** The last create or update failed partway. A refresh clears Pulumi's own note of that, so we keep ours. */
+    incomplete: z.boolean(),
+    /** The last refresh could not read the resource. The next `pulumi up` tries with the new program, and fails if it cannot either. */
+    unread: z.boolean(),
+  })
+  .partial();
+export type Progress = z.output<typeof progressSchema>;
+
+export const pendingIf = (pending: string[]): Progress => (pending.length > 0 ? { pending } : {});
+
+export const hasUnfinishedWork = ({ pending, incomplete }: Progress): boolean => !!incomplete || !!pending?.length;
+
+const node = z.object({
+  /** The UID of the Node. Empty until the machine has joined. */
+  uid: z.string(),
+  /** The Node's pod ranges, whoever chose them. */
+  ranges: strings,
+  /** By program: the flags that others have added. */
+  foreignFlags: z.partialRecord(z.enum(["etcd", "apiServer", "controllerManager", "scheduler", "kubelet"]), strings),
+  /** On a control plane, when the first of its certificates ends. On a worker, when the kubelet's does. */
+  certificatesExpireAt: z.string().optional(),
+  /** When the node was last worked on. A change makes its pool look again. */
+  settledAt: z.string(),
+  /** Set while its health check finds the node unhealthy. */
+  health: z
+    .object({
+      reason: z.string(),
+      isDue: z.boolean(),
+      isStarting: z.boolean(),
+      unhealthy: z.number(),
+      total: z.number(),
+    })
+    .optional(),
+  /** The last repair, if the node was not seen to be healthy after it. */
+  tried: z
+    .object({ remediation: z.enum(["report", "restart", "reboot", "rejoin"]), awaitsNetwork: z.boolean() })
+    .optional(),
+});
+
+/** By kind of resource: the outputs that are not inputs. */
+export const OBSERVED = {
+  Host: z.object({ identity: identitySchema }),
+  Cluster: z.object({
+    /** The control planes that were members at the last update, whether or not the program still listed them. */
+    members: z.array(machineSchema),
+    caExpiresAt: z.string().optional(),
+    /** When this resource ran `kubeadm init`, by the clock of the machine that ran Pulumi. Unset if it did not. */
+    foundedAt: z.string().optional(),
+    /** The ids of the restores that are done. */
+    restores: strings.optional(),
+    /** What an adopted cluster's kube-proxy has beyond the program. */
+    inheritedKubeProxy: foreignSettings.optional(),
+  }),
+  ControlPlaneNode: node,
+  WorkerNode: node,
+  CniConfig: z.object({}),
+  Kubeconfig: z.object({
+    credential: z.object({ certificateAuthority: z.string(), certificate: z.string(), key: z.string() }),
+    expiresAt: z.string(),
+  }),
+  ClusterReady: z.object({}),
+  PoolStatus: z.object({ replicas: z.number(), readyReplicas: z.number(), ready: z.boolean(), providerIds: strings }),
+  Fleet: z.object({}),
+};
+
+export type ObservedBy<K extends Kind> = z.output<(typeof OBSERVED)[K]>;
+
+export const observedKeysOf = (kind: Kind): string[] => Object.keys(OBSERVED[kind].shape);
+
+/** The Cluster's inputs that are not its arguments. `founder` holds the settings of the first control plane. */
+export const CLUSTER_WIRING = ["controlPlanes", "founder", "pausedNodes", "workerNames"];
