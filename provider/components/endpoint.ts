@@ -14,8 +14,8 @@ import { gather } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { lazily, type Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";
-import { CURL, lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
-import { enable, isRunning, removeUnit, systemctl, unitPath } from "../scripts/systemd";
+import { CURL, lines, PRIVATE_DIR, type Script, sh, using } from "../scripts/script";
+import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
 import { CONFIG_DIR } from "../stored/paths";
 
 const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
@@ -142,8 +142,7 @@ export function keepalived(
 }
 
 /** It hands the address over as it stops. */
-export const removeKeepalived = lines([removeUnit(KEEPALIVED_UNIT), sh`rm -f ${KEEPALIVED_FILE} ${CHECK_FILE}`]);
-export const removeHaproxy = lines([removeUnit(HAPROXY_UNIT), sh`rm -f ${HAPROXY_FILE}`]);
+export const removeKeepalived = using("uninstall", sh`remove_keepalived`);
 
 /** Any answer will do, if it comes from a server that the cluster's CA has signed. */
 export function callEndpoint(endpoint: Endpoint, caFile: Script): Script {

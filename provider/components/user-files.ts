@@ -5,7 +5,7 @@ import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Need, Part } from "../runtime/transaction";
 import { hasFile, sha256, writeFile } from "../scripts/files";
-import { lines, type Script, sh } from "../scripts/script";
+import { lines, type Script, sh, using } from "../scripts/script";
 import { EXTERNAL_ETCD_FILES, RECORD_DIR } from "../stored/paths";
 
 const ENTRIES_DIR = `${RECORD_DIR}/files`;
@@ -21,14 +21,6 @@ function filesOf(context: NodeContext): Record<string, UserFile> {
     [EXTERNAL_ETCD_FILES.keyFile]: { content: external.clientKey },
   };
 }
-
-/** Given $stem and $path. A file that was there before ours comes back. */
-const giveBack = sh`if [ -e "$stem.original" ] || [ -L "$stem.original" ]; then mv -fT "$stem.original" "$path"; else rm -f "$path"; fi; rm "$stem.entry"`;
-
-export const removeAllFiles = sh`for entry in ${ENTRIES_DIR}/*.entry; do
-  [ -e "$entry" ] || continue
-  stem=\${entry%.entry}; path=$(cut -d ' ' -f 2- "$entry"); ${giveBack}
-done`;
 
 function enter(path: string, { restart = [] }: UserFile): Script {
   const stem = stemOf(path);
@@ -48,7 +40,7 @@ export function writing(path: string, file: UserFile): { isThere: Script; part: 
 
 const removing = (path: string): Part => ({
   alters: pathsOf(path),
-  apply: sh`stem=${stemOf(path)}; path=${path}; ${giveBack}`,
+  apply: using("uninstall", sh`remove_user_file ${stemOf(path)} ${path}`),
 });
 
 /**
@@ -59,7 +51,7 @@ export async function adoptFiles(context: NodeContext): Promise<string[]> {
   const files = Object.entries(filesOf(context));
   const entries = files.map(([path]) => `${stemOf(path)}.entry`).join("\n");
   const script = lines([
-    sh`ls ${ENTRIES_DIR}/*.entry 2>/dev/null | grep -vxF ${entries} | xargs -r rm`,
+    sh`printf '%s\n' ${ENTRIES_DIR}/*.entry | grep -vxF ${entries} | xargs -r rm -f`,
     ...files.map(
       ([path, file]) => sh`if [ "$(sha256sum 2>/dev/null <${path})" = ${`${sha256(file.content)}  -`} ]; then
         ${enter(path, file)}

@@ -9,7 +9,7 @@ import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { hasFile, writeFile } from "../scripts/files";
 import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
-import { enable, isRunning, removeUnit, systemctl, unitPath } from "../scripts/systemd";
+import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
 import { HOST_SCRIPT as SCRIPT } from "../stored/paths";
 
 const UNIT = "pulumi-kubeadm-host";
@@ -91,9 +91,3 @@ function setUpKernel(remote: Remote, { allowsSwap, hostAliases, cluster }: HostS
     activate: lines([keepNetworkManagerOff, enable(UNIT), systemctl("restart", UNIT)]),
   });
 }
-
-export const undoBoot = lines([
-  removeUnit(UNIT),
-  writeAliases({}),
-  sh`rm -f ${[SYSCTL_FILE, SCRIPT, NETWORKD_FILE.path, NETWORK_MANAGER_FILE.path]}`,
-]);

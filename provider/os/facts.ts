@@ -1,10 +1,12 @@
+// What the checks before an install need to know of a machine.
+import { z } from "zod";
 import type { HostSettings } from "../config/host";
 import { versionIn } from "../config/values/versions";
+import { sectionsIn } from "../plan/installed";
 import { type Facts, NEEDED_ROOM, neededPrograms } from "../plan/preflight";
-import { gather, nonEmptyLines } from "../runtime/reads";
+import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { type Script, sh } from "../scripts/script";
-import { CNI_CONFIG_DIR, MANIFESTS_DIR } from "../stored/paths";
+import { lines, type Script, sh, using } from "../scripts/script";
 
 export const presentPrograms = (names: string[]): Script =>
   sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;
@@ -15,34 +17,48 @@ function firstRoute(printed: string): Facts["defaultRoutes"][4] {
   return link ? { link, source: / src (\S+)/.exec(route)?.[1] } : undefined;
 }
 
+const text = z.string();
+const ifPreinstalled = text.default("");
+
+/** What probe.sh prints, by the name of each fact. */
+const printedSchema = z.object({
+  machine: text,
+  systemd: text,
+  cpus: text,
+  memory: text,
+  disks: text,
+  cgroup: text,
+  hostname: text,
+  addresses: text,
+  hostAddresses: text,
+  routes4: text,
+  routes6: text,
+  ports: text,
+  resolver: text,
+  programs: text,
+  containerd: text,
+  clusterFiles: text,
+  etcdData: text,
+  cniFiles: text,
+  containerdConfig: ifPreinstalled,
+  kubeadm: ifPreinstalled,
+  kubelet: ifPreinstalled,
+});
+
+async function probe(remote: Remote, host: HostSettings): Promise<z.output<typeof printedSchema>> {
+  const programs = [...neededPrograms(host), "ip", "apt-get", "dnf"];
+  const calls = lines([
+    host.cluster.install.source === "preinstalled" && sh`probe_preinstalled`,
+    sh`probe ${host.host} ${Object.keys(NEEDED_ROOM).join(" ")} ${programs.join(" ")}`,
+  ]);
+  const printed = printedSchema.safeParse(sectionsIn(await look(remote, using("probe", calls))));
+  if (!printed.success) throw remote.error("cannot be inspected", "the probe ended before it had printed every fact");
+  return printed.data;
+}
+
 export async function gatherFacts(remote: Remote, host: HostSettings): Promise<Facts> {
-  const isPreinstalled = host.cluster.install.source === "preinstalled";
-  const seen = await gather(remote, {
-    machine: sh`uname -m`,
-    systemd: sh`ls -d /run/systemd/system`,
-    cpus: sh`nproc`,
-    memory: sh`grep MemTotal /proc/meminfo`,
-    disks: sh`for path in ${Object.keys(NEEDED_ROOM)}; do
-      [ ! -d $path ] || echo $path $(df -m --output=avail $path | tail -n 1) $(findmnt -rno OPTIONS,TARGET -T $path | tail -n 1)
-    done`,
-    cgroup: sh`stat -fc %T /sys/fs/cgroup`,
-    hostname: sh`uname -n`,
-    addresses: sh`ip -o addr show scope global | grep -Ev ' (temporary|deprecated|dadfailed) '`,
-    hostAddresses: sh`timeout 3 getent ahosts ${host.host}`,
-    routes4: sh`ip -4 route show default`,
-    routes6: sh`ip -6 route show default`,
-    ports: sh`ss -ltnH`,
-    resolver: sh`if systemctl -q is-active systemd-resolved; then cat /run/systemd/resolve/resolv.conf; else cat /etc/resolv.conf; fi`,
-    containerdConfig: isPreinstalled ? sh`containerd config dump | grep -E 'disabled_plugins|SystemdCgroup'` : sh`:`,
-    programs: presentPrograms([...neededPrograms(host), "ip", "apt-get", "dnf"]),
-    containerd: sh`containerd --version`,
-    kubeadm: isPreinstalled ? sh`kubeadm version -o short` : sh`:`,
-    kubelet: isPreinstalled ? sh`kubelet --version` : sh`:`,
-    clusterFiles: sh`ls -d /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf ${MANIFESTS_DIR}/*.yaml`,
-    etcdData: sh`ls -A /var/lib/etcd | grep -vx lost+found`,
-    cniFiles: sh`ls -A ${CNI_CONFIG_DIR}`,
-  });
-  const number = (text: string): number => Number(/\d+/.exec(text)?.[0]);
+  const seen = await probe(remote, host);
+  const number = (printed: string): number => Number(/\d+/.exec(printed)?.[0]);
   return {
     machine: seen.machine.trim(),
     hasSystemd: seen.systemd !== "",
@@ -52,7 +68,7 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
       const [path = "", free, options = "", mount = path] = line.split(" ");
       return { path, mount, freeMiB: Number(free), options: options.split(",") };
     }),
-    nameServers: [...seen.resolver.matchAll(/^nameserver\s+(\S+)/gm)].map((match) => match[1]!),
+    nameServers: seen.resolver.match(/(?<=^nameserver\s+)\S+/gm) ?? [],
     containerd: seen.containerdConfig
       ? {
           hasCri: !/disabled_plugins.*\bcri\b/.test(seen.containerdConfig),
@@ -61,10 +77,9 @@ export async function gatherFacts(remote: Remote, host: HostSettings): Promise<F
       : undefined,
     isCgroupV1: seen.cgroup.trim() !== "cgroup2fs",
     hostname: seen.hostname.trim().toLowerCase(),
-    addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet6? ([\da-f.:]+)/gm)].map((match) => ({
-      link: match[1]!,
-      address: match[2]!,
-    })),
+    addresses: [...seen.addresses.matchAll(/^\d+: (\S+)\s+inet6? ([\da-f.:]+)/gm)].map(
+      ([, link = "", address = ""]) => ({ link, address }),
+    ),
     hostAddresses: seen.hostAddresses.match(/^[\da-f.:]+/gm) ?? [],
     defaultRoutes: { 4: firstRoute(seen.routes4), 6: firstRoute(seen.routes6) },
     listeningPorts: [...seen.ports.matchAll(/:(\d+)\s/g)].map((match) => Number(match[1])),

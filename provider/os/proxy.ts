@@ -7,7 +7,7 @@ import { managed } from "../runtime/managed";
 import { nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { lazily, type Step } from "../runtime/step";
-import { sh } from "../scripts/script";
+import { sh, using } from "../scripts/script";
 import { restartIfRunning, unitPath } from "../scripts/systemd";
 import type { Identity } from "../stored/machine-record";
 import { PROXY_FILE } from "../stored/paths";
@@ -17,7 +17,6 @@ const DROP_IN = `${unitPath("containerd")}.d/20-pulumi-kubeadm-proxy.conf`;
 export const useProxy = sh`if [ -e ${PROXY_FILE} ]; then set -a; . ${PROXY_FILE}; set +a; fi`;
 
 const activate = sh`systemctl daemon-reload; ${restartIfRunning("containerd")}`;
-export const removeProxy = sh`if [ -e ${PROXY_FILE} ] || [ -e ${DROP_IN} ]; then rm -f ${DROP_IN} ${PROXY_FILE}; ${activate}; fi`;
 
 const name = "set the proxy";
 
@@ -32,7 +31,7 @@ function setProxy(remote: Remote, host: HostSettings, node: Omit<Identity, "host
       name,
       files: [],
       checks: { "a proxy is set": sh`[ ! -e ${PROXY_FILE} ]` },
-      activate: removeProxy,
+      activate: using("uninstall", sh`remove_proxy`),
     });
   return lazily(name, async () => {
     const own = await remote.run(

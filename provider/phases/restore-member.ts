@@ -1,6 +1,5 @@
 // One control plane's part in a restore.
 import { type Unpacked, UNPACKED_DIR } from "../components/backup/archive";
-import { etcdTools } from "../components/backup/etcd-tools";
 import { manifestPath, type PodState, readPods } from "../components/static-pod-rendering";
 import { awaited } from "../components/static-pods";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
@@ -16,7 +15,7 @@ import { awaitPod } from "../runtime/probes";
 import { readIfExists } from "../runtime/reads";
 import { begin } from "../runtime/step";
 import { sha256, writeFile } from "../scripts/files";
-import { lines, type Script, sh } from "../scripts/script";
+import { functionsOf, lines, type Script, sh } from "../scripts/script";
 import { SNAPSHOT } from "../stored/archive";
 import { MANIFESTS_DIR, RESTORE_DIR } from "../stored/paths";
 import type { StaticPod } from "../stored/static-pod";
@@ -89,13 +88,14 @@ export async function checkKeys(
     );
 }
 
-/** Beside the data in use, and on the same file system. */
+/** Builds the member's new data beside the data in use, so that a rename can swap the two. */
 export function buildData(member: RestoreMember, { token, peers, revisionBump }: Attempt): Script {
   const { pod, dataDir, name, url } = etcdOf(member);
   const cluster = peers.map(etcdOf).map((peer) => `${peer.name}=${peer.url}`);
-  return sh`image=${containerOf(pod).image}; ${etcdTools([UNPACKED_DIR, dataDir])}
+  return sh`${functionsOf("etcd-tools")}
     mkdir -p -m 700 ${dataDir}; rm -rf --one-file-system ${dataDir}/restored
-    etcd_utility snapshot restore ${UNPACKED_DIR}/${SNAPSHOT} --data-dir ${dataDir}/restored --name ${name} --initial-advertise-peer-urls ${url} \
+    etcd_utility ${containerOf(pod).image} ${UNPACKED_DIR} ${dataDir} \
+      snapshot restore ${UNPACKED_DIR}/${SNAPSHOT} --data-dir ${dataDir}/restored --name ${name} --initial-advertise-peer-urls ${url} \
       --initial-cluster ${cluster.join(",")} --initial-cluster-token ${token} --bump-revision ${revisionBump} --mark-compacted`;
 }
 

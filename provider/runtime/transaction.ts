@@ -1,8 +1,8 @@
 // Changes a running node so that it either comes up with the change, or gets back what it had. All of it runs
 // on the host as one job, so a killed run cannot leave it halfway. After a power cut, the next run undoes it.
 import { HostError, RERUN } from "../errors";
-import { draftOf, type HostFile, writeChanged, writeFile } from "../scripts/files";
-import { lines, PREAMBLE, type Script, sh } from "../scripts/script";
+import { type HostFile, writeChanged } from "../scripts/files";
+import { functionsOf, lines, PREAMBLE, type Script, sh } from "../scripts/script";
 import { CAUSE_FOLLOWS } from "../ssh/log";
 import { UNDO_DIR } from "../stored/paths";
 import { runJob } from "./jobs";
@@ -14,7 +14,7 @@ const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
 const PUT_BACK = "What it had before is back, and running.";
 
 export interface Part {
-  /** What it disturbs, such as "restart kubelet". Unset if nothing. */
+  /** What the part disturbs, such as "restart kubelet". Unset if it disturbs nothing. */
   action?: string;
   files?: HostFile[];
   /** Other files that `apply` changes. */
@@ -25,20 +25,10 @@ export interface Part {
   undo?: Script;
 }
 
-/** What differs, and the parts that would fix it. */
+/** How a node differs from the program, and the parts that would fix that. */
 export interface Need {
   differences: string[];
   parts: Part[];
-}
-
-const saved = (index: number): string => `${UNDO_DIR}/file-${index}`;
-const begun = (index: number): string => `${UNDO_DIR}/begun-${index}`;
-const isFile = (path: string): Script => sh`{ [ -f ${path} ] || [ -L ${path} ]; }`;
-
-function restore(path: string, index: number): Script {
-  const draft = draftOf(path);
-  return sh`if ${isFile(saved(index))}; then rm -f ${draft}; cp -a ${saved(index)} ${draft}; mv -fT ${draft} ${path}
-    elif ${isFile(path)}; then rm ${path}; fi`;
 }
 
 function transaction(parts: Part[]): Script {
@@ -47,23 +37,20 @@ function transaction(parts: Part[]): Script {
   ];
   const undo = lines([
     PREAMBLE,
-    ...paths.map(restore),
-    sh`sync -f /etc /var/lib; status=0`,
-    ...parts.map((part, index) => part.undo && sh`[ ! -e ${begun(index)} ] || sh -ec ${part.undo.text} || status=1`),
-    sh`rm -rf ${UNDO_DIR}; exit $status`,
+    functionsOf("transaction"),
+    sh`restore_files ${paths}`,
+    sh`undo_parts ${parts.map((part) => part.undo?.text ?? "")}`,
   ]);
-  const apply = lines(parts.flatMap((part, index) => [sh`: >${begun(index)}`, writeChanged(part.files), part.apply]));
-  return sh`
-    rm -rf ${UNDO_DIR}; mkdir -m 700 ${UNDO_DIR}
-    ${lines(paths.map((path, index) => sh`! ${isFile(path)} || cp -a ${path} ${saved(index)}`))}
-    sync -f ${UNDO_DIR}; ${writeFile({ path: UNDO_SCRIPT, content: undo.text })}
-    printf '%s\n' ${apply.text} >"$PRIVATE/apply"
-    if sh -eu "$PRIVATE/apply" >"$PRIVATE/log" 2>&1; then
-      cat "$PRIVATE/log"; sync -f /etc /var/lib; rm ${UNDO_SCRIPT}; rm -r ${UNDO_DIR}; exit 0
-    fi
-    cat "$PRIVATE/log"; [ -s "$PRIVATE/cause" ] || tail -n 8 "$PRIVATE/log" >"$PRIVATE/cause"
-    sh ${UNDO_SCRIPT} && outcome=${PUT_BACK} || outcome='What it had before is back, and did not come up either.'
-    echo ${CAUSE_FOLLOWS}; cat "$PRIVATE/cause"; echo "$outcome"; exit 1`;
+  const apply = lines(
+    parts.flatMap((part, index) => [sh`: >${`${UNDO_DIR}/begun-${index}`}`, writeChanged(part.files), part.apply]),
+  );
+  return lines([
+    functionsOf("transaction"),
+    sh`apply=${apply.text}`,
+    sh`undo=${undo.text}`,
+    sh`cause_follows=${CAUSE_FOLLOWS} put_back=${PUT_BACK}`,
+    sh`transact ${paths}`,
+  ]);
 }
 
 /** The failure left the host as it was. */
@@ -98,7 +85,7 @@ export function undoInterrupted(remote: Remote): Step {
   return {
     name: "undo a change that was cut short",
     observe: async () => ((await remote.test(sh`[ -e ${UNDO_SCRIPT} ]`)) ? ["a change was cut short"] : []),
-    // What does not come up again is found by the steps that follow.
+    // The undo counts as done even if a component stays down: the steps that follow will find that.
     apply: () =>
       runJob(remote, {
         name: "undo",

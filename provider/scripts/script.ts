@@ -1,3 +1,6 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+
 /** POSIX shell text. Only `sh` makes one, so a user's string cannot become code by accident. */
 class Script {
   constructor(readonly text: string) {}
@@ -34,3 +37,28 @@ export const CURL = sh`curl -q -sS --noproxy '*'`;
 
 /** A folder in memory, $dir, that goes when the script ends. */
 export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
+
+type ShellFile =
+  | "backup"
+  | "etcd-tools"
+  | "kubelet-wait"
+  | "pod-wait"
+  | "probe"
+  | "reset"
+  | "transaction"
+  | "trusted-cas"
+  | "uninstall";
+
+function textOf(file: string): string {
+  const text = readFileSync(join(__dirname, `${file}.sh`), "utf8").trimEnd();
+  return text.replace(/^\. \.\/([\w-]+)\.sh$/gm, (_line, included: string) => `\n${textOf(included)}`);
+}
+
+/** The functions of one of this folder's .sh files. Hosts do not have the files that it includes, so they are inlined. */
+export const functionsOf = (file: ShellFile): Script => new Script(textOf(file));
+
+/** One command that defines the functions of `file`, and then runs `calls`. */
+export const using = (file: ShellFile, calls: Script): Script => sh`{ ${functionsOf(file)}
+
+${calls}
+}`;

@@ -14,7 +14,7 @@ export const AUTHORITIES = [
   ...["sa.key", "sa.pub"],
 ];
 
-/** For JavaScript and for grep -E. No part of a path starts with a dot. */
+/** No part of a path starts with a dot. scripts/backup.sh archives only such paths. */
 export const SAFE_PATH = "^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$";
 export const manifestSchema = z.object({
   clusterId: z.string(),

@@ -18,6 +18,7 @@ const EFFECTS: [RegExp, (files: Files, ...groups: string[]) => void][] = [
     pattern`printf %s § >§\)\s+chmod § §; sync §; mv -fT § §`,
     (files, content, _draft, mode, ...paths) => put(files, unquote(paths.at(-1)!), unquote(content), unquote(mode)),
   ],
+  [pattern`\nremove_user_file § §`, (files, stem, path) => erase(files, `${unquote(stem)}.entry`, unquote(path))],
   [pattern`: >§`, (files, path) => put(files, unquote(path))],
   [pattern`\brm (?:-\S+ )*((?:§ ?)+)(?![/"])`, (files, paths) => erase(files, ...wordsIn(paths))],
   [

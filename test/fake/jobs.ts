@@ -47,7 +47,7 @@ function init(world: World, host: FakeHost, script: string): void {
 
 /** Returns the part of a transaction that makes the change. */
 function change(world: World, host: FakeHost, transaction: string): string {
-  const [script = ""] = firstMatch(transaction, pattern`(?:printf '%s\\n' |\bapply=)§(?= >"\$PRIVATE/apply"|\n)`);
+  const [script = ""] = firstMatch(transaction, pattern`\napply=§\n`);
   const note = (event: string) => world.events.push(`${host.name}: ${event}`);
   const [verb] = firstMatch(script, pattern` upgrade § --config`);
   const [kubelet] = firstMatch(script, pattern`ln -sfT '/opt/pulumi-kubeadm/v([\d.]+)/bin/kubelet'`);
@@ -62,7 +62,7 @@ function change(world: World, host: FakeHost, transaction: string): string {
       one.slice(1),
     ))
       note(`restart ${pod}`);
-  if (script.includes("systemctl start kubelet"))
+  if (script.includes("\nrestart_kubelet "))
     note(kubelet === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
   host.kubeletVersion = kubelet ?? host.kubeletVersion;
   return script;
@@ -76,7 +76,7 @@ function reset(world: World, host: FakeHost, script: string): void {
     host.files,
     ...["incomplete", "after-join", "pods.json", "node-uid", "files"].map((name) => `${RECORDS}/${name}`),
   );
-  if (!/^\s*release_machine\s*$|rm -f \S+ \S+record\.json'/m.test(script)) return;
+  if (!script.includes("\nrelease_machine '")) return;
   world.events.push(`${host.name}: release`);
   erase(host.files, RECORDS, "/etc/pulumi-kubeadm");
 }

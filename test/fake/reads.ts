@@ -9,6 +9,8 @@ export const UNPACKED = "/var/lib/pulumi-kubeadm/restore/work/files/";
 
 const asLines = (items: string[]) => items.map((item) => `${item}\n`).join("");
 
+const PROGRAMS = asLines(["curl", "iptables", "conntrack", "tar", "haproxy", "keepalived", "ip"]);
+
 /** Whether a test succeeds. What the fake does not model is in order. */
 export function passes(world: World, host: FakeHost, test: string): boolean {
   const [path] = firstMatch(test.trim(), pattern`^\[ -e § \]$`);
@@ -23,21 +25,23 @@ export function passes(world: World, host: FakeHost, test: string): boolean {
   return !/ip neigh flush|# logins/.test(test);
 }
 
-/** By the name that the provider gives each fact. */
-function facts({ name, ip, files }: FakeHost): Record<string, string> {
-  return {
-    "uname -m": "x86_64\n",
-    "/run/systemd/system": "/run/systemd/system\n",
-    nproc: "4\n",
-    MemTotal: "MemTotal: 8000000 kB\n",
-    "/sys/fs/cgroup": "cgroup2fs\n",
-    "uname -n": `${name}\n`,
-    "addr show scope global": `2: eth0    inet ${ip}/24\n2: eth0    inet6 fd00::${name.slice(1)}/64\n`,
-    "getent ahosts": `${ip}\n`,
-    "resolv.conf": "nameserver 10.213.0.1\n",
-    'command -v "$name"': asLines(["curl", "iptables", "conntrack", "tar", "haproxy", "keepalived", "ip"]),
-    "ls -d /etc/kubernetes/kubelet.conf": asLines(below(files, "/etc/kubernetes/kubelet.conf")),
+function probe({ name, ip, files }: FakeHost, script: string): string {
+  const facts: Record<string, string> = {
+    machine: "x86_64\n",
+    systemd: "/run/systemd/system\n",
+    cpus: "4\n",
+    memory: "MemTotal: 8000000 kB\n",
+    cgroup: "cgroup2fs\n",
+    hostname: `${name}\n`,
+    addresses: `2: eth0    inet ${ip}/24\n2: eth0    inet6 fd00::${name.slice(1)}/64\n`,
+    hostAddresses: `${ip}\n`,
+    resolver: "nameserver 10.213.0.1\n",
+    programs: PROGRAMS,
+    containerd: "containerd v2.1.4\n",
+    clusterFiles: asLines(below(files, "/etc/kubernetes/kubelet.conf")),
   };
+  const printed = script.split("probe_preinstalled")[0]!.match(/(?<=^ {2}fact )\w+/gm)!;
+  return printed.map((fact) => `\u001e${fact}\n${facts[fact] ?? ""}`).join("");
 }
 
 function archiveRead({ files }: FakeHost, script: string): string | undefined {
@@ -79,6 +83,8 @@ function comparison(host: FakeHost, script: string): string | undefined {
 
 /** What one script of a batch prints. */
 export function look(world: World, host: FakeHost, script: string): string {
+  if (/^probe '/m.test(script)) return probe(host, script);
+  if (script.includes("kubelet_failures")) return "";
   const [test] = firstMatch(script, pattern`^\(([^]*)\n\) >/dev/null; echo yes$`);
   if (test) return passes(world, host, test) ? "yes\n" : "";
   const found = archiveRead(host, script) ?? fileRead(host, script) ?? comparison(host, script);
@@ -92,9 +98,10 @@ export function look(world: World, host: FakeHost, script: string): string {
     "server: ": () => "https://127.0.0.1:6444\n",
     "pki'/ca.key": () => asLines(below(host.files, "/etc/kubernetes/pki/ca.key")),
     "images 'check'": () => host.files.get("images")?.content ?? "",
+    'command -v "\\$name"': () => PROGRAMS,
     "/mtu": () => "1500\n",
     "^ip -o -4 addr show": () => `2: eth0    inet ${host.ip}/24\n`,
   };
   const [, answer] = Object.entries(answers).find(([sign]) => new RegExp(sign).test(script)) ?? [];
-  return answer?.() ?? Object.entries(facts(host)).find(([sign]) => script.includes(sign))?.[1] ?? "";
+  return answer?.() ?? "";
 }

@@ -25,6 +25,7 @@ import type { Remote } from "../../provider/runtime/remote";
 import { converge, driftOf } from "../../provider/runtime/step";
 import type { Script } from "../../provider/scripts/script";
 import type { Kept } from "../../provider/stored/adopted-settings";
+import { withChecksum } from "../../provider/stored/backup-script";
 import type { Identity } from "../../provider/stored/machine-record";
 import { printProgram } from "../../sdk/cli/print-program";
 import { newRun } from "../support/run";
@@ -106,7 +107,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
 
   /** Scripts get the folder's paths, and stand-ins for the programs that would act on this machine. */
   function attempt({ text }: Script) {
-    const input = `set -eu; ${text.replace(/(?<=^|[\s'<>=])\/(etc|var|usr\/local)\//g, `${root}$&`)}`;
+    const input = `set -eu; ${text.replace(/(?<=^|[\s'<>=]|\s")\/(etc|var|usr\/local)\//g, `${root}$&`)}`;
     return spawnSync("sh", { input, encoding: "utf8", env: { PATH: `${root}/bin:/usr/bin:/bin` } });
   }
   const remote = {
@@ -206,6 +207,21 @@ describe("a machine of the first release, unpacked in a folder", function () {
     expect(read("var/lib/pulumi-kubeadm/kept.json")).not.to.include("registrySesame");
     await removeLogins(remote, hostOf().cluster);
     expect(read("etc/containerd/config.toml")).not.to.include("registrySesame");
+  });
+
+  it("has a backup script that is no drift, until its settings or its text are edited", async () => {
+    const [path, backup] = [
+      "etc/pulumi-kubeadm/backup.sh",
+      { directory: "/var/backups/kubernetes", schedule: "yearly" },
+    ];
+    const differs = [`${root}/${path} is missing or differs`];
+    expect(await driftOf([timer(backup)])).to.deep.equal([]);
+    expect(await driftOf([timer({ ...backup, keep: 8 })])).to.deep.equal(differs);
+    const ofAnotherRelease = `# Another text.\n${backupScript(backup, CLUSTER_ID, identity).text}\n`;
+    write(path, withChecksum(ofAnotherRelease));
+    expect(await driftOf([timer(backup)])).to.deep.equal([]);
+    write(path, withChecksum(ofAnotherRelease).replace("Another", "An edited"));
+    expect(await driftOf([timer(backup)])).to.deep.equal(differs);
   });
 
   it("is not stripped when its list cannot be read", async () => {

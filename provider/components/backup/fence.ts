@@ -13,7 +13,7 @@ import { converge } from "../../runtime/step";
 import { retrying } from "../../runtime/waiting";
 import { writeChanged } from "../../scripts/files";
 import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
-import { enable, removeUnit, systemctl, unitPath } from "../../scripts/systemd";
+import { enable, systemctl, unitPath } from "../../scripts/systemd";
 import { CONFIG_DIR, RESTORE_DIR } from "../../stored/paths";
 
 const UNIT = "pulumi-kubeadm-fence";
@@ -37,8 +37,6 @@ const watch = (ip: string, restoredRevision: string): Script => sh`while sleep 0
     echo ${`Locking the etcd at ${ip}, which has the data from before a restore.`}
     ${lines(LOCK.map(([path, body]) => sh`${etcdCurl(ip, `/v3/${path}`, 4)} -d ${JSON.stringify(body)} >/dev/null || true`))}
   done &`;
-
-export const removeFence = lines([removeUnit(UNIT), sh`rm -f ${SCRIPT}`]);
 
 async function install(remote: Remote, script: string): Promise<void> {
   const unit = unitFile({

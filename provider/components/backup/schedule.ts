@@ -7,10 +7,11 @@ import { RERUN } from "../../errors";
 import { withKeptBackup } from "../../plan/kept";
 import { keeping, leaveAlone, readKept } from "../../runtime/kept-settings";
 import { managed } from "../../runtime/managed";
-import { gather } from "../../runtime/reads";
-import type { Step } from "../../runtime/step";
-import { lines, sh } from "../../scripts/script";
+import { gather, look } from "../../runtime/reads";
+import { lazily, type Step } from "../../runtime/step";
+import { lines, sh, using } from "../../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
+import { isSameBackup, withChecksum } from "../../stored/backup-script";
 import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR } from "../../stored/paths";
 import { backupScript } from "./script";
 
@@ -20,12 +21,6 @@ export const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
 const DEFAULT_SCHEDULE = "daily";
 /** How long one backup may take, with its upload. */
 const LIMIT_SECONDS = 3600;
-
-/** The archives stay. */
-export const removeSchedule = sh`if [ -e ${TIMER_FILE} ]; then
-  systemctl -q disable --now --no-reload ${TIMER}; systemctl stop ${UNIT} || true; systemctl reset-failed ${UNIT} 2>/dev/null || true
-  rm -f ${[BACKUP_SCRIPT, SUCCESS_MARKER, unitPath(UNIT), TIMER_FILE]}; systemctl daemon-reload
-fi`;
 
 const name = "schedule backups";
 
@@ -45,7 +40,7 @@ function setTimer(
       name,
       files: [],
       checks: { "backups are scheduled": sh`[ ! -e ${TIMER_FILE} ]` },
-      activate: removeSchedule,
+      activate: using("uninstall", sh`remove_backup_timer`),
     });
   const { schedule = DEFAULT_SCHEDULE } = backup;
   const Unit = { Description: "Backup of etcd and the cluster's keys" };
@@ -55,28 +50,31 @@ function setTimer(
     TimeoutStartSec: String(LIMIT_SECONDS),
     Nice: "10",
   };
-  const step = managed(remote, {
-    name,
-    files: [
-      { path: BACKUP_SCRIPT, content: `${backupScript(backup, clusterId, machine.identity).text}\n`, mode: "600" },
-      { path: unitPath(UNIT), content: unitFile({ Unit, Service: service }) },
-      {
-        path: TIMER_FILE,
-        content: unitFile({
-          Unit,
-          Timer: { OnCalendar: schedule, AccuracySec: "1" },
-          Install: { WantedBy: "timers.target" },
-        }),
-      },
-    ],
-    checks: { "the backup timer is off": isRunning(TIMER) },
-    activate: lines([
-      sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
-      enable(TIMER),
-      sh`systemctl daemon-reload`,
-      systemctl("restart", TIMER),
-    ]),
-  });
+  const content = withChecksum(`${backupScript(backup, clusterId, machine.identity).text}\n`);
+  const stepOver = (found: string): Step =>
+    managed(remote, {
+      name,
+      files: [
+        { path: BACKUP_SCRIPT, content, mode: "600", formerly: isSameBackup(found, content) ? [found] : [] },
+        { path: unitPath(UNIT), content: unitFile({ Unit, Service: service }) },
+        {
+          path: TIMER_FILE,
+          content: unitFile({
+            Unit,
+            Timer: { OnCalendar: schedule, AccuracySec: "1" },
+            Install: { WantedBy: "timers.target" },
+          }),
+        },
+      ],
+      checks: { "the backup timer is off": isRunning(TIMER) },
+      activate: lines([
+        sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
+        enable(TIMER),
+        sh`systemctl daemon-reload`,
+        systemctl("restart", TIMER),
+      ]),
+    });
+  const step = lazily(name, async () => stepOver(await look(remote, sh`cat ${BACKUP_SCRIPT}`)));
   return {
     ...step,
     async apply() {
@@ -87,7 +85,7 @@ function setTimer(
   };
 }
 
-/** No `pulumi up` can fix these, so they are warnings and not drift. */
+/** No `pulumi up` can fix a failed or missed backup, so each is a warning and not drift. */
 export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterForControlPlane>): Promise<void> {
   const backup = withKeptBackup(await readKept(remote), cluster.backup);
   if (!backup) return;

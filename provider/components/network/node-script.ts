@@ -6,10 +6,10 @@ import { managed } from "../../runtime/managed";
 import type { Remote } from "../../runtime/remote";
 import type { Step } from "../../runtime/step";
 import { hasFile, writeChanged, writeFile } from "../../scripts/files";
-import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
+import { lines, PREAMBLE, type Script, sh, using } from "../../scripts/script";
 import { enable, isRunning, removeUnit, systemctl, unitPath } from "../../scripts/systemd";
 import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../stored/paths";
-import { deleteLink, keepDirectRoutes, removeRouting, type Routing, routingChecks, setRouting } from "./routes";
+import { deleteLink, keepDirectRoutes, type Routing, routingChecks, setRouting } from "./routes";
 
 const UNIT = "pulumi-kubeadm-network";
 const SCRIPT = `${CONFIG_DIR}/network.sh`;
@@ -78,11 +78,4 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
   });
 }
 
-export const removeNodeNetwork = lines([
-  eachLine(OUR_FILES, sh`rm -f ${CNI_CONFIG_DIR}/"$line"`),
-  removeKeeper,
-  removeUnit(UNIT),
-  removeRouting,
-  deleteOurBridges,
-  sh`rm -f ${[SCRIPT, OUR_FILES, OUR_BRIDGES, OUR_RANGES]}`,
-]);
+export const removeNodeNetwork = using("uninstall", sh`remove_pod_network`);

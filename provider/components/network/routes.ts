@@ -8,7 +8,6 @@ import { lines, type Script, sh } from "../../scripts/script";
 const CHAIN = "PULUMI-KUBEADM";
 /** Marks our routes. No routing daemon uses this number. */
 const PROTOCOL = 107;
-const FAMILIES: Family[] = [4, 6];
 
 export interface Peer {
   /** Its nodeIp first. */
@@ -143,14 +142,3 @@ export const routingChecks = (routing: Routing): Record<string, Script> => ({
   "routes to other nodes' pods differ": hasRoutes(routing),
   "the pod network's firewall rules are missing": sh`${routing.podSubnets.flatMap((subnet) => JUMPS.map((jump) => sh`${hasJump(familyOf(subnet), jump)} &&`))} true`,
 });
-
-export const removeRouting = lines([
-  deleteLink(VXLAN_LINK),
-  ...FAMILIES.flatMap((family) => [
-    sh`ip -${family} route flush proto ${PROTOCOL} 2>/dev/null || true`,
-    ...JUMPS.map(([table, from]) => {
-      const tool = sh`${iptables(family)} -w -t ${table}`;
-      return sh`{ ${tool} -D ${from} -j ${CHAIN}; ${tool} -F ${CHAIN}; ${tool} -X ${CHAIN}; } 2>/dev/null || true`;
-    }),
-  ]),
-]);

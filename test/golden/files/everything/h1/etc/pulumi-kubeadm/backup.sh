@@ -1,39 +1,172 @@
-set -eu; umask 022; export LC_ALL=C PATH='/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'; cd /; umask 077; mkdir -p '/var/lib/pulumi-kubeadm/backup'; exec 9>'/var/lib/pulumi-kubeadm/backup'/lock; flock 9
-tidy() { rm -rf --one-file-system '/var/lib/pulumi-kubeadm/backup/work'; rm -f '/var/backups/it'\''s/.75084d71-h1.partial'; }; trap tidy EXIT; trap 'exit 143' TERM
-tidy; mkdir -p '/var/lib/pulumi-kubeadm/backup/work' '/var/backups/it'\''s'; cd '/var/lib/pulumi-kubeadm/backup/work'; now=$(date +%s); image=$(sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' '/etc/kubernetes/manifests/etcd.yaml' | head -n 1)
+set -eu; umask 022; export LC_ALL=C PATH='/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'; cd /
+# Backs up etcd and the cluster's keys on a control plane. The script reads the cluster's facts as it runs, so it stays
+# right without a Pulumi run.
 
-  in_etcd_image() {
-    ctr -n k8s.io run --rm --net-host '--mount' 'type=bind,src=/etc/kubernetes/pki/etcd,dst=/etc/kubernetes/pki/etcd,options=rbind:rw' '--mount' 'type=bind,src=/var/lib/pulumi-kubeadm/backup/work,dst=/var/lib/pulumi-kubeadm/backup/work,options=rbind:rw' "$image" "pulumi-kubeadm-$$-$(date +%s%N)" "$@" </dev/null
+# Runs etcd's own tools from its image, so that they always match the server.
+
+# in_etcd_image IMAGE FOLDER FOLDER COMMAND...
+# The command sees both folders at their own paths.
+in_etcd_image() (
+  image=$1 first=$2 second=$3
+  shift 3
+  ctr -n k8s.io run --rm --net-host \
+    --mount "type=bind,src=$first,dst=$first,options=rbind:rw" \
+    --mount "type=bind,src=$second,dst=$second,options=rbind:rw" \
+    "$image" "pulumi-kubeadm-$$-$(date +%s%N)" "$@" </dev/null
+)
+
+# etcd_utility IMAGE FOLDER FOLDER ARGUMENT...
+# Images of etcd 3.5 may lack etcdutl, and from 3.6 on etcdctl cannot do etcdutl's work.
+etcd_utility() (
+  image=$1 first=$2 second=$3 tool=etcdutl
+  shift 3
+  if in_etcd_image "$image" "$first" "$second" etcdctl version | grep -q 'etcdctl version: 3\.5\.'; then tool=etcdctl; fi
+  in_etcd_image "$image" "$first" "$second" "$tool" "$@"
+)
+
+state_dir=/var/lib/pulumi-kubeadm/backup
+work_dir=$state_dir/work
+etcd_pki=/etc/kubernetes/pki/etcd
+
+fail() {
+  printf '%s\n' "$1" >&2
+  exit 1
+}
+
+# image_of STATIC_POD
+image_of() {
+  sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | head -n 1
+}
+
+# flag_of STATIC_POD FLAG
+flag_of() {
+  sed -nE 's/^[ -]*"?--'"$2"'=([^"]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | tail -n 1
+}
+
+# The archive is put together on a disk that etcd may be using too, so it must not fill that disk.
+check_room() (
+  spare_mib=256
+  size=$(du -sm "$(flag_of etcd data-dir)/member/snap" 2>/dev/null | cut -f 1)
+  [ "$(df -m --output=avail . | tail -n 1)" -ge $((${size:-0} * 2 + spare_mib)) ] ||
+    fail "$state_dir has no room for two copies of etcd's data."
+)
+
+# save_snapshot ETCD_URL
+save_snapshot() (
+  url=$1
+  set -- --cacert "$etcd_pki/ca.crt" --cert "$etcd_pki/healthcheck-client.crt" --key "$etcd_pki/healthcheck-client.key"
+  curl -q -sS --noproxy '*' -m 4 --connect-timeout 2 "$@" "$url/health" | grep -q '"health":"true"' ||
+    fail 'This etcd member is down, or has no quorum.'
+  in_etcd_image "$(image_of etcd)" "$etcd_pki" "$work_dir" etcdctl --endpoints "$url" "$@" snapshot save "$work_dir/etcd.db"
+  # etcd ends a snapshot with its hash.
+  [ "$(head -c -32 etcd.db | sha256sum | cut -c 1-64)" = "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ] ||
+    fail 'The snapshot does not match its hash.'
+)
+
+snapshot_revision() {
+  etcd_utility "$(image_of etcd)" "$etcd_pki" "$work_dir" snapshot status "$work_dir/etcd.db" -w json |
+    sed -nE 's/.*"revision":([0-9]+).*/\1/p'
+}
+
+# The file is read as the API server sees it, since a volume may mount it from another path.
+copy_encryption_config() (
+  path=$(flag_of kube-apiserver encryption-provider-config)
+  [ -n "$path" ] || return 0
+  pid=$(grep -lsx kube-apiserver /proc/[0-9]*/comm | cut -d / -f 3 | head -n 1)
+  cp "/proc/$pid/root$path" encryption.yaml 2>/dev/null || cp "$path" encryption.yaml
+)
+
+# A restore refuses an archive with any other kind of name.
+archived_files() {
+  find . -type f | cut -c 3- | grep -E '^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$' | sort
+}
+
+# write_archive CLUSTER_ID NODE_NAME EPOCH_SECONDS
+write_archive() (
+  revision=$(snapshot_revision)
+  [ -n "$revision" ] || fail 'etcd cannot read the snapshot.'
+  files=$(archived_files)
+  sums=$(printf '%s\n' "$files" | xargs sha256sum | sed -E 's/(\S+)  (.*)/    "\2": "\1",/; $s/,$//')
+  cat >manifest.json <<JSON
+{
+  "format": 1,
+  "clusterId": "$1",
+  "nodeName": "$2",
+  "createdAt": "$(date -u -d "@$3" +%FT%TZ)",
+  "kubernetesVersion": "$(image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//')",
+  "etcdImageTag": "$(image_of etcd | sed 's/.*://')",
+  "revision": $revision,
+  "sha256": {
+$sums
   }
-  # Images of 3.5 may lack etcdutl, and from 3.6 etcdctl cannot do its work.
-  etcd_utility() {
-    if in_etcd_image etcdctl version | grep -q 'etcdctl version: 3\.5\.'; then in_etcd_image etcdctl "$@"; else in_etcd_image etcdutl "$@"; fi
-  }
-size=$(du -sm "$(sed -nE 's/^[ -]*"?--data-dir=([^"]+).*/\1/p' '/etc/kubernetes/manifests/etcd.yaml' | tail -n 1)/member/snap" 2>/dev/null | cut -f 1)
-  [ "$(df -m --output=avail . | tail -n 1)" -ge $((${size:-0} * 2 + 256)) ] || { printf '%s\n' '/var/lib/pulumi-kubeadm/backup has no room for two copies of etcd'\''s data.' >&2; exit 1; }
+}
+JSON
+  printf '%s\n' manifest.json "$files" | tar -czf .archive -T -
+  gzip -t .archive
+)
 
-  curl -q -sS --noproxy '*' -m 4 --connect-timeout 2 --cacert '/etc/kubernetes/pki/etcd'/ca.crt --cert '/etc/kubernetes/pki/etcd'/healthcheck-client.crt --key '/etc/kubernetes/pki/etcd'/healthcheck-client.key 'https://10.213.0.11:2379/health' | grep -q '"health":"true"' || { printf '%s\n' 'This etcd member is down, or has no quorum.' >&2; exit 1; }
-  pki='/etc/kubernetes/pki'/etcd
-  in_etcd_image etcdctl --endpoints 'https://10.213.0.11:2379' --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key snapshot save '/var/lib/pulumi-kubeadm/backup/work'/'etcd.db'
-  [ "$(head -c -32 'etcd.db' | sha256sum | cut -c 1-64)" = "$(tail -c 32 'etcd.db' | od -An -v -tx1 | tr -d ' \n')" ] || { printf '%s\n' 'The snapshot does not match its hash.' >&2; exit 1; }
-  revision=$(etcd_utility snapshot status '/var/lib/pulumi-kubeadm/backup/work'/'etcd.db' -w json | sed -nE 's/.*"revision":([0-9]+).*/\1/p')
-  [ -n "$revision" ] || { printf '%s\n' 'etcd cannot read the snapshot.' >&2; exit 1; }
-cp -rL '/etc/kubernetes/pki' pki; cp '/var/lib/pulumi-kubeadm/pods.json' 'pods.json'
-
-  path=$(sed -nE 's/^[ -]*"?--encryption-provider-config=([^"]+).*/\1/p' '/etc/kubernetes/manifests/kube-apiserver.yaml' | tail -n 1)
-  if [ -n "$path" ]; then
-    pid=$(grep -lsx kube-apiserver /proc/[0-9]*/comm | cut -d / -f 3 | head -n 1)
-    cp /proc/"$pid"/root"$path" 'encryption.yaml' 2>/dev/null || cp "$path" 'encryption.yaml'
+# run_upload COMMAND ARCHIVE
+# The command may hold a secret, so it goes through a file. It does not inherit the lock.
+run_upload() (
+  printf '%s\n' "$1" >"$work_dir/upload"
+  if [ -e /etc/pulumi-kubeadm/proxy.env ]; then
+    set -a
+    # shellcheck source=/dev/null
+    . /etc/pulumi-kubeadm/proxy.env
+    set +a
   fi
+  cd / || exit
+  HOME=/root ARCHIVE=$2 sh -e "$work_dir/upload" "$2" 9>&- || fail 'The upload failed. The archive is kept.'
+)
 
-  files=$(find . -type f | cut -c 3- | grep -E '^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$' | sort)
-  version=$(sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' '/etc/kubernetes/manifests/kube-apiserver.yaml' | head -n 1 | sed -E 's/@.*//; s/.*:v?//')
-  printf '{\n  "format": %s,\n  "clusterId": "%s",\n  "nodeName": "%s",\n  "createdAt": "%s",\n  "kubernetesVersion": "%s",\n  "etcdImageTag": "%s",\n  "revision": %s,\n  "sha256": {\n%s\n  }\n}\n' \
-    1 'sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' 'h1' "$(date -u -d @$now +%FT%TZ)" "$version" "${image##*:}" "$revision" \
-    "$(sha256sum $files | sed -E 's/(\S+)  (.*)/    "\2": "\1",/; $s/,$//')" >'manifest.json'
-tar -czf .archive 'manifest.json' $files; gzip -t .archive; archive='/var/backups/it'\''s'/'75084d71-h1'-$(date -u -d @$now +%Y%m%dT%H%M%SZ).tar.gz
-mv -T .archive '/var/backups/it'\''s/.75084d71-h1.partial'; sync '/var/backups/it'\''s/.75084d71-h1.partial'; mv -T '/var/backups/it'\''s/.75084d71-h1.partial' "$archive"; sync '/var/backups/it'\''s'; echo "Saved $archive"
-printf '%s\n' 'cp -t /mnt "$1"' >upload
-    (if [ -e '/etc/pulumi-kubeadm/proxy.env' ]; then set -a; . '/etc/pulumi-kubeadm/proxy.env'; set +a; fi; cd /; export HOME=/root ARCHIVE="$archive"; exec sh -e '/var/lib/pulumi-kubeadm/backup/work'/upload "$archive" 9>&-) || { printf '%s\n' 'The upload failed. The archive is kept.' >&2; exit 1; }
-cd '/var/backups/it'\''s'; ls | grep -Ex '75084d71-h1-[0-9]{8}T[0-9]{6}Z\.tar\.gz' | grep -vxF "${archive##*/}" | sort -r | tail -n +3 | xargs -r rm
-touch '/var/lib/pulumi-kubeadm/backup/succeeded'
+# prune NEWEST_ARCHIVE STEM KEEP
+# The newest archive stays even if the clock has gone back.
+prune() (
+  six='[0-9][0-9][0-9][0-9][0-9][0-9]'
+  cd "${1%/*}/" || exit
+  find . -maxdepth 1 -name "$2-${six}[0-9][0-9]T${six}Z.tar.gz" ! -name "${1##*/}" | sort -r | tail -n "+$3" | xargs -r rm
+)
+
+# Takes these variables:
+#   directory, keep, upload          as in the program's `backup`; upload may be empty
+#   cluster_id, node_name, etcd_url  of this control plane
+#   stem                             the start of an archive's name
+take_backup() {
+  : "${directory:?}" "${keep:?}" "${upload?}" "${cluster_id:?}" "${node_name:?}" "${etcd_url:?}" "${stem:?}"
+  umask 077
+  mkdir -p "$state_dir"
+  exec 9>"$state_dir/lock"
+  flock 9
+  draft=$directory/.$stem.partial
+  trap 'rm -rf --one-file-system "$work_dir"; rm -f "$draft"' EXIT
+  trap 'exit 143' TERM
+  rm -rf --one-file-system "$work_dir"
+  rm -f "$draft"
+  mkdir -p "$work_dir" "$directory"
+  cd "$work_dir" || exit
+  now=$(date +%s)
+
+  check_room
+  save_snapshot "$etcd_url"
+  cp -rL /etc/kubernetes/pki pki
+  cp /var/lib/pulumi-kubeadm/pods.json pods.json
+  copy_encryption_config
+  write_archive "$cluster_id" "$node_name" "$now"
+
+  archive=$directory/$stem-$(date -u -d "@$now" +%Y%m%dT%H%M%SZ).tar.gz
+  mv -T .archive "$draft"
+  sync "$draft"
+  mv -T "$draft" "$archive"
+  sync "$directory"
+  echo "Saved $archive"
+  [ -z "$upload" ] || run_upload "$upload" "$archive"
+  prune "$archive" "$stem" "$keep"
+  touch "$state_dir/succeeded"
+}
+directory='/var/backups/it'\''s'
+keep=3
+upload='cp -t /mnt "$1"'
+cluster_id='sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' node_name='h1'
+etcd_url='https://10.213.0.11:2379' stem='75084d71-h1'
+take_backup
+# sha256 of the lines above: 84e737e3e327a8bbea03ac63f58430d7541f92ca946d4091d5210012c149d742

@@ -1,0 +1,143 @@
+# Backs up etcd and the cluster's keys on a control plane. The script reads the cluster's facts as it runs, so it stays
+# right without a Pulumi run.
+. ./etcd-tools.sh
+
+state_dir=/var/lib/pulumi-kubeadm/backup
+work_dir=$state_dir/work
+etcd_pki=/etc/kubernetes/pki/etcd
+
+fail() {
+  printf '%s\n' "$1" >&2
+  exit 1
+}
+
+# image_of STATIC_POD
+image_of() {
+  sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | head -n 1
+}
+
+# flag_of STATIC_POD FLAG
+flag_of() {
+  sed -nE 's/^[ -]*"?--'"$2"'=([^"]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | tail -n 1
+}
+
+# The archive is put together on a disk that etcd may be using too, so it must not fill that disk.
+check_room() (
+  spare_mib=256
+  size=$(du -sm "$(flag_of etcd data-dir)/member/snap" 2>/dev/null | cut -f 1)
+  [ "$(df -m --output=avail . | tail -n 1)" -ge $((${size:-0} * 2 + spare_mib)) ] ||
+    fail "$state_dir has no room for two copies of etcd's data."
+)
+
+# save_snapshot ETCD_URL
+save_snapshot() (
+  url=$1
+  set -- --cacert "$etcd_pki/ca.crt" --cert "$etcd_pki/healthcheck-client.crt" --key "$etcd_pki/healthcheck-client.key"
+  curl -q -sS --noproxy '*' -m 4 --connect-timeout 2 "$@" "$url/health" | grep -q '"health":"true"' ||
+    fail 'This etcd member is down, or has no quorum.'
+  in_etcd_image "$(image_of etcd)" "$etcd_pki" "$work_dir" etcdctl --endpoints "$url" "$@" snapshot save "$work_dir/etcd.db"
+  # etcd ends a snapshot with its hash.
+  [ "$(head -c -32 etcd.db | sha256sum | cut -c 1-64)" = "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ] ||
+    fail 'The snapshot does not match its hash.'
+)
+
+snapshot_revision() {
+  etcd_utility "$(image_of etcd)" "$etcd_pki" "$work_dir" snapshot status "$work_dir/etcd.db" -w json |
+    sed -nE 's/.*"revision":([0-9]+).*/\1/p'
+}
+
+# The file is read as the API server sees it, since a volume may mount it from another path.
+copy_encryption_config() (
+  path=$(flag_of kube-apiserver encryption-provider-config)
+  [ -n "$path" ] || return 0
+  pid=$(grep -lsx kube-apiserver /proc/[0-9]*/comm | cut -d / -f 3 | head -n 1)
+  cp "/proc/$pid/root$path" encryption.yaml 2>/dev/null || cp "$path" encryption.yaml
+)
+
+# A restore refuses an archive with any other kind of name.
+archived_files() {
+  find . -type f | cut -c 3- | grep -E '^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$' | sort
+}
+
+# write_archive CLUSTER_ID NODE_NAME EPOCH_SECONDS
+write_archive() (
+  revision=$(snapshot_revision)
+  [ -n "$revision" ] || fail 'etcd cannot read the snapshot.'
+  files=$(archived_files)
+  sums=$(printf '%s\n' "$files" | xargs sha256sum | sed -E 's/(\S+)  (.*)/    "\2": "\1",/; $s/,$//')
+  cat >manifest.json <<JSON
+{
+  "format": 1,
+  "clusterId": "$1",
+  "nodeName": "$2",
+  "createdAt": "$(date -u -d "@$3" +%FT%TZ)",
+  "kubernetesVersion": "$(image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//')",
+  "etcdImageTag": "$(image_of etcd | sed 's/.*://')",
+  "revision": $revision,
+  "sha256": {
+$sums
+  }
+}
+JSON
+  printf '%s\n' manifest.json "$files" | tar -czf .archive -T -
+  gzip -t .archive
+)
+
+# run_upload COMMAND ARCHIVE
+# The command may hold a secret, so it goes through a file. It does not inherit the lock.
+run_upload() (
+  printf '%s\n' "$1" >"$work_dir/upload"
+  if [ -e /etc/pulumi-kubeadm/proxy.env ]; then
+    set -a
+    # shellcheck source=/dev/null
+    . /etc/pulumi-kubeadm/proxy.env
+    set +a
+  fi
+  cd / || exit
+  HOME=/root ARCHIVE=$2 sh -e "$work_dir/upload" "$2" 9>&- || fail 'The upload failed. The archive is kept.'
+)
+
+# prune NEWEST_ARCHIVE STEM KEEP
+# The newest archive stays even if the clock has gone back.
+prune() (
+  six='[0-9][0-9][0-9][0-9][0-9][0-9]'
+  cd "${1%/*}/" || exit
+  find . -maxdepth 1 -name "$2-${six}[0-9][0-9]T${six}Z.tar.gz" ! -name "${1##*/}" | sort -r | tail -n "+$3" | xargs -r rm
+)
+
+# Takes these variables:
+#   directory, keep, upload          as in the program's `backup`; upload may be empty
+#   cluster_id, node_name, etcd_url  of this control plane
+#   stem                             the start of an archive's name
+take_backup() {
+  : "${directory:?}" "${keep:?}" "${upload?}" "${cluster_id:?}" "${node_name:?}" "${etcd_url:?}" "${stem:?}"
+  umask 077
+  mkdir -p "$state_dir"
+  exec 9>"$state_dir/lock"
+  flock 9
+  draft=$directory/.$stem.partial
+  trap 'rm -rf --one-file-system "$work_dir"; rm -f "$draft"' EXIT
+  trap 'exit 143' TERM
+  rm -rf --one-file-system "$work_dir"
+  rm -f "$draft"
+  mkdir -p "$work_dir" "$directory"
+  cd "$work_dir" || exit
+  now=$(date +%s)
+
+  check_room
+  save_snapshot "$etcd_url"
+  cp -rL /etc/kubernetes/pki pki
+  cp /var/lib/pulumi-kubeadm/pods.json pods.json
+  copy_encryption_config
+  write_archive "$cluster_id" "$node_name" "$now"
+
+  archive=$directory/$stem-$(date -u -d "@$now" +%Y%m%dT%H%M%SZ).tar.gz
+  mv -T .archive "$draft"
+  sync "$draft"
+  mv -T "$draft" "$archive"
+  sync "$directory"
+  echo "Saved $archive"
+  [ -z "$upload" ] || run_upload "$upload" "$archive"
+  prune "$archive" "$stem" "$keep"
+  touch "$state_dir/succeeded"
+}

@@ -1,0 +1,72 @@
+# Looks a machine over before anything is installed on it, and changes nothing.
+
+# fact NAME COMMAND...
+# Prints a record separator (U+001E), the name on a line, and what the command prints. A missing program prints nothing.
+fact() {
+  printf '\036%s\n' "$1"
+  shift
+  "$@" 2>/dev/null || true
+}
+
+# disks FOLDER...
+# One line for each: the folder, its free MiB, its mount options and its mount point.
+disks() (
+  for path; do
+    [ -d "$path" ] || continue
+    free=$(df -m --output=avail "$path" | tail -n 1 | tr -d ' ')
+    echo "$path $free $(findmnt -rno OPTIONS,TARGET -T "$path" | tail -n 1)"
+  done
+)
+
+# programs NAME...
+programs() (
+  for name; do ! command -v "$name" >/dev/null || echo "$name"; done
+)
+
+stable_addresses() {
+  ip -o addr show scope global | grep -Ev ' (temporary|deprecated|dadfailed) '
+}
+
+# The file that the kubelet will give to pods.
+resolver() {
+  if systemctl -q is-active systemd-resolved; then cat /run/systemd/resolve/resolv.conf; else cat /etc/resolv.conf; fi
+}
+
+containerd_config() {
+  containerd config dump | grep -E 'disabled_plugins|SystemdCgroup'
+}
+
+etcd_data() {
+  find /var/lib/etcd/ -mindepth 1 -maxdepth 1 ! -name lost+found
+}
+
+# probe HOST FOLDERS PROGRAMS
+# HOST is the address that the program gives. FOLDERS and PROGRAMS are lists of words.
+# shellcheck disable=SC2086
+probe() {
+  fact machine uname -m
+  fact systemd ls -d /run/systemd/system
+  fact cpus nproc
+  fact memory grep MemTotal /proc/meminfo
+  fact disks disks $2
+  fact cgroup stat -fc %T /sys/fs/cgroup
+  fact hostname uname -n
+  fact addresses stable_addresses
+  fact hostAddresses timeout 3 getent ahosts "$1"
+  fact routes4 ip -4 route show default
+  fact routes6 ip -6 route show default
+  fact ports ss -ltnH
+  fact resolver resolver
+  fact programs programs $3
+  fact containerd containerd --version
+  fact clusterFiles ls -d /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf /etc/kubernetes/manifests/*.yaml
+  fact etcdData etcd_data
+  fact cniFiles ls -A /etc/cni/net.d
+}
+
+# The further facts of a machine whose software the program says is preinstalled.
+probe_preinstalled() {
+  fact containerdConfig containerd_config
+  fact kubeadm kubeadm version -o short
+  fact kubelet kubelet --version
+}

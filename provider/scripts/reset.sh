@@ -1,0 +1,164 @@
+# Erases a machine's part in its Kubernetes cluster, and never deletes across a mount. Installed software stays.
+. ./uninstall.sh
+
+# kubelet_mounts SUBFOLDER
+# Prints the mount points below that part of the kubelet's folder, deepest first, escaped for `printf %b`.
+kubelet_mounts() (
+  root=$(readlink -f /var/lib/kubelet)
+  # The mount table writes a space as \040, and printf wants \0040.
+  cut -d ' ' -f 2 /proc/self/mounts | sed 's/\\0/\\00/g' | sort -r | while read -r escaped; do
+    case $(printf %b "$escaped") in "$root/$1"*) printf '%s\n' "$escaped" ;; esac
+  done
+)
+
+# `kubeadm reset` deletes across mounts, and hangs on an API server that does not answer. So it runs in a mount
+# namespace of its own, with empty folders over the real ones. That leaves it only the containers to stop.
+masked_kubeadm_reset() {
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  kubelet_mounts '' | timeout 180 unshare -m sh -ec '
+    while read -r escaped; do umount -l "$(printf %b "$escaped")" || true; done
+    for dir in /etc/kubernetes /var/lib/kubelet /var/lib/etcd /var/lib/cni; do
+      [ ! -d "$dir" ] || mount -t tmpfs tmpfs "$dir"
+    done
+    kubeadm reset -f --cri-socket unix:///run/containerd/containerd.sock'
+}
+
+pod_containers() {
+  timeout 20 ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"' 2>/dev/null
+}
+
+# remove_container ID
+# Without a CNI file, containerd leaves a pod's network namespace behind, and with it the pod's link. Other runtimes
+# name their namespaces alike, so only those that the container names are deleted.
+remove_container() (
+  for name in $(ctr -n k8s.io containers info "$1" | grep -Eo '/netns/cni-[0-9a-f-]+' | cut -d / -f 3); do
+    ip netns del "$name" || true
+  done
+  ctr -n k8s.io tasks rm -f "$1" 2>/dev/null || true
+  ctr -n k8s.io containers rm "$1" || true
+)
+
+stop_containers() (
+  systemctl -q disable --now kubelet 2>/dev/null || true
+  systemctl start containerd 2>/dev/null || true
+  # kubeadm gives up on a pod that takes seconds to stop, and misses a container that is created as its pod goes.
+  for _ in 1 2; do
+    ! command -v kubeadm >/dev/null || masked_kubeadm_reset || true
+    [ -n "$(pod_containers)" ] || break
+  done
+  if timeout 20 ctr -n k8s.io tasks ls 2>/dev/null | grep -q RUNNING; then
+    echo 'Some containers would not stop. A reboot ends them.'
+    exit 1
+  fi
+  for id in $(pod_containers); do remove_container "$id"; done
+)
+
+unmount_volumes() {
+  { kubelet_mounts pods/; kubelet_mounts plugins/; } | while read -r escaped; do
+    path=$(printf %b "$escaped")
+    timeout 20 umount "$path" || umount -l "$path" || true
+  done
+}
+
+# empty_folders FOLDER...
+# A bind mount that is not recursive shows a folder without what is mounted inside it, even from the same disk.
+empty_folders() {
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  unshare -m sh -ec '
+    view=$(mktemp -d /run/pulumi-kubeadm.XXXXXX)
+    for dir; do
+      [ -d "$dir" ] || continue
+      mount --bind "$dir" "$view"
+      find "$view" -mindepth 1 ! -path "$view/lost+found" ! -path "$view/lost+found/*" -delete 2>/dev/null || true
+      umount "$view"
+    done
+    rmdir "$view"' sh "$@"
+}
+
+# The rules of kube-proxy and of the pod networks. The machine's own rules stay.
+remove_packet_rules() (
+  ours='KUBE-|CNI-|PULUMI-KUBEADM|FLANNEL-|cali[-:]'
+  for tool in iptables ip6tables; do
+    rules=$("$tool-save" 2>/dev/null) || continue
+    printf '%s\n' "$rules" | grep -Eq "$ours" || continue
+    printf '%s\n' "$rules" | grep -Ev "$ours" | "$tool-restore"
+  done
+  for family in ip ip6; do nft delete table "$family" kube-proxy 2>/dev/null || true; done
+  ip link del kube-ipvs0 2>/dev/null || true
+)
+
+# reset_node controlPlane|worker
+# Leaves the machine ready to join any cluster. The marker `incomplete` makes the next run finish a reset that was cut short.
+reset_node() (
+  mkdir -p "$record_dir"
+  : >"$record_dir/incomplete"
+  sync "$record_dir/incomplete"
+  remove_keepalived
+  remove_backup_timer
+  remove_fence
+  # Only a machine that ran etcd has data of ours in /var/lib/etcd. The marker outlives the manifest.
+  if [ "$1" = controlPlane ] && [ -e /etc/kubernetes/manifests/etcd.yaml ]; then : >"$record_dir/ran-etcd"; fi
+  stop_containers
+  unmount_volumes
+  remove_user_files
+  empty_folders /etc/kubernetes/manifests /etc/kubernetes/pki /etc/kubernetes/tmp /var/lib/kubelet /var/lib/cni \
+    /var/log/pods /var/log/containers "$config_dir/patches"
+  if [ -e "$record_dir/ran-etcd" ]; then
+    empty_folders /var/lib/etcd
+    rm "$record_dir/ran-etcd"
+  fi
+  remove_haproxy
+  remove_pod_network
+  remove_packet_rules
+  for name in admin super-admin kubelet bootstrap-kubelet controller-manager scheduler; do
+    rm -f "/etc/kubernetes/$name.conf"
+  done
+  rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf "$config_dir/check-membership.sh"
+  for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods; do
+    rm -rf "${record_dir:?}/$name"
+  done
+  systemctl daemon-reload
+  sync -f "$config_dir" /var/lib
+  rm "$record_dir/incomplete"
+)
+
+# remove_foreign_cni_files KEPT_NAME...
+# Networks that run as pods leave a CNI file and links. The links go only if such a file came after our claim.
+remove_foreign_cni_files() (
+  for file in /etc/cni/net.d/*; do
+    [ -f "$file" ] || continue
+    ! printf '%s\n' "$@" | grep -qxF -- "${file##*/}" || continue
+    for link in cni0 flannel.1 vxlan.calico; do ip link del "$link" 2>/dev/null || true; done
+    rm -f "$file"
+  done
+)
+
+# The backups that were taken before upgrades stay.
+empty_record_dir() {
+  [ -d "$record_dir" ] || return 0
+  find "$record_dir" -mindepth 1 -maxdepth 1 ! -path "$record_dir/snapshots" -exec rm -rf --one-file-system {} +
+  rmdir "$record_dir/snapshots" 2>/dev/null || true
+  rmdir "$record_dir" 2>/dev/null || true
+}
+
+# release_machine controlPlane|worker KEPT_CNI_FILE...
+# A reset that also ends our claim. record.json goes last: while it is there, the work can be repeated.
+release_machine() {
+  reset_node "$1"
+  shift
+  remove_foreign_cni_files "$@"
+  remove_boot_settings
+  remove_proxy
+  remove_trusted_cas
+  rm -f "$config_dir/clean.sh" "$record_dir/record.json"
+  empty_record_dir
+}
+
+# Takes back what an unfinished adoption wrote. The node keeps running.
+undo_adoption() {
+  rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf
+  systemctl daemon-reload
+  remove_boot_settings
+  rm -rf --one-file-system "$config_dir"
+  empty_record_dir
+}
