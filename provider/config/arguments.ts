@@ -7,25 +7,25 @@ import type { NodeArgs, PoolArgs } from "./schema/node";
 type Effect =
   /** The Cluster's update applies it. */
   | "cluster"
-  /** Each node's update applies it. If a node rolls it back, the Cluster's state has not moved on without the node. */
+  /** Each node's update applies it, so the Cluster's state does not get ahead of a node that rolls the change back. */
   | "nodes"
   /** Each Host's update applies it. */
   | "hosts"
-  /** Nothing happens on a machine. It is stored for later operations. */
+  /** Nothing happens on a machine. The value is stored for later operations. */
   | "stored"
-  /** As "stored", and it is stored even while the resource is paused, since a refresh needs it. */
+  /** Like "stored", but also while the resource is paused, since a refresh needs the value. */
   | "always stored"
   /** The resource's diff decides from its value whether to act, as with the id of a restore. */
   | "own rule"
   /** The preview refuses the change once the cluster exists. */
   | "refused"
-  /** It is a layer under other arguments, and has the effect of whichever of those it changes. */
+  /** The argument supplies defaults for other arguments, and has the effect of whichever of those it changes. */
   | "layer";
 
 /** One effect for the whole argument, or one for each of its fields. */
 type Effects<Value> = Effect | Record<keyof NonNullable<Value>, Effect>;
 
-/** The Cluster and each ControlPlaneNode are sent all of the cluster's arguments. These are the others. */
+/** The resources that are sent only some of the cluster's arguments. The Cluster and each ControlPlaneNode get all. */
 const CLUSTER_READERS = [
   "control plane's Host",
   "worker's Host",
@@ -84,7 +84,7 @@ const CLUSTER_ARGUMENTS = {
   [Name in keyof ClusterArgs]-?: { sentTo: readonly ClusterReader[]; change: Effects<ClusterArgs[Name]> };
 };
 
-/** "init" is the Cluster, which is sent these of its first control plane for `kubeadm init`. */
+/** "init" is the Cluster, which needs some of its first control plane's arguments for `kubeadm init`. */
 type NodeReader = "node" | "Host" | "init";
 type NodeAndPoolArgs = NodeArgs & PoolArgs;
 

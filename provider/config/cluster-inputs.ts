@@ -1,4 +1,4 @@
-// What the Cluster resource keeps of the program.
+// The inputs of the Cluster resource.
 import type { ObservedBy } from "../stored/state";
 import type { Machine } from "./machine";
 import type { ClusterForControlPlane, MemberSettings } from "./resource-inputs";
@@ -12,7 +12,10 @@ export interface ClusterInputs extends ClusterForControlPlane {
   paused: boolean;
   adopt?: boolean;
   restore?: Restore;
-  /** The first control plane's settings, kept only while the Cluster may have to run `kubeadm init`. The key is frozen. */
+  /**
+   * The first control plane's settings, kept only while the Cluster may have to run `kubeadm init`. The key is in
+   * existing state, so it cannot be renamed.
+   */
   founder?: FirstControlPlane;
 }
 

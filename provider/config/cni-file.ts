@@ -1,4 +1,4 @@
-// What a CNI configuration, as JSON text, asks of its machine.
+// What a CNI configuration file needs on the node.
 import { type Bag, isBag, unique, valueAt } from "./values/objects";
 
 function pluginsIn(content: string): Bag[] {
@@ -8,15 +8,15 @@ function pluginsIn(content: string): Bag[] {
 
 const strings = (values: unknown[]): string[] => unique(values.filter((value) => typeof value === "string"));
 
-/** Programs in /opt/cni/bin. containerd needs loopback for every pod. */
+/** The plugin binaries that must be in /opt/cni/bin. containerd needs loopback for every pod. */
 export const programsIn = (content: string): string[] =>
   strings(["loopback", ...pluginsIn(content).flatMap((plugin) => [plugin.type, valueAt(plugin, ["ipam", "type"])])]);
 
-/** A plugin of another name may be a build of the bridge plugin. */
+/** The names of the Linux bridges in use. A plugin of any type may name one, as a renamed bridge plugin would. */
 export const bridgesIn = (content: string): string[] =>
   strings(pluginsIn(content).map(({ type, bridge }) => bridge ?? (type === "bridge" && "cni0")));
 
-/** containerd would ignore such a file, and the node would never be Ready. */
+/** Why containerd would ignore the file, in which case the node would never become Ready. */
 export function cniFileProblem(fileName: string, content: string): string | undefined {
   const config: unknown = JSON.parse(content);
   if (!isBag(config)) return "must return an object.";

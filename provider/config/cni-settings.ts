@@ -15,9 +15,9 @@ const DEFAULTS = {
 };
 type Settings<Plugin extends keyof typeof DEFAULTS> = (typeof DEFAULTS)[Plugin] & CniArgs<Plugin>;
 
-/** Set up on each machine. */
+/** Pod networks that are set up on each machine over SSH. */
 export type PerNodeSettings = Settings<"bridge"> | Settings<"custom">;
-/** Applied through the API. */
+/** Pod networks that are applied as manifests through the Kubernetes API. */
 export type AppliedSettings = Settings<"manifest"> | Settings<"flannel"> | Settings<"calico">;
 export type CniSettings = PerNodeSettings | AppliedSettings;
 

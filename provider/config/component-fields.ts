@@ -3,7 +3,7 @@
 export type Scalar = "any" | "boolean" | "duration" | "integer" | "number" | "string";
 export type FieldType = Scalar | { listOf: FieldType } | { mapOf: FieldType } | { fields: Map<string, FieldType> };
 
-/** `scalars` has the names of each type, apart by spaces. */
+/** `scalars` lists the field names of each type, separated by whitespace. */
 function fields(scalars: Partial<Record<Scalar, string>>, others: Record<string, FieldType> = {}): FieldType {
   const named = Object.entries(scalars).flatMap(([type, names]) =>
     names.split(/\s+/).map((name): [string, FieldType] => [name, type as Scalar]),

@@ -2,7 +2,7 @@ import type { Install } from "./schema/install";
 
 export interface Download {
   url: string;
-  /** Tried in order. Each holds a bare hash, or lines of `sha256sum`. */
+  /** URLs to try in order. Each serves a bare hash, or the output of `sha256sum`. */
   checksumUrls: string[];
 }
 type Source = NonNullable<Install["source"]>;
@@ -10,7 +10,7 @@ type Source = NonNullable<Install["source"]>;
 const GITHUB = "https://github.com";
 const UPSTREAM = {
   binariesUrl: "https://dl.k8s.io/release",
-  // The static build, because the other needs a newer glibc than RHEL 9 has.
+  // The static build, because the dynamic build needs a newer glibc than RHEL 9 has.
   containerdUrl: `${GITHUB}/containerd/containerd/releases/download/v2.3.5/containerd-static-2.3.5-linux-{arch}.tar.gz`,
   runcUrl: `${GITHUB}/opencontainers/runc/releases/download/v1.5.1/runc.{arch}`,
   cniPluginsUrl: `${GITHUB}/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-{arch}-v1.9.1.tgz`,

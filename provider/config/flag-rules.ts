@@ -13,7 +13,7 @@ const CONTROLLER = withoutArgument(
 );
 const ETCD_TLS = ["cert-file", "key-file", "trusted-ca-file", "client-cert-auth"];
 
-/** Managed flags, each with the argument that sets it, if one does. */
+/** Flags that the user cannot override, each with the argument to use instead, or "" if there is none. */
 const MANAGED: Record<Program, Record<string, string>> = {
   apiServer: {
     ...withoutArgument("secure-port", "client-ca-file", "tls-cert-file", "tls-private-key-file"),
@@ -83,7 +83,7 @@ export const ENCRYPTION_FLAG = "encryption-provider-config";
 
 export const isManaged = (program: Program, flag: string): boolean => Object.hasOwn(MANAGED[program], flagName(flag));
 
-/** Our own safe defaults, beside kubeadm's. Without this one, a stopping API server lingers for 30 s. */
+/** Our defaults, in addition to kubeadm's. Without this flag, a stopping API server lingers for 30 s. */
 export const ownDefaults = (program: Program): Flags =>
   program === "apiServer" ? ["--shutdown-watch-termination-grace-period=2s"] : [];
 
@@ -103,7 +103,7 @@ function keepNodeRestriction(flags: Flags): Flags {
   const plugins = (name: string): string[] =>
     setFlags(flags).flatMap((flag) => (flagName(flag) === name ? flagValue(flag).split(",") : []));
   const first = flags.findIndex((flag) => flagName(flag) === ENABLE && !isRemoval(flag));
-  // The server refuses a plugin that is both enabled, as this one is by default, and disabled.
+  // The API server refuses a plugin that is both enabled and disabled, and kubeadm enables NodeRestriction.
   if (plugins("disable-admission-plugins").includes(NODE_RESTRICTION))
     return first < 0 ? [...flags, `--${ENABLE}=`] : flags;
   if (first < 0 || plugins(ENABLE).includes(NODE_RESTRICTION)) return flags;

@@ -15,7 +15,10 @@ const DEFAULTS = {
 export type HealthCheck = typeof DEFAULTS & Pick<HealthCheckArgs, "unhealthyRange">;
 export type Remediation = HealthCheck["remediation"];
 
-/** Weakest first. A definition replaces those before it whole; `enabled` alone switches it. */
+/**
+ * `layers` are weakest first. A layer replaces the whole health check, unless it sets only `enabled`, which turns the
+ * inherited check on or off.
+ */
 export function resolveHealthCheck(
   owner: string,
   layers: (HealthCheckArgs | null | undefined)[],

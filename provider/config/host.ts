@@ -8,7 +8,7 @@ import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
 
-/** What preparing a machine depends on, and no more, so that other edits leave its Host alone. */
+/** Only the settings that preparing a machine depends on, so that other edits do not update its Host. */
 export interface HostSettings extends Pick<
   NodeSettings,
   "host" | "ssh" | "nodeName" | "nodeIp" | "instanceId" | "hostAliases" | "paused"
@@ -20,12 +20,12 @@ export interface HostSettings extends Pick<
   hasOwnResolver: boolean;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
     endpoint: EndpointKind;
-    /** Only where there is a proxy to exempt it from. */
+    /** Set only with `install.proxy`, to add the endpoint to no_proxy. */
     endpointHost?: string;
     hasExternalEtcd: boolean;
     hasKubeProxy: boolean;
     etcdImageTag?: string;
-    /** Set by `adopt`: what else a running cluster is compared with. */
+    /** Set only with `adopt: true`: further settings that the running cluster must match. */
     adopt?: Pick<ClusterSettings, "endpoint"> & { etcdImageTag?: string; allocatesRanges: boolean };
   };
 }
@@ -61,7 +61,7 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
   },
 });
 
-/** What the Host resource keeps of the program. */
+/** The Host resource's inputs. */
 export type HostInputs = HostSettings & { name: string; resourceUrn: string; stack: string; clusterName: string };
 
 export const machineOfHost = ({ name, host, ssh }: HostInputs, hostId: string, identity: Identity): Machine => ({

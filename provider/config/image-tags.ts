@@ -1,6 +1,9 @@
 import gte from "semver/functions/gte";
 
-/** Each row holds from its release on. Machines ask their own kubeadm instead, so only lists for mirrors depend on it. */
+/**
+ * Each row applies from its release until the next row. The table only serves to list the images to mirror: machines
+ * ask their own kubeadm.
+ */
 const TAGS = [
   { from: "1.31.0", etcd: "3.5.15-0", coredns: "v1.11.1", pause: "3.10" },
   { from: "1.31.1", etcd: "3.5.15-0", coredns: "v1.11.3", pause: "3.10" },

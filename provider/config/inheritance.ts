@@ -1,8 +1,8 @@
-// What an adopted cluster had, and the program does not mention, lies under the program as its weakest layer.
+// An adopted cluster inherits the settings that the Pulumi program does not mention. They form the weakest layer.
 import { isDeepStrictEqual } from "node:util";
 import { type Bag, isBag } from "./values/objects";
 
-/** Lists of kubeadm's configuration that merge by item, with what names an item. */
+/** The lists in kubeadm's configuration that merge item by item, each with the fields that identify an item. */
 const ITEM_NAMES = new Map<string, (item: Bag) => unknown[]>([
   ["extraArgs", ({ name }) => [name]],
   ["extraVolumes", ({ name, mountPath }) => [name, mountPath]],
@@ -19,14 +19,14 @@ const keepEach = (bag: Bag, keep: (value: unknown, key: string) => unknown): Bag
       .filter(([, value]) => !isEmpty(value)),
   );
 
-/** What `live` has beyond `base`, or otherwise. */
+/** The values of `live` that `base` lacks or that differ from `base`. */
 export const surplus = (live: Bag, base: Bag): Bag =>
   keepEach(live, (value, key) => {
     if (isBag(value) && isBag(base[key])) return surplus(value, base[key]);
     return isDeepStrictEqual(value, base[key]) ? undefined : value;
   });
 
-/** `inherited`, less whatever `named` has a value for. */
+/** `inherited`, without the settings that `named` has a value for. */
 export const unnamed = (inherited: Bag, named: Bag): Bag =>
   keepEach(inherited, (value, key) => {
     const [given, namesOf] = [named[key], ITEM_NAMES.get(key)];

@@ -19,7 +19,7 @@ function overlay(weak: unknown, strong: unknown, key: string): unknown {
   return Object.fromEntries(merged);
 }
 
-/** Weakest first. Maps merge by key, `null` removes, lists replace, flags merge by name. */
+/** Merges `layers`, given weakest first. Maps merge by key, `null` removes, lists replace, flags merge by name. */
 export function mergeLayers<T extends object>(...layers: (T | undefined)[]): T {
   return layers.reduce<unknown>((weak, strong) => overlay(weak, strong ?? {}, ""), {}) as T;
 }
@@ -35,7 +35,7 @@ export interface Layer<T = Bag> {
   value: T;
 }
 
-/** A layer that a preview does not know yet may set any of `keys`. */
+/** If a preview does not know `value` yet, each of `keys` becomes unknown, since the layer may set any of them. */
 export const layerOf = <T>(name: string, value: unknown, keys: string[]): Layer<T> => ({
   name,
   value: (isUnknown(value) ? Object.fromEntries(keys.map((key) => [key, UNKNOWN])) : value) as T,
@@ -43,7 +43,7 @@ export const layerOf = <T>(name: string, value: unknown, keys: string[]): Layer<
 
 export const valuesOf = <T>(layers: Layer<T>[]): T[] => layers.map(({ value }) => value);
 
-/** What each layer has at `path`, from the last one that removes it with `null` on. */
+/** Each layer's section at `path`. A `null` there discards the sections of all weaker layers. */
 export function sectionOf<T>(layers: Layer<object>[], path: string[], keys: string[]): Layer<T>[] {
   return layers.reduce<Layer<T>[]>((found, { name, value }) => {
     const section = path.reduce<unknown>((inner, key) => (isBag(inner) ? inner[key] : inner), value);

@@ -1,4 +1,4 @@
-// What a node resource keeps of the program.
+// The inputs of a ControlPlaneNode or WorkerNode.
 import type { ObservedBy } from "../stored/state";
 import type { Machine } from "./machine";
 import type { ClusterForWorker, MemberSettings } from "./resource-inputs";
@@ -8,7 +8,7 @@ export interface NodeInputs extends MemberSettings {
   clusterId: string;
   cluster: ClusterForWorker;
   controlPlanes: Machine[];
-  /** For the Fleet. A preview would take an unset `healthCheck` for unknown. */
+  /** Tells the Fleet whether the node has a health check. A preview would show an unset `healthCheck` as unknown. */
   isChecked: boolean;
   restoreId?: string;
 }

@@ -53,7 +53,7 @@ export type NodeSettings = typeof NODE_DEFAULTS &
 /** A NodePool's name and settings, as the SDK sends them. */
 export type PoolArguments = Bag & { name: string };
 
-/** Where a node stands. */
+/** The cluster and the pool that a node belongs to. */
 export interface Placement {
   cluster?: ParsedCluster;
   pool?: PoolArguments;
@@ -75,7 +75,7 @@ function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, pool
   throw new InvalidInput([`${owner}: poolClass "${poolClass}" is not in poolClasses. ${fix}`]);
 }
 
-/** What every worker of a pool inherits, or with no pool every other worker. Weakest first. */
+/** The layers that a worker inherits, weakest first: nodeDefaults, and then its pool's class and its pool, if any. */
 function workerLayers({ cluster, pool }: Placement): Settings[] {
   if (!pool) return section(cluster, "nodeDefaults");
   const owner = `NodePool "${pool.name}"`;
@@ -87,7 +87,10 @@ function workerLayers({ cluster, pool }: Placement): Settings[] {
   ];
 }
 
-/** kubeadm keeps workloads and their load balancers off control planes. With no workers, they have nowhere else. */
+/**
+ * kubeadm taints control planes and excludes them from load balancers. Without workers both are left out, since
+ * workloads have nowhere else to run.
+ */
 function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings[] {
   const shared = section(cluster, "nodeDefaults").map(({ name, value }) => ({
     name,
@@ -103,7 +106,7 @@ function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings
   return [...shared, ...(hasWorkers ? [{ name: "", value: reserved }] : []), ...section(cluster, "controlPlane")];
 }
 
-/** It keeps its nulls, since it is merged over the cluster's when a connection is made. */
+/** The result keeps its nulls, since it is merged over the cluster's `ssh` when a connection is made. */
 function mergeSsh(layers: (Ssh | null | undefined)[]): Ssh {
   if (layers.some(isUnknown)) return UNKNOWN as Ssh;
   const overlay = (weak: Ssh | null | undefined, strong: Ssh): Ssh => ({
@@ -129,7 +132,7 @@ function rangeProblem({ podCidrs, nodeIp }: NodeArgs, { settings: { networking }
 
 export interface ParsedNode {
   settings: NodeSettings;
-  /** Those that the user wrote, weakest first. */
+  /** The layers that the user wrote, weakest first. */
   layers: Layer<object>[];
 }
 
@@ -166,7 +169,7 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
 
 export const nodeSettings = (...given: Parameters<typeof parseNode>): NodeSettings => parseNode(...given).settings;
 
-/** What a pool's nodes have, unless they say otherwise. */
+/** The values that a pool's nodes inherit, unless they set their own. */
 export function poolSettings(cluster: ParsedCluster, pool: PoolArguments): { version: string; paused: boolean } {
   const { version, paused } = mergeLayers(...valuesOf(workerLayers({ cluster, pool })));
   return { version: version ?? cluster.settings.version, paused: cluster.settings.paused || (paused ?? false) };

@@ -9,8 +9,8 @@ const SETTINGS = [
 const FLAG = /^--((cpu|memory)-manager-policy|reserved-(cpus|memory)|(kube|system)-reserved=)/;
 
 /**
- * The settings that the kubelet's CPU and memory checkpoints follow from. It does not start on a checkpoint made with
- * others. Empty while it pins nothing.
+ * The settings that the kubelet's CPU and memory manager checkpoints depend on. The kubelet does not start if a
+ * checkpoint was made with other settings. Empty unless one of the two policies is static.
  */
 export function pinningOf(kubelet: Bag, extraArgs: Flags = []): string {
   const flags = setFlags(extraArgs).filter((flag) => FLAG.test(flag));

@@ -13,7 +13,10 @@ const timing = (initialDelaySeconds: number, periodSeconds: number, failureThres
 export const KUBEADM_PROBES = { liveness: timing(10, 10, 8), readiness: timing(0, 1, 3), startup: timing(10, 10, 24) };
 export const PROBE_TYPES = Object.keys(KUBEADM_PROBES) as (keyof Probes)[];
 
-/** Per type and per field. What equals kubeadm's default is left out, so that spelling it out is no change. */
+/**
+ * Merges a component's probes over the cluster's, field by field. Values that equal kubeadm's defaults are dropped, so
+ * that spelling one out is not a change.
+ */
 export function cascadeProbes(global: Probes | undefined, own: Probes | undefined): Probes {
   const { probes = {} } = mergeLayers({ probes: global }, { probes: own });
   if (!isBag(probes)) return probes;

@@ -31,7 +31,7 @@ export const clusterAccess = (name: string, settings: ClusterSettings): ClusterA
 
 export const ALLOCATOR_OFF = "--allocate-node-cidrs=false";
 
-/** Where nodes bring their own `podCidrs`, the controller manager must hand out none. */
+/** When nodes set their own `podCidrs`, the controller manager must not allocate pod CIDRs. */
 export function withRangesOf({ podCidrs }: NodeSettings, settings: ClusterSettings): ClusterSettings {
   const { controllerManager } = settings;
   if (!podCidrs || !Array.isArray(controllerManager.extraArgs)) return settings;
@@ -74,10 +74,13 @@ export const clusterForControlPlane = (name: string, settings: ClusterSettings):
 /** `version` is the kubelet's. */
 export type MemberSettings = Omit<NodeSettings, HostOnlyArgument> & { version: string };
 
-/** Hashes that have been worked out already. Many nodes may share a file. */
+/** A cache of file hashes, since many nodes may share a file. */
 export type FileHashes = Map<string, string>;
 
-/** A preview hides a secret's content, and shows this instead. It is slow and salted, since a file may hold a short password. */
+/**
+ * Adds a hash, which a preview shows in place of secret content. The hash is slow and salted, since a file may hold a
+ * short password.
+ */
 function withHash(file: UserFile, path: string, hashes: FileHashes): UserFile & { hash?: string } {
   if (hasUnknown(file)) return file;
   return {
@@ -97,7 +100,7 @@ export const memberSettings = (
   files: isUnknown(node.files) ? node.files : mapValues(node.files, (file, path) => withHash(file, path, hashes)),
 });
 
-/** How a resource that only calls the API reaches its cluster. */
+/** The inputs with which a resource that only calls the Kubernetes API reaches its cluster. */
 export interface OfCluster {
   clusterId: string;
   cluster: ClusterAccess;

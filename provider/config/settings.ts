@@ -50,7 +50,7 @@ const DEFAULT_SUBNETS: Record<"podSubnet" | "serviceSubnet", Record<Family, stri
   podSubnet: { 4: "10.244.0.0/16", 6: "fd00:10:244::/56" },
   serviceSubnet: { 4: "10.96.0.0/12", 6: "fd00:10:96::/112" },
 };
-/** Each node merges these for itself. */
+/** Sections that are left out of the cluster's settings, since each node merges them into its own. */
 const NODE_SECTIONS = ["nodeDefaults", "controlPlane", "poolClasses"] as const;
 export const EXTERNAL_CLOUD = ["--cloud-provider=external"];
 
@@ -125,7 +125,7 @@ function conflicts({
   return problems;
 }
 
-/** A subnet that is not given has the families of the other. */
+/** If only one of podSubnet and serviceSubnet is given, the other defaults to the same IP families. */
 function subnetDefaults({ networking }: OwnArgs): OwnArgs {
   const given = networking?.podSubnet ?? networking?.serviceSubnet;
   const families = Array.isArray(given) ? given.map(familyOf) : [4 as const];
@@ -137,11 +137,14 @@ function subnetDefaults({ networking }: OwnArgs): OwnArgs {
 export interface ParsedCluster {
   name: string;
   settings: ClusterSettings;
-  /** Its classes and then itself. */
+  /** The cluster's classes, followed by its own arguments. */
   layers: Layer<ClusterArgs>[];
 }
 
-/** Some of a cluster's arguments. They may conflict with the defaults that stand in for the rest, so none is sought. */
+/**
+ * Parses a subset of a cluster's arguments. Conflicts are not checked, since defaults stand in for the missing
+ * arguments and could cause false ones.
+ */
 export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
   const { clusterClass, ...own } = parse(clusterSchema, args, `Cluster "${name}"`);
   const classes = [clusterClass].flat().flatMap((value, index) => {

@@ -13,7 +13,7 @@ export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoi
   etcdImageTag?: string;
 }
 
-/** `server` is where its nodes reach the API, which stands for a controlPlaneEndpoint that it lacks. */
+/** `server` is where the cluster's nodes reach the API. It is used if controlPlaneEndpoint is unset. */
 export function fixedSettingsIn(configuration: Bag, server: string): FixedSettings & { endpoint: string } {
   const text = (...path: string[]): string => (valueAt(configuration, path) as string | undefined) ?? "";
   const ranges = (name: string): string[] => text("networking", name).match(/[^, ]+/g) ?? [];
@@ -62,7 +62,7 @@ export const endpointMismatch = (live: FixedSettings, { endpoint }: FixedSetting
     ? [`endpoint is "${live.endpoint as string}"`]
     : [];
 
-/** What no program can describe. */
+/** Settings that prevent adoption, since no argument can express them. */
 export function unsupported(configuration: Bag, securePort: string | undefined): string[] {
   const { certificatesDir = PKI_DIR } = configuration as { certificatesDir?: string };
   return [

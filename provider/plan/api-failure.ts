@@ -1,7 +1,7 @@
-// Tells an API server that is out of order from one that refuses a request, although both may answer 403 or 500.
+// Tells a temporary API server failure from a rejected request. Both may come as a 403 or a 500.
 import { RERUN } from "../errors";
 
-/** A ready server says these while etcd elects a leader, or until one of its controllers has caught up. */
+/** Transient errors, which a ready API server returns while etcd elects a leader or a controller catches up. */
 const PASSING =
   /etcdserver: (?!mvcc: database space)|rpc error|context (deadline exceeded|canceled)|not yet ready|being terminated|is terminating|status unknown for quota|could not be completed at this time/;
 

@@ -17,15 +17,15 @@ import { etcdSeries } from "./upgrade";
 
 export const MOST_ENTRIES = 2000;
 
-/** An archive that cannot be restored. The message follows "it". */
+/** An archive that cannot be restored. The message is worded to follow "it". */
 export class BadArchive extends Error {}
 
-/** Takes the lines of `tar -tv`, before anything is unpacked. Returns the bytes that it will take. */
+/** Checks the lines of `tar -tv` before anything is unpacked, and returns the unpacked size in bytes. */
 export function unpackedSize(listing: string[]): number {
   if (listing.length > MOST_ENTRIES) throw new BadArchive(`has over ${MOST_ENTRIES} entries`);
   return listing.reduce((sum, line) => {
     const [, type, size, name = line] = /^(.)\S+ \S+ +([\d,]+) \S+ \S+ (.*)$/.exec(line) ?? [];
-    // Someone who has packed it again from inside its folder has these too.
+    // An archive that was repacked from inside its directory has "./" prefixes.
     const path = name.replace(/^\.\//, "").replace(/(?<=.)\/$/, "");
     const isSafe = new RegExp(SAFE_PATH).test(path) || (type === "d" && path === "");
     if (!isSafe || !["-", "d"].includes(type!))
@@ -48,13 +48,13 @@ export function readManifest(text: string, checksums: Map<string, string>): Mani
 }
 
 export interface Destination {
-  /** Unset when the archive is to found the cluster. */
+  /** Unset when the archive is restored to a new node, in place of `kubeadm init`. */
   clusterId?: string;
   version: string;
   etcdImageTag?: string;
 }
 
-/** An API server reads what the release before its own has stored, as in an upgrade. */
+/** The backup may be from the previous minor release, since an API server reads that data in an upgrade too. */
 export function checkFits(
   manifest: Manifest,
   { clusterId = manifest.clusterId, version, etcdImageTag }: Destination,
@@ -82,7 +82,7 @@ export function missingKeys(archived: string, current: string): string[] {
 }
 
 /**
- * Takes the revision past any that a watcher has seen, also after an earlier restore of the same archive: it follows
- * the clock, at more writes a second than etcd can take.
+ * How far to bump etcd's revision so that it passes any that a watcher has seen, even after an earlier restore of the
+ * same archive. The target grows with the clock, faster than etcd can write.
  */
 export const revisionBump = (revision: number, nowMs: number): number => Math.max(1e9, nowMs * 100 - revision);

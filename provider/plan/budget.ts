@@ -8,10 +8,10 @@ export type Budget = number | string;
 export const countOf = (budget: Budget, total: number): number =>
   typeof budget === "number" ? budget : Math.floor((parseFloat(budget) * total) / 100);
 
-/** But never to nothing. */
+/** The number of workers that may be unavailable, which is at least 1. */
 export const budgetSize = (budget: Budget, workers: number): number => Math.max(1, countOf(budget, workers));
 
-/** One that has joined and awaits its pod network has never served, so it is not missed. */
+/** A new Node that still waits for its pod network has never run workloads, so it does not count as down. */
 const isDown = (node: KubeNode): boolean =>
   (!isReady(node) && !(isNetworkPending(node) && isStarting(node))) || isCordonedByUs(node);
 
@@ -20,17 +20,20 @@ export interface BudgetRequest {
   /** Workers outside any pool share one budget. */
   pool?: string;
   maxUnavailable: Budget;
-  /** Down or not, these are on their way out, and are not missed. */
+  /** Nodes that are being removed do not count against the budget, even if they are down. */
   isLeaving?: (name: string) => boolean;
 }
 
-/** The workers that use up the budget, or nothing if the one named may be disturbed now. One that is down anyway always may. */
+/**
+ * The workers that use up the budget, or undefined if the worker `name` may be disrupted now. A worker that is already
+ * down may always be disrupted.
+ */
 export function budgetHolders(
   { name, pool, maxUnavailable, isLeaving }: BudgetRequest,
   nodes: KubeNode[],
   inProgress: string[],
 ): string[] | undefined {
-  // Those that the program has never listed are not its business, dead or alive.
+  // Nodes that no Pulumi program has managed do not count, whether they are up or down.
   const workers = nodes
     .filter(isMarked)
     .filter(

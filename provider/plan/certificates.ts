@@ -24,7 +24,7 @@ export const hasExpired = (expiresAt: string | undefined, now = Date.now()): boo
 
 const spelled = (name: string): string => (isIPv6(name) ? canonical(name) : name);
 
-/** How the names in an API server's certificate differ from those wanted. `standard` are those that kubeadm adds. */
+/** How the SANs in an API server's certificate differ from those wanted. `standard` are the SANs that kubeadm adds. */
 export function nameDifferences(present: string[], wanted: string[], standard: string[]): string[] {
   const outside = (names: string[], others: string[]): string[] =>
     names.map(spelled).filter((name) => !others.map(spelled).includes(name));

@@ -13,12 +13,12 @@ type Cluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 /** The Cluster stores `install.imageRepository` without the rest of `install`. */
 const storedPath = (path: string): string => path.replace(/^install\./, "");
 
-/** The Cluster's inputs whose change is work for its own update. */
+/** The inputs that the Cluster's own update applies. */
 export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster")];
 
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
-/** Under an upstream deleteBeforeReplace, the whole list is unknown. */
+/** `controlPlanes` is unknown as a whole when a resource that it depends on is replaced with deleteBeforeReplace. */
 export const losesControlPlane = (olds: Cluster, { controlPlanes }: Cluster): boolean =>
   Array.isArray(controlPlanes) &&
   olds.controlPlanes.some(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
@@ -31,7 +31,7 @@ function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | fa
   return `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`;
 }
 
-/** What a preview does not know yet is judged when it is. */
+/** Values that a preview does not know yet are checked during `pulumi up`. */
 export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[]): string[] {
   const isKnown = (path: string): boolean => !hasUnknown(valueAt(news, [path.split(".")[0]!]));
   return [

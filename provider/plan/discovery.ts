@@ -19,19 +19,22 @@ import { internalIp, isSilent, type KubeNode } from "./objects";
 
 export interface Discovery {
   configuration: Bag;
-  /** Where the kubelet of the machine that was asked reaches the API, and the address of its own API server. */
+  /** `server` is where the inspected machine's kubelet reaches the API. `address` is that of its own API server. */
   server: string;
   address: string;
   pods: Partial<Record<PodComponent, StaticPod>>;
   nodes: KubeNode[];
   hasKubeProxy: boolean;
-  /** This provider built it. `keepalived` is then its configuration of that, and `network` its CniConfig's plugin. */
+  /**
+   * This provider built the cluster. If so, `keepalived` is keepalived's configuration, and `network` is the
+   * CniConfig's plugin.
+   */
   isOurs: boolean;
   keepalived: string;
   network?: string;
-  /** What `ip -o -4 addr show` prints there. */
+  /** What `ip -o -4 addr show` prints on the inspected machine. */
   links?: string;
-  /** Set if a program of this provider has managed the machine that was asked. */
+  /** Set if this provider has managed the inspected machine before. */
   managed?: ManagedSettings;
 }
 
@@ -48,7 +51,7 @@ export interface ManagedSettings {
 const MAY_BE_SECRET = /:\/\/([^/\s]*@|\S*\?)|^--[\w-]*(secret|password|token)=/i;
 const arePrintable = (texts: string[]): boolean => !texts.some((text) => MAY_BE_SECRET.test(text));
 
-/** Only those that run as configured, and that the program would apply unchanged. Adoption keeps the rest by itself. */
+/** The flags that run as configured, and that a program would apply unchanged. Adoption inherits the other flags. */
 function flagsFor(component: PodComponent, { configuration, pods }: Discovery): Flags {
   const running = byName(pods[component] ? flagsOf(pods[component]) : []);
   return [...byName(withoutNamesOf(configuredFlags(configuration, component), ownDefaults(component)))]
@@ -61,7 +64,9 @@ function flagsFor(component: PodComponent, { configuration, pods }: Discovery): 
     .flatMap(([, flags]) => flags);
 }
 
-/** Undefined if keepalived uses the interface that the provider would choose, since other machines may call theirs otherwise. */
+/**
+ * keepalived's interface, or undefined if the provider would choose it anyway: its name may differ between machines.
+ */
 function chosenInterface({ keepalived, links = "", address }: Discovery, virtualIp: string): string | undefined {
   const near = [...links.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)].filter(
     ([, , range]) => range !== `${virtualIp}/32` && contains(range!, virtualIp),
@@ -88,7 +93,7 @@ export function printableMirrors({ mirrors = {} }: Kept): Record<string, string[
   return Object.fromEntries(all.filter(([, urls]) => urls.length > 0 && arePrintable(urls)));
 }
 
-/** What holds no secret and is the same on every machine. Adoption keeps the rest. */
+/** The installed settings that hold no secret and are the same on every machine. Adoption inherits the others. */
 function installedArguments({ installed, isPreinstalled }: ManagedSettings): { install: Bag; backup?: Bag } {
   const { trustedCAs, backup } = installed;
   const registries = mapValues(printableMirrors(installed), (mirrors) => ({ mirrors }));
@@ -101,7 +106,7 @@ function installedArguments({ installed, isPreinstalled }: ManagedSettings): { i
 function certificatesOf({ certificateValidityPeriod, caCertificateValidityPeriod }: Bag): Bag {
   const validity = milliseconds((certificateValidityPeriod as string | undefined) ?? "365d");
   const caValidity = milliseconds((caCertificateValidityPeriod as string | undefined) ?? "3650d");
-  // kubeadm allows a CA that ends before its certificates, and a program does not.
+  // kubeadm allows a CA to expire before its certificates, but the `certificates` argument does not.
   return { validity: `${validity / 1000}s`, caValidity: `${Math.max(validity, caValidity) / 1000}s` };
 }
 
@@ -145,7 +150,7 @@ export interface DiscoveredNode {
   args: Bag;
 }
 
-/** `host` is how the machine that was asked was reached. */
+/** `host` is the address at which the inspected machine was reached. */
 export function nodeArguments({ nodes, address, configuration }: Discovery, host: string): DiscoveredNode[] {
   const isControlPlane = ({ metadata }: KubeNode): boolean => CONTROL_PLANE_LABEL in (metadata.labels ?? {});
   return [...nodes.filter(isControlPlane), ...nodes.filter((node) => !isControlPlane(node))].map((node) => {

@@ -35,7 +35,7 @@ interface Key {
   /** What a value in etcd starts with if this key encrypted it. Empty for `identity`. */
   prefix: string;
   secret?: string;
-  /** With this key alone. */
+  /** The key's provider, holding only this key. */
   provider: Provider;
 }
 
@@ -61,7 +61,7 @@ function keysOf(provider: Provider): Key[] {
 /** 0 for a resource such as "secrets", 1 for a group's wildcard, and 2 for "*.*". */
 const breadthOf = (resource: string): number => (resource === "*.*" ? 2 : resource.startsWith("*.") ? 1 : 0);
 
-/** The first is the one that the API server writes with. */
+/** The keys that apply to `resource`. The API server writes with the first. */
 function keysFor(rules: EncryptionRules, resource: string): Key[] {
   const group = resource.split(".").slice(1).join(".");
   const matches = [resource, `*.${group}`, "*.*"].map((name) =>
@@ -77,8 +77,9 @@ const resourcesOf = (...all: EncryptionRules[]): string[] =>
   unique(all.flat().flatMap(({ resources }) => resources)).sort((a, b) => breadthOf(a) - breadthOf(b));
 
 /**
- * `live`, with the keys that `wanted` writes with added for reading only. Undefined if it has them all. An API server
- * must run with this before any runs with `wanted`: it is what a rollback returns to, and what the others read with.
+ * `live`, plus the write keys of `wanted` as read-only keys. Undefined if `live` has them all. Every API server must
+ * run with the result before any runs with `wanted`, so that the other servers, and a server that is rolled back, can
+ * read what the new keys encrypt.
  */
 export function withReadKeys(live: EncryptionRules, wanted: EncryptionRules): EncryptionRules | undefined {
   const rules: EncryptionRules = [];
@@ -87,7 +88,7 @@ export function withReadKeys(live: EncryptionRules, wanted: EncryptionRules): En
     const [known, writer] = [keysFor(live, resource), keysFor(wanted, resource)[0]!];
     hasAdded ||= !has(known, writer);
     const providers = [...known, ...(has(known, writer) ? [] : [writer])].map(({ provider }) => provider);
-    // A KMS provider may stand in only one rule, and a rule may not mix a wildcard with what it covers.
+    // A KMS provider may appear in only one rule, and a rule may not mix a wildcard with a resource that it covers.
     const twin = rules.find(
       (rule) => breadthOf(rule.resources[0]!) === breadthOf(resource) && isDeepStrictEqual(rule.providers, providers),
     );
@@ -129,9 +130,9 @@ export function writeKeyRefusal(live: EncryptionRules, wanted: EncryptionRules):
 }
 
 export interface StoredObject {
-  /** Its key in etcd, without the API server's prefix, such as "secrets/default/login". */
+  /** The object's key in etcd, without the API server's prefix, such as "secrets/default/login". */
   path: string;
-  /** The first bytes of its value. */
+  /** The first bytes of the stored value. */
   start: string;
 }
 
@@ -141,7 +142,7 @@ function isStoredAs(resource: string, path: string): boolean {
   return path.startsWith(`${plural}/`) || path.startsWith(`${rest.join(".")}/${plural}/`);
 }
 
-/** Why `wanted` could not read all of `stored` that `live` can. */
+/** Refuses `wanted` if it cannot decrypt an object in `stored` that `live` can. */
 export function neededKeyRefusal(
   live: EncryptionRules,
   wanted: EncryptionRules,

@@ -1,4 +1,4 @@
-// Which machine each etcd member runs on. Its URLs may hold names, or addresses of another network than the nodes'.
+// Which machine each etcd member runs on. A member's URLs may hold DNS names, or addresses on another network.
 import { isIP } from "node:net";
 import { z } from "zod";
 import { unique } from "../config/values/objects";
@@ -23,11 +23,11 @@ const hostsOf = ({ peerURLs, clientURLs = [] }: ListedMember): string[] =>
     .map((url) => new URL(url).hostname.replace(/^\[|\]$/g, ""))
     .filter((host) => !/^(localhost|127\..*|::1)$/.test(host));
 
-/** Its first IP address, or else its first name. */
+/** The member's first IP address, or else its first host name. */
 export const addressOf = (member: ListedMember): string =>
   hostsOf(member).find((host) => isIP(host)) ?? hostsOf(member)[0] ?? "localhost";
 
-/** Where to ask for member ids: each member's own address and, if one of those is no known node's, the other nodes. */
+/** The addresses to query for member ids: each member's own, plus every node's if some member matches no known node. */
 export function addressesToAsk(members: ListedMember[], nodes: KnownNode[]): string[] {
   const [own, nodeIps] = [members.map(addressOf), nodes.map(({ nodeIp }) => nodeIp)];
   return unique(own.every((address) => nodeIps.includes(address)) ? own : [...own, ...nodeIps]);

@@ -6,14 +6,14 @@ import { isStarting, type KubeNode } from "./objects";
 
 export interface Unhealthiness {
   reason: string;
-  /** Its timeout has passed. Until then it only counts against the circuit breaker. */
+  /** The condition has outlasted its timeout. Until then the node is not repaired, but counts towards maxUnhealthy. */
   isDue: boolean;
-  /** It has never been Ready. */
+  /** The Node has never been Ready. */
   isStarting: boolean;
 }
 
 export interface Health extends Unhealthiness {
-  /** Of the nodes that are checked together with it. */
+  /** `unhealthy` and `total` count the nodes in the same health check group. */
   unhealthy: number;
   total: number;
 }
@@ -21,11 +21,11 @@ export interface Health extends Unhealthiness {
 /** A repair after which the node was not seen to be healthy. */
 export interface Tried {
   remediation: Remediation;
-  /** A node that has joined afresh cannot be Ready before its pod network is, so that is for a later run to see. */
+  /** The node has rejoined and cannot be Ready until its pod network is, so a later run judges the repair. */
   awaitsNetwork: boolean;
 }
 
-/** Nothing for a healthy one. `now` is by the cluster's clock. */
+/** Undefined for a healthy Node. `now` is by the cluster's clock. */
 export function judgeNode(node: KubeNode | undefined, check: HealthCheck, now: number): Unhealthiness | undefined {
   if (!node) return { reason: "its Node is gone", isDue: true, isStarting: false };
   const isPast = (since: string | undefined, timeout: string): boolean =>
@@ -75,7 +75,7 @@ export interface Decision {
   message: string;
 }
 
-/** Nothing while there is nothing to say. */
+/** Undefined unless the node has been unhealthy for longer than its timeout. */
 export function decideRepair(
   health: Health | undefined,
   check: HealthCheck | undefined,
@@ -97,7 +97,7 @@ export function decideRepair(
   return { repair: remediation, message: `${problem} \`pulumi up\` ${REPAIRS[remediation]}.` };
 }
 
-/** A node that has been healthy since may be repaired again. */
+/** Forgets the last repair once the node has been healthy, so that it may be repaired again. */
 export const stillTried = (tried: Tried | undefined, health: Health | undefined): Tried | undefined =>
   health && (health.isStarting || !tried?.awaitsNetwork) ? tried : undefined;
 

@@ -1,4 +1,4 @@
-// What an earlier program put on an adopted machine. Each setting stays until the adopting program names it.
+// Settings that an earlier Pulumi program left on an adopted machine. Each stays until the new program sets it.
 import { parse, stringify } from "smol-toml";
 import type { HostSettings } from "../config/host";
 import { underlay, unnamed } from "../config/inheritance";
@@ -7,7 +7,7 @@ import type { Backup } from "../config/schema/backup";
 import { asJson, type Bag, isBag, mapValues, omit } from "../config/values/objects";
 import type { Kept } from "../stored/adopted-settings";
 
-/** What the program says about some of those settings. Of a map, only the keys count. */
+/** Those of the kept settings that the new program sets. In a map, only the keys matter. */
 export type NamedSettings = Partial<Record<Exclude<keyof Kept, "containerdConfig">, unknown>> &
   Pick<Kept, "containerdConfig">;
 
@@ -51,10 +51,10 @@ function unnamedContainerdConfig(kept?: string, named?: string): string | undefi
   return Object.keys(rest).length > 0 ? stringify(rest) : undefined;
 }
 
-/** `kept`, less what the program names. */
+/** `kept`, without the settings that the new program sets. */
 export function stillKept(kept: Kept, named: NamedSettings): Kept {
   const rest: Kept = unnamed(omit(kept, ["containerdConfig"]), named);
-  // A program that named the directory, and has no `backup` now, has ended the backups.
+  // If the program took over the backup directory and has since dropped `backup`, the user has turned backups off.
   const hasEndedBackups = "backup" in named && !named.backup && rest.backup?.directory === undefined;
   return asJson({
     ...rest,
@@ -66,7 +66,7 @@ export function stillKept(kept: Kept, named: NamedSettings): Kept {
 export const withKeptContainerdConfig = ({ containerdConfig: kept }: Kept, own: string): string =>
   kept ? stringify(underlay(readToml(kept), readToml(own))) : own;
 
-/** Undefined if neither names a directory. */
+/** Undefined if neither the kept settings nor `own` has a backup directory. */
 export function withKeptBackup({ backup: kept }: Kept, own: Backup | undefined): Backup | undefined {
   const backup = underlay(kept ?? {}, own ?? {});
   return backup.directory ? (backup as Backup) : undefined;

@@ -32,7 +32,7 @@ function mapPatch(wanted: Record<string, string>, owned: string[], live: Record<
 const isSameTaint = (a: Taint, b: Taint): boolean =>
   taintName(a) === taintName(b) && (a.value ?? "") === (b.value ?? "");
 
-/** Marks the Node as ours, and with it only what it has already and the program wants. */
+/** Marks an adopted Node as ours. Only labels, annotations and taints that already match the program become ours. */
 export function adoptionPatch(
   node: KubeNode,
   role: Role,
@@ -90,7 +90,7 @@ export function metadataChange(
       ...[...changedTaints].map((name) => `taint ${name}`),
     ],
     patch: {
-      // Taints are replaced whole, so nobody else may have written in between.
+      // A merge patch replaces all taints, so resourceVersion guards against a concurrent write.
       metadata: { labels, annotations, ...pick(node.metadata, changedTaints.size > 0 ? ["resourceVersion"] : ["uid"]) },
       spec: changedTaints.size > 0 ? { taints } : {},
     },

@@ -1,4 +1,4 @@
-// Entries of `files` that a program needs, since one of its flags or settings names them.
+// Entries of `files` that a component needs, since one of its flags or settings names them.
 import { posix } from "node:path";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
@@ -12,7 +12,7 @@ export interface FileReader {
   /** Such as "kube-apiserver". */
   name: string;
   flags: Flags;
-  /** Where the machine has what the program sees at a path. */
+  /** The host paths behind a path that the component sees. */
   hostPathsOf: (path: string) => (string | undefined)[];
 }
 
@@ -43,7 +43,7 @@ function hostPathIn({ cluster }: ControlPlane, component: PodComponent, path: st
   return volume ? posix.join(volume.hostPath, posix.relative(volume.mountPath, path)) : path;
 }
 
-/** Undefined if the program does not hold the file that its flag names. */
+/** Undefined if `files` lacks the file that --encryption-provider-config names. */
 function encryptionIn(node: ControlPlane): EncryptionRules | undefined {
   const path = byName(setFlags(node.cluster.apiServer.extraArgs)).get(ENCRYPTION_FLAG)?.map(flagValue).at(-1);
   if (!path) return [];
@@ -51,7 +51,10 @@ function encryptionIn(node: ControlPlane): EncryptionRules | undefined {
   return file && parseEncryption(file.content);
 }
 
-/** What a preview can tell, from the program alone, of an edit that would take a control plane's files or keys. */
+/**
+ * Refuses an edit that drops a file or an encryption key that a control plane needs. Uses only the inputs, so it works
+ * in a preview.
+ */
 export function dataRefusal(olds: ControlPlane, news: ControlPlane): Explanation | undefined {
   if (hasUnknown([news.files, news.cluster])) return undefined;
   const readers = POD_COMPONENTS.map((component) => ({

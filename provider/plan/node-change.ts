@@ -21,7 +21,7 @@ type Node = MemberSettings & { cluster: ClusterForWorker };
 const flagsPath = (program: Program): string =>
   program === "kubelet" ? "kubeletExtraArgs" : `cluster.${program}.extraArgs`;
 
-/** Each program's flags, but for those that kubeadm sets and no edit can change. */
+/** Each component's flags, except those that kubeadm sets and no edit can change. */
 export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByProgram {
   const { etcd } = node.cluster as Partial<ClusterForControlPlane>;
   const programs: Program[] = [
@@ -42,7 +42,7 @@ export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByPr
   return Object.fromEntries(programs.map((program) => [program, merge(program)]));
 }
 
-/** Leaves out flags that were edited and merge to what they were. */
+/** `changed`, without edits to flags that leave the merged flags as they were. */
 export function realChanges(changed: string[], olds: Node, news: Node, foreign: FlagsByProgram | undefined): string[] {
   const [before, after] = [mergedFlags(olds, foreign), mergedFlags(news, foreign)];
   const programs = Object.keys(after) as Program[];
@@ -102,7 +102,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
     drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
-    touches(changed, "restoreId") && "put back in its Node what the restore takes away",
+    touches(changed, "restoreId") && "reapply its Node's settings after the restore",
     touches(changed, "cluster.backup") && "update the backup timer; nothing restarts",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
       "reissue the API server's certificate; nothing restarts",
@@ -110,7 +110,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   return [...new Set(lines.filter((line): line is string => !!line))];
 }
 
-/** Those of `foreign` that the program has not taken over or removed. */
+/** The flags that others added, and that the Pulumi program has neither set nor removed since. */
 export function stillForeign(node: Node, foreign: FlagsByProgram): FlagsByProgram | undefined {
   const entries = Object.entries(foreign).map(([program, flags]): [string, Flags] => {
     const user = valueAt(node, flagsPath(program as Program).split("."));
@@ -137,11 +137,13 @@ export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): 
     ],
     ...(ignoresControlPlanes ? ["controlPlanes"] : []),
   ];
-  // A whole `maintenance` that comes or goes has a new id, which is not only stored.
+  // Adding or removing the whole `maintenance` changes its id too, which does need work on the machine.
   return path !== "maintenance" && touches([path], ...paths);
 }
 
-/** A worker's kubelet renews its own certificate, so its stored date is only a reason to look. */
+/**
+ * A worker's kubelet renews its own certificate, so a stored date in the past is only a reason to check the machine.
+ */
 export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }: NodeInputs): boolean {
   const { certificates } = cluster as Partial<ClusterForControlPlane>;
   return certificates

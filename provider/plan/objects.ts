@@ -1,4 +1,4 @@
-// Kubernetes objects as the API serves them, and what decisions read in them.
+// Kubernetes objects as the API serves them, and helpers that read them.
 import type { IConfigMap, INode, INodeCondition, IPod, ISecret } from "kubernetes-models/v1";
 import { z } from "zod";
 import { shaped } from "../stored/json";
@@ -33,14 +33,14 @@ export const readiness = ({ status }: KubeNode): INodeCondition | undefined =>
   status.conditions?.find(({ type }) => type === "Ready");
 export const isReady = ({ status }: KubeNode | Pod): boolean =>
   status.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
-/** Its kubelet runs, and has no pod network. */
+/** The kubelet runs, but the pod network is not ready. */
 export const isNetworkPending = (node: KubeNode): boolean =>
   !!readiness(node)?.message?.includes("NetworkPluginNotReady");
 
-/** A kubelet dates its first status a moment before or after it registers. */
+/** A kubelet's first Ready condition is dated within this time of the Node's creation. */
 const REGISTRATION_MS = 2000;
 
-/** It has never been Ready. */
+/** The Node has never been Ready. */
 export function isStarting(node: KubeNode): boolean {
   const ready = readiness(node);
   const sinceCreation = Date.parse(ready?.lastTransitionTime ?? "") - Date.parse(node.metadata.creationTimestamp);
@@ -51,10 +51,10 @@ export function isStarting(node: KubeNode): boolean {
   );
 }
 
-/** A program has listed it at some time. */
+/** A Pulumi program manages the Node, or once did. */
 export const isMarked = ({ metadata }: KubeNode): boolean => MACHINE_ANNOTATION in (metadata.annotations ?? {});
 export const isCordonedByUs = ({ metadata }: KubeNode): boolean => CORDON_ANNOTATION in (metadata.annotations ?? {});
-/** Its kubelet has stopped reporting. */
+/** The kubelet has stopped reporting the Node's status. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";
 
 export const internalIps = ({ status }: KubeNode): string[] =>

@@ -4,7 +4,7 @@ import type { Layer } from "../config/layers";
 import { byName, type Flags, isFlagsKey } from "../config/values/flags";
 import { isBag, unique } from "../config/values/objects";
 
-/** A key may have dots of its own, as a label's does. */
+/** The value at a dotted path. A key may contain dots itself, as a label's does. */
 function at(value: unknown, path: string): unknown {
   if (!isBag(value)) return value === null ? null : undefined;
   if (Object.hasOwn(value, path)) return value[path];

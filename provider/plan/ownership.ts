@@ -1,5 +1,5 @@
-// Who may use a machine. Pulumi creates before it deletes, so a renamed node holds two claims for a while,
-// and only the last claim out may drain or reset.
+// Who may use a machine. Pulumi creates before it deletes, so a renamed node's machine has two claims for a while.
+// Only the resource that holds the last claim may drain or reset the machine.
 import { NODE_CLASS, type Role } from "../config/settings";
 import type { Explanation } from "../errors";
 import type { Claim, MachineRecord } from "../stored/machine-record";
@@ -20,7 +20,7 @@ export interface MachineState {
   isJoinUnfinished?: boolean;
 }
 
-/** The Host or node resource that wants something of a machine. */
+/** The Host or node resource that wants to act on a machine. */
 export interface Claimant {
   token: string;
   hostId: string;
@@ -33,7 +33,7 @@ export const hasClaim = (record: MachineRecord | undefined, hostId: string): rec
 export const isDispossessed = ({ formerHostIds = [] }: MachineRecord, hostId: string): boolean =>
   formerHostIds.includes(hostId);
 
-/** The machine is the one that the Host first met, and no other stack has adopted it since. */
+/** Whether this is the machine that the Host first claimed, and no other stack has adopted it since. */
 export const belongsTo = (record: MachineRecord | undefined, { token, hostId }: Claimant): record is MachineRecord =>
   record?.token === token && !isDispossessed(record, hostId);
 
@@ -47,7 +47,7 @@ export function isInOtherCluster(
   return expectedId !== undefined && clusterId !== expectedId;
 }
 
-/** Once adopted, it has the claims that were made since, and no others. */
+/** Ending an adoption drops the claims from before it, and lists their Hosts in `formerHostIds`. */
 export function withAdoptionEnded({ adoption, ...record }: MachineRecord): MachineRecord {
   const former = (adoption?.previous?.claims ?? []).map(({ hostId }) => hostId);
   return {
@@ -91,6 +91,6 @@ export const withClaim = (claims: Claim[], claim: Claim): Claim[] => [
   claim,
 ];
 
-/** Whether a node's deletion takes the machine out of the cluster, or only gives up a name for it. */
+/** True if deleting the resource takes the machine out of the cluster, and false if it only completes a rename. */
 export const isLastClaim = ({ claims }: MachineRecord, hostId: string, nodeId?: string): boolean =>
   claims.length === 1 && claims[0]!.hostId === hostId && (!nodeId || (claims[0]!.nodeId ?? nodeId) === nodeId);

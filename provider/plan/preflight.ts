@@ -1,4 +1,4 @@
-// Whether a machine can become a node, judged from facts alone.
+// Whether a machine can become a node, judged from the facts that were gathered from it.
 import type { HostSettings } from "../config/host";
 import {
   API_PORT,
@@ -22,15 +22,15 @@ export interface Facts {
   isCgroupV1: boolean;
   hostname: string;
   addresses: { link: string; address: string }[];
-  /** What the node's `host` resolves to there. */
+  /** What the node's `host` resolves to on the machine itself. */
   hostAddresses: string[];
   defaultRoutes: Partial<Record<Family, { link: string; source?: string }>>;
   listeningPorts: number[];
-  /** In the file that kubeadm would give the kubelet. */
+  /** The name servers in the resolv.conf that kubeadm would give the kubelet. */
   nameServers: string[];
   /** What `containerd config dump` shows, where containerd is preinstalled. */
   containerd?: { hasCri: boolean; hasSystemdCgroup: boolean };
-  /** Those of the programs asked about that are there. */
+  /** The programs that were looked for and are installed. */
   programs: string[];
   versions: { containerd?: string; kubeadm?: string; kubelet?: string };
   /** Files that show an earlier `kubeadm init` or `join`. */
@@ -40,7 +40,7 @@ export interface Facts {
 }
 
 export const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
-/** In MiB. Any of them may be a file system of its own. */
+/** Free space in MiB, by directory. Each directory may be a separate file system. */
 export const NEEDED_ROOM: Record<string, number> = {
   "/var/lib": 2048,
   "/var/lib/containerd": 2048,
@@ -52,7 +52,7 @@ export const NEEDED_ROOM: Record<string, number> = {
   "/etc": 16,
 };
 const PROGRAM_DIRS = ["/opt", "/usr/local"];
-/** Made by the pod networks of other tools. */
+/** Network interfaces that other tools' pod networks create. */
 const POD_LINK = /^(cni\d|flannel|tunl0|vxlan\.calico|cilium_|weave|kube-)/;
 /** kubeadm's own limits. */
 const CONTROL_PLANE_NEEDS = { cpus: 2, memoryMiB: 1700 };
@@ -81,7 +81,7 @@ export function chooseNodeIp({ addresses, hostAddresses, defaultRoutes }: Facts,
   );
 }
 
-/** Of the other family, on the same link. */
+/** An address of the other IP family, on the same interface as `nodeIp`. */
 export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string | undefined {
   const link = addresses.find(({ address }) => address === nodeIp)?.link;
   return addresses.find((other) => other.link === link && familyOf(other.address) !== familyOf(nodeIp))?.address;
@@ -153,7 +153,7 @@ function softwareProblems({ programs, versions, containerd }: Facts, host: HostS
   ];
 }
 
-/** What matters only until the machine has joined: afterwards the ports, addresses and data are the cluster's own. */
+/** Checks that apply only before the machine joins. Afterwards the ports, addresses and data are the cluster's own. */
 function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): (string | false)[] {
   const taken = neededPorts(host, isClaimed).filter((port) => facts.listeningPorts.includes(port));
   const isControlPlane = host.role === "controlPlane";
@@ -175,7 +175,7 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
       `It has ${facts.memoryMiB} MiB of memory. Give a control plane ${memoryMiB} or more.`,
     ...diskProblems(facts, host),
     resolverProblem(facts, host),
-    // The first pods would get their addresses from it.
+    // The first pods would get their addresses from a leftover CNI configuration.
     ...(isClaimed ? [] : facts.cniFiles)
       .filter((name) => /^[^.].*\.(conf|conflist|json)$/.test(name))
       .map((name) => `${CNI_CONFIG_DIR}/${name} is left from another network. Move it away.`),
@@ -190,9 +190,9 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
 }
 
 export interface NodeCandidate {
-  /** This program has prepared the machine before. */
+  /** This Pulumi program has prepared the machine before. */
   isClaimed: boolean;
-  /** It has joined, or has begun to. */
+  /** The machine has joined, or has begun to. */
   hasStarted: boolean;
   nodeName: string;
   nodeIp: string | undefined;

@@ -3,9 +3,9 @@ import { type Explanation, RERUN } from "../errors";
 
 export interface EtcdMember {
   id: string;
-  /** Its address until it has started once. */
+  /** The member's name, or its address if it has never started. */
   name: string;
-  /** The `nodeIp` of its machine, or a host name if nothing tells which machine that is. */
+  /** The `nodeIp` of the member's machine, or a host name if the machine cannot be identified. */
   ip: string;
   peerUrl?: string;
   isLearner: boolean;
@@ -62,17 +62,17 @@ export function joinRefusal(members: EtcdMember[]): Explanation | undefined {
 export interface MembershipChange {
   /** Addresses of machines that were or are control planes of this program, and should not be members now. */
   departingIps: string[];
-  /** Names of declared control planes that are no members yet. */
+  /** Names of declared control planes that are not etcd members yet. */
   joiners: string[];
 }
 
 export interface MembershipVerdict {
-  /** Down and not wanted. They leave first, since they would block every join. */
+  /** Departing members that are down or still learners. They are removed first, since they would block every join. */
   stale: EtcdMember[];
   refusal?: { name: string; explanation: Explanation };
 }
 
-/** Plays a whole edit through in Pulumi's order, joins before removals, so that it is refused before it starts. */
+/** Simulates an edit in Pulumi's order, joins before removals, so that an unsafe edit is refused before it starts. */
 export function judgeMembershipChange(
   members: EtcdMember[],
   { departingIps, joiners }: MembershipChange,
@@ -93,7 +93,7 @@ export function judgeMembershipChange(
   return { stale };
 }
 
-/** Who takes over from a leader that leaves: one that stays, if there is one. */
+/** The member that takes over leadership from `leaver`, preferably one that stays in the cluster. */
 export function successor(members: EtcdMember[], leaver: EtcdMember, stayingIps: string[]): EtcdMember | undefined {
   const fit = voters(members).filter(({ id, isHealthy }) => isHealthy && id !== leaver.id);
   return fit.find(({ ip }) => stayingIps.includes(ip)) ?? fit[0];
@@ -112,7 +112,7 @@ export function restartRefusal(members: EtcdMember[], member: EtcdMember): Expla
   };
 }
 
-/** The member that runs on a machine. "unsure" if it has none by address, and another member may be its own. */
+/** The member that runs on a machine. "unsure" if no address matches and some member is known only by host name. */
 export function memberOn(members: EtcdMember[], nodeIp: string): EtcdMember | "none" | "unsure" {
   const own = members.find(({ ip }) => ip === nodeIp);
   return own ?? (members.some(({ ip }) => !isIP(ip)) ? "unsure" : "none");
@@ -132,7 +132,7 @@ export function stillMemberRefusal(members: EtcdMember[], nodeIp: string): Expla
   return { problem: "was not reset", because: "etcd still counts on it", next: `Look at etcd's members, ${RERUN}` };
 }
 
-/** Why the control plane on a machine may not restart anything. One that etcd does not list cannot be judged. */
+/** Why the control plane on a machine may not restart anything. It is also refused if etcd does not list it. */
 export function nodeRestartRefusal(members: EtcdMember[], nodeIp: string): Explanation | undefined {
   const own = memberOn(members, nodeIp);
   return typeof own === "string" ? unsureOfMember(members) : restartRefusal(members, own);

@@ -1,5 +1,5 @@
 // The one decision that every reset, removal of an etcd member and deletion of a node's data must pass.
-// It refuses unless what the machine, the cluster and the program say proves the destruction right.
+// `mayReset` refuses unless the machine, the cluster and the Pulumi program together show that it is safe.
 import { type Explanation, HostError, RERUN } from "../errors";
 import type { MachineRecord } from "../stored/machine-record";
 import { CLEAN_FILE } from "../stored/paths";
@@ -7,13 +7,16 @@ import { belongsTo, type Claimant, isInOtherCluster, isLastClaim, type MachineSt
 import { type EtcdMember, leaveRefusal, stillMemberRefusal } from "./quorum";
 
 /**
- * What the program says of a machine. "unlisted" takes the program's whole list of the cluster's machines, which a
- * destroy or a run with `--target` does not have. "in doubt": a Host or Cluster of this run could not be created,
- * and may have stood for the same machine under a new name.
+ * Whether the Pulumi program lists a machine. "unlisted" needs the program's full list of the cluster's machines, which
+ * a destroy or a run with `--target` does not have. "in doubt": a Host or Cluster failed to be created in this run, and
+ * may be the same machine under a new name.
  */
 export type Listing = "listed" | "unlisted" | "unknown" | "in doubt";
 
-/** What has become of a machine's cluster. "silent": its API does not answer the machine. */
+/**
+ * What has become of a machine's cluster. "let go": the Cluster was deleted during an unfinished adoption, and keeps
+ * running. "silent": the machine cannot reach the API.
+ */
 export type ClusterFate = "deleted" | "let go" | "running" | "silent";
 
 interface OfMachine {
@@ -32,7 +35,7 @@ export type ResetRequest =
   | (OfMachine & { action: "release machine"; clusterId?: string; listing: Listing; fate: ClusterFate })
   | { action: "remove etcd member"; members: EtcdMember[]; leaver: EtcdMember };
 
-/** Proof that `mayReset` has agreed. Whatever destroys takes one. */
+/** Proof that `mayReset` has agreed. Every destructive function requires a Permit. */
 class Permit {
   declare private readonly isFromMayReset: true;
   readonly isAllowed = true;
@@ -84,7 +87,10 @@ const unlessEtcd = (explanation: Explanation | undefined): Verdict =>
 const onlyIf = (isProven: boolean, otherwise: keyof typeof REFUSALS): Verdict =>
   isProven ? new Permit() : refuse(otherwise);
 
-/** A control plane goes only with its cluster. A worker that has no API to be drained through goes with its Host. */
+/**
+ * A control plane is erased only when its cluster is deleted. A worker is also erased when its Host is deleted and
+ * there is no API to drain it through.
+ */
 function judgeRelease(record: MachineRecord, machine: MachineState, fate: ClusterFate): Verdict {
   if (machine.membership === "none") return new Permit();
   if (fate === "let go") return refuse("adoption");
@@ -96,7 +102,7 @@ function judgeRelease(record: MachineRecord, machine: MachineState, fate: Cluste
       "cluster stays",
     );
   }
-  // No node has ever stood for it, so all that it holds is from a `kubeadm init` whose run was cut short.
+  // No node resource has ever claimed the machine, so all its data is from an interrupted `kubeadm init`.
   const isAbandonedInit =
     (isHalfway || !!machine.isJoinUnfinished) && !record.clusterId && record.claims.every(({ nodeId }) => !nodeId);
   return onlyIf(!!record.isClusterDeleted || isAbandonedInit || (isHalfway && fate === "deleted"), "cluster stays");

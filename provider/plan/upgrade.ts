@@ -32,14 +32,14 @@ interface EtcdChoice {
   imageTag?: string;
 }
 
-/** The 5 of 3.5. Not a number for a tag that does not say. */
+/** etcd's minor version, such as 5 for 3.5. NaN if the image tag does not show it. */
 export const etcdSeries = ({ version, imageTag }: EtcdChoice): number =>
   Number(/^v?3\.(\d+)/.exec(imageTag ?? releaseOf(version).etcd)?.[1]);
 
-/** etcd moves one series at a time, and its data cannot go back. */
+/** etcd upgrades one minor version at a time, and its data cannot be downgraded. */
 export function etcdRefusal(from: EtcdChoice, to: EtcdChoice): string | undefined {
   const [before, after] = [etcdSeries(from), etcdSeries(to)];
-  // Older ones leave members marked as learners, on which 3.6 does not start.
+  // Releases before 3.5.20 leave members marked as learners, and 3.6 does not start with those.
   const patch = Number(/^v?3\.5\.(\d+)/.exec(from.imageTag ?? "")?.[1]);
   if (after === 6 && patch < 20)
     return `etcd cannot go from 3.5.${patch} to 3.6. Set etcd.imageTag to the newest 3.5 release first.`;

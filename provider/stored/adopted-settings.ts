@@ -1,4 +1,4 @@
-// What an adopted machine keeps beyond the program that adopted it.
+// The settings that an adopted machine keeps because the adopting program does not set them.
 import { z } from "zod";
 import { foreignSettings, strings } from "./json";
 
@@ -7,7 +7,7 @@ export const keptSchema = z
   .object({
     /** Each registry's hosts.toml. */
     mirrors: z.record(z.string(), z.string()),
-    /** By the host that containerd contacts. The passwords stay in containerd's configuration alone. */
+    /** The registry hosts that have a login. The passwords are only in containerd's configuration. */
     logins: z.record(z.string(), z.literal(true)),
     containerdConfig: z.string(),
     trustedCAs: strings,
@@ -20,11 +20,14 @@ export const keptSchema = z
   .partial();
 export type Kept = z.output<typeof keptSchema>;
 
-/** kubelet-inherited.json: what an adopted kubelet had beyond the program and the cluster's ConfigMap. */
+/** kubelet-inherited.json: an adopted kubelet's settings that neither the program nor the cluster's ConfigMap has. */
 export const kubeletInheritanceSchema = z.object({
   settings: foreignSettings,
   flags: strings,
-  /** The program's settings and flags, if the kubelet already ran with them. Until they change, our own files are not missed. */
+  /**
+   * The program's settings and flags, if the kubelet already ran with them. Until they change, the absence of our own
+   * kubelet files is not drift.
+   */
   adoptedWith: z.tuple([foreignSettings, strings]).optional(),
 });
 export type KubeletInheritance = z.output<typeof kubeletInheritanceSchema>;

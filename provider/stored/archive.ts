@@ -8,13 +8,13 @@ export const SNAPSHOT = "etcd.db";
 export const ENCRYPTION = "encryption.yaml";
 /** What the static pods were made from. */
 export const POD_RECORD = "pods.json";
-/** What a new control plane cannot make for itself. */
+/** The CAs and the service account key pair, which a new control plane cannot generate for itself. */
 export const AUTHORITIES = [
   ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
   ...["sa.key", "sa.pub"],
 ];
 
-/** For JavaScript and for grep -E. No part of a path starts with a dot. */
+/** A pattern for both JavaScript and grep -E. No segment of a path may start with a dot. */
 export const SAFE_PATH = "^([A-Za-z0-9_][A-Za-z0-9_.@+-]*/)*[A-Za-z0-9_][A-Za-z0-9_.@+-]*$";
 export const manifestSchema = z.object({
   clusterId: z.string(),

@@ -8,7 +8,7 @@ export interface StateConfigMaps {
   health: Record<string, string[]>;
   /** `objects` are the API paths of the objects that the network's manifests created. */
   network: { plugin: string; objects: string[] };
-  /** The id of the newest CniConfig. An older one, from before a rename, may still await its deletion. */
+  /** The id of the newest CniConfig. After a rename, the old CniConfig may not have been deleted yet. */
   "network-owner": string;
 }
 

@@ -55,20 +55,20 @@ const ownFields = z.object({
   clusterId: z.string().optional(),
   /** On a control plane: its Cluster resource has been deleted, so its Host may reset it. */
   isClusterDeleted: z.boolean().optional(),
-  /** On a control plane that has yet to join: the machine that its Host had before, and whether under another cluster name. */
+  /** On a control plane that has yet to join: its Host's previous machine, and whether the cluster was renamed too. */
   predecessor: machineSchema.extend({ isRenamed: z.boolean() }).optional(),
 });
 
 export interface MachineRecord extends z.output<typeof ownFields> {
   /** Present until the whole cluster has been adopted. Meanwhile nothing on the machine is restarted or reset. */
   adoption?: { previous?: MachineRecord };
-  /** What undoes an adoption that has ended on this machine, in case the run did not finish it on the others. */
+  /** The record from before an adoption that ended here, for undoing it if it did not finish on the other machines. */
   adoptedFrom?: { previous?: MachineRecord };
 }
 
 const beforeAdoption = z.lazy(() => z.object({ previous: recordSchema.optional() }).optional());
 
-/** Keeps fields that it does not know, since the record is written back. */
+/** Unrecognized fields are kept, since the record is written back. */
 export const recordSchema: z.ZodType<MachineRecord> = shaped(
   ownFields.extend({ adoption: beforeAdoption, adoptedFrom: beforeAdoption }),
 );

@@ -8,14 +8,17 @@ export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 /** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */
 export const EXCLUDED_ANNOTATION = "pulumi-kubeadm/excluded";
-/** On kubeadm's ConfigMap, which every kubelet may read. Workers cannot be marked, since a Cluster does not know them. */
+/**
+ * Marks a cluster as deleted. It is set on kubeadm's ConfigMap, which every kubelet may read, since the Cluster does
+ * not know its workers and cannot mark them.
+ */
 export const DELETED_ANNOTATION = "pulumi-kubeadm/cluster-deleted";
 
-/** New at each rewrite. In a process's environment, it tells the new process from the old. */
+/** An environment variable that changes whenever a manifest is rewritten, to tell the new process from the old. */
 export const REVISION = "PULUMI_KUBEADM_REVISION";
 /** A hash of what the manifest does not show, such as the content of mounted files. */
 export const INPUTS = "PULUMI_KUBEADM_INPUTS";
-/** Of the volumes that bring a new key to an API server ahead of its node's own change. */
+/** The name prefix of the volumes that give an API server a new encryption key ahead of its node's own update. */
 export const KEY_VOLUME = "pulumi-key-";
 
 /** Saved in pods.json and compared later, so rewording a sentence would restart adopted static pods. */

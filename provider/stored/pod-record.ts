@@ -15,7 +15,7 @@ const podSettings = z.object({
   flags: strings,
   probes: z.partialRecord(z.enum(["liveness", "readiness", "startup"]), z.record(z.string(), z.number())).optional(),
   resources: z.object({ requests: quantities, limits: quantities }).partial().optional(),
-  /** Files of the host, mounted at the same path. */
+  /** Host files, each mounted at the same path in the container. */
   mounts: strings,
   /** A hash of what the manifest does not show, such as the content of mounted files. */
   inputsHash: z.string(),
@@ -30,7 +30,7 @@ const named = z.object({ name: z.string() });
 
 /** How an adopted static pod differs from the pod that its configuration gives: hand edits, and kubeadm patches. */
 const podOverrides = z.object({
-  /** Other values of kubeadm's flags. Any further flag is foreign, and is read from the live pod. */
+  /** kubeadm's flags that have other values. Flags that kubeadm does not set are read from the live pod instead. */
   flags: strings,
   volumes: shaped<StaticPod["spec"]["volumes"]>(z.array(named)),
   mounts: shaped<Container["volumeMounts"]>(z.array(named)),
@@ -48,19 +48,19 @@ export interface ToleratedDrift {
   differences: string[];
 }
 
-/** What an adopted control plane had beyond the program. */
+/** The settings of an adopted control plane that the Pulumi program does not set. */
 export interface Inheritance {
   /** Part of kubeadm's ClusterConfiguration. A control plane that joins later inherits only this. */
   configuration: Record<string, unknown>;
   podOverrides?: ByComponent<PodOverrides>;
   toleratedDrift?: ByComponent<ToleratedDrift>;
-  /** The names in the API server's certificate. */
+  /** The SANs in the API server's certificate. */
   names?: string[];
   /** While the program gives this configuration, kubeadm's ConfigMap is left as it was found. */
   adoptedWith?: object;
 }
 
-/** All that a control plane's static pods follow from. */
+/** Everything that a control plane's static pods are rendered from. */
 export interface ControlPlaneSpec {
   /** kubeadm's ClusterConfiguration. */
   configuration: object;
@@ -69,7 +69,10 @@ export interface ControlPlaneSpec {
 
 export interface PodRecord extends ControlPlaneSpec {
   owned: ByComponent<Owned>;
-  /** The flags that etcd joined with. kubeadm would cut them to the member itself, which on an empty disk starts a second cluster. */
+  /**
+   * The flags that etcd joined with. kubeadm would list only this member in --initial-cluster, which on an empty disk
+   * starts a second cluster.
+   */
   etcdJoinFlags: string[];
   inherited?: Inheritance;
 }

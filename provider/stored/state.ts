@@ -18,7 +18,7 @@ export const progressSchema = z
   .object({
     /** What a refresh or an adoption found to differ, or what a machine missed while it was down. */
     pending: strings,
-    /** The last create or update failed partway. A refresh clears Pulumi's own note of that, so we keep ours. */
+    /** The last create or update failed partway. A refresh clears Pulumi's own record of that, so we keep ours. */
     incomplete: z.boolean(),
     /** The last refresh could not read the resource. The next `pulumi up` tries with the new program, and fails if it cannot either. */
     unread: z.boolean(),
@@ -35,11 +35,11 @@ const node = z.object({
   uid: z.string(),
   /** The Node's pod ranges, whoever chose them. */
   ranges: strings,
-  /** By program: the flags that others have added. */
+  /** By component: the flags that others have added. */
   foreignFlags: z.partialRecord(z.enum(["etcd", "apiServer", "controllerManager", "scheduler", "kubelet"]), strings),
-  /** On a control plane, when the first of its certificates ends. On a worker, when the kubelet's does. */
+  /** When a control plane's earliest certificate expires, or a worker's kubelet certificate. */
   certificatesExpireAt: z.string().optional(),
-  /** When the node was last worked on. A change makes its pool look again. */
+  /** When the node was last updated. A new value makes its PoolStatus read the nodes again. */
   settledAt: z.string(),
   /** Set while its health check finds the node unhealthy. */
   health: z

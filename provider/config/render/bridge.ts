@@ -4,10 +4,10 @@ import { addressBytes, familyOf } from "../values/addresses";
 const BRIDGE_LINK = "kubeadm0";
 export const VXLAN_LINK = "kubeadm-vx";
 export const CONFLIST_NAME = "10-pulumi-kubeadm.conflist";
-/** By the family of the nodes' addresses. */
+/** In bytes, by the IP family of the nodes' addresses. */
 export const VXLAN_OVERHEAD = { 4: 50, 6: 70 };
 
-/** Follows from the address, so that no node has to ask another for it. */
+/** The MAC address is derived from the node's IP, so that every node can compute it without asking. */
 export function vxlanMac(nodeIp: string): string {
   const bytes = addressBytes(nodeIp);
   const hash = createHash("sha256").update(Buffer.from(bytes)).digest();

@@ -14,13 +14,13 @@ const IMAGES = "io.containerd.cri.v1.images";
 
 export interface ContainerdSettings {
   version: string;
-  /** Unset for a preinstalled containerd, whose basics are the user's. */
+  /** Unset for a preinstalled containerd, whose runtime, CNI and pause image settings are left to the user. */
   pauseImage?: string;
   hasRegistries: boolean;
   /** `install.containerdConfig`, now and when last applied. */
   userConfig: string;
   previousUserConfig: string;
-  /** By the host that containerd contacts, and those hosts when last applied. */
+  /** Logins by the registry host that containerd contacts. `previousLogins` are the hosts that were last applied. */
   logins?: Record<string, { username: string; password: string }>;
   previousLogins?: string[];
 }
@@ -44,7 +44,7 @@ function subtract(base: Bag, gone: Bag): Bag {
   return Object.fromEntries(kept);
 }
 
-/** The format that a configuration declares, or that its plugin names give away. */
+/** The format version that a configuration declares, or that its plugin names imply. */
 function formatOf(config: Bag): number | undefined {
   if (typeof config.version === "number") return config.version;
   const plugins = Object.keys(config.plugins ?? {});
@@ -71,7 +71,7 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
     );
   }
   const dirs = String(at(images, "registry", "config_path"));
-  // From 2.1, pulls take a list for the name of one folder.
+  // From containerd 2.1, image pulls treat a colon-separated config_path as a single directory name.
   if (hasRegistries && !(gte(version, "2.1.0") ? [dirs] : dirs.split(":")).includes(REGISTRY_HOSTS_DIR)) {
     if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
       throw new Error(
@@ -88,7 +88,10 @@ const loginsIn = (plugin: string, logins: Bag): Bag =>
     ? { plugins: { [plugin]: { registry: { configs: mapValues(logins, (auth) => ({ auth })) } } } }
     : {};
 
-/** A login is for an entry's mirrors if it has any, so that it never goes to the registry behind them. */
+/**
+ * Maps each host that gets a login to its entry in `registries`. An entry with mirrors sends its login only to them,
+ * never to the upstream registry.
+ */
 export function loginHosts(registries: NonNullable<Install["registries"]>): Record<string, string> {
   const entries = Object.entries(registries).filter(([, { username }]) => username);
   const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) => mirrors.map((url) => [new URL(url).host, name]));
@@ -130,7 +133,10 @@ export function containerdConfig(currentToml: string, settings: ContainerdSettin
   return isDeepStrictEqual(before, after) ? undefined : `${stringify(wanted)}\n`;
 }
 
-/** Those of our settings that `containerd config dump` lacks. In containerd 1.x, an imported file replaces a plugin's whole section. */
+/**
+ * Our settings that `containerd config dump` does not show. In containerd 1.x, an imported file replaces a plugin's
+ * whole section.
+ */
 export function overriddenSettings(ownToml: string, dumpedToml: string): string[] {
   const [own, dumped] = [ownToml, dumpedToml].map((toml) => valueAt(read(toml), ["plugins", CRI]));
   const paths = ["sandbox_image", "containerd.runtimes.runc.options.SystemdCgroup", "registry.config_path"].map(

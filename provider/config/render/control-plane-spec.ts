@@ -1,4 +1,4 @@
-// All that a control plane's static pods follow from.
+// Reads a ControlPlaneSpec, and combines it with the settings that an adopted control plane inherited.
 import type { ControlPlaneSpec, Inheritance, PodOverrides } from "../../stored/pod-record";
 import { underlay, unnamed } from "../inheritance";
 import type { Volume } from "../schema/component";
@@ -17,7 +17,7 @@ export const configuredFlags = (configuration: object, component: PodComponent):
 export const configuredVolumes = (configuration: object, component: PodComponent): Volume[] =>
   (valueAt(configuration, [component, "extraVolumes"]) ?? []) as Volume[];
 
-/** Once the program names a setting, even with `null`, it is the program's for good. */
+/** Drops each inherited setting that the Pulumi program now sets, even to `null`. It is never inherited again. */
 export function stillInherited(
   inheritance: Inheritance,
   { configuration, podSettings }: ControlPlaneSpec,

@@ -1,4 +1,4 @@
-// The two programs that can stand in front of the API servers.
+// Configuration for HAProxy and keepalived, either of which can provide the control plane endpoint.
 import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../values/addresses";
 import { unique } from "../values/objects";
 
@@ -68,8 +68,8 @@ export function keepalivedConfig({
   checkScript,
   checkSeconds,
 }: VrrpInstance): string {
-  // The node is its own peer, so that a lone control plane speaks unicast like those that join it later.
-  // Priorities differ so that two backups do not take over at once; high ones take over sooner.
+  // The node lists itself as a peer, so that a lone control plane already uses unicast, as later ones will.
+  // Priorities differ so that two VRRP backups do not take over at once. A higher priority takes over sooner.
   return `global_defs {
   script_user root
   enable_script_security

@@ -20,7 +20,7 @@ export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &
 const extraArgs = (flags: Flags): object[] =>
   setFlags(flags).map((flag) => ({ name: flagName(flag), value: flagValue(flag) }));
 
-/** The names that the program wants in an API server's certificate. Each server adds its own `host`. */
+/** The SANs that the Pulumi program asks for in an API server's certificate. Each server adds its own `host`. */
 export function certificateNames({ certSANs, kubeconfig }: KubeadmSettings, host?: string): string[] {
   const server = kubeconfig.server ? [splitHostPort(kubeconfig.server)!.host] : [];
   const names = [...certSANs, ...server, ...(host ? [host] : [])].map((name) => name.replace(/\.$/, ""));
@@ -28,7 +28,7 @@ export function certificateNames({ certSANs, kubeconfig }: KubeadmSettings, host
   return unique(names.filter((name) => !name.includes("_")));
 }
 
-/** Those that kubeadm puts there by itself. */
+/** The SANs that kubeadm adds to an API server's certificate by itself. */
 export function standardCertificateNames({ networking, endpoint }: KubeadmSettings, node: Identity): string[] {
   const service = ["kubernetes", "default", "svc", networking.dnsDomain];
   return [
@@ -72,7 +72,7 @@ export const bareConfiguration = (version: string): object => ({
   kubernetesVersion: `v${version}`,
 });
 
-/** Just enough for `kubeadm config images`. With no `etcd`, they leave its image out. */
+/** Just enough for `kubeadm config images`. Without `etcd`, kubeadm leaves out the etcd image. */
 export function imagesConfiguration(version: string, imageRepository: string, etcd?: { imageTag?: string }): object {
   const elsewhere = { external: { endpoints: ["http://localhost:2379"] } };
   return { ...bareConfiguration(version), imageRepository, etcd: etcd ? { local: etcd } : elsewhere };
@@ -100,7 +100,7 @@ function nodeParts({ nodeName, nodeIp, secondaryIp, taints, kubelet }: Registrat
       ignorePreflightErrors: [
         ...(kubelet.failCgroupV1 === false ? ["SystemVerification"] : []),
         ...(kubelet.failSwapOn === false ? ["Swap"] : []),
-        // A new file system mounted there has a lost+found. The Host's own check looks for etcd's data.
+        // A fresh file system at /var/lib/etcd holds lost+found. The Host's preflight checks for etcd data instead.
         "DirAvailable--var-lib-etcd",
       ],
     },
@@ -122,12 +122,12 @@ export function initConfiguration(node: Registration, token?: string): object {
     kind: "InitConfiguration",
     ...nodeParts(node),
     localAPIEndpoint: localAPIEndpoint(node),
-    // Without one, kubeadm makes a token that lasts a day.
+    // Without a token here, kubeadm creates one that lasts a day.
     bootstrapTokens: token && [{ token, ttl: "1m" }],
   };
 }
 
-/** Our own checks stand in for three of kubeadm's, of which the first two fail on a cluster with no pod network yet. */
+/** Our own checks replace three of kubeadm's preflight checks. The first two fail while there is no pod network. */
 export function upgradeConfiguration(verb: "apply" | "node", version: string, skipPhases: string[]): object {
   const ignorePreflightErrors = ["CreateJob", "ControlPlaneNodesReady", "SystemVerification"];
   const options = { patches: { directory: PATCHES_DIR }, ignorePreflightErrors, skipPhases };

@@ -1,4 +1,4 @@
-// How an adopted static pod differs from the one that its configuration gives: hand edits, and kubeadm patches.
+// How an adopted static pod differs from what kubeadm renders from its configuration: hand edits and kubeadm patches.
 import { isDeepStrictEqual } from "node:util";
 import { DIFFERENCE } from "../../stored/names";
 import type { PodOverrides, PodSettings } from "../../stored/pod-record";
@@ -34,7 +34,7 @@ export function overridesOf(live: StaticPod, rendered: StaticPod): PodOverrides 
   };
 }
 
-/** Less the flags, and the volumes by name or mount path, that the program names. */
+/** `overrides`, without the flags and volumes that the Pulumi program sets. `volumes` holds names and mount paths. */
 export function unnamedOverrides(overrides: PodOverrides, flags: Flags, volumes: string[]): PodOverrides {
   const taken = overrides.mounts.filter(({ mountPath }) => volumes.includes(mountPath)).map(({ name }) => name);
   const isKept = ({ name }: { name: string }): boolean => !volumes.includes(name) && !taken.includes(name);
@@ -64,7 +64,7 @@ export function withOverrides(base: StaticPod, overrides: PodOverrides): StaticP
   return underlay(underlay({ ...base }, overrides.pod), { spec }) as unknown as StaticPod;
 }
 
-/** For the fields that our own patch leaves as kubeadm writes them. */
+/** A kubeadm patch for the overridden fields that `patchFor` does not cover. */
 export function overridesPatch(pod: StaticPod, { container, sidecars, pod: fields }: PodOverrides): object[] {
   const paths = [
     ...Object.keys(container).map((key) => ["spec", "containers", "0", key]),

@@ -2,15 +2,15 @@ import type { HostSettings } from "../host";
 import { networkAddress, prefixLength } from "../values/addresses";
 import { unique } from "../values/objects";
 
-/** A shell and systemd's EnvironmentFile read it alike. */
+/** The result is valid both as a shell script and as a systemd EnvironmentFile. */
 export const environmentFile = (variables: Record<string, string>): string =>
   Object.entries(variables)
     .map(([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"\n`)
     .join("");
 
 /**
- * `own` are the machine's addresses with their prefix lengths. Their subnets stand for the other nodes: a list of those
- * would restart every containerd at each join.
+ * `own` are the machine's addresses with their prefix lengths. no_proxy lists their subnets to cover the other nodes,
+ * since listing each node would restart every containerd at each join.
  */
 export function proxyVariables({ cluster }: HostSettings, nodeName: string, own: string[]): Record<string, string> {
   const { http, https, noProxy = [] } = cluster.install.proxy ?? {};

@@ -56,7 +56,7 @@ export interface Rendering {
   foreignFlags: Flags;
 }
 
-/** `live` gives what others have added, which is kept. */
+/** Flags, mounts and environment variables that others have added to the `live` pod are kept. */
 export function renderPod(
   component: PodComponent,
   base: StaticPod,
@@ -126,7 +126,9 @@ function withinLimits(resources: Component["resources"] = {}): object {
   return { ...resources, requests: { ...resources.limits, ...resources.requests } };
 }
 
-/** Makes kubeadm's own init, join and upgrade write the same pod. kubeadm before 1.36 would sort the flags. */
+/**
+ * A patch that makes kubeadm's init, join and upgrade write the same pod. Before 1.36, kubeadm would sort the flags.
+ */
 export function patchFor(pod: StaticPod): object[] {
   const fields = pick(containerOf(pod), [
     "image",
@@ -151,7 +153,7 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
-/** What calls for a restart, in words. Where a foreign flag stands does not. */
+/** The differences that need a restart, in words. The position of a flag that someone else added does not count. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
   const [wanted, found] = [pod, live].map((one) => withoutNamesOf(flagsOf(one), foreignFlags)) as [Flags, Flags];
@@ -176,7 +178,7 @@ export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod
 export const flagValueIn = (pod: StaticPod, name: string): string | undefined =>
   byName(flagsOf(pod)).get(name)?.map(flagValue).at(-1);
 
-/** Where the machine has what the pod sees at `path`. */
+/** The host path behind `path` in the pod's container. */
 export function hostPathOf(pod: StaticPod, path: string): string | undefined {
   const [mount] = containerOf(pod)
     .volumeMounts.filter(({ mountPath }) => `${path}/`.startsWith(posix.join(mountPath, "/")))
@@ -188,7 +190,7 @@ export function hostPathOf(pod: StaticPod, path: string): string | undefined {
 const MADE_BY_KUBEADM =
   /^\/etc\/kubernetes\/([\w-]+\.conf|pki\/((etcd\/)?(ca|server|peer)|front-proxy-\w+|apiserver[\w-]*|sa)\.\w+)$/;
 
-/** Files of the machine that its flags name, and that kubeadm does not make. */
+/** The host files that the pod's flags name, except those that kubeadm creates. */
 export const filesNamedBy = (pod: StaticPod): string[] =>
   flagsOf(pod)
     .filter((flag) => /(?<!log)-(config|file)=\//.test(flag))

@@ -10,7 +10,7 @@ export function unitFile(sections: Record<string, Section>): string {
     .join("\n");
 }
 
-/** One argument of an Exec line. systemd expands % and $ inside quotes too. */
+/** Quotes one argument of an Exec line. systemd expands % and $ inside quotes too. */
 export function execWord(word: string): string {
   const escaped = word
     .replace(/["\\]/g, "\\$&")

@@ -35,7 +35,7 @@ function setCalico(objects: KubeObject[], podSubnet: string): void {
   node.env = [...others, pool, ...(others.some(({ name }) => name === detection.name) ? [] : [detection])];
 }
 
-/** An error's message follows the name of the manifest. */
+/** Errors are worded to follow the manifest's name. */
 export function withPodSubnet(plugin: UpstreamPlugin, objects: KubeObject[], podSubnet: string): KubeObject[] {
   const changed = structuredClone(objects);
   (plugin === "flannel" ? setFlannel : setCalico)(changed, podSubnet);

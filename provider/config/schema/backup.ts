@@ -3,7 +3,7 @@ import { object } from "./builders";
 import { absolutePath } from "./component";
 import { checked, integer, scalar, script, word } from "./values";
 
-/** Removing a node empties these. */
+/** Directories that are erased when a node is removed. */
 const ERASED =
   /^\/(etc\/(kubernetes\/(pki|manifests|tmp)|pulumi-kubeadm)|var\/lib\/(etcd|kubelet|pulumi-kubeadm))(\/|$)/;
 

@@ -1,4 +1,4 @@
-// zod's containers, changed so that any child may be unknown in a preview, and null where it is optional.
+// zod's containers, changed so that any child may be unknown in a preview, and an optional child may be null.
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { mapValues } from "../values/objects";
@@ -7,10 +7,10 @@ import { hasUnknown, UNKNOWN } from "../values/unknown";
 type Shape = Record<string, z.ZodType>;
 type Optional<S extends Shape> = { [K in keyof S]: z.ZodOptional<S[K]> };
 
-/** The type stays that of a known value: only check and diff meet unknowns, and they ask first. */
+/** Also accepts UNKNOWN. The type does not say so, since only check and diff meet unknowns, and they test for them. */
 export const input = <S extends z.ZodType>(schema: S): S => z.union([z.literal(UNKNOWN), schema]) as unknown as S;
 
-/** The choice that `word` may be a slip for. */
+/** The choice that `word` is probably a typo of. */
 export function nearest(word: string, choices: readonly string[]): string | undefined {
   const lower = word.toLowerCase();
   const near = closest(
@@ -44,7 +44,7 @@ export function object<O extends Shape, R extends Shape = Record<never, never>>(
 
 export const list = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(input(item));
 
-/** For a list's refinement. An item that is unknown clashes with none. */
+/** A refinement that rejects duplicate keys in a list. Items that a preview does not know yet are skipped. */
 export const distinctBy =
   <T>(keyOf: (item: T) => string) =>
   (items: T[]): boolean => {
@@ -52,14 +52,14 @@ export const distinctBy =
     return new Set(keys).size === keys.length;
   };
 
-/** Nulls pass, to remove a key from a weaker layer. Merging drops them, so the type has none. */
+/** Accepts null values, which remove a key from a weaker layer. Merging drops them, so the type leaves null out. */
 export const dict = <S extends z.ZodType>(
   key: z.ZodType<string, string>,
   value: S,
 ): z.ZodType<Record<string, z.output<S>>> =>
   z.record(key, input(value).nullish()) as z.ZodType<Record<string, z.output<S>>>;
 
-/** A value for a transform to return after it has explained what is wrong. */
+/** Reports `message` as an issue. A transform returns the result in place of a value. */
 export function reject(context: z.RefinementCtx, message: string): never {
   context.addIssue({ code: "custom", message });
   return z.NEVER;

@@ -1,9 +1,9 @@
-// Part of a KubeletConfiguration or KubeProxyConfiguration, which kubeadm validates on the host. It is strict about
-// types, where YAML and stack configuration are not.
+// Part of a KubeletConfiguration or KubeProxyConfiguration, which kubeadm validates on the host. kubeadm is strict
+// about types, and YAML and stack configuration are not, so values are converted here.
 import { z } from "zod";
 import { type Bag, isBag, mapValues, omit } from "../values/objects";
 
-/** Strings and maps of strings that may look like numbers or booleans. */
+/** Fields that hold strings, or maps of strings, even when a value looks like a number or a boolean. */
 const HOLDS_TEXT =
   /^(eviction(Hard|Soft\w*|MinimumReclaim)|\w+Reserved|\w+PolicyOptions|reservedSystemCPUs|containerLogMaxSize|providerID)$/;
 const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };

@@ -5,13 +5,13 @@ import { input, list, reject } from "./builders";
 import { scalar, text } from "./values";
 
 const NAME = /^[A-Za-z0-9][\w.-]*$/;
-/** Linux takes 128 KiB in one argument. */
+/** Linux limits a command-line argument to 128 KiB. */
 const MOST_BYTES = 100 * 1024;
 const values = z.union([z.number().transform(String), scalar, list(scalar)], {
   error: "must be a string or a list of strings.",
 });
 
-/** A map loses its order on the way through the engine, so the SDK sends one as these entries. */
+/** The Pulumi engine does not keep a map's order, so the SDK sends a map of flags as a list of these entries. */
 const entry = z.strictObject({ name: z.string(), value: input(values).nullish() });
 
 export const flags: z.ZodType<Flags> = z

@@ -8,7 +8,7 @@ import { classSchema } from "./cluster";
 export const IGNORED_KEY = /^(x-|\.|\$schema$)/;
 
 const SCALAR = { type: ["string", "number", "boolean", "null"] };
-/** As users write them. zod sees them after the SDK has made a list of a map. */
+/** Flags as users write them. The zod schema only sees lists, since the SDK converts a map first. */
 const FLAGS = {
   anyOf: [
     { type: "array", items: { type: "string" } },
@@ -16,10 +16,10 @@ const FLAGS = {
     { type: "null" },
   ],
 };
-/** loadClusterClass keeps the text of these, where YAML would see a number. */
+/** Replacement schemas, by key. They allow numbers, since loadClusterClass reads these keys' values as text. */
 const BY_KEY: Bag = { extraArgs: FLAGS, kubeletExtraArgs: FLAGS, mode: { type: ["string", "integer", "null"] } };
 
-/** A file has no unknown values. */
+/** Removes the UNKNOWN alternatives, since a file has no unknown values. */
 function forFiles(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(forFiles);
   if (!isBag(schema)) return schema;

@@ -90,7 +90,7 @@ const hostFile = object(
 );
 export type UserFile = z.output<typeof hostFile>;
 
-/** kubeadm's files and our own, which would be written back and forth. */
+/** Files that kubeadm or this provider writes. An entry in `files` and the file's owner would overwrite each other. */
 const RESERVED =
   /^\/(etc\/(kubernetes\/(\w[\w-]*\.conf|manifests\/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml|pki\/(etcd\/)?ca\.(crt|key))|containerd\/config\.toml|pulumi-kubeadm\/.*)|var\/lib\/(kubelet\/(config\.yaml|kubeadm-flags\.env)|pulumi-kubeadm\/.*))$/;
 const filePath = absolutePath.refine((path) => !RESERVED.test(path), {

@@ -53,7 +53,10 @@ export function formatPath(path: readonly PropertyKey[]): string {
   return path.map(step).join("").replace(/^\./, "");
 }
 
-/** `owner` is the resource as the user knows it, such as `Cluster "prod"`, or finds the place of a problem in a file. */
+/**
+ * `owner` starts each message. It is the resource as the user knows it, such as `Cluster "prod"`, or a function that
+ * locates the problem in a file.
+ */
 export function parse<S extends z.ZodType>(
   schema: S,
   value: unknown,

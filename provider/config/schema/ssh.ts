@@ -3,7 +3,7 @@ import { privateKeyProblem } from "../values/credentials";
 import { object, reject } from "./builders";
 import { credential, flag, host, integer, password, word } from "./values";
 
-/** A line of a .pub or known_hosts file becomes "type base64"; a fingerprint stays one. */
+/** A line of a .pub or known_hosts file becomes "type base64". A fingerprint is kept as it is. */
 const hostKey = word.transform((given, context) => {
   const found = /(?:^|\s)((?:ssh|ecdsa)-[\w-]+)\s+(AAAA[\w+/]+=*)/.exec(given);
   if (found) return `${found[1]} ${found[2]}`;
@@ -13,7 +13,7 @@ const hostKey = word.transform((given, context) => {
   );
 });
 
-/** No message quotes the value, which may be a key after all. */
+/** Errors never quote the value, since it may be a real private key. */
 const privateKey = credential.check((context) => {
   const problem = typeof context.value === "string" && privateKeyProblem(context.value);
   if (problem) context.issues.push({ code: "custom", message: problem, input: context.value });

@@ -19,7 +19,7 @@ import { hasUnknown } from "../values/unknown";
 import { NEWEST_MINOR, OLDEST_MINOR } from "../values/versions";
 import { list, object, reject } from "./builders";
 
-/** A trimmed string that passes `test`, or else `fix` is shown. */
+/** A trimmed string that must pass `test`. The error is the quoted value followed by `fix`. */
 export const checked = (test: (text: string) => boolean, fix: string): z.ZodString =>
   z
     .string()
@@ -31,7 +31,7 @@ export const word = z.string().trim().min(1, "is empty. Give a value, or leave i
 /** Text that ends up in a file or a process's environment, where NUL cannot go. */
 export const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character. Remove it.");
 
-/** YAML makes numbers and booleans of unquoted words. Whole ones read back exactly; 1.10 does not. */
+/** YAML turns unquoted words into numbers and booleans. Integers convert back to text exactly, but 1.10 does not. */
 export const scalar = z
   .union([text, z.number(), z.boolean()], { error: "must be a string." })
   .transform((value, context) =>
@@ -140,7 +140,7 @@ const subnet = (lengths: Lengths): z.ZodType<string> =>
     return network;
   });
 
-/** One, or one of each family: as a list, or with a comma between them. */
+/** A single value, or one for each IP family, given as a list or separated by a comma. */
 const perFamily = (item: z.ZodType<string>, example: string): z.ZodType<string[]> =>
   z
     .union([z.string().transform((given) => given.split(",")), z.array(z.unknown())], {

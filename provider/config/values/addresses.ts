@@ -14,7 +14,7 @@ export interface HostPort {
 export const isDnsName = (text: string): boolean =>
   text.length <= 253 && text.split(".").every((label) => /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(label));
 
-/** Digits and dots that are no address, such as 10.0.0.256, are a typing error and not a name. */
+/** Digits and dots that are not a valid address, such as 10.0.0.256, count as a typo and not as a DNS name. */
 export const isHost = (text: string): boolean =>
   isIP(text) !== 0 || (isDnsName(text.replaceAll("_", "a").replace(/\.$/, "")) && !/^[\d.]+$/.test(text));
 
@@ -61,10 +61,10 @@ export const familyOf = (addressOrRange: string): Family => (addressOrRange.incl
 export const ofFamily = (family: Family, items: string[]): string[] =>
   items.filter((item) => familyOf(item) === family);
 
-/** An IPv6 address has many spellings. This is the one that Linux and Kubernetes print. */
+/** An IPv6 address has many spellings. Returns the spelling that Linux and Kubernetes print. */
 export const canonical = (address: string): string => ipaddr.parse(address).toString();
 
-/** Its first and last address as numbers, for comparing many ranges. The families do not meet. */
+/** A range's first and last address as numbers. A leading 1 keeps IPv4 and IPv6 ranges from overlapping. */
 export function bounds(cidr: string): [bigint, bigint] {
   const bytes = addressBytes(networkAddress(cidr));
   const first = bytes.reduce((sum, byte) => sum * 256n + BigInt(byte), 1n);

@@ -1,4 +1,4 @@
-/** The static pods of a control plane, in the order they are restarted: each needs those before it. */
+/** A control plane's static pods, in restart order: each depends on those before it. */
 export const POD_NAMES = {
   etcd: "etcd",
   apiServer: "kube-apiserver",
@@ -9,5 +9,5 @@ export const POD_NAMES = {
 export type PodComponent = keyof typeof POD_NAMES;
 export const POD_COMPONENTS = Object.keys(POD_NAMES) as [PodComponent, ...PodComponent[]];
 
-/** Whatever takes flags. */
+/** A Kubernetes component that takes command-line flags. */
 export type Program = PodComponent | "kubelet";

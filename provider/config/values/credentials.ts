@@ -1,11 +1,14 @@
 /** A secret's text, or the environment variable that holds it. */
 export type Credential = string | { env: string };
 
-/** A file or a command's output ends in a line break that is no part of the password. */
+/** A password read from a file or a command's output ends in a line break, which is not part of the password. */
 export const withoutLineEnd = (password: string): string => password.replace(/\r?\n$/, "");
 export const isOneLine = (password: string): boolean => !/[\0\r\n]/.test(withoutLineEnd(password));
 
-/** Follows the argument's name. Other text passes, so that a pipeline which only previews can use a placeholder. */
+/**
+ * Why `text` is not a private key, worded to follow the argument's name. Unrecognized text is accepted, so that a
+ * preview-only pipeline can use a placeholder.
+ */
 export function privateKeyProblem(text: string): string | undefined {
   if (/PRIVATE KEY-----|PuTTY-User-Key-File/.test(text)) return undefined;
   if (/^\s*(ssh|ecdsa|sk)-\S+ +AAAA|PUBLIC KEY/.test(text))

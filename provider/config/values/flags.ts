@@ -1,6 +1,6 @@
 /**
- * Flags in the user's order, each "--name=value". An entry "!name" is a `null`: it takes that flag away
- * from weaker layers.
+ * Flags in the user's order, each "--name=value". An entry "!name" stands for a `null`: it removes that flag from
+ * weaker layers.
  */
 export type Flags = string[];
 
@@ -31,11 +31,11 @@ export function overlayFlags(weak: Flags, strong: Flags): Flags {
 export const isFlagsKey = (key: string): boolean => key === "extraArgs" || key === "kubeletExtraArgs";
 
 export interface FlagSources {
-  /** Always win. */
+  /** Flags that the cluster depends on. The user cannot override them. */
   managed: Flags;
-  /** Apply unless the user sets that name. */
+  /** Flags that apply unless the user sets the same name. */
   defaults: Flags;
-  /** Put on the live program by someone else. */
+  /** Flags that someone else added to the running component. */
   foreign: Flags;
   user: Flags;
 }
@@ -45,11 +45,11 @@ export const withoutNamesOf = (flags: Flags, others: Flags): Flags => {
   return flags.filter((flag) => !names.has(flagName(flag)));
 };
 
-/** By name alone, so that repeats of one name keep their order. */
+/** Compares names only, so that repeats of a flag keep their order. */
 const compareNames = (a: string, b: string): number =>
   Number(flagName(a) > flagName(b)) - Number(flagName(a) < flagName(b));
 
-/** Everyone else's flags sorted, and then the user's as they wrote them. */
+/** The managed, default and foreign flags sorted by name, followed by the user's flags in the user's order. */
 export function mergeFlags({ managed, defaults, foreign, user }: FlagSources): Flags {
   const users = setFlags(withoutNamesOf(user, managed));
   const displaced = users.some((flag) => flagName(flag) === "authorization-config") ? ["--authorization-mode"] : [];

@@ -1,4 +1,4 @@
-// Far above real use, and low enough that nothing past them hangs a preview.
+// Size limits on arguments: far above real use, and low enough that no accepted input hangs a preview.
 import { isBag } from "./objects";
 
 /** Kubernetes' own limit. */
@@ -12,7 +12,7 @@ export interface Excess {
   message: string;
 }
 
-/** The first limit that arguments pass. It ends on a cycle too. */
+/** The first limit that `root` exceeds. A circular reference exceeds the depth limit. */
 export function excessIn(root: unknown, isOpaque: (value: object) => boolean = () => false): Excess | undefined {
   let count = 0;
   const visit = (value: unknown, path: PropertyKey[]): Excess | undefined => {

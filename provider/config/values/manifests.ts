@@ -34,7 +34,7 @@ function valueOf(document: Document, line: number): unknown {
   }
 }
 
-/** An error's message follows the name of the text. It quotes none of it, since it may hold a Secret. */
+/** Errors are worded to follow the manifest's name. They never quote the text, which may hold a Secret. */
 export function manifestObjects(text: string): KubeObject[] {
   if (Buffer.byteLength(text) > MOST_BYTES) throw new Error("is over 16 MiB. Apply it through the kubeconfig.");
   const lineCounter = new LineCounter();

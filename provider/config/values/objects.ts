@@ -20,7 +20,7 @@ export const valueAt = (root: unknown, path: readonly string[]): unknown =>
 
 export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
 
-/** Drops `undefined`, which neither Pulumi's state nor a comparison with it can hold. */
+/** Drops `undefined` values: Pulumi's state cannot hold them, so they would show up as differences from it. */
 export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T;
 
 /** The value of `key`, which is made and stored if the map lacks it. */

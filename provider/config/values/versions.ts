@@ -1,16 +1,16 @@
 import semverMinor from "semver/functions/minor";
 
-/** What sets one minor release apart, as far as it concerns us. Images and flags are asked of each release's own kubeadm. */
+/** How a Kubernetes minor release differs from others. Images and flags come from the release's own kubeadm. */
 export interface Release {
-  /** The series of etcd that its kubeadm installs. */
+  /** The etcd minor version that this release's kubeadm installs. */
   etcd: string;
-  /** Its kubeadm writes etcd's flags in their 3.6 form, whatever the image. */
+  /** kubeadm writes etcd's flags in their 3.6 form, whatever the image. */
   refusesEtcd35?: boolean;
-  /** Its kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
+  /** The kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
   refusesCgroupV1: boolean;
   /** `kubeadm upgrade apply` can skip phases. */
   hasApplyPhases: boolean;
-  /** Its kubelet does not start with these, which an older kubeadm wrote. */
+  /** Flags that an older kubeadm wrote, and with which this release's kubelet does not start. */
   removedKubeletFlags: string[];
 }
 

@@ -30,7 +30,7 @@ function authorization(flags: Flags): Hazard[] {
     }));
 }
 
-/** What kubelets, the controllers, kube-proxy and joins use. */
+/** The API groups that kubelets, the controllers, kube-proxy and `kubeadm join` use. */
 const NEEDED_APIS = [
   "v1",
   "apps/v1",

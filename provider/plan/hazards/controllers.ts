@@ -1,4 +1,4 @@
-// Flags of the controller manager and the scheduler that leave them healthy, and their work undone.
+// Flags with which the controller manager or the scheduler looks healthy but does not do its job.
 import { NODE_PREFIX } from "../../config/values/addresses";
 import type { Flags } from "../../config/values/flags";
 import { found, type Hazard } from "./hazard";

@@ -50,7 +50,7 @@ export function etcdHazards({ flags: { etcd: flags } }: Setup): Hazard[] {
   );
 }
 
-/** A member that joins on a new machine has no log to lose. */
+/** A member that joins on a new machine has no write-ahead log to lose. */
 export function etcdEditHazards(before: Setup, after: Setup, isSameMachine: boolean): Hazard[] {
   const [was, now] = [before.flags.etcd, after.flags.etcd];
   if (!was || !now || walDirOf(was) === walDirOf(now)) return [];

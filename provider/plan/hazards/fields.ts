@@ -33,7 +33,7 @@ function unknownKey(path: Path, key: string, known: string[]): Hazard[] {
   ];
 }
 
-/** Never refused: a newer release may have the key, and kubeadm validates both kinds on the machine. */
+/** These hazards only warn: a newer release may have the key, and kubeadm validates both kinds on the machine. */
 export function fieldHazards(value: unknown, type: FieldType, path: Path): Hazard[] {
   if (value === null || value === undefined || isUnknown(value)) return [];
   if (typeof type === "string") return SCALARS[type].accepts(value) ? [] : wrongType(path, SCALARS[type].wanted);

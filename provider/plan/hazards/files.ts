@@ -5,11 +5,11 @@ import type { Setup } from "./setup";
 
 interface Owned {
   path: RegExp;
-  /** Follows "overwrites". */
+  /** Worded to follow "overwrites". */
   what: string;
   /** The nodes on which the path is in use. */
   on: "all" | "controlPlanes" | "etcdMembers";
-  /** Some programs supply this file on purpose. */
+  /** Some users supply this file on purpose. */
   mayBeSupplied?: boolean;
 }
 
@@ -81,7 +81,7 @@ export function fileHazards(setup: Setup): Hazard[] {
   });
 }
 
-/** A program that supplies a key may be rotating it, so only new content for etcd's data is refused. */
+/** A user who supplies a key may be rotating it, so new content is refused only for etcd's data. */
 export function fileEditHazards(before: Setup, { files }: Setup, isSameMachine: boolean): Hazard[] {
   if (!files || !isSameMachine) return [];
   return Object.entries(before.files ?? {}).flatMap(([path, old]) => {

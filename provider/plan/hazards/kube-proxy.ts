@@ -31,7 +31,7 @@ export function kubeProxyHazards({
   );
 }
 
-/** These only connect pods. A manifest or a custom plugin may bring its own service proxy. */
+/** These plugins only connect pods. A manifest or a custom plugin may bring its own service proxy. */
 const NEED_KUBE_PROXY: CniSettings["plugin"][] = ["bridge", "flannel", "calico"];
 
 export const networkHazards = (plugin: CniSettings["plugin"], hasKubeProxy: boolean): Hazard[] =>

@@ -10,13 +10,13 @@ import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, isLoopback, isTrue, type Setup, valueOf } from "./setup";
 
 interface Rule {
-  /** Its path in a KubeletConfiguration. */
+  /** The setting's path in a KubeletConfiguration. */
   field: string;
   /** The flag that overrides the field. */
   flag?: string;
-  /** A list is given joined by commas. */
+  /** If the setting is a list, `value` has its items joined by commas. */
   isHarmful: (value: string, setup: Setup) => boolean;
-  /** Follows the setting's name. */
+  /** Worded to follow the setting's name. */
   effect: string;
   instead?: string;
   isFatal?: boolean;
@@ -24,7 +24,7 @@ interface Rule {
 
 const isOtherPath = (value: string, path: string): boolean => posix.join(value, ".") !== path;
 
-/** kubeadm gives CoreDNS the tenth address. A link-local one is a cache on the node. */
+/** kubeadm gives CoreDNS the service subnet's tenth address. A link-local address is a node-local DNS cache. */
 function missesCoreDns(value: string, { networking }: Setup): boolean {
   const services = networking?.serviceSubnet.map((range) => nthAddress(range, 10));
   const isServed = (address: string): boolean => services!.includes(address) || address.startsWith("169.254.");

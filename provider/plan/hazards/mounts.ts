@@ -34,7 +34,7 @@ function pathsIn(flags: Flags, name: string): string[] {
   return name === "tls-sni-cert-key" ? values.flatMap((value) => value.split(":")[0]!.split(",")) : values;
 }
 
-/** Unset while a preview does not know them all. */
+/** The pod's mounts, or undefined while a preview does not know them all. */
 function mountsOf(component: PodComponent, { controlPlane, files }: Setup): Mount[] | undefined {
   const volumes = (valueAt(controlPlane, [component, "extraVolumes"]) ?? []) as Volume[];
   const entries = Object.entries(files ?? {});
@@ -73,7 +73,7 @@ function hazardsOf(component: PodComponent, flags: Flags, mounts: Mount[]): Haza
   });
 }
 
-/** Never refused, since an adopted pod may have volumes that the program does not list. */
+/** These hazards only warn, since an adopted pod may have volumes that the Pulumi program does not list. */
 export function mountHazards(setup: Setup): Hazard[] {
   return POD_COMPONENTS.flatMap((component) => {
     const flags = setup.flags[component];

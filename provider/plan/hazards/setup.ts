@@ -1,4 +1,4 @@
-// The settings that hazards are sought in, and how the components read their flags.
+// The settings that are checked for hazards, and helpers that read flags as the components do.
 import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../../config/resource-inputs";
 import type { UserFile } from "../../config/schema/node";
 import type { ClusterSettings } from "../../config/settings";
@@ -8,12 +8,12 @@ import { type Bag, isBag, valueAt } from "../../config/values/objects";
 import { hasUnknown } from "../../config/values/unknown";
 import type { FlagsByProgram } from "../node-change";
 
-/** A part that a preview does not know yet is unset, and is judged in `pulumi up`. */
+/** A field that a preview does not know yet is unset, and is checked during `pulumi up`. */
 export interface Setup {
   /** Unset on a worker. Its values may be unknown. */
   controlPlane?: ClusterForControlPlane;
   controlPlaneCount: number;
-  /** Only of the programs that the node runs. Removals are kept. */
+  /** The flags of the components that the node runs, including "!name" removals. */
   flags: FlagsByProgram;
   networking?: ClusterSettings["networking"];
   kubelet?: Bag;
@@ -21,7 +21,7 @@ export interface Setup {
   hasOwnRanges: boolean;
 }
 
-/** A node's inputs. With only `cluster`, what all control planes share. */
+/** A node's inputs, or only `cluster` to check the settings that all control planes share. */
 export type Subject = Partial<MemberSettings> & { cluster: ClusterForWorker; controlPlanes: unknown[] };
 
 export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
@@ -47,10 +47,10 @@ export function setupOf(subject: Subject, networking: Setup["networking"]): Setu
 export const valuesOf = (flags: Flags | undefined, name: string): string[] =>
   (flags ?? []).filter((flag) => flag.startsWith("-") && flagName(flag) === name).map(flagValue);
 
-/** Of a flag that takes one value, the last counts. */
+/** The value of a single-valued flag. If the flag is repeated, the last value wins. */
 export const valueOf = (flags: Flags | undefined, name: string): string | undefined => valuesOf(flags, name).at(-1);
 
-/** Of a flag that takes a comma-separated list, repeats add up. */
+/** The items of a comma-separated flag. If the flag is repeated, its lists are joined. */
 export const listOf = (flags: Flags | undefined, name: string): string[] =>
   valuesOf(flags, name).flatMap((value) => value.split(",").flatMap((item) => item.trim() || []));
 
@@ -64,6 +64,6 @@ export const isLoopback = (address: string): boolean => /^(127\.|::1$|localhost$
 export const flagIn = (program: Program, name: string): string =>
   `--${name} in ${program === "kubelet" ? "kubeletExtraArgs" : `${program}.extraArgs`}`;
 
-/** Both paths are normalized. A folder is within itself. */
+/** Both paths must be normalized. A folder counts as within itself. */
 export const isWithin = (path: string, folder: string): boolean =>
   `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`);

@@ -7,9 +7,9 @@ const AUDIENCES = "api-audiences";
 const ONCE_RENEWED = "only after every pod has a new token, which a day or a restart of all pods ensures";
 
 interface Accepted {
-  /** The first signs new tokens. */
+  /** New tokens name the first issuer. */
   issuers: string[];
-  /** A new token carries all of them. */
+  /** New tokens carry every audience. */
   audiences: string[];
 }
 

@@ -52,7 +52,7 @@ const hazardsOf = (setup: Setup): Hazard[] => OF_SETTINGS.flatMap((rule) => rule
 const editHazards = (before: Setup, after: Setup, isSameMachine: boolean): Hazard[] =>
   OF_EDITS.flatMap((rule) => rule(before, after, isSameMachine));
 
-/** `setup`, with those of `weaker` that it does not name. */
+/** `setup`, plus the flags in `weaker` that `setup` does not set. */
 const over = (weaker: FlagsByProgram, setup: Setup): Setup => ({
   ...setup,
   flags: mapValues(setup.flags, (flags, program) => overlayFlags(weaker[program as Program] ?? [], flags)),
@@ -64,7 +64,7 @@ export function judge(setup: Setup, history?: History): Verdict {
   if (!history) return { refusals: [], warnings: hazards.map(warningOf) };
   const { foreignFlags = {}, isSameMachine, isAdopted } = history;
   const [before, after] = [over(foreignFlags, history.setup), over(foreignFlags, setup)];
-  // What the program names for the first time, an adopted cluster may have had all along.
+  // An adopted cluster may always have had a setting that the Pulumi program now sets for the first time.
   const assumed = isAdopted
     ? { ...over(after.flags, before), kubelet: { ...after.kubelet, ...before.kubelet } }
     : before;
