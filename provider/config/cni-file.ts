@@ -2,8 +2,9 @@
 import { type Bag, isBag, unique, valueAt } from "./values/objects";
 
 function pluginsIn(content: string): Bag[] {
-  const config = JSON.parse(content) as Bag;
-  return (Array.isArray(config.plugins) ? config.plugins : [config]).filter(isBag);
+  const config: unknown = JSON.parse(content);
+  const plugins = valueAt(config, ["plugins"]);
+  return (Array.isArray(plugins) ? plugins : [config]).filter(isBag);
 }
 
 const strings = (values: unknown[]): string[] => unique(values.filter((value) => typeof value === "string"));

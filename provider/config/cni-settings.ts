@@ -4,11 +4,18 @@ import { type CniArgs, cniSchemas, plugin } from "./schema/cni";
 import { InvalidInput, parse } from "./schema/parse";
 import type { ClusterSettings } from "./settings";
 import { familyOf } from "./values/addresses";
+import type { Filled } from "./values/objects";
 import { hasUnknown } from "./values/unknown";
 
+const BRIDGE_DEFAULTS: Filled<CniArgs<"bridge">, "mode" | "masquerade"> = { mode: "vxlan", masquerade: true };
+const CUSTOM_DEFAULTS: Filled<CniArgs<"custom">, "masquerade" | "routes" | "binaries"> = {
+  masquerade: false,
+  routes: false,
+  binaries: {},
+};
 const DEFAULTS = {
-  bridge: { mode: "vxlan" as "vxlan" | "direct", masquerade: true },
-  custom: { masquerade: false, routes: false, binaries: {} as NonNullable<CniArgs<"custom">["binaries"]> },
+  bridge: BRIDGE_DEFAULTS,
+  custom: CUSTOM_DEFAULTS,
   manifest: {},
   flannel: {},
   calico: {},

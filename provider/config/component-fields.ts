@@ -1,12 +1,14 @@
 // The fields of KubeletConfiguration (v1beta1) and KubeProxyConfiguration (v1alpha1), from Kubernetes 1.31 on.
 
+import { entriesOf } from "./values/objects";
+
 export type Scalar = "any" | "boolean" | "duration" | "integer" | "number" | "string";
 export type FieldType = Scalar | { listOf: FieldType } | { mapOf: FieldType } | { fields: Map<string, FieldType> };
 
 /** `scalars` lists the field names of each type, separated by whitespace. */
 function fields(scalars: Partial<Record<Scalar, string>>, others: Record<string, FieldType> = {}): FieldType {
-  const named = Object.entries(scalars).flatMap(([type, names]) =>
-    names.split(/\s+/).map((name): [string, FieldType] => [name, type as Scalar]),
+  const named = entriesOf(scalars).flatMap(([type, names]) =>
+    names.split(/\s+/).map((name): [string, FieldType] => [name, type]),
   );
   return { fields: new Map([...named, ...Object.entries(others)]) };
 }

@@ -1,7 +1,7 @@
 // Which flags the cluster depends on, and what else a user's flags imply.
 import type { Program } from "./values/components";
 import { flagName, type Flags, flagValue, isRemoval, setFlags } from "./values/flags";
-import { isUnknown } from "./values/unknown";
+import { isUnknown, type MaybeUnknown } from "./values/unknown";
 
 const withoutArgument = (...names: string[]): Record<string, string> =>
   Object.fromEntries(names.map((name) => [name, ""]));
@@ -88,7 +88,11 @@ export const ownDefaults = (program: Program): Flags =>
   program === "apiServer" ? ["--shutdown-watch-termination-grace-period=2s"] : [];
 
 /** `argument` is where the user wrote the flags, such as "apiServer.extraArgs". */
-export function ignoredFlagWarnings(program: Program, argument: string, flags: Flags | undefined): string[] {
+export function ignoredFlagWarnings(
+  program: Program,
+  argument: string,
+  flags: MaybeUnknown<Flags> | undefined,
+): string[] {
   if (!Array.isArray(flags)) return [];
   return [...new Set(flags.filter((flag) => isManaged(program, flag)).map(flagName))].map((name) => {
     const instead = MANAGED[program][name];
@@ -107,11 +111,16 @@ function keepNodeRestriction(flags: Flags): Flags {
   if (plugins("disable-admission-plugins").includes(NODE_RESTRICTION))
     return first < 0 ? [...flags, `--${ENABLE}=`] : flags;
   if (first < 0 || plugins(ENABLE).includes(NODE_RESTRICTION)) return flags;
-  return flags.with(first, `--${ENABLE}=${[NODE_RESTRICTION, flagValue(flags[first]!)].filter(Boolean).join(",")}`);
+  return flags.map((flag, index) =>
+    index === first ? `--${ENABLE}=${[NODE_RESTRICTION, flagValue(flag)].filter(Boolean).join(",")}` : flag,
+  );
 }
 
 /** The user's flags as they take effect. */
-export function effectiveFlags(program: Program, flags: Flags): Flags {
+export function effectiveFlags<Given extends MaybeUnknown<Flags> | undefined>(
+  program: Program,
+  flags: Given,
+): Given | Flags {
   if (flags === undefined || isUnknown(flags)) return flags;
   const allowed = flags.filter((flag) => !isManaged(program, flag));
   return program === "apiServer" ? keepNodeRestriction(allowed) : allowed;

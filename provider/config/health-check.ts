@@ -1,17 +1,19 @@
 import { withDefaults } from "./layers";
 import type { HealthCheckArgs } from "./schema/health";
 import { InvalidInput } from "./schema/parse";
+import type { Filled } from "./values/objects";
 import { hasUnknown, UNKNOWN } from "./values/unknown";
 
-const DEFAULTS = {
-  unhealthyConditions: [
-    { type: "Ready", status: "False", timeout: "5m" },
-    { type: "Ready", status: "Unknown", timeout: "5m" },
-  ],
-  nodeStartupTimeout: "10m",
-  maxUnhealthy: "100%" as number | string,
-  remediation: "report" as NonNullable<HealthCheckArgs["remediation"]>,
-};
+const DEFAULTS: Filled<HealthCheckArgs, "unhealthyConditions" | "nodeStartupTimeout" | "maxUnhealthy" | "remediation"> =
+  {
+    unhealthyConditions: [
+      { type: "Ready", status: "False", timeout: "5m" },
+      { type: "Ready", status: "Unknown", timeout: "5m" },
+    ],
+    nodeStartupTimeout: "10m",
+    maxUnhealthy: "100%",
+    remediation: "report",
+  };
 export type HealthCheck = typeof DEFAULTS & Pick<HealthCheckArgs, "unhealthyRange">;
 export type Remediation = HealthCheck["remediation"];
 

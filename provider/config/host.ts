@@ -4,7 +4,7 @@ import type { NodeSettings } from "./node-settings";
 import { allocatesRanges, withRangesOf } from "./resource-inputs";
 import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
 import { pick, valueAt } from "./values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
 
 type EndpointKind = "loopback" | "address" | "virtualIp";
 
@@ -19,7 +19,7 @@ export interface HostSettings extends Pick<
   allowsCgroupV1: boolean;
   hasOwnResolver: boolean;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
-    endpoint: EndpointKind;
+    endpoint: MaybeUnknown<EndpointKind>;
     /** Set only with `install.proxy`, to add the endpoint to no_proxy. */
     endpointHost?: string;
     hasExternalEtcd: boolean;
@@ -30,8 +30,8 @@ export interface HostSettings extends Pick<
   };
 }
 
-function endpointKind(endpoint: Endpoint): EndpointKind {
-  if (isUnknown(endpoint)) return UNKNOWN as EndpointKind;
+function endpointKind(endpoint: MaybeUnknown<Endpoint>): MaybeUnknown<EndpointKind> {
+  if (isUnknown(endpoint)) return UNKNOWN;
   if (endpoint === undefined) return "loopback";
   return typeof endpoint === "string" ? "address" : "virtualIp";
 }

@@ -20,4 +20,4 @@ const TAGS = [
 ];
 
 export const imageTagsOf = (version: string): (typeof TAGS)[number] =>
-  TAGS.findLast(({ from }) => gte(version.split("-")[0]!, from))!;
+  TAGS.findLast(({ from }) => gte(version.replace(/-.*/, ""), from))!;

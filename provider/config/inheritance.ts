@@ -1,11 +1,11 @@
 // An adopted cluster inherits the settings that the Pulumi program does not mention. They form the weakest layer.
 import { isDeepStrictEqual } from "node:util";
-import { type Bag, isBag } from "./values/objects";
+import { type Bag, isBag, valueAt } from "./values/objects";
 
 /** The lists in kubeadm's configuration that merge item by item, each with the fields that identify an item. */
-const ITEM_NAMES = new Map<string, (item: Bag) => unknown[]>([
-  ["extraArgs", ({ name }) => [name]],
-  ["extraVolumes", ({ name, mountPath }) => [name, mountPath]],
+const ITEM_NAMES = new Map<string, (item: unknown) => unknown[]>([
+  ["extraArgs", (flag) => [valueAt(flag, ["name"])]],
+  ["extraVolumes", (volume) => [valueAt(volume, ["name"]), valueAt(volume, ["mountPath"])]],
   ["certSANs", (name) => [name]],
 ]);
 
@@ -32,8 +32,8 @@ export const unnamed = (inherited: Bag, named: Bag): Bag =>
     const [given, namesOf] = [named[key], ITEM_NAMES.get(key)];
     if (isBag(value) && isBag(given)) return unnamed(value, given);
     if (!namesOf || !Array.isArray(value) || !Array.isArray(given)) return given === undefined ? value : undefined;
-    const taken = new Set((given as Bag[]).flatMap(namesOf));
-    return (value as Bag[]).filter((item) => !namesOf(item).some((name) => taken.has(name)));
+    const taken = new Set(given.flatMap(namesOf));
+    return value.filter((item) => !namesOf(item).some((name) => taken.has(name)));
   });
 
 export function underlay(inherited: Bag, own: Bag): Bag {

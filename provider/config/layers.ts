@@ -1,12 +1,11 @@
-import { type Flags, isFlagsKey, overlayFlags } from "./values/flags";
+import { areKnownFlags, isFlagsKey, overlayFlags } from "./values/flags";
 import { type Bag, isBag } from "./values/objects";
 import { isUnknown, UNKNOWN } from "./values/unknown";
 
 function overlay(weak: unknown, strong: unknown, key: string): unknown {
   const mergesInto = isBag(strong) || isFlagsKey(key);
   if (mergesInto && isUnknown(weak)) return UNKNOWN;
-  if (isFlagsKey(key) && Array.isArray(weak) && Array.isArray(strong))
-    return overlayFlags(weak as Flags, strong as Flags);
+  if (isFlagsKey(key) && areKnownFlags(weak) && areKnownFlags(strong)) return overlayFlags(weak, strong);
   if (Array.isArray(strong)) return strong.map((item) => overlay(undefined, item, ""));
   if (!isBag(strong)) return strong;
   // One bastion's password must not go to another.
@@ -26,7 +25,7 @@ export function mergeLayers<T extends object>(...layers: (T | undefined)[]): T {
 
 /** Defaults go under the merged result, so that `null` returns an argument to its default. */
 export function withDefaults<D extends object, T extends object>(defaults: D, settings: T): D & T {
-  return mergeLayers(defaults as Bag, mergeLayers(settings as Bag)) as D & T;
+  return mergeLayers<object>(defaults, mergeLayers(settings)) as D & T;
 }
 
 /** One source of settings. `name` is what the preview calls it, such as "clusterClass.nodeDefaults". */

@@ -2,15 +2,7 @@
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
 import { suggest } from "./schema/builders";
-import {
-  type NodeArgs,
-  nodeSchemas,
-  poolSchema,
-  type PoolSettingsArgs,
-  poolSettingsSchema,
-  type Taint,
-  type UserFile,
-} from "./schema/node";
+import { type NodeArgs, nodeSchemas, poolSchema, type PoolSettingsArgs, poolSettingsSchema } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import type { Bastion, Ssh } from "./schema/ssh";
 import {
@@ -22,33 +14,38 @@ import {
   type Role,
 } from "./settings";
 import { familyOf, overlaps } from "./values/addresses";
-import type { Flags } from "./values/flags";
-import { type Bag, isBag, omit } from "./values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
+import { type Bag, type Filled, isBag, omit } from "./values/objects";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
 
-const NODE_DEFAULTS = {
-  labels: {} as Record<string, string>,
-  annotations: {} as Record<string, string>,
-  taints: [] as Taint[],
-  kubelet: {} as Record<string, unknown>,
-  kubeletExtraArgs: [] as Flags,
-  hostAliases: {} as Record<string, string>,
-  files: {} as Record<string, UserFile>,
+/** The arguments that always have a value once the defaults are applied. */
+type NodeDefaults = Filled<
+  NodeArgs,
+  "labels" | "annotations" | "taints" | "kubelet" | "kubeletExtraArgs" | "hostAliases" | "files" | "hooks" | "paused"
+> &
+  Filled<PoolSettingsArgs, "maxUnavailable"> & { drain: Required<Omit<NonNullable<NodeArgs["drain"]>, "gracePeriod">> };
+
+const NODE_DEFAULTS: NodeDefaults = {
+  labels: {},
+  annotations: {},
+  taints: [],
+  kubelet: {},
+  kubeletExtraArgs: [],
+  hostAliases: {},
+  files: {},
   hooks: {},
   drain: {
     enabled: true,
     timeout: "10m",
-    onTimeout: "fail" as "fail" | "force",
+    onTimeout: "fail",
     deleteEmptyDirData: true,
     volumeDetachTimeout: "2m",
     excludeFromLoadBalancers: false,
     loadBalancerDelay: "30s",
   },
-  maxUnavailable: 1 as number | string,
+  maxUnavailable: 1,
   paused: false,
 };
-export type NodeSettings = typeof NODE_DEFAULTS &
-  Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
+export type NodeSettings = NodeDefaults & Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
 
 /** A NodePool's name and settings, as the SDK sends them. */
 export type PoolArguments = Bag & { name: string };
@@ -65,7 +62,11 @@ const POOL_KEYS = Object.keys(poolSettingsSchema.shape);
 const section = (cluster: ParsedCluster | undefined, ...path: string[]): Settings[] =>
   sectionOf(cluster?.layers ?? [], path, POOL_KEYS);
 
-function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, poolClass: string): Settings[] {
+function poolClassLayers(
+  cluster: ParsedCluster | undefined,
+  owner: string,
+  poolClass: MaybeUnknown<string>,
+): Settings[] {
   const layers = isUnknown(poolClass)
     ? sectionOf<PoolSettingsArgs>([{ name: "pool", value: { poolClass } }], ["poolClass"], POOL_KEYS)
     : section(cluster, "poolClasses", poolClass);

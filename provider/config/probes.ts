@@ -1,6 +1,6 @@
 import { mergeLayers } from "./layers";
 import type { Probe, Probes } from "./schema/component";
-import { isBag, mapValues } from "./values/objects";
+import { entriesOf, isBag, keysOf } from "./values/objects";
 
 const timing = (initialDelaySeconds: number, periodSeconds: number, failureThreshold: number): Required<Probe> => ({
   initialDelaySeconds,
@@ -11,7 +11,7 @@ const timing = (initialDelaySeconds: number, periodSeconds: number, failureThres
 });
 
 export const KUBEADM_PROBES = { liveness: timing(10, 10, 8), readiness: timing(0, 1, 3), startup: timing(10, 10, 24) };
-export const PROBE_TYPES = Object.keys(KUBEADM_PROBES) as (keyof Probes)[];
+export const PROBE_TYPES = keysOf(KUBEADM_PROBES);
 
 /**
  * Merges a component's probes over the cluster's, field by field. Values that equal kubeadm's defaults are dropped, so
@@ -20,11 +20,10 @@ export const PROBE_TYPES = Object.keys(KUBEADM_PROBES) as (keyof Probes)[];
 export function cascadeProbes(global: Probes | undefined, own: Probes | undefined): Probes {
   const { probes = {} } = mergeLayers({ probes: global }, { probes: own });
   if (!isBag(probes)) return probes;
-  const changed = mapValues(probes as Record<string, Probe>, (probe, type) => {
-    const defaults: Record<string, number> = KUBEADM_PROBES[type as keyof Probes];
-    return isBag(probe)
-      ? Object.fromEntries(Object.entries(probe).filter(([field, value]) => value !== defaults[field]))
-      : probe;
+  const changed = entriesOf<Probes>(probes).map(([type, probe]): [string, Probe] => {
+    if (!isBag(probe)) return [type, probe];
+    const fields = entriesOf<Probe>(probe).filter(([field, value]) => value !== KUBEADM_PROBES[type][field]);
+    return [type, Object.fromEntries(fields)];
   });
-  return Object.fromEntries(Object.entries(changed).filter(([, probe]) => Object.keys(probe).length > 0));
+  return Object.fromEntries(changed.filter(([, probe]) => Object.keys(probe).length > 0));
 }

@@ -2,8 +2,7 @@
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
-import type { Volume } from "./schema/component";
-import type { Install } from "./schema/install";
+import type { Component } from "./schema/component";
 import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import {
@@ -17,31 +16,44 @@ import {
   splitHostPort,
 } from "./values/addresses";
 import { milliseconds } from "./values/duration";
-import type { Flags } from "./values/flags";
-import { omit } from "./values/objects";
+import { type Filled, omit } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 import { releaseOf } from "./values/versions";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
 
-const COMPONENT_DEFAULTS = { extraArgs: [] as Flags, extraVolumes: [] as Volume[] };
-const CLUSTER_DEFAULTS = {
+type ComponentDefaults = Filled<Component, "extraArgs" | "extraVolumes">;
+/** The arguments that always have a value once the defaults are applied. */
+type ClusterDefaults = Filled<ClusterArgs, "kubeProxy" | "certSANs" | "kubeconfig" | "paused"> & {
+  ssh: Filled<ClusterArgs["ssh"], "user" | "port">;
+  install: Filled<ClusterArgs["install"], "source" | "imageRepository" | "registries" | "containerdConfig">;
+  networking: Filled<ClusterArgs["networking"], "podSubnet" | "serviceSubnet" | "dnsDomain">;
+  apiServer: ComponentDefaults;
+  controllerManager: ComponentDefaults;
+  scheduler: ComponentDefaults;
+  certificates: Filled<ClusterArgs["certificates"], "validity" | "caValidity">;
+  etcd: Filled<ClusterArgs["etcd"], "extraArgs">;
+  timeouts: Filled<ClusterArgs["timeouts"], "connect" | "retry" | "command">;
+};
+
+const COMPONENT_DEFAULTS: ComponentDefaults = { extraArgs: [], extraVolumes: [] };
+const CLUSTER_DEFAULTS: ClusterDefaults = {
   ssh: { user: "root", port: 22 },
   install: {
-    source: "upstream" as NonNullable<Install["source"]>,
+    source: "upstream",
     imageRepository: "registry.k8s.io",
-    registries: {} as NonNullable<Install["registries"]>,
+    registries: {},
     containerdConfig: "",
   },
-  networking: { podSubnet: [] as string[], serviceSubnet: [] as string[], dnsDomain: "cluster.local" },
+  networking: { podSubnet: [], serviceSubnet: [], dnsDomain: "cluster.local" },
   apiServer: COMPONENT_DEFAULTS,
   controllerManager: COMPONENT_DEFAULTS,
   scheduler: COMPONENT_DEFAULTS,
   certificates: { validity: "365d", caValidity: "3650d" },
-  etcd: { extraArgs: [] as Flags },
-  kubeProxy: {} as NonNullable<ClusterArgs["kubeProxy"]>,
-  certSANs: [] as string[],
+  etcd: { extraArgs: [] },
+  kubeProxy: {},
+  certSANs: [],
   kubeconfig: {},
   timeouts: { connect: "5m", retry: "3m", command: "15m" },
   paused: false,
@@ -55,7 +67,7 @@ const NODE_SECTIONS = ["nodeDefaults", "controlPlane", "poolClasses"] as const;
 export const EXTERNAL_CLOUD = ["--cloud-provider=external"];
 
 type OwnArgs = Omit<ClusterArgs, "clusterClass" | (typeof NODE_SECTIONS)[number]>;
-export type ClusterSettings = typeof CLUSTER_DEFAULTS & OwnArgs & { version: string };
+export type ClusterSettings = ClusterDefaults & OwnArgs & { version: string };
 export type Timeouts = ClusterSettings["timeouts"];
 export type Endpoint = ClusterSettings["endpoint"];
 
@@ -87,7 +99,7 @@ function conflicts({
       }
     }
     if (typeof endpoint === "object" && !hasUnknown(endpoint)) {
-      if (familyOf(serviceSubnet[0]!) === 6)
+      if (serviceSubnet.map(familyOf)[0] === 6)
         problems.push("endpoint.virtualIp needs IPv4. List the IPv4 subnets first, or use another kind of endpoint.");
       for (const range of [...podSubnet, ...serviceSubnet].filter((cidr) => contains(cidr, endpoint.virtualIp))) {
         problems.push(
@@ -151,7 +163,7 @@ export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
     const title = Array.isArray(clusterClass) ? `clusterClass[${index}]` : "clusterClass";
     return value ? [layerOf<ClusterArgs>(title, value, Object.keys(classSchema.shape))] : [];
   });
-  const layers = [...classes, { name: "cluster", value: own as ClusterArgs }];
+  const layers: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
   const merged = mergeLayers<OwnArgs>(...valuesOf(layers).map((value) => omit(value, NODE_SECTIONS)));
   const implied = merged.cloudProvider ? { controllerManager: { extraArgs: EXTERNAL_CLOUD } } : {};
   const settings = withDefaults(

@@ -2,7 +2,7 @@
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
 import { API_PORT, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
-import { type Bag, valueAt } from "../config/values/objects";
+import { type Bag, textAt, valueAt } from "../config/values/objects";
 import { type Explanation, listed, RERUN } from "../errors";
 import { PKI_DIR } from "../stored/paths";
 
@@ -15,7 +15,7 @@ export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoi
 
 /** `server` is where the cluster's nodes reach the API. It is used if controlPlaneEndpoint is unset. */
 export function fixedSettingsIn(configuration: Bag, server: string): FixedSettings & { endpoint: string } {
-  const text = (...path: string[]): string => (valueAt(configuration, path) as string | undefined) ?? "";
+  const text = (...path: string[]): string => textAt(configuration, path) ?? "";
   const ranges = (name: string): string[] => text("networking", name).match(/[^, ]+/g) ?? [];
   const endpoint = text("controlPlaneEndpoint") || server;
   const parsed = splitHostPort(endpoint);
@@ -57,9 +57,9 @@ export function mismatches(live: FixedSettings, wanted: FixedSettings, allocates
 }
 
 /** HAProxy or keepalived would start beside whatever serves the endpoint of a cluster that was built elsewhere. */
-export const endpointMismatch = (live: FixedSettings, { endpoint }: FixedSettings): string[] =>
+export const endpointMismatch = (live: FixedSettings & { endpoint: string }, { endpoint }: FixedSettings): string[] =>
   typeof endpoint === "object" || (endpoint === undefined && live.endpoint === `127.0.0.1:${LOOPBACK_PORT}`)
-    ? [`endpoint is "${live.endpoint as string}"`]
+    ? [`endpoint is "${live.endpoint}"`]
     : [];
 
 /** Settings that prevent adoption, since no argument can express them. */

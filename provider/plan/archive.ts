@@ -28,7 +28,7 @@ export function unpackedSize(listing: string[]): number {
     // An archive that was repacked from inside its directory has "./" prefixes.
     const path = name.replace(/^\.\//, "").replace(/(?<=.)\/$/, "");
     const isSafe = new RegExp(SAFE_PATH).test(path) || (type === "d" && path === "");
-    if (!isSafe || !["-", "d"].includes(type!))
+    if (!isSafe || (type !== "-" && type !== "d"))
       throw new BadArchive(`holds "${name.slice(0, 200)}", which is no plain file inside it`);
     return sum + Number(size);
   }, 0);

@@ -4,7 +4,7 @@ import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint, isEndpoint } from "../config/settings";
 import { valueAt } from "../config/values/objects";
-import { hasUnknown, isUnknown } from "../config/values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
 import { touches } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
@@ -19,11 +19,14 @@ export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
 /** `controlPlanes` is unknown as a whole when a resource that it depends on is replaced with deleteBeforeReplace. */
-export const losesControlPlane = (olds: Cluster, { controlPlanes }: Cluster): boolean =>
+export const losesControlPlane = (
+  olds: Cluster,
+  { controlPlanes }: Omit<Cluster, "controlPlanes"> & { controlPlanes: MaybeUnknown<Machine[]> },
+): boolean =>
   Array.isArray(controlPlanes) &&
   olds.controlPlanes.some(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
 
-function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | false {
+function endpointRefusal(olds: Cluster, { controlPlanes }: Pick<Cluster, "controlPlanes">): string | false {
   const { host } = internalEndpoint(olds.endpoint);
   const isAt = (machine: Machine): boolean => isEndpoint(olds.endpoint, machine);
   const serving = olds.controlPlanes.find(isAt);
@@ -32,8 +35,12 @@ function endpointRefusal(olds: Cluster, { controlPlanes }: Cluster): string | fa
 }
 
 /** Values that a preview does not know yet are checked during `pulumi up`. */
-export function clusterRefusals(olds: Cluster, news: Cluster, changed: string[]): string[] {
-  const isKnown = (path: string): boolean => !hasUnknown(valueAt(news, [path.split(".")[0]!]));
+export function clusterRefusals(
+  olds: Cluster,
+  news: Omit<Cluster, "etcd"> & { etcd: MaybeUnknown<Cluster["etcd"]> },
+  changed: string[],
+): string[] {
+  const isKnown = (path: string): boolean => !hasUnknown(valueAt(news, path.split(".", 1)));
   return [
     ...clusterPathsWith("refused")
       .filter((path) => touches(changed, storedPath(path)) && isKnown(storedPath(path)))

@@ -10,7 +10,7 @@ import { contains, LOOPBACK_PORT, splitHostPort } from "../config/values/address
 import type { PodComponent } from "../config/values/components";
 import { milliseconds } from "../config/values/duration";
 import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
-import { type Bag, mapValues, pick, valueAt } from "../config/values/objects";
+import { type Bag, mapValues, pick, textAt, valueAt } from "../config/values/objects";
 import type { Kept } from "../stored/adopted-settings";
 import type { StaticPod } from "../stored/static-pod";
 import { fixedSettingsIn } from "./adoption";
@@ -68,10 +68,10 @@ function flagsFor(component: PodComponent, { configuration, pods }: Discovery): 
  * keepalived's interface, or undefined if the provider would choose it anyway: its name may differ between machines.
  */
 function chosenInterface({ keepalived, links = "", address }: Discovery, virtualIp: string): string | undefined {
-  const near = [...links.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)].filter(
-    ([, , range]) => range !== `${virtualIp}/32` && contains(range!, virtualIp),
-  );
-  const byDefault = (near.find(([, , range]) => range!.startsWith(`${address}/`)) ?? near[0])?.[1];
+  const near = [...links.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)]
+    .map(([, link, range = ""]) => ({ link, range }))
+    .filter(({ range }) => range !== `${virtualIp}/32` && contains(range, virtualIp));
+  const byDefault = (near.find(({ range }) => range.startsWith(`${address}/`)) ?? near[0])?.link;
   const used = /^\s*interface (\S+)/m.exec(keepalived)?.[1];
   return used === byDefault ? undefined : used;
 }
@@ -103,9 +103,9 @@ function installedArguments({ installed, isPreinstalled }: ManagedSettings): { i
   };
 }
 
-function certificatesOf({ certificateValidityPeriod, caCertificateValidityPeriod }: Bag): Bag {
-  const validity = milliseconds((certificateValidityPeriod as string | undefined) ?? "365d");
-  const caValidity = milliseconds((caCertificateValidityPeriod as string | undefined) ?? "3650d");
+function certificatesOf(configuration: Bag): Bag {
+  const validity = milliseconds(textAt(configuration, ["certificateValidityPeriod"]) ?? "365d");
+  const caValidity = milliseconds(textAt(configuration, ["caCertificateValidityPeriod"]) ?? "3650d");
   // kubeadm allows a CA to expire before its certificates, but the `certificates` argument does not.
   return { validity: `${validity / 1000}s`, caValidity: `${Math.max(validity, caValidity) / 1000}s` };
 }

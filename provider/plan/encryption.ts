@@ -90,7 +90,9 @@ export function withReadKeys(live: EncryptionRules, wanted: EncryptionRules): En
     const providers = [...known, ...(has(known, writer) ? [] : [writer])].map(({ provider }) => provider);
     // A KMS provider may appear in only one rule, and a rule may not mix a wildcard with a resource that it covers.
     const twin = rules.find(
-      (rule) => breadthOf(rule.resources[0]!) === breadthOf(resource) && isDeepStrictEqual(rule.providers, providers),
+      (rule) =>
+        rule.resources.every((other) => breadthOf(other) === breadthOf(resource)) &&
+        isDeepStrictEqual(rule.providers, providers),
     );
     if (twin) twin.resources.push(resource);
     else rules.push({ resources: [resource], providers });

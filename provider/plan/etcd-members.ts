@@ -37,11 +37,14 @@ export function addressesToAsk(members: ListedMember[], nodes: KnownNode[]): str
 export function placeMembers(members: ListedMember[], ids: Map<string, string>, nodes: KnownNode[]): EtcdMember[] {
   return members.map((member) => {
     const hosts = hostsOf(member);
-    const namesakes = unique(nodes.filter(({ nodeName }) => nodeName === member.name).map(({ nodeIp }) => nodeIp));
+    const [namesake, ...otherNamesakes] = unique(
+      nodes.filter(({ nodeName }) => nodeName === member.name).map(({ nodeIp }) => nodeIp),
+    );
     const ip =
       nodes.find(({ nodeIp }) => ids.get(nodeIp) === member.ID)?.nodeIp ??
       nodes.find(({ nodeIp }) => hosts.includes(nodeIp))?.nodeIp ??
-      (!isIP(addressOf(member)) && namesakes.length === 1 ? namesakes[0]! : addressOf(member));
+      (!isIP(addressOf(member)) && otherNamesakes.length === 0 ? namesake : undefined) ??
+      addressOf(member);
     return {
       id: member.ID,
       name: member.name || ip,

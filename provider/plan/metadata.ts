@@ -26,7 +26,7 @@ function ownedBy(node: KubeNode, role: Role): OwnedMetadata {
 function mapPatch(wanted: Record<string, string>, owned: string[], live: Record<string, string> = {}): Patch {
   const removed = owned.filter((key) => !Object.hasOwn(wanted, key) && Object.hasOwn(live, key));
   const set = Object.entries(wanted).filter(([key, value]) => live[key] !== value);
-  return Object.fromEntries([...removed.map((key) => [key, null]), ...set]) as Patch;
+  return Object.fromEntries<string | null>([...removed.map((key) => [key, null] as const), ...set]);
 }
 
 const isSameTaint = (a: Taint, b: Taint): boolean =>

@@ -8,30 +8,33 @@ import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from ".
 import type { UserFile } from "../config/schema/node";
 import type { Role } from "../config/settings";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/values/components";
-import { type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
-import { valueAt } from "../config/values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { areKnownFlags, type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
+import { entriesOf, keysOf, valueAt } from "../config/values/objects";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { hasExpired, isRenewalDue } from "./certificates";
 import { changedPaths, touched, touches } from "./changes";
 import { decideRepair, type Decision } from "./health";
 
 export type FlagsByProgram = Partial<Record<Program, Flags>>;
-type Node = MemberSettings & { cluster: ClusterForWorker };
+type UnknownInPreview = "version" | "files" | "kubelet" | "kubeletExtraArgs" | "maintenance";
+type Node = Omit<MemberSettings, UnknownInPreview> & {
+  [Key in keyof Pick<MemberSettings, UnknownInPreview>]: MaybeUnknown<MemberSettings[Key]>;
+} & { cluster: ClusterForWorker };
 
 const flagsPath = (program: Program): string =>
   program === "kubelet" ? "kubeletExtraArgs" : `cluster.${program}.extraArgs`;
 
 /** Each component's flags, except those that kubeadm sets and no edit can change. */
-export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByProgram {
-  const { etcd } = node.cluster as Partial<ClusterForControlPlane>;
+export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): Partial<Record<Program, MaybeUnknown<Flags>>> {
+  const { etcd }: Partial<ClusterForControlPlane> = node.cluster;
   const programs: Program[] = [
     ...(etcd ? POD_COMPONENTS.filter((name) => name !== "etcd" || !etcd.external) : []),
     "kubelet",
   ];
-  const merge = (program: Program): Flags => {
-    const user = valueAt(node, flagsPath(program).split(".")) as Flags | undefined;
+  const merge = (program: Program): MaybeUnknown<Flags> => {
+    const user = valueAt(node, flagsPath(program).split("."));
     const servers = program === "apiServer" ? etcd?.resourceServers : undefined;
-    if (!Array.isArray(user) || hasUnknown(servers)) return UNKNOWN as unknown as Flags;
+    if (!areKnownFlags(user) || hasUnknown(servers)) return UNKNOWN;
     return mergeFlags({
       managed: etcdOverrides(servers),
       defaults: ownDefaults(program),
@@ -45,7 +48,7 @@ export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): FlagsByPr
 /** `changed`, without edits to flags that leave the merged flags as they were. */
 export function realChanges(changed: string[], olds: Node, news: Node, foreign: FlagsByProgram | undefined): string[] {
   const [before, after] = [mergedFlags(olds, foreign), mergedFlags(news, foreign)];
-  const programs = Object.keys(after) as Program[];
+  const programs = keysOf(after);
   return [
     ...changed.filter((path) => !programs.map(flagsPath).includes(path)),
     ...programs.filter((program) => !isDeepStrictEqual(before[program], after[program])).map(flagsPath),
@@ -53,10 +56,10 @@ export function realChanges(changed: string[], olds: Node, news: Node, foreign: 
 }
 
 /** Both the old and the new entry of each file that differs. */
-function changedFiles(olds: Node, news: Node): [string, UserFile][] {
-  if (isUnknown(olds.files) || isUnknown(news.files)) return [["files", { content: "" }]];
-  const entries = [...Object.entries(olds.files), ...Object.entries(news.files)];
-  return entries.filter(([path]) => changedPaths(olds.files[path], news.files[path]).length > 0);
+function changedFiles({ files: before }: Node, { files: after }: Node): [string, UserFile][] {
+  if (isUnknown(before) || isUnknown(after)) return [["files", { content: "" }]];
+  const entries = [...Object.entries(before), ...Object.entries(after)];
+  return entries.filter(([path]) => changedPaths(before[path], after[path]).length > 0);
 }
 
 function restartedPods(changed: string[], files: UserFile[]): PodComponent[] {
@@ -77,7 +80,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   const version = isUnknown(news.version) ? "the new version" : news.version;
   const maintenance = touches(changed, "maintenance.id") && news.maintenance;
   const [before, after] = [olds, news].map(({ kubelet, kubeletExtraArgs }) =>
-    [kubelet, kubeletExtraArgs].some(isUnknown) ? undefined : pinningOf(kubelet, kubeletExtraArgs),
+    isUnknown(kubelet) || isUnknown(kubeletExtraArgs) ? undefined : pinningOf(kubelet, kubeletExtraArgs),
   );
   const repins = after !== undefined && before !== after;
   const drains = isUpgrade || maintenance || repins;
@@ -97,8 +100,8 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
       (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
       "restart kubelet; pods keep running",
     isUpgrade && `upgrade kubelet to ${version}`,
-    maintenance && (maintenance.run || isUnknown(maintenance)) && "run the maintenance script",
-    maintenance && maintenance.reboot && "reboot",
+    maintenance && (isUnknown(maintenance) || maintenance.run) && "run the maintenance script",
+    maintenance && !isUnknown(maintenance) && maintenance.reboot && "reboot",
     drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
@@ -112,9 +115,9 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
 
 /** The flags that others added, and that the Pulumi program has neither set nor removed since. */
 export function stillForeign(node: Node, foreign: FlagsByProgram): FlagsByProgram | undefined {
-  const entries = Object.entries(foreign).map(([program, flags]): [string, Flags] => {
-    const user = valueAt(node, flagsPath(program as Program).split("."));
-    return [program, Array.isArray(user) ? withoutNamesOf(flags, user as Flags) : flags];
+  const entries = entriesOf(foreign).map(([program, flags]): [string, Flags] => {
+    const user = valueAt(node, flagsPath(program).split("."));
+    return [program, areKnownFlags(user) ? withoutNamesOf(flags, user) : flags];
   });
   const remaining = entries.filter(([, flags]) => flags.length > 0);
   return remaining.length > 0 ? Object.fromEntries(remaining) : undefined;
@@ -145,7 +148,7 @@ export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): 
  * A worker's kubelet renews its own certificate, so a stored date in the past is only a reason to check the machine.
  */
 export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }: NodeInputs): boolean {
-  const { certificates } = cluster as Partial<ClusterForControlPlane>;
+  const { certificates }: Partial<ClusterForControlPlane> = cluster;
   return certificates
     ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
     : hasExpired(certificatesExpireAt);

@@ -1,7 +1,7 @@
 // Which layer each changed value came from, for the preview.
 import { isDeepStrictEqual } from "node:util";
 import type { Layer } from "../config/layers";
-import { byName, type Flags, isFlagsKey } from "../config/values/flags";
+import { areKnownFlags, byName, type Flags, isFlagsKey } from "../config/values/flags";
 import { isBag, unique } from "../config/values/objects";
 
 /** The value at a dotted path. A key may contain dots itself, as a label's does. */
@@ -12,7 +12,7 @@ function at(value: unknown, path: string): unknown {
   return key === undefined ? undefined : at(value[key], path.slice(key.length + 1));
 }
 
-const named = (flags: unknown): Map<string, Flags> => byName(Array.isArray(flags) ? (flags as Flags) : []);
+const named = (flags: unknown): Map<string, Flags> => byName(areKnownFlags(flags) ? flags : []);
 
 /** `changed` are paths into `olds` and `news`, and into each layer. A value that no layer sets gets no line. */
 export function originLines(changed: string[], olds: unknown, news: unknown, layers: Layer<object>[]): string[] {
@@ -21,7 +21,7 @@ export function originLines(changed: string[], olds: unknown, news: unknown, lay
     return origin ? [`${what} comes from ${origin.name}`] : [];
   };
   return changed.flatMap((path) => {
-    if (!isFlagsKey(path.split(".").at(-1)!)) {
+    if (!isFlagsKey(path.slice(path.lastIndexOf(".") + 1))) {
       const own = line(path, (value) => at(value, path) !== undefined);
       const shared = path.replace(/^\w+\.(?=probes\b)/, "");
       return own.length > 0 ? own : line(path, (value) => at(value, shared) !== undefined);
@@ -30,6 +30,6 @@ export function originLines(changed: string[], olds: unknown, news: unknown, lay
     const ofLayer = new Map(layers.map(({ value }) => [value, named(at(value, path))]));
     return unique([...before.keys(), ...after.keys()])
       .filter((name) => !isDeepStrictEqual(before.get(name), after.get(name)))
-      .flatMap((name) => line(`${path} --${name}`, (value) => ofLayer.get(value)!.has(name)));
+      .flatMap((name) => line(`${path} --${name}`, (value) => ofLayer.get(value)?.has(name) === true));
   });
 }

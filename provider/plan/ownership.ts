@@ -93,4 +93,5 @@ export const withClaim = (claims: Claim[], claim: Claim): Claim[] => [
 
 /** True if deleting the resource takes the machine out of the cluster, and false if it only completes a rename. */
 export const isLastClaim = ({ claims }: MachineRecord, hostId: string, nodeId?: string): boolean =>
-  claims.length === 1 && claims[0]!.hostId === hostId && (!nodeId || (claims[0]!.nodeId ?? nodeId) === nodeId);
+  claims.length === 1 &&
+  claims.every((claim) => claim.hostId === hostId && (!nodeId || (claim.nodeId ?? nodeId) === nodeId));

@@ -77,7 +77,7 @@ export function chooseNodeIp({ addresses, hostAddresses, defaultRoutes }: Facts,
     onLink(addresses.find(({ address }) => hostAddresses.includes(address))?.link) ??
     defaultRoutes[family]?.source ??
     onLink(defaultRoutes[family]?.link) ??
-    (fit.length === 1 ? fit[0]!.address : undefined)
+    (fit.length === 1 ? fit[0]?.address : undefined)
   );
 }
 

@@ -14,8 +14,8 @@ const COLOURS: [RegExp, string][] = [
   [/^kubeadm|restart|upgrade/, "#9ecae1"],
   [/^wait/, "#d9d9d9"],
   [/^(install|pull)/, "#a1d99b"],
-  [/^/, "#fdd0a2"],
 ];
+const OTHER_COLOUR = "#fdd0a2";
 
 const escaped = (text: string): string => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 const label = (x: number, y: number, text: string): string =>
@@ -32,7 +32,7 @@ export function timelineSvg(spans: Span[]): string {
   );
   const bars = spans.map(({ row, step, start, end }) => {
     const [x, y, width] = [xOf(start), TOP + rows.indexOf(row) * ROW, xOf(end) - xOf(start)];
-    const colour = COLOURS.find(([pattern]) => pattern.test(step))![1];
+    const colour = COLOURS.find(([pattern]) => pattern.test(step))?.[1] ?? OTHER_COLOUR;
     const title = `<title>${escaped(step)}: ${(end - start).toFixed(1)} s</title>`;
     const bar = `<rect x="${x.toFixed(1)}" y="${y}" width="${width.toFixed(1)}" height="${ROW - 6}" fill="${colour}" stroke="#fff" stroke-width="0.5">${title}</rect>`;
     return width > 5 * CHARACTER ? bar + label(x + 2, y + 14, step.slice(0, width / CHARACTER)) : bar;

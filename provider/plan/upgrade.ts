@@ -1,7 +1,7 @@
 // Which changes of version Kubernetes and etcd allow.
 import lt from "semver/functions/lt";
 import { InvalidInput } from "../config/schema/parse";
-import { hasUnknown } from "../config/values/unknown";
+import { hasUnknown, type MaybeUnknown } from "../config/values/unknown";
 import { KUBELET_SKEW, minorOf, releaseOf } from "../config/values/versions";
 
 export function upgradeRefusal(from: string, to: string): string | undefined {
@@ -22,7 +22,11 @@ function skewRefusal(kubelet: string, cluster: string): string | undefined {
     : undefined;
 }
 
-export function checkSkew(workerName: string, kubelet: string | undefined, cluster: string): void {
+export function checkSkew(
+  workerName: string,
+  kubelet: MaybeUnknown<string> | undefined,
+  cluster: MaybeUnknown<string>,
+): void {
   const problem = kubelet && !hasUnknown([kubelet, cluster]) && skewRefusal(kubelet, cluster);
   if (problem) throw new InvalidInput([`WorkerNode "${workerName}": ${problem}`]);
 }

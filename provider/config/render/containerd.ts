@@ -28,11 +28,11 @@ export interface ContainerdSettings {
 const read = (toml: string): Bag => parse(toml, { integersAsBigInt: "asNeeded" });
 
 function merge(base: Bag, over: Bag): Bag {
-  const merged = Object.entries(over).map(([key, value]) => [
+  const merged = Object.entries(over).map(([key, value]): [string, unknown] => [
     key,
     isBag(value) && isBag(base[key]) ? merge(base[key], value) : value,
   ]);
-  return { ...base, ...(Object.fromEntries(merged) as Bag) };
+  return { ...base, ...Object.fromEntries(merged) };
 }
 
 function subtract(base: Bag, gone: Bag): Bag {
@@ -94,11 +94,13 @@ const loginsIn = (plugin: string, logins: Bag): Bag =>
  */
 export function loginHosts(registries: NonNullable<Install["registries"]>): Record<string, string> {
   const entries = Object.entries(registries).filter(([, { username }]) => username);
-  const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) => mirrors.map((url) => [new URL(url).host, name]));
+  const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) =>
+    mirrors.map((url): [string, string] => [new URL(url).host, name]),
+  );
   const own = entries
     .filter(([, { mirrors }]) => !mirrors?.length)
-    .map(([name]) => [name === "docker.io" ? "registry-1.docker.io" : name, name]);
-  return Object.fromEntries([...ofMirrors, ...own]) as Record<string, string>;
+    .map(([name]): [string, string] => [name === "docker.io" ? "registry-1.docker.io" : name, name]);
+  return Object.fromEntries([...ofMirrors, ...own]);
 }
 
 /** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
@@ -125,8 +127,8 @@ export function containerdConfig(currentToml: string, settings: ContainerdSettin
   const wanted = [required(format, merge(base, user), settings), logins, user].reduce(merge, base);
   if (Object.keys(user).length > 0) wanted.version = format;
   if (Array.isArray(wanted.disabled_plugins) && settings.pauseImage !== undefined) {
-    wanted.disabled_plugins = wanted.disabled_plugins.filter(
-      (name) => !["cri", CRI, RUNTIME, IMAGES].includes(name as string),
+    wanted.disabled_plugins = wanted.disabled_plugins.filter((name) =>
+      ["cri", CRI, RUNTIME, IMAGES].every((plugin) => plugin !== name),
     );
   }
   const [before, after] = [current, wanted].map((config) => asJson(parse(stringify(config))));

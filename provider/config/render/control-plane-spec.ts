@@ -1,10 +1,10 @@
 // Reads a ControlPlaneSpec, and combines it with the settings that an adopted control plane inherited.
-import type { ControlPlaneSpec, Inheritance, PodOverrides } from "../../stored/pod-record";
+import type { ControlPlaneSpec, Inheritance } from "../../stored/pod-record";
 import { underlay, unnamed } from "../inheritance";
 import type { Volume } from "../schema/component";
 import { POD_COMPONENTS, type PodComponent } from "../values/components";
 import { flagName, type Flags, flagsFromEntries } from "../values/flags";
-import { asJson, type Bag, mapValues, valueAt } from "../values/objects";
+import { asJson, type Bag, entriesOf, valueAt } from "../values/objects";
 import { unnamedOverrides } from "./pod-overrides";
 
 const EXTERNAL_ETCD_FLAGS = ["--etcd-servers", "--etcd-cafile", "--etcd-certfile", "--etcd-keyfile"];
@@ -31,17 +31,16 @@ export function stillInherited(
     sectionOf(component).reduceRight<Bag>((inner, key) => ({ [key]: inner }), {
       extraArgs: flagsOf(component).map((flag) => ({ name: flagName(flag) })),
     }),
-  ).reduce(underlay, asJson(configuration) as Bag);
-  const podOverrides = mapValues(
-    (inheritance.podOverrides ?? {}) as Record<string, PodOverrides>,
-    (overrides, name) => {
-      const component = name as PodComponent;
+  ).reduce(underlay, asJson({ ...configuration }));
+  const podOverrides = Object.fromEntries(
+    entriesOf(inheritance.podOverrides ?? {}).map(([component, overrides]) => {
       const volumes = configuredVolumes(configuration, component).flatMap((one) => [one.name, one.mountPath]);
-      return unnamedOverrides(overrides, flagsOf(component), [...volumes, ...(podSettings[component]?.mounts ?? [])]);
-    },
+      const mounts = podSettings[component]?.mounts ?? [];
+      return [component, unnamedOverrides(overrides, flagsOf(component), [...volumes, ...mounts])];
+    }),
   );
   return { ...inheritance, configuration: unnamed(inheritance.configuration, named), podOverrides };
 }
 
 export const fullConfiguration = (spec: ControlPlaneSpec, inheritance: Inheritance | undefined): Bag =>
-  underlay(inheritance ? stillInherited(inheritance, spec).configuration : {}, spec.configuration as Bag);
+  underlay(inheritance ? stillInherited(inheritance, spec).configuration : {}, { ...spec.configuration });

@@ -54,7 +54,7 @@ export function withOverrides(base: StaticPod, overrides: PodOverrides): StaticP
   const own = containerOf(base);
   const container = {
     ...underlay({ ...own }, overrides.container),
-    command: [own.command[0]!, ...setFlags(overlayFlags(flagsOf(base), overrides.flags))],
+    command: [...own.command.slice(0, 1), ...setFlags(overlayFlags(flagsOf(base), overrides.flags))],
     volumeMounts: replaced(own.volumeMounts, overrides.mounts, "mountPath"),
   };
   const spec = {

@@ -41,13 +41,13 @@ export function flagsIn(words: string[]): Flags {
 export const flagsOf = (pod: StaticPod): Flags => flagsIn(containerOf(pod).command.slice(1));
 
 function probesOf(container: Container, component: PodComponent, settings: Probes = {}): Partial<Container> {
-  const entries = PROBE_TYPES.map((type) => {
+  const entries = PROBE_TYPES.map((type): [string, Container["livenessProbe"]] => {
     const given =
       container[`${type}Probe`] ??
       (component !== "etcd" && { ...KUBEADM_PROBES[type], httpGet: container.livenessProbe!.httpGet });
     return [`${type}Probe`, given ? { ...given, ...settings[type] } : undefined];
   });
-  return Object.fromEntries(entries) as Partial<Container>;
+  return Object.fromEntries(entries);
 }
 
 export interface Rendering {
@@ -108,7 +108,7 @@ export function renderPod(
   const changed: Container = {
     ...container,
     ...probesOf(container, component, settings.probes),
-    command: [container.command[0]!, ...mergeFlags({ ...sources, foreign: foreignFlags })],
+    command: [...container.command.slice(0, 1), ...mergeFlags({ ...sources, foreign: foreignFlags })],
     env: [...foreignEnv, ...ownEnv],
     resources: mergeLayers(container.resources, withinLimits(settings.resources)),
     volumeMounts: [...mounts, ...foreignMounts],
@@ -156,7 +156,8 @@ function mountsOf(pod: StaticPod): string[] {
 /** The differences that need a restart, in words. The position of a flag that someone else added does not count. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
-  const [wanted, found] = [pod, live].map((one) => withoutNamesOf(flagsOf(one), foreignFlags)) as [Flags, Flags];
+  const wanted = withoutNamesOf(flagsOf(pod), foreignFlags);
+  const found = withoutNamesOf(flagsOf(live), foreignFlags);
   const [wantedByName, foundByName] = [byName(wanted), byName(found)];
   const flags = unique([...wanted, ...found].map(flagName)).filter(
     (name) => !isDeepStrictEqual(wantedByName.get(name), foundByName.get(name)),
@@ -183,8 +184,9 @@ export function hostPathOf(pod: StaticPod, path: string): string | undefined {
   const [mount] = containerOf(pod)
     .volumeMounts.filter(({ mountPath }) => `${path}/`.startsWith(posix.join(mountPath, "/")))
     .sort((a, b) => b.mountPath.length - a.mountPath.length);
-  const source = pod.spec.volumes.find(({ name }) => name === mount?.name)?.hostPath?.path;
-  return source && posix.join(source, posix.relative(mount!.mountPath, path));
+  if (!mount) return undefined;
+  const source = pod.spec.volumes.find(({ name }) => name === mount.name)?.hostPath?.path;
+  return source && posix.join(source, posix.relative(mount.mountPath, path));
 }
 
 const MADE_BY_KUBEADM =

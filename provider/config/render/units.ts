@@ -20,7 +20,7 @@ export function execWord(word: string): string {
 }
 
 export const execWordsIn = (unit: string): string[] =>
-  (unit.match(/"(?:[^"\\]|\\.)*"/g) ?? []).map((word) => (JSON.parse(word) as string).replace(/([%$])\1/g, "$1"));
+  (unit.match(/"(?:[^"\\]|\\.)*"/g) ?? []).map((word) => String(JSON.parse(word)).replace(/([%$])\1/g, "$1"));
 
 const AT_BOOT = { WantedBy: "multi-user.target" };
 

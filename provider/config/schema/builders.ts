@@ -65,7 +65,7 @@ export function reject(context: z.RefinementCtx, message: string): never {
   return z.NEVER;
 }
 
-export const oneOf = <const T extends readonly [string, ...string[]]>(choices: T): z.ZodType<T[number], string> =>
+export const oneOf = <const T extends readonly string[]>(choices: T): z.ZodType<T[number], string> =>
   z
     .string()
     .trim()

@@ -25,7 +25,7 @@ const manifest = z.string().transform((given, context) => {
     manifestObjects(given);
     return given;
   } catch (error) {
-    return reject(context, (error as Error).message);
+    return reject(context, error instanceof Error ? error.message : String(error));
   }
 });
 

@@ -8,8 +8,11 @@ const HOLDS_TEXT =
   /^(eviction(Hard|Soft\w*|MinimumReclaim)|\w+Reserved|\w+PolicyOptions|reservedSystemCPUs|containerLogMaxSize|providerID)$/;
 const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };
 
+const typedFields = (fields: Bag, isText: boolean): Bag =>
+  mapValues(fields, (value, key) => typed(value, isText || HOLDS_TEXT.test(key)));
+
 function typed(value: unknown, isText: boolean): unknown {
-  if (isBag(value)) return mapValues(value, (inner, key) => typed(inner, isText || HOLDS_TEXT.test(key)));
+  if (isBag(value)) return typedFields(value, isText);
   if (isText) return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
   if (typeof value !== "string") return value;
   if (/^-?(0|[1-9]\d{0,14})(\.\d+)?$/.test(value)) return Number(value);
@@ -18,4 +21,4 @@ function typed(value: unknown, isText: boolean): unknown {
 
 export const componentConfiguration = z
   .record(z.string(), z.unknown())
-  .transform((given) => typed(omit(given, ["apiVersion", "kind"]), false) as Bag);
+  .transform((given) => typedFields(omit(given, ["apiVersion", "kind"]), false));

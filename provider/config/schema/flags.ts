@@ -22,9 +22,9 @@ export const flags: z.ZodType<Flags> = z
     if (hasUnknown(items)) return UNKNOWN as unknown as Flags;
     const entries = items.map((item) => {
       if (typeof item !== "string") return { name: item.name.trim().replace(/^--?/, ""), value: item.value };
-      const [, dashes, name, value] = /^\s*(-{0,2})([^=]*)(?:=(.*))?$/s.exec(item)!;
+      const [, dashes, name = "", value] = /^\s*(-{0,2})([^=]*)(?:=(.*))?$/s.exec(item) ?? [];
       const isStrayValue = !dashes && value === undefined;
-      return { name: isStrayValue ? "" : name!.trim(), value: value ?? "true" };
+      return { name: isStrayValue ? "" : name.trim(), value: value ?? "true" };
     });
     const bad = entries.findIndex(({ name }) => !NAME.test(name));
     if (bad >= 0)

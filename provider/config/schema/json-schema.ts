@@ -22,14 +22,19 @@ const BY_KEY: Bag = { extraArgs: FLAGS, kubeletExtraArgs: FLAGS, mode: { type: [
 /** Removes the UNKNOWN alternatives, since a file has no unknown values. */
 function forFiles(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(forFiles);
-  if (!isBag(schema)) return schema;
-  const known = (schema.anyOf as Bag[] | undefined)?.filter((branch) => branch.const !== UNKNOWN);
-  if (known?.length === 1) return forFiles({ ...omit(schema, ["anyOf"]), ...known[0] });
+  return isBag(schema) ? objectForFiles(schema) : schema;
+}
+
+function objectForFiles(schema: Bag): Bag {
+  const known = (Array.isArray(schema.anyOf) ? schema.anyOf : [])
+    .filter(isBag)
+    .filter((branch) => branch.const !== UNKNOWN);
+  if (known.length === 1) return objectForFiles({ ...omit(schema, ["anyOf"]), ...known[0] });
   return mapValues(schema, (inner, key) => (Object.hasOwn(BY_KEY, key) ? BY_KEY[key] : forFiles(inner)));
 }
 
 export const classJsonSchema = (): object => ({
-  ...(forFiles(z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" })) as Bag),
+  ...objectForFiles(z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" })),
   title: "A class of pulumi-kubeadm clusters",
   patternProperties: { [IGNORED_KEY.source]: {} },
 });

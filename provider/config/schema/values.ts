@@ -133,7 +133,7 @@ const subnet = (lengths: Lengths): z.ZodType<string> =>
     }
     const [length, [widest, narrowest]] = [prefixLength(cidr), lengths[familyOf(cidr)]];
     const network = `${networkAddress(cidr)}/${length}`;
-    if (networkAddress(cidr) !== canonical(cidr.split("/")[0]!))
+    if (networkAddress(cidr) !== canonical(cidr.slice(0, cidr.indexOf("/"))))
       return reject(context, `"${cidr}" does not start at its range's first address. Write "${network}".`);
     if (length < widest || length > narrowest)
       return reject(context, `"${cidr}" must be from /${widest} to /${narrowest}.`);

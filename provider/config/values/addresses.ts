@@ -27,8 +27,9 @@ export function splitHostPort(text: string): HostPort | undefined {
   if (isIPv6(text)) return { host: text, port: API_PORT };
   const match = /^(https:\/\/)?(?:\[(.+)\]|([^:/]+))(?::(\d{1,5}))?\/?$/.exec(text.toLowerCase());
   if (!match) return undefined;
-  const host = (match[2] ?? match[3])!;
-  const port = Number(match[4] ?? (match[1] ? 443 : API_PORT));
+  const [, scheme, bracketed, plain = "", digits] = match;
+  const host = bracketed ?? plain;
+  const port = Number(digits ?? (scheme ? 443 : API_PORT));
   return isHost(host) && port >= 1 && port <= 65535 ? { host, port } : undefined;
 }
 
@@ -53,7 +54,7 @@ export const firstAddress = (cidr: string): string => nthAddress(cidr, 1);
 /** Only the last byte counts up, which is enough for the first addresses of a range. */
 export function nthAddress(cidr: string, n: number): string {
   const bytes = addressBytes(networkAddress(cidr));
-  return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + n)).toString();
+  return ipaddr.fromByteArray(bytes.map((byte, index) => (index === bytes.length - 1 ? byte + n : byte))).toString();
 }
 
 export type Family = 4 | 6;

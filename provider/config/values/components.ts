@@ -1,3 +1,5 @@
+import { keysOf } from "./objects";
+
 /** A control plane's static pods, in restart order: each depends on those before it. */
 export const POD_NAMES = {
   etcd: "etcd",
@@ -7,7 +9,7 @@ export const POD_NAMES = {
 } as const;
 
 export type PodComponent = keyof typeof POD_NAMES;
-export const POD_COMPONENTS = Object.keys(POD_NAMES) as [PodComponent, ...PodComponent[]];
+export const POD_COMPONENTS = keysOf(POD_NAMES);
 
 /** A Kubernetes component that takes command-line flags. */
 export type Program = PodComponent | "kubelet";

@@ -1,8 +1,13 @@
+import { entryOf } from "./objects";
+
 /**
  * Flags in the user's order, each "--name=value". An entry "!name" stands for a `null`: it removes that flag from
  * weaker layers.
  */
 export type Flags = string[];
+
+/** For a value that the schema has parsed as flags: false if it is unset, or unknown in a preview. */
+export const areKnownFlags = (value: unknown): value is Flags => Array.isArray(value);
 
 export const flagName = (flag: string): string => /^(?:--?|!)([^=]*)/.exec(flag)?.[1] ?? flag;
 export const flagValue = (flag: string): string => (flag.includes("=") ? flag.slice(flag.indexOf("=") + 1) : "true");
@@ -10,8 +15,8 @@ export const isRemoval = (flag: string): boolean => flag.startsWith("!");
 export const setFlags = (flags: Flags = []): Flags => flags.filter((flag) => !isRemoval(flag));
 
 export function byName(flags: Flags): Map<string, Flags> {
-  const groups = new Map(flags.map((flag): [string, Flags] => [flagName(flag), []]));
-  for (const flag of flags) groups.get(flagName(flag))!.push(flag);
+  const groups = new Map<string, Flags>();
+  for (const flag of flags) entryOf(groups, flagName(flag), () => []).push(flag);
   return groups;
 }
 

@@ -43,7 +43,7 @@ const NEEDED_APIS = [
 /** A group's own entry beats api/ga, which beats api/all. */
 function disabledApis(flags: Flags): string[] {
   const entries = listOf(flags, "runtime-config").map((entry) => entry.split("=").map((part) => part.trim()));
-  const choices = new Map(entries.map(([key, value = ""]) => [key!.replace(/^(api)?\/v1$/, "v1"), value]));
+  const choices = new Map(entries.map(([key = "", value = ""]) => [key.replace(/^(api)?\/v1$/, "v1"), value]));
   return NEEDED_APIS.filter((api) => isFalse(choices.get(api) ?? choices.get("api/ga") ?? choices.get("api/all")));
 }
 

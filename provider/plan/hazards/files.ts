@@ -1,5 +1,6 @@
 // Entries of `files` that overwrite what kubeadm, etcd, the kubelet or containerd keeps.
-import { isUnknown } from "../../config/values/unknown";
+import type { UserFile } from "../../config/schema/node";
+import { isUnknown, type MaybeUnknown } from "../../config/values/unknown";
 import { found, type Hazard } from "./hazard";
 import type { Setup } from "./setup";
 
@@ -65,6 +66,8 @@ function ownerOf(path: string, { controlPlane }: Setup): Owned | undefined {
 }
 
 const entry = (path: string): string => `files[${JSON.stringify(path)}]`;
+const contentOf = (file: MaybeUnknown<UserFile> | undefined): MaybeUnknown<string> | undefined =>
+  isUnknown(file) ? file : file?.content;
 const TAKING_OUT = "deletes the file, or brings back an older one";
 
 export function fileHazards(setup: Setup): Hazard[] {
@@ -87,7 +90,7 @@ export function fileEditHazards(before: Setup, { files }: Setup, isSameMachine: 
   return Object.entries(before.files ?? {}).flatMap(([path, old]) => {
     const owned = ownerOf(path, before);
     if (!owned) return [];
-    const content = files[path]?.content;
+    const content = contentOf(files[path]);
     return found(
       !files[path] && {
         problem: `Taking out ${entry(path)} ${TAKING_OUT}, and that path holds ${owned.what}.`,
@@ -95,7 +98,7 @@ export function fileEditHazards(before: Setup, { files }: Setup, isSameMachine: 
       },
       content !== undefined &&
         !isUnknown(content) &&
-        content !== old.content && {
+        content !== contentOf(old) && {
           problem: `${entry(path)} has new content, which replaces ${owned.what} on a running node.`,
           instead: "Put the old content back, unless the cluster already accepts the new.",
           breaks: ETCD_DATA.test(path) ? [`the content of ${path}`] : [],

@@ -26,9 +26,9 @@ const isOtherPath = (value: string, path: string): boolean => posix.join(value, 
 
 /** kubeadm gives CoreDNS the service subnet's tenth address. A link-local address is a node-local DNS cache. */
 function missesCoreDns(value: string, { networking }: Setup): boolean {
-  const services = networking?.serviceSubnet.map((range) => nthAddress(range, 10));
-  const isServed = (address: string): boolean => services!.includes(address) || address.startsWith("169.254.");
-  return !!services && !value.split(",").some(isServed);
+  if (!networking) return false;
+  const services = networking.serviceSubnet.map((range) => nthAddress(range, 10));
+  return !value.split(",").some((address) => services.includes(address) || address.startsWith("169.254."));
 }
 
 const RULES: Rule[] = [
@@ -120,7 +120,7 @@ const RULES: Rule[] = [
 /** The setting that takes effect, by the name under which the user wrote it. */
 function settingOf({ field, flag }: Rule, { flags, kubelet }: Setup): { name: string; value: string } | undefined {
   const override = flag && valueOf(flags.kubelet, flag);
-  if (override !== undefined) return { name: flagIn("kubelet", flag!), value: override };
+  if (flag && override !== undefined) return { name: flagIn("kubelet", flag), value: override };
   const value = valueAt(kubelet, field.split(".")) as string | string[] | boolean | undefined;
   return value === undefined || hasUnknown(value) ? undefined : { name: `kubelet.${field}`, value: String(value) };
 }

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { Volume } from "../../config/schema/component";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/values/components";
 import { flagName, type Flags, setFlags } from "../../config/values/flags";
-import { unique, valueAt } from "../../config/values/objects";
+import { unique } from "../../config/values/objects";
 import { hasUnknown, isUnknown } from "../../config/values/unknown";
 import { ETCD_DATA_DIR, PKI_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
@@ -31,16 +31,18 @@ const NO_FILE = /^(-|default|stdout|stderr|systemd\/journal|\/dev\/.*|)$/;
 function pathsIn(flags: Flags, name: string): string[] {
   if (name === "log-outputs") return listOf(flags, name);
   const values = valuesOf(flags, name);
-  return name === "tls-sni-cert-key" ? values.flatMap((value) => value.split(":")[0]!.split(",")) : values;
+  return name === "tls-sni-cert-key" ? values.flatMap((value) => value.replace(/:.*/s, "").split(",")) : values;
 }
 
 /** The pod's mounts, or undefined while a preview does not know them all. */
 function mountsOf(component: PodComponent, { controlPlane, files }: Setup): Mount[] | undefined {
-  const volumes = (valueAt(controlPlane, [component, "extraVolumes"]) ?? []) as Volume[];
+  const volumes = (component === "etcd" ? undefined : controlPlane?.[component]?.extraVolumes) ?? [];
   const entries = Object.entries(files ?? {});
   if (!files || hasUnknown(volumes) || entries.some(([, file]) => isUnknown(file) || hasUnknown(file.mountInto)))
     return undefined;
-  const mounted = entries.filter(([, { mountInto }]) => mountInto?.includes(component)).map(([path]) => path);
+  const mounted = entries
+    .filter(([, file]) => !isUnknown(file) && file.mountInto?.includes(component))
+    .map(([path]) => path);
   return [...volumes, ...KUBEADM_MOUNTS[component], ...readOnly(...mounted)];
 }
 

@@ -5,7 +5,7 @@ import type { ClusterSettings } from "../../config/settings";
 import { POD_COMPONENTS, type Program } from "../../config/values/components";
 import { flagName, type Flags, flagValue } from "../../config/values/flags";
 import { type Bag, isBag, valueAt } from "../../config/values/objects";
-import { hasUnknown } from "../../config/values/unknown";
+import { hasUnknown, type MaybeUnknown } from "../../config/values/unknown";
 import type { FlagsByProgram } from "../node-change";
 
 /** A field that a preview does not know yet is unset, and is checked during `pulumi up`. */
@@ -17,16 +17,22 @@ export interface Setup {
   flags: FlagsByProgram;
   networking?: ClusterSettings["networking"];
   kubelet?: Bag;
-  files?: Record<string, UserFile>;
+  files?: Record<string, MaybeUnknown<UserFile>>;
   hasOwnRanges: boolean;
 }
 
 /** A node's inputs, or only `cluster` to check the settings that all control planes share. */
-export type Subject = Partial<MemberSettings> & { cluster: ClusterForWorker; controlPlanes: unknown[] };
+export type Subject = Partial<Omit<MemberSettings, "kubelet" | "kubeletExtraArgs" | "files">> & {
+  cluster: ClusterForWorker | ClusterForControlPlane;
+  controlPlanes: unknown[];
+  kubelet?: MaybeUnknown<Bag>;
+  kubeletExtraArgs?: MaybeUnknown<Flags>;
+  files?: MaybeUnknown<Setup["files"]>;
+};
 
 export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
   const { cluster, kubelet, files } = subject;
-  const controlPlane = "apiServer" in cluster ? (cluster as ClusterForControlPlane) : undefined;
+  const controlPlane = "apiServer" in cluster ? cluster : undefined;
   const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane?.etcd.external);
   const given: [Program, unknown][] = [
     ...pods.map((name): [Program, unknown] => [name, valueAt(controlPlane, [name, "extraArgs"])]),

@@ -28,7 +28,7 @@ export function tokenEditHazards(before: Setup, after: Setup): Hazard[] {
   const lostIssuers = was.issuers.filter((issuer) => !now.issuers.includes(issuer));
   const lostAudiences = was.audiences.filter((audience) => !now.audiences.includes(audience));
 
-  if (lostIssuers.includes(was.issuers[0]!)) {
+  if (lostIssuers.some((issuer) => issuer === was.issuers[0])) {
     const steps = `List the new issuer after the old one and run \`pulumi up\`; then put it first. Drop the old one ${ONCE_RENEWED}. With no flag, the issuer is ${defaultIssuer}.`;
     const problem = `${flagIn("apiServer", ISSUER)} drops the issuer that signs today's tokens, so every pod's token would be rejected.`;
     return [{ problem, instead: `${steps} ${IF_ADOPTED}`, wayOut: steps, breaks: [ISSUER] }];

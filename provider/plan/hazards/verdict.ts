@@ -1,7 +1,6 @@
 // Which hazards refuse an edit, and which only draw a warning.
-import type { Program } from "../../config/values/components";
 import { overlayFlags } from "../../config/values/flags";
-import { mapValues } from "../../config/values/objects";
+import { entriesOf } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";
@@ -55,7 +54,9 @@ const editHazards = (before: Setup, after: Setup, isSameMachine: boolean): Hazar
 /** `setup`, plus the flags in `weaker` that `setup` does not set. */
 const over = (weaker: FlagsByProgram, setup: Setup): Setup => ({
   ...setup,
-  flags: mapValues(setup.flags, (flags, program) => overlayFlags(weaker[program as Program] ?? [], flags)),
+  flags: Object.fromEntries(
+    entriesOf(setup.flags).map(([program, flags]) => [program, overlayFlags(weaker[program] ?? [], flags)]),
+  ),
 });
 
 /** With no history nothing is refused, since a new resource may be a running node that is renamed or adopted. */
