@@ -4,20 +4,27 @@ import { type CniArgs, cniSchemas, plugin } from "./schema/cni";
 import { InvalidInput, parse } from "./schema/parse";
 import type { ClusterSettings } from "./settings";
 import { familyOf } from "./values/addresses";
+import type { Filled } from "./values/objects";
 import { hasUnknown } from "./values/unknown";
 
+const BRIDGE_DEFAULTS: Filled<CniArgs<"bridge">, "mode" | "masquerade"> = { mode: "vxlan", masquerade: true };
+const CUSTOM_DEFAULTS: Filled<CniArgs<"custom">, "masquerade" | "routes" | "binaries"> = {
+  masquerade: false,
+  routes: false,
+  binaries: {},
+};
 const DEFAULTS = {
-  bridge: { mode: "vxlan" as "vxlan" | "direct", masquerade: true },
-  custom: { masquerade: false, routes: false, binaries: {} as NonNullable<CniArgs<"custom">["binaries"]> },
+  bridge: BRIDGE_DEFAULTS,
+  custom: CUSTOM_DEFAULTS,
   manifest: {},
   flannel: {},
   calico: {},
 };
 type Settings<Plugin extends keyof typeof DEFAULTS> = (typeof DEFAULTS)[Plugin] & CniArgs<Plugin>;
 
-/** Set up on each machine. */
+/** Pod networks that are set up on each machine over SSH. */
 export type PerNodeSettings = Settings<"bridge"> | Settings<"custom">;
-/** Applied through the API. */
+/** Pod networks that are applied as manifests through the Kubernetes API. */
 export type AppliedSettings = Settings<"manifest"> | Settings<"flannel"> | Settings<"calico">;
 export type CniSettings = PerNodeSettings | AppliedSettings;
 

@@ -1,7 +1,7 @@
 // Which flags the cluster depends on, and what else a user's flags imply.
 import type { Program } from "./values/components";
 import { flagName, type Flags, flagValue, isRemoval, setFlags } from "./values/flags";
-import { isUnknown } from "./values/unknown";
+import { isUnknown, type MaybeUnknown } from "./values/unknown";
 
 const withoutArgument = (...names: string[]): Record<string, string> =>
   Object.fromEntries(names.map((name) => [name, ""]));
@@ -13,7 +13,7 @@ const CONTROLLER = withoutArgument(
 );
 const ETCD_TLS = ["cert-file", "key-file", "trusted-ca-file", "client-cert-auth"];
 
-/** Managed flags, each with the argument that sets it, if one does. */
+/** Flags that the user cannot override, each with the argument to use instead, or "" if there is none. */
 const MANAGED: Record<Program, Record<string, string>> = {
   apiServer: {
     ...withoutArgument("secure-port", "client-ca-file", "tls-cert-file", "tls-private-key-file"),
@@ -83,12 +83,16 @@ export const ENCRYPTION_FLAG = "encryption-provider-config";
 
 export const isManaged = (program: Program, flag: string): boolean => Object.hasOwn(MANAGED[program], flagName(flag));
 
-/** Our own safe defaults, beside kubeadm's. Without this one, a stopping API server lingers for 30 s. */
+/** Our defaults, in addition to kubeadm's. Without this flag, a stopping API server lingers for 30 s. */
 export const ownDefaults = (program: Program): Flags =>
   program === "apiServer" ? ["--shutdown-watch-termination-grace-period=2s"] : [];
 
 /** `argument` is where the user wrote the flags, such as "apiServer.extraArgs". */
-export function ignoredFlagWarnings(program: Program, argument: string, flags: Flags | undefined): string[] {
+export function ignoredFlagWarnings(
+  program: Program,
+  argument: string,
+  flags: MaybeUnknown<Flags> | undefined,
+): string[] {
   if (!Array.isArray(flags)) return [];
   return [...new Set(flags.filter((flag) => isManaged(program, flag)).map(flagName))].map((name) => {
     const instead = MANAGED[program][name];
@@ -103,15 +107,20 @@ function keepNodeRestriction(flags: Flags): Flags {
   const plugins = (name: string): string[] =>
     setFlags(flags).flatMap((flag) => (flagName(flag) === name ? flagValue(flag).split(",") : []));
   const first = flags.findIndex((flag) => flagName(flag) === ENABLE && !isRemoval(flag));
-  // The server refuses a plugin that is both enabled, as this one is by default, and disabled.
+  // The API server refuses a plugin that is both enabled and disabled, and kubeadm enables NodeRestriction.
   if (plugins("disable-admission-plugins").includes(NODE_RESTRICTION))
     return first < 0 ? [...flags, `--${ENABLE}=`] : flags;
   if (first < 0 || plugins(ENABLE).includes(NODE_RESTRICTION)) return flags;
-  return flags.with(first, `--${ENABLE}=${[NODE_RESTRICTION, flagValue(flags[first]!)].filter(Boolean).join(",")}`);
+  return flags.map((flag, index) =>
+    index === first ? `--${ENABLE}=${[NODE_RESTRICTION, flagValue(flag)].filter(Boolean).join(",")}` : flag,
+  );
 }
 
 /** The user's flags as they take effect. */
-export function effectiveFlags(program: Program, flags: Flags): Flags {
+export function effectiveFlags<Given extends MaybeUnknown<Flags> | undefined>(
+  program: Program,
+  flags: Given,
+): Given | Flags {
   if (flags === undefined || isUnknown(flags)) return flags;
   const allowed = flags.filter((flag) => !isManaged(program, flag));
   return program === "apiServer" ? keepNodeRestriction(allowed) : allowed;

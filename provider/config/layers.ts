@@ -1,12 +1,11 @@
-import { type Flags, isFlagsKey, overlayFlags } from "./values/flags";
+import { areKnownFlags, isFlagsKey, overlayFlags } from "./values/flags";
 import { type Bag, isBag } from "./values/objects";
 import { isUnknown, UNKNOWN } from "./values/unknown";
 
 function overlay(weak: unknown, strong: unknown, key: string): unknown {
   const mergesInto = isBag(strong) || isFlagsKey(key);
   if (mergesInto && isUnknown(weak)) return UNKNOWN;
-  if (isFlagsKey(key) && Array.isArray(weak) && Array.isArray(strong))
-    return overlayFlags(weak as Flags, strong as Flags);
+  if (isFlagsKey(key) && areKnownFlags(weak) && areKnownFlags(strong)) return overlayFlags(weak, strong);
   if (Array.isArray(strong)) return strong.map((item) => overlay(undefined, item, ""));
   if (!isBag(strong)) return strong;
   // One bastion's password must not go to another.
@@ -19,14 +18,14 @@ function overlay(weak: unknown, strong: unknown, key: string): unknown {
   return Object.fromEntries(merged);
 }
 
-/** Weakest first. Maps merge by key, `null` removes, lists replace, flags merge by name. */
+/** Merges `layers`, given weakest first. Maps merge by key, `null` removes, lists replace, flags merge by name. */
 export function mergeLayers<T extends object>(...layers: (T | undefined)[]): T {
   return layers.reduce<unknown>((weak, strong) => overlay(weak, strong ?? {}, ""), {}) as T;
 }
 
 /** Defaults go under the merged result, so that `null` returns an argument to its default. */
 export function withDefaults<D extends object, T extends object>(defaults: D, settings: T): D & T {
-  return mergeLayers(defaults as Bag, mergeLayers(settings as Bag)) as D & T;
+  return mergeLayers<object>(defaults, mergeLayers(settings)) as D & T;
 }
 
 /** One source of settings. `name` is what the preview calls it, such as "clusterClass.nodeDefaults". */
@@ -35,7 +34,7 @@ export interface Layer<T = Bag> {
   value: T;
 }
 
-/** A layer that a preview does not know yet may set any of `keys`. */
+/** If a preview does not know `value` yet, each of `keys` becomes unknown, since the layer may set any of them. */
 export const layerOf = <T>(name: string, value: unknown, keys: string[]): Layer<T> => ({
   name,
   value: (isUnknown(value) ? Object.fromEntries(keys.map((key) => [key, UNKNOWN])) : value) as T,
@@ -43,7 +42,7 @@ export const layerOf = <T>(name: string, value: unknown, keys: string[]): Layer<
 
 export const valuesOf = <T>(layers: Layer<T>[]): T[] => layers.map(({ value }) => value);
 
-/** What each layer has at `path`, from the last one that removes it with `null` on. */
+/** Each layer's section at `path`. A `null` there discards the sections of all weaker layers. */
 export function sectionOf<T>(layers: Layer<object>[], path: string[], keys: string[]): Layer<T>[] {
   return layers.reduce<Layer<T>[]>((found, { name, value }) => {
     const section = path.reduce<unknown>((inner, key) => (isBag(inner) ? inner[key] : inner), value);

@@ -2,15 +2,7 @@
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
 import { suggest } from "./schema/builders";
-import {
-  type NodeArgs,
-  nodeSchemas,
-  poolSchema,
-  type PoolSettingsArgs,
-  poolSettingsSchema,
-  type Taint,
-  type UserFile,
-} from "./schema/node";
+import { type NodeArgs, nodeSchemas, poolSchema, type PoolSettingsArgs, poolSettingsSchema } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import type { Bastion, Ssh } from "./schema/ssh";
 import {
@@ -22,38 +14,43 @@ import {
   type Role,
 } from "./settings";
 import { familyOf, overlaps } from "./values/addresses";
-import type { Flags } from "./values/flags";
-import { type Bag, isBag, omit } from "./values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
+import { type Bag, type Filled, isBag, omit } from "./values/objects";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
 
-const NODE_DEFAULTS = {
-  labels: {} as Record<string, string>,
-  annotations: {} as Record<string, string>,
-  taints: [] as Taint[],
-  kubelet: {} as Record<string, unknown>,
-  kubeletExtraArgs: [] as Flags,
-  hostAliases: {} as Record<string, string>,
-  files: {} as Record<string, UserFile>,
+/** The arguments that always have a value once the defaults are applied. */
+type NodeDefaults = Filled<
+  NodeArgs,
+  "labels" | "annotations" | "taints" | "kubelet" | "kubeletExtraArgs" | "hostAliases" | "files" | "hooks" | "paused"
+> &
+  Filled<PoolSettingsArgs, "maxUnavailable"> & { drain: Required<Omit<NonNullable<NodeArgs["drain"]>, "gracePeriod">> };
+
+const NODE_DEFAULTS: NodeDefaults = {
+  labels: {},
+  annotations: {},
+  taints: [],
+  kubelet: {},
+  kubeletExtraArgs: [],
+  hostAliases: {},
+  files: {},
   hooks: {},
   drain: {
     enabled: true,
     timeout: "10m",
-    onTimeout: "fail" as "fail" | "force",
+    onTimeout: "fail",
     deleteEmptyDirData: true,
     volumeDetachTimeout: "2m",
     excludeFromLoadBalancers: false,
     loadBalancerDelay: "30s",
   },
-  maxUnavailable: 1 as number | string,
+  maxUnavailable: 1,
   paused: false,
 };
-export type NodeSettings = typeof NODE_DEFAULTS &
-  Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
+export type NodeSettings = NodeDefaults & Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
 
 /** A NodePool's name and settings, as the SDK sends them. */
 export type PoolArguments = Bag & { name: string };
 
-/** Where a node stands. */
+/** The cluster and the pool that a node belongs to. */
 export interface Placement {
   cluster?: ParsedCluster;
   pool?: PoolArguments;
@@ -65,7 +62,11 @@ const POOL_KEYS = Object.keys(poolSettingsSchema.shape);
 const section = (cluster: ParsedCluster | undefined, ...path: string[]): Settings[] =>
   sectionOf(cluster?.layers ?? [], path, POOL_KEYS);
 
-function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, poolClass: string): Settings[] {
+function poolClassLayers(
+  cluster: ParsedCluster | undefined,
+  owner: string,
+  poolClass: MaybeUnknown<string>,
+): Settings[] {
   const layers = isUnknown(poolClass)
     ? sectionOf<PoolSettingsArgs>([{ name: "pool", value: { poolClass } }], ["poolClass"], POOL_KEYS)
     : section(cluster, "poolClasses", poolClass);
@@ -75,7 +76,7 @@ function poolClassLayers(cluster: ParsedCluster | undefined, owner: string, pool
   throw new InvalidInput([`${owner}: poolClass "${poolClass}" is not in poolClasses. ${fix}`]);
 }
 
-/** What every worker of a pool inherits, or with no pool every other worker. Weakest first. */
+/** The layers that a worker inherits, weakest first: nodeDefaults, and then its pool's class and its pool, if any. */
 function workerLayers({ cluster, pool }: Placement): Settings[] {
   if (!pool) return section(cluster, "nodeDefaults");
   const owner = `NodePool "${pool.name}"`;
@@ -87,7 +88,10 @@ function workerLayers({ cluster, pool }: Placement): Settings[] {
   ];
 }
 
-/** kubeadm keeps workloads and their load balancers off control planes. With no workers, they have nowhere else. */
+/**
+ * kubeadm taints control planes and excludes them from load balancers. Without workers both are left out, since
+ * workloads have nowhere else to run.
+ */
 function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings[] {
   const shared = section(cluster, "nodeDefaults").map(({ name, value }) => ({
     name,
@@ -103,7 +107,7 @@ function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings
   return [...shared, ...(hasWorkers ? [{ name: "", value: reserved }] : []), ...section(cluster, "controlPlane")];
 }
 
-/** It keeps its nulls, since it is merged over the cluster's when a connection is made. */
+/** The result keeps its nulls, since it is merged over the cluster's `ssh` when a connection is made. */
 function mergeSsh(layers: (Ssh | null | undefined)[]): Ssh {
   if (layers.some(isUnknown)) return UNKNOWN as Ssh;
   const overlay = (weak: Ssh | null | undefined, strong: Ssh): Ssh => ({
@@ -129,7 +133,7 @@ function rangeProblem({ podCidrs, nodeIp }: NodeArgs, { settings: { networking }
 
 export interface ParsedNode {
   settings: NodeSettings;
-  /** Those that the user wrote, weakest first. */
+  /** The layers that the user wrote, weakest first. */
   layers: Layer<object>[];
 }
 
@@ -166,7 +170,7 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
 
 export const nodeSettings = (...given: Parameters<typeof parseNode>): NodeSettings => parseNode(...given).settings;
 
-/** What a pool's nodes have, unless they say otherwise. */
+/** The values that a pool's nodes inherit, unless they set their own. */
 export function poolSettings(cluster: ParsedCluster, pool: PoolArguments): { version: string; paused: boolean } {
   const { version, paused } = mergeLayers(...valuesOf(workerLayers({ cluster, pool })));
   return { version: version ?? cluster.settings.version, paused: cluster.settings.paused || (paused ?? false) };

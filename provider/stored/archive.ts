@@ -8,7 +8,7 @@ export const SNAPSHOT = "etcd.db";
 export const ENCRYPTION = "encryption.yaml";
 /** What the static pods were made from. */
 export const POD_RECORD = "pods.json";
-/** What a new control plane cannot make for itself. */
+/** The CAs and the service account key pair, which a new control plane cannot generate for itself. */
 export const AUTHORITIES = [
   ...["ca", "front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
   ...["sa.key", "sa.pub"],

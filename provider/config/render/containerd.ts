@@ -14,13 +14,13 @@ const IMAGES = "io.containerd.cri.v1.images";
 
 export interface ContainerdSettings {
   version: string;
-  /** Unset for a preinstalled containerd, whose basics are the user's. */
+  /** Unset for a preinstalled containerd, whose runtime, CNI and pause image settings are left to the user. */
   pauseImage?: string;
   hasRegistries: boolean;
   /** `install.containerdConfig`, now and when last applied. */
   userConfig: string;
   previousUserConfig: string;
-  /** By the host that containerd contacts, and those hosts when last applied. */
+  /** Logins by the registry host that containerd contacts. `previousLogins` are the hosts that were last applied. */
   logins?: Record<string, { username: string; password: string }>;
   previousLogins?: string[];
 }
@@ -28,11 +28,11 @@ export interface ContainerdSettings {
 const read = (toml: string): Bag => parse(toml, { integersAsBigInt: "asNeeded" });
 
 function merge(base: Bag, over: Bag): Bag {
-  const merged = Object.entries(over).map(([key, value]) => [
+  const merged = Object.entries(over).map(([key, value]): [string, unknown] => [
     key,
     isBag(value) && isBag(base[key]) ? merge(base[key], value) : value,
   ]);
-  return { ...base, ...(Object.fromEntries(merged) as Bag) };
+  return { ...base, ...Object.fromEntries(merged) };
 }
 
 function subtract(base: Bag, gone: Bag): Bag {
@@ -44,7 +44,7 @@ function subtract(base: Bag, gone: Bag): Bag {
   return Object.fromEntries(kept);
 }
 
-/** The format that a configuration declares, or that its plugin names give away. */
+/** The format version that a configuration declares, or that its plugin names imply. */
 function formatOf(config: Bag): number | undefined {
   if (typeof config.version === "number") return config.version;
   const plugins = Object.keys(config.plugins ?? {});
@@ -71,7 +71,7 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
     );
   }
   const dirs = String(at(images, "registry", "config_path"));
-  // From 2.1, pulls take a list for the name of one folder.
+  // From containerd 2.1, image pulls treat a colon-separated config_path as a single directory name.
   if (hasRegistries && !(gte(version, "2.1.0") ? [dirs] : dirs.split(":")).includes(REGISTRY_HOSTS_DIR)) {
     if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
       throw new Error(
@@ -88,14 +88,19 @@ const loginsIn = (plugin: string, logins: Bag): Bag =>
     ? { plugins: { [plugin]: { registry: { configs: mapValues(logins, (auth) => ({ auth })) } } } }
     : {};
 
-/** A login is for an entry's mirrors if it has any, so that it never goes to the registry behind them. */
+/**
+ * Maps each host that gets a login to its entry in `registries`. An entry with mirrors sends its login only to them,
+ * never to the upstream registry.
+ */
 export function loginHosts(registries: NonNullable<Install["registries"]>): Record<string, string> {
   const entries = Object.entries(registries).filter(([, { username }]) => username);
-  const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) => mirrors.map((url) => [new URL(url).host, name]));
+  const ofMirrors = entries.flatMap(([name, { mirrors = [] }]) =>
+    mirrors.map((url): [string, string] => [new URL(url).host, name]),
+  );
   const own = entries
     .filter(([, { mirrors }]) => !mirrors?.length)
-    .map(([name]) => [name === "docker.io" ? "registry-1.docker.io" : name, name]);
-  return Object.fromEntries([...ofMirrors, ...own]) as Record<string, string>;
+    .map(([name]): [string, string] => [name === "docker.io" ? "registry-1.docker.io" : name, name]);
+  return Object.fromEntries([...ofMirrors, ...own]);
 }
 
 /** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
@@ -122,15 +127,18 @@ export function containerdConfig(currentToml: string, settings: ContainerdSettin
   const wanted = [required(format, merge(base, user), settings), logins, user].reduce(merge, base);
   if (Object.keys(user).length > 0) wanted.version = format;
   if (Array.isArray(wanted.disabled_plugins) && settings.pauseImage !== undefined) {
-    wanted.disabled_plugins = wanted.disabled_plugins.filter(
-      (name) => !["cri", CRI, RUNTIME, IMAGES].includes(name as string),
+    wanted.disabled_plugins = wanted.disabled_plugins.filter((name) =>
+      ["cri", CRI, RUNTIME, IMAGES].every((plugin) => plugin !== name),
     );
   }
   const [before, after] = [current, wanted].map((config) => asJson(parse(stringify(config))));
   return isDeepStrictEqual(before, after) ? undefined : `${stringify(wanted)}\n`;
 }
 
-/** Those of our settings that `containerd config dump` lacks. In containerd 1.x, an imported file replaces a plugin's whole section. */
+/**
+ * Our settings that `containerd config dump` does not show. In containerd 1.x, an imported file replaces a plugin's
+ * whole section.
+ */
 export function overriddenSettings(ownToml: string, dumpedToml: string): string[] {
   const [own, dumped] = [ownToml, dumpedToml].map((toml) => valueAt(read(toml), ["plugins", CRI]));
   const paths = ["sandbox_image", "containerd.runtimes.runc.options.SystemdCgroup", "registry.config_path"].map(

@@ -41,13 +41,13 @@ export function flagsIn(words: string[]): Flags {
 export const flagsOf = (pod: StaticPod): Flags => flagsIn(containerOf(pod).command.slice(1));
 
 function probesOf(container: Container, component: PodComponent, settings: Probes = {}): Partial<Container> {
-  const entries = PROBE_TYPES.map((type) => {
+  const entries = PROBE_TYPES.map((type): [string, Container["livenessProbe"]] => {
     const given =
       container[`${type}Probe`] ??
       (component !== "etcd" && { ...KUBEADM_PROBES[type], httpGet: container.livenessProbe!.httpGet });
     return [`${type}Probe`, given ? { ...given, ...settings[type] } : undefined];
   });
-  return Object.fromEntries(entries) as Partial<Container>;
+  return Object.fromEntries(entries);
 }
 
 export interface Rendering {
@@ -56,7 +56,7 @@ export interface Rendering {
   foreignFlags: Flags;
 }
 
-/** `live` gives what others have added, which is kept. */
+/** Flags, mounts and environment variables that others have added to the `live` pod are kept. */
 export function renderPod(
   component: PodComponent,
   base: StaticPod,
@@ -108,7 +108,7 @@ export function renderPod(
   const changed: Container = {
     ...container,
     ...probesOf(container, component, settings.probes),
-    command: [container.command[0]!, ...mergeFlags({ ...sources, foreign: foreignFlags })],
+    command: [...container.command.slice(0, 1), ...mergeFlags({ ...sources, foreign: foreignFlags })],
     env: [...foreignEnv, ...ownEnv],
     resources: mergeLayers(container.resources, withinLimits(settings.resources)),
     volumeMounts: [...mounts, ...foreignMounts],
@@ -126,7 +126,9 @@ function withinLimits(resources: Component["resources"] = {}): object {
   return { ...resources, requests: { ...resources.limits, ...resources.requests } };
 }
 
-/** Makes kubeadm's own init, join and upgrade write the same pod. kubeadm before 1.36 would sort the flags. */
+/**
+ * A patch that makes kubeadm's init, join and upgrade write the same pod. Before 1.36, kubeadm would sort the flags.
+ */
 export function patchFor(pod: StaticPod): object[] {
   const fields = pick(containerOf(pod), [
     "image",
@@ -151,10 +153,11 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
-/** What calls for a restart, in words. Where a foreign flag stands does not. */
+/** The differences that need a restart, in words. The position of a flag that someone else added does not count. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
-  const [wanted, found] = [pod, live].map((one) => withoutNamesOf(flagsOf(one), foreignFlags)) as [Flags, Flags];
+  const wanted = withoutNamesOf(flagsOf(pod), foreignFlags);
+  const found = withoutNamesOf(flagsOf(live), foreignFlags);
   const [wantedByName, foundByName] = [byName(wanted), byName(found)];
   const flags = unique([...wanted, ...found].map(flagName)).filter(
     (name) => !isDeepStrictEqual(wantedByName.get(name), foundByName.get(name)),
@@ -176,19 +179,20 @@ export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod
 export const flagValueIn = (pod: StaticPod, name: string): string | undefined =>
   byName(flagsOf(pod)).get(name)?.map(flagValue).at(-1);
 
-/** Where the machine has what the pod sees at `path`. */
+/** The host path behind `path` in the pod's container. */
 export function hostPathOf(pod: StaticPod, path: string): string | undefined {
   const [mount] = containerOf(pod)
     .volumeMounts.filter(({ mountPath }) => `${path}/`.startsWith(posix.join(mountPath, "/")))
     .sort((a, b) => b.mountPath.length - a.mountPath.length);
-  const source = pod.spec.volumes.find(({ name }) => name === mount?.name)?.hostPath?.path;
-  return source && posix.join(source, posix.relative(mount!.mountPath, path));
+  if (!mount) return undefined;
+  const source = pod.spec.volumes.find(({ name }) => name === mount.name)?.hostPath?.path;
+  return source && posix.join(source, posix.relative(mount.mountPath, path));
 }
 
 const MADE_BY_KUBEADM =
   /^\/etc\/kubernetes\/([\w-]+\.conf|pki\/((etcd\/)?(ca|server|peer)|front-proxy-\w+|apiserver[\w-]*|sa)\.\w+)$/;
 
-/** Files of the machine that its flags name, and that kubeadm does not make. */
+/** The host files that the pod's flags name, except those that kubeadm creates. */
 export const filesNamedBy = (pod: StaticPod): string[] =>
   flagsOf(pod)
     .filter((flag) => /(?<!log)-(config|file)=\//.test(flag))

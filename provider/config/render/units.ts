@@ -10,7 +10,7 @@ export function unitFile(sections: Record<string, Section>): string {
     .join("\n");
 }
 
-/** One argument of an Exec line. systemd expands % and $ inside quotes too. */
+/** Quotes one argument of an Exec line. systemd expands % and $ inside quotes too. */
 export function execWord(word: string): string {
   const escaped = word
     .replace(/["\\]/g, "\\$&")
@@ -20,7 +20,7 @@ export function execWord(word: string): string {
 }
 
 export const execWordsIn = (unit: string): string[] =>
-  (unit.match(/"(?:[^"\\]|\\.)*"/g) ?? []).map((word) => (JSON.parse(word) as string).replace(/([%$])\1/g, "$1"));
+  (unit.match(/"(?:[^"\\]|\\.)*"/g) ?? []).map((word) => String(JSON.parse(word)).replace(/([%$])\1/g, "$1"));
 
 const AT_BOOT = { WantedBy: "multi-user.target" };
 

@@ -14,7 +14,7 @@ export interface HostPort {
 export const isDnsName = (text: string): boolean =>
   text.length <= 253 && text.split(".").every((label) => /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(label));
 
-/** Digits and dots that are no address, such as 10.0.0.256, are a typing error and not a name. */
+/** Digits and dots that are not a valid address, such as 10.0.0.256, count as a typo and not as a DNS name. */
 export const isHost = (text: string): boolean =>
   isIP(text) !== 0 || (isDnsName(text.replaceAll("_", "a").replace(/\.$/, "")) && !/^[\d.]+$/.test(text));
 
@@ -27,8 +27,9 @@ export function splitHostPort(text: string): HostPort | undefined {
   if (isIPv6(text)) return { host: text, port: API_PORT };
   const match = /^(https:\/\/)?(?:\[(.+)\]|([^:/]+))(?::(\d{1,5}))?\/?$/.exec(text.toLowerCase());
   if (!match) return undefined;
-  const host = (match[2] ?? match[3])!;
-  const port = Number(match[4] ?? (match[1] ? 443 : API_PORT));
+  const [, scheme, bracketed, plain = "", digits] = match;
+  const host = bracketed ?? plain;
+  const port = Number(digits ?? (scheme ? 443 : API_PORT));
   return isHost(host) && port >= 1 && port <= 65535 ? { host, port } : undefined;
 }
 
@@ -53,7 +54,7 @@ export const firstAddress = (cidr: string): string => nthAddress(cidr, 1);
 /** Only the last byte counts up, which is enough for the first addresses of a range. */
 export function nthAddress(cidr: string, n: number): string {
   const bytes = addressBytes(networkAddress(cidr));
-  return ipaddr.fromByteArray(bytes.with(-1, bytes.at(-1)! + n)).toString();
+  return ipaddr.fromByteArray(bytes.map((byte, index) => (index === bytes.length - 1 ? byte + n : byte))).toString();
 }
 
 export type Family = 4 | 6;
@@ -61,10 +62,10 @@ export const familyOf = (addressOrRange: string): Family => (addressOrRange.incl
 export const ofFamily = (family: Family, items: string[]): string[] =>
   items.filter((item) => familyOf(item) === family);
 
-/** An IPv6 address has many spellings. This is the one that Linux and Kubernetes print. */
+/** An IPv6 address has many spellings. Returns the spelling that Linux and Kubernetes print. */
 export const canonical = (address: string): string => ipaddr.parse(address).toString();
 
-/** Its first and last address as numbers, for comparing many ranges. The families do not meet. */
+/** A range's first and last address as numbers. A leading 1 keeps IPv4 and IPv6 ranges from overlapping. */
 export function bounds(cidr: string): [bigint, bigint] {
   const bytes = addressBytes(networkAddress(cidr));
   const first = bytes.reduce((sum, byte) => sum * 256n + BigInt(byte), 1n);

@@ -30,7 +30,7 @@ function authorization(flags: Flags): Hazard[] {
     }));
 }
 
-/** What kubelets, the controllers, kube-proxy and joins use. */
+/** The API groups that kubelets, the controllers, kube-proxy and `kubeadm join` use. */
 const NEEDED_APIS = [
   "v1",
   "apps/v1",
@@ -43,7 +43,7 @@ const NEEDED_APIS = [
 /** A group's own entry beats api/ga, which beats api/all. */
 function disabledApis(flags: Flags): string[] {
   const entries = listOf(flags, "runtime-config").map((entry) => entry.split("=").map((part) => part.trim()));
-  const choices = new Map(entries.map(([key, value = ""]) => [key!.replace(/^(api)?\/v1$/, "v1"), value]));
+  const choices = new Map(entries.map(([key = "", value = ""]) => [key.replace(/^(api)?\/v1$/, "v1"), value]));
   return NEEDED_APIS.filter((api) => isFalse(choices.get(api) ?? choices.get("api/ga") ?? choices.get("api/all")));
 }
 

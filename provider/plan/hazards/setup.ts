@@ -1,32 +1,38 @@
-// The settings that hazards are sought in, and how the components read their flags.
+// The settings that are checked for hazards, and helpers that read flags as the components do.
 import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../../config/resource-inputs";
 import type { UserFile } from "../../config/schema/node";
 import type { ClusterSettings } from "../../config/settings";
 import { POD_COMPONENTS, type Program } from "../../config/values/components";
 import { flagName, type Flags, flagValue } from "../../config/values/flags";
 import { type Bag, isBag, valueAt } from "../../config/values/objects";
-import { hasUnknown } from "../../config/values/unknown";
+import { hasUnknown, type MaybeUnknown } from "../../config/values/unknown";
 import type { FlagsByProgram } from "../node-change";
 
-/** A part that a preview does not know yet is unset, and is judged in `pulumi up`. */
+/** A field that a preview does not know yet is unset, and is checked during `pulumi up`. */
 export interface Setup {
   /** Unset on a worker. Its values may be unknown. */
   controlPlane?: ClusterForControlPlane;
   controlPlaneCount: number;
-  /** Only of the programs that the node runs. Removals are kept. */
+  /** The flags of the components that the node runs, including "!name" removals. */
   flags: FlagsByProgram;
   networking?: ClusterSettings["networking"];
   kubelet?: Bag;
-  files?: Record<string, UserFile>;
+  files?: Record<string, MaybeUnknown<UserFile>>;
   hasOwnRanges: boolean;
 }
 
-/** A node's inputs. With only `cluster`, what all control planes share. */
-export type Subject = Partial<MemberSettings> & { cluster: ClusterForWorker; controlPlanes: unknown[] };
+/** A node's inputs, or only `cluster` to check the settings that all control planes share. */
+export type Subject = Partial<Omit<MemberSettings, "kubelet" | "kubeletExtraArgs" | "files">> & {
+  cluster: ClusterForWorker | ClusterForControlPlane;
+  controlPlanes: unknown[];
+  kubelet?: MaybeUnknown<Bag>;
+  kubeletExtraArgs?: MaybeUnknown<Flags>;
+  files?: MaybeUnknown<Setup["files"]>;
+};
 
 export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
   const { cluster, kubelet, files } = subject;
-  const controlPlane = "apiServer" in cluster ? (cluster as ClusterForControlPlane) : undefined;
+  const controlPlane = "apiServer" in cluster ? cluster : undefined;
   const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane?.etcd.external);
   const given: [Program, unknown][] = [
     ...pods.map((name): [Program, unknown] => [name, valueAt(controlPlane, [name, "extraArgs"])]),
@@ -47,10 +53,10 @@ export function setupOf(subject: Subject, networking: Setup["networking"]): Setu
 export const valuesOf = (flags: Flags | undefined, name: string): string[] =>
   (flags ?? []).filter((flag) => flag.startsWith("-") && flagName(flag) === name).map(flagValue);
 
-/** Of a flag that takes one value, the last counts. */
+/** The value of a single-valued flag. If the flag is repeated, the last value wins. */
 export const valueOf = (flags: Flags | undefined, name: string): string | undefined => valuesOf(flags, name).at(-1);
 
-/** Of a flag that takes a comma-separated list, repeats add up. */
+/** The items of a comma-separated flag. If the flag is repeated, its lists are joined. */
 export const listOf = (flags: Flags | undefined, name: string): string[] =>
   valuesOf(flags, name).flatMap((value) => value.split(",").flatMap((item) => item.trim() || []));
 
@@ -64,6 +70,6 @@ export const isLoopback = (address: string): boolean => /^(127\.|::1$|localhost$
 export const flagIn = (program: Program, name: string): string =>
   `--${name} in ${program === "kubelet" ? "kubeletExtraArgs" : `${program}.extraArgs`}`;
 
-/** Both paths are normalized. A folder is within itself. */
+/** Both paths must be normalized. A folder counts as within itself. */
 export const isWithin = (path: string, folder: string): boolean =>
   `${path}/`.startsWith(folder.endsWith("/") ? folder : `${folder}/`);

@@ -1,7 +1,6 @@
 // Which hazards refuse an edit, and which only draw a warning.
-import type { Program } from "../../config/values/components";
 import { overlayFlags } from "../../config/values/flags";
-import { mapValues } from "../../config/values/objects";
+import { entriesOf } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";
@@ -52,10 +51,12 @@ const hazardsOf = (setup: Setup): Hazard[] => OF_SETTINGS.flatMap((rule) => rule
 const editHazards = (before: Setup, after: Setup, isSameMachine: boolean): Hazard[] =>
   OF_EDITS.flatMap((rule) => rule(before, after, isSameMachine));
 
-/** `setup`, with those of `weaker` that it does not name. */
+/** `setup`, plus the flags in `weaker` that `setup` does not set. */
 const over = (weaker: FlagsByProgram, setup: Setup): Setup => ({
   ...setup,
-  flags: mapValues(setup.flags, (flags, program) => overlayFlags(weaker[program as Program] ?? [], flags)),
+  flags: Object.fromEntries(
+    entriesOf(setup.flags).map(([program, flags]) => [program, overlayFlags(weaker[program] ?? [], flags)]),
+  ),
 });
 
 /** With no history nothing is refused, since a new resource may be a running node that is renamed or adopted. */
@@ -64,7 +65,7 @@ export function judge(setup: Setup, history?: History): Verdict {
   if (!history) return { refusals: [], warnings: hazards.map(warningOf) };
   const { foreignFlags = {}, isSameMachine, isAdopted } = history;
   const [before, after] = [over(foreignFlags, history.setup), over(foreignFlags, setup)];
-  // What the program names for the first time, an adopted cluster may have had all along.
+  // An adopted cluster may always have had a setting that the Pulumi program now sets for the first time.
   const assumed = isAdopted
     ? { ...over(after.flags, before), kubelet: { ...after.kubelet, ...before.kubelet } }
     : before;
