@@ -82,7 +82,9 @@ async function membersSeenFrom(controlPlane: NodeHost, known: Machine[]): Promis
     (address) => sh`echo ${address} "$(${linearizableRead(address)})" &`,
   );
   const { stdout } = await attemptOnMember(controlPlane, lines([...probes, sh`wait`]));
-  const ids = new Map([...stdout.matchAll(/^(\S+) .*"member_id":"(\d+)"/gm)].map(([, address, id]) => [address!, id!]));
+  const ids = new Map(
+    [...stdout.matchAll(/^(\S+) .*"member_id":"(\d+)"/gm)].map(([, address = "", id = ""]) => [address, id]),
+  );
   return placeMembers(members, ids, nodes);
 }
 

@@ -32,9 +32,9 @@ async function listFrom(remote: Remote, apiServer: StaticPod, servers: string[])
         `etcd cannot be read: ${remote.usefulEnd(stderr)}`,
         `Keep the key until etcd answers at /v3/kv/range, ${RERUN}`,
       );
-    for (const [, key, value = ""] of stdout.matchAll(/"key":"([^"]*)".*\n(?:"value":"([^"]*)")?/g)) {
-      from = `${decoded(key!)}\0`;
-      objects.push({ path: decoded(key!).slice(prefix.length), start: decoded(value) });
+    for (const [, key = "", value = ""] of stdout.matchAll(/"key":"([^"]*)".*\n(?:"value":"([^"]*)")?/g)) {
+      from = `${decoded(key)}\0`;
+      objects.push({ path: decoded(key).slice(prefix.length), start: decoded(value) });
     }
     hasMore = stdout.includes('"more":true');
   }

@@ -1,5 +1,6 @@
 // The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
 import { X509Certificate } from "node:crypto";
+import { z } from "zod";
 import { kubeadmWith } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import {
@@ -33,7 +34,7 @@ export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
 
 /** An adopted server keeps the names that it had, and is not given its `host` unasked. */
 function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, inherited?: Inheritance): string[] {
-  const ofCluster = (valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []) as string[];
+  const ofCluster = z.array(z.string()).parse(valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []);
   if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];
   return [...certificateNames(cluster, machine.address), ...ofCluster];
 }
@@ -71,6 +72,6 @@ export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step
 
   async function pin(): Promise<string> {
     const hash = caHash((await servedCertificate(remote)).toString());
-    return `sha256//${Buffer.from(hash.split(":")[1]!, "hex").toString("base64")}`;
+    return `sha256//${Buffer.from(hash.slice("sha256:".length), "hex").toString("base64")}`;
   }
 }

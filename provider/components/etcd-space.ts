@@ -53,12 +53,13 @@ export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> 
   const { remote, api, machine, clusterId } = context;
   const { access, machines } = api.controlPlanes.without(machine);
   const others = (await probeMembers(access, machines)).filter(isMemberOf(clusterId));
-  const members = await onEach([context, ...others], async (member) => {
+  const nodes: [NodeHost, ...NodeHost[]] = [context, ...others];
+  const members = await onEach(nodes, async (member) => {
     const [space, { live }] = await Promise.all([spaceOf(member), readPods(member.remote)]);
     return { label: member.remote.label, size: space?.size ?? 0, quota: quotaOf(live.etcd) };
   });
   const full = members.filter(({ size, quota }) => !hasRoom(size, quota));
-  const hopeless = full.find(({ size }) => !hasRoom(size, members[0]!.quota));
+  const hopeless = full.find(({ size }) => !hasRoom(size, members[0].quota));
   if (hopeless) throw new HostError(hopeless.label, spaceAlarm(hopeless.size, hopeless.quota));
   if (full.length > 0) return false;
   await begin(remote, "clear etcd's NOSPACE alarm");

@@ -29,10 +29,9 @@ function healthUrl(
   flags: Flags,
 ): string | undefined {
   const isElsewhere = healthzPort === 0 || flags.some((flag) => flag.startsWith("--healthz-"));
-  const host = ["", "0.0.0.0", "::"].includes(healthzBindAddress as string)
-    ? "127.0.0.1"
-    : (healthzBindAddress as string);
-  return isElsewhere ? undefined : `http://${joinHostPort({ host, port: healthzPort as number })}/healthz`;
+  const address = String(healthzBindAddress);
+  const host = ["", "0.0.0.0", "::"].includes(address) ? "127.0.0.1" : address;
+  return isElsewhere ? undefined : `http://${joinHostPort({ host, port: Number(healthzPort) })}/healthz`;
 }
 
 /** From the cluster's ConfigMap and our patch. A control plane has had the rest of `upgrade node` with its static pods. */

@@ -102,13 +102,14 @@ export async function readPods(remote: Remote, otherPath?: (component: PodCompon
 }
 
 /** A dry run writes only to the folder that it is given, or in older releases to one inside it. */
-async function kubeadmPods(
+async function kubeadmPods<T extends { component: PodComponent }>(
   remote: Remote,
   kubeadm: string,
   identity: Identity,
   configuration: object,
-  components: PodComponent[],
-): Promise<StaticPod[]> {
+  wanted: T[],
+): Promise<(T & { kubeadmPod: StaticPod })[]> {
+  const components = wanted.map(({ component }) => component);
   const phase = (...words: string[]): Script =>
     sh`env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="$dir" ${kubeadm} init phase ${words} --dry-run --config "$dir/config" >/dev/null`;
   const printed = await remote.run(
@@ -121,9 +122,11 @@ async function kubeadmPods(
     ]),
   );
   const pods = parseAllDocuments(printed).flatMap((document) => staticPodSchema.safeParse(document.toJS()).data ?? []);
-  if (pods.length < components.length)
-    throw remote.error("cannot render its static pods", "kubeadm wrote something else");
-  return pods;
+  return wanted.map((entry, index) => {
+    const kubeadmPod = pods[index];
+    if (!kubeadmPod) throw remote.error("cannot render its static pods", "kubeadm wrote something else");
+    return { ...entry, kubeadmPod };
+  });
 }
 
 export interface Carried extends Partial<Pick<PodRecord, "owned" | "etcdJoinFlags" | "inherited">> {
@@ -145,12 +148,15 @@ export async function renderPods(
   { live = {}, owned, etcdJoinFlags = [], inherited: given }: Carried,
 ): Promise<{ pods: RenderedPod[]; record: PodRecord }> {
   const inherited = given && stillInherited(given, spec);
-  const components = POD_COMPONENTS.filter((component) => spec.podSettings[component]);
-  const bases = await kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), components);
+  const wanted = POD_COMPONENTS.flatMap((component) => {
+    const settings = spec.podSettings[component];
+    return settings ? { component, settings } : [];
+  });
+  const bases = await kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), wanted);
   const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
-  const pods = components.map((component, index) => {
+  const pods = bases.map(({ component, settings, kubeadmPod }) => {
     const overrides = inherited?.podOverrides?.[component];
-    const base = overrides ? withOverrides(bases[index]!, overrides) : bases[index]!;
+    const base = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
     const joinFlags = liveJoinFlags ?? etcdJoinFlags;
     if (component === "etcd")
       containerOf(base).command = [...withoutNamesOf(containerOf(base).command, joinFlags), ...joinFlags];
@@ -158,12 +164,12 @@ export async function renderPods(
     return {
       component,
       live: live[component],
-      base: renderPod(component, base, spec.podSettings[component]!, revision).pod,
+      base: renderPod(component, base, settings, revision).pod,
       overrides,
       inheritedFlags: setFlags(
         overlayFlags(configuredFlags(inherited?.configuration ?? {}, component), overrides?.flags ?? []),
       ),
-      ...renderPod(component, base, spec.podSettings[component]!, revision, live[component], owned?.[component]),
+      ...renderPod(component, base, settings, revision, live[component], owned?.[component]),
     };
   });
   const nowOwned = Object.fromEntries(pods.map((one) => [one.component, one.owned]));

@@ -53,8 +53,9 @@ export async function discover(remote: Remote): Promise<Discovery> {
     }),
   ]);
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
-  if (!address) throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
-  const server = httpsUrl(address, Number(flagValueIn(live.apiServer!, "secure-port") ?? API_PORT));
+  if (!live.apiServer || !address)
+    throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
+  const server = httpsUrl(address, Number(flagValueIn(live.apiServer, "secure-port") ?? API_PORT));
   const get = async <T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> => {
     const { code, stdout, stderr } = await remote.attempt(adminRequest(server, { method: "GET", path }));
     const response = code === 0 ? parseResponse(stdout) : undefined;

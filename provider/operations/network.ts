@@ -44,29 +44,25 @@ const apiFor = (task: Task, { clusterId, cluster, nodes }: NetworkInputs): Api =
     nodes.filter(({ isControlPlane }) => isControlPlane),
   );
 
-function networkOf(task: Task, inputs: NetworkInputs, leaving: NetworkNode[] = []): Network | undefined {
-  const { cluster, nodes } = inputs;
-  return isPerNode(inputs)
-    ? {
-        api: apiFor(task, inputs),
-        clusterId: inputs.clusterId,
-        settings: inputs,
-        podSubnets: cluster.podSubnets,
-        declared: nodes,
-        leaving,
-      }
-    : undefined;
-}
+type PerNodeInputs = Extract<NetworkInputs, { plugin: "bridge" | "custom" }>;
+
+const networkOf = (task: Task, inputs: PerNodeInputs, leaving: NetworkNode[] = []): Network => ({
+  api: apiFor(task, inputs),
+  clusterId: inputs.clusterId,
+  settings: inputs,
+  podSubnets: inputs.cluster.podSubnets,
+  declared: inputs.nodes,
+  leaving,
+});
 
 const recordPlugin = async (api: Api, plugin: string): Promise<void> =>
   writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
 export function followRemovals(run: Run, inputs: NetworkInputs, leaving: NetworkNode[] = []): void {
-  run.declared.networks.set(inputs.clusterId, async (task) => {
-    const network = networkOf(task, inputs, leaving);
-    return network && syncPerNode(network);
-  });
+  run.declared.networks.set(inputs.clusterId, async (task) =>
+    isPerNode(inputs) ? syncPerNode(networkOf(task, inputs, leaving)) : undefined,
+  );
 }
 
 /** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
@@ -80,7 +76,7 @@ async function apply(
   followRemovals(task.run, news, leaving);
   const { cluster } = news;
   const api = apiFor(task, news);
-  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)!) : [];
+  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)) : [];
   if (!isPerNode(news) && appliesObjects) {
     const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
     await awaitRollOut(api, paths, !cluster.hasCloudProvider);
@@ -160,7 +156,7 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
     const api = apiFor(task, state);
     return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
   }
-  const { sites, absent } = await perNodeSteps(networkOf(task, state)!);
+  const { sites, absent } = await perNodeSteps(networkOf(task, state));
   const found = await onEach(sites, async ({ remote, steps }) =>
     (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
   );

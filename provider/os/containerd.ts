@@ -65,10 +65,15 @@ function restartOrRestore(): Script {
 export const configureContainerd = (
   remote: Remote,
   { install }: HostSettings["cluster"],
-  pauseImage?: () => Promise<string>,
+  pauseImage?: () => Promise<string | undefined>,
 ): Step => keeping(remote, namedInContainerd(install), (kept) => mergeConfig(remote, install, kept, pauseImage));
 
-function mergeConfig(remote: Remote, install: Install, kept: Kept, pauseImage?: () => Promise<string>): Step {
+function mergeConfig(
+  remote: Remote,
+  install: Install,
+  kept: Kept,
+  pauseImage?: () => Promise<string | undefined>,
+): Step {
   let wanted: string | undefined;
   const isPreinstalled = install.source === "preinstalled";
   const hosts = loginHosts(install.registries);

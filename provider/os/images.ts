@@ -29,7 +29,7 @@ function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Scri
 
 export interface Images {
   needed: string[];
-  pause: string;
+  pause?: string;
 }
 
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
@@ -45,7 +45,7 @@ export async function listImages(remote: Remote, host: HostSettings): Promise<Im
   ];
   return {
     needed: all.filter((image) => names.includes(nameOf(image))).map(qualified),
-    pause: all.find((image) => nameOf(image) === "pause")!,
+    pause: all.find((image) => nameOf(image) === "pause"),
   };
 }
 

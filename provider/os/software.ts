@@ -18,11 +18,13 @@ import { CNI_PLUGIN_DIR, SOFTWARE_DIR, stagedBinaries } from "../stored/paths";
 import { useProxy } from "./proxy";
 
 const WORK_DIR = `${SOFTWARE_DIR}/download`;
-const VERSION_ARGUMENTS: Record<string, string[]> = {
+const VERSION_ARGUMENTS = {
   kubeadm: ["version", "-o", "short"],
   kubelet: ["--version"],
   kubectl: ["version", "--client"],
 };
+type ProgramName = keyof typeof VERSION_ARGUMENTS;
+
 export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
 
 /** A worker that is held back has an older kubelet, but joins with the cluster's kubeadm. */
@@ -30,13 +32,13 @@ export function kubernetesPrograms(
   role: Role,
   clusterVersion: string,
   kubeletVersion: string,
-): { name: string; version: string; path: string }[] {
-  const versions = {
-    kubeadm: clusterVersion,
-    kubelet: kubeletVersion,
-    ...(role === "controlPlane" && { kubectl: clusterVersion }),
-  };
-  return Object.entries(versions).map(([name, version]) => ({
+): { name: ProgramName; version: string; path: string }[] {
+  const versions: [ProgramName, string][] = [
+    ["kubeadm", clusterVersion],
+    ["kubelet", kubeletVersion],
+  ];
+  if (role === "controlPlane") versions.push(["kubectl", clusterVersion]);
+  return versions.map(([name, version]) => ({
     name,
     version,
     path: `${stagedBinaries(version)}/${name}`,
@@ -108,7 +110,7 @@ export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings
         name,
         version,
         path,
-      }) => sh`if [ ! -x ${path} ] && ${name} ${VERSION_ARGUMENTS[name]!} 2>/dev/null | grep -qwF v${version}; then
+      }) => sh`if [ ! -x ${path} ] && ${name} ${VERSION_ARGUMENTS[name]} 2>/dev/null | grep -qwF v${version}; then
         ${place(sh`"$(command -v ${name})"`, stagedBinaries(version))}
       fi`,
     ),

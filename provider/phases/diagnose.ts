@@ -25,11 +25,12 @@ export async function diagnosis(context: NodeContext, verb: "init" | "join"): Pr
           ? sh`${isApiReady("127.0.0.1")} && ${callEndpoint(cluster.endpoint, sh`${PKI_DIR}/ca.crt`)} 2>&1`
           : sh`:`,
     });
-    const failures = nonEmptyLines(seen.kubelet);
-    if (failures.length >= 2)
+    // A kubelet that has failed only once may still start.
+    const repeatedFailure = nonEmptyLines(seen.kubelet).slice(1).at(-1);
+    if (repeatedFailure)
       throw remote.error(
         "the kubelet does not start",
-        remote.usefulEnd(failures.at(-1)!),
+        remote.usefulEnd(repeatedFailure),
         `Check the node's kubelet and kubeletExtraArgs, ${RERUN}`,
       );
     if (seen.pods)

@@ -81,10 +81,10 @@ async function teachKeys(
   const own = live.apiServer && (await encryptionOf(remote, live.apiServer));
   // An API server without a manifest or a usable file is down, and is for its own node's update to fix.
   const rules = own?.rules && withReadKeys(own.rules, wanted);
-  if (!rules) return;
+  if (!live.apiServer || !rules) return;
   if (context.pausedControlPlanes?.includes(machine.name))
     throw remote.error("cannot learn the new encryption key", "it is paused", `Unpause it, ${RERUN}`);
-  const { pod, owned } = withKeyAccess(live.apiServer!, wantedPod, kmsSockets(rules));
+  const { pod, owned } = withKeyAccess(live.apiServer, wantedPod, kmsSockets(rules));
   const path = hostPathOf(pod, flagValueIn(pod, ENCRYPTION_FLAG)!)!;
   const content = encryptionText(rules);
   const before = record?.owned.apiServer ?? { flags: [], volumes: [] };
@@ -115,15 +115,16 @@ export async function protectKeys(context: MemberContext, pods: RenderedPod[], c
   // With its manifest gone, the flags that the program last gave it still say where its keys are.
   const livePod = live.apiServer ?? (record?.owned.apiServer?.flags.includes(ENCRYPTION_FLAG) ? wantedPod : undefined);
   const found = livePod && (await encryptionOf(current.remote, livePod));
-  if (!found?.rules || (found.hostPath ? found.text === wanted.text : !wanted.hostPath)) return;
-  if (!wanted.rules) {
+  if (!livePod || !found?.rules || (found.hostPath ? found.text === wanted.text : !wanted.hostPath)) return;
+  const { rules } = wanted;
+  if (!rules) {
     const because = `${wanted.hostPath} ${wanted.text === undefined ? "is missing" : "is no EncryptionConfiguration"}`;
     throw remote.error(`cannot use its --${ENCRYPTION_FLAG}`, because, `Correct it in files, ${RERUN}`);
   }
-  if (dropsKeys(found.rules, wanted.rules)) {
+  if (dropsKeys(found.rules, rules)) {
     const refusal =
-      writeKeyRefusal(found.rules, wanted.rules) ??
-      neededKeyRefusal(found.rules, wanted.rules, await storedObjects(current.remote, livePod!));
+      writeKeyRefusal(found.rules, rules) ??
+      neededKeyRefusal(found.rules, rules, await storedObjects(current.remote, livePod));
     if (refusal) throw new HostError(remote.label, refusal);
   }
   const { access } = api.controlPlanes;
@@ -132,5 +133,5 @@ export async function protectKeys(context: MemberContext, pods: RenderedPod[], c
   );
   const isMember = isSameMachine(current.machine, context.machine);
   for (const member of [...others, ...(isMember ? [context] : [])])
-    await member.remote.exclusively(() => teachKeys(context, member, wantedPod, wanted.rules!));
+    await member.remote.exclusively(() => teachKeys(context, member, wantedPod, rules));
 }

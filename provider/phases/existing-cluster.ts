@@ -58,13 +58,9 @@ export async function findCluster(
       next: "List those of one.",
     });
   }
-  if (id) {
-    checkSameSettings(
-      controlPlanes.label,
-      await storedConfiguration(new Api(controlPlanes)),
-      cluster,
-      members[0]!.machine,
-    );
+  const [first] = members;
+  if (first && id) {
+    checkSameSettings(controlPlanes.label, await storedConfiguration(new Api(controlPlanes)), cluster, first.machine);
     await revive(controlPlanes, members);
     return { id, members: controlPlanes.machines };
   }

@@ -38,8 +38,7 @@ export async function runHooks(
 ): Promise<void> {
   const { remote, api, machine } = context;
   const hooks = context.settings.hooks[stage] ?? {};
-  for (const name of Object.keys(hooks).sort()) {
-    const hook = hooks[name]!;
+  for (const [name, hook] of Object.entries(hooks).sort(([a], [b]) => (a < b ? -1 : 1))) {
     const title = `the ${stage} hook "${name}"`;
     if (isMachineGone && hook.on !== "controlPlane") {
       await remote.task.warn(`${remote.label}: skipped ${title}, since the machine is gone.`);

@@ -55,7 +55,7 @@ export async function inspect(remote: Remote, host: HostSettings, owner: Owner, 
       `Set adopt: true, ${RERUN}`,
     );
   const record = isAdopting ? await recordOnAdoption(remote, host, owner, facts, found) : found;
-  const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, (name) =>
+  const refusal = claimRefusal(held && record ? { ...record, stack: owner.stack } : record, owner, (name) =>
     remote.task.run.declared.clusterNames.has(name),
   );
   if (refusal) throw new HostError(remote.label, refusal);

@@ -10,6 +10,8 @@ import { RECORD_DIR } from "../stored/paths";
 import { userScript } from "./hooks";
 import { checkQuorum } from "./serving";
 
+export type Maintenance = NonNullable<NodeContext["settings"]["maintenance"]>;
+
 const MARKERS = `${RECORD_DIR}/maintenance`;
 
 const markerOf = (id: string, stage: "ran" | "rebooted" | "done"): string =>
@@ -25,9 +27,8 @@ export async function isMaintenanceDue({ remote, settings: { maintenance } }: No
 }
 
 /** The caller has drained the node. */
-export async function maintain(context: MemberContext): Promise<void> {
-  const { remote, settings } = context;
-  const { id, run, reboot } = settings.maintenance!;
+export async function maintain(context: MemberContext, { id, run, reboot }: Maintenance): Promise<void> {
+  const { remote } = context;
   if (run && !(await remote.test(sh`[ -e ${markerOf(id, "ran")} ]`))) {
     await begin(remote, "run the maintenance script");
     await runJob(remote, {
@@ -44,6 +45,6 @@ export async function maintain(context: MemberContext): Promise<void> {
   await rebootOnce(remote, markerOf(id, "rebooted"));
 }
 
-export async function finishMaintenance({ remote, settings }: NodeContext): Promise<void> {
-  await remote.run("finish its maintenance", mark(markerOf(settings.maintenance!.id, "done")));
+export async function finishMaintenance({ remote }: NodeContext, { id }: Maintenance): Promise<void> {
+  await remote.run("finish its maintenance", mark(markerOf(id, "done")));
 }

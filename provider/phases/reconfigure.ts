@@ -23,7 +23,7 @@ import { withinBudget } from "./budget";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
-import { finishMaintenance, maintain } from "./maintenance";
+import { finishMaintenance, maintain, type Maintenance } from "./maintenance";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
 
 const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
@@ -104,20 +104,18 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
 }
 
 /** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
-const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; isMaintained: boolean }>()
+const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; maintenance?: Maintenance }>()
   .phase("check that the others can carry the cluster", checkQuorum)
   .phase("drain", drain, { onFailure: putBackInService })
   .phase("apply the change", (context) => change(context, context.before), { onFailure: putBackInService })
-  .phaseIf(
-    ({ isMaintained }) => isMaintained,
-    "do the maintenance",
-    async (context) => {
-      await maintain(context);
-      await awaitKubelet(context, context.before);
-      await awaitServing(context);
-      await finishMaintenance(context);
-    },
-  )
+  .phase("do the maintenance, if one is due", async (context) => {
+    const { maintenance } = context;
+    if (!maintenance) return;
+    await maintain(context, maintenance);
+    await awaitKubelet(context, context.before);
+    await awaitServing(context);
+    await finishMaintenance(context, maintenance);
+  })
   .phase("uncordon", uncordon);
 
 /** Returns the flags that others have set. */
@@ -129,10 +127,11 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
   await together(validateKubelet(context), checkDroppedFiles(context, needs), checkQuota(context, pods));
   // This change may be what brings the API back.
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
+  const maintenance = isMaintained ? context.settings.maintenance : undefined;
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context)) await protectKeys(context, pods, context);
     if (needsDrain || isMaintained)
-      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, isMaintained }));
+      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, maintenance }));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
   });

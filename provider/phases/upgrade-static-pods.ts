@@ -35,7 +35,7 @@ import { type Part, transact } from "../runtime/transaction";
 import { lines, type Script, sh } from "../scripts/script";
 import { KEY_VOLUME } from "../stored/names";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../stored/paths";
-import type { ControlPlaneSpec, Owned, PodSettings } from "../stored/pod-record";
+import type { ControlPlaneSpec, Owned } from "../stored/pod-record";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
 const LEAST_MIRROR_SECONDS = 300;
@@ -73,7 +73,7 @@ function specForUpgrade(
   cluster: ClusterForControlPlane,
 ): ControlPlaneSpec {
   const next = structuredClone(cluster);
-  const kept = mapValues(podSettings as Record<string, PodSettings>, (settings, name) => {
+  const kept = mapValues(podSettings, (settings, name) => {
     const component = next[name as PodComponent];
     const encryption = settings.flags.filter(isEncryptionFlag);
     component.extraArgs = [
@@ -130,7 +130,7 @@ export async function upgradeStaticPods(
   const state = await readPods(remote);
   const spec = specForUpgrade(state.record!, cluster);
   const kubeadm = kubeadmPath(cluster);
-  const owned = mapValues(state.record!.owned as Record<string, Owned>, withoutKeys);
+  const owned = mapValues(state.record!.owned, withoutKeys);
   const rendered = await renderPods(remote, kubeadm, machine.identity, spec, {
     ...state.record,
     owned,

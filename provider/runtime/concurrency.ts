@@ -11,14 +11,19 @@ export async function together<T extends unknown[]>(...actions: T): Promise<{ [K
 }
 
 /** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
+export function onEach<T, U>(items: [T, ...T[]], action: (item: T) => Promise<U>): Promise<[U, ...U[]]>;
+export function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]>;
 export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {
-  const results = await Promise.allSettled(items.map(action));
-  const errors = results.filter((result) => result.status === "rejected").map(({ reason }) => reason as Error);
-  const unexpected = errors.find((error) => !(error instanceof HostError));
-  if (unexpected) throw unexpected;
-  if (errors.length > 1) throw new SeveralErrors(errors as HostError[]);
+  const values: U[] = [];
+  const errors: HostError[] = [];
+  for (const result of await Promise.allSettled(items.map(action))) {
+    if (result.status === "fulfilled") values.push(result.value);
+    else if (result.reason instanceof HostError) errors.push(result.reason);
+    else throw result.reason;
+  }
+  if (errors.length > 1) throw new SeveralErrors(errors);
   if (errors[0]) throw errors[0];
-  return results.map((result) => (result as PromiseFulfilledResult<U>).value);
+  return values;
 }
 
 const mutexes = perRun(() => new Map<unknown, Mutex>());

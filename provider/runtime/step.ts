@@ -31,12 +31,18 @@ export async function converge(remote: Remote, steps: Steps): Promise<void> {
 /** For steps of which none can undo another's work. One round trip shows which of them need no second look. */
 export async function convergeIndependent(remote: Remote, given: Steps): Promise<void> {
   const steps = given.filter((step) => !!step);
-  const seen = await Promise.allSettled(steps.map((step) => step.observe()));
-  const isSettled = (index: number): boolean => seen[index]!.status === "fulfilled" && seen[index]!.value.length === 0;
-  const open = steps.filter((_, index) => !isSettled(index));
-  // Nothing has changed since the first of them looked.
-  const first = open[0] && seen[steps.indexOf(open[0])];
-  if (first?.status === "fulfilled") open[0] = { ...open[0]!, observe: () => Promise.resolve(first.value) };
+  const observed = await Promise.all(
+    steps.map(async (step) => {
+      const [seen] = await Promise.allSettled([step.observe()]);
+      return { step, seen };
+    }),
+  );
+  const open = observed
+    .filter(({ seen }) => seen.status === "rejected" || seen.value.length > 0)
+    // Nothing is applied before the first open step, so its observation still holds.
+    .map(({ step, seen }, index) =>
+      index === 0 && seen.status === "fulfilled" ? { ...step, observe: () => Promise.resolve(seen.value) } : step,
+    );
   await converge(remote, open);
 }
 

@@ -131,8 +131,9 @@ function peersOf(
   for (const node of nodes) {
     const { nodeIp, secondaryIp } = declared.get(node)?.identity ?? {};
     const addresses = nodeIp ? [nodeIp, ...(secondaryIp ? [secondaryIp] : [])] : internalIps(node);
-    const podCidrs = node.spec.podCIDRs!;
-    if (addresses.length === 0 || (peers.has(podCidrs[0]!) && !nodeIp)) continue;
+    const { podCIDRs: podCidrs = [] } = node.spec;
+    const [firstRange] = podCidrs;
+    if (!firstRange || addresses.length === 0 || (peers.has(firstRange) && !nodeIp)) continue;
     const lacking = podCidrs.map(familyOf).find((family) => ofFamily(family, addresses).length === 0);
     if (lacking && modeOf(settings) === "direct") {
       throw new HostError(api.controlPlanes.label, {
@@ -141,7 +142,7 @@ function peersOf(
         next: 'Remove the node, give it one, and add it again. Or use plugin "bridge" with mode "vxlan".',
       });
     }
-    peers.set(podCidrs[0]!, { addresses, podCidrs });
+    peers.set(firstRange, { addresses, podCidrs });
   }
   return peers;
 }
@@ -177,19 +178,20 @@ export async function perNodeSteps(
     return peer?.addresses[0] === machine.identity.nodeIp ? peer : undefined;
   };
   const absent: Absence[] = [];
-  const served = distinctMachines([...declared, ...leaving]).filter(
-    (machine) => ownPeer(machine) && machine.config !== "",
-  );
-  const found = await onEach(served, async (machine) => {
+  const served = distinctMachines([...declared, ...leaving]).flatMap((machine) => {
+    const own = ownPeer(machine);
+    return own && machine.config !== "" ? { machine, own } : [];
+  });
+  const found = await onEach(served, async ({ machine, own }) => {
     const remote = remoteOf(api.controlPlanes.access, machine);
     const failure = await remote.probe();
     if (failure && declared.includes(machine) && !machine.isPaused) absent.push({ machine, failure });
-    return failure ? undefined : inspectNetworkHost(network, remote, machine, [...peers.values()]);
+    const host = failure ? undefined : await inspectNetworkHost(network, remote, machine, [...peers.values()]);
+    return host && { ...host, own };
   });
   const sites = found.filter((site) => site !== undefined);
   const mtu = sites.length > 0 ? mtuOf(settings, sites) : 0;
-  const stepsOf = ({ machine, remote }: NetworkHost): Step[] => {
-    const own = ownPeer(machine)!;
+  const stepsOf = ({ machine, remote, own }: NetworkHost & { own: Peer }): Step[] => {
     const others = [...peers.values()].filter((peer) => peer !== own);
     const routing = { mode: modeOf(settings), masquerade: settings.masquerade, mtu, podSubnets, own, peers: others };
     const binaries = Object.entries(settings.plugin === "custom" ? settings.binaries : {});
