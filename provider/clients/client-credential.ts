@@ -1,3 +1,4 @@
+// Issues client certificates from the cluster's CA, with `kubeadm kubeconfig user`.
 import { X509Certificate } from "node:crypto";
 import { parseDocument } from "yaml";
 import { z } from "zod";
@@ -14,7 +15,7 @@ const kubeconfigSchema = z.object({
   ]),
 });
 
-/** A certificate of its own, so that it does not depend on any one machine's admin.conf. */
+/** Issues a new certificate, so that the credential does not depend on any machine's admin.conf. */
 export async function issueCredential(
   { remote, machine }: NodeHost,
   user: string,

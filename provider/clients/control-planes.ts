@@ -1,3 +1,4 @@
+// Reaches a cluster through whichever of its control planes answers.
 import { distinctMachines, isSameMachine, type Machine } from "../config/machine";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
@@ -11,7 +12,10 @@ import type { Result } from "../ssh/transport";
 import { CA_FILE, INCOMPLETE_MARKER, RECORD_FILE } from "../stored/paths";
 
 const NOT_A_MEMBER = 97;
-/** By token. These are asked last, so that a dead machine costs a run one wait and not one a request. */
+/**
+ * When each machine last failed, by token. Failed machines are asked last, so a dead one costs one wait per run, not
+ * one per request.
+ */
 const lastFailures = perRun(() => new Map<string, number>());
 
 /** Tokens of machines that this run has seen to be in the cluster that they joined. */
@@ -25,7 +29,10 @@ async function attemptAsMember({ machine, remote }: NodeHost, script: Script): P
   return result;
 }
 
-/** One try, and only on the machine that was meant: another may have its address, or it may serve another cluster. */
+/**
+ * Runs `script` once, and only on the intended machine: another may have taken its address, or it may be in another
+ * cluster by now.
+ */
 export async function attemptOnMember(controlPlane: NodeHost, script: Script): Promise<Result> {
   const { token } = controlPlane.machine.identity;
   const confirmed = confirmedMembers(controlPlane.remote.task.run);
@@ -46,7 +53,7 @@ export class ControlPlanes {
     readonly access: Access,
     readonly clusterName: string,
     machines: Machine[],
-    /** Also those that are not to be asked, such as one that is leaving. */
+    /** Includes control planes that must not be asked, such as one that is leaving. */
     readonly known = machines,
   ) {
     this.machines = distinctMachines(machines);
@@ -61,7 +68,7 @@ export class ControlPlanes {
     return new ControlPlanes(this.access, this.clusterName, others, this.known);
   }
 
-  /** Runs `action` on one after another until it works, and goes round again while any failure may pass. */
+  /** Runs `action` on each control plane in turn until it succeeds, and starts over while any failure is transient. */
   any<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
     const { task } = this.access;
     return retrying(
@@ -72,7 +79,7 @@ export class ControlPlanes {
     );
   }
 
-  /** Asks each once. */
+  /** Like `any`, but tries each control plane only once. */
   async round<T>(purpose: string, action: (controlPlane: NodeHost) => Promise<T>): Promise<T> {
     const { run } = this.access.task;
     const lastFailure = lastFailures(run);

@@ -24,7 +24,7 @@ import { PKI_DIR } from "../stored/paths";
 import { attemptOnMember, type ControlPlanes } from "./control-planes";
 
 const PKI = `${PKI_DIR}/etcd`;
-/** An election, or a member's restart, is over within this. */
+/** A leader election, or a member's restart, takes no longer than this. */
 const SETTLE_MS = 6000;
 
 export const etcdCurl = (ip: string, path: string, seconds: number): Script =>
@@ -67,7 +67,10 @@ export async function callEtcd<T>(
 const memberList = z.object({ members: z.array(listedMember) });
 const anyAnswer = z.object({});
 
-/** As one member last knew them, which needs no quorum. None if it is down. */
+/**
+ * The members' addresses as this control plane's etcd last knew them, which needs no quorum. Empty if that etcd is
+ * down.
+ */
 export const rememberedPeers = (controlPlane: NodeHost): Promise<string[]> =>
   callEtcd(controlPlane, "cluster/member/list", {}, memberList).then(
     ({ members }) => members.map(addressOf),
@@ -88,7 +91,7 @@ async function membersSeenFrom(controlPlane: NodeHost, known: Machine[]): Promis
   return placeMembers(members, ids, nodes);
 }
 
-/** Gives a member that looks down a moment, while `judge` would refuse. */
+/** Throws what `judge` refuses, after giving a member that looks down a moment to come back. */
 async function checkSettled(
   task: Task,
   where: string,
@@ -121,7 +124,7 @@ export class Etcd {
     return own === "none" ? undefined : own;
   }
 
-  /** True only if a member with quorum says so right now. */
+  /** True only if a member with quorum confirms right now that `ip` has no member. */
   async lacksMember(ip: string): Promise<boolean> {
     const members = await this.controlPlanes
       .round("read etcd's members", this.seenFrom)
@@ -129,7 +132,7 @@ export class Etcd {
     return !!members && !stillMemberRefusal(members, ip);
   }
 
-  /** Gives a member that looks down a moment, while `isAcceptable` would turn the list down. */
+  /** Lists the members again for a moment until `isAcceptable` holds, since one that looks down may be restarting. */
   settledMembers(isAcceptable: (members: EtcdMember[]) => boolean): Promise<EtcdMember[]> {
     return readUntil(this.task, SETTLE_MS, () => this.members(), isAcceptable);
   }
@@ -153,7 +156,10 @@ export class Etcd {
     );
   }
 
-  /** Quorum is judged afresh before each try: etcd refuses changes for some seconds after any other. */
+  /**
+   * Checks the quorum before each try. Retries are normal: etcd refuses a membership change for some seconds after the
+   * last.
+   */
   async remove(where: string, { id, ip }: EtcdMember, stayingIps: string[]): Promise<void> {
     await this.checkMayLeave(where, ip);
     const refusal = await this.controlPlanes.any("remove an etcd member", async (controlPlane) => {
@@ -168,8 +174,9 @@ export class Etcd {
         {},
         z.object({ leader: z.string().optional() }),
       );
-      const heir = leader === id && successor(members, leaver, stayingIps);
-      if (heir) await callEtcd(controlPlane, "maintenance/transfer-leadership", { targetID: heir.id }, anyAnswer, ip);
+      const nextLeader = leader === id && successor(members, leaver, stayingIps);
+      if (nextLeader)
+        await callEtcd(controlPlane, "maintenance/transfer-leadership", { targetID: nextLeader.id }, anyAnswer, ip);
       await callEtcd(controlPlane, "cluster/member/remove", { ID: id }, anyAnswer);
       return undefined;
     });
@@ -194,7 +201,7 @@ export class Etcd {
 export const isOwnEtcdHealthy = ({ remote, machine }: NodeHost): Promise<boolean> =>
   remote.test(etcdServes(machine.identity.nodeIp));
 
-/** For a Host, which knows of no other control plane. */
+/** The quorum check before a restart, for a Host, which knows of no other control plane. */
 export function checkMayRestartItself(controlPlane: NodeHost): Promise<void> {
   const { remote, machine } = controlPlane;
   const limitMs = milliseconds(remote.task.timeouts.retry);

@@ -1,4 +1,4 @@
-// What a machine needs to join. None of it outlives the run by more than minutes, and none enters state.
+// The bootstrap token and certificate key for `kubeadm join`. Both are short-lived, and neither enters Pulumi's state.
 import { randomBytes, randomInt } from "node:crypto";
 import { clusterConfiguration, localConfiguration, TOKEN_LIFETIME_MINUTES } from "../config/render/kubeadm";
 import type { KubeadmSettings } from "../config/resource-inputs";
@@ -38,7 +38,7 @@ async function issueToken(api: Api): Promise<string> {
       "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
     },
   });
-  // kubeadm would find the signature missing, and sleep for 5 s.
+  // Wait until cluster-info is signed for the token. Otherwise `kubeadm join` would sleep for 5 s before it retries.
   const limit = api.task.timeouts.retry;
   const obstacle = await pollUntil(
     api.task,
@@ -62,7 +62,7 @@ async function issueToken(api: Api): Promise<string> {
 /** By cluster id. */
 const issuedTokens = perRun(() => new Map<string, { issuedAt: number; token: Promise<string> }>());
 
-/** Nodes that join together share one. */
+/** Nodes that join at about the same time share one bootstrap token. */
 export function joinToken(api: Api, clusterId: string): Promise<string> {
   const { run } = api.task;
   const tokens = issuedTokens(run);
@@ -87,6 +87,6 @@ export async function withSharedCertificates(
     "share the cluster's certificates",
     kubeadmWith(documents, "init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"),
   );
-  // If the API is out of reach, the Secret ends by itself in two hours.
+  // If the delete fails, the Secret expires by itself in two hours.
   await join(certificateKey).finally(() => api.delete(`${SECRETS}/kubeadm-certs`).catch(() => undefined));
 }

@@ -1,10 +1,11 @@
+// Runs short kubeadm commands on a host.
 import { toYaml } from "../config/render/yaml";
 import { RERUN } from "../errors";
 import type { Remote } from "../runtime/remote";
 import { PRIVATE_DIR, type Script, sh } from "../scripts/script";
 import { stagedBinaries } from "../stored/paths";
 
-/** Runs a short kubeadm command on a configuration that exists only in memory, and only meanwhile. */
+/** Runs a command with `--config`. The file is kept in memory, and removed when the command ends. */
 export const withConfiguration = (documents: object[], ...command: string[]): Script => sh`(${PRIVATE_DIR}
   printf %s ${toYaml(...documents)} >"$dir/kubeadm.yaml"
   ${command} --config "$dir/kubeadm.yaml")`;
@@ -12,7 +13,7 @@ export const withConfiguration = (documents: object[], ...command: string[]): Sc
 export const kubeadmWith = (documents: object[], ...args: string[]): Script =>
   withConfiguration(documents, "kubeadm", ...args);
 
-/** That of the cluster's version, whichever the node has switched to so far. */
+/** The kubeadm of the cluster's version, even if the node's PATH still has an older one. */
 export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPreinstalled: boolean }): string =>
   isPreinstalled ? "kubeadm" : `${stagedBinaries(version)}/kubeadm`;
 

@@ -21,7 +21,7 @@ export interface ApiRequest {
   method: "GET" | "POST" | "PATCH" | "APPLY" | "DELETE";
   path: string;
   body?: object;
-  /** Failures that the caller deals with itself. */
+  /** HTTP error statuses that the caller handles itself. */
   expects?: number[];
 }
 
@@ -43,7 +43,7 @@ const statusSchema = z.object({
   details: z.object({ causes: z.array(z.object({ message: z.string().optional() })).optional() }).optional(),
 });
 
-/** 401 and 403 come from a server that is still starting, too. */
+/** Statuses that are worth a retry. An API server that is still starting answers 401 and 403 too. */
 const MAY_PASS = [401, 403, 408, 429, 500, 502, 503, 504];
 
 const PATCH_TYPES: Partial<Record<ApiRequest["method"], string>> = {
@@ -187,7 +187,7 @@ export class Api {
     return bodyOf(this.controlPlanes.label, path, response, listSchema(item)).items;
   }
 
-  /** A conflict means that an earlier try arrived. */
+  /** A conflict counts as success: an earlier try has created the object. */
   async create(path: string, body: object): Promise<void> {
     await this.request({ method: "POST", path, body, expects: [409] });
   }
@@ -208,7 +208,7 @@ export class Api {
     return this.list("/api/v1/pods", podSchema, { fieldSelector: `spec.nodeName=${nodeName}` });
   }
 
-  /** Patches the Node, as it was `seen` or else read now, and again if someone else wrote in between. */
+  /** Patches the Node, and retries on a conflict. Passing `seen` saves the first read. */
   async changeNode(name: string, patchFor: (node: KubeNode) => object | undefined, seen?: KubeNode): Promise<void> {
     for (let triesLeft = 20; ; triesLeft--, seen = undefined) {
       const node = seen ?? (await this.node(name));

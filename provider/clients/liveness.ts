@@ -1,3 +1,4 @@
+// Reads Leases to tell whether a kubelet or the controller manager is alive.
 import type { ILease } from "kubernetes-models/coordination.k8s.io/v1";
 import { z } from "zod";
 import type { Machine } from "../config/machine";
@@ -7,7 +8,7 @@ import { pollUntil, readUntil } from "../runtime/waiting";
 import { shaped } from "../stored/json";
 import type { Api } from "./kubernetes";
 
-/** The controller manager's grace period is 50 s, and starts again when another instance of it takes over. */
+/** The controller manager's node-monitor-grace-period is 50 s, and starts again when its leader changes. */
 const GRACE_MS = 150_000;
 
 const LEASES = "/apis/coordination.k8s.io/v1/namespaces";
@@ -51,7 +52,7 @@ export async function isKubeletDead(api: Api, node: KubeNode): Promise<boolean> 
   return (await readUntil(api.task, GRACE_MS, observe, (verdict) => verdict !== "undecided", 1000)) === "dead";
 }
 
-/** Returns if a declared machine that cannot be reached is down, so that its changes may wait for it. */
+/** Throws unless a machine that SSH cannot reach is really down. Only then may its changes be postponed. */
 export async function checkIsDown(api: Api, { identity }: Machine, failure: HostError): Promise<void> {
   if (!(failure instanceof UnreachableError)) throw failure;
   const node = await api.node(identity.nodeName);

@@ -1,3 +1,4 @@
+// What phases and steps know about the node that they work on.
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
@@ -19,7 +20,7 @@ export interface NodeContext<View extends ClusterForWorker = ClusterForWorker> {
 export type MemberContext<View extends ClusterForWorker = ClusterForWorker> = NodeContext<View> & {
   api: Api;
   clusterId: string;
-  /** Their names. */
+  /** The names of the control planes that are paused. */
   pausedControlPlanes?: string[];
 };
 

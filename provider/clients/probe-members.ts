@@ -1,3 +1,4 @@
+// Asks machines over SSH whether they are members of a cluster, and of which.
 import { distinctMachines, type Machine } from "../config/machine";
 import { causeOf, HostError, listed, RERUN, UnreachableError } from "../errors";
 import { belongsTo, isInOtherCluster, type MachineState } from "../plan/ownership";
@@ -15,7 +16,7 @@ export interface MemberStatus extends NodeHost {
   failure?: HostError;
 }
 
-/** Under the host's lock, it first waits out an init or join that a killed run left running. */
+/** Takes the host's lock, and so waits for any init or join that a killed run left running. */
 async function probeMember(access: Access, machine: Machine): Promise<MemberStatus> {
   const remote = remoteOf(access, machine);
   const failure = await remote.probe();
@@ -30,7 +31,10 @@ async function probeMember(access: Access, machine: Machine): Promise<MemberStat
 export const probeMembers = (access: Access, machines: Machine[]): Promise<MemberStatus[]> =>
   onEach(distinctMachines(machines), (machine) => probeMember(access, machine));
 
-/** A declared machine that answers must let us in. One of an earlier run may be anything by now. */
+/**
+ * Throws if a `declared` machine refuses the login. A machine that is only `known` from an earlier run may be someone
+ * else's by now.
+ */
 export async function probeControlPlanes(
   access: Access,
   declared: Machine[],
@@ -49,7 +53,10 @@ export const isMemberOf =
 
 export class NoControlPlaneError extends HostError {}
 
-/** Throws unless SSH leads to a member of the cluster. Whether its API works is for that node to find out. */
+/**
+ * Throws unless SSH reaches a member of the cluster. Its API server is not checked here: the node's own resource does
+ * that.
+ */
 export async function checkAnyIsReachable(
   { access, machines, label }: ControlPlanes,
   clusterId: string,
@@ -59,7 +66,8 @@ export async function checkAnyIsReachable(
     const failure = await remote.probe();
     if (failure) throw failure;
     const state = await readMachine(remote);
-    if (state.membership !== "member" || state.clusterId !== clusterId) throw remote.error("holds no part of it");
+    if (state.membership !== "member" || state.clusterId !== clusterId)
+      throw remote.error("is not a member of the cluster");
   };
   await Promise.any(machines.map(look)).catch(({ errors }: AggregateError) => {
     throw new NoControlPlaneError(label, {

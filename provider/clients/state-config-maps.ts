@@ -1,4 +1,4 @@
-// What resources must know of each other when no program runs, as in a refresh. Each note is a ConfigMap.
+// ConfigMaps in which resources share state for runs that have no program, such as a refresh.
 import { HostError, RERUN } from "../errors";
 import { configMapSchema } from "../plan/objects";
 import { STATE_CONFIG_MAP_SCHEMAS, stateConfigMapName, type StateConfigMaps } from "../stored/cluster-objects";

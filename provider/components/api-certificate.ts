@@ -23,7 +23,7 @@ import type { Inheritance } from "../stored/pod-record";
 import { readPods } from "./static-pod-rendering";
 
 const WORK_DIR = `${RUN_DIR}/certificate`;
-/** The server is told of a change at once, and also looks every minute. */
+/** The API server watches its certificate files, and also polls them every minute. */
 const RELOAD_MS = 70_000;
 
 export const servedCertificate = async (remote: Remote): Promise<X509Certificate> =>
@@ -32,7 +32,7 @@ export const servedCertificate = async (remote: Remote): Promise<X509Certificate
 export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
   subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
 
-/** An adopted server keeps the names that it had, and is not given its `host` unasked. */
+/** An adopted API server keeps the names that it had, and the node's `host` is not added to them. */
 function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, inherited?: Inheritance): string[] {
   const ofCluster = z.array(z.string()).parse(valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []);
   if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];

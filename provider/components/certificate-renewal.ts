@@ -1,4 +1,4 @@
-// Certificates that are near their end, or past it.
+// Renews certificates that have expired or soon will.
 import { X509Certificate } from "node:crypto";
 import { issueCredential } from "../clients/client-credential";
 import { withConfiguration } from "../clients/kubeadm";
@@ -28,7 +28,7 @@ async function earliestExpiry(remote: Remote, print: Script): Promise<string | u
     .sort()[0];
 }
 
-/** Those that `kubeadm certs renew` renews. */
+/** The earliest expiry among the certificates that `kubeadm certs renew` renews. */
 export function controlPlaneExpiry(remote: Remote, { etcd }: ClusterForControlPlane): Promise<string | undefined> {
   const ofEtcd = etcd.external ? [] : ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
   const files = ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd].map(
@@ -46,7 +46,9 @@ export const caExpiry = (remote: Remote): Promise<string | undefined> =>
 export const renewAll = ({ identity }: Machine, cluster: ClusterForControlPlane, kubeadm = "kubeadm"): Script =>
   withConfiguration([localConfiguration(identity), clusterConfiguration(cluster)], kubeadm, "certs", "renew", "all");
 
-/** Needs no API. Servers take the new files at once, and the marker has every pod restarted in its turn. */
+/**
+ * Needs no API. Servers reload the new files at once, and the marker makes the node's update restart every static pod.
+ */
 async function renew(remote: Remote, machine: Machine, cluster: ClusterForControlPlane): Promise<void> {
   if (hasExpired(await caExpiry(remote)))
     throw remote.error(
@@ -62,7 +64,10 @@ async function renew(remote: Remote, machine: Machine, cluster: ClusterForContro
   });
 }
 
-/** On all control planes before any restarts: a member with new certificates finds no quorum among expired peers. */
+/**
+ * Renews on all control planes before any restarts: an etcd member with new certificates finds no quorum among expired
+ * peers.
+ */
 export async function renewExpired(
   access: Access,
   cluster: ClusterForControlPlane,
@@ -97,7 +102,7 @@ export function renewCertificates({ remote, machine, cluster, api }: MemberConte
   };
 }
 
-/** A kubelet renews its own, unless it was off or cut off until that ran out. */
+/** A kubelet rotates its own certificate, unless it was stopped or disconnected until the certificate expired. */
 function reissueKubelet(node: NodeHost, findIssuer = (): Promise<NodeHost> => Promise.resolve(node)): Step {
   const { remote, machine } = node;
   return {
@@ -126,6 +131,8 @@ function reissueKubelet(node: NodeHost, findIssuer = (): Promise<NodeHost> => Pr
   };
 }
 
-/** A control plane has the CA, and needs its kubelet before there can be an API. */
+/**
+ * Reissues an expired kubelet certificate. A control plane signs its own, since the API is down until its kubelet runs.
+ */
 export const rescueKubelet = (context: MemberContext): Step =>
   reissueKubelet(context, context.role === "worker" ? () => context.api.readyControlPlane() : undefined);

@@ -1,4 +1,4 @@
-// etcd's NOSPACE alarm: kept from being raised by an edit, and cleared once every member has room.
+// Keeps a quota change from raising etcd's NOSPACE alarm, and clears the alarm once every member has room.
 import { etcdCurl } from "../clients/etcd";
 import { hasEtcdMember, type MemberContext, type NodeContext } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
@@ -16,7 +16,7 @@ interface Space {
   hasAlarm: boolean;
 }
 
-/** Of the machine's own member, which needs no quorum. Undefined if that is down. */
+/** Asks the machine's own etcd member, which needs no quorum. Undefined if that member is down. */
 async function spaceOf({ remote, machine }: NodeHost): Promise<Space | undefined> {
   const status = await look(remote, sh`${etcdCurl(machine.identity.nodeIp, "/v3/maintenance/status", 4)} -d '{}'`);
   const size = /"dbSize":"(\d+)"/.exec(status)?.[1];
@@ -31,7 +31,7 @@ export async function checkNoSpaceAlarm(member: NodeHost): Promise<void> {
   if (space?.hasAlarm) throw new HostError(member.remote.label, spaceAlarm(space.size, quotaOf(live.etcd)));
 }
 
-/** Throws if `pods` lower the quota below the data of `member`, which is the same machine or the one that it joins. */
+/** Throws if `pods` lower etcd's quota below the database size on `member`: this machine, or the peer that it joins. */
 export async function checkQuota(member: NodeHost, pods: RenderedPod[]): Promise<void> {
   const etcd = pods.find(({ component }) => component === "etcd");
   if (!etcd || quotaOf(etcd.pod) >= quotaOf(etcd.live)) return;
@@ -48,7 +48,10 @@ export function disarm(ip: string): Script {
   done`;
 }
 
-/** Throws if this member is full. Returns false if only others are, and the quota that this one has would do for them. */
+/**
+ * Throws if a member's data exceeds this node's quota. Returns false if other members are full until they get that
+ * quota too.
+ */
 export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> {
   const { remote, api, machine, clusterId } = context;
   const { access, machines } = api.controlPlanes.without(machine);
@@ -59,8 +62,8 @@ export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> 
     return { label: member.remote.label, size: space?.size ?? 0, quota: quotaOf(live.etcd) };
   });
   const full = members.filter(({ size, quota }) => !hasRoom(size, quota));
-  const hopeless = full.find(({ size }) => !hasRoom(size, members[0].quota));
-  if (hopeless) throw new HostError(hopeless.label, spaceAlarm(hopeless.size, hopeless.quota));
+  const tooLarge = full.find(({ size }) => !hasRoom(size, members[0].quota));
+  if (tooLarge) throw new HostError(tooLarge.label, spaceAlarm(tooLarge.size, tooLarge.quota));
   if (full.length > 0) return false;
   await begin(remote, "clear etcd's NOSPACE alarm");
   await remote.run("clear etcd's NOSPACE alarm", disarm(machine.identity.nodeIp));

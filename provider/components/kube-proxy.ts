@@ -1,3 +1,4 @@
+// Installs, reconfigures and removes kube-proxy.
 import { parse, parseAllDocuments } from "yaml";
 import { z } from "zod";
 import { kubeadmWith, validate } from "../clients/kubeadm";
@@ -21,7 +22,7 @@ const CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
 export const KUBE_PROXY_DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 const CONFIG = "config.conf";
 const BATCH = 10;
-/** kube-proxy has no probe. One that rejects its settings has exited by then. */
+/** kube-proxy has no readiness probe. A pod that rejects its settings has exited within this time. */
 const STEADY_MS = 3000;
 
 async function addon(api: Api, cluster: ClusterForControlPlane, ...flags: string[]): Promise<string> {
@@ -57,7 +58,7 @@ const readKubeProxy = (api: Api): Promise<[boolean, ConfigMap | undefined]> =>
 const proxyPods = (api: Api): Promise<Pod[]> =>
   api.list("/api/v1/namespaces/kube-system/pods", podSchema, { labelSelector: "k8s-app=kube-proxy" });
 
-/** Returns why its successor does not run, if it does not. */
+/** Deletes a kube-proxy pod. Returns why its replacement does not run, or undefined if it runs. */
 async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
   const successor = async (): Promise<Pod | undefined> =>
     (await proxyPods(api)).find(
@@ -84,7 +85,10 @@ async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
   return `on ${old.spec.nodeName}:\n${usefulEnd(api.task.run.secrets, message)}`;
 }
 
-/** One first, and then in batches. A rolling update of the DaemonSet would stall on a node that is down. */
+/**
+ * Restarts one pod first, then the rest in batches. A rolling update of the DaemonSet would stall on a node that is
+ * down.
+ */
 async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; failure?: string }> {
   const up = (await api.nodes()).filter((node) => !isSilent(node)).map(({ metadata }) => metadata.name);
   const queue = (await proxyPods(api)).filter(({ spec }) => (only ?? up).includes(spec.nodeName ?? ""));
@@ -99,11 +103,11 @@ async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; fai
   return { touched };
 }
 
-/** What an adopted cluster's has beyond the program. */
+/** The kube-proxy settings of an adopted cluster that the program does not name. */
 export async function inheritedKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<Bag> {
   const [daemonSet, live] = await readKubeProxy(api);
   if (!cluster.kubeProxy) return {};
-  // Installing it could break a network that does its work.
+  // Installing kube-proxy could break a CNI plugin that replaces it.
   if (!daemonSet || !live) throw new HostError(api.controlPlanes.label, mismatchOf(["kubeProxy is false"]));
   return unnamed(
     surplus(readConfig(live.data?.[CONFIG] ?? ""), readConfig(await renderConfig(api, cluster))),

@@ -26,7 +26,7 @@ export const configurationIn = (stored: ConfigMap | undefined): Bag =>
 export const storedConfiguration = async (api: Api): Promise<Bag> =>
   configurationIn(await api.get(KUBEADM_CONFIG, configMapSchema));
 
-/** An adopted cluster may have none, and kubeadm then joins no second control plane. */
+/** An adopted cluster may have no controlPlaneEndpoint, and without one kubeadm joins no second control plane. */
 export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Promise<void> {
   const stored = await storedConfiguration(api);
   if (stored.controlPlaneEndpoint) return;
@@ -34,13 +34,15 @@ export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Pro
   await api.request({ method: "PATCH", path: KUBEADM_CONFIG, body: { data } });
 }
 
-/** kubeadm drops what is empty, adds etcd's folder, and writes durations its own way. */
-function essence(value: unknown, key = ""): unknown {
+/**
+ * Normalizes a configuration for comparison: kubeadm drops empty values, adds etcd's dataDir, and reformats durations.
+ */
+function normalized(value: unknown, key = ""): unknown {
   if (key === "certificateValidityPeriod") return milliseconds(String(value));
   if (key === "dataDir") return undefined;
-  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => essence(item)) : undefined;
+  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => normalized(item)) : undefined;
   if (!isBag(value)) return value || undefined;
-  const entries = Object.entries(mapValues(value, essence)).filter(([, inner]) => inner !== undefined);
+  const entries = Object.entries(mapValues(value, normalized)).filter(([, inner]) => inner !== undefined);
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
@@ -57,7 +59,7 @@ export function storeConfiguration(context: MemberContext<ClusterForControlPlane
       wanted = fullConfiguration(spec, record?.inherited);
       // Only an upgrade may change the version there.
       if ((stored.kubernetesVersion ?? wanted.kubernetesVersion) !== wanted.kubernetesVersion) return [];
-      const [before, after] = [stored, wanted].map((configuration) => essence(pick(configuration, CHANGEABLE)));
+      const [before, after] = [stored, wanted].map((configuration) => normalized(pick(configuration, CHANGEABLE)));
       return changedPaths(before, after).map((path) => `the ConfigMap kubeadm-config differs in ${path}`);
     },
     async apply() {

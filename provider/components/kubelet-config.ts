@@ -34,13 +34,19 @@ function healthUrl(
   return isElsewhere ? undefined : `http://${joinHostPort({ host, port: Number(healthzPort) })}/healthz`;
 }
 
-/** From the cluster's ConfigMap and our patch. A control plane has had the rest of `upgrade node` with its static pods. */
+/**
+ * Rewrites the kubelet's configuration from the cluster's ConfigMap and our patch. On a control plane, the rest of
+ * `upgrade node` ran with the static pods' upgrade.
+ */
 const regenerate = ({ role, cluster }: NodeContext, isUpgrade: boolean): Script =>
   isUpgrade && role === "worker"
     ? kubeadmWith([upgradeConfiguration("node", cluster.version, [])], "upgrade", "node")
     : sh`kubeadm upgrade node phase kubelet-config --patches ${PATCHES_DIR}`;
 
-/** Its one part restarts the kubelet, whether or not anything differs. */
+/**
+ * How the kubelet differs from the program. The returned part always restarts the kubelet, so the caller decides
+ * whether to apply it.
+ */
 export async function kubeletNeeds(context: NodeContext): Promise<Need & { needsDrain: boolean; foreign: Flags }> {
   const { remote, settings } = context;
   const { files, inherited } = await kubeletFiles(context);
@@ -52,7 +58,7 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     copy: sh`cat ${KUBELET_CONFIG_COPY}`,
     flags: sh`cat ${FLAGS_FILE}`,
     installed: sh`kubelet --version`,
-    // Each start of the program is slow.
+    // The kubelet binary is slow to start, so ask the running one only if it is not the installed one.
     running: sh`program=/proc/"$(systemctl show kubelet -p MainPID --value)"/exe
       [ "$program" -ef "$(command -v kubelet)" ] || "$program" --version`,
   });

@@ -1,3 +1,4 @@
+// The kubelet's systemd unit and drop-in, and the symlinks that select the Kubernetes binaries.
 import { validate } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import { underlay, unnamed } from "../config/inheritance";
@@ -65,7 +66,7 @@ export const switchLinks = (links: Link[]): Script =>
     ),
   ]);
 
-/** The kubelet's own link moves only with a restart. */
+/** Switches kubeadm and kubectl. The kubelet's symlink changes only when the kubelet restarts. */
 export function linkTools(context: NodeContext): Step | undefined {
   const links = binaryLinks(context).filter(({ name }) => name !== "kubelet");
   if (links.length === 0) return undefined;
@@ -75,7 +76,7 @@ export function linkTools(context: NodeContext): Step | undefined {
     checks: Object.fromEntries(
       links.map(({ name, link, target }) => [
         `${name} is not ${context.cluster.version}`,
-        // An adopted machine keeps its own for as long as that is the same program.
+        // An adopted machine keeps its own binary while that is identical to the staged one.
         sh`[ "$(readlink ${link})" = ${target} ] || cmp -s "$(command -v ${name})" ${target}`,
       ]),
     ),
@@ -103,7 +104,7 @@ done
 `;
 }
 
-/** A unit that is wired for kubeadm is kept, with whatever else its command has. */
+/** The unit's ExecStart, if it passes kubeadm's flags. Such a command is kept, with any other flags that it has. */
 export function wiredCommand(unit: string): string | undefined {
   const command = effectiveExecStart(unit, DROP_IN);
   return command?.includes("KUBELET_KUBEADM_ARGS") ? command : undefined;
@@ -113,14 +114,14 @@ export function wiredCommand(unit: string): string | undefined {
 export const addGuard = sh`[ -e ${DROP_IN} ] || { ${writeFile({ path: DROP_IN, content: unitFile({ Service: GUARDED }), mode: "600" })}; systemctl daemon-reload; }`;
 
 function kubeletCommand({ cluster }: NodeContext, unit: string, program: string, flags: Flags): string {
-  const fit = wiredCommand(unit) ?? `${program} ${KUBEADM_WIRING}`;
+  const base = wiredCommand(unit) ?? `${program} ${KUBEADM_WIRING}`;
   const command = cluster.isPreinstalled
-    ? fit.replace(`${BIN_DIR}/kubelet `, `${program} `)
-    : fit.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
+    ? base.replace(`${BIN_DIR}/kubelet `, `${program} `)
+    : base.replace(/^\S+\/kubelet(?=\s)/, `${BIN_DIR}/kubelet`);
   return [command, ...setFlags(flags).map(execWord)].join(" ");
 }
 
-/** They take effect when the kubelet next starts. */
+/** The kubelet's drop-in and configuration patch, which take effect when the kubelet next starts. */
 export async function kubeletFiles(
   context: NodeContext,
 ): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {

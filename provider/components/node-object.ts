@@ -1,4 +1,4 @@
-// A member's Node object.
+// Registers a member's Node, and sets its labels, annotations, taints and pod CIDRs.
 import { podPath } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
 import { milliseconds } from "../config/values/duration";
@@ -20,7 +20,7 @@ export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | unde
 
 /** Lets the kubelet register a new Node when it next starts. */
 export async function forgetNode({ api, remote, machine }: MemberContext, then: Script = sh`:`): Promise<void> {
-  // They have addresses from the old Node's range.
+  // The pods have addresses from the old Node's pod CIDR.
   for (const pod of await api.podsOn(machine.identity.nodeName))
     if (!isMirrorPod(pod)) await api.delete(podPath(pod), pod.metadata.uid);
   await remote.run("restart the kubelet", sh`rm -f ${UID_FILE}; ${then}`);
@@ -48,7 +48,7 @@ function register(context: MemberContext, node: SharedNode): Step {
       const limit = remote.task.timeouts.retry;
       const obstacle = await pollUntil(remote.task, milliseconds(limit), async () => {
         node.forget();
-        return (await node.read()) ? undefined : `the kubelet did not within ${limit}`;
+        return (await node.read()) ? undefined : `the kubelet did not register it within ${limit}`;
       });
       if (obstacle)
         throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
@@ -109,7 +109,10 @@ export function registrationSteps(context: MemberContext): Steps {
   ];
 }
 
-/** The Node, once it has the ranges that a `custom` network is made from. In a full subnet it stays without. */
+/**
+ * Waits for the Node's pod CIDRs, which a `custom` network needs. If the pod subnet is full, the Node is returned
+ * without them.
+ */
 export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
   const limitMs = context.cluster.allocatesRanges ? ALLOCATION_MS : 0;
   const node = await readUntil(

@@ -1,4 +1,4 @@
-// What would make a join fail late and obscurely: a firewall, or a wrong clock.
+// Checks for what would make a join fail late and obscurely: a firewall, or a wrong clock.
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
 import { API_PORT, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
 import { RERUN } from "../errors";
@@ -8,15 +8,15 @@ import { CURL, lines, type Script, sh } from "../scripts/script";
 
 const KUBELET_PORT = 10250;
 const LISTENER = "pulumi-kubeadm-listener";
-/** Certificates are dated five minutes back, which is all the gap that they survive. */
+/** Certificates are backdated by five minutes, so they tolerate no more clock skew than that. */
 const CLOCK_GAP_SECONDS = { warn: 60, refuse: 240 };
 
-/** `date` is the cluster's, and has only just been read. */
+/** `date` is the API server's time, and must have been read just before. */
 export async function checkClock({ remote }: MemberContext, date: Date): Promise<void> {
   const asked = remote.task.run.now();
   const own = Number(await remote.run("read its clock", sh`date +%s`));
   const gap = own - date.getTime() / 1000;
-  // The time between the two readings is no part of the gap.
+  // The time that passed between the two readings is not skew.
   const size = Math.round(gap > 0 ? gap - (remote.task.run.now() - asked) / 1000 : -gap);
   const because = `its clock is ${size} s ${gap > 0 ? "ahead of" : "behind"} the cluster's`;
   if (size >= CLOCK_GAP_SECONDS.refuse)
@@ -24,7 +24,7 @@ export async function checkClock({ remote }: MemberContext, date: Date): Promise
   if (size >= CLOCK_GAP_SECONDS.warn) await remote.task.warn(`${remote.label}: ${because}. Synchronize them.`);
 }
 
-/** Whatever answers, or does not, once the connection is made. */
+/** Succeeds if a TCP connection can be made, whatever the other end then sends. */
 export const connects = (host: string, port: number, seconds: number): Script =>
   sh`${CURL} -g -m ${seconds} -o /dev/null -w '%{time_connect}' ${`http://${joinHostPort({ host, port })}`} 2>/dev/null | grep -q '[1-9]'`;
 
@@ -38,7 +38,9 @@ async function closedPorts(from: NodeHost, to: NodeHost, ports: number[]): Promi
   return list ? [`  - TCP ${list} of ${to.remote.label}, from ${from.remote.label}\n`] : [];
 }
 
-/** A refusal may come from a firewall too, so the joiner listens on its ports meanwhile. */
+/**
+ * The joining node listens on its ports during the check, since a firewall's refusal looks the same as an unused port.
+ */
 export async function checkPorts(joiner: MemberContext, member: NodeHost): Promise<void> {
   const { remote, machine } = joiner;
   const ofControlPlane = [API_PORT, ...(hasEtcdMember(joiner) ? Object.values(ETCD_PORTS) : [])];

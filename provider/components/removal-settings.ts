@@ -26,7 +26,7 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
   if (
     isDeepStrictEqual(own, { drain: nodeSettings("worker", machine.name, { host: machine.address }).drain, hooks: {} })
   ) {
-    // A read comes first, since it works where writes do not, as when etcd is full.
+    // Read before deleting: reads still work where writes fail, as when etcd is full.
     if (!isNewNode && (await api.has(pathOf(machine)))) await forgetRemovalSettings(context);
     return;
   }

@@ -34,7 +34,7 @@ export const newRevision = (): string => randomBytes(8).toString("hex");
 export interface RenderedPod extends Rendering {
   component: PodComponent;
   live?: StaticPod;
-  /** As kubeadm gives it, with our changes and nothing of the live pod. */
+  /** kubeadm's manifest with our changes, and nothing merged from the live pod. */
   base: StaticPod;
   overrides?: PodOverrides;
   /** Flags of the cluster as it was adopted, which the program does not name. */
@@ -86,7 +86,9 @@ export interface PodState {
   live: Partial<Record<PodComponent, StaticPod>>;
 }
 
-/** `otherPath` gives where else a manifest may be. */
+/**
+ * Reads the manifests and their record. `otherPath` says where to look for a manifest that is not in its usual place.
+ */
 export async function readPods(remote: Remote, otherPath?: (component: PodComponent) => string): Promise<PodState> {
   const read = async (component: PodComponent): Promise<[PodComponent, StaticPod | undefined]> => {
     const text =
@@ -139,7 +141,7 @@ export const podRecordFile = (record: PodRecord): HostFile => ({
   mode: "600",
 });
 
-/** Each keeps the revision that it runs with, so that rendering alone changes nothing. */
+/** Each pod keeps the revision that it runs with, so that rendering alone restarts nothing. */
 export async function renderPods(
   remote: Remote,
   kubeadm: string,

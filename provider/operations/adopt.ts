@@ -17,18 +17,18 @@ import { begin, converge } from "../runtime/step";
 import { lines } from "../scripts/script";
 import { observeMember } from "./observe-node";
 
-/** Notes what one node has beyond the program, so that later changes keep it. */
+/** Records the settings that one node has beyond the program, so that later changes keep them. */
 export const ADOPT_NODE = operation<MemberContext>()
   .find("take over the program's files", async (node) => {
     await begin(node.remote, "adopt");
     return { differingFiles: await adoptFiles(node) };
   })
-  .phase("note its static pods and its backups", async (node) => {
+  .phase("record its static pods and backup settings", async (node) => {
     if (!isControlPlane(node)) return;
     await adoptPods(node, node.differingFiles);
     await keepBackup(node.remote, node.cluster.backup);
   })
-  .find("note its kubelet", async (node) => ({ kubeletDifferences: await adoptKubelet(node) }))
+  .find("record its kubelet's settings", async (node) => ({ kubeletDifferences: await adoptKubelet(node) }))
   .phase("mark the Node as ours", ({ api, machine: { identity }, role, settings }) =>
     api.changeNode(identity.nodeName, (node) => adoptionPatch(node, role, identity.token, settings)),
   )
@@ -53,7 +53,7 @@ interface Adoption {
 const controlPlanesOf = ({ api, newcomers }: Adoption): NodeHost[] =>
   newcomers.filter(({ machine }) => api.controlPlanes.machines.some((other) => isSameMachine(other, machine)));
 
-/** Runs once every node has been adopted. Until it has, a destroy lets the cluster go and resets nothing. */
+/** Runs once every node has been adopted. Until then, a destroy leaves the cluster running and resets nothing. */
 export const FINISH_ADOPTION = operation<Adoption>()
   .phase("leave the Nodes that the program does not list alone", ({ api, nodeNames }) =>
     disownUnlistedNodes(api, nodeNames),
@@ -63,5 +63,5 @@ export const FINISH_ADOPTION = operation<Adoption>()
     nodes: (adoption) => adoption.newcomers.filter((node) => !controlPlanesOf(adoption).includes(node)),
     run: endAdoption,
   })
-  // The machines with the data go last, so that a destroy after an interruption cannot take it.
+  // Control planes go last, so that a destroy after an interruption cannot delete etcd's data.
   .everywhere("end the adoption of the control planes", { nodes: controlPlanesOf, run: endAdoption });

@@ -51,10 +51,10 @@ export async function createCluster(
 ): Promise<{ id: string; observed: ClusterObserved & Progress }> {
   const { clusters } = task.run.declared;
   const { id, members, foundedAt } = await obtainCluster(task, cluster);
-  const twin = clusters.get(id)?.inputs.name;
-  if (twin !== undefined && twin !== cluster.name)
+  const otherName = clusters.get(id)?.inputs.name;
+  if (otherName !== undefined && otherName !== cluster.name)
     throw new HostError(`Cluster "${cluster.name}"`, {
-      problem: `a control plane of it is a member of "${twin}"`,
+      problem: `a control plane of it is a member of "${otherName}"`,
       next: "Remove that node and run `pulumi up`; then add it here.",
     });
   clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });

@@ -1,4 +1,5 @@
-// The end of a cluster. This changes nothing that runs: the Hosts reset the machines, on the evidence that it leaves.
+// Deletes a Cluster resource. Nothing stops here: this marks the cluster as deleted, and each Host then resets its
+// machine.
 import { ControlPlanes } from "../clients/control-planes";
 import { type MemberStatus, probeMembers } from "../clients/probe-members";
 import type { Machine } from "../config/machine";
@@ -15,9 +16,9 @@ import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 
 interface Deletion {
-  /** Of the control planes that the state lists now. */
+  /** The control planes that the state lists now. */
   declared: MemberStatus[];
-  /** Of all its control planes that still have their record. */
+  /** All the cluster's control planes, present or former, that still have their machine record. */
   ours: MemberStatus[];
   /** Those of `ours` that are members. */
   members: MemberStatus[];
@@ -43,14 +44,15 @@ export interface DeletedCluster extends ClusterAccess {
   members: Machine[];
 }
 
-/** A cluster whose adoption was never finished is let go, and keeps running. */
+/** A cluster whose adoption was never finished is only dropped from the state ("let go"), and keeps running. */
 async function deleteOrLetGo(task: Task, id: string, cluster: DeletedCluster): Promise<"deleted" | "let go"> {
   const access = { task, ssh: cluster.ssh };
   const statuses = await probeMembers(access, [...cluster.controlPlanes, ...cluster.members]);
   const ours = statuses.filter(({ record, clusterId = id }) => record && clusterId === id);
   const adopted = ours.filter(({ record }) => record?.adoptedFrom);
   const wasComplete = deletionsOf(task.run).completedClusters.has(id);
-  // The Fleet is gone by now, so a second try of this deletion can learn this only from the machines.
+  // Record on the machines that the adoption finished: the Fleet is deleted by now, so a retry could not learn it
+  // elsewhere.
   if (wasComplete)
     await onEach(adopted, ({ remote, machine }) => changeRecord(remote, machine, { adoptedFrom: undefined }));
   if (ours.some(({ record }) => record?.adoption) || (adopted.length > 0 && !wasComplete)) return "let go";
@@ -63,7 +65,7 @@ async function deleteOrLetGo(task: Task, id: string, cluster: DeletedCluster): P
 
 export async function deleteCluster(task: Task, id: string, cluster: DeletedCluster): Promise<void> {
   const [{ declared }, deletions] = [task.run, deletionsOf(task.run)];
-  // Under a new name, or replaced, the same cluster goes on.
+  // The resource was renamed or replaced, and the program still declares the same cluster.
   if (declared.clusters.has(id) || cluster.controlPlanes.some((machine) => declared.isWanted(machine))) return;
   if (declared.hasFailedCreate)
     throw new HostError(`Cluster "${cluster.name}"`, explanationOf("in doubt", "was not deleted"));

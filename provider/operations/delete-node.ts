@@ -1,4 +1,4 @@
-// What the deletion of a node resource means. Its state is out of date, so this looks to what the program says now.
+// Deletes a node resource. The resource's state is out of date, so decisions follow what the program declares now.
 import { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
 import type { Machine } from "../config/machine";
@@ -21,7 +21,7 @@ export interface LeavingNode {
   settings: MemberSettings;
   cluster: ClusterForWorker;
   clusterId: string;
-  /** As its state remembers them. They may all have been replaced since. */
+  /** The control planes in the resource's state. They may all have been replaced since. */
   controlPlanes: Machine[];
   nodeId?: string;
 }
@@ -53,7 +53,10 @@ function contextOf(remote: Remote, node: LeavingNode): MemberContext {
   return { ...node, settings: { ...settings, maxUnavailable }, remote, declared, api };
 }
 
-/** Two control planes must not judge the quorum at once. Outside a pool, no budget says how many drains are safe. */
+/**
+ * Pool workers leave within `maxUnavailable`. Other nodes leave one at a time: they have no budget, and two control
+ * planes must not check the quorum at once.
+ */
 async function inItsTurn<T>(context: MemberContext, remove: () => Promise<T>): Promise<T> {
   const { remote, cluster, clusterId, settings } = context;
   const { run } = remote.task;

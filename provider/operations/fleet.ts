@@ -1,4 +1,5 @@
-// What follows once every node of a run is done: ending an adoption or a restore, and telling health checks their nodes.
+// Runs after every node of a run is done: ends an adoption or a restore, and stores which nodes the health checks
+// cover.
 import { isDeepStrictEqual } from "node:util";
 import { apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
@@ -26,7 +27,7 @@ export interface FleetInputs extends OfCluster {
   members: FleetNode[];
   adopt?: boolean;
   restoreId?: string;
-  /** Unset in what the first release stored. */
+  /** Unset in state that the first release wrote. */
   hasNetwork?: boolean;
 }
 

@@ -31,7 +31,7 @@ export function firstControlPlaneContext(access: Access, cluster: ClusterInputs)
 }
 
 async function undoInit({ remote, machine }: NodeHost, state: MachineState): Promise<void> {
-  // Someone else's cluster on the machine has no CA key here, or an API server without our revision.
+  // Reset only our own init. Someone else's node has no CA key, or an API server without our revision.
   const manifest = manifestPath("apiServer");
   const isOwnInit =
     state.clusterId === state.record?.clusterId ||

@@ -16,7 +16,7 @@ import { operation } from "../runtime/operation";
 import { sh } from "../scripts/script";
 import { PKI_DIR } from "../stored/paths";
 
-/** `needsReset` says that the machine has what an earlier try, or an earlier life in the cluster, has left. */
+/** `needsReset` says that the machine has leftovers from an earlier try, or from an earlier membership. */
 export const JOIN = operation<MemberContext & { needsReset: boolean }>()
   .find("find a control plane that is ready", async ({ api }) => ({ peer: await api.readyControlPlane() }))
   .find("compare clocks, and read what the node must share with the cluster", async (node) => {
@@ -29,11 +29,11 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
   })
   .find("undo an earlier try", async (node) => ({ etcdMembers: await undoJoin(node, node.needsReset) }))
   .find("check that etcd can take a member, and free the Node's name", async (node) => {
-    const [flags, namesake] = await together(
+    const [flags, existingNode] = await together(
       hasEtcdMember(node) ? etcdJoinFlags(node, node.etcdMembers) : [],
       nodeOf(node),
     );
-    if (namesake) await freeNodeName(node, namesake);
+    if (existingNode) await freeNodeName(node, existingNode);
     return { etcdJoinFlags: flags };
   })
   .find("write what kubeadm reads", async (node) => {
@@ -51,7 +51,7 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
     together(checkPorts(node, node.peer), checkNamedFiles(node.remote, node.pods)),
   )
   .phaseIf(isControlPlane, "share its encryption keys", (node) => protectKeys(node, node.pods, node.peer))
-  .phaseIf(isControlPlane, "check etcd's quota, and take over what restores left", ({ remote, peer, pods }) =>
+  .phaseIf(isControlPlane, "check etcd's quota, and copy a peer's record of past restores", ({ remote, peer, pods }) =>
     together(checkQuota(peer, pods), inheritRestores(remote, peer.remote)),
   )
   .phase("check that the endpoint leads to the API", (node) => checkEndpointBeforeJoin(node, node.caCertificate))

@@ -23,7 +23,7 @@ import { driftOf } from "../runtime/step";
 import type { Task } from "../runtime/task";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 
-/** With its Node's UID, so that a node which joins afresh counts as a change. */
+/** Includes the Node's UID, so that a node which rejoins counts as a change. */
 export type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
 
 export type NetworkInputs = CniSettings & {
@@ -65,7 +65,7 @@ export function followRemovals(run: Run, inputs: NetworkInputs, leaving: Network
   );
 }
 
-/** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
+/** `served` are the nodes that had the network before. `appliesObjects` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
@@ -156,8 +156,8 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
     const api = apiFor(task, state);
     return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
   }
-  const { sites, absent } = await perNodeSteps(networkOf(task, state));
-  const found = await onEach(sites, async ({ remote, steps }) =>
+  const { hosts, absent } = await perNodeSteps(networkOf(task, state));
+  const found = await onEach(hosts, async ({ remote, steps }) =>
     (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
   );
   const unseen = (state.pending ?? []).filter((line) =>
@@ -167,7 +167,7 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
 }
 
 export async function deleteNetwork(task: Task, id: string, state: NetworkInputs): Promise<void> {
-  // Under a new name, the same network is still declared.
+  // The resource was renamed, and the program still declares a network.
   const list = task.run.declared.fleets.get(state.clusterId);
   if (task.run.declared.networks.has(state.clusterId) || list?.hasNetwork) return;
   const api = apiFor(task, state);

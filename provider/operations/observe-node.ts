@@ -13,7 +13,7 @@ import { claimantOf, readMachine } from "../runtime/machine-record";
 import { driftOf } from "../runtime/step";
 import { undoInterrupted } from "../runtime/transaction";
 
-/** A component that has only lost its leader election is back within this, and so is no drift. */
+/** A component that has only lost its leader election restarts within this time, which does not count as drift. */
 const RESTART_PATIENCE_MS = 20_000;
 export type Observation = Pick<NodeObserved, "uid" | "ranges" | "foreignFlags" | "certificatesExpireAt">;
 

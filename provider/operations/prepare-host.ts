@@ -1,4 +1,4 @@
-// Claims a machine, and makes it fit to be a node. It restarts nothing but containerd.
+// Claims a machine for a Host, and installs what a node needs. Only containerd may be restarted.
 import { Api } from "../clients/kubernetes";
 import { type HostInputs, machineOfHost } from "../config/host";
 import { isSameMachine, type Machine } from "../config/machine";
@@ -46,10 +46,10 @@ const PREPARE_HOST = operation<Preparing>()
       { resource: host.resourceUrn, hostId },
     ),
   )
-  .find("write the claim on it", claim)
+  .find("claim the machine", claim)
   .phaseIf(
     ({ record }) => !!record.adoption?.previous,
-    "note what an earlier stack installed",
+    "record what an earlier stack installed",
     ({ remote, host }) => keepHostSettings(remote, host),
   )
   // Other resources need to know a paused Host's machine, but nothing is installed on it.
@@ -108,7 +108,7 @@ async function prepareHost(preparing: Omit<Preparing, "keys">): Promise<HostObse
   return { identity: machine.identity, ...(host.paused ? { incomplete: true } : pendingIf(pending)) };
 }
 
-/** Notes the progress of a Host's create or update, for an upgrade that waits for all Hosts. */
+/** Records the progress of a Host's create or update, for an upgrade that waits for all Hosts. */
 async function tracked<T>({ run: { declared } }: Task, host: HostInputs, work: () => Promise<T>): Promise<T> {
   declared.updateHost(host, { progress: "working" });
   try {

@@ -1,4 +1,4 @@
-// Brings one machine to be a member of the cluster, as the program describes it. Every create and update of a node ends here.
+// Makes one machine a member of the cluster, as the program describes it. Every create and update of a node ends here.
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { allocatedNode, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
@@ -20,7 +20,7 @@ import { JOIN } from "./join";
 import type { Observation } from "./observe-node";
 
 const RECONCILE = operation<MemberContext & { membership: MachineState["membership"] }>()
-  .find("see whether etcd has dropped it", async (node) => {
+  .find("check whether its etcd member was removed", async (node) => {
     const wasExpelled = node.membership === "member" && (await isExpelled(node));
     return { wasExpelled, joins: node.membership !== "member" || wasExpelled };
   })
@@ -55,7 +55,7 @@ const RECONCILE = operation<MemberContext & { membership: MachineState["membersh
     ]),
   );
 
-/** Refuses a machine that is no longer this node's, and otherwise notes the node in the machine's record. */
+/** Refuses a machine that is no longer this node's, and otherwise adds the node to the machine's record. */
 async function claimForNode(
   { remote, machine, clusterId }: MemberContext,
   nodeId: string,
@@ -72,7 +72,7 @@ async function claimForNode(
   return { record, membership };
 }
 
-/** A machine that is being adopted is only taken note of. What differs there is `pending` for the next run. */
+/** A machine that is being adopted is only recorded, not changed. Its differences are `pending` for the next run. */
 export function reconcileNode(context: MemberContext, nodeId: string): Promise<Observation & Progress> {
   const { remote } = context;
   return remote.exclusively(async () => {

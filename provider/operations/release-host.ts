@@ -1,4 +1,4 @@
-// What the deletion of a Host does with its machine.
+// Deletes a Host resource: resets and releases its machine, if `mayReset` allows that.
 import { apiOf } from "../clients/kubernetes";
 import { readRemovalSettings } from "../components/removal-settings";
 import type { HostSettings } from "../config/host";
@@ -36,8 +36,8 @@ const idOfCluster = (run: Run, name: string): string | undefined =>
   [...deletionsOf(run).clusters].find(([, deleted]) => deleted.name === name)?.[0];
 
 /**
- * No node resource stands for the machine: Pulumi skips its deletion if the Cluster is renamed or replaced in the same
- * edit, or a run was killed during its join. `state` is unset if the machine cannot be read.
+ * Removes a node that no node resource removes. Pulumi skips that deletion if the Cluster is renamed or replaced in the
+ * same edit, or a run was killed during its join. `state` is unset if the machine cannot be read.
  */
 async function leaveWithoutNode(
   remote: Remote,
@@ -49,7 +49,7 @@ async function leaveWithoutNode(
   const { role, name, machine, kubeletVersion } = host;
 
   const stored = await readRemovalSettings(apiOf(remote.task, clusterId, cluster, []), machine);
-  // The release that first stored them also began to record the cluster's id.
+  // A member whose record has no cluster id was joined by a release that did not store `drain` and `hooks` either.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
       "cannot be removed in the edit that renames or replaces its Cluster",
@@ -60,7 +60,10 @@ async function leaveWithoutNode(
   await leaveCluster(remote, { role, machine, settings, cluster, clusterId, controlPlanes: [] });
 }
 
-/** For a machine that is down, rebuilt or in another cluster. Returns whether a cluster that stays still had its Node. */
+/**
+ * Removes the Node of a machine that is down, rebuilt or in another cluster. Returns whether a declared cluster still
+ * had that Node.
+ */
 async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<boolean> {
   const { nodeName, token } = host.machine.identity;
   const { declared } = remote.task.run;
@@ -74,8 +77,11 @@ async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<b
   return false;
 }
 
-/** In an `up`, the cluster has let the machine go. In a destroy, it may still hold the cluster's data and keys. */
-async function giveUp(remote: Remote, host: DeletedHost, failure: HostError): Promise<void> {
+/**
+ * For a machine that SSH cannot reach. In an `up` it has left the cluster, so a warning is enough. In a destroy it may
+ * still hold the cluster's data and keys.
+ */
+async function forgetUnreachable(remote: Remote, host: DeletedHost, failure: HostError): Promise<void> {
   const isGone = failure instanceof UnreachableError || failure instanceof HostKeyError;
   if (isGone && (await leaveWithoutMachine(remote, host))) return;
 
@@ -151,8 +157,8 @@ async function releaseIfProven(remote: Remote, host: DeletedHost): Promise<void>
 async function releaseReachedHost(remote: Remote, host: DeletedHost): Promise<void> {
   const { run } = remote.task;
   const failure = await remote.probe();
-  if (failure) return run.declared.isWanted(host.machine) ? undefined : giveUp(remote, host, failure);
-  // After a half-finished rename, two Hosts of one run stand for the machine.
+  if (failure) return run.declared.isWanted(host.machine) ? undefined : forgetUnreachable(remote, host, failure);
+  // After a half-finished rename, two Hosts of one run may refer to the same machine.
   await oneAtATime(run, host.machine.identity.token, () => remote.exclusively(() => releaseIfProven(remote, host)));
 }
 

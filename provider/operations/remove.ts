@@ -33,7 +33,7 @@ const servesEtcd = (node: Leaving): boolean => isMember(node) && hasEtcdMember(n
 const undoable = { onFailure: putBackInService };
 
 const REMOVE = operation<Leaving>()
-  .find("turn to the control planes that stay", throughSurvivors)
+  .find("switch to the remaining control planes", throughSurvivors)
   .phaseIf(servesApi, "check that it is not the cluster's endpoint", checkIsNotEndpoint)
   .phaseIf(servesEtcd, "check that etcd keeps its quorum", checkMayLeaveEtcd)
   .phaseIf(isMember, "drain", drainOwnNode, undoable)
@@ -53,7 +53,7 @@ const REMOVE = operation<Leaving>()
 
 /** For a machine that is down, rebuilt or in another cluster. Nothing on the machine is touched. */
 const REMOVE_WITHOUT_MACHINE = operation<MemberContext & { failure?: HostError }>()
-  .find("turn to the control planes that stay", throughSurvivors)
+  .find("switch to the remaining control planes", throughSurvivors)
   .phase("check that its kubelet is dead", checkKubeletIsDead)
   .phase("run the hooks that need no machine", runRemovalHooksElsewhere)
   .phaseIf(hasEtcdMember, "remove its etcd member, unless that is running", removeDeadEtcdMember)
@@ -63,7 +63,10 @@ const REMOVE_WITHOUT_MACHINE = operation<MemberContext & { failure?: HostError }
 /** "kept": the machine stays in the cluster under another resource. */
 export type Removal = "kept" | "removed" | "removed without the machine";
 
-/** Picks one of the two removals, or neither, by what `mayReset` makes of the machine. `nodeId` is that of the resource being deleted. */
+/**
+ * Removes the node with or without its machine, or keeps it, as `mayReset` decides. `nodeId` is the id of the resource
+ * being deleted.
+ */
 export async function removeNode(
   context: MemberContext,
   listing: Listing | "to be repaired",

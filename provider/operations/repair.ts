@@ -42,7 +42,10 @@ const REPAIR = operation<Repairing>()
 
 export type RepairState = Pick<NodeObserved, "health" | "tried">;
 
-/** Judges the node again, and repairs it if that is still called for. `tried` is the last repair that did not help. */
+/**
+ * Checks the node's health again, and repairs it if it is still unhealthy. `tried` is the last repair that did not
+ * help.
+ */
 export async function repairNode(
   context: MemberContext,
   check: HealthCheck,
@@ -54,8 +57,8 @@ export async function repairNode(
     const health = await observeHealth(context);
     return { health, tried: health && tried, ...decideRepair(health, check, tried) };
   };
-  // A failure would keep the nodes after this one from their own repairs, which may be what this one waits for.
-  const forgo = async ({ message }: HostError): Promise<RepairState> => {
+  // Only warn: an error would block the repairs of later nodes, and this node may be waiting for one of those.
+  const skipRepair = async ({ message }: HostError): Promise<RepairState> => {
     await remote.task.warn(`Not repaired. ${message}`);
     return { health: await observeHealth(context), tried };
   };
@@ -69,7 +72,7 @@ export async function repairNode(
     try {
       await (repair === "rejoin" ? checkMayRejoin(context, state.health) : checkQuorum(context));
     } catch (error) {
-      if (error instanceof HostError) return forgo(error);
+      if (error instanceof HostError) return skipRepair(error);
       throw error;
     }
     const { recovery } = await REPAIR.run(remote.task, { ...context, repair, check, nodeId });
@@ -82,5 +85,5 @@ export async function repairNode(
   };
   return remote
     .exclusively(async () => ((await judge()).repair ? withinBudget(context, attempt) : attempt()))
-    .catch((error: Error) => (error instanceof BudgetSpentError ? forgo(error) : Promise.reject(error)));
+    .catch((error: Error) => (error instanceof BudgetSpentError ? skipRepair(error) : Promise.reject(error)));
 }

@@ -1,4 +1,4 @@
-// A restore onto the control planes that are left. All that can fail comes before anything stops.
+// A restore onto the surviving control planes. Every check and preparation comes before anything is stopped.
 import lt from "semver/functions/lt";
 import { rememberedPeers } from "../clients/etcd";
 import { findArchive, type Source, stageArchive, type Unpacked } from "../components/backup/archive";

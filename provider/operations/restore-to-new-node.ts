@@ -19,7 +19,7 @@ type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
 function findNewNode({ access, cluster, statuses }: Restoring): Pick<OnNewNode, "node"> {
   const node = firstControlPlaneContext(access, cluster);
   const status = statuses.find(({ machine }) => machine === node.machine);
-  // The status's Remote is the one that holds the host's lock.
+  // Use the Remote from the probe, which holds the host's lock.
   if (status && ["none", "incomplete"].includes(status.membership)) return { node: { ...node, remote: status.remote } };
   throw node.remote.error(
     "cannot take the restored cluster",
@@ -41,7 +41,10 @@ async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked 
   return { unpacked };
 }
 
-/** kubeadm keeps the CA and the data that it finds. What its skipped phases would put in the cluster is there already. */
+/**
+ * kubeadm keeps the CA and etcd data that it finds. The skipped phases would create objects that the backup has
+ * already.
+ */
 function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): Promise<void> {
   const { node, unpacked } = context;
   const { inherited } = unpacked.pods;

@@ -17,7 +17,9 @@ import { RESTORE_TO_NEW_NODE } from "./restore-to-new-node";
 
 type Survivor = Awaited<ReturnType<typeof readRestoreMember>>;
 
-/** Once one member has started on the restored data, a later run goes on from there. Until then it starts again. */
+/**
+ * Once a member has started on the restored data, a later run resumes from there. Before that, a later run starts over.
+ */
 async function replaceData(context: Restoring & { survivors: Survivor[] }): Promise<{ members: NodeHost[] }> {
   const { access, restore, survivors } = context;
   const token = survivors.find(({ started }) => started)?.started;

@@ -37,7 +37,7 @@ const apiThrough = (update: Pick<Update, "task" | "cluster">, machines: Machine[
 
 const formerControlPlanes = ({ state }: Update): Machine[] => [...state.controlPlanes, ...state.members];
 
-/** A backup from before an upgrade brings back the old version. */
+/** Also true after restoring a backup from before an upgrade, which brings back the old version. */
 const isBehind = async ({ api, cluster, changed }: Prepared): Promise<boolean> =>
   touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`;
 
@@ -51,7 +51,7 @@ const kubeProxyDiffers = async (update: Prepared): Promise<boolean> =>
   (isUnfinished(update) && (await kubeProxyDrift(update.api, update.cluster)).length > 0);
 
 const UPDATE = operation<Update>()
-  // Until the upgrade, the machines' kubeadm is that of the old version.
+  // Until the upgrade, the machines run the old version's kubeadm.
   .phase("renew certificates that have expired", (update) =>
     renewExpired(accessOf(update), { ...update.cluster, version: update.state.version }, [
       ...update.cluster.controlPlanes,
@@ -65,7 +65,7 @@ const UPDATE = operation<Update>()
       restored: restore && (await restoreCluster({ access: accessOf(update), cluster, clusterId, known, restore })),
     };
   })
-  .find("ready etcd for the control planes that join or leave", async (update) => {
+  .find("prepare etcd for the control planes that join or leave", async (update) => {
     const { task, id, cluster } = update;
     const members = await prepareEtcdMembership(
       accessOf(update),

@@ -51,13 +51,15 @@ async function settle(context: MemberContext, id: string): Promise<NodeObserved 
   return lacksRanges ? { ...observed, pending: [...(observed.pending ?? []), "it has no pod range yet"] } : observed;
 }
 
-/** Why a machine that is down cannot be worked on. One that was only rebooting has come back by the time that is settled. */
-async function absence(context: MemberContext): Promise<HostError | undefined> {
+/**
+ * The SSH error of a machine that is down. Undefined if the machine answers, or comes back while its Node is checked.
+ */
+async function failureIfDown(context: MemberContext): Promise<HostError | undefined> {
   const { remote, api, machine, settings } = context;
   const failure = await remote.probe();
   if (!failure) return undefined;
   if (!(failure instanceof UnreachableError)) throw failure;
-  // An earlier run rebooted it. The roll-out must not go on without it.
+  // An earlier run rebooted the machine for maintenance. The roll-out must wait until it is back.
   const node = settings.maintenance && (await api.node(machine.identity.nodeName));
   if (node && isCordonedByUs(node)) return void (await withinBudget(context, () => remote.connect()));
   try {
@@ -104,10 +106,10 @@ export async function updateNode(
   ]);
   const hasChanges =
     hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
-  // What is half done, such as an earlier rejoin, is finished first.
+  // Unfinished work, such as an earlier rejoin, comes before any new repair.
   const repair = !state.incomplete && repairOf(state, news)?.repair;
   const context = contextOf(role, task, news);
-  // Reconciling a node stores these too, and may first have to bring the API back.
+  // For the paths that skip `reconcileNode`, which stores these settings itself once the API is up.
   const storeSettings = async (): Promise<void> => {
     if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
   };
@@ -119,14 +121,14 @@ export async function updateNode(
     );
     return { ...observed, ...repairState, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
   };
-  const failure = await absence(context);
+  const failure = await failureIfDown(context);
   if (failure && !state.uid) throw failure;
   if (failure) return postpone(`is down (${causeOf(failure)})`);
   const repairState =
     repair && news.healthCheck
       ? await repairNode(context, news.healthCheck, id, state.tried)
       : pick(state, ["health", "tried"]);
-  // A failure from here on would lose the note of that repair, and the next run would make it again.
+  // Stop here: a later failure would lose the record of this repair, and the next run would repeat it.
   if (repair && repairState.health && repairState.tried?.remediation === repair)
     return postpone("is still unhealthy", repairState);
   if (state.uid && !touches(changed, "restoreId") && (await isLeftToHealthCheck(context)))

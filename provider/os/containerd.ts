@@ -1,3 +1,4 @@
+// Configures containerd and its registry mirrors.
 import { TomlError } from "smol-toml";
 import type { HostSettings } from "../config/host";
 import {
@@ -31,7 +32,7 @@ const OURS = "# Written by pulumi-kubeadm.";
 
 type Install = HostSettings["cluster"]["install"];
 
-/** A build that gives no version is taken for a recent one. */
+/** A build that prints no version is assumed to be recent. */
 export const containerdVersion = (printed: string): string => versionIn(printed) ?? "2.1.0";
 
 // KillMode=process leaves containers running across a restart.
@@ -44,7 +45,7 @@ const UNIT = daemonUnit("containerd", {
   OOMScoreAdjust: "-999",
 });
 
-/** containerd runs on when its CRI plugin has rejected the configuration. */
+/** containerd keeps running even when its CRI plugin has rejected the configuration. */
 export const criWorks = sh`ctr plugins ls | awk '/grpc\.v1 +cri .* ok/ { ok = 1 } /cri\.v1 .* error/ { bad = 1 } END { exit bad || !ok }'`;
 
 function restartOrRestore(): Script {
@@ -61,7 +62,10 @@ function restartOrRestore(): Script {
     fi`;
 }
 
-/** Merges into the configuration that is there. Without `pauseImage`, or if it is preinstalled, its basics stay as they are. */
+/**
+ * Merges into the existing config.toml. Without `pauseImage`, or with a preinstalled containerd, the base settings are
+ * left as they are.
+ */
 export const configureContainerd = (
   remote: Remote,
   { install }: HostSettings["cluster"],
@@ -133,7 +137,10 @@ function mergeConfig(
   };
 }
 
-/** Not an error: the file is another tool's, and the node may well work with it. */
+/**
+ * Warns if an imported file overrides our settings. That is no error: the file is another tool's, and the node may work
+ * with it.
+ */
 export async function warnOfImports(remote: Remote): Promise<void> {
   const { own, dumped } = await gather(remote, {
     own: sh`cat ${CONFIG_FILE}`,
@@ -146,7 +153,7 @@ export async function warnOfImports(remote: Remote): Promise<void> {
     );
 }
 
-/** The rest of its configuration stays on a machine that is given back. */
+/** Removes registry logins from a machine that is released. The rest of containerd's configuration stays. */
 export async function removeLogins(remote: Remote, cluster: HostSettings["cluster"]): Promise<void> {
   if (!(await remote.test(sh`grep -qs ${`^${LOGINS}.`} ${APPLIED_FILE}`))) return;
   const install = { ...cluster.install, registries: {} };
@@ -167,7 +174,7 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
 
 export const listOwnMirrors = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml`;
 
-/** containerd reads these at each pull, so nothing restarts. */
+/** containerd reads the hosts.toml files at each pull, so nothing restarts. */
 export function configureRegistries(remote: Remote, install: Install): Step {
   const own = mapValues(install.registries, ({ mirrors = [] }) => `${OURS}\n${registryHosts(mirrors)}`);
   return keeping(remote, namedMirrors(install), (kept) => writeMirrors(remote, { ...own, ...kept.mirrors }));

@@ -1,3 +1,4 @@
+// Lists and pulls the Kubernetes images that a node needs.
 import { kubeadmPath } from "../clients/kubeadm";
 import type { HostSettings } from "../config/host";
 import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
@@ -16,7 +17,7 @@ import { useProxy } from "./proxy";
 
 const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 
-/** As containerd lists it. */
+/** The image's name with its registry, as containerd lists it. */
 const qualified = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 

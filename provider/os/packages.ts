@@ -1,3 +1,4 @@
+// Installs system packages with apt or dnf.
 import { runJob } from "../runtime/jobs";
 import { holds, look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -7,7 +8,7 @@ import { presentPrograms } from "./facts";
 import { useProxy } from "./proxy";
 
 const DNF_NAMES: Record<string, string> = { conntrack: "conntrack-tools" };
-/** They run under units of our own. */
+/** These run under systemd units of our own, so the packages' units are disabled. */
 const DAEMONS = ["haproxy", "keepalived"];
 
 export function installPackages(remote: Remote, programs: string[]): Step {

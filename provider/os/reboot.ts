@@ -1,3 +1,4 @@
+// Reboots a machine, and waits until it is back.
 import { milliseconds } from "../config/values/duration";
 import { causeOf, HostError, HostKeyError, RERUN } from "../errors";
 import type { Remote } from "../runtime/remote";
@@ -6,10 +7,10 @@ import { pollUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
 import { RUN_DIR } from "../stored/paths";
 
-/** In memory, so that it is gone once the machine has been down. */
+/** This file is in memory, so a reboot removes it. */
 const SAME_BOOT = `${RUN_DIR}/before-reboot`;
 
-/** Reboots once for each `marker`, a file that it leaves, however often it is interrupted and called again. */
+/** Reboots once per `marker`, a file that records the reboot, however often the call is interrupted and repeated. */
 export async function rebootOnce(remote: Remote, marker: string): Promise<void> {
   await begin(remote, "reboot");
   const script = sh`if [ ! -e ${marker} ] || [ -e ${SAME_BOOT} ]; then

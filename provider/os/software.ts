@@ -1,4 +1,4 @@
-// Programs that are downloaded, and never used before their checksum has matched.
+// Downloads binaries, and verifies each checksum before use.
 import {
   cniPluginsDownload,
   containerdDownload,
@@ -52,7 +52,7 @@ export const curl = (url: string, file: Script | string): Script => sh`(${usePro
     case $? in 7 | 16 | 18 | 35 | 52 | 55 | 56 | 92) sleep $try ;; *) break ;; esac
   done; exit 1)`;
 
-/** Without its password and query. */
+/** The URL without its password and query. */
 export function shownUrl(url: string): string {
   const { protocol, host, pathname } = new URL(url);
   return `${protocol}//${host}${pathname}`;
@@ -102,7 +102,7 @@ export function installCniBinary(remote: Remote, name: string, { url, sha256 }: 
   return download(remote, `the CNI plugin ${name}`, matches(`${CNI_PLUGIN_DIR}/${name}`), script, "its url and sha256");
 }
 
-/** An adopted machine's own programs serve for the version that it runs, so adopting downloads nothing. */
+/** Stages an adopted machine's own binaries for the version that it runs, so that adoption downloads nothing. */
 export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings): Script =>
   lines(
     kubernetesPrograms(role, cluster.version, kubeletVersion).map(
@@ -116,7 +116,7 @@ export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings
     ),
   );
 
-/** It is staged beside the running version; the node switches to it. */
+/** Stages the binaries beside the running version. The node's update switches to them. */
 export function installKubernetes(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Step {
   const programs = kubernetesPrograms(role, cluster.version, kubeletVersion);
   return download(
@@ -134,7 +134,7 @@ export function installKubernetes(remote: Remote, { role, cluster, kubeletVersio
   );
 }
 
-/** What is there already is kept. */
+/** Installs runc, containerd and the CNI plugins, but keeps any that are installed already. */
 export function installRuntime(remote: Remote, { cluster }: HostSettings, arch: string): Steps {
   const { source } = cluster.install;
   const allExist = (dir: string, names: string[]): Script => lines(names.map((name) => sh`test -x ${dir}/${name}`));
@@ -149,7 +149,7 @@ export function installRuntime(remote: Remote, { cluster }: HostSettings, arch: 
       remote,
       "containerd",
       sh`command -v containerd`,
-      // containerd itself goes last, since it is what shows that the rest is there.
+      // containerd itself goes last, since its presence marks the install as complete.
       sh`${fetch(containerdDownload(source, arch), "archive")}
         tar -xzf archive
         for file in bin/ctr bin/containerd-shim* bin/containerd; do ${place(sh`"$file"`, "/usr/local/bin")}; done`,

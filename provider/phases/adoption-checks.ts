@@ -19,10 +19,13 @@ import { sh } from "../scripts/script";
 import type { MachineRecord } from "../stored/machine-record";
 import { DROP_IN, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 
-type Adoptee = Pick<MachineRecord, "nodeName" | "nodeIp" | "secondaryIp" | "builtElsewhere">;
+type AdoptedIdentity = Pick<MachineRecord, "nodeName" | "nodeIp" | "secondaryIp" | "builtElsewhere">;
 
-/** `record` is that of an earlier stack. Such a machine may have lost its way to the API, and the Cluster checks for it. */
-export async function examine(remote: Remote, host: HostSettings, record?: MachineRecord): Promise<Adoptee> {
+/**
+ * `record` is set if an earlier stack managed the machine. Such a machine need not reach the API, since the Cluster
+ * checks the same settings.
+ */
+export async function examine(remote: Remote, host: HostSettings, record?: MachineRecord): Promise<AdoptedIdentity> {
   const [seen, { live }, stored] = await Promise.all([
     gather(remote, {
       certificate: sh`${kubeletCredential} | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`,

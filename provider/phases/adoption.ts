@@ -1,4 +1,4 @@
-// Notes what a running node has beyond the program, so that later changes keep it. Nothing restarts.
+// Records the settings that a running node has beyond the program, so that later changes keep them. Nothing restarts.
 import { isDeepStrictEqual } from "node:util";
 import { kubeadmPath } from "../clients/kubeadm";
 import type { MemberContext } from "../clients/node-context";
@@ -105,7 +105,7 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
     ...changedPaths(live, underlay(live, kubelet)).map((path) => `the kubelet's ${path} differs`),
     ...differingFlags.map(([name]) => `the kubelet's --${name} differs`),
   ];
-  // Its next restart replaces a command that is not wired for kubeadm.
+  // The kubelet's next restart replaces a command that lacks kubeadm's flags, so that command's own flags must be kept.
   const atRisk = wiredCommand(seen.unit)
     ? execWordsIn(seen.dropIn)
     : withoutNamesOf([...running.values()].flat(), WIRING_FLAGS);
@@ -124,7 +124,7 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
     "adopt its kubelet",
     lines([
       keepKubeletConfig,
-      // Without this file, its next restart comes with a drain.
+      // Without this file, the kubelet's next restart drains the node first.
       repins ? sh`rm -f ${PINNING_FILE}` : writeFile({ path: PINNING_FILE, content: pinning }),
       writeFile(
         inheritanceFile({

@@ -13,7 +13,7 @@ const POLL_MS = 1000;
 interface RollOut {
   /** The pool of each Node that is being worked on. */
   inProgress: Map<string, string | undefined>;
-  /** All who wait share one list a second. */
+  /** Waiting workers share one Node list per second. */
   listed?: { at: number; nodes: Promise<KubeNode[]> };
   failed?: string;
 }
@@ -27,7 +27,7 @@ export class BudgetSpentError extends HostError {}
 /** By cluster id. */
 const rollOuts = perRun(() => new Map<string, RollOut>());
 
-/** It waits without limit only for calls that are already running, so it cannot deadlock at any `--parallel`. */
+/** Waits without limit only for workers whose change is running already, so no `--parallel` value can deadlock it. */
 async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, request: BudgetRequest): Promise<void> {
   const { run } = remote.task;
   const patienceMs = Math.min(60_000, milliseconds(remote.task.timeouts.retry));
@@ -50,7 +50,10 @@ async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, reques
   }
 }
 
-/** The first failure stops all that have not begun. Control planes need no budget, since they form a chain. */
+/**
+ * Runs `disturb` within the pool's `maxUnavailable`. After a failure, no further worker starts. Control planes need no
+ * budget: each depends on the one before.
+ */
 export async function withinBudget<T>(
   context: BudgetContext,
   disturb: () => Promise<T>,

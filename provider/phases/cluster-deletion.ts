@@ -17,7 +17,7 @@ import { DELETED_ANNOTATION } from "../stored/names";
 import { BACKUP_SCRIPT } from "../stored/paths";
 
 const SKIP_BACKUP_VARIABLE = "PULUMI_KUBEADM_SKIP_LAST_BACKUP";
-/** One try. Without an API, the workers find none either. */
+/** Tries once and ignores a failure: if the API is down, workers could not read the annotation either. */
 export async function annotateAsDeleted(controlPlanes: ControlPlanes, value: "true" | null): Promise<void> {
   const body = { metadata: { annotations: { [DELETED_ANNOTATION]: value } } };
   await controlPlanes
@@ -25,7 +25,7 @@ export async function annotateAsDeleted(controlPlanes: ControlPlanes, value: "tr
     .catch(orIfHostError(undefined));
 }
 
-/** With the script that the timer runs, since the Cluster's own state does not follow edits of `backup`. */
+/** Uses the script that the backup timer runs, since the Cluster's own state does not follow edits of `backup`. */
 export async function takeLastBackup(label: string, members: MemberStatus[]): Promise<void> {
   const failures: string[] = [];
   for (const { remote } of process.env[SKIP_BACKUP_VARIABLE] ? [] : members) {
@@ -46,14 +46,14 @@ export async function takeLastBackup(label: string, members: MemberStatus[]): Pr
     });
 }
 
-/** Takes back a deletion whose Hosts were never deleted, as after a `destroy --target`. */
+/** Clears the marks of a deletion whose Hosts were never deleted, as after a `destroy --target`. */
 export async function revive(controlPlanes: ControlPlanes, members: MemberStatus[]): Promise<void> {
   const marked = members.filter(({ record }) => record?.isClusterDeleted);
   if (marked.length > 0) await annotateAsDeleted(controlPlanes, null);
   await onEach(marked, ({ remote, machine }) => changeRecord(remote, machine, { isClusterDeleted: undefined }));
 }
 
-/** As a worker's kubelet sees it. */
+/** Whether the cluster is marked as deleted, read with the credential of the worker's kubelet. */
 export async function fateSeenFrom(worker: Remote): Promise<ClusterFate> {
   const stored = await askAsKubelet(worker, KUBEADM_CONFIG, configMapSchema);
   if (stored instanceof HostError) return "silent";

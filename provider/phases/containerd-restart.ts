@@ -27,7 +27,10 @@ interface Queue {
 /** By cluster and role. */
 const queues = perRun(() => new Map<string, Queue>());
 
-/** A pod's old process can answer for long after its sandbox has gone, and the new sandbox comes only after it. */
+/**
+ * Lists what works on a control plane. Sandboxes count too: an old process can answer long after its sandbox has gone,
+ * and the new sandbox starts only after it exits.
+ */
 async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
   const { nodeName, nodeIp } = machine.identity;
   const script = sh`systemctl -q is-active containerd || exit 0
@@ -44,7 +47,7 @@ async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
 async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
   const { remote } = node;
   const before = await whatServes(node);
-  // One that is down has nothing to lose, and this may be what fixes it.
+  // An etcd member that is down cannot cost the quorum, and this restart may be what fixes it.
   if (before.includes(ETCD)) await checkMayRestartItself(node);
   await step.apply();
   const lost = async (): Promise<string | undefined> => {
@@ -65,7 +68,7 @@ async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
     );
 }
 
-/** A pod may also end for a reason of its own meanwhile, so the wait for a worker's is short, and never fails. */
+/** A worker's pod may also end for its own reasons meanwhile, so this wait is short and only warns. */
 const WORKER_RECOVERY_MS = 60_000;
 
 async function runningPods(remote: Remote): Promise<string[]> {
@@ -91,7 +94,7 @@ async function applyOnWorker(remote: Remote, step: Step): Promise<void> {
 /** Runs `disturb` once the node may be out of service. */
 export type TakeTurn = (disturb: () => Promise<void>) => Promise<void>;
 
-/** One machine of `group` at a time. The first failure stops all that have not begun. */
+/** One machine of `group` at a time. After a failure, no further machine starts. */
 export function oneByOne(remote: Remote, group: string): TakeTurn {
   const queue = entryOf(queues(remote.task.run), group, (): Queue => ({ turn: new Mutex() }));
   return (disturb) =>
@@ -105,7 +108,7 @@ export function oneByOne(remote: Remote, group: string): TakeTurn {
     });
 }
 
-/** For a running node's step that restarts containerd. */
+/** Wraps a step that restarts containerd on a running node, so that it waits its turn and then for the pods. */
 export const inTurn = (node: NodeHost, role: Role, takeTurn: TakeTurn, step: Step): Step => ({
   ...step,
   apply: () => takeTurn(() => (role === "worker" ? applyOnWorker(node.remote, step) : applyAndRecover(node, step))),

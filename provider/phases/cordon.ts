@@ -1,4 +1,4 @@
-// Takes a Node out of service and back. What we changed is noted on the Node, so that any later run can undo just that.
+// Takes a Node out of service and back. Annotations record what we changed, so that any later run can undo just that.
 import { z } from "zod";
 import type { MemberContext } from "../clients/node-context";
 import { EXCLUSION_LABEL } from "../config/settings";
@@ -22,7 +22,7 @@ export const excludeFromLoadBalancers = (context: MemberContext): Promise<void> 
     },
   }));
 
-/** A Node that someone else cordoned gets no note, and so stays cordoned. */
+/** A Node that someone else cordoned gets no annotation, and so stays cordoned. */
 export const cordon = (context: MemberContext): Promise<void> =>
   change(context, ({ spec }) =>
     spec.unschedulable
@@ -59,7 +59,7 @@ export function uncordonIfWeCordoned(context: MemberContext): Step {
 export const uncordon = (context: MemberContext): Promise<void> =>
   converge(context.remote, [uncordonIfWeCordoned(context)]);
 
-/** For after a failure. If it fails too, it only warns, so that the first failure is the one reported. */
+/** Uncordons after a failure. If that fails too, this only warns, so that the first failure is the one reported. */
 export async function putBackInService(context: MemberContext): Promise<void> {
   const { remote } = context;
   await uncordon(context).catch((failure: unknown) =>

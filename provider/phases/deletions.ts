@@ -2,7 +2,7 @@
 import { perRun } from "../runtime/run";
 
 export const deletionsOf = perRun(() => ({
-  /** Tokens of machines that were removed from their cluster in their absence. */
+  /** Tokens of machines whose nodes were removed without access to the machine. */
   absentMachines: new Set<string>(),
   /** Ids of clusters whose Fleet has been deleted. A Fleet exists only once a `pulumi up` has got to its end. */
   completedClusters: new Set<string>(),

@@ -8,7 +8,7 @@ import { gather, nonEmptyLines } from "../runtime/reads";
 import { sh } from "../scripts/script";
 import { PKI_DIR } from "../stored/paths";
 
-/** Returns a check that throws once the cause of a failure since now is known. */
+/** Returns a check that throws as soon as the logs, from now on, show why kubeadm will fail. */
 export async function diagnosis(context: NodeContext, verb: "init" | "join"): Promise<() => Promise<void>> {
   const { remote, cluster } = context;
   const [since = "", ...before] = nonEmptyLines(

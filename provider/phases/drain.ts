@@ -1,3 +1,4 @@
+// Cordons a Node, evicts its pods, and waits for its volumes to detach.
 import { podPath } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { MemberContext } from "../clients/node-context";
@@ -19,7 +20,7 @@ async function remainingPods({ api, machine }: MemberContext): Promise<Pod[]> {
   return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
 }
 
-/** Asks once, and says what holds the pod. */
+/** Requests the eviction once, and returns why the pod is still there. */
 async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Promise<string> {
   const { name, namespace, uid, deletionTimestamp } = pod.metadata;
   if (deletionTimestamp) return "is still stopping";
@@ -28,7 +29,7 @@ async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Pro
     method: "POST",
     path: `${podPath(pod)}/eviction`,
     body: { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions },
-    // 429: a budget. 500: two budgets. 403: its namespace is being deleted.
+    // 429: a PodDisruptionBudget blocks it. 500: two budgets select the pod. 403: its namespace is being deleted.
     expects: [403, 404, 409, 429, 500],
   });
   return status < 300 || status === 404 ? "is still stopping" : `cannot be evicted: ${cause ?? message}`;

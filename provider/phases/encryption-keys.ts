@@ -32,14 +32,14 @@ import type { StaticPod } from "../stored/static-pod";
 import { checkQuorum } from "./serving";
 
 interface Encryption {
-  /** Of the file on the machine. Unset if the API server has no flag for one. */
+  /** The path of the EncryptionConfiguration on the machine. Unset if the API server has no flag for it. */
   hostPath?: string;
   text?: string;
   /** Undefined if the file is missing or cannot be understood. */
   rules?: EncryptionRules;
 }
 
-/** `files` stand in for those on the machine. */
+/** An entry of `files` is used in place of the same file on the machine. */
 async function encryptionOf(
   remote: Remote,
   apiServer: StaticPod,
@@ -52,7 +52,9 @@ async function encryptionOf(
   return { hostPath, text, rules: text === undefined ? undefined : parseEncryption(text) };
 }
 
-/** `live` with the flag of `wanted` unless it has its own, and with each of `paths` mounted as `wanted` has it. */
+/**
+ * `live` plus the encryption flag of `wanted`, unless it has its own, and with each of `paths` mounted as in `wanted`.
+ */
 function withKeyAccess(live: StaticPod, wanted: StaticPod, paths: string[]): { pod: StaticPod; owned: Owned } {
   const pod = withRevision(live, newRevision());
   const owned: Owned = { flags: [], volumes: [] };
@@ -71,7 +73,7 @@ function withKeyAccess(live: StaticPod, wanted: StaticPod, paths: string[]): { p
 }
 
 /** Restarts one API server so that it reads with the new keys, and still writes with its own. That is safe to undo. */
-async function teachKeys(
+async function addReadKeys(
   context: MemberContext,
   { remote, machine }: NodeHost,
   wantedPod: StaticPod,
@@ -102,8 +104,8 @@ async function teachKeys(
 }
 
 /**
- * Comes before a control plane runs with `pods`. Refuses to drop a key that `current`, itself or the member that it
- * joins, has and that may still be needed. Then has every member learn the keys that it will write with.
+ * Call before a control plane runs `pods`. Refuses to drop a key of `current` (this node, or the peer that it joins)
+ * that stored data may still need. Then lets every API server read with the keys that this one will write with.
  */
 export async function protectKeys(context: MemberContext, pods: RenderedPod[], current: NodeHost): Promise<void> {
   const { remote, api, settings, clusterId } = context;
@@ -112,7 +114,7 @@ export async function protectKeys(context: MemberContext, pods: RenderedPod[], c
     encryptionOf(remote, wantedPod, settings.files),
     readPods(current.remote),
   );
-  // With its manifest gone, the flags that the program last gave it still say where its keys are.
+  // If the API server's manifest is gone, the flags that the program last set still say where the keys are.
   const livePod = live.apiServer ?? (record?.owned.apiServer?.flags.includes(ENCRYPTION_FLAG) ? wantedPod : undefined);
   const found = livePod && (await encryptionOf(current.remote, livePod));
   if (!livePod || !found?.rules || (found.hostPath ? found.text === wanted.text : !wanted.hostPath)) return;
@@ -133,5 +135,5 @@ export async function protectKeys(context: MemberContext, pods: RenderedPod[], c
   );
   const isMember = isSameMachine(current.machine, context.machine);
   for (const member of [...others, ...(isMember ? [context] : [])])
-    await member.remote.exclusively(() => teachKeys(context, member, wantedPod, rules));
+    await member.remote.exclusively(() => addReadKeys(context, member, wantedPod, rules));
 }

@@ -1,4 +1,4 @@
-// Readies etcd for control planes that join or leave.
+// Prepares etcd for control planes that join or leave.
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { hasEtcdMember, type MemberContext } from "../clients/node-context";
@@ -20,7 +20,7 @@ import { RECORD_DIR } from "../stored/paths";
 
 function noMemberError(label: string, statuses: MemberStatus[]): HostError {
   const line = ({ remote, failure }: MemberStatus): string =>
-    `  - ${remote.label}: ${failure ? causeOf(failure) : "holds no part of it"}\n`;
+    `  - ${remote.label}: ${failure ? causeOf(failure) : "is not a member of the cluster"}\n`;
   return new HostError(label, {
     problem: "none of its control planes can be found, and a new cluster is never started in their place",
     because: statuses.map(line).join(""),
@@ -28,7 +28,7 @@ function noMemberError(label: string, statuses: MemberStatus[]): HostError {
   });
 }
 
-async function tidyEtcd(live: ControlPlanes, statuses: MemberStatus[], declared: Machine[]): Promise<void> {
+async function removeStaleMembers(live: ControlPlanes, statuses: MemberStatus[], declared: Machine[]): Promise<void> {
   const { task } = live.access;
   const isDeclared = ({ machine }: MemberStatus): boolean => declared.some((other) => isSameMachine(other, machine));
   const staying = statuses.filter(
@@ -70,11 +70,12 @@ export async function prepareEtcdMembership(
     statuses.map(({ machine }) => machine),
   );
   if (members.length === 0) throw noMemberError(live.label, statuses);
-  // One that was cut short may have left etcd or the API server stopped.
+  // An interrupted change may have left etcd or the API server stopped.
   await onEach(members, ({ remote }) => remote.exclusively(() => converge(remote, [undoInterrupted(remote)])));
-  if (!cluster.etcd.external) await tidyEtcd(live, statuses, declared);
+  if (!cluster.etcd.external) await removeStaleMembers(live, statuses, declared);
 
-  // A joiner that the holder of the virtual IP does not speak to would take the address as well.
+  // keepalived must list a joining node as a peer first. Otherwise that node hears no VRRP, and takes the virtual IP
+  // too.
   const peers = nodeIps([...declared, ...live.machines]);
   await onEach(members, ({ remote, machine }) =>
     remote.exclusively(() =>
@@ -90,13 +91,16 @@ export async function prepareEtcdMembership(
 const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
 export const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));
 
-/** It still has a member's files, but etcd dropped it while it was down. */
+/** Whether the machine still has a member's files, although its etcd member was removed while it was down. */
 export async function isExpelled(context: MemberContext): Promise<boolean> {
   if (!hasEtcdMember(context) || (await isOwnEtcdHealthy(context))) return false;
   return otherMembers(context).lacksMember(context.machine.identity.nodeIp);
 }
 
-/** After a restore that it missed, it may hold the newest copy of what was rolled back. */
+/**
+ * Keeps a copy of the old etcd data: on a machine that missed a restore, it may be the newest copy of what was rolled
+ * back.
+ */
 export const keepExpelledData = ({ remote }: MemberContext): Promise<void> =>
   runJob(remote, {
     name: "reset",
@@ -124,7 +128,7 @@ async function membersToJoin(context: MemberContext): Promise<EtcdMember[]> {
   return members;
 }
 
-/** The flags that its etcd will join with, once the cluster can take it. */
+/** Waits until etcd can take a new member, and returns the flags that the member joins with. */
 export async function etcdJoinFlags(context: MemberContext, justSeen: EtcdMember[] | undefined): Promise<Flags> {
   const members = justSeen && !joinRefusal(justSeen) ? justSeen : await membersToJoin(context);
   const { nodeName: name, nodeIp: ip } = context.machine.identity;

@@ -55,7 +55,7 @@ export async function findCluster(
     throw new HostError(controlPlanes.label, {
       problem: "its control planes belong to different clusters",
       because,
-      next: "List those of one.",
+      next: "List only the control planes of one cluster.",
     });
   }
   const [first] = members;
@@ -79,13 +79,13 @@ export async function findCluster(
 
 /** How long a worker's new Host gets to log in, before `init` goes ahead without it. */
 const CLAIM_PATIENCE_MS = 5000;
-interface Witness {
+interface PossibleMember {
   remote: Remote;
-  /** Its Host was under another name of the cluster until this edit. */
+  /** The Host belonged to a Cluster of another name until this edit. */
   isRenamed?: boolean;
 }
 
-async function workersOf(task: Task, clusterName: string): Promise<Witness[]> {
+async function workersOf(task: Task, clusterName: string): Promise<PossibleMember[]> {
   const hosts = task.run.declared.hostsOf(clusterName);
   const isLoggingIn = ({ progress, machine }: DeclaredHost): boolean => progress === "working" && !machine;
   const begun = [...hosts.values()].filter(isLoggingIn);
@@ -102,7 +102,7 @@ async function workersOf(task: Task, clusterName: string): Promise<Witness[]> {
   );
 }
 
-async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise<Witness[]> {
+async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise<PossibleMember[]> {
   const found = await onEach(controlPlanes, async (machine) => {
     const predecessor = (await readMachine(remoteOf(access, machine))).record?.predecessor;
     return predecessor
@@ -115,10 +115,13 @@ async function predecessorsOf(access: Access, controlPlanes: Machine[]): Promise
   return found.flat();
 }
 
-/** A worker, or a control plane's former machine, that is in a cluster shows that the program means that cluster. */
+/**
+ * Refuses to start a cluster if a worker, or a control plane's former machine, is in one already: the program must mean
+ * that cluster.
+ */
 export async function checkIsFirstCluster(access: Access, name: string, controlPlanes: Machine[]): Promise<void> {
-  const witnesses = await together(workersOf(access.task, name), predecessorsOf(access, controlPlanes));
-  await onEach(witnesses.flat(), async ({ remote, isRenamed }) => {
+  const candidates = await together(workersOf(access.task, name), predecessorsOf(access, controlPlanes));
+  await onEach(candidates.flat(), async ({ remote, isRenamed }) => {
     const failure = await remote.probe();
     if (failure ? !isRenamed : (await readMachine(remote)).membership !== "member") return;
     throw remote.error(

@@ -53,11 +53,14 @@ export async function observeHealth(context: MemberContext): Promise<Health | un
 
   const { nodeName } = machine.identity;
   const group = groups[healthGroup(role, settings.pool)];
-  // Until the Fleet has listed it, there would be no circuit breaker.
+  // Until the Fleet has listed the node in a group, nothing would limit how many nodes are repaired at once.
   return group?.includes(nodeName) ? judgeHealth(nodeName, group, nodes, settings.healthCheck, now) : undefined;
 }
 
-/** A stopped kubelet or a missing Node is the health check's to decide about. With no API it cannot, and fixing goes ahead. */
+/**
+ * A stopped kubelet or a missing Node is left to the health check. That needs the API, so with the API down the update
+ * fixes the node.
+ */
 export async function isLeftToHealthCheck(context: MemberContext): Promise<boolean> {
   const { remote, api, settings } = context;
   if (!settings.healthCheck || (await readMachine(remote)).membership !== "member" || !(await api.isUp())) return false;

@@ -1,3 +1,4 @@
+// Runs the user's lifecycle hooks.
 import type { NodeContext } from "../clients/node-context";
 import type { Hooks } from "../config/schema/node";
 import { causeOf, HostError, RERUN } from "../errors";
@@ -6,13 +7,13 @@ import { begin } from "../runtime/step";
 import { sha256 } from "../scripts/files";
 import { lines, type Script, sh } from "../scripts/script";
 
-/** The interpreter is called by name, since /run may not allow programs. */
+/** The script is passed to its interpreter, since /run may be mounted noexec. */
 function interpreter(script: string): string[] {
   const [, program, argument] = /^\s*#!\s*(\S+)[ \t]*(.*\S)?/.exec(script) ?? [];
   return program ? [program, ...(argument ? [argument] : [])] : ["/bin/sh", "-e"];
 }
 
-/** For a job. Runs the user's script with the node's facts in its environment. */
+/** A job's script that runs the user's script, with the node's name, address and role in its environment. */
 export function userScript({ machine, role, cluster }: NodeContext, run: string, env: Record<string, string>): Script {
   const environment = {
     CLUSTER_NAME: cluster.name,
@@ -30,7 +31,7 @@ export function userScript({ machine, role, cluster }: NodeContext, run: string,
   ]);
 }
 
-/** In name order. With the machine gone, only those that run on a control plane can. */
+/** Runs a stage's hooks in name order. If the machine is gone, only hooks that run on a control plane are run. */
 export async function runHooks(
   context: NodeContext,
   stage: keyof Hooks,

@@ -1,4 +1,4 @@
-// Makes a machine fit to be a node. It restarts nothing but containerd.
+// Installs and configures what a node needs. Only containerd may be restarted.
 import type { HostSettings } from "../config/host";
 import { configureBoot } from "../os/boot";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "../os/containerd";
@@ -19,7 +19,7 @@ import type { MachineRecord } from "../stored/machine-record";
 import { inTurn, type TakeTurn } from "./containerd-restart";
 import type { Inspection } from "./inspect-host";
 
-type HostSteps = { outward: Step[]; software: Steps } & Record<
+type HostSteps = { trustAndProxy: Step[]; software: Steps } & Record<
   "packages" | "boot" | "registries" | "containerd" | "pull",
   Step
 >;
@@ -30,7 +30,7 @@ function stepsOf(remote: Remote, host: HostSettings, record: MachineRecord, arch
   let listed: Images | undefined;
   const images = async (): Promise<Images> => (listed ??= await listImages(remote, host));
   return {
-    outward: [trustAuthorities(remote, host.cluster.install.trustedCAs), configureProxy(remote, host, record)],
+    trustAndProxy: [trustAuthorities(remote, host.cluster.install.trustedCAs), configureProxy(remote, host, record)],
     packages: installPackages(remote, builtElsewhere ? ["curl"] : neededPrograms(host)),
     boot: configureBoot(remote, builtElsewhere?.hasSwap ? { ...host, allowsSwap: true } : host),
     software: isPreinstalled
@@ -46,8 +46,8 @@ function stepsOf(remote: Remote, host: HostSettings, record: MachineRecord, arch
   };
 }
 
-const settingsDrift = ({ outward, boot, registries, containerd }: HostSteps): Promise<string[]> =>
-  driftOf([...outward, boot, registries, containerd]);
+const settingsDrift = ({ trustAndProxy, boot, registries, containerd }: HostSteps): Promise<string[]> =>
+  driftOf([...trustAndProxy, boot, registries, containerd]);
 
 export async function prepare(
   node: NodeHost,
@@ -56,12 +56,12 @@ export async function prepare(
   takeTurn: TakeTurn,
 ): Promise<void> {
   const { remote } = node;
-  const { outward, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
+  const { trustAndProxy, packages, boot, software, registries, containerd, pull } = stepsOf(remote, host, record, arch);
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
   const restarting = (step: Step): Step => (isMember ? inTurn(node, host.role, takeTurn, step) : step);
   await convergeIndependent(remote, [
-    ...outward.map(restarting),
+    ...trustAndProxy.map(restarting),
     packages,
     !isPreinstalled && installKernelModules(remote),
     boot,

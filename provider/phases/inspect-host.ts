@@ -1,3 +1,4 @@
+// Checks that a Host may claim a machine, and chooses the node's name and addresses.
 import { randomUUID } from "node:crypto";
 import type { HostSettings } from "../config/host";
 import { familyOf } from "../config/values/addresses";

@@ -1,4 +1,4 @@
-// Finds what an earlier program put on a machine, and notes the part that the adopting program leaves out.
+// Finds what an earlier program put on a machine, and records the settings that the adopting program leaves out.
 import { TIMER_FILE } from "../components/backup/schedule";
 import type { HostSettings } from "../config/host";
 import type { Backup } from "../config/schema/backup";
@@ -28,7 +28,7 @@ export async function readInstalled(remote: Remote): Promise<Kept> {
   return installedIn(files);
 }
 
-/** A Host is not told of `backup`, which its node notes. */
+/** Leaves out `backup`, which a Host does not know. The node records that in `keepBackup`. */
 export async function keepHostSettings(remote: Remote, host: HostSettings): Promise<void> {
   const found = stillKept(omit(await readInstalled(remote), ["backup"]), namedByHost(host));
   await changeKept(remote, (kept) => ({ ...found, ...pick(kept, ["backup"]) }));

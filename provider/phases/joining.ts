@@ -25,8 +25,8 @@ import { registration, runKubeadm } from "./kubeadm-job";
 import { resetNode } from "./reset";
 
 /**
- * The member goes first, and if it cannot, the machine keeps its data: it may be needed for quorum. With nothing to
- * undo, it returns etcd's members as it has just seen them.
+ * Undoes an earlier join. The etcd member is removed first: if that fails, the machine keeps its data, which the quorum
+ * may need. With nothing to undo, returns the etcd members that were just listed.
  */
 export async function undoJoin(context: MemberContext, needsReset: boolean): Promise<EtcdMember[] | undefined> {
   const { remote, machine, declared } = context;
@@ -52,7 +52,7 @@ export async function freeNodeName({ api, remote, machine }: MemberContext, node
   await api.delete(`/api/v1/nodes/${nodeName}`, node.metadata.uid);
 }
 
-/** What the cluster was adopted with, which a new control plane shares. */
+/** The configuration that the cluster was adopted with, which a new control plane must have too. */
 export async function inheritanceOf(
   { remote, cluster }: MemberContext<ClusterForControlPlane>,
   peer: NodeHost,

@@ -18,7 +18,7 @@ const markerOf = (id: string, stage: "ran" | "rebooted" | "done"): string =>
   `${MARKERS}/${sha256(id).slice(0, 16)}.${stage}`;
 const mark = (marker: string): Script => sh`mkdir -p ${MARKERS}; : >${marker}; sync -f ${MARKERS}`;
 
-/** A machine that joins for the first time was not there when the id changed. One that joins again was. */
+/** A machine that joins for the first time skips the current maintenance. A machine that rejoins still needs it. */
 export const exemptNewcomer = ({ settings: { maintenance } }: NodeContext): Script =>
   sh`[ -d ${MARKERS} ] || { ${maintenance ? mark(markerOf(maintenance.id, "done")) : sh`mkdir ${MARKERS}`}; }`;
 

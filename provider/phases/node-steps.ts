@@ -26,7 +26,7 @@ const startKubelet = ({ remote }: MemberContext): Step =>
     name: "start the kubelet",
     files: [],
     checks: { "the kubelet is stopped": sh`systemctl -q is-active kubelet` },
-    // One that cannot start is fixed by the steps that follow.
+    // A kubelet that cannot start is fixed by the steps that follow.
     activate: sh`systemctl start kubelet || true`,
   });
 
@@ -44,7 +44,7 @@ export function afterJoinHooks(context: MemberContext): Step {
   };
 }
 
-/** On a control plane these need no API, and may be what brings it back. */
+/** On a control plane these steps need no API, and may be what brings the API back. */
 export const hostSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && renewCertificates(context),
   ...prerequisites(context),
@@ -63,7 +63,7 @@ export const expiryOf = (context: MemberContext): Promise<string | undefined> =>
   isControlPlane(context) ? controlPlaneExpiry(context.remote, context.cluster) : kubeletExpiry(context.remote);
 
 /**
- * The program's edit comes before all that needs the API, if it may be what brings the API or its writes back.
+ * If the API server is down or etcd is full, applies the program's edit first, since that edit may be the fix.
  * Returns whether etcd stays full until the later control planes have had the edit too.
  */
 export async function recoverControlPlane(context: MemberContext<ClusterForControlPlane>): Promise<boolean> {

@@ -1,4 +1,4 @@
-// What a node stands on.
+// What must be on a machine before `kubeadm init` or `join` runs.
 import { kubeadmPath } from "../clients/kubeadm";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
 import { haproxy, keepalived } from "../components/endpoint";
@@ -30,7 +30,10 @@ import { transact } from "../runtime/transaction";
 import { sh } from "../scripts/script";
 import { RESTART_CONTAINERD } from "./reconfigure";
 
-/** These disturb nothing, before or after it joins. A joiner also needs `members` that are about to leave. */
+/**
+ * These steps are safe on a running node too. A joining node also needs `members`: control planes that may be about to
+ * leave.
+ */
 export function prerequisites(context: NodeContext, members: Machine[] = []): Steps {
   const { remote, cluster, machine, declared } = context;
   const ips = nodeIps([...declared, ...members]);
@@ -38,7 +41,7 @@ export function prerequisites(context: NodeContext, members: Machine[] = []): St
     linkTools(context),
     enableKubelet(context),
     haproxy(remote, cluster.endpoint, ips),
-    // Peers are only added here. One that is leaving must hear from the others until it has gone.
+    // Peers are only added here. A control plane that is leaving must get VRRP from the others until it has gone.
     isControlPlane(context) &&
       keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
   ];

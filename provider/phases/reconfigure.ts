@@ -67,7 +67,10 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
   };
 }
 
-/** A static pod's file may hold keys. The kubelet's may go if the machine's own comes back in its place. */
+/**
+ * Refuses to remove a file that a flag still names. A static pod's file may hold keys. A kubelet's file may go if the
+ * machine's original is restored in its place.
+ */
 async function checkDroppedFiles(
   { remote, settings }: MemberContext,
   { dropped, pods, foreign }: Needs,
@@ -93,7 +96,7 @@ async function checkDroppedFiles(
 async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { remote } = context;
   await checkQuorum(context);
-  // Its turn and its drain may have taken long, and others may have added flags meanwhile.
+  // Observe again: the wait and the drain may have taken long, and others may have added flags meanwhile.
   const { parts, restartsKubelet } = await observeNeeds(context);
   if (parts.length === 0) return;
   remote.task.hasChanged = true;
@@ -105,7 +108,7 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
 
 /** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
 const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; maintenance?: Maintenance }>()
-  .phase("check that the others can carry the cluster", checkQuorum)
+  .phase("check that the other control planes keep the cluster up", checkQuorum)
   .phase("drain", drain, { onFailure: putBackInService })
   .phase("apply the change", (context) => change(context, context.before), { onFailure: putBackInService })
   .phase("do the maintenance, if one is due", async (context) => {

@@ -26,7 +26,7 @@ export async function restartServices(context: MemberContext): Promise<void> {
   await context.remote.attempt(sh`systemctl restart containerd || true; systemctl restart kubelet`);
 }
 
-/** By cluster and group: how many nodes in service this run has reset. They have no pod network until its end. */
+/** By cluster and group: how many Ready nodes this run has rejoined. They have no pod network until the run ends. */
 const rejoinCounts = perRun(() => new Map<string, number>());
 
 export async function checkMayRejoin(context: MemberContext, { total }: Health): Promise<void> {
@@ -48,11 +48,15 @@ export async function checkMayRejoin(context: MemberContext, { total }: Health):
   const rejoins = rejoinCounts(remote.task.run);
   const count = rejoins.get(key) ?? 0;
   if (count >= budgetSize(settings.maxUnavailable, total))
-    throw remote.error("must wait", "others have just joined again", "The next `pulumi up --refresh` repairs it.");
+    throw remote.error(
+      "must wait",
+      "this run has already rejoined as many nodes as maxUnavailable allows",
+      "The next `pulumi up --refresh` repairs it.",
+    );
   rejoins.set(key, count + 1);
 }
 
-/** A silent kubelet would stop no pod, so its Node is not drained. */
+/** A kubelet that has stopped reporting would stop no pod, so its Node is not drained. */
 export async function drainIfAlive(context: MemberContext): Promise<void> {
   const node = await nodeOf(context);
   if (!node) await forgetNode(context);
@@ -70,7 +74,7 @@ export type Recovery = "healthy" | "awaits its network" | "unhealthy";
 export async function awaitRecovery(context: MemberContext, check: HealthCheck): Promise<Recovery> {
   const { remote } = context;
   const isFresh = await freshnessTest(context);
-  const isHopeless = sh`systemctl is-active kubelet | grep -Eq '^(inactive|failed)' || [ "$(systemctl show kubelet -p NRestarts --value)" -ge 5 ]`;
+  const kubeletHasFailed = sh`systemctl is-active kubelet | grep -Eq '^(inactive|failed)' || [ "$(systemctl show kubelet -p NRestarts --value)" -ge 5 ]`;
   const observe = async (): Promise<Recovery | undefined> => {
     const node = await nodeOf(context);
     if (node && isFresh(node)) {
@@ -78,7 +82,7 @@ export async function awaitRecovery(context: MemberContext, check: HealthCheck):
       if (!problem) return "healthy";
       if (problem.isStarting && isNetworkPending(node)) return "awaits its network";
     }
-    return (await remote.test(isHopeless)) ? "unhealthy" : undefined;
+    return (await remote.test(kubeletHasFailed)) ? "unhealthy" : undefined;
   };
   return (
     (await readUntil(remote.task, milliseconds(remote.task.timeouts.retry), observe, Boolean, 1000)) ?? "unhealthy"

@@ -30,7 +30,7 @@ export async function deleteNode(context: MemberContext): Promise<void> {
   await context.api.delete(`/api/v1/nodes/${node.metadata.name}`, node.metadata.uid);
 }
 
-/** From here on, the cluster is reached through the others only. */
+/** Returns a context that reaches the cluster only through the other control planes. Throws if none of them is up. */
 export async function throughSurvivors(context: MemberContext): Promise<MemberContext> {
   if (!isControlPlane(context)) return context;
   const others = context.api.controlPlanes.without(context.machine);

@@ -1,4 +1,4 @@
-// What both kinds of restore start from.
+// The context and checks that both kinds of restore share.
 import { randomUUID } from "node:crypto";
 import type { MemberStatus } from "../clients/probe-members";
 import type { Unpacked } from "../components/backup/archive";
@@ -41,7 +41,7 @@ export const attemptOf = (
   revisionBump: revisionBump(manifest.revision, access.task.run.now()),
 });
 
-/** Members that run on beside the restored ones could serve a second copy of the cluster. */
+/** An etcd member that keeps running beside the restored ones could serve a second copy of the cluster. */
 export async function checkOthersAreDown({ remote }: NodeHost, others: string[]): Promise<void> {
   const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2)} || echo ${ip} &`);
   const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
@@ -53,7 +53,10 @@ export async function checkOthersAreDown({ remote }: NodeHost, others: string[])
     );
 }
 
-/** Workers could not reach the restored cluster, and that machine would serve them the old one if it came back. */
+/**
+ * Refuses if the endpoint is the address of a machine that is down. Workers could not reach the restored cluster, and
+ * that machine would serve the old one if it came back.
+ */
 export function checkEndpointIsLeft({ cluster, statuses }: Restoring): void {
   const { host } = internalEndpoint(cluster.endpoint);
   const holders = statuses.filter(({ machine }) => isEndpoint(cluster.endpoint, machine));

@@ -1,3 +1,4 @@
+// Checks before a node restarts, and waits for it to serve again.
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { Api, requestOn } from "../clients/kubernetes";
@@ -9,7 +10,9 @@ import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, r
 import { pollUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
 
-/** Waits until a control plane's own etcd member and API server are well, so that the next may be disturbed. */
+/**
+ * Waits until a control plane's own etcd member and API server are healthy, so that the next control plane may restart.
+ */
 export async function awaitServing(context: MemberContext): Promise<void> {
   const { api, remote, machine, cluster } = context;
   if (!isControlPlane(context)) return;
@@ -20,11 +23,11 @@ export async function awaitServing(context: MemberContext): Promise<void> {
   );
 }
 
-/** Throws unless the others can carry the cluster while this control plane restarts. */
+/** Throws unless the other control planes keep the cluster up while this one restarts. */
 export async function checkQuorum(context: MemberContext): Promise<void> {
   const { remote, api, machine, declared } = context;
   const { nodeIp } = machine.identity;
-  // One that is down has nothing to lose, and this may be what fixes it.
+  // A member that is down cannot cost the quorum, and this restart may be what fixes it.
   if (hasEtcdMember(context)) {
     if (await isOwnEtcdHealthy(context)) await new Etcd(api.controlPlanes).checkMayRestart(remote.label, nodeIp);
   } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(nodeIp)))) {
@@ -33,7 +36,10 @@ export async function checkQuorum(context: MemberContext): Promise<void> {
   }
 }
 
-/** Tells a Node's status from the one that it had before the kubelet last started, which may still say Ready. */
+/**
+ * Returns a test for whether a Node's status was posted since the kubelet last started. An older status may still say
+ * Ready.
+ */
 export async function freshnessTest({ remote }: MemberContext): Promise<(node: KubeNode) => boolean> {
   const started = await remote.run(
     "ask when the kubelet started",
@@ -43,8 +49,8 @@ export async function freshnessTest({ remote }: MemberContext): Promise<(node: K
 }
 
 /**
- * `before` is the Node as it was, since it must not lose a pod network that it had. A Node that has been deleted is
- * for a later step to register.
+ * Waits for the Node after a kubelet restart. `before` is the Node as it was: a pod network that it had must be back.
+ * A Node that has been deleted is left for a later step to register.
  */
 export async function awaitKubelet(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { api, remote, machine, settings } = context;

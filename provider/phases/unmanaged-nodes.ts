@@ -16,7 +16,7 @@ async function unlistedNodes(api: Api, names: string[]): Promise<KubeNode[]> {
 export async function disownUnlistedNodes(api: Api, names: string[]): Promise<void> {
   const others = await unlistedNodes(api, names);
   const unlisted = others.map((node) => `${node.metadata.name}${isReady(node) ? "" : " (not Ready)"}`);
-  // A former stack's mark would have these Nodes count against this stack's budgets.
+  // A former stack's annotation would make these Nodes count against this stack's `maxUnavailable`.
   for (const { metadata } of others.filter(isMarked))
     await api.changeNode(metadata.name, () => ({ metadata: { annotations: { [MACHINE_ANNOTATION]: null } } }));
   if (unlisted.length > 0)
@@ -35,7 +35,10 @@ export async function deleteStaleNodes(api: Api, names: string[]): Promise<boole
   return removed.includes(true);
 }
 
-/** The other control planes are no members now. Without a Node, one that boots again does not start its old etcd. */
+/**
+ * After a restore, the other control planes are no longer members. Without a Node, such a machine does not start its
+ * old etcd when it boots.
+ */
 export async function deleteOtherControlPlaneNodes(api: Api): Promise<void> {
   const names = api.controlPlanes.machines.map(({ identity }) => identity.nodeName);
   for (const { metadata } of await api.nodes()) {
@@ -43,7 +46,7 @@ export async function deleteOtherControlPlaneNodes(api: Api): Promise<void> {
     await api.task.report(`${api.controlPlanes.label}: delete the Node ${metadata.name}`);
     await api.delete(`/api/v1/nodes/${metadata.name}`, metadata.uid);
   }
-  // kubeadm before 1.34 notes this in a phase that a new machine has skipped, and needs it in an upgrade.
+  // kubeadm before 1.34 needs this annotation to upgrade, and sets it in a phase that a restore to a new machine skips.
   const annotations = { "kubeadm.alpha.kubernetes.io/cri-socket": CRI_SOCKET };
   for (const name of names) await api.changeNode(name, () => ({ metadata: { annotations } }));
 }

@@ -68,9 +68,9 @@ export async function awaitStaging(
     );
 }
 
-/** With no `backup`, only the newest is kept. */
+/** Without a `backup` setting, only the newest pre-upgrade backup is kept. */
 const UNSCHEDULED = { directory: UPGRADE_BACKUP_DIR, keep: 1 };
-/** A resumed upgrade keeps the one from before it began. */
+/** A resumed upgrade keeps the backup from before its first try. */
 export async function takeUpgradeBackup(
   { remote, machine }: UpgradeTarget,
   { version, backup }: ClusterForControlPlane,
@@ -112,7 +112,7 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPla
       if (!running || !state.record)
         throw remote.error(
           "cannot be upgraded",
-          "its static pods are not as they were left",
+          "its API server's manifest, or the record of its static pods, is missing or damaged",
           "Put version back, and run `pulumi up --refresh` first.",
         );
       if (gt(running, cluster.version)) throw cannotGoBack(remote, running, cluster.version);
@@ -128,7 +128,7 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPla
   );
 }
 
-/** Kubelets would get ahead of the API server of one that is left out. */
+/** Kubelets would get ahead of the API server on a control plane that the program does not list. */
 export async function checkAllAreListed(api: Api): Promise<void> {
   const unlisted = (await api.nodes()).find(
     (node) =>

@@ -42,7 +42,10 @@ const LEAST_MIRROR_SECONDS = 300;
 
 const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
 
-/** What a rolled-back edit has left for reading with a new key counts as someone else's here, and so stays. */
+/**
+ * Treats the encryption flag and key volumes as not ours, so that the upgrade keeps what a rolled-back edit added for
+ * reading with a new key.
+ */
 const withoutKeys = ({ flags, volumes }: Owned): Owned => ({
   flags: flags.filter((name) => name !== ENCRYPTION_FLAG),
   volumes: volumes.filter((name) => !name.startsWith(KEY_VOLUME)),
@@ -53,7 +56,10 @@ export interface UpgradeTarget extends PodState {
   machine: Machine;
 }
 
-/** kubeadm would wait five minutes on a component whose log already has the cause. It alone can put etcd's data back. */
+/**
+ * Stops kubeadm once a component's log shows a failure, which saves five minutes. etcd is not watched: only kubeadm can
+ * roll its data back.
+ */
 const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): Script => sh`
   printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"; ${markTime}
   ${kubeadm} upgrade ${verb} --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []} & pid=$!
@@ -91,7 +97,7 @@ function specForUpgrade(
 
 /**
  * kubeadm takes minutes to swap the pods, and leaves alone those that are as it would write them. So they are swapped
- * between its checks and the rest of its work. A new series of etcd is left to it, since only it can put the data back.
+ * between its checks and the rest of its work. A new etcd minor version is left to kubeadm, which can roll it back.
  */
 function swapAhead(
   { remote, machine, live }: UpgradeTarget,
@@ -112,7 +118,8 @@ function swapAhead(
     ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
     ${renewAll(machine, cluster, kubeadm)}`;
   const mirrorSeconds = Math.max(LEAST_MIRROR_SECONDS, seconds(remote.task.timeouts.retry));
-  // By the mirror pods, kubeadm tells whether this is the last control plane, and so whether to upgrade the add-ons.
+  // kubeadm reads the mirror pods to tell whether this is the last control plane, and so whether to upgrade the
+  // add-ons.
   const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorSeconds}))
     until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
       [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5

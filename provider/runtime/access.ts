@@ -1,3 +1,4 @@
+// Turns a cluster's SSH settings and a machine into a Remote.
 import { mergeLayers } from "../config/layers";
 import type { Machine } from "../config/machine";
 import type { Ssh } from "../config/schema/ssh";
@@ -12,7 +13,7 @@ export interface Access {
 
 type Addressed = Pick<Machine, "name" | "address" | "ssh"> & Partial<Pick<Machine, "identity">>;
 
-/** A key that the user gives outranks the one pinned at first contact. */
+/** A host key that the user gives overrides the one pinned at first contact. */
 export function remoteOf({ task, ssh }: Access, { name, address, ssh: own, identity }: Addressed): Remote {
   const merged = mergeLayers(ssh, own);
   const hostKey = merged.hostKey ?? identity?.hostKey;

@@ -10,7 +10,7 @@ export async function together<T extends unknown[]>(...actions: T): Promise<{ [K
   return Promise.all(actions);
 }
 
-/** Like Promise.all, but lets every host finish before it fails, and then names each one that did. */
+/** Like Promise.all, but lets every host finish first, and then names each host that failed. */
 export function onEach<T, U>(items: [T, ...T[]], action: (item: T) => Promise<U>): Promise<[U, ...U[]]>;
 export function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]>;
 export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>): Promise<U[]> {

@@ -23,7 +23,7 @@ export interface DeclaredHost {
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
   progress: "queued" | "working" | "done" | "failed";
-  /** Unset until a new Host has claimed one. */
+  /** Unset until a new Host has claimed its machine. */
   machine?: Machine;
   /** The machine that it had until this edit, and whether that was under another name of the cluster. */
   former?: { machine: Machine; isRenamed: boolean };

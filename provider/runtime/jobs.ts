@@ -23,13 +23,13 @@ export interface Job {
 export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
 
 const TIMED_OUT = "124";
-/** Between two calls of a `watch`, which competes with the job for the machine. */
+/** Seconds between two calls of `watch`, which competes with the job for the machine. */
 const WATCH_SECONDS = 4;
 const unitOf = ({ name }: Job): string => `pulumi-kubeadm-job-${name}.service`;
 const dirOf = ({ name }: Job): string => `${RUN_DIR}/jobs/${name}`;
 const logOf = ({ name }: Job): string => `${LOG_DIR}/${name}.log`;
 
-/** `isOurs` says that the job's folder has this launch's mark, which a reboot takes away. */
+/** `isOurs` says that the job's folder has this launch's marker file, which a reboot removes. */
 export function jobState(subState: string, isOurs: boolean): JobState {
   if (!isOurs) return "not started";
   if (/^(running|start|stop|final)/.test(subState)) return "running";

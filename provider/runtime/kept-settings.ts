@@ -11,7 +11,7 @@ import type { Step } from "./step";
 
 const isEmpty = (kept: Kept): boolean => Object.keys(kept).length === 0;
 
-/** A file that cannot be read is an error: taken for empty, it would strip the machine. */
+/** A file that cannot be read is an error: treating it as empty would remove the machine's kept settings. */
 export async function readKept(remote: Remote): Promise<Kept> {
   const next = "Undo the edit to it. Or delete it, and the machine loses the settings that the program does not name.";
   return (await readJsonFile(remote, KEPT_FILE, keptSchema, next)) ?? {};
@@ -23,7 +23,7 @@ export async function changeKept(remote: Remote, change: (kept: Kept) => Kept): 
   const kept = change(before);
   if (isDeepStrictEqual(kept, before)) return;
   const file = { path: KEPT_FILE, content: JSON.stringify(kept), mode: "600" };
-  await remote.run("note the settings that it keeps", isEmpty(kept) ? sh`rm -f ${KEPT_FILE}` : writeFile(file));
+  await remote.run("record the settings that it keeps", isEmpty(kept) ? sh`rm -f ${KEPT_FILE}` : writeFile(file));
 }
 
 export const leaveAlone = (name: string): Step => ({

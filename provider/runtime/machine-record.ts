@@ -21,7 +21,7 @@ export const claimantOf = ({ hostId, identity: { token } }: Machine, nodeId?: st
   nodeId,
 });
 
-/** As kubeadm pins it: over the public key. */
+/** The CA's hash in the form of `--discovery-token-ca-cert-hash`: SHA-256 of its public key. */
 export const caHash = (pem: string): string =>
   `sha256:${sha256(new X509Certificate(pem).publicKey.export({ type: "spki", format: "der" }))}`;
 

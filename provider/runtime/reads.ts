@@ -1,3 +1,4 @@
+// Read-only commands on a machine, batched into one round trip.
 import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
@@ -21,7 +22,7 @@ async function runBatch(remote: Remote, scripts: Script[]): Promise<string[]> {
   return (await remote.run("read its state", lines([sh`set +e`, ...each]))).split(between);
 }
 
-/** What a script that only reads prints, or has printed when it fails. All that are asked for together share a round trip. */
+/** Returns a read-only script's output, even if the script fails. Calls made in the same tick share a round trip. */
 export async function look(remote: Remote, script: Script): Promise<string> {
   const { run } = remote.task;
   run.signal.throwIfAborted();
@@ -50,7 +51,7 @@ export const nonEmptyLines = (text: string): string[] => text.split("\n").filter
 
 const NO_SUCH_FILE = /: No such file or directory$/;
 
-/** Only the kernel's own word makes a file absent. Any other failure to read it is an error. */
+/** Only "No such file or directory" means that a file is absent. Any other failure to read it is an error. */
 export async function readIfExists(remote: Remote, path: string): Promise<string | undefined> {
   const printed = await look(remote, sh`if cat ${path} 2>&1; then printf 0; else printf 1; fi`);
   const text = printed.slice(0, -1);

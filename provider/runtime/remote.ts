@@ -1,3 +1,4 @@
+// Runs scripts on one machine over SSH, with reconnects and the host's lock.
 import { milliseconds } from "../config/values/duration";
 import { causeOf, HostError, RERUN, TransientError, UnreachableError } from "../errors";
 import type { Script } from "../scripts/script";
@@ -50,7 +51,7 @@ export class Remote {
   /** Why the machine cannot be used right now, if it cannot. */
   async probe(): Promise<HostError | undefined> {
     const silent = silentLinks(this.task.run);
-    // A machine that has had its full time once in this run gets a single try.
+    // A machine that has timed out once in this run gets a single try.
     const limitMs = silent.has(this.link) ? 0 : Math.min(PROBE_MS, milliseconds(this.task.timeouts.connect));
     try {
       await this.connect(limitMs);
@@ -122,7 +123,10 @@ export class Remote {
     }
   }
 
-  /** Resources of one run share the host's lock. A job must not stop another of its name, nor time out behind one. */
+  /**
+   * Runs one job at a time per host. Resources of one run share the host's lock, so a job could otherwise stop another
+   * of the same name, or time out behind it.
+   */
   asOnlyJob<T>(action: () => Promise<T>): Promise<T> {
     return oneAtATime(this.task.run, this.link, () => this.exclusively(action));
   }

@@ -1,3 +1,4 @@
+// Steps that observe a machine and then apply what differs, and the functions that run them.
 import type { Remote } from "./remote";
 
 /** `observe` only reads, so refresh and a resumed run share it. `apply` is safe to interrupt and repeat. */
@@ -14,7 +15,7 @@ export const OUTDATED = "an earlier release wrote it differently";
 
 export type Steps = (Step | false | undefined)[];
 
-/** Shows what is about to change, and notes that a failure from here on leaves something half done. */
+/** Shows what is about to change, and records that a failure from here on leaves something half done. */
 export function begin(remote: Remote, action: string): Promise<void> {
   remote.task.hasChanged = true;
   return remote.task.report(`${remote.label}: ${action}`);
@@ -28,7 +29,10 @@ export async function converge(remote: Remote, steps: Steps): Promise<void> {
   }
 }
 
-/** For steps of which none can undo another's work. One round trip shows which of them need no second look. */
+/**
+ * Like `converge`, for steps that cannot undo each other's work. All observe in one round trip, and those with no
+ * difference are skipped.
+ */
 export async function convergeIndependent(remote: Remote, given: Steps): Promise<void> {
   const steps = given.filter((step) => !!step);
   const observed = await Promise.all(
@@ -46,7 +50,10 @@ export async function convergeIndependent(remote: Remote, given: Steps): Promise
   await converge(remote, open);
 }
 
-/** What can be seen. A step that cannot look, as when the API is down, is an error only if no other finds the reason. */
+/**
+ * The steps' differences. A step that cannot observe, as when the API is down, is an error only if no other step
+ * reports a difference.
+ */
 export async function driftOf(steps: Steps, known: string[] = []): Promise<string[]> {
   const results = await Promise.allSettled(steps.filter((step) => !!step).map((step) => step.observe()));
   const seen = results.flatMap((result) => (result.status === "fulfilled" ? result.value : []));

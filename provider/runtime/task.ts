@@ -1,3 +1,4 @@
+// The context of one resource's provider call.
 import type { Timeouts } from "../config/settings";
 import type { Run } from "./run";
 

@@ -1,3 +1,4 @@
+// Retries and polling, with deadlines.
 import { TransientError } from "../errors";
 import type { Task } from "./task";
 

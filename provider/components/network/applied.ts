@@ -18,13 +18,13 @@ import { foreignSettings } from "../../stored/json";
 
 /** How long a new CustomResourceDefinition may take to be served. */
 const DISCOVERY_MS = 20_000;
-/** What others need comes first. */
+/** Kinds that other objects depend on are applied first. */
 const FIRST = ["Namespace", "CustomResourceDefinition"];
 
 const apiResource = z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() });
 type ApiResource = z.output<typeof apiResource>;
 
-/** A control plane fetches it, so that it comes from where the machines' software does. */
+/** A control plane downloads the manifest, so that it takes the same route as the machines' other downloads. */
 async function fetchObjects(api: Api, settings: AppliedSettings, podSubnet: string): Promise<KubeObject[]> {
   if (settings.plugin === "manifest") return settings.manifests.flatMap(manifestObjects);
   const url = settings.manifestUrl ?? manifestUrlOf(settings.plugin, settings.version);
@@ -64,7 +64,7 @@ function locator(api: Api): (object: KubeObject) => Promise<string | undefined> 
 /** The same object has a path in each version of its group. */
 const identityOf = (path: string): string => path.replace(/^(\/apis\/[^/]+)\/[^/]+/, "$1");
 
-/** Returns each object's path. One that was there before it was first applied is never deleted. */
+/** Returns each object's API path. An object that existed before we first applied it is never deleted. */
 export async function applyObjects(api: Api, plugin: string, objects: KubeObject[]): Promise<string[]> {
   const { label, access } = api.controlPlanes;
   const locate = locator(api);
@@ -82,7 +82,7 @@ export async function applyObjects(api: Api, plugin: string, objects: KubeObject
       });
     }
 
-    // Noted first, so that an interrupted run still knows it for its own.
+    // Record the object before creating it, so that the run after an interruption still knows that it is ours.
     if (!created.includes(path) && !(await api.has(path)))
       await writeStateConfigMap(api, "network", { plugin, objects: (created = [...created, path]) });
     await api.apply(path, object);
@@ -145,7 +145,9 @@ export async function awaitRollOut(api: Api, paths: string[], awaitsDeployments:
   }
 }
 
-/** A pod of the template before may be failing for the very reason that this edit fixes. */
+/**
+ * Whether the pod is from the current template. An older pod may be failing for the very reason that this edit fixes.
+ */
 function isCurrent({ spec, metadata }: Pod, workload: Workload): boolean {
   const generation = workload.metadata.annotations?.["deprecated.daemonset.template.generation"];
   if (generation) return metadata.labels?.["pod-template-generation"] === generation;

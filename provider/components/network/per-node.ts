@@ -36,7 +36,7 @@ export interface Network {
   settings: PerNodeSettings;
   podSubnets: string[];
   declared: NetworkMember[];
-  /** No longer declared, and perhaps not yet removed. They are served if they answer. */
+  /** Nodes that have left the program, and may not be removed yet. They are still configured if they answer. */
   leaving: NetworkMember[];
 }
 
@@ -81,11 +81,11 @@ async function inspectNetworkHost(
   if (state.membership === "incomplete" || !isOurs(state, machine, clusterId)) return undefined;
   const refuse = (because: string, next: string): HostError =>
     remote.error("cannot set up the pod network", because, next);
-  const rival = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
+  const competingConfig = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
   const [missing, distant] = [seen.missing, seen.distant].map((list) => nonEmptyLines(list).join(", "));
-  if (rival)
+  if (competingConfig)
     throw refuse(
-      `containerd would use ${CNI_CONFIG_DIR}/${rival} instead`,
+      `containerd would use ${CNI_CONFIG_DIR}/${competingConfig} instead`,
       `Remove that network, or this CniConfig, ${RERUN}`,
     );
   if (missing) throw refuse(`${CNI_PLUGIN_DIR} lacks ${missing}`, `Install those CNI plugins there, ${RERUN}`);
@@ -121,7 +121,9 @@ async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<
   });
 }
 
-/** By first range. A machine that replaces another may have its `podCidrs`, and then takes them over. */
+/**
+ * Keyed by first pod CIDR. A replacement machine may have the same `podCidrs` as the old one, and then takes them over.
+ */
 function peersOf(
   { api, settings }: Network,
   nodes: KubeNode[],
@@ -147,8 +149,8 @@ function peersOf(
   return peers;
 }
 
-function mtuOf(settings: PerNodeSettings, sites: NetworkHost[]): number {
-  const narrowest = sites.reduce((a, b) => (b.linkMtu < a.linkMtu ? b : a));
+function mtuOf(settings: PerNodeSettings, hosts: NetworkHost[]): number {
+  const narrowest = hosts.reduce((a, b) => (b.linkMtu < a.linkMtu ? b : a));
   if (settings.plugin !== "bridge") return narrowest.linkMtu;
   const overhead = settings.mode === "vxlan" ? VXLAN_OVERHEAD[familyOf(narrowest.machine.identity.nodeIp)] : 0;
   const largest = narrowest.linkMtu - overhead;
@@ -161,10 +163,10 @@ function mtuOf(settings: PerNodeSettings, sites: NetworkHost[]): number {
   );
 }
 
-/** The steps of each machine that answers, and why the other declared ones do not. */
+/** The steps for each machine that answers, and the SSH error of each declared machine that does not. */
 export async function perNodeSteps(
   network: Network,
-): Promise<{ sites: (NetworkHost & { steps: Step[] })[]; absent: Absence[] }> {
+): Promise<{ hosts: (NetworkHost & { steps: Step[] })[]; absent: Absence[] }> {
   const { api, settings, podSubnets, declared, leaving } = network;
   const nodes = await nodesWithRanges(network);
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
@@ -189,8 +191,8 @@ export async function perNodeSteps(
     const host = failure ? undefined : await inspectNetworkHost(network, remote, machine, [...peers.values()]);
     return host && { ...host, own };
   });
-  const sites = found.filter((site) => site !== undefined);
-  const mtu = sites.length > 0 ? mtuOf(settings, sites) : 0;
+  const hosts = found.filter((host) => host !== undefined);
+  const mtu = hosts.length > 0 ? mtuOf(settings, hosts) : 0;
   const stepsOf = ({ machine, remote, own }: NetworkHost & { own: Peer }): Step[] => {
     const others = [...peers.values()].filter((peer) => peer !== own);
     const routing = { mode: modeOf(settings), masquerade: settings.masquerade, mtu, podSubnets, own, peers: others };
@@ -201,17 +203,20 @@ export async function perNodeSteps(
     ];
   };
   return {
-    sites: sites.filter(({ machine }) => !machine.isPaused).map((site) => ({ ...site, steps: stepsOf(site) })),
+    hosts: hosts.filter(({ machine }) => !machine.isPaused).map((host) => ({ ...host, steps: stepsOf(host) })),
     absent,
   };
 }
 
-/** Returns the declared machines that missed it, being down or without a range. Paused ones catch up when they resume. */
+/**
+ * Returns the declared machines that were skipped, being down or without a pod CIDR. Paused machines catch up when they
+ * resume.
+ */
 export async function syncPerNode(network: Network): Promise<Machine[]> {
-  const { sites, absent } = await perNodeSteps(network);
-  await onEach(sites, ({ remote, steps }) => remote.exclusively(() => converge(remote, steps)));
+  const { hosts, absent } = await perNodeSteps(network);
+  await onEach(hosts, ({ remote, steps }) => remote.exclusively(() => converge(remote, steps)));
   await onEach(absent, ({ machine, failure }) => checkIsDown(network.api, machine, failure));
-  const served = new Set(sites.map(({ machine }) => machine));
+  const served = new Set(hosts.map(({ machine }) => machine));
   return network.declared.filter((machine) => !machine.isPaused && !served.has(machine));
 }
 

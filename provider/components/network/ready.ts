@@ -1,3 +1,4 @@
+// Waits for the pod network to work.
 import type { Api } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, RERUN } from "../../errors";
@@ -7,7 +8,7 @@ import { pollUntil } from "../../runtime/waiting";
 
 const POLL_MS = 250;
 
-/** Waits until these nodes are Ready, with their kube-proxy if they have one, and if asked until DNS runs. */
+/** Waits until these nodes and their kube-proxy pods are Ready, and with `awaitsDns` until a DNS pod is too. */
 export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boolean): Promise<void> {
   const { label, access } = api.controlPlanes;
   const fail = (because: string): HostError =>

@@ -1,3 +1,4 @@
+// Checks that VXLAN packets pass between the nodes.
 import type { Api } from "../../clients/kubernetes";
 import type { Machine } from "../../config/machine";
 import { VXLAN_LINK } from "../../config/render/bridge";
@@ -13,7 +14,10 @@ const PATIENCE_MS = 5000;
 /** Nothing need listen there: a packet that arrives is counted before any firewall sees what is inside. */
 const DISCARD_PORT = 9;
 
-/** With the tunnel's port closed, every node is Ready and no pod reaches another node. `anchor` exchanges packets with each of `others`. */
+/**
+ * With the VXLAN port closed, every node is Ready but no pod reaches another node. `anchor` exchanges packets with each
+ * of `others`.
+ */
 export async function checkTunnel(api: Api, anchor: Machine, others: Machine[]): Promise<void> {
   if (others.length === 0) return;
   const { label, access } = api.controlPlanes;
@@ -24,7 +28,7 @@ export async function checkTunnel(api: Api, anchor: Machine, others: Machine[]):
       lines([...ends.map((end) => sh`${connects(end, DISCARD_PORT, 1)} &`), sh`wait`]),
     );
   };
-  const findDeaf = async (): Promise<string> => {
+  const findUnreached = async (): Promise<string> => {
     await Promise.all([send(anchor, others), ...others.map((machine) => send(machine, [anchor]))]);
     const labels = await onEach([anchor, ...others], async (machine) => {
       const remote = remoteOf(access, machine);
@@ -34,11 +38,11 @@ export async function checkTunnel(api: Api, anchor: Machine, others: Machine[]):
     });
     return labels.flat().join(", ");
   };
-  const deaf = await readUntil(api.task, PATIENCE_MS, findDeaf, (labels) => !labels);
-  if (deaf)
+  const unreached = await readUntil(api.task, PATIENCE_MS, findUnreached, (labels) => !labels);
+  if (unreached)
     throw new HostError(label, {
       problem: "pods cannot reach other nodes",
-      because: `nothing arrives at UDP 8472 of ${deaf}`,
+      because: `nothing arrives at UDP 8472 of ${unreached}`,
       next: `Open it between the nodes, in each machine's firewall and in the network, ${RERUN}`,
     });
 }
