@@ -1,5 +1,6 @@
 // The names in an API server's certificate. The server reloads the files by itself, so nothing restarts.
 import { X509Certificate } from "node:crypto";
+import { z } from "zod";
 import { kubeadmWith } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import {
@@ -22,7 +23,7 @@ import type { Inheritance } from "../stored/pod-record";
 import { readPods } from "./static-pod-rendering";
 
 const WORK_DIR = `${RUN_DIR}/certificate`;
-/** The server is told of a change at once, and also looks every minute. */
+/** The API server watches its certificate files, and also polls them every minute. */
 const RELOAD_MS = 70_000;
 
 export const servedCertificate = async (remote: Remote): Promise<X509Certificate> =>
@@ -31,9 +32,9 @@ export const servedCertificate = async (remote: Remote): Promise<X509Certificate
 export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
   subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
 
-/** An adopted server keeps the names that it had, and is not given its `host` unasked. */
+/** An adopted API server keeps the names that it had, and the node's `host` is not added to them. */
 function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, inherited?: Inheritance): string[] {
-  const ofCluster = (valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []) as string[];
+  const ofCluster = z.array(z.string()).parse(valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []);
   if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];
   return [...certificateNames(cluster, machine.address), ...ofCluster];
 }
@@ -71,6 +72,6 @@ export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step
 
   async function pin(): Promise<string> {
     const hash = caHash((await servedCertificate(remote)).toString());
-    return `sha256//${Buffer.from(hash.split(":")[1]!, "hex").toString("base64")}`;
+    return `sha256//${Buffer.from(hash.slice("sha256:".length), "hex").toString("base64")}`;
   }
 }

@@ -23,7 +23,7 @@ import { driftOf } from "../runtime/step";
 import type { Task } from "../runtime/task";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 
-/** With its Node's UID, so that a node which joins afresh counts as a change. */
+/** Includes the Node's UID, so that a node which rejoins counts as a change. */
 export type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
 
 export type NetworkInputs = CniSettings & {
@@ -44,32 +44,28 @@ const apiFor = (task: Task, { clusterId, cluster, nodes }: NetworkInputs): Api =
     nodes.filter(({ isControlPlane }) => isControlPlane),
   );
 
-function networkOf(task: Task, inputs: NetworkInputs, leaving: NetworkNode[] = []): Network | undefined {
-  const { cluster, nodes } = inputs;
-  return isPerNode(inputs)
-    ? {
-        api: apiFor(task, inputs),
-        clusterId: inputs.clusterId,
-        settings: inputs,
-        podSubnets: cluster.podSubnets,
-        declared: nodes,
-        leaving,
-      }
-    : undefined;
-}
+type PerNodeInputs = Extract<NetworkInputs, { plugin: "bridge" | "custom" }>;
+
+const networkOf = (task: Task, inputs: PerNodeInputs, leaving: NetworkNode[] = []): Network => ({
+  api: apiFor(task, inputs),
+  clusterId: inputs.clusterId,
+  settings: inputs,
+  podSubnets: inputs.cluster.podSubnets,
+  declared: inputs.nodes,
+  leaving,
+});
 
 const recordPlugin = async (api: Api, plugin: string): Promise<void> =>
   writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
 export function followRemovals(run: Run, inputs: NetworkInputs, leaving: NetworkNode[] = []): void {
-  run.declared.networks.set(inputs.clusterId, async (task) => {
-    const network = networkOf(task, inputs, leaving);
-    return network && syncPerNode(network);
-  });
+  run.declared.networks.set(inputs.clusterId, async (task) =>
+    isPerNode(inputs) ? syncPerNode(networkOf(task, inputs, leaving)) : undefined,
+  );
 }
 
-/** `served` are those that had the network before. `appliesObjects` is false when only the nodes have changed. */
+/** `served` are the nodes that had the network before. `appliesObjects` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
@@ -80,7 +76,7 @@ async function apply(
   followRemovals(task.run, news, leaving);
   const { cluster } = news;
   const api = apiFor(task, news);
-  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)!) : [];
+  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)) : [];
   if (!isPerNode(news) && appliesObjects) {
     const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
     await awaitRollOut(api, paths, !cluster.hasCloudProvider);
@@ -160,8 +156,8 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
     const api = apiFor(task, state);
     return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
   }
-  const { sites, absent } = await perNodeSteps(networkOf(task, state)!);
-  const found = await onEach(sites, async ({ remote, steps }) =>
+  const { hosts, absent } = await perNodeSteps(networkOf(task, state));
+  const found = await onEach(hosts, async ({ remote, steps }) =>
     (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
   );
   const unseen = (state.pending ?? []).filter((line) =>
@@ -171,7 +167,7 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
 }
 
 export async function deleteNetwork(task: Task, id: string, state: NetworkInputs): Promise<void> {
-  // Under a new name, the same network is still declared.
+  // The resource was renamed, and the program still declares a network.
   const list = task.run.declared.fleets.get(state.clusterId);
   if (task.run.declared.networks.has(state.clusterId) || list?.hasNetwork) return;
   const api = apiFor(task, state);

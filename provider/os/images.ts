@@ -1,3 +1,4 @@
+// Lists and pulls the Kubernetes images that a node needs.
 import { kubeadmPath } from "../clients/kubeadm";
 import type { HostSettings } from "../config/host";
 import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
@@ -16,7 +17,7 @@ import { useProxy } from "./proxy";
 
 const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 
-/** As containerd lists it. */
+/** The image's name with its registry, as containerd lists it. */
 const qualified = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 
@@ -29,7 +30,7 @@ function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Scri
 
 export interface Images {
   needed: string[];
-  pause: string;
+  pause?: string;
 }
 
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
@@ -45,7 +46,7 @@ export async function listImages(remote: Remote, host: HostSettings): Promise<Im
   ];
   return {
     needed: all.filter((image) => names.includes(nameOf(image))).map(qualified),
-    pause: all.find((image) => nameOf(image) === "pause")!,
+    pause: all.find((image) => nameOf(image) === "pause"),
   };
 }
 

@@ -8,7 +8,7 @@ import { gather, nonEmptyLines } from "../runtime/reads";
 import { sh } from "../scripts/script";
 import { PKI_DIR } from "../stored/paths";
 
-/** Returns a check that throws once the cause of a failure since now is known. */
+/** Returns a check that throws as soon as the logs, from now on, show why kubeadm will fail. */
 export async function diagnosis(context: NodeContext, verb: "init" | "join"): Promise<() => Promise<void>> {
   const { remote, cluster } = context;
   const [since = "", ...before] = nonEmptyLines(
@@ -25,11 +25,12 @@ export async function diagnosis(context: NodeContext, verb: "init" | "join"): Pr
           ? sh`${isApiReady("127.0.0.1")} && ${callEndpoint(cluster.endpoint, sh`${PKI_DIR}/ca.crt`)} 2>&1`
           : sh`:`,
     });
-    const failures = nonEmptyLines(seen.kubelet);
-    if (failures.length >= 2)
+    // A kubelet that has failed only once may still start.
+    const repeatedFailure = nonEmptyLines(seen.kubelet).slice(1).at(-1);
+    if (repeatedFailure)
       throw remote.error(
         "the kubelet does not start",
-        remote.usefulEnd(failures.at(-1)!),
+        remote.usefulEnd(repeatedFailure),
         `Check the node's kubelet and kubeletExtraArgs, ${RERUN}`,
       );
     if (seen.pods)

@@ -1,3 +1,4 @@
+// Checks that a Host may claim a machine, and chooses the node's name and addresses.
 import { randomUUID } from "node:crypto";
 import type { HostSettings } from "../config/host";
 import { familyOf } from "../config/values/addresses";
@@ -55,7 +56,7 @@ export async function inspect(remote: Remote, host: HostSettings, owner: Owner, 
       `Set adopt: true, ${RERUN}`,
     );
   const record = isAdopting ? await recordOnAdoption(remote, host, owner, facts, found) : found;
-  const refusal = claimRefusal(held ? { ...record!, stack: owner.stack } : record, owner, (name) =>
+  const refusal = claimRefusal(held && record ? { ...record, stack: owner.stack } : record, owner, (name) =>
     remote.task.run.declared.clusterNames.has(name),
   );
   if (refusal) throw new HostError(remote.label, refusal);

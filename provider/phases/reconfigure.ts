@@ -23,7 +23,7 @@ import { withinBudget } from "./budget";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
-import { finishMaintenance, maintain } from "./maintenance";
+import { finishMaintenance, maintain, type Maintenance } from "./maintenance";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
 
 const containerdRestart = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
@@ -67,7 +67,10 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
   };
 }
 
-/** A static pod's file may hold keys. The kubelet's may go if the machine's own comes back in its place. */
+/**
+ * Refuses to remove a file that a flag still names. A static pod's file may hold keys. A kubelet's file may go if the
+ * machine's original is restored in its place.
+ */
 async function checkDroppedFiles(
   { remote, settings }: MemberContext,
   { dropped, pods, foreign }: Needs,
@@ -93,7 +96,7 @@ async function checkDroppedFiles(
 async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { remote } = context;
   await checkQuorum(context);
-  // Its turn and its drain may have taken long, and others may have added flags meanwhile.
+  // Observe again: the wait and the drain may have taken long, and others may have added flags meanwhile.
   const { parts, restartsKubelet } = await observeNeeds(context);
   if (parts.length === 0) return;
   remote.task.hasChanged = true;
@@ -104,20 +107,18 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
 }
 
 /** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
-const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; isMaintained: boolean }>()
-  .phase("check that the others can carry the cluster", checkQuorum)
+const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; maintenance?: Maintenance }>()
+  .phase("check that the other control planes keep the cluster up", checkQuorum)
   .phase("drain", drain, { onFailure: putBackInService })
   .phase("apply the change", (context) => change(context, context.before), { onFailure: putBackInService })
-  .phaseIf(
-    ({ isMaintained }) => isMaintained,
-    "do the maintenance",
-    async (context) => {
-      await maintain(context);
-      await awaitKubelet(context, context.before);
-      await awaitServing(context);
-      await finishMaintenance(context);
-    },
-  )
+  .phase("do the maintenance, if one is due", async (context) => {
+    const { maintenance } = context;
+    if (!maintenance) return;
+    await maintain(context, maintenance);
+    await awaitKubelet(context, context.before);
+    await awaitServing(context);
+    await finishMaintenance(context, maintenance);
+  })
   .phase("uncordon", uncordon);
 
 /** Returns the flags that others have set. */
@@ -129,10 +130,11 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
   await together(validateKubelet(context), checkDroppedFiles(context, needs), checkQuota(context, pods));
   // This change may be what brings the API back.
   const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
+  const maintenance = isMaintained ? context.settings.maintenance : undefined;
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context)) await protectKeys(context, pods, context);
     if (needsDrain || isMaintained)
-      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, isMaintained }));
+      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, maintenance }));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
   });
