@@ -43,7 +43,9 @@ export class HostKeyError extends HostError {}
 /** Reads as all of them, and is handled as the first. */
 export class SeveralErrors extends HostError {
   constructor(errors: HostError[]) {
-    super(errors[0]!.where, errors[0]!.explanation);
+    const [first] = errors;
+    if (!first) throw new TypeError("SeveralErrors needs at least one error.");
+    super(first.where, first.explanation);
     this.message = errors.map(({ message }) => message).join("\n");
   }
 }

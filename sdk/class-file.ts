@@ -3,6 +3,7 @@ import {
   type Document,
   isAlias,
   isMap,
+  isNode,
   isPair,
   isScalar,
   isSeq,
@@ -56,7 +57,7 @@ function keepSpelling(document: Document, at: (node: Node) => string): void {
 }
 
 /** As far along `path` as the document goes. */
-function nodeAt(document: Document, path: PropertyKey[]): Node {
+function nodeAt(document: Document, path: PropertyKey[]): Node | null {
   let [place, node]: unknown[] = [document.contents, document.contents];
   for (const step of path) {
     if (isAlias(node)) node = node.resolve(document);
@@ -64,10 +65,10 @@ function nodeAt(document: Document, path: PropertyKey[]): Node {
     const isStep = ({ key }: { key: unknown }, index: number): boolean =>
       index === step || (isScalar(key) && String(key.value) === step);
     const pair = isMap(node) ? node.items.find(isStep) : undefined;
-    node = isSeq(node) ? node.items[step as number] : pair?.value;
+    node = isSeq(node) && typeof step === "number" ? node.items[step] : pair?.value;
     place = pair?.key ?? node ?? place;
   }
-  return place as Node;
+  return isNode(place) ? place : null;
 }
 
 /**
@@ -105,5 +106,6 @@ export function loadClusterClass(path: string): ClusterClass {
   const locate = ({ path: steps, key }: Problem): string =>
     at(nodeAt(document, key === undefined ? steps : [...steps, key]));
   validate(settings, (known) => parse(classSchema, known, locate));
+  // Return the file's own values rather than the parsed ones, since the Cluster parses its arguments itself.
   return settings as Bag;
 }

@@ -3,7 +3,7 @@ import { nodeArgumentsSentTo } from "../provider/config/arguments";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
-import { type Bag, pick } from "../provider/config/values/objects";
+import { type Bag, isBag, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
 import { attachRegistry, NodeRegistry } from "./node-registry";
@@ -12,7 +12,7 @@ import { Internal, propertiesOf } from "./resource";
 import { validate } from "./wire";
 
 function firstControlPlaneOf(registry: NodeRegistry): Bag {
-  const { name, args } = registry.controlPlanes[0]!;
+  const { name, args } = registry.controlPlaneAt(0);
   return {
     ...pick(args, nodeArgumentsSentTo("init")),
     hooks: beforeJoinOnly(args.hooks),
@@ -23,7 +23,7 @@ function firstControlPlaneOf(registry: NodeRegistry): Bag {
 
 /** The other hooks may use the cluster's own outputs. */
 function beforeJoinOnly(hooks: unknown): unknown {
-  const select = (all: unknown): Bag => pick((all ?? {}) as Bag, ["beforeJoin"]);
+  const select = (all: unknown): Bag => (isBag(all) ? pick(all, ["beforeJoin"]) : {});
   return pulumi.Output.isInstance(hooks) || hooks instanceof Promise
     ? pulumi.output(hooks).apply(select)
     : select(hooks);
@@ -32,13 +32,13 @@ function beforeJoinOnly(hooks: unknown): unknown {
 /** Parses only these arguments, so that the result is known whenever they are. */
 const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]): pulumi.Output<ClusterSettings> =>
   pulumi
-    .output(pick(args, keys) as Bag)
+    .output<Bag>(pick(args, keys))
     .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
 
 function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
   if (kubeconfig.server === undefined && endpoint === undefined) {
     return pulumi
-      .output(registry.after(() => registry.controlPlanes[0]!.machine.address))
+      .output(registry.after(() => registry.controlPlaneAt(0).machine.address))
       .apply((address) => httpsUrl(address, API_PORT));
   }
   const { host, port } =

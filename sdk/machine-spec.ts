@@ -3,9 +3,11 @@ import * as pulumi from "@pulumi/pulumi";
 import { type Bag, isBag } from "../provider/config/values/objects";
 import { isLater } from "./wire";
 
+const PLAIN_PROTOTYPES: unknown[] = [Object.prototype, null];
+
 /** Outputs, resources and other objects of a class are values, and not maps to merge. */
 const isMap = (value: unknown): value is Bag =>
-  isBag(value) && !isLater(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null);
+  isBag(value) && !isLater(value) && PLAIN_PROTOTYPES.includes(Object.getPrototypeOf(value));
 
 function overlay(weak: unknown, strong: unknown): unknown {
   if (!isMap(strong)) return strong;
@@ -38,11 +40,11 @@ function merge(cluster: Bag, pool: Bag): Bag | undefined {
 
 /** Plain, unless a whole layer of it is an Output. */
 export function machineSpecOf(cluster: Bag, pool: Bag): Bag | pulumi.Output<Bag> {
-  const layers = {
+  const layers: Bag = {
     clusterClass: cluster.clusterClass,
     nodeDefaults: cluster.nodeDefaults,
     poolClasses: cluster.poolClasses,
   };
-  const own = { poolClass: pool.poolClass, machineSpec: pool.machineSpec };
-  return merge(layers, own) ?? pulumi.all([layers as Bag, own as Bag]).apply(([a, b]) => merge(a, b)!);
+  const own: Bag = { poolClass: pool.poolClass, machineSpec: pool.machineSpec };
+  return merge(layers, own) ?? pulumi.all([layers, own]).apply(([a, b]) => merge(a, b)!);
 }

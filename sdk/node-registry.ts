@@ -4,16 +4,17 @@ import { clusterArgumentsSentTo, type ClusterReader } from "../provider/config/a
 import type { PoolArguments } from "../provider/config/node-settings";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
 import { MOST_NODES } from "../provider/config/values/limits";
-import { type Bag, pick } from "../provider/config/values/objects";
+import { type Bag, isBag, pick } from "../provider/config/values/objects";
 import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
 import { programGuard } from "./program-guard";
+import { type OutputsOf, outputsOf } from "./resource";
 
 export interface NodeOutputs {
-  uid: pulumi.Output<string>;
-  ranges: pulumi.Output<string[]>;
-  settledAt: pulumi.Output<string>;
-  isChecked: pulumi.Output<boolean>;
+  uid: string;
+  ranges: string[];
+  settledAt: string;
+  isChecked: boolean;
 }
 
 export interface DeclaredNode {
@@ -25,7 +26,7 @@ export interface DeclaredNode {
   machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
   pool?: string;
   isPaused: pulumi.Output<boolean>;
-  outputs: NodeOutputs;
+  outputs: OutputsOf<NodeOutputs>;
 }
 
 /** Settles once the code that is running has yielded, and never if it has thrown. */
@@ -70,6 +71,13 @@ export class NodeRegistry {
     return (this.controlPlanes[0] ?? this.workers[0])?.args.podCidrs != null;
   }
 
+  /** Call this only after `closed` has settled, when there is at least one control plane. */
+  controlPlaneAt(index: number): DeclaredNode {
+    const node = this.controlPlanes.at(index);
+    if (!node) throw new TypeError(`Cluster "${this.name}" has no control plane yet.`);
+    return node;
+  }
+
   controlPlaneMachines(): Promise<Bag[]> {
     return this.after(() => this.controlPlanes.map(({ machine }) => machine));
   }
@@ -86,9 +94,9 @@ export class NodeRegistry {
 
   /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
   beforeWorkers(cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
-    const link = (index: number): pulumi.Resource[] => [this.controlPlanes.at(index)!.resource];
+    const link = (index: number): pulumi.Resource[] => [this.controlPlaneAt(index).resource];
     if (pulumi.runtime.isDryRun()) return this.after(() => link(-1));
-    const { foundedAt } = cluster as unknown as { foundedAt: pulumi.Output<string | undefined> };
+    const { foundedAt } = outputsOf<{ foundedAt: string | undefined }>(cluster);
     return foundedAt.apply((time = "") => link(this.declaredAt < time && time <= new Date().toISOString() ? 0 : -1));
   }
 
@@ -165,7 +173,7 @@ export const attachRegistry = (cluster: pulumi.Resource, registry: NodeRegistry)
   void registries.set(cluster, registry);
 
 export function registryOf(cluster: unknown, owner: string): NodeRegistry {
-  const registry = registries.get(cluster as object);
+  const registry = isBag(cluster) && registries.get(cluster);
   if (!registry) throw programError(`${owner}: cluster must be the Cluster object itself.`);
   return registry;
 }

@@ -13,7 +13,7 @@ import { typeToken } from "../provider/stored/state";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { type DeclaredNode, type NodeOutputs, type NodeRegistry, registryOf } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
-import { Internal, propertiesOf, suspendStackTraces } from "./resource";
+import { Internal, outputsOf, propertiesOf, suspendStackTraces } from "./resource";
 import { validate } from "./wire";
 
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
@@ -42,7 +42,8 @@ function hostOptions(
   });
   const isPlain = (alias: unknown): alias is pulumi.Alias =>
     typeof alias === "object" && !pulumi.Output.isInstance(alias) && !(alias instanceof Promise);
-  const keepOutside = (given: unknown): pulumi.Resource[] => ([given].flat() as pulumi.Resource[]).filter(isOutside);
+  const keepOutside = (given: pulumi.Resource | pulumi.Resource[]): pulumi.Resource[] =>
+    [given].flat().filter(isOutside);
   return {
     parent: outsideCluster(opts.parent),
     protect: opts.protect ?? (opts.parent === cluster ? registry.opts.protect : undefined),
@@ -104,8 +105,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     host: address,
     ssh,
     paused,
-  } = validate({ own, pool }, (known) => {
-    const given = known as { own: Bag; pool?: PoolArguments };
+  } = validate({ own, pool }, (given) => {
     const settings = nodeSettings(role, name, given.own, { cluster: registry.known, pool: given.pool });
     checkSkew(name, settings.version, registry.known.settings.version);
     return settings;
@@ -150,7 +150,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         : registry.beforeWorkers(args.cluster),
     }),
     enlist(resource) {
-      const outputs = resource as unknown as NodeOutputs & { machine: pulumi.Output<Machine> };
+      const outputs = outputsOf<NodeOutputs & { machine: Machine }>(resource);
       registry.add({
         name,
         role,

@@ -18,18 +18,21 @@ import { isLater, validate } from "./wire";
 
 /** Plain, unless it follows from an Output. */
 function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<string> {
-  const { version } = validate(pool, (known) => poolSettings(registry.known, known as PoolArguments));
+  const { version } = validate(pool, (known) => poolSettings(registry.known, known));
   if (!isUnknown(version)) return version;
   const given = {
     cluster: registry.clusterArguments("NodePool"),
     pool: pick(pool, ["name", "poolClass", "version"]),
   };
-  return pulumi.output(given as Bag).apply((resolved) =>
-    validate(resolved, (known) => {
-      const { cluster, pool: own } = known as typeof given;
-      return poolSettings(parsePartOfCluster(registry.name, omit(cluster, ["name"])), own).version;
-    }),
-  );
+  return pulumi
+    .output(given)
+    .apply((resolved) =>
+      validate(
+        resolved,
+        ({ cluster, pool: own }) =>
+          poolSettings(parsePartOfCluster(registry.name, omit(cluster, ["name"])), own).version,
+      ),
+    );
 }
 
 /** Each node's name and arguments. */
@@ -91,6 +94,7 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       poolOf.set(nodeArgs, pool);
       return [nodeName, new WorkerNode(nodeName, nodeArgs, options)];
     };
+    // `Spec` is the user's own claim about `machineSpec`, which nothing here can check.
     this.nodes = Object.fromEntries(slotsOf(registry, pool, args as Partial<NamedPool & MachinePool>).map(declare));
 
     const members = registry.workers

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Bag } from "../provider/config/values/objects";
+import { type Bag, mapValues } from "../provider/config/values/objects";
 import { type Kind, providerStub, typeToken } from "../provider/stored/state";
 import { secretPathsOf, toWire } from "./wire";
 
@@ -13,7 +13,7 @@ export function propertiesOf(
 ): Bag {
   // As a promise, it brings no dependency with it.
   const resourceUrn = new Promise((resolve) => pulumi.createUrn(name, typeToken(kind), parent).apply(resolve));
-  const wire = toWire(args) as Bag;
+  const wire = mapValues(args, toWire);
   return { ...wire, ...wiring, name, resourceUrn, secretPaths: secretPathsOf(wire), __provider: providerStub(kind) };
 }
 
@@ -27,6 +27,12 @@ export function suspendStackTraces(): () => void {
   return () => void (Error.stackTraceLimit = limit);
 }
 
+export type OutputsOf<Values> = { [Key in keyof Values]: pulumi.Output<Values[Key]> };
+
+/** Pulumi's constructor adds an Output to the resource for each of its properties, which the compiler cannot see. */
+export const outputsOf = <Values>(resource: pulumi.Resource): OutputsOf<Values> =>
+  resource as pulumi.Resource & OutputsOf<Values>;
+
 /** A resource that users do not declare. */
 export class Internal<Outputs> extends pulumi.CustomResource {
   constructor(kind: Kind, name: string, args: Bag, wiring: Bag, opts: pulumi.CustomResourceOptions) {
@@ -39,6 +45,6 @@ export class Internal<Outputs> extends pulumi.CustomResource {
   }
 
   output<K extends keyof Outputs & string>(key: K): pulumi.Output<Outputs[K]> {
-    return (this as unknown as Record<K, pulumi.Output<Outputs[K]>>)[key];
+    return outputsOf<Outputs>(this)[key];
   }
 }

@@ -2,7 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { isFlagsKey } from "../provider/config/values/flags";
 import { excessIn } from "../provider/config/values/limits";
-import { isBag, mapValues } from "../provider/config/values/objects";
+import { type Bag, isBag, mapValues } from "../provider/config/values/objects";
 import { formatPath, InvalidInput } from "../provider/config/schema/parse";
 import { UNKNOWN } from "../provider/config/values/unknown";
 import { programError } from "./program-error";
@@ -31,6 +31,9 @@ export async function secretPathsOf(value: unknown, path: string[] = []): Promis
   return found.flat().sort();
 }
 
+/** `knownPart` and `toWire` keep a property map's keys, and replace only values. Any other type must be parsed anew. */
+type KnownPart<Args> = [Args] extends [Bag] ? Args : unknown;
+
 function knownPart(value: unknown): unknown {
   if (isLater(value)) return UNKNOWN;
   if (pulumi.Resource.isInstance(value)) return Symbol("resource");
@@ -39,11 +42,11 @@ function knownPart(value: unknown): unknown {
 }
 
 /** Judges what is known now, so that bad input stops the program before any resource is touched. The provider judges the rest. */
-export function validate<T>(args: unknown, parse: (known: unknown) => T): T {
+export function validate<Args, T>(args: Args, parse: (known: KnownPart<Args>) => T): T {
   const excess = excessIn(args, (value) => isLater(value) || pulumi.Resource.isInstance(value));
   if (excess) throw programError(`${formatPath(excess.path) || "One resource"} ${excess.message}`);
   try {
-    return parse(toWire(knownPart(args)));
+    return parse(toWire(knownPart(args)) as KnownPart<Args>);
   } catch (error) {
     throw error instanceof InvalidInput ? programError(error.message) : error;
   }

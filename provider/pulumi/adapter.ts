@@ -7,7 +7,7 @@ import { HostError, messageOf } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { perRun, type Run } from "../runtime/run";
 import { hasUnfinishedWork, type Kind, observedKeysOf, progressSchema, STATE_VERSION } from "../stored/state";
-import type { Change, Definition, Named, State } from "./definition";
+import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
@@ -37,13 +37,21 @@ function received({ secrets }: Run, properties: Bag): void {
   }
 }
 
-export function adapt<Inputs extends object, Observed extends object>(
+export function adapt<Inputs extends object, Observed extends object, Sent>(
   run: Run,
   engine: Engine,
   kind: Kind,
-  definition: Definition<Inputs, Observed>,
+  definition: Definition<Inputs, Observed, Sent>,
 ): dynamic.ResourceProvider<Bag, Bag> {
-  type Stored = State<Inputs, Observed>;
+  // Pulumi passes untyped property maps. These casts are safe because this package wrote the maps: the SDK builds the
+  // raw inputs, `check` returns the inputs, and `create` and `update` return the state. Parsing them again would
+  // reject the unknown values of a preview.
+  type Checked = Bag & Named & Inputs & Partial<Observed> & { plan?: string[]; drift?: string[] };
+  type Stored = Bag & State<Inputs, Observed>;
+  const asRaw = (properties: Bag): Raw<Sent> => properties as Raw<Sent>;
+  const asInputs = (properties: Bag): Checked => properties as Checked;
+  const asState = (properties: Bag): Stored => properties as Stored;
+
   const declared = pausedByUrn(run);
   const redact = (text: string): string => run.secrets.redact(text);
   const warn = (urn: string, text: string): Promise<void> => engine.warn(urn, redact(text));
@@ -55,13 +63,15 @@ export function adapt<Inputs extends object, Observed extends object>(
       omit<Bag, string>({ ...news, secretPaths: comparablePaths(olds, news) }, INCIDENTAL),
     );
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
-    seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
-  const taskOn = (properties: Bag, limits = {}): ResourceTask =>
-    newTask(run, engine, properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
+    seal(asJson(rest.reduce<Bag>((all, more) => ({ ...all, ...more }), omit(inputs, DISPLAY_ONLY))));
+  const taskOn = (properties: Bag, limits = {}): ResourceTask => {
+    const inputs = asInputs(properties);
+    return newTask(run, engine, inputs.resourceUrn, { ...definition.timeouts(inputs), ...limits });
+  };
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
     id,
-    state: state as Stored,
-    news: news as Named & Inputs,
+    state: asState(state),
+    news: asInputs(news),
     changed: differences(state, news),
     isDeclared: declared.has(news.resourceUrn),
   });
@@ -69,7 +79,7 @@ export function adapt<Inputs extends object, Observed extends object>(
   /** `halfDone` gives what to record if the call fails. */
   async function guarded<T>(
     call: string,
-    given: Bag[],
+    given: [Bag] | [Bag, Bag],
     action: () => T | Promise<T>,
     halfDone?: () => { id: string; properties: Bag } | undefined,
   ): Promise<T> {
@@ -77,25 +87,25 @@ export function adapt<Inputs extends object, Observed extends object>(
       for (const properties of given) received(run, properties);
       return await action();
     } catch (cause) {
-      const error = presentable(run, cause, `${kind} "${String(given.at(-1)!.name)}"`, call);
+      const [olds, latest = olds] = given;
+      const error = presentable(run, cause, `${kind} "${String(latest.name)}"`, call);
       const partial = halfDone?.();
       throw partial ? Object.assign(error, partial, { reasons: [error.message] }) : error;
     }
   }
 
-  function planOf(raw: Bag, olds: Bag, news: Bag): string[] {
+  function planOf(raw: Raw<Sent>, olds: Checked, news: Checked): string[] {
     const changed = differences(olds, news).filter((path) => path !== "paused");
     const lines = [
-      ...definition.plan(changed, news as Inputs, olds as Inputs & Partial<Observed>),
-      ...((olds.drift ?? []) as string[]).map((difference) => `fix: ${difference}`),
-      ...((changed.length > 0 && definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs)) ||
-        []),
+      ...definition.plan(changed, news, olds),
+      ...(olds.drift ?? []).map((difference) => `fix: ${difference}`),
+      ...((changed.length > 0 && definition.origins?.(raw, changed, news, olds)) || []),
     ];
     return unique(lines).map(redact);
   }
 
-  async function check(olds: Bag, raw: Bag): Promise<dynamic.CheckResult<Bag>> {
-    const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs & Partial<Observed>);
+  async function check(olds: Bag, raw: Raw<Sent>): Promise<dynamic.CheckResult<Bag>> {
+    const previous = olds.stateVersion === undefined ? undefined : asInputs(olds);
     if (dependsOnFailure(kind, raw)) {
       definition.onFailedCreate?.();
       return { inputs: seal(previous ? olds : pick(raw, ["name", "resourceUrn"])) };
@@ -103,8 +113,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     const warnings: string[] = [];
     try {
       const merged = {
-        ...definition.check(raw as Named & Bag, previous, (text) => warnings.push(text)),
-        ...pick(raw as Named & Bag, ["name", "resourceUrn", "secretPaths"]),
+        ...definition.check(raw, previous, (text) => warnings.push(text)),
+        ...pick<Named, keyof Named>(raw, ["name", "resourceUrn", "secretPaths"]),
       };
       const inputs = markCopies(
         raw,
@@ -116,7 +126,7 @@ export function adapt<Inputs extends object, Observed extends object>(
         if (isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
         return { inputs: seal(inputs) };
       }
-      const plan = planOf(raw, olds, inputs);
+      const plan = planOf(raw, previous, asInputs(inputs));
       if (!isPaused(inputs)) return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
       const kept = asJson(held(omit(olds, ["plan"]), inputs));
       const what =
@@ -143,9 +153,7 @@ export function adapt<Inputs extends object, Observed extends object>(
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
     // Only a refresh can put these in the plan, since check sees no outputs.
-    const unshown = (change.state.pending ?? []).filter(
-      (line) => !(news.plan as string[] | undefined)?.includes(`fix: ${line}`),
-    );
+    const unshown = (change.state.pending ?? []).filter((line) => !asInputs(news).plan?.includes(`fix: ${line}`));
     if (change.isDeclared && unshown.length > 0)
       await warn(change.news.resourceUrn, `\`pulumi up\` fixes this: ${unshown.join("; ")}.`);
     return { changes: replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state), replaces };
@@ -153,10 +161,10 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
     const task = taskOn(state, READ_TIMEOUTS);
-    const before = (state as Stored).pending ?? [];
+    const before = asState(state).pending ?? [];
     let unread: true | undefined;
     // A refresh has only the old program. Failing it would block the edit that brings a new key, or a restore.
-    const found = await definition.read(task, id, state as Stored).catch(async (error: unknown) => {
+    const found = await definition.read(task, id, asState(state)).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
       unread = definition.isFatalToRead?.(error) || undefined;
       await task.warn(
@@ -166,8 +174,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     });
     if (found === "gone") return {};
     const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
-    const [was, now] = [state as Stored, { ...state, ...found.observed } as Stored];
-    const props = outputs(now as Bag, { pending: drift, unread });
+    const [was, now] = [asState(state), asState({ ...state, ...found.observed })];
+    const props = outputs(now, { pending: drift, unread });
     // The display shows only inputs.
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
@@ -176,22 +184,23 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   /** Repeats a read that the last refresh could not make. */
   async function readAgain(id: string, state: Bag): Promise<void> {
-    await definition.read(taskOn(state, READ_TIMEOUTS), id, state as Stored).catch((error: unknown) => {
+    await definition.read(taskOn(state, READ_TIMEOUTS), id, asState(state)).catch((error: unknown) => {
       if (!(error instanceof HostError) || definition.isFatalToRead?.(error)) throw error;
     });
   }
 
   return {
-    check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, raw)),
+    check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, asRaw(raw))),
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
-    read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
+    // Pulumi finds this provider through a property of the state, so `read` is never called without state.
+    read: (id, state = {}) => guarded("refresh", [state], () => read(id, state)),
     delete: (id, state) =>
       guarded("delete", [state], async () => {
         // The run that unpauses a resource may also replace it.
         if (isPaused(state) && declared.get(state.resourceUrn) !== false)
           throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
         const task = taskOn(state);
-        await definition.delete(task, id, state as Stored);
+        await definition.delete(task, id, asState(state));
         await task.finish();
       }),
     create(news) {
@@ -201,7 +210,7 @@ export function adapt<Inputs extends object, Observed extends object>(
         partial = { id, properties: outputs(news, observed, { incomplete: true }) };
       };
       const create = async (): Promise<dynamic.CreateResult<Bag>> => {
-        const { id, observed } = await definition.create({ task, recordAs }, news as Named & Inputs);
+        const { id, observed } = await definition.create({ task, recordAs }, asInputs(news));
         await task.finish();
         return { id, outs: outputs(news, observed) };
       };

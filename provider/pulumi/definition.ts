@@ -10,6 +10,9 @@ export interface Named {
   secretPaths: string[][];
 }
 
+/** What the SDK sends to `check`: the user's unparsed arguments, and the properties in `Sent`, which the SDK builds. */
+export type Raw<Sent> = Named & Sent & Bag;
+
 /** A resource's outputs: its checked inputs, and what was observed. */
 export type State<Inputs, Observed> = Named & Inputs & Observed & Progress;
 
@@ -33,16 +36,16 @@ export interface Creation<Observed> {
  * `check`, `plan` and `diff` contact no machine, and meet unknown values. They may note the program in `run.declared`.
  * While the input `paused` is true, nothing is updated or deleted.
  */
-export interface Definition<Inputs, Observed> {
+export interface Definition<Inputs, Observed, Sent> {
   timeouts(inputs: Inputs): Timeouts;
   /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
-  check(raw: Named & Bag, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
+  check(raw: Raw<Sent>, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
   /** Inputs that only the display reads, made from the others and from what was last observed. */
   shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */
   plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed>): string[];
   /** Which layer each changed value came from. */
-  origins?(raw: Named & Bag, changed: string[], news: Inputs, olds: Inputs): string[];
+  origins?(raw: Raw<Sent>, changed: string[], news: Inputs, olds: Inputs): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
   diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
   create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed & Progress }>;

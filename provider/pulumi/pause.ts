@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { clusterPathsWith, nodePathsWith } from "../config/arguments";
 import { type Bag, isBag, unique, valueAt } from "../config/values/objects";
+import { pathsOf, uniquePaths } from "./secrets";
 
 /** These change nothing on a machine, and a refresh needs them to be current. */
 const NEVER_HELD = unique([
@@ -13,9 +14,10 @@ const NEVER_HELD = unique([
 export const isPaused = (properties: Bag): boolean => properties.paused === true;
 
 function withValue(bag: Bag, [key, ...rest]: string[], value: unknown): Bag {
-  const inner = bag[key!];
-  if (rest.length === 0) return { ...bag, [key!]: value };
-  return isBag(inner) ? { ...bag, [key!]: withValue(inner, rest, value) } : bag;
+  if (key === undefined) return bag;
+  const inner = bag[key];
+  if (rest.length === 0) return { ...bag, [key]: value };
+  return isBag(inner) ? { ...bag, [key]: withValue(inner, rest, value) } : bag;
 }
 
 /** `olds`, with only what is never held taken from `news`. */
@@ -24,8 +26,7 @@ export function held(olds: Bag, news: Bag): Bag {
   const passed = paths
     .filter((path) => !isDeepStrictEqual(valueAt(olds, path), valueAt(news, path)))
     .reduce((bag, path) => withValue(bag, path, valueAt(news, path)), olds);
-  const secretPaths = [olds, news].flatMap((one) => one.secretPaths as string[][]).map((path) => JSON.stringify(path));
-  return { ...passed, secretPaths: unique(secretPaths).map((path) => JSON.parse(path) as string[]) };
+  return { ...passed, secretPaths: uniquePaths([olds, news].flatMap(pathsOf)) };
 }
 
 export const PAUSED_DELETION =

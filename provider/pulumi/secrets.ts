@@ -35,11 +35,16 @@ function mapSecrets(properties: Bag, intoList: IntoList, change: (secret: unknow
     if (isCredential || paths.some((path) => path.length === 0)) return change(value);
     return isBag(value) ? mapValues(value, (inner, child) => visit(inner, below(paths, child), into, child)) : value;
   };
-  return visit(properties, pathsOf(properties), intoList, "") as Bag;
+  return mapValues(properties, (value, key) => visit(value, below(pathsOf(properties), key), intoList, key));
 }
 
-const pathsOf = (properties: Bag): string[][] =>
+/** The cast is safe because only the SDK and `markCopies` write `secretPaths`. */
+export const pathsOf = (properties: Bag): string[][] =>
   Array.isArray(properties.secretPaths) ? (properties.secretPaths as string[][]) : [];
+
+export const uniquePaths = (paths: string[][]): string[][] => [
+  ...new Map(paths.map((path) => [JSON.stringify(path), path])).values(),
+];
 
 /** A list that holds a secret is encrypted as a whole. */
 export const seal = (properties: Bag): Bag =>
@@ -122,9 +127,7 @@ export function markCopies(raw: Bag, merged: Bag): Bag {
   };
   const found = secrets.length > 0 ? copies(omit(merged, ["name", "resourceUrn", "secretPaths"]), []) : [];
   const lists = [...paths, ...found].map((path) => listOn(merged, path)).filter((list) => !!list);
-  const items = unique(lists.map((list) => JSON.stringify(list))).flatMap((list) =>
-    secretItems(merged, JSON.parse(list) as string[], secrets),
-  );
+  const items = uniquePaths(lists).flatMap((list) => secretItems(merged, list, secrets));
   return { ...merged, secretPaths: [...paths, ...found, ...items].sort() };
 }
 

@@ -7,21 +7,38 @@ import { clusterForControlPlane, clusterForWorker, memberSettings, withRangesOf 
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
 import { bounds } from "../config/values/addresses";
-import { type Bag, entryOf } from "../config/values/objects";
+import { entryOf } from "../config/values/objects";
 import { hasUnknown, UNKNOWN } from "../config/values/unknown";
 import { originLines } from "../plan/origins";
 import { checkSkew } from "../plan/upgrade";
-import type { Named } from "../pulumi/definition";
+import type { Named, Raw } from "../pulumi/definition";
 import { perRun, type Run } from "../runtime/run";
 import { checkNodeHazards } from "./hazard-checks";
-import { argumentsOf, clusterOf, fileHashesOf, machineOf, machinesOf, restoreIdOf } from "./inputs";
+import {
+  argumentsOf,
+  clusterOf,
+  fileHashesOf,
+  machineOf,
+  machinesOf,
+  type MaybeUnknownFields,
+  restoreIdOf,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
 
-function parseRaw(run: Run, role: Role, raw: Named & Bag): ParsedNode & { cluster: ParsedCluster } {
+export interface SentNode extends SentClusterId, SentControlPlanes {
+  machine: MaybeUnknownFields<Machine>;
+  poolArguments?: PoolArguments;
+  /** Sent only to control planes. */
+  hasWorkers?: boolean;
+}
+
+function parseRaw(run: Run, role: Role, raw: Raw<SentNode>): ParsedNode & { cluster: ParsedCluster } {
   const cluster = clusterOf(run, raw);
   const args = argumentsOf(raw, "cluster", "poolArguments", "clusterId", "machine", "controlPlanes", "hasWorkers");
   const placement = {
     cluster,
-    pool: raw.poolArguments as PoolArguments | undefined,
+    pool: raw.poolArguments,
     hasWorkers: raw.hasWorkers === true,
   };
   return { ...parseNode(role, raw.name, { ...args, host: UNKNOWN }, placement), cluster };
@@ -80,7 +97,7 @@ function checkRangesAreFree(
 export function checkNode(
   run: Run,
   role: Role,
-  raw: Named & Bag,
+  raw: Raw<SentNode>,
   olds: NodeInputs | undefined,
   warn: (text: string) => void,
 ): NodeInputs {
@@ -96,7 +113,7 @@ export function checkNode(
   const news = {
     ...memberSettings(settings, cluster.settings.version, fileHashesOf(run)),
     machine,
-    clusterId: raw.clusterId as string,
+    clusterId: raw.clusterId,
     cluster: partOf(cluster.name, withRangesOf(settings, cluster.settings)),
     controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     isChecked: settings.healthCheck !== undefined,
@@ -110,7 +127,7 @@ export function checkNode(
 export function nodeOrigins(
   run: Run,
   role: Role,
-  raw: Named & Bag,
+  raw: Raw<SentNode>,
   changed: string[],
   news: NodeInputs,
   olds: NodeInputs,

@@ -6,9 +6,13 @@ import type { OfCluster } from "../config/resource-inputs";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
-import { clusterOf, machinesOf, ofCluster } from "./inputs";
+import { clusterOf, machinesOf, type MaybeUnknownFields, ofCluster, type SentClusterId } from "./inputs";
 
 type AwaitedNode = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
+
+interface Sent extends SentClusterId {
+  nodes: MaybeUnknownFields<AwaitedNode>[];
+}
 
 interface Inputs extends OfCluster {
   nodes: AwaitedNode[];
@@ -29,7 +33,7 @@ async function awaitNewcomers(
   return {};
 }
 
-export const clusterReady = (run: Run): Definition<Inputs, object> => ({
+export const clusterReady = (run: Run): Definition<Inputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check: (raw, olds) => ({ ...ofCluster(raw, clusterOf(run, raw)), nodes: machinesOf(raw.nodes, olds?.nodes) }),

@@ -9,7 +9,7 @@ import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
 import type { Bag } from "../config/values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
 import { clusterDrift, updateCluster } from "../operations/update-cluster";
@@ -21,7 +21,15 @@ import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
 import { checkClusterHazards } from "./hazard-checks";
-import { argumentsOf, fileHashesOf, machinesOf, membershipPlan } from "./inputs";
+import { argumentsOf, fileHashesOf, machinesOf, membershipPlan, type SentControlPlanes } from "./inputs";
+
+interface Sent extends SentControlPlanes {
+  /** The first control plane's name and unparsed arguments. The key is stored in state, so it cannot be renamed. */
+  founder: Bag & { name: string; hasWorkers: boolean };
+  /** Whether each control plane is paused, by name. */
+  pausedNodes: Record<string, MaybeUnknown<boolean>>;
+  workerNames: string[];
+}
 
 /** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
@@ -32,11 +40,7 @@ const rollBackWarning = (restore: Restore): string =>
   }, and every later change is lost. The API is down meanwhile.`;
 
 /** These need every control plane to take part. */
-function checkIsNotHeld(
-  pausedNodes: Record<string, unknown>,
-  olds: ClusterInputs | undefined,
-  news: ClusterInputs,
-): void {
+function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
   const shared = ({ version, controlPlanes, restore }: ClusterInputs): object => ({
     version,
@@ -50,7 +54,7 @@ function checkIsNotHeld(
   throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
 }
 
-export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> => ({
+export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
   timeouts: ({ timeouts }) => timeouts,
 
   check(raw, olds, warn) {
@@ -60,7 +64,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> =>
     POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
       warn,
     );
-    const { name, hasWorkers, ...args } = raw.founder as Bag & { name: string; hasWorkers: boolean };
+    const { name, hasWorkers, ...args } = raw.founder;
     const first = nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
     const news = {
       ...clusterForControlPlane(raw.name, withRangesOf(first, settings)),
@@ -71,13 +75,13 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> =>
       founder:
         olds && !settings.restore ? undefined : { ...memberSettings(first, settings.version, fileHashesOf(run)), name },
     };
-    const pausedNodes = raw.pausedNodes as Record<string, unknown>;
+    const { pausedNodes } = raw;
     checkIsNotHeld(pausedNodes, olds, news);
     run.declared.pausedControlPlanes.set(
       raw.name,
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
-    run.declared.workerNames.set(raw.name, raw.workerNames as string[]);
+    run.declared.workerNames.set(raw.name, raw.workerNames);
     checkClusterHazards(run, news, olds, warn);
     if (!olds && news.restore)
       warn("Unless its control planes run a cluster already, it is built from the backup in restore.");

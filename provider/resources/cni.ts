@@ -4,7 +4,6 @@ import { cniSettings, isPerNode } from "../config/cni-settings";
 import { clusterAccess } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
 import { nodeCapacity } from "../config/values/addresses";
-import { valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
 import {
   createNetwork,
@@ -21,7 +20,22 @@ import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
-import { argumentsOf, clusterOf, listOrNone, machinesOf, membershipPlan, restoreIdOf } from "./inputs";
+import {
+  argumentsOf,
+  clusterOf,
+  keepUnknown,
+  listOrNone,
+  machinesOf,
+  type MaybeUnknownFields,
+  membershipPlan,
+  restoreIdOf,
+  type SentClusterId,
+} from "./inputs";
+
+interface Sent extends SentClusterId {
+  nodes: MaybeUnknownFields<NetworkNode>[];
+  hasOwnRanges: boolean;
+}
 
 function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefined {
   const {
@@ -39,17 +53,17 @@ function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefin
     .find(Boolean);
 }
 
-export const cniConfig = (run: Run): Definition<NetworkInputs, object> => ({
+export const cniConfig = (run: Run): Definition<NetworkInputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds, warn) {
     const { name, settings } = clusterOf(run, raw);
     const news = {
       ...cniSettings(raw.name, argumentsOf(raw, "cluster", "clusterId", "nodes", "hasOwnRanges"), settings),
-      clusterId: raw.clusterId as string,
+      clusterId: raw.clusterId,
       cluster: {
         ...clusterAccess(name, settings),
-        podSubnets: (valueAt(settings.networking, ["podSubnet"]) ?? UNKNOWN) as string[],
+        podSubnets: keepUnknown<string[]>(isUnknown(settings.networking) ? UNKNOWN : settings.networking.podSubnet),
         hasKubeProxy: settings.kubeProxy !== false,
         hasCloudProvider: settings.cloudProvider !== undefined,
       },

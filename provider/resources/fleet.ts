@@ -4,7 +4,7 @@
 import { randomUUID } from "node:crypto";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
-import { hasUnknown, isUnknown } from "../config/values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
 import {
   fleetDrift,
   type FleetInputs,
@@ -15,32 +15,55 @@ import {
 } from "../operations/fleet";
 import { deletionsOf } from "../phases/deletions";
 import { touched, touches } from "../plan/changes";
-import type { Definition } from "../pulumi/definition";
+import type { Change, Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
-import { clusterOf, machinesOf, ofCluster, restoreIdOf } from "./inputs";
+import {
+  clusterOf,
+  keepUnknown,
+  machinesOf,
+  type MaybeUnknownFields,
+  ofCluster,
+  restoreIdOf,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
+
+interface Sent extends SentClusterId, SentControlPlanes {
+  members: (Pick<FleetNode, "name" | "role" | "pool"> & MaybeUnknownFields<FleetNode>)[];
+  /** Each machine's identity token. Unset for a Host that has failed. */
+  tokens: (MaybeUnknown<string> | null | undefined)[];
+  hasNetwork: boolean;
+  pools: PoolArguments[];
+}
+
+/** Under an upstream deleteBeforeReplace, Pulumi calls `diff` without `check`, and the whole list may be unknown. */
+type DiffInputs = Omit<FleetInputs, "members"> & { members: MaybeUnknown<FleetNode[]> };
 
 /** A preview asks no provider about a deletion, so the CniConfig cannot say this itself. */
 const networkWarning = (hadNetwork: true | undefined): string =>
   `${hadNetwork ? "Deleting the CniConfig" : "If this edit deletes a CniConfig, that"} takes the pod network away: every node turns NotReady, and pods reach nothing until there is another. To leave the network in place, give the CniConfig retainOnDelete and run \`pulumi up\` first.`;
 
-export const fleet = (run: Run): Definition<FleetInputs, object> => ({
+export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
     const hasNetwork = raw.hasNetwork === true;
     if (olds && olds.hasNetwork !== false && !hasNetwork) warn(networkWarning(olds.hasNetwork));
-    const tokens = raw.tokens as unknown[];
+    const { tokens } = raw;
     if (!hasUnknown(tokens) && tokens.every((token) => typeof token === "string"))
-      run.declared.fleets.set(raw.clusterId as string, { tokens: new Set(tokens), hasNetwork });
+      run.declared.fleets.set(raw.clusterId, { tokens: new Set(tokens), hasNetwork });
     const before = new Map(olds?.members.map((member) => [member.hostId, member]));
     // While a Host is updated, a preview does not know its Node's name, which stays the same.
-    const members = (raw.members as FleetNode[])
-      .map((one) =>
-        isUnknown(one.nodeName) ? { ...one, nodeName: before.get(one.hostId)?.nodeName ?? one.nodeName } : one,
-      )
+    const members = raw.members
+      .map((one): FleetNode => ({
+        ...one,
+        nodeName: isUnknown(one.nodeName) ? (before.get(one.hostId)?.nodeName ?? one.nodeName) : one.nodeName,
+        isPaused: keepUnknown(one.isPaused),
+        isChecked: keepUnknown(one.isChecked),
+      }))
       .sort((a, b) => a.name.localeCompare(b.name, "en"));
-    const pausedPools = (raw.pools as PoolArguments[]).filter((pool) => poolSettings(cluster, pool).paused === true);
+    const pausedPools = raw.pools.filter((pool) => poolSettings(cluster, pool).paused === true);
     const names = new Set(members.map(({ name }) => name));
     const isHeld = ({ isPaused, pool }: FleetNode): boolean =>
       isPaused || cluster.settings.paused === true || pausedPools.some(({ name }) => name === pool);
@@ -71,9 +94,11 @@ export const fleet = (run: Run): Definition<FleetInputs, object> => ({
   plan: () => [],
 
   // Its inputs are stored even when it is not updated, and they are all that check needs.
-  diff({ state, news, changed }) {
+  diff({ state, news, changed }: Omit<Change<FleetInputs, object>, "news"> & { news: DiffInputs }) {
+    const { members } = news;
     const isIdle =
-      !Array.isArray(news.members) || [state, news].every((one) => !hasTargets(one) && pausedNames(one).length === 0);
+      !Array.isArray(members) ||
+      [state, { ...news, members }].every((one) => !hasTargets(one) && pausedNames(one).length === 0);
     return {
       replaces: touched(changed, "clusterId"),
       updates:

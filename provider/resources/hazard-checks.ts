@@ -6,7 +6,7 @@ import type { ClusterSettings } from "../config/settings";
 import { isUnknown } from "../config/values/unknown";
 import { warningOf } from "../plan/hazards/hazard";
 import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
-import { setupOf, type Subject } from "../plan/hazards/setup";
+import { type Setup, setupOf, type Subject } from "../plan/hazards/setup";
 import { judge } from "../plan/hazards/verdict";
 import type { FlagsByProgram } from "../plan/node-change";
 import { perRun, type Run } from "../runtime/run";
@@ -63,10 +63,13 @@ export function checkClusterHazards(
   const isSameMachine = olds.controlPlanes.some((old) =>
     news.controlPlanes.some(({ hostId }) => hostId === old.hostId),
   );
-  const [before, after] = [olds, news].map((cluster) =>
-    setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking),
-  );
-  const { refusals, warnings } = judge(after!, { setup: before!, isSameMachine, isAdopted: !!news.adopt });
+  const setupWith = (cluster: JudgedCluster): Setup =>
+    setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking);
+  const { refusals, warnings } = judge(setupWith(news), {
+    setup: setupWith(olds),
+    isSameMachine,
+    isAdopted: !!news.adopt,
+  });
   if (refusals.length > 0 && !isUnknown(news.version) && news.version !== olds.version) {
     const hint = "If the cluster runs with this already, run `pulumi up` before you change version.";
     throw new InvalidInput(refusals.map((refusal) => `Cluster "${news.name}": ${refusal} ${hint}`));

@@ -12,7 +12,13 @@ import { changedPaths, touched, touches } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
-import { argumentsOf, clusterOf } from "./inputs";
+import { argumentsOf, clusterOf, type SentCluster } from "./inputs";
+
+interface Sent extends SentCluster {
+  role: Role;
+  stack: string;
+  poolArguments?: PoolArguments;
+}
 
 type Inputs = Omit<HostInputs, "name" | "resourceUrn">;
 type Observed = ObservedBy<"Host">;
@@ -30,16 +36,16 @@ function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): s
 const loginsOf = ({ cluster: { install } }: Inputs): object =>
   Object.entries(install.registries ?? {}).filter(([, { username }]) => username);
 
-export const host = (run: Run): Definition<Inputs, Observed> => ({
+export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
-    const role = raw.role as Role;
+    const { role } = raw;
     run.declared.clusterNames.add(cluster.name);
     const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "poolArguments", "role", "stack"), {
       cluster,
-      pool: raw.poolArguments as PoolArguments | undefined,
+      pool: raw.poolArguments,
     });
     // Holding this would leave the node on a machine that Pulumi is about to delete.
     const moved = (["host", "instanceId"] as const).find(
@@ -51,7 +57,7 @@ export const host = (run: Run): Definition<Inputs, Observed> => ({
         `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
       ]);
     // No refusal here, since undoing such an edit looks the same. The Cluster refuses before `kubeadm init`.
-    if (moved && role === "controlPlane" && olds!.clusterName !== cluster.name && !isUnknown(node[moved]))
+    if (olds && moved && role === "controlPlane" && olds.clusterName !== cluster.name && !isUnknown(node[moved]))
       warn(
         `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
       );
@@ -62,7 +68,7 @@ export const host = (run: Run): Definition<Inputs, Observed> => ({
       budget: pick(node, ["pool", "maxUnavailable"]),
       progress: "queued",
     });
-    return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
+    return { ...hostSettings(role, cluster.settings, node), stack: raw.stack, clusterName: cluster.name };
   },
 
   plan(changed, news, olds) {

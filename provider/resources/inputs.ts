@@ -5,10 +5,32 @@ import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
 import { sshSchema } from "../config/schema/ssh";
 import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
-import { type Bag, entryOf, omit } from "../config/values/objects";
-import { isUnknown, UNKNOWN } from "../config/values/unknown";
-import type { Named } from "../pulumi/definition";
+import { type Bag, entryOf, omit, valueAt } from "../config/values/objects";
+import { isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { perRun, type Run } from "../runtime/run";
+
+/** The cluster's name and unparsed arguments. The SDK sends them to every resource except the Cluster itself. */
+export interface SentCluster {
+  cluster: Bag & { name: string };
+}
+
+/** What the SDK sends to a resource that depends on the Cluster. */
+export interface SentClusterId extends SentCluster {
+  clusterId: MaybeUnknown<string>;
+}
+
+/** An object that the SDK builds from other resources' outputs, so a preview may not know any of its fields. */
+export type MaybeUnknownFields<T> = { [Key in keyof T]: MaybeUnknown<T[Key]> };
+
+export interface SentControlPlanes {
+  controlPlanes: MaybeUnknownFields<Machine>[];
+}
+
+/**
+ * Passes a value that may be unknown on to the checked inputs. Their types describe `create` and `update`, which
+ * Pulumi calls only once every value is known.
+ */
+export const keepUnknown = <T>(value: MaybeUnknown<T>): T => value as T;
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
@@ -17,13 +39,13 @@ const parsedClusters = perRun(() => new Map<string, ParsedCluster>());
 
 export const fileHashesOf = perRun((): FileHashes => new Map());
 
-export function clusterOf(run: Run, raw: Named & Bag): ParsedCluster {
-  const { name, ...args } = raw.cluster as Bag & { name: string };
+export function clusterOf(run: Run, raw: SentCluster): ParsedCluster {
+  const { name, ...args } = raw.cluster;
   return entryOf(parsedClusters(run), JSON.stringify(raw.cluster), () => parsePartOfCluster(name, args));
 }
 
-export const ofCluster = (raw: Named & Bag, { name, settings }: ParsedCluster): OfCluster => ({
-  clusterId: raw.clusterId as string,
+export const ofCluster = (raw: SentClusterId, { name, settings }: ParsedCluster): OfCluster => ({
+  clusterId: raw.clusterId,
   cluster: clusterAccess(name, settings),
 });
 
@@ -43,25 +65,24 @@ const OBSERVED = ["identity", "uid"];
  * While a Host or node is updated, a preview knows none of what it observed. That stays the same as long as
  * its id does, so the old values stand in, and dependents show no false change.
  */
-export function machineOf<M extends Machine>(raw: unknown, olds: M[] = []): M {
-  const given = raw as M;
-
-  const old = olds.find(({ hostId }) => hostId === given.hostId) as Bag | undefined;
-  const known = Object.entries(given as unknown as Bag).map(([key, value]) => [
+export function machineOf<M extends Machine>(given: MaybeUnknownFields<NoInfer<M>>, olds: M[] = []): M {
+  const old = olds.find(({ hostId }) => hostId === given.hostId);
+  const known = Object.entries<unknown>(given).map(([key, value]) => [
     key,
-    isUnknown(value) && OBSERVED.includes(key) ? (old?.[key] ?? value) : value,
+    isUnknown(value) && OBSERVED.includes(key) ? (valueAt(old, [key]) ?? value) : value,
   ]);
   const ssh =
     Object.keys(given.ssh ?? {}).length > 0 ? parse(input(sshSchema), given.ssh, `ssh of "${given.name}"`) : undefined;
+  // As with `keepUnknown`, a field that is still unknown is passed on.
   return { ...(Object.fromEntries(known) as M), ssh };
 }
 
 /** Sorted, since their order in the program means nothing once they have joined. */
-export const machinesOf = <M extends Machine>(raw: unknown, olds?: M[]): M[] =>
-  (raw as unknown[]).map((machine) => machineOf(machine, olds)).sort((a, b) => a.name.localeCompare(b.name, "en"));
+export const machinesOf = <M extends Machine>(raw: MaybeUnknownFields<NoInfer<M>>[], olds?: M[]): M[] =>
+  raw.map((machine) => machineOf<M>(machine, olds)).sort((a, b) => a.name.localeCompare(b.name, "en"));
 
 /** Under an upstream deleteBeforeReplace, diff is called without check, and a whole list may be unknown. */
-export const listOrNone = <T>(list: T[]): T[] => (Array.isArray(list) ? list : []);
+export const listOrNone = <T>(list: MaybeUnknown<T[]>): T[] => (Array.isArray(list) ? list : []);
 
 export function membershipPlan(olds: Machine[], news: Machine[], what: string): string[] {
   const lacking = (list: Machine[], from: Machine[]): Machine[] =>

@@ -11,7 +11,7 @@ import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import type { ObservedBy } from "../stored/state";
-import { clusterOf, machinesOf } from "./inputs";
+import { clusterOf, machinesOf, type SentClusterId, type SentControlPlanes } from "./inputs";
 
 interface Inputs {
   clusterId: string;
@@ -28,13 +28,13 @@ const issue = async (task: Task, { cluster, controlPlanes }: Inputs): Promise<Ob
     milliseconds(cluster.certificates.validity),
   );
 
-export const kubeconfig = (run: Run): Definition<Inputs, Observed> => ({
+export const kubeconfig = (run: Run): Definition<Inputs, Observed, SentClusterId & SentControlPlanes> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
     const { name, settings } = clusterOf(run, raw);
     return {
-      clusterId: raw.clusterId as string,
+      clusterId: raw.clusterId,
       cluster: { ...clusterAccess(name, settings), certificates: settings.certificates },
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     };

@@ -13,19 +13,17 @@ import { mergedFlags, needsRenewal, nodePlan, realChanges, repairOf, stillForeig
 import { etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
-import { checkNode, nodeOrigins } from "./check-node";
+import { checkNode, nodeOrigins, type SentNode } from "./check-node";
+
+const isControlPlane = <T extends NodeInputs>(inputs: T): inputs is T & { cluster: ClusterForControlPlane } =>
+  "apiServer" in inputs.cluster;
 
 function refusal(run: Run, state: NodeInputs & NodeObserved, news: NodeInputs): string | undefined {
   if (!state.uid) return undefined;
   const { identityChange } = run.declared.hostsOf(news.cluster.name).get(news.machine.name) ?? {};
   if (identityChange) return `${identityChange} Remove the node and run \`pulumi up\`; then add it again.`;
   if (hasUnknown([news.version, news.cluster])) return undefined;
-  const loss =
-    "apiServer" in news.cluster &&
-    dataRefusal(
-      state as typeof state & { cluster: ClusterForControlPlane },
-      news as NodeInputs & { cluster: ClusterForControlPlane },
-    );
+  const loss = isControlPlane(news) && isControlPlane(state) && dataRefusal(state, news);
   if (loss) return `${loss.problem}: ${loss.because}. ${loss.next}`;
   if (
     !hasUnknown(news.podCidrs) &&
@@ -35,16 +33,13 @@ function refusal(run: Run, state: NodeInputs & NodeObserved, news: NodeInputs): 
     return "podCidrs cannot change once it has joined. Remove the node and run `pulumi up`; then add it again.";
   if (lt(news.version, state.version))
     return `version cannot go back from ${state.version} to ${news.version}. Put it back, or replace the machine.`;
-  const [from, to] = [state, news].map(({ cluster }) => ({
-    ...(cluster as Partial<ClusterForControlPlane>).etcd,
-    version: cluster.version,
-  }));
-  return "etcd" in news.cluster && !to!.external && !upgradeRefusal(from!.version, to!.version)
-    ? etcdRefusal(from!, to!)
-    : undefined;
+  if (!isControlPlane(news) || !isControlPlane(state)) return undefined;
+  const from = { ...state.cluster.etcd, version: state.cluster.version };
+  const to = { ...news.cluster.etcd, version: news.cluster.version };
+  return !to.external && !upgradeRefusal(from.version, to.version) ? etcdRefusal(from, to) : undefined;
 }
 
-export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved> => ({
+export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved, SentNode> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
   check: (raw, olds, warn) => checkNode(run, role, raw, olds, warn),
   origins: (raw, changed, news, olds) =>

@@ -3,19 +3,32 @@ import { randomUUID } from "node:crypto";
 import { apiOf } from "../clients/kubernetes";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
+import type { MaybeUnknown } from "../config/values/unknown";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import type { ObservedBy } from "../stored/state";
-import { clusterOf, machinesOf, ofCluster } from "./inputs";
+import {
+  clusterOf,
+  machinesOf,
+  type MaybeUnknownFields,
+  ofCluster,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
 
 interface Inputs extends OfCluster {
   controlPlanes: Machine[];
   /** The id of the CniConfig or ClusterReady, so that it looks again once there is one. */
   networkId: string;
   members: { nodeName: string; settledAt: string }[];
+}
+
+interface Sent extends SentClusterId, SentControlPlanes {
+  networkId: MaybeUnknown<string>;
+  members: MaybeUnknownFields<Inputs["members"][number]>[];
 }
 
 type PoolStatus = ObservedBy<"PoolStatus">;
@@ -34,15 +47,15 @@ async function observe(task: Task, { clusterId, cluster, controlPlanes, members 
   };
 }
 
-export const poolStatus = (run: Run): Definition<Inputs, PoolStatus> => ({
+export const poolStatus = (run: Run): Definition<Inputs, PoolStatus, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds) {
     return {
       ...ofCluster(raw, clusterOf(run, raw)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
-      networkId: raw.networkId as string,
-      members: raw.members as Inputs["members"],
+      networkId: raw.networkId,
+      members: raw.members,
     };
   },
 

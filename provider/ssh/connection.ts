@@ -65,8 +65,7 @@ export class Connection implements HostLink {
   }
 
   pinKeys(): HostKeys {
-    const { hostKey, bastionKeys } = this;
-    if (!hostKey) throw new TypeError("No key is known before the first login.");
+    const { seenKey: hostKey, bastionKeys } = this;
     this.pool.pin(this.target, hostKey, this);
     return { hostKey, bastionKeys };
   }
@@ -74,6 +73,11 @@ export class Connection implements HostLink {
   useLock(): () => void {
     this.lock.enter();
     return () => this.lock.leave();
+  }
+
+  private get seenKey(): string {
+    if (!this.hostKey) throw new TypeError("No key is known before the first login.");
+    return this.hostKey;
   }
 
   private get user(): string {
@@ -88,7 +92,7 @@ export class Connection implements HostLink {
   private get bastionKeys(): Target["bastionKeys"] {
     const target = bastionOf(this.target);
     const bastion = target && this.pool.linkTo(target);
-    return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.hostKey!) };
+    return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.seenKey) };
   }
 
   /** One try. `where` names the host in errors. `pinned` is the key to expect unless the target has one. */
@@ -106,8 +110,8 @@ export class Connection implements HostLink {
     }
     const client = await this.opening;
     // A new machine may have opened their shared bastion on trust.
-    if (expected && fingerprint(expected) !== fingerprint(this.hostKey!))
-      throw this.changedKey(where, expected, this.hostKey!);
+    if (expected && fingerprint(expected) !== fingerprint(this.seenKey))
+      throw this.changedKey(where, expected, this.seenKey);
     return client;
   }
 
@@ -133,14 +137,18 @@ export class Connection implements HostLink {
     const sock = await this.reach(where);
     const client = new Client();
     let offered: string | undefined;
-    const isExpected = (): boolean => !offered || !expected || fingerprint(offered) === fingerprint(expected);
+    const keyError = (): HostError | undefined =>
+      offered && expected && fingerprint(offered) !== fingerprint(expected)
+        ? this.changedKey(where, expected, offered)
+        : undefined;
     await new Promise<void>((resolve, reject) => {
       const fail = (error: Error & { level?: string }): void => {
         // After an agent's error, ssh2 goes on to the next method.
         if (error.level === "agent") return;
         client.destroy();
         const isOverLimit = /too many authentication/i.test(error.message);
-        if (!isExpected()) reject(this.changedKey(where, expected!, offered!));
+        const wrongKey = keyError();
+        if (wrongKey) reject(wrongKey);
         else if (error.level === "client-authentication" || isOverLimit) reject(this.refused(where, isOverLimit));
         else reject(noAnswer(where, error));
       };
@@ -153,7 +161,7 @@ export class Connection implements HostLink {
         algorithms: { serverHostKey: algorithmsFor(expected) },
         hostVerifier: (blob: Buffer): boolean => {
           offered = formatHostKey(blob);
-          return isExpected();
+          return !keyError();
         },
         readyTimeout: HANDSHAKE_TIMEOUT_MS,
         keepaliveInterval: 3000,

@@ -4,6 +4,7 @@ import { connect } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Client } from "ssh2";
 import type { HostPort } from "../config/values/addresses";
+import { isBag } from "../config/values/objects";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
 import { BastionSilentError } from "./transport";
 
@@ -25,7 +26,7 @@ export async function dial(where: string, { host, port }: HostPort): Promise<Dup
     return socket;
   } catch (error) {
     socket.destroy();
-    const { name, code } = error as NodeJS.ErrnoException;
+    const { name, code } = isBag(error) ? error : {};
     throw noAnswer(where, name === "AbortError" ? `no answer on port ${port}` : messageOf(error) || code);
   }
 }

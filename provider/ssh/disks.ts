@@ -9,7 +9,7 @@ export const listDisks: Script = sh`for unit in -k -i; do timeout 5 df -lP $unit
 
 /** A line such as "/var is full." for each such file system in what `listDisks` printed. Pods' own are left out. */
 export function fullDisks(printed: string): string {
-  const mounts = [...printed.matchAll(/^\S+ +[1-9]\d* +\d+ +0 +\d+% +(\/.*)$/gm)].map((match) => match[1]!);
+  const mounts = [...printed.matchAll(/^\S+ +[1-9]\d* +\d+ +0 +\d+% +(\/.*)$/gm)].flatMap((match) => match.slice(1));
   return [...new Set(mounts)]
     .filter((mount) => !/^\/(run\/containerd|var\/lib\/kubelet\/pods|dev|proc|sys)\//.test(mount))
     .map((mount) => `The file system ${mount} is full.\n`)

@@ -7,9 +7,9 @@ export const formatHostKey = (blob: Buffer): string =>
 
 export function fingerprint(hostKey: string): string {
   if (hostKey.startsWith("SHA256:")) return hostKey;
-  const digest = createHash("sha256")
-    .update(Buffer.from(hostKey.split(" ")[1]!, "base64"))
-    .digest("base64");
+  const [, blob] = hostKey.split(" ");
+  if (blob === undefined) throw new TypeError("A host key must have a type and a base64 part.");
+  const digest = createHash("sha256").update(Buffer.from(blob, "base64")).digest("base64");
   return `SHA256:${digest.replace(/=+$/, "")}`;
 }
 

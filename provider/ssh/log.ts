@@ -10,8 +10,10 @@ const NOISE =
 
 /** The last lines of a log that are worth showing, safe to print on a terminal. */
 export function usefulEnd(secrets: Secrets, log: string): string {
+  const marker = `${CAUSE_FOLLOWS}\n`;
+  const cause = log.includes(marker) ? log.slice(log.lastIndexOf(marker) + marker.length) : log;
   return secrets
-    .redact(log.split(`${CAUSE_FOLLOWS}\n`).at(-1)!)
+    .redact(cause)
     .split(/[\r\n]/)
     .filter((line) => !NOISE.test(line))
     .slice(-LINES)

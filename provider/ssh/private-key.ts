@@ -16,7 +16,8 @@ function asOpenSsh(key: KeyObject): string {
   const fields = (...values: (string | Buffer)[]): Buffer =>
     Buffer.concat(values.flatMap((value) => [number(value.length), Buffer.from(value)]));
   const { d, x } = key.export({ format: "jwk" });
-  const [seed, point] = [Buffer.from(d!, "base64url"), Buffer.from(x!, "base64url")];
+  if (!d || !x) throw new TypeError("An Ed25519 private key must export d and x.");
+  const [seed, point] = [Buffer.from(d, "base64url"), Buffer.from(x, "base64url")];
   const padding = Buffer.of(1, 2, 3, 4, 5);
   const secret = [number(0), number(0), fields("ssh-ed25519", point, Buffer.concat([seed, point]), ""), padding];
   const file = [Buffer.from("openssh-key-v1\0"), fields("none", "none", ""), number(1)];

@@ -35,7 +35,7 @@ export class Shells {
   }
 
   giveBack(client: Client, shell: Shell): void {
-    this.idle.get(client)!.push(shell);
+    this.idle.set(client, [...(this.idle.get(client) ?? []), shell]);
   }
 
   /** For an sshd with a low MaxSessions. */

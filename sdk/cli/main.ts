@@ -38,8 +38,9 @@ const VARIABLES = { passphrase: "SSH_PASSPHRASE", password: "SSH_PASSWORD", sudo
 const TIMEOUTS = { connect: "10s", retry: "10s", command: "1m" };
 
 function splitLogin(login: string): { user?: string; host: string; port?: string } {
-  const [, user, rest] = /^(?:ssh:\/\/)?(?:(.*)@)?(.*)$/s.exec(login.trim())!;
-  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest!) ?? [];
+  const text = login.trim().replace(/^ssh:\/\//, "");
+  const [, user, rest = text] = /^(.*)@(.*)$/s.exec(text) ?? [];
+  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
   return { user, host: parse(hostSchema, host, "The host"), port };
 }
 
