@@ -7,9 +7,12 @@ import { validate } from "./wire";
 
 /** Arguments of {@link listArtifacts}. */
 export interface ArtifactsArgs {
-  /** Such as `"1.34.3"`. */
+  /** The Kubernetes release, such as `"1.34.3"`. */
   version: string;
-  /** @defaultValue `"amd64"` */
+  /**
+   * The machines' CPU architecture.
+   * @defaultValue `"amd64"`
+   */
   arch?: "amd64" | "arm64";
   /** The cluster's `etcd.imageTag`. By default, kubeadm's. */
   etcdImageTag?: string;
@@ -17,15 +20,18 @@ export interface ArtifactsArgs {
 
 /** What to copy into a mirror. */
 export interface Artifacts {
-  /** At their makers' sites. Keep each checksum beside its file, as `<name>.sha256`. */
+  /** The upstream URLs. In the mirror, keep each checksum beside its file, as `<name>.sha256`. */
   files: { url: string; checksumUrl: string }[];
-  /** At `registry.k8s.io`. Under another `imageRepository`, `coredns/coredns` becomes `coredns`. */
+  /** The images' names at `registry.k8s.io`. Under another `imageRepository`, `coredns/coredns` becomes `coredns`. */
   images: string[];
 }
 
 const schema = object({ arch: oneOf(["amd64", "arm64"]), etcdImageTag: word }, { version: versionSchema });
 
-/** Every file and image that machines fetch for a release, but for system packages and the pod network's. It needs no Pulumi run. */
+/**
+ * Lists every file and image that machines download for a release, except system packages and those of the pod network.
+ * Works outside a Pulumi run.
+ */
 export function listArtifacts(args: ArtifactsArgs): Artifacts {
   const { version, arch, etcdImageTag } = validate(args, (known) => parse(schema, known, "listArtifacts"));
   const { etcd, coredns, pause } = imageTagsOf(version);

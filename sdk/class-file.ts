@@ -23,7 +23,7 @@ import { validate } from "./wire";
 
 const MOST_BYTES = 16 * 2 ** 20;
 const MOST_ALIASES = 10_000;
-/** Here a number is meant as one. */
+/** Under these keys, numbers and booleans keep their YAML type. */
 const TYPED = ["kubelet", "kubeProxy", "machineSpec"];
 
 function read(path: string): string {
@@ -37,7 +37,7 @@ function read(path: string): string {
   throw programError(`${path} is over 16 MiB, which is too much for a class.`);
 }
 
-/** YAML reads 1.30 as 1.3 and 0644 as 644. The file still has what was typed. */
+/** YAML reads 1.30 as 1.3 and 0644 as 644, so replace such values with the text that was typed. */
 function keepSpelling(document: Document, at: (node: Node) => string): void {
   visit(document, {
     Scalar(role, scalar, ancestors) {
@@ -56,7 +56,7 @@ function keepSpelling(document: Document, at: (node: Node) => string): void {
   });
 }
 
-/** As far along `path` as the document goes. */
+/** The YAML node at `path`, or its nearest ancestor that exists. */
 function nodeAt(document: Document, path: PropertyKey[]): Node | null {
   let [place, node]: unknown[] = [document.contents, document.contents];
   for (const step of path) {

@@ -21,7 +21,7 @@ function firstControlPlaneOf(registry: NodeRegistry): Bag {
   };
 }
 
-/** The other hooks may use the cluster's own outputs. */
+/** The Cluster gets only `beforeJoin`. The other hooks may use the Cluster's own outputs, which would be a cycle. */
 function beforeJoinOnly(hooks: unknown): unknown {
   const select = (all: unknown): Bag => (isBag(all) ? pick(all, ["beforeJoin"]) : {});
   return pulumi.Output.isInstance(hooks) || hooks instanceof Promise
@@ -46,7 +46,7 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegis
   return httpsUrl(host, port);
 }
 
-/** Called once the kubeconfig is registered, so that it has the nodes declared after an await too. */
+/** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulumi.Resource): void {
   const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
     ...{ name, role, pool, isPaused },
@@ -79,11 +79,11 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
 export class Cluster extends pulumi.CustomResource {
   /** An administrator's kubeconfig, as secret YAML. It is ready once the nodes and the {@link CniConfig} are. */
   readonly kubeconfig: pulumi.Output<string>;
-  /** Where nodes reach the API, as a network plugin that replaces kube-proxy needs to know. */
+  /** The address at which nodes reach the API. A network plugin that replaces kube-proxy needs it. */
   readonly internalEndpoint: pulumi.Output<{ host: string; port: number }>;
-  /** When the cluster's CA ends, as an ISO date. */
+  /** When the cluster's CA expires, as an ISO date. */
   declare readonly caExpiresAt: pulumi.Output<string>;
-  /** When the kubeconfig's certificate ends, as an ISO date. `pulumi up` renews it before then. */
+  /** When the kubeconfig's certificate expires, as an ISO date. `pulumi up` renews it before then. */
   readonly kubeconfigExpiresAt: pulumi.Output<string>;
 
   constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -136,7 +136,7 @@ export class Cluster extends pulumi.CustomResource {
     issued.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
-    // The server is not stored with the credential, where it would outlive the machine.
+    // The server's address is not stored with the credential, where it would go stale when that machine is replaced.
     const settings = settingsOf(name, args, ["endpoint", "kubeconfig"]);
     this.kubeconfig = pulumi.secret(
       pulumi

@@ -9,7 +9,7 @@ import { programGuard, waitsForever } from "./program-guard";
 import { propertiesOf } from "./resource";
 import { validate } from "./wire";
 
-/** As text, since the engine would sort an object's keys and drop its nulls. */
+/** The CNI file goes to the provider as text, since the engine would sort an object's keys and drop its nulls. */
 function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: DeclaredNode): pulumi.Output<string> {
   return pulumi
     .all([machine.identity.nodeName, outputs.ranges])
@@ -21,8 +21,8 @@ function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: Declar
 }
 
 /**
- * The pod network. It is done when every node is Ready and DNS runs, and it follows nodes as they come and go.
- * Leave it out to install a network yourself, through the cluster's kubeconfig.
+ * The pod network. Creating it finishes when every node is Ready and cluster DNS runs, and it is updated as nodes are
+ * added and removed. Leave it out to install a network yourself, through the cluster's kubeconfig.
  */
 export class CniConfig extends pulumi.CustomResource {
   constructor(name: string, args: CniConfigArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -36,7 +36,7 @@ export class CniConfig extends pulumi.CustomResource {
       throw programError(`${owner}: config must be a function that returns each node's CNI configuration.`);
     if (registry.network)
       throw programError(`${owner} is the second for "${registry.name}". A cluster has one pod network: remove one.`);
-    // The nodes are an input, since dependsOn alone would order this resource but never call it.
+    // The nodes are an input so that adding or removing a node updates this resource. dependsOn would only order it.
     const nodes = registry
       .allMembers("CniConfig")
       .then((members) =>
@@ -60,8 +60,8 @@ export class CniConfig extends pulumi.CustomResource {
 }
 
 /**
- * Waits until every node is Ready and DNS runs, and later does so for each new node. Have it depend on the network
- * that you install through the kubeconfig, and have your workloads depend on it.
+ * Waits until every node is Ready and cluster DNS runs, and later waits for each new node. Make it depend on the
+ * network that you install through the kubeconfig, and make your workloads depend on it.
  */
 export class ClusterReady extends pulumi.CustomResource {
   constructor(name: string, args: ClusterReadyArgs, opts: pulumi.CustomResourceOptions = {}) {

@@ -1,4 +1,4 @@
-// A pool's `machineSpec` is the user's own data, and stays in the program, so it is merged here.
+// Merges a pool's `machineSpec`. The program needs the result to create machines, so the provider cannot do this.
 import * as pulumi from "@pulumi/pulumi";
 import { type Bag, isBag } from "../provider/config/values/objects";
 import { isLater } from "./wire";
@@ -19,7 +19,7 @@ function overlay(weak: unknown, strong: unknown): unknown {
   return Object.fromEntries(merged);
 }
 
-/** Undefined if an Output stands in the way. */
+/** Returns undefined if the result depends on an Output. */
 function merge(cluster: Bag, pool: Bag): Bag | undefined {
   const sources = [...[cluster.clusterClass ?? []].flat(), cluster];
   const sections = [["nodeDefaults"], ...(pool.poolClass ? [["poolClasses", pool.poolClass as string]] : [])];
@@ -38,7 +38,7 @@ function merge(cluster: Bag, pool: Bag): Bag | undefined {
     : (specs.reduce((weak, strong) => overlay(weak, strong ?? null) ?? {}, {}) as Bag);
 }
 
-/** Plain, unless a whole layer of it is an Output. */
+/** Returns a plain object, unless a class, the cluster or the pool gives its whole `machineSpec` as an Output. */
 export function machineSpecOf(cluster: Bag, pool: Bag): Bag | pulumi.Output<Bag> {
   const layers: Bag = {
     clusterClass: cluster.clusterClass,

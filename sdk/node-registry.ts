@@ -1,4 +1,4 @@
-// The nodes that a program gives a cluster, from which the order of its resources follows.
+// Tracks the nodes that a program declares for a cluster. The dependencies between resources are built from them.
 import * as pulumi from "@pulumi/pulumi";
 import { clusterArgumentsSentTo, type ClusterReader } from "../provider/config/arguments";
 import type { PoolArguments } from "../provider/config/node-settings";
@@ -22,17 +22,17 @@ export interface DeclaredNode {
   role: Role;
   resource: pulumi.Resource;
   args: Bag;
-  /** Its Host, as other resources' input. */
+  /** The node's Host, in the form that other resources take as an input. */
   machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
   pool?: string;
   isPaused: pulumi.Output<boolean>;
   outputs: OutputsOf<NodeOutputs>;
 }
 
-/** Settles once the code that is running has yielded, and never if it has thrown. */
+/** Resolves once the running code has yielded. Never resolves if the program has thrown. */
 const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => programGuard.hasThrown || resolve()));
 
-/** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
+/** Two nodes may not share a machine, even in different clusters. Keyed by stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();
 
 export class NodeRegistry {
@@ -42,7 +42,7 @@ export class NodeRegistry {
   network: pulumi.CustomResource | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
-  /** As far as plain values tell. */
+  /** Whether a node is known to be paused. A `paused` that is an Output does not count. */
   hasPausedNode = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
@@ -50,14 +50,14 @@ export class NodeRegistry {
   private close!: () => void;
   private readonly names = new Set<string>();
   private isClosed = false;
-  /** What has taken the list of all nodes. */
+  /** The kind of resource that has read the list of all nodes. No node can be added after that. */
   private closedBy: string | undefined;
 
   constructor(
     readonly name: string,
     readonly args: Bag,
     readonly opts: pulumi.CustomResourceOptions,
-    /** As far as it is known now. */
+    /** The cluster's parsed arguments, with each Output treated as unknown. */
     readonly known: ParsedCluster,
   ) {
     this.closed = new Promise((resolve) => (this.close = resolve));
@@ -82,7 +82,7 @@ export class NodeRegistry {
     return this.after(() => this.controlPlanes.map(({ machine }) => machine));
   }
 
-  /** Also waits for the code that is running now to yield. */
+  /** Like `after`, but also waits for the running code to yield. */
   async afterThisTurn<T>(pick: () => T): Promise<T> {
     await Promise.all([this.closed, nextTurn()]);
     return pick();
@@ -92,7 +92,10 @@ export class NodeRegistry {
     return this.closed.then(pick);
   }
 
-  /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
+  /**
+   * The resources that workers depend on: normally the last control plane. When the cluster is first created, workers
+   * wait only for the first control plane, and join in parallel with the others.
+   */
   beforeWorkers(cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
     const link = (index: number): pulumi.Resource[] => [this.controlPlaneAt(index).resource];
     if (pulumi.runtime.isDryRun()) return this.after(() => link(-1));
@@ -148,7 +151,7 @@ export class NodeRegistry {
     else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
   }
 
-  /** Every node, for a resource that must see each. No more may follow. */
+  /** Every node, for a resource that must see them all. Declaring another node afterwards is an error. */
   allMembers(taker: string): Promise<DeclaredNode[]> {
     return this.afterThisTurn(() => {
       this.closedBy = taker;
@@ -178,7 +181,7 @@ export function registryOf(cluster: unknown, owner: string): NodeRegistry {
   return registry;
 }
 
-/** A node as a network sees it. */
+/** A node, in the form that CniConfig and ClusterReady take as an input. */
 export const networkMember = ({ machine, outputs, role, isPaused }: DeclaredNode): Bag => ({
   ...machine,
   uid: outputs.uid,

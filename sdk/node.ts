@@ -48,7 +48,8 @@ function hostOptions(
     parent: outsideCluster(opts.parent),
     protect: opts.protect ?? (opts.parent === cluster ? registry.opts.protect : undefined),
     retainOnDelete: opts.retainOnDelete ?? registry.opts.retainOnDelete,
-    // A URN names one resource only. Without an alias, the Host is made anew and takes the machine over untouched.
+    // An alias given as a URN names only the node, so the Host cannot use it. Without an alias, Pulumi creates a new
+    // Host, which takes the machine over without changing it.
     aliases: opts.aliases?.filter(isPlain).map(aliasOf),
     ignoreChanges: opts.ignoreChanges?.filter((path) => HOST_ARGUMENTS.some((key) => path.split(/[.[]/)[0] === key)),
     dependsOn: opts.dependsOn && pulumi.output(opts.dependsOn).apply(keepOutside),
@@ -84,11 +85,14 @@ function declareHost(
 interface Declaration {
   properties: Bag;
   options: pulumi.CustomResourceOptions;
-  /** Called with the resource once it exists. What it returns stays known while the node is updated. */
+  /** Adds the constructed resource to the registry. The returned identity stays known while the node is updated. */
   enlist(resource: pulumi.CustomResource): pulumi.Output<Identity>;
 }
 
-/** Tells machines apart before any is contacted. Networks behind two bastions may use the same addresses. */
+/**
+ * A key that tells machines apart before any is contacted. The key includes the bastion, since networks behind two
+ * bastions may use the same addresses.
+ */
 function loginOf(address: string, layers: (Ssh | undefined)[]): string | undefined {
   if (layers.some(isUnknown)) return undefined;
   const { port, bastion } = mergeLayers<Ssh>(...layers);
@@ -142,7 +146,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
       wiring,
       opts,
     ),
-    // Control planes form a chain.
+    // Each control plane depends on the previous one, so that they change one at a time.
     options: pulumi.mergeOptions(opts, {
       deletedWith: args.cluster,
       dependsOn: isControlPlane
@@ -171,11 +175,11 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
 
 /** A machine that runs the API server, the controllers and, unless `etcd.external` is set, an etcd member. */
 export class ControlPlaneNode extends pulumi.CustomResource {
-  /** The name of its Node in Kubernetes. */
+  /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;
-  /** The address at which other nodes reach it. */
+  /** The address at which other nodes reach this node. */
   readonly nodeIp: pulumi.Output<string>;
-  /** When the first of its certificates ends, as an ISO date. `pulumi up` renews them before then. */
+  /** When the first of the node's certificates expires, as an ISO date. `pulumi up` renews them before then. */
   declare readonly certificatesExpireAt: pulumi.Output<string>;
 
   constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -187,9 +191,9 @@ export class ControlPlaneNode extends pulumi.CustomResource {
 
 /** A machine that runs workloads. Taking it out of the program drains and resets it. */
 export class WorkerNode extends pulumi.CustomResource {
-  /** The name of its Node in Kubernetes. */
+  /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;
-  /** The address at which other nodes reach it. */
+  /** The address at which other nodes reach this node. */
   readonly nodeIp: pulumi.Output<string>;
 
   constructor(name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions = {}) {

@@ -16,7 +16,7 @@ import { programGuard, waitsForever } from "./program-guard";
 import { Internal } from "./resource";
 import { isLater, validate } from "./wire";
 
-/** Plain, unless it follows from an Output. */
+/** The pool's kubelet version: a plain string, unless it comes from an Output. */
 function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<string> {
   const { version } = validate(pool, (known) => poolSettings(registry.known, known));
   if (!isUnknown(version)) return version;
@@ -62,11 +62,11 @@ function slotsOf(
 export class NodePool<Spec extends object = Record<string, unknown>> extends pulumi.ComponentResource {
   /** Its workers, by name: `<pool>-<key>` or `<pool>-<index>`. */
   readonly nodes: Record<string, WorkerNode>;
-  /** How many of its Nodes exist. */
+  /** How many of the pool's Nodes exist in the cluster. */
   readonly replicas: pulumi.Output<number>;
-  /** How many of them are Ready. */
+  /** How many of the pool's Nodes are Ready. */
   readonly readyReplicas: pulumi.Output<number>;
-  /** Whether every node that it declares is Ready. */
+  /** Whether every node that the pool declares is Ready. */
   readonly ready: pulumi.Output<boolean>;
   /** The `spec.providerID` of each Node that has one, sorted. */
   readonly providerIds: pulumi.Output<string[]>;
@@ -101,7 +101,8 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       .filter((member) => member.pool === name)
       .map(({ machine, outputs }) => ({ nodeName: machine.identity.nodeName, settledAt: outputs.settledAt }));
     const outputs = { replicas: undefined, readyReplicas: undefined, ready: undefined, providerIds: undefined };
-    // It waits for the network. As a child of the pool, it would be waited for by a network that depends on the pool.
+    // The PoolStatus waits for the network, so its parent is the cluster. As a child of the pool, it would form a cycle
+    // with a network that depends on the pool.
     const status = new Internal<ObservedBy<"PoolStatus">>(
       "PoolStatus",
       name,

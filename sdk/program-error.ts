@@ -1,4 +1,7 @@
 import { RunError } from "@pulumi/pulumi";
 
-/** A mistake in the user's program. Once that has yielded, Pulumi prints an error's stack, whatever its class. */
+/**
+ * An error for a mistake in the user's program. The stack is replaced by the message, since Pulumi prints the stack of
+ * any error that is thrown after the program's first `await`.
+ */
 export const programError = (message: string): Error => Object.assign(new RunError(message), { stack: message });

@@ -1,18 +1,20 @@
-// Fails a program that Pulumi would take for finished although it has left resources out.
-// The guard listens to the process, so there is one for the process.
+// Fails a program that ends before all its resources are registered, which Pulumi would treat as a success. The guard
+// listens to process events, so there is one guard per process.
 import type * as pulumi from "@pulumi/pulumi";
 import { programError } from "./program-error";
 
 class ProgramGuard {
-  /** Pulumi goes on with what a program declared before it threw, so the nodes that it never got to would look removed. */
+  /** Pulumi still deploys what a program declared before it threw, so the nodes it never reached would look removed. */
   hasThrown = false;
   private readonly unregistered = new Map<pulumi.Resource, () => string>();
 
   constructor() {
-    // Only under Pulumi's own runner, which reports these itself. In another process, a listener would swallow them.
+    // Listen only under Pulumi's own runner, which reports these errors itself. Elsewhere, a listener would swallow
+    // them.
     if (process.env.PULUMI_NODEJS_MONITOR)
       for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, () => (this.hasThrown = true));
-    // To Pulumi, a program that ends while a resource still waits has succeeded, and no longer wants that resource.
+    // If a program ends while a resource is still waiting to register, Pulumi reports success and deletes that
+    // resource.
     process.prependListener("beforeExit", (code) => {
       const reasons = new Set([...this.unregistered.values()].map((explain) => explain()).filter(Boolean));
       this.unregistered.clear();

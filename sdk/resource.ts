@@ -11,7 +11,7 @@ export function propertiesOf(
   wiring: Bag,
   { parent }: pulumi.ResourceOptions,
 ): Bag {
-  // As a promise, it brings no dependency with it.
+  // The URN is passed as a promise, because an Output would add a dependency.
   const resourceUrn = new Promise((resolve) => pulumi.createUrn(name, typeToken(kind), parent).apply(resolve));
   const wire = mapValues(args, toWire);
   return { ...wire, ...wiring, name, resourceUrn, secretPaths: secretPathsOf(wire), __provider: providerStub(kind) };

@@ -1,4 +1,4 @@
-// Arguments on their way to the provider.
+// Validates arguments, and converts them to the form that the provider receives.
 import * as pulumi from "@pulumi/pulumi";
 import { isFlagsKey } from "../provider/config/values/flags";
 import { excessIn } from "../provider/config/values/limits";
@@ -7,7 +7,7 @@ import { formatPath, InvalidInput } from "../provider/config/schema/parse";
 import { UNKNOWN } from "../provider/config/values/unknown";
 import { programError } from "./program-error";
 
-/** Their keys are the user's own, whatever they are called. */
+/** The keys under these arguments are the user's own, so a key such as `extraArgs` there is not converted. */
 const OPAQUE = ["kubelet", "kubeProxy", "labels", "annotations", "machineSpec"];
 
 export const isLater = (value: unknown): boolean => pulumi.Output.isInstance(value) || value instanceof Promise;
@@ -41,7 +41,10 @@ function knownPart(value: unknown): unknown {
   return isBag(value) ? mapValues(value, knownPart) : value;
 }
 
-/** Judges what is known now, so that bad input stops the program before any resource is touched. The provider judges the rest. */
+/**
+ * Validates the values that are known now, so that bad input stops the program before any resource is touched. The
+ * provider validates the rest.
+ */
 export function validate<Args, T>(args: Args, parse: (known: KnownPart<Args>) => T): T {
   const excess = excessIn(args, (value) => isLater(value) || pulumi.Resource.isInstance(value));
   if (excess) throw programError(`${formatPath(excess.path) || "One resource"} ${excess.message}`);

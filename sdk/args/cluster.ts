@@ -4,60 +4,79 @@ import type { NodeSettings } from "./node";
 import type { PoolSettings } from "./pool";
 
 /**
- * The cluster's address ranges. They cannot change once it exists. For dual stack, list a range of each family; nodes
- * talk to each other in the first. A subnet that is left out has the families of the other.
+ * The cluster's address ranges and DNS domain, which cannot change once the cluster exists. For dual stack, list one
+ * range of each IP family; nodes talk to each other in the family listed first. If you set only one subnet, the other
+ * defaults to the same families.
  */
 export interface Networking {
   /**
-   * For pods: IPv4 from /8 to /24, IPv6 from /48 to /64. Each node takes a /24 and a /64.
+   * The range for pod addresses: IPv4 from /8 to /24, IPv6 from /48 to /64. Each node gets a /24 (IPv4) or a /64 (IPv6)
+   * of it. Cannot change once the cluster exists.
    * @defaultValue `"10.244.0.0/16"`, and for IPv6 `"fd00:10:244::/56"`
    */
   podSubnet?: Input<string | Input<string>[]>;
   /**
-   * For Services: IPv4 from /12 to /28, IPv6 from /108 to /124.
+   * The range for Service addresses: IPv4 from /12 to /28, IPv6 from /108 to /124. Cannot change once the cluster
+   * exists.
    * @defaultValue `"10.96.0.0/12"`, and for IPv6 `"fd00:10:96::/112"`
    */
   serviceSubnet?: Input<string | Input<string>[]>;
-  /** @defaultValue `"cluster.local"` */
+  /**
+   * The DNS domain of Services. Cannot change once the cluster exists.
+   * @defaultValue `"cluster.local"`
+   */
   dnsDomain?: Input<string>;
 }
 
-/** Where machines download programs. `{arch}` stands for `amd64` or `arm64`. Each file needs a `.sha256` beside it. */
+/**
+ * Where machines download binaries. `{arch}` in a URL stands for `amd64` or `arm64`. Each file needs a `.sha256` file
+ * beside it. A change affects only later downloads.
+ */
 export interface Mirror {
-  /** Stands for `https://dl.k8s.io/release`. */
+  /** The URL to use in place of `https://dl.k8s.io/release`. */
   binariesUrl: Input<string>;
-  /** An archive like those of containerd's releases. By default, that of its makers. */
+  /** The URL of a containerd release archive. By default, the upstream release. */
   containerdUrl?: Input<string>;
-  /** The runc program. By default, that of its makers. */
+  /** The URL of the runc binary. By default, the upstream release. */
   runcUrl?: Input<string>;
-  /** An archive like those of the CNI plugins' releases. By default, that of their makers. */
+  /** The URL of a CNI plugins release archive. By default, the upstream release. */
   cniPluginsUrl?: Input<string>;
 }
 
 /** How containerd reaches one registry. */
 export interface Registry {
-  /** URLs tried in order before the registry itself. None by default. */
+  /** Mirror URLs, tried in order before the registry itself. A change applies to the next pull. None by default. */
   mirrors?: Input<Input<string>[]>;
-  /** The login is for the mirrors, or with none for the registry itself. A change restarts containerd. Unset by default. */
+  /**
+   * The user name for the mirrors, or for the registry itself if there are no mirrors. A change restarts containerd.
+   * Unset by default.
+   */
   username?: Input<string>;
-  /** Always secret in state. A change restarts containerd. Unset by default. */
+  /** The password for `username`. Always secret in state. A change restarts containerd. Unset by default. */
   password?: Input<Credential>;
 }
 
-/** For packages, downloads and images. Pods and the control plane do not use it. */
+/**
+ * An HTTP proxy for packages, downloads and image pulls. Pods and the control plane do not use it. A change restarts
+ * containerd.
+ */
 export interface HttpProxy {
   /** For `http://` URLs, such as `"http://user:password@proxy.example.com:3128"`. None by default. */
   http?: Input<string>;
   /** For `https://` URLs. None by default. */
   https?: Input<string>;
-  /** Names, domains, addresses and ranges to reach directly. The cluster's ranges, each node's subnet and the endpoint are added. */
+  /**
+   * Names, domains, addresses and ranges to reach directly. The cluster's ranges, each node's subnet and the endpoint
+   * are added. Empty by default.
+   */
   noProxy?: Input<Input<string>[]>;
 }
 
-/** Where software comes from. A containerd, runc or CNI plugin that a machine already has is kept. */
+/** Where software comes from. If a machine already has containerd, runc or a CNI plugin, that copy is kept. */
 export interface Install {
   /**
-   * `"preinstalled"` checks for the software and installs none. A change affects only later downloads.
+   * `"upstream"` downloads the official releases, and a {@link Mirror} downloads from your own servers.
+   * `"preinstalled"` checks that the software is there and installs nothing. A change affects only later downloads.
    * @defaultValue `"upstream"`
    */
   source?: Input<"upstream" | "preinstalled" | Mirror>;
@@ -68,29 +87,39 @@ export interface Install {
   imageRepository?: Input<string>;
   /** TOML, merged into containerd's configuration. A change restarts containerd. Empty by default. */
   containerdConfig?: Input<string>;
-  /** By host, such as `"docker.io"`. A change applies to the next pull. None by default. */
+  /**
+   * Mirrors and logins by registry host, such as `"docker.io"`. A change of mirrors applies to the next pull; a change
+   * of login restarts containerd. None by default.
+   */
   registries?: Input<Dict<Registry>>;
-  /** PEM text of authorities to add to each machine's trust store. A change restarts containerd. None by default. */
+  /**
+   * CA certificates, as PEM text, to add to each machine's trust store. A change restarts containerd. None by default.
+   */
   trustedCAs?: Input<Input<string>[]>;
-  /** A change restarts containerd. None by default. */
+  /** An HTTP proxy for downloads. A change restarts containerd. None by default. */
   proxy?: Input<HttpProxy>;
 }
 
-/** The timing of one probe. An unset field inherits: from the cluster's `probes`, and then from kubeadm. */
+/**
+ * The timing of one probe. An unset field takes its value from the cluster's `probes`, or else kubeadm's default. A
+ * change restarts the component.
+ */
 export interface Probe {
-  /** 0 or more. */
+  /** Seconds before the first probe: 0 or more. */
   initialDelaySeconds?: Input<number>;
-  /** 1 or more. */
+  /** Seconds before a probe times out: 1 or more. */
   timeoutSeconds?: Input<number>;
-  /** 1 or more. */
+  /** Seconds between probes: 1 or more. */
   periodSeconds?: Input<number>;
-  /** Only a readiness probe can have more than 1. */
+  /** Successes in a row before the probe passes. Only a readiness probe can have more than 1. */
   successThreshold?: Input<number>;
-  /** 1 or more. */
+  /** Failures in a row before the probe fails: 1 or more. */
   failureThreshold?: Input<number>;
 }
 
-/** Delay, timeout and period are in seconds. A change restarts the component. */
+/**
+ * The probes of a control plane component. Delay, timeout and period are in seconds. A change restarts the component.
+ */
 export interface Probes {
   /** By default, delay 10, timeout 15, period 10, and 8 failures. */
   liveness?: Input<Probe>;
@@ -100,33 +129,46 @@ export interface Probes {
   startup?: Input<Probe>;
 }
 
-/** A path of the host, mounted into a component. */
+/** A hostPath volume of a control plane component. A change restarts the component. */
 export interface Volume {
-  /** Lower-case letters, digits and dashes. */
+  /** The volume's name: lower-case letters, digits and dashes. */
   name: Input<string>;
-  /** Absolute. */
+  /** The absolute path on the host. */
   hostPath: Input<string>;
-  /** Absolute. */
+  /** The absolute path in the container. */
   mountPath: Input<string>;
-  /** @defaultValue `false` */
+  /**
+   * Whether the mount is read-only.
+   * @defaultValue `false`
+   */
   readOnly?: Input<boolean>;
   /** A hostPath type, such as `"DirectoryOrCreate"`. By default, nothing is checked. */
   pathType?: Input<string>;
 }
 
-/** The API server, the controller manager or the scheduler. A change restarts it on one control plane at a time, and is undone if it does not come up. */
+/**
+ * Settings of the API server, the controller manager or the scheduler. A change restarts the component on one control
+ * plane at a time, and is rolled back if the component does not come up.
+ */
 export interface Component {
-  /** They come last, in your order. One that the cluster depends on is ignored, and `null` removes one that someone else added. The preview refuses an edit that is sure to break the cluster. None by default. */
+  /**
+   * Extra flags, placed after all others in the order you give. A flag that the cluster depends on cannot be
+   * overridden, and is ignored. `null` removes a flag that was added outside this program. The preview refuses an edit
+   * that is sure to break the cluster. A change restarts the component. None by default.
+   */
   extraArgs?: Input<Flags>;
-  /** None by default. */
+  /** Host paths to mount. A change restarts the component. None by default. */
   extraVolumes?: Input<Input<Volume>[]>;
-  /** Merged by field over the cluster's `probes`. */
+  /** Overrides the cluster's `probes`, field by field. A change restarts the component. No overrides by default. */
   probes?: Input<Probes>;
-  /** `{ requests, limits }`, as in a pod. By default, kubeadm's CPU request. */
+  /** `{ requests, limits }`, as in a pod. A change restarts the component. By default, kubeadm's CPU request. */
   resources?: Input<object>;
 }
 
-/** Another etcd for one kind of object. It must accept the API servers' etcd client certificate, and be signed by the same CA. */
+/**
+ * A separate etcd cluster for one kind of object. That etcd must accept the API servers' etcd client certificate, and
+ * its own certificate must come from the same CA.
+ */
 export interface ResourceServer {
   /** Such as `"events"` or `"coordination.k8s.io/leases"`. */
   resource: Input<string>;
@@ -137,27 +179,27 @@ export interface ResourceServer {
 /** How long certificates last. */
 export interface Certificates {
   /**
-   * Of the control planes' certificates and the kubeconfig. A change applies at their next renewal.
+   * The lifetime of the control planes' certificates and of the kubeconfig. A change applies at their next renewal.
    * @defaultValue `"365d"`
    */
   validity?: Input<Duration>;
   /**
-   * It cannot change once the cluster exists.
+   * The lifetime of the cluster's CA. Cannot change once the cluster exists.
    * @defaultValue `"3650d"`
    */
   caValidity?: Input<Duration>;
   /**
-   * With less than this left, `pulumi up` renews them, and restarts one control plane at a time.
+   * When a certificate has less than this left, `pulumi up` renews it, restarting one control plane at a time.
    * @defaultValue 30 days, or a third of `validity` if that is less
    */
   renewBefore?: Input<Duration>;
 }
 
-/** An etcd cluster that you run yourself. */
+/** An etcd cluster that you run yourself. A change restarts the API servers. */
 export interface ExternalEtcd {
   /** The `https://` client URL of each member. */
   endpoints: Input<Input<string>[]>;
-  /** PEM text of the CA that signed its servers. */
+  /** PEM text of the CA that signed the etcd servers' certificates. */
   caCert: Input<string>;
   /** PEM text of the API servers' client certificate. */
   clientCert: Input<string>;
@@ -165,23 +207,35 @@ export interface ExternalEtcd {
   clientKey: Input<string>;
 }
 
-/** By default, each control plane runs an etcd member. */
+/** Settings of etcd. By default, each control plane runs an etcd member. */
 export interface Etcd {
-  /** By default, the tag that kubeadm chooses for `version`. A change restarts one member at a time, and can raise the series by one. */
+  /**
+   * The etcd image's tag. A change restarts one member at a time, and can go up by at most one minor release. By
+   * default, the tag that kubeadm chooses for `version`.
+   */
   imageTag?: Input<string>;
-  /** As a {@link Component}'s. A change restarts one member at a time. None by default. */
+  /**
+   * Extra etcd flags, which follow the rules of a {@link Component}'s `extraArgs`. A change restarts one member at a
+   * time. None by default.
+   */
   extraArgs?: Input<Flags>;
-  /** A change restarts the API servers, and does not move objects that are already stored. None by default. */
+  /**
+   * Separate etcd clusters for some kinds of object. A change restarts the API servers, and does not move objects that
+   * are already stored. None by default.
+   */
   resourceServers?: Input<Input<ResourceServer>[]>;
-  /** Use this etcd, and run none on the control planes. It cannot be turned on or off later; other changes restart the API servers. */
+  /**
+   * Use this etcd, and run none on the control planes. Cannot be added or removed once the cluster exists; other
+   * changes restart the API servers. Unset by default.
+   */
   external?: Input<ExternalEtcd>;
 }
 
-/** An address that keepalived moves between the control planes. */
+/** An address that keepalived moves between the control planes. Cannot change once the cluster exists. */
 export interface VirtualIp {
   /** A free IPv4 address on the control planes' subnet. */
   virtualIp: Input<string>;
-  /** By default, each machine's interface on that subnet. */
+  /** The network interface that holds the address. By default, each machine's interface on that subnet. */
   interface?: Input<string>;
   /** The VRRP router id, from 1 to 255. By default, the last byte of the address. */
   routerId?: Input<number>;
@@ -189,9 +243,12 @@ export interface VirtualIp {
 
 /** How the exported kubeconfig reaches the cluster. A change restarts nothing. */
 export interface KubeconfigOptions {
-  /** `"name:port"`, which is added to the certificates. By default `endpoint`, or else the first control plane's `host`. */
+  /**
+   * The API server's address, as `"name:port"`. The name is added to the API servers' certificates, so a change
+   * reissues them. By default `endpoint`, or else the first control plane's `host`.
+   */
   server?: Input<string>;
-  /** An `http`, `https` or `socks5` proxy. None by default. */
+  /** The URL of an `http`, `https` or `socks5` proxy. A change affects only the kubeconfig. None by default. */
   proxyUrl?: Input<string>;
 }
 
@@ -203,7 +260,7 @@ export interface Timeouts {
    */
   connect?: Input<Duration>;
   /**
-   * How long to retry a failure that may pass, such as a lost connection or a restarting API server.
+   * How long to retry a temporary failure, such as a lost connection or a restarting API server.
    * @defaultValue `"3m"`
    */
   retry?: Input<Duration>;
@@ -214,9 +271,12 @@ export interface Timeouts {
   command?: Input<Duration>;
 }
 
-/** Each control plane saves an etcd snapshot, the cluster's keys and its encryption configuration as one archive. */
+/**
+ * Scheduled backups. Each control plane saves an etcd snapshot, the cluster's keys and its encryption configuration as
+ * one archive. A change restarts nothing.
+ */
 export interface Backup {
-  /** On each control plane. After a change, archives in the old one stay there. */
+  /** The directory for archives on each control plane. After a change, existing archives stay in the old directory. */
   directory: Input<string>;
   /**
    * A systemd calendar event, such as `"hourly"` or `"*-*-* 02:30"`, in the machine's time zone.
@@ -224,83 +284,121 @@ export interface Backup {
    */
   schedule?: Input<string>;
   /**
-   * How many archives each control plane keeps. Older ones go after the next success.
+   * How many archives each control plane keeps. Older archives are deleted after the next successful backup.
    * @defaultValue `7`
    */
   keep?: Input<number>;
-  /** A shell command that root runs on each new archive. Its path is `$1`, and is appended if the command does not use it. None by default. */
+  /**
+   * A shell command that runs as root for each new archive. The archive's path is `$1`, and is appended if the command
+   * does not use `$1`. None by default.
+   */
   upload?: Input<string>;
 }
 
 /** An archive on a control plane. */
 export interface HostArchive {
-  /** Absolute. */
+  /** The archive's absolute path. */
   hostPath: Input<string>;
-  /** The control plane's resource or Node name. By default, the first that has the file. */
+  /** The control plane that has the archive, by resource name or Node name. By default, the first that has the file. */
   node?: Input<string>;
 }
 
 /** An archive on the machine that runs Pulumi. */
 export interface LocalArchive {
-  /** A relative one starts at the program's folder. */
+  /** The archive's path. A relative path starts at the program's folder. */
   localPath: Input<string>;
 }
 
-/** Rolls all that is stored in the cluster back to a backup. */
+/** Rolls all of the cluster's data back to a backup. */
 export interface Restore {
-  /** A new one restores, once. Taking `restore` out afterwards changes nothing. */
+  /**
+   * Changing `id` restores the backup. The same `id` never restores twice, and removing `restore` afterwards changes
+   * nothing.
+   */
   id: Input<string>;
-  /** Changing only this restores nothing. */
+  /** The backup archive. Changing `from` without changing `id` restores nothing. */
   from: Input<HostArchive | LocalArchive>;
 }
 
-/** What clusters can share. It is plain data, so it can come from code, stack configuration or {@link loadClusterClass}. */
+/**
+ * Settings that several clusters can share. A class is plain data, so it can come from code, stack configuration or
+ * {@link loadClusterClass}.
+ */
 export interface ClusterClass {
   /**
    * The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. The cluster or a class must set it. A change
    * upgrades the cluster, by at most one minor release.
    */
   version?: Input<string>;
-  /** How to log in to every machine. A node's own `ssh` is merged over it. */
+  /**
+   * How to log in to every machine. A node's own `ssh` overrides this field by field. A change restarts nothing. By
+   * default, as root on port 22 with the SSH agent.
+   */
   ssh?: Input<Ssh>;
-  /** Where software comes from. */
+  /** Where software comes from. By default, the upstream releases. See {@link Install} for what each change does. */
   install?: Input<Install>;
-  /** Address ranges and the DNS domain. */
+  /**
+   * Address ranges and the DNS domain, which cannot change once the cluster exists. See {@link Networking} for the
+   * defaults.
+   */
   networking?: Input<Networking>;
-  /** Settings of kube-apiserver. */
+  /** Settings of kube-apiserver. A change restarts it on one control plane at a time. No overrides by default. */
   apiServer?: Input<Component>;
-  /** Settings of kube-controller-manager. */
+  /**
+   * Settings of kube-controller-manager. A change restarts it on one control plane at a time. No overrides by default.
+   */
   controllerManager?: Input<Component>;
-  /** Settings of kube-scheduler. */
+  /** Settings of kube-scheduler. A change restarts it on one control plane at a time. No overrides by default. */
   scheduler?: Input<Component>;
-  /** Probes of the three components above. */
+  /**
+   * Probes of the API server, the controller manager and the scheduler. A change restarts the components whose probes
+   * it alters. By default, kubeadm's.
+   */
   probes?: Input<Probes>;
-  /** Under the settings of every node. Control planes ignore `version`, `maxUnavailable` and `machineSpec`. None by default. */
+  /**
+   * Default settings for every node, which pools and nodes can override. Control planes ignore `version`,
+   * `maxUnavailable` and `machineSpec`. A change acts like the same change on each node. None by default.
+   */
   nodeDefaults?: Input<PoolSettings>;
-  /** Over `nodeDefaults`, for every control plane. None by default. */
+  /**
+   * Settings for every control plane, which override `nodeDefaults`. A change acts like the same change on each control
+   * plane. None by default.
+   */
   controlPlane?: Input<NodeSettings>;
-  /** Over `nodeDefaults`, for the pools that name one as their `poolClass`. None by default. */
+  /**
+   * Named sets of settings, which a pool selects with `poolClass`. They override `nodeDefaults`. A change acts like the
+   * same change on each of those pools. None by default.
+   */
   poolClasses?: Input<Dict<PoolSettings>>;
   /**
    * Leaves new nodes tainted until a cloud controller manager, which you install, has initialized them. A change
    * restarts the kubelets and the controller managers. None by default.
    */
   cloudProvider?: Input<"external">;
-  /** How long certificates last. */
+  /** How long certificates last. See {@link Certificates} for the defaults and what each change does. */
   certificates?: Input<Certificates>;
-  /** Settings of etcd. */
+  /** Settings of etcd. By default, each control plane runs a member. See {@link Etcd} for what each change does. */
   etcd?: Input<Etcd>;
-  /** Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts it, first on one node. Empty by default. */
+  /**
+   * Part of a KubeProxyConfiguration, or `false` to run no kube-proxy. A change restarts kube-proxy on one node, and
+   * then on the others. Empty by default.
+   */
   kubeProxy?: Input<false | object>;
-  /** A timer on each control plane, and a last backup before a destroy. A change restarts nothing. None by default. */
+  /**
+   * Takes scheduled backups on each control plane, and a last backup before a destroy. A change restarts nothing. None
+   * by default.
+   */
   backup?: Input<Backup>;
-  /** Deadlines. */
+  /** Deadlines. A change applies from the run that makes it. See {@link Timeouts} for the defaults. */
   timeouts?: Input<Timeouts>;
 }
 
 /** Arguments of {@link Cluster}. */
 export interface ClusterArgs extends ClusterClass {
-  /** Merged under the cluster's own arguments, weakest first. Moving a value between them changes nothing. None by default. */
+  /**
+   * Shared settings. Later classes override earlier ones, and the cluster's own arguments override them all. Moving a
+   * value between a class and the cluster changes nothing. None by default.
+   */
   clusterClass?: Input<ClusterClass | Input<ClusterClass>[]>;
   /**
    * How nodes reach the API: your load balancer as `"name:port"`, or a virtual IP. It cannot change once the cluster exists.
@@ -309,19 +407,26 @@ export interface ClusterArgs extends ClusterClass {
   endpoint?: Input<string | VirtualIp>;
   /** More names and addresses for the API servers' certificates. A change reissues them, and restarts nothing. None by default. */
   certSANs?: Input<Input<string>[]>;
-  /** How the exported kubeconfig reaches the cluster. */
+  /**
+   * How the exported kubeconfig reaches the cluster. A change restarts nothing. By default, through `endpoint`, or else
+   * the first control plane.
+   */
   kubeconfig?: Input<KubeconfigOptions>;
   /**
-   * Holds every change and repair of the cluster, its nodes and its network, and refuses their deletion.
+   * Postpones every change and repair of the cluster, its nodes and its network, and refuses to delete them. Unpausing
+   * applies the postponed changes.
    * @defaultValue `false`
    */
   paused?: Input<boolean>;
   /**
-   * Takes over machines that are in a running cluster, and restarts nothing. It never starts a new cluster. Taking it
-   * out afterwards changes nothing.
+   * Takes over machines that are already in a running cluster, and restarts nothing. With `adopt`, a new cluster is
+   * never created. Removing `adopt` afterwards changes nothing.
    * @defaultValue `false`
    */
   adopt?: Input<boolean>;
-  /** With no control plane left, the first one in the program must be a new machine. None by default. */
+  /**
+   * Restores a backup whenever `restore.id` is new. If no control plane is left, the first control plane in the program
+   * must be a new machine. None by default.
+   */
   restore?: Input<Restore>;
 }

@@ -7,11 +7,15 @@ export interface BridgeNetwork {
   /** Chooses this network. */
   plugin: "bridge";
   /**
-   * `"vxlan"` tunnels over UDP port 8472. `"direct"` routes, and needs all nodes on one link. A change switches every node at once.
+   * `"vxlan"` tunnels over UDP port 8472. `"direct"` routes without a tunnel, and needs all nodes on one layer 2
+   * network. A change switches every node at once.
    * @defaultValue `"vxlan"`
    */
   mode?: Input<"vxlan" | "direct">;
-  /** By default, the most that every node's link can carry. A change applies to new pods. */
+  /**
+   * The MTU of pods' interfaces. A change applies to new pods. By default, the largest that every node's link can
+   * carry.
+   */
   mtu?: Input<number>;
   /**
    * Whether pods reach the outside from their node's address. A change applies to new connections.
@@ -22,9 +26,12 @@ export interface BridgeNetwork {
 
 /** A CNI plugin to put in `/opt/cni/bin`. */
 export interface CniBinary {
-  /** Of the program itself, not an archive. Each machine downloads it. */
+  /** The URL of the plugin's binary, not of an archive. Each machine downloads it. */
   url: Input<string>;
-  /** Nothing is installed unless it matches. A change downloads it again. */
+  /**
+   * The binary's SHA-256 checksum. A download that does not match is not installed. A change downloads the binary
+   * again.
+   */
   sha256: Input<string>;
 }
 
@@ -32,11 +39,14 @@ export interface CniBinary {
 export interface CustomNetwork {
   /** Chooses this network. */
   plugin: "custom";
-  /** In `/etc/cni/net.d`, such as `"10-pods.conflist"`. A change removes the old file. */
+  /** The file's name in `/etc/cni/net.d`, such as `"10-pods.conflist"`. A change removes the old file. */
   fileName: Input<string>;
   /** Runs in the program, and returns the file's content for one Node. A change applies to new pods. */
   config: (node: { name: string; podCidrs: string[] }) => object;
-  /** By file name. One that is taken out stays on the machines. None by default. */
+  /**
+   * CNI plugins to install, by file name. A change installs them on every node; a plugin that you remove from this map
+   * stays on the machines. None by default.
+   */
   binaries?: Input<Dict<CniBinary>>;
   /**
    * Whether pods reach the outside from their node's address. A change applies to new connections.
@@ -44,7 +54,8 @@ export interface CustomNetwork {
    */
   masquerade?: Input<boolean>;
   /**
-   * Whether each node gets a route to every other node's ranges, which needs them all on one link. A change applies at once.
+   * Whether each node gets a route to every other node's pod CIDRs, which needs all nodes on one layer 2 network. A
+   * change applies at once.
    * @defaultValue `false`
    */
   routes?: Input<boolean>;
@@ -54,20 +65,26 @@ export interface CustomNetwork {
 export interface ManifestNetwork {
   /** Chooses this network. */
   plugin: "manifest";
-  /** YAML text, up to 16 MiB each. A change applies them, deletes what has left them, and waits for the roll-out. */
+  /**
+   * YAML text, up to 16 MiB each. A change applies the manifests, deletes the objects that are no longer in them, and
+   * waits for the roll-out.
+   */
   manifests: Input<Input<string>[]>;
 }
 
-/** Flannel or Calico from its makers' manifest, with the cluster's pod subnet. IPv4 only. */
+/** Flannel or Calico from its upstream manifest, with the cluster's pod subnet. IPv4 only. */
 export interface UpstreamNetwork {
   /** Chooses this network. */
   plugin: "flannel" | "calico";
   /**
-   * A change applies that release's manifest.
+   * The release of Flannel or Calico. A change applies that release's manifest.
    * @defaultValue `"0.28.11"` for Flannel, and `"3.32.2"` for Calico
    */
   version?: Input<string>;
-  /** Where a control plane fetches the manifest, in place of that of `version`. A change applies it. Unset by default. */
+  /**
+   * A URL from which a control plane fetches the manifest, instead of the upstream URL for `version`. A change applies
+   * the new manifest. Unset by default.
+   */
   manifestUrl?: Input<string>;
 }
 
@@ -79,6 +96,6 @@ export interface ClusterReadyArgs {
 
 /** Arguments of {@link CniConfig}. `plugin` cannot change in place. */
 export type CniConfigArgs = {
-  /** The cluster whose pods it connects. */
+  /** The cluster whose pods this network connects. A change replaces the CniConfig. */
   cluster: Cluster;
 } & (BridgeNetwork | CustomNetwork | ManifestNetwork | UpstreamNetwork);

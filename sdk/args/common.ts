@@ -3,7 +3,10 @@ import type { Input } from "@pulumi/pulumi";
 /** A number and a unit (`ms`, `s`, `m`, `h`, `d`), or several: `"90s"`, `"1h30m"`. */
 export type Duration = string;
 
-/** A map with plain keys. `null` removes a key that a weaker layer sets. */
+/**
+ * A map whose keys are plain strings, not Outputs. `null` removes a key that is inherited from a class, the cluster or
+ * a pool.
+ */
 export type Dict<T> = Record<string, Input<T> | null>;
 
 /** Command-line flags: `["--a=1", "--a=2"]`, or the same as `{ a: ["1", "2"] }`. */
@@ -15,11 +18,14 @@ export type Credential = string | { env: Input<string> };
 /** How to log in to a machine. A change is used from the next operation on, and restarts nothing. */
 export interface Ssh {
   /**
-   * Anyone but root needs `sudo`.
+   * The user to log in as. Any user but root needs `sudo`.
    * @defaultValue `"root"`
    */
   user?: Input<string> | null;
-  /** @defaultValue `22` */
+  /**
+   * The SSH port.
+   * @defaultValue `22`
+   */
   port?: Input<number> | null;
   /**
    * Whether to use the agent at `SSH_AUTH_SOCK`, or the path of another agent's socket.
@@ -35,8 +41,9 @@ export interface Ssh {
   /** Given to `sudo` when it asks. Always secret in state. Unset by default. */
   sudoPassword?: Input<Credential> | null;
   /**
-   * A machine to connect through, which may have a bastion of its own. It takes `user` from here unless it has one,
-   * and the key or agent unless it has a login. One with another `host` replaces a weaker layer's whole. None by default.
+   * A jump host to connect through, which may have a bastion of its own. Unless the bastion sets them, it uses this
+   * `user`, and this key or agent if it has no key, password or agent of its own. A bastion with a different `host`
+   * replaces an inherited bastion instead of merging with it. None by default.
    */
   bastion?: Input<Ssh & { host: Input<string> }> | null;
   /**

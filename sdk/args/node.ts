@@ -8,11 +8,14 @@ export interface Taint {
   key: Input<string>;
   /** Empty by default. */
   value?: Input<string>;
-  /** What it does to pods that do not tolerate it. */
+  /** What the taint does to pods that do not tolerate it. */
   effect: Input<"NoSchedule" | "PreferNoSchedule" | "NoExecute">;
 }
 
-/** How pods leave a node. A removal uses the values of the last `pulumi up` that listed the node. */
+/**
+ * How a node is drained. A change restarts nothing, and applies to the next drain. Removing a node uses the values from
+ * the last `pulumi up` that still listed the node.
+ */
 export interface Drain {
   /**
    * `false` cordons the node and evicts nothing.
@@ -20,14 +23,15 @@ export interface Drain {
    */
   enabled?: Input<boolean>;
   /**
-   * How long to go on evicting.
+   * How long to keep trying to evict pods.
    * @defaultValue `"10m"`
    */
   timeout?: Input<Duration>;
   /** How long each pod gets to stop. By default, its own `terminationGracePeriodSeconds`. */
   gracePeriod?: Input<Duration>;
   /**
-   * `"fail"` puts the node back in service. `"force"` deletes the remaining pods, whatever their budgets say.
+   * What happens after `timeout`. `"fail"` puts the node back in service. `"force"` deletes the remaining pods,
+   * ignoring their PodDisruptionBudgets.
    * @defaultValue `"fail"`
    */
   onTimeout?: Input<"fail" | "force">;
@@ -42,12 +46,12 @@ export interface Drain {
    */
   volumeDetachTimeout?: Input<Duration>;
   /**
-   * First label the node `node.kubernetes.io/exclude-from-external-load-balancers=true`.
+   * Whether to label the node `node.kubernetes.io/exclude-from-external-load-balancers=true` before the drain.
    * @defaultValue `false`
    */
   excludeFromLoadBalancers?: Input<boolean>;
   /**
-   * How long load balancers get to act on that label.
+   * With `excludeFromLoadBalancers`, how long load balancers get to act on the label.
    * @defaultValue `"30s"`
    */
   loadBalancerDelay?: Input<Duration>;
@@ -58,22 +62,28 @@ export interface Drain {
  * and `NODE_ROLE` set, and on a control plane `KUBECONFIG`. After an interruption it may run again.
  */
 export interface Hook {
-  /** Run by `sh -e`, unless it starts with `#!`. */
+  /** The script's text. `sh -e` runs it, unless it starts with `#!`. */
   run: Input<string>;
   /**
-   * `"controlPlane"` runs it on a healthy control plane, even when the node is dead.
+   * Where the script runs. `"controlPlane"` runs it on a healthy control plane, even when the node itself is down.
    * @defaultValue `"node"`
    */
   on?: Input<"node" | "controlPlane">;
   /** More environment variables. None by default. */
   env?: Input<Dict<string>>;
-  /** By default, the cluster's `timeouts.command`. */
+  /** How long the script may run. By default, the cluster's `timeouts.command`. */
   timeout?: Input<Duration>;
-  /** @defaultValue `"fail"` */
+  /**
+   * Whether a failing script fails the operation, or only prints a warning.
+   * @defaultValue `"fail"`
+   */
   onFailure?: Input<"fail" | "warn">;
 }
 
-/** Scripts by name, run in the order of their names. Changing one runs nothing. A destroy runs none. */
+/**
+ * Scripts by name, run in the order of their names. There are none by default. Changing a hook does not run it, and
+ * `pulumi destroy` runs no hooks.
+ */
 export interface Hooks {
   /** Before `kubeadm init` or `kubeadm join`. */
   beforeJoin?: Input<Dict<Hook>>;
@@ -81,47 +91,51 @@ export interface Hooks {
   afterJoin?: Input<Dict<Hook>>;
   /** Before the node is cordoned. */
   beforeDrain?: Input<Dict<Hook>>;
-  /** Once its pods have left. */
+  /** Once the node's pods have left. */
   afterDrain?: Input<Dict<Hook>>;
-  /** Before a node that was cordoned here goes back in service. */
+  /** Before a node that this package cordoned is uncordoned. */
   beforeUncordon?: Input<Dict<Hook>>;
   /** Before the node leaves etcd and is reset. */
   beforeReset?: Input<Dict<Hook>>;
 }
 
-/** A file on a node. If what it restarts does not come up, the old content is put back. */
+/** A file on a node. If a change restarts a component that then does not come up, the old content is put back. */
 export interface HostFile {
-  /** Text, up to 1 MiB. Of a secret, a preview shows only the hash. */
+  /** Text, up to 1 MiB. If the content is secret, a preview shows only its hash. */
   content: Input<string>;
   /**
-   * Octal digits, in a string.
+   * The file's permissions, as a string of octal digits.
    * @defaultValue `"0600"`
    */
   mode?: Input<string>;
-  /** On a control plane, the components that see it at the same path, and restart when it changes. None by default. */
+  /**
+   * On a control plane, the components that mount the file at the same path, and restart when it changes. None by
+   * default.
+   */
   mountInto?: Input<("apiServer" | "controllerManager" | "scheduler" | "etcd")[]>;
-  /** What else restarts when it changes. Nothing by default. */
+  /** The services to restart when the file changes. None by default. */
   restart?: Input<("kubelet" | "containerd")[]>;
 }
 
-/** A condition of a Node that makes it unhealthy once it has lasted. */
+/** A Node condition that makes the node unhealthy once it has lasted for `timeout`. */
 export interface UnhealthyCondition {
   /** Such as `"Ready"` or `"DiskPressure"`. */
   type: Input<string>;
-  /** `"False"` and `"Unknown"` each need an entry of their own. */
+  /** The status that counts as unhealthy. `"False"` and `"Unknown"` each need an entry of their own. */
   status: Input<"True" | "False" | "Unknown">;
-  /** By the cluster's clock. */
+  /** How long the condition must last, measured by the cluster's clock. */
   timeout: Input<Duration>;
 }
 
 /**
- * Judged by a refresh, and acted on by `pulumi up`. A Node that is gone is always unhealthy. A stronger layer's check
- * replaces a weaker one's whole, unless it holds only `enabled`. A change restarts nothing.
+ * A refresh evaluates the health check, and `pulumi up` repairs the nodes that failed it. A Node that has been deleted
+ * is always unhealthy. A health check replaces an inherited one instead of merging with it, unless it sets only
+ * `enabled`. A change restarts nothing.
  */
 export interface HealthCheck {
-  /** By default, it is on if any layer defines it. */
+  /** Turns the check on or off. By default, on if the node sets or inherits a `healthCheck`. */
   enabled?: Input<boolean>;
-  /** By default, `Ready` being `False` or `Unknown` for 5 minutes. */
+  /** The conditions that make a node unhealthy. By default, `Ready` being `False` or `Unknown` for 5 minutes. */
   unhealthyConditions?: Input<Input<UnhealthyCondition>[]>;
   /**
    * How long a new Node may take to become Ready. `"0s"` waits for ever.
@@ -129,63 +143,82 @@ export interface HealthCheck {
    */
   nodeStartupTimeout?: Input<Duration>;
   /**
-   * With more than this unhealthy in a pool, or among the control planes, none is repaired.
+   * If more nodes than this are unhealthy in a pool, or among the control planes, none of them is repaired.
    * @defaultValue `"100%"`
    */
   maxUnhealthy?: Input<Budget>;
-  /** Repair only while the number of unhealthy nodes is within this. It overrides `maxUnhealthy`. Unset by default. */
+  /**
+   * Repair only while the number of unhealthy nodes is within this range. Overrides `maxUnhealthy`. Unset by default.
+   */
   unhealthyRange?: Input<{ min: Input<number>; max: Input<number> }>;
   /**
-   * `"restart"` restarts containerd and the kubelet. `"rejoin"` drains and resets the machine, and joins it again.
+   * How to repair an unhealthy node. `"report"` only reports it. `"restart"` restarts containerd and the kubelet.
+   * `"reboot"` reboots the machine. `"rejoin"` drains and resets the machine, and joins it again.
    * @defaultValue `"report"`
    */
   remediation?: Input<"report" | "restart" | "reboot" | "rejoin">;
 }
 
-/** Work that each node does once, drained. */
+/** A script or a reboot that each node goes through once, while it is drained. */
 export interface Maintenance {
-  /** A new one starts a roll-out over the nodes that are already there. */
+  /** Changing `id` rolls the maintenance out over the existing nodes. */
   id: Input<string>;
-  /** Run as a {@link Hook} is, with `MAINTENANCE_ID` set. Changing only this runs nothing. None by default. */
+  /**
+   * A script that runs like a {@link Hook}, with `MAINTENANCE_ID` also set. Changing `run` without changing `id` runs
+   * nothing. None by default.
+   */
   run?: Input<string>;
   /**
-   * Reboots after the script. Changing only this reboots nothing.
+   * Whether to reboot after the script. Changing `reboot` without changing `id` reboots nothing.
    * @defaultValue `false`
    */
   reboot?: Input<boolean>;
 }
 
-/** What any node can be told. */
+/** Settings that every node accepts. */
 export interface NodeSettings {
-  /** Merged over the cluster's `ssh`. */
+  /** Overrides the cluster's `ssh`, field by field. A change restarts nothing. No overrides by default. */
   ssh?: Input<Ssh>;
-  /** A change applies at once. Labels that others set are left alone. None by default. */
+  /** The Node's labels. A change applies at once. Labels set outside this program are left alone. None by default. */
   labels?: Input<Dict<string>>;
-  /** A change applies at once. Annotations that others set are left alone. None by default. */
+  /**
+   * The Node's annotations. A change applies at once. Annotations set outside this program are left alone. None by
+   * default.
+   */
   annotations?: Input<Dict<string>>;
   /**
-   * A change applies at once. Taints that others set are left alone.
+   * The Node's taints. A change applies at once. Taints set outside this program are left alone.
    * @defaultValue kubeadm's taint on the control planes of a cluster that has workers, and else none
    */
   taints?: Input<Input<Taint>[]>;
-  /** Part of a KubeletConfiguration, empty by default. A change restarts the kubelet, and only one to CPU or memory pinning drains. The preview warns of an unknown key or a wrong type. */
+  /**
+   * Part of a KubeletConfiguration. A change restarts the kubelet, and drains the node first only if it affects CPU or
+   * memory pinning. The preview warns of an unknown key or a wrong type. Empty by default.
+   */
   kubelet?: Input<object>;
-  /** They come last, in your order. A change restarts the kubelet, and pods keep running. None by default. */
+  /**
+   * Extra kubelet flags, placed after all others in the order you give. A change restarts the kubelet, and pods keep
+   * running. None by default.
+   */
   kubeletExtraArgs?: Input<Flags>;
-  /** By absolute path, written before the node joins. One that is taken out is removed, or gets back what it held before; that is refused while a flag names it. Paths of kubeadm's keys and etcd's data cannot be added. None by default. */
+  /**
+   * Files by absolute path, written before the node joins. A change rewrites the file, and restarts what its
+   * `mountInto` and `restart` name. Removing an entry deletes the file, or puts back its earlier content, and is
+   * refused while a flag names the file. Paths of kubeadm's keys and etcd's data cannot be added. None by default.
+   */
   files?: Input<Dict<HostFile>>;
   /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
   hostAliases?: Input<Dict<string>>;
-  /** How pods leave the node. */
+  /** How the node is drained. A change applies to the next drain. See {@link Drain} for the defaults. */
   drain?: Input<Drain>;
-  /** Scripts to run as it joins and leaves. */
+  /** Scripts to run as the node joins, is drained and leaves. Changing a hook does not run it. None by default. */
   hooks?: Input<Hooks>;
-  /** When the node counts as unhealthy, and what is done then. None by default. */
+  /** When the node counts as unhealthy, and how it is repaired. A change restarts nothing. None by default. */
   healthCheck?: Input<HealthCheck>;
-  /** Patches and reboots. None by default. */
+  /** Rolling patches and reboots, which start when `maintenance.id` changes. None by default. */
   maintenance?: Input<Maintenance>;
   /**
-   * Holds every change and repair, and refuses deletion. Unpausing applies what was held.
+   * Postpones every change and repair, and refuses deletion. Unpausing applies the postponed changes.
    * @defaultValue `false`
    */
   paused?: Input<boolean>;
@@ -197,24 +230,31 @@ export interface NodeArgs extends NodeSettings {
   cluster: Cluster;
   /** The machine's address or DNS name, for SSH. A change joins the new machine, and then removes the old one. */
   host: Input<string>;
-  /** By default the machine's own name, in lower case. It cannot change once the node has joined. */
+  /** The Node's name. Cannot change once the node has joined. By default, the machine's hostname in lower case. */
   nodeName?: Input<string>;
   /**
-   * The address at which other nodes reach it; for dual stack, one of each family with a comma between. It cannot change once the node has joined.
+   * The address at which other nodes reach this node. For dual stack, give one address of each family, separated by a
+   * comma. Cannot change once the node has joined.
    * @defaultValue `host` if the machine has that address, and else the one on its default route
    */
   nodeIp?: Input<string>;
   /**
-   * Its pods' own ranges, in the families of `networking.podSubnet`. Give them to every node or to none. They cannot
-   * change once it has joined. By default, Kubernetes hands out parts of `podSubnet`.
+   * The node's pod CIDRs, in the IP families of `networking.podSubnet`. Set them on every node or on none. Cannot
+   * change once the node has joined. By default, Kubernetes allocates them from `podSubnet`.
    */
   podCidrs?: Input<Input<string>[]>;
-  /** Anything that names this very machine, such as a VM's id. A change means a new machine, even at the same address. Unset by default. */
+  /**
+   * Any string that identifies the machine, such as a VM's id. A change replaces the node, even if `host` stays the
+   * same. Unset by default.
+   */
   instanceId?: Input<string>;
 }
 
 /** Arguments of {@link WorkerNode}. */
 export interface WorkerNodeArgs extends NodeArgs {
-  /** Holds its kubelet back, by up to three minor releases. Raising it drains and upgrades the node. By default, the cluster's. */
+  /**
+   * The kubelet's version, up to three minor releases behind the cluster's. Raising it drains and upgrades the node. By
+   * default, the cluster's `version`.
+   */
   version?: Input<string>;
 }

@@ -44,7 +44,7 @@ function splitLogin(login: string): { user?: string; host: string; port?: string
   return { user, host: parse(hostSchema, host, "The host"), port };
 }
 
-/** Throws on wrong usage. */
+/** Parses the command line, and returns the command to run. Throws on wrong usage. */
 function commandOf(run: Run, args: string[]): () => Promise<string> {
   const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
   if (values.help) return () => Promise.resolve(HELP);

@@ -1,4 +1,4 @@
-// The comment that tells what a printed program leaves out of the one that managed the cluster before.
+// For a cluster that another Pulumi program managed: a comment listing the settings that the printed program omits.
 import { CONFIG_DIR } from "../../provider/stored/paths";
 import { type Discovery, type ManagedSettings, printableMirrors } from "../../provider/plan/discovery";
 

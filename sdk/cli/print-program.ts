@@ -30,7 +30,9 @@ function literal(value: unknown, indent = ""): string {
   return `${line[0]}\n${items.map((item) => `${inner}${item},\n`).join("")}${indent}${line.at(-1)}`;
 }
 
-/** A key's text is never printed. What comes from the environment stays there. */
+/**
+ * Replaces the private key with a config secret, so that it is never printed. `{ env }` references stay as they are.
+ */
 const withoutKey = (ssh: Ssh): object =>
   mapValues({ ...ssh }, (value, key) => (key === "privateKey" && value ? secret("sshKey") : value));
 
