@@ -5,7 +5,10 @@ import type { Secrets } from "./redaction";
 const unusable = (where: string, argument: string, because: string): HostError =>
   new HostError(where, { problem: `cannot use ${argument}`, because, next: `Set it, ${RERUN}` });
 
-/** Read at each use, so that a rotated one works where no program runs. */
+/**
+ * Returns a credential's text. An environment variable is read at each use, so that a rotated credential also works in
+ * a refresh or destroy, where the program does not run.
+ */
 export function reveal(
   secrets: Secrets,
   where: string,

@@ -18,7 +18,7 @@ export class HostError extends Error {
   }
 }
 
-/** A failure that may pass: a lost connection, a restarting API server, a leader change, a rate limit. */
+/** A temporary failure: a lost connection, a restarting API server, a leader change, a rate limit. */
 export class TransientError extends HostError {
   constructor(
     where: string,
@@ -37,10 +37,10 @@ export class TransientError extends HostError {
 /** Nothing answers at the machine's address. */
 export class UnreachableError extends HostError {}
 
-/** Something answers there with another key: a rebuilt machine, or an impostor. */
+/** The machine's address answers with a different host key: a rebuilt machine, or an impostor. */
 export class HostKeyError extends HostError {}
 
-/** Reads as all of them, and is handled as the first. */
+/** Has the messages of all the errors, and the `where` and `explanation` of the first. */
 export class SeveralErrors extends HostError {
   constructor(errors: HostError[]) {
     const [first] = errors;

@@ -19,7 +19,7 @@ const run = new Run({
   signal: cancellation.signal,
 });
 
-/** A killed CLI leaves this process running. It must not go on changing hosts behind the next run's back. */
+/** Killing the Pulumi CLI leaves this process running. Stop, so that it cannot change hosts while the next run does. */
 function stop(): void {
   cancellation.abort();
   void run.transport.close();
@@ -28,5 +28,5 @@ function stop(): void {
 
 const providers = providersOf(run, new GrpcEngine(process.argv.at(-1) ?? "", stop));
 
-/** Every stack's state calls this by name, with these kinds: neither can ever change. */
+/** The provider stub in every stack's state calls this function, so its name and the kinds can never change. */
 export const providerFor = (kind: Kind): dynamic.ResourceProvider => providers[kind];

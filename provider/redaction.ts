@@ -1,7 +1,7 @@
 // Pulumi masks nothing that a provider prints, so every log line and error passes through here.
 import { stripVTControlCharacters } from "node:util";
 
-/** Shorter values, such as "true" or a user's name, would blot out ordinary words. */
+/** Shorter secrets, such as "true" or a user name, are not masked, since that would also mask ordinary words. */
 export const SHORTEST = 6;
 const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
@@ -13,14 +13,17 @@ const PATTERNS = [
 export class Secrets {
   private readonly known = new Set<string>();
 
-  /** Keeps `secret` out of all later output, and returns it. A log may show one line of it, or a flag's value alone. */
+  /**
+   * Masks `secret` in all later output, and returns it. Each of its lines and flag values is masked too, since a log
+   * may show only that part.
+   */
   hide(secret: string): string {
     const parts = secret.split(/\r?\n/).flatMap((line) => [line, line.replace(/^\s*--[\w-]+=/, "")]);
     for (const part of parts) if (part.trim().length >= SHORTEST) this.known.add(part.trim());
     return secret;
   }
 
-  /** Also takes out what could steer a terminal, since a message may quote a host. */
+  /** Masks secrets. Also strips terminal control characters, since a message may quote a host's output. */
   redact(given: string): string {
     const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
     const longestFirst = [...this.known].sort((a, b) => b.length - a.length);

@@ -17,13 +17,16 @@ import { newTask, type ResourceTask } from "./task";
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
-/** A refresh reports a cluster that is down; it does not wait for it. */
+/** Short, so that a refresh reports a cluster that is down instead of waiting for it. */
 const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
 
 /** By URN: whether each resource that this run's program declares is paused. */
 const pausedByUrn = perRun(() => new Map<unknown, boolean>());
 
-/** Pulumi prints "<error>: <stack>" beside the message of some calls. */
+/**
+ * Redacts an error for display. For some calls Pulumi prints "<error>: <stack>" beside the message, so both are
+ * replaced with short labels.
+ */
 function presentable({ secrets }: Run, error: unknown, title: string, call: string): Error {
   const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
   const message = isBug ? `This is a bug in pulumi-kubeadm. Please report it:\n${error.stack}` : messageOf(error);
@@ -76,7 +79,9 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     isDeclared: declared.has(news.resourceUrn),
   });
 
-  /** `halfDone` gives what to record if the call fails. */
+  /**
+   * Runs one provider call, and redacts its errors. `halfDone` returns the partial state to record if the call fails.
+   */
   async function guarded<T>(
     call: string,
     given: [Bag] | [Bag, Bag],
@@ -139,7 +144,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
       return { inputs: seal(kept) };
     } catch (error) {
       if (!(error instanceof InvalidInput)) throw error;
-      // With a property's name, the engine would print its value.
+      // `property` stays empty, because the engine would print the named property's value, which may be secret.
       return { failures: error.problems.map((reason) => ({ property: "", reason: redact(reason) })) };
     }
   }
@@ -147,12 +152,12 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
-    // Its inputs are held, so this is a machine that is to be deleted before it is replaced.
+    // A paused resource keeps its old inputs, so a replacement here means that its machine is about to be deleted.
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
     const { unread = false } = change.state;
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
-    // Only a refresh can put these in the plan, since check sees no outputs.
+    // `check` sees no outputs, so pending fixes reach the plan only through a refresh. Warn of those that did not.
     const unshown = (change.state.pending ?? []).filter((line) => !asInputs(news).plan?.includes(`fix: ${line}`));
     if (change.isDeclared && unshown.length > 0)
       await warn(change.news.resourceUrn, `\`pulumi up\` fixes this: ${unshown.join("; ")}.`);
@@ -163,7 +168,8 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const task = taskOn(state, READ_TIMEOUTS);
     const before = asState(state).pending ?? [];
     let unread: true | undefined;
-    // A refresh has only the old program. Failing it would block the edit that brings a new key, or a restore.
+    // A refresh has only the old inputs. Failing it would block the very edit that fixes the problem, such as a new SSH
+    // key or a restore.
     const found = await definition.read(task, id, asState(state)).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
       unread = definition.isFatalToRead?.(error) || undefined;
@@ -176,7 +182,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
     const [was, now] = [asState(state), asState({ ...state, ...found.observed })];
     const props = outputs(now, { pending: drift, unread });
-    // The display shows only inputs.
+    // Pulumi's diff shows only inputs, so drift is returned as an input too.
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
     return { id, props, inputs: seal(asJson({ ...inputsOf(state), ...shown, drift })) };

@@ -20,7 +20,7 @@ export interface Change<Inputs, Observed> {
   id: string;
   state: State<Inputs, Observed>;
   news: Named & Inputs;
-  /** Dotted paths. */
+  /** The dotted paths of the inputs that changed. */
   changed: string[];
   /** False when a refresh asks for a diff, since the program may no longer list the resource. */
   isDeclared: boolean;
@@ -28,19 +28,19 @@ export interface Change<Inputs, Observed> {
 
 export interface Creation<Observed> {
   task: Task;
-  /** From here on, a failure that has changed something leaves the resource in state, half made. */
+  /** After this call, a failure that has changed something leaves the resource in state, marked as incomplete. */
   recordAs: (id: string, observed: Observed) => void;
 }
 
 /**
- * `check`, `plan` and `diff` contact no machine, and meet unknown values. They may note the program in `run.declared`.
- * While the input `paused` is true, nothing is updated or deleted.
+ * One kind of resource. `check`, `plan` and `diff` contact no machine, and must handle unknown values. They may record
+ * what the program declares in `run.declared`. While the input `paused` is true, nothing is updated or deleted.
  */
 export interface Definition<Inputs, Observed, Sent> {
   timeouts(inputs: Inputs): Timeouts;
   /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
   check(raw: Raw<Sent>, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
-  /** Inputs that only the display reads, made from the others and from what was last observed. */
+  /** Extra inputs that exist only to appear in Pulumi's diff, derived from the real inputs and the last observation. */
   shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */
   plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed>): string[];
@@ -52,7 +52,7 @@ export interface Definition<Inputs, Observed, Sent> {
   update(task: Task, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** Whether a failure of `read` must fail `pulumi up --refresh`. Any other is a warning. */
   isFatalToRead?(error: HostError): boolean;
-  /** Told of a create that has failed, or that Pulumi skips after another resource's failure. */
+  /** Called when a create has failed, or when Pulumi skips it after another resource's failure. */
   onFailedCreate?(): void;
   /** What differs on the machines, or "gone". */
   read(

@@ -1,4 +1,5 @@
-// A dynamic provider's own output lands on the Stack's row. The engine's log service takes a resource's URN.
+// Logs through the engine's gRPC service, which can put a message on a resource's own row. What a dynamic provider
+// prints itself lands on the Stack's row.
 import type * as Grpc from "@grpc/grpc-js";
 import { createRequire } from "node:module";
 import { EngineClient } from "@pulumi/pulumi/proto/engine_grpc_pb";

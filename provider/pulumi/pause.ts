@@ -1,10 +1,13 @@
-// A paused resource keeps the inputs that it had, so that unpausing shows and applies all that was held.
+// A paused resource keeps its old inputs, so that unpausing shows and applies every postponed change.
 import { isDeepStrictEqual } from "node:util";
 import { clusterPathsWith, nodePathsWith } from "../config/arguments";
 import { type Bag, isBag, unique, valueAt } from "../config/values/objects";
 import { pathsOf, uniquePaths } from "./secrets";
 
-/** These change nothing on a machine, and a refresh needs them to be current. */
+/**
+ * The inputs that are updated even while paused. They change nothing on a machine, and a refresh needs their current
+ * values.
+ */
 const NEVER_HELD = unique([
   ...["name", "resourceUrn", "machine.ssh"],
   ...nodePathsWith("always stored"),
@@ -20,7 +23,7 @@ function withValue(bag: Bag, [key, ...rest]: string[], value: unknown): Bag {
   return isBag(inner) ? { ...bag, [key]: withValue(inner, rest, value) } : bag;
 }
 
-/** `olds`, with only what is never held taken from `news`. */
+/** The inputs of a paused resource: `olds`, with the NEVER_HELD paths taken from `news`. */
 export function held(olds: Bag, news: Bag): Bag {
   const paths = NEVER_HELD.map((path) => path.split("."));
   const passed = paths

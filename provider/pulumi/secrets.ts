@@ -10,8 +10,8 @@ const CREDENTIAL_TEXT =
   /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^[ \t]*password[ \t]*=|\bkind"?: *["']?Secret\b/m;
 
 /**
- * Merging moves a list's items, so an index that the SDK gave says nothing about a merged list. In a stored path,
- * this segment follows such a list, and what comes after it leads to a secret as the list is now.
+ * Merging reorders a list's items, so the SDK's indexes do not apply to a merged list. In a stored path, this marker
+ * follows the list's key, and the segments after it locate the secret in the merged list.
  */
 const MERGED = "#";
 
@@ -65,7 +65,10 @@ function leavesOf(value: unknown, path: string[] = []): Leaf[] {
 
 const stringsIn = (value: unknown): string[] => leavesOf(value).flatMap(({ text, isString }) => (isString ? text : []));
 
-/** Of a list, only the secret items are masked. Properties have no `stateVersion` until `check` has merged them. */
+/**
+ * Registers the secrets in `properties` for redaction; in a list, only the secret items. Properties without
+ * `stateVersion` have not been merged by `check` yet.
+ */
 export const hideSecrets = (secrets: Secrets, properties: Bag): void =>
   void mapSecrets(properties, properties.stateVersion === undefined ? asGiven : asMerged, (secret) =>
     stringsIn(secret).forEach((text) => secrets.hide(text)),
@@ -76,14 +79,14 @@ const leadsSomewhere = (value: unknown, [key, ...rest]: string[]): boolean =>
 
 const startsWith = (path: string[], start: string[]): boolean => start.every((key, index) => path[index] === key);
 
-/** Parsing lowers the case of a name, and trims the last slash of a path or URL. */
+/** Normalizes text for comparison, since parsing lower-cases names and trims the last slash of a path or URL. */
 const comparable = (text: string): string =>
   text
     .trim()
     .toLowerCase()
     .replace(/(?<=.)\/$/, "");
 
-/** A short secret would be found everywhere, so it counts only as a whole value or a flag's. */
+/** A short secret would match everywhere, so it counts only as a whole value or as a flag's value. */
 function holdsAny(secrets: Leaf[]): (text: string) => boolean {
   const wanted = unique(secrets.map(({ text }) => comparable(text))).filter(Boolean);
   return (given) => {
@@ -99,7 +102,10 @@ function listOn(merged: Bag, path: string[]): string[] | undefined {
   return path.map((_, index) => path.slice(0, index + 1)).find((start) => Array.isArray(valueAt(merged, start)));
 }
 
-/** Where the secrets are in a merged list. None, and so the whole list, if one that was given there cannot be found. */
+/**
+ * The paths of the secret items in a merged list. Returns none, which makes the whole list secret, if every item is
+ * secret or if a secret from the original list cannot be found.
+ */
 function secretItems(merged: Bag, list: string[], secrets: Leaf[]): string[][] {
   const items = leavesOf(valueAt(merged, list)).filter(({ isString }) => isString);
   const isLost = ({ path, text }: Leaf): boolean =>
@@ -131,7 +137,10 @@ export function markCopies(raw: Bag, merged: Bag): Bag {
   return { ...merged, secretPaths: [...paths, ...found, ...items].sort() };
 }
 
-/** The first release noted no secret items of merged lists. Their absence from its state is no reason to update. */
+/**
+ * The secret paths of `news`, for comparing with `olds`. State without MERGED paths is valid, and their absence alone
+ * must not cause an update.
+ */
 export const comparablePaths = (olds: Bag, news: Bag): string[][] =>
   pathsOf(olds).some((path) => path.includes(MERGED))
     ? pathsOf(news)

@@ -6,7 +6,7 @@ import type { Task } from "../runtime/task";
 import type { Engine } from "./engine";
 import { stepRecorder, TIMELINE_VARIABLE } from "./timeline";
 
-/** A row keeps its last message. */
+/** Pulumi leaves the last status on a resource's row, so a finished task replaces it with this. */
 const DONE = "done";
 
 export type ResourceTask = Task & { finish(): Promise<void> };

@@ -7,7 +7,9 @@ export const TIMELINE_VARIABLE = "PULUMI_KUBEADM_TIMELINE";
 
 const spansOf = perRun((): Span[] => []);
 
-/** The result takes each thing that one operation reports, and nothing at its end. */
+/**
+ * Returns a function to call with each step that an operation reports, and with no argument when the operation ends.
+ */
 export function stepRecorder(run: Run, resourceName: string): (text?: string) => void {
   const spans = spansOf(run);
   const file = process.env[TIMELINE_VARIABLE];

@@ -1,4 +1,4 @@
-// What a node's check makes of its arguments.
+// The `check` of ControlPlaneNode and WorkerNode: parses the arguments, and compares them with the other nodes'.
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
 import type { NodeInputs } from "../config/node-inputs";
@@ -44,7 +44,10 @@ function parseRaw(run: Run, role: Role, raw: Raw<SentNode>): ParsedNode & { clus
   return { ...parseNode(role, raw.name, { ...args, host: UNKNOWN }, placement), cluster };
 }
 
-/** Neither shows in the program: it takes the machines' own answers. */
+/**
+ * Refuses two nodes with the same machine or the same Node name. The SDK cannot detect either, since both depend on
+ * what the machines report.
+ */
 function checkIsDistinct(
   run: Run,
   role: Role,
@@ -123,7 +126,7 @@ export function checkNode(
   return news;
 }
 
-/** With a single layer, there is nothing to tell. */
+/** Says which layer (class, cluster, pool or node) each changed value came from, if there is more than one layer. */
 export function nodeOrigins(
   run: Run,
   role: Role,

@@ -18,7 +18,7 @@ interface Inputs extends OfCluster {
   nodes: AwaitedNode[];
 }
 
-/** Only for nodes that are new to it, so that one which has died since blocks nothing. */
+/** Waits only for newly added nodes, so that an existing node that has since failed blocks nothing. */
 async function awaitNewcomers(
   task: Task,
   { clusterId, cluster, nodes }: Inputs,

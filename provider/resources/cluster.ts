@@ -31,7 +31,10 @@ interface Sent extends SentControlPlanes {
   workerNames: string[];
 }
 
-/** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
+/**
+ * The inputs that update the Cluster. The control planes apply all the others, so that if they roll a change back, the
+ * Cluster's state is not ahead of them.
+ */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
 
 const rollBackWarning = (restore: Restore): string =>
@@ -39,7 +42,10 @@ const rollBackWarning = (restore: Restore): string =>
     hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
   }, and every later change is lost. The API is down meanwhile.`;
 
-/** These need every control plane to take part. */
+/**
+ * Refuses to create, upgrade or restore the cluster, or to change its control planes, while a control plane is paused:
+ * each of these needs every control plane to take part.
+ */
 function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
   const shared = ({ version, controlPlanes, restore }: ClusterInputs): object => ({
@@ -84,7 +90,9 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     run.declared.workerNames.set(raw.name, raw.workerNames);
     checkClusterHazards(run, news, olds, warn);
     if (!olds && news.restore)
-      warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
+      warn(
+        "restore is set, so the cluster is created from that backup, unless its control planes already run a cluster.",
+      );
     return news;
   },
 
@@ -134,7 +142,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
           `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`,
         touches(changed, "version") &&
           losesControlPlane(state, news) &&
-          `This works only if the control plane that leaves is down. ${SEPARATELY}`,
+          `Changing version while removing a control plane works only if that control plane is down. ${SEPARATELY}`,
       ]
         .filter(Boolean)
         .join(" "),

@@ -1,6 +1,6 @@
-// What concerns a cluster's nodes together. It is the last resource to be checked and the first to be deleted, so it can
-// refuse a removal or a destroy before anything has gone. It also tells health checks which nodes they count,
-// and ends an adoption or a restore.
+// The Fleet resource handles what concerns all of a cluster's nodes. The Fleet is checked last and deleted first, so it
+// can refuse a removal or a destroy before anything is deleted. It also tells health checks which nodes to count, and
+// finishes an adoption or a restore.
 import { randomUUID } from "node:crypto";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
@@ -39,7 +39,7 @@ interface Sent extends SentClusterId, SentControlPlanes {
 /** Under an upstream deleteBeforeReplace, Pulumi calls `diff` without `check`, and the whole list may be unknown. */
 type DiffInputs = Omit<FleetInputs, "members"> & { members: MaybeUnknown<FleetNode[]> };
 
-/** A preview asks no provider about a deletion, so the CniConfig cannot say this itself. */
+/** A preview does not call the provider for a deleted resource, so the CniConfig cannot give this warning itself. */
 const networkWarning = (hadNetwork: true | undefined): string =>
   `${hadNetwork ? "Deleting the CniConfig" : "If this edit deletes a CniConfig, that"} takes the pod network away: every node turns NotReady, and pods reach nothing until there is another. To leave the network in place, give the CniConfig retainOnDelete and run \`pulumi up\` first.`;
 
@@ -93,7 +93,7 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
 
   plan: () => [],
 
-  // Its inputs are stored even when it is not updated, and they are all that check needs.
+  // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
   diff({ state, news, changed }: Omit<Change<FleetInputs, object>, "news"> & { news: DiffInputs }) {
     const { members } = news;
     const isIdle =

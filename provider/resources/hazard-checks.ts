@@ -15,7 +15,7 @@ type Warn = (text: string) => void;
 type JudgedNode = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
 type JudgedCluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
-/** The warnings of this run, each after its cluster's name. Hundreds of nodes may share one setting. */
+/** The warnings printed in this run, as "<cluster>/<warning>". Hundreds of nodes may share one setting. */
 const printedWarnings = perRun(() => new Set<string>());
 
 function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn): void {
@@ -27,7 +27,10 @@ function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn)
   }
 }
 
-/** Components' flags are judged here, since only a control plane's inputs show what was applied. */
+/**
+ * Checks a node's changes for hazards. Control plane components' flags are checked here rather than in the Cluster,
+ * since only a control plane's old inputs show what was applied.
+ */
 export function checkNodeHazards(
   run: Run,
   owner: string,
@@ -49,8 +52,9 @@ export function checkNodeHazards(
 }
 
 /**
- * The Cluster's old inputs may lag behind its control planes', so it judges their flags only where they cannot: an
- * upgrade applies flags before any control plane is checked, and control planes that are all new have no old inputs.
+ * The Cluster's old inputs may lag behind the control planes', so the Cluster checks their flags only in two cases: an
+ * upgrade, which applies flags before any control plane is checked, and when every control plane is new and so has no
+ * old inputs.
  */
 export function checkClusterHazards(
   run: Run,

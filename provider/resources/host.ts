@@ -23,7 +23,7 @@ interface Sent extends SentCluster {
 type Inputs = Omit<HostInputs, "name" | "resourceUrn">;
 type Observed = ObservedBy<"Host">;
 
-/** In words, if the program gives the machine another name or address than it has. */
+/** Returns the reason to refuse, if the program changes the name or IP address that the node joined with. */
 function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): string | undefined {
   const differs = (given: string | undefined, own: string | undefined): boolean =>
     !!given && !isUnknown(given) && given !== own;
@@ -47,16 +47,16 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       cluster,
       pool: raw.poolArguments,
     });
-    // Holding this would leave the node on a machine that Pulumi is about to delete.
+    // Pausing cannot postpone a change of machine: the node would stay on a machine that Pulumi is about to delete.
     const moved = (["host", "instanceId"] as const).find(
-      // An address is unknown while its VM is only updated. An id is not.
+      // An in-place update of a VM makes its address unknown in a preview. Only a replacement makes its id unknown.
       (key) => olds && node[key] !== olds[key] && (key === "instanceId" || !isUnknown(node[key])),
     );
     if (moved && node.paused === true)
       throw new InvalidInput([
         `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
       ]);
-    // No refusal here, since undoing such an edit looks the same. The Cluster refuses before `kubeadm init`.
+    // Only warn, since undoing such an edit looks the same. The Cluster refuses it before `kubeadm init`.
     if (olds && moved && role === "controlPlane" && olds.clusterName !== cluster.name && !isUnknown(node[moved]))
       warn(
         `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
@@ -116,7 +116,8 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
   update: (task, { id, state, news, changed }) => updateHost(task, id, news, state, changed),
   read: refreshHost,
-  // A machine that answers and cannot be read, as with a missing or refused credential, is no dead worker.
+  // An unreachable machine may be a dead worker, which must not block the run. Any other failure, such as a missing or
+  // refused credential, needs fixing.
   isFatalToRead: (error) => !(error instanceof UnreachableError),
   delete: (task, id, state) => releaseHost(task, { ...state, machine: machineOfHost(state, id, state.identity) }),
 });

@@ -34,7 +34,7 @@ export const keepUnknown = <T>(value: MaybeUnknown<T>): T => value as T;
 
 const OWN_KEYS = ["name", "resourceUrn", "secretPaths", "__provider"];
 
-/** Every node sends the same arguments. */
+/** A cache, since every node sends the same cluster arguments. */
 const parsedClusters = perRun(() => new Map<string, ParsedCluster>());
 
 export const fileHashesOf = perRun((): FileHashes => new Map());
@@ -49,7 +49,10 @@ export const ofCluster = (raw: SentClusterId, { name, settings }: ParsedCluster)
   cluster: clusterAccess(name, settings),
 });
 
-/** A new one has a resource look at the cluster again. It stays when `restore` is taken out, which so changes nothing. */
+/**
+ * The id of the latest restore. A new id makes a resource check the cluster again. The old id is kept when `restore` is
+ * removed, so that removing it changes nothing.
+ */
 export function restoreIdOf(
   { restore }: ClusterSettings,
   olds: { restoreId?: string } | undefined,
@@ -62,8 +65,8 @@ export const argumentsOf = (raw: Bag, ...others: string[]): Bag => omit(raw, [..
 const OBSERVED = ["identity", "uid"];
 
 /**
- * While a Host or node is updated, a preview knows none of what it observed. That stays the same as long as
- * its id does, so the old values stand in, and dependents show no false change.
+ * While a Host or node is being updated, a preview does not know its `identity` or `uid`. Those stay the same as long
+ * as `hostId` does, so use the old values, and dependent resources show no false change.
  */
 export function machineOf<M extends Machine>(given: MaybeUnknownFields<NoInfer<M>>, olds: M[] = []): M {
   const old = olds.find(({ hostId }) => hostId === given.hostId);
@@ -77,7 +80,7 @@ export function machineOf<M extends Machine>(given: MaybeUnknownFields<NoInfer<M
   return { ...(Object.fromEntries(known) as M), ssh };
 }
 
-/** Sorted, since their order in the program means nothing once they have joined. */
+/** Sorts the machines by name, since their order in the program means nothing once they have joined. */
 export const machinesOf = <M extends Machine>(raw: MaybeUnknownFields<NoInfer<M>>[], olds?: M[]): M[] =>
   raw.map((machine) => machineOf<M>(machine, olds)).sort((a, b) => a.name.localeCompare(b.name, "en"));
 

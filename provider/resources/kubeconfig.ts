@@ -42,8 +42,8 @@ export const kubeconfig = (run: Run): Definition<Inputs, Observed, SentClusterId
 
   plan: () => [],
 
-  // An update would make the kubeconfig unknown in the preview, and all that is built on it would show as replaced.
-  // So only a renewal is one.
+  // Update only to renew the certificate. An update makes the kubeconfig unknown in the preview, so everything that is
+  // built on it shows as replaced.
   diff({ state, news, changed }) {
     const { certificates } = news.cluster;
     const updates = !hasUnknown(news.cluster) && isRenewalDue(state.expiresAt, certificates);

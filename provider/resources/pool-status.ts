@@ -1,4 +1,4 @@
-// What a NodePool's outputs are read from.
+// The PoolStatus resource, which reads a NodePool's outputs from the cluster.
 import { randomUUID } from "node:crypto";
 import { apiOf } from "../clients/kubernetes";
 import type { Machine } from "../config/machine";
@@ -21,7 +21,7 @@ import {
 
 interface Inputs extends OfCluster {
   controlPlanes: Machine[];
-  /** The id of the CniConfig or ClusterReady, so that it looks again once there is one. */
+  /** The id of the CniConfig or ClusterReady, so that the status is read again once a pod network exists. */
   networkId: string;
   members: { nodeName: string; settledAt: string }[];
 }

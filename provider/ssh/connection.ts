@@ -19,7 +19,7 @@ import {
 } from "./transport";
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
-/** sshd charges an address 5 s for each failed login, and stops answering one that runs up a debt. */
+/** sshd adds a 5 s penalty to an address for each failed login, and blocks the address once penalties accumulate. */
 const REFUSAL_PAUSE_MS = 6000;
 
 const endOf = ({ address, ssh }: Target): HostPort => ({ host: address, port: ssh.port ?? 22 });
@@ -36,7 +36,10 @@ function bastionOf({ ssh, bastionKeys }: Target): Target | undefined {
 export interface ConnectionPool {
   readonly logins: Logins;
   linkTo(target: Target): Connection;
-  /** Hands a connection that trusted its key on first use to all who ask for that key, and to no one else. */
+  /**
+   * Files a connection that trusted its host key on first use under that key, so that only targets which expect the key
+   * share the connection.
+   */
   pin(target: Target, hostKey: string, connection: Connection): void;
 }
 
@@ -88,14 +91,17 @@ export class Connection implements HostLink {
     return this.target.isBastion ? "bastion" : "ssh";
   }
 
-  /** As they were seen on the way here. */
+  /** The host key fingerprints of the bastions on the way to this host. */
   private get bastionKeys(): Target["bastionKeys"] {
     const target = bastionOf(this.target);
     const bastion = target && this.pool.linkTo(target);
     return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.seenKey) };
   }
 
-  /** One try. `where` names the host in errors. `pinned` is the key to expect unless the target has one. */
+  /**
+   * Connects, with no retry. `where` names the host in errors. `pinned` is the host key to expect if the target sets
+   * none.
+   */
   private async client(where: string, pinned?: string): Promise<Client> {
     const expected = this.target.ssh.hostKey ?? pinned;
     if (!this.opening) {
@@ -109,7 +115,7 @@ export class Connection implements HostLink {
       );
     }
     const client = await this.opening;
-    // A new machine may have opened their shared bastion on trust.
+    // A shared bastion connection may have been opened for a new machine, with no key to expect. So check the key here.
     if (expected && fingerprint(expected) !== fingerprint(this.seenKey))
       throw this.changedKey(where, expected, this.seenKey);
     return client;

@@ -11,7 +11,10 @@ export class Logins {
 
   constructor(readonly secrets: Secrets) {}
 
-  /** In the order to try them. What was given goes before the agent, as servers allow few tries. */
+  /**
+   * The authentication methods, in the order to try them. A key or password goes before the agent, since servers allow
+   * few tries.
+   */
   methods(where: string, argument: string, username: string, ssh: Ssh): AnyAuthMethod[] {
     const methods: AnyAuthMethod[] = [];
     const key = this.keyOf(where, argument, ssh);

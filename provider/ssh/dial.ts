@@ -31,7 +31,9 @@ export async function dial(where: string, { host, port }: HostPort): Promise<Dup
   }
 }
 
-/** Cancelling a forwarding that does not exist is a round trip that changes nothing. */
+/**
+ * Whether the bastion still answers. Cancelling a forwarding that does not exist is a round trip that changes nothing.
+ */
 const answers = (bastion: Client): Promise<boolean> =>
   new Promise<boolean>((resolve) => {
     setTimeout(() => resolve(false), TIMEOUT_MS).unref();

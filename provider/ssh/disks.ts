@@ -1,13 +1,13 @@
-// Tells when a command failed for want of room. The shell's own printf says only "I/O error" on a full disk.
+// Detects that a command failed because a disk is full. The shell's own printf says only "I/O error" then.
 import { type Script, sh } from "../scripts/script";
 
 export const mayBeFullDisk = (cause: string): boolean =>
   cause === "" || /I\/O error|No space left|quota exceeded|write error/i.test(cause);
 
-/** Blocks, and then inodes. Images that are mounted read-only are always full. */
+/** Lists free blocks, and then free inodes. Read-only images are left out, since they are always full. */
 export const listDisks: Script = sh`for unit in -k -i; do timeout 5 df -lP $unit -x squashfs -x iso9660 -x erofs || true; done`;
 
-/** A line such as "/var is full." for each such file system in what `listDisks` printed. Pods' own are left out. */
+/** A line for each full file system in the output of `listDisks`, except for pods' own mounts. */
 export function fullDisks(printed: string): string {
   const mounts = [...printed.matchAll(/^\S+ +[1-9]\d* +\d+ +0 +\d+% +(\/.*)$/gm)].flatMap((match) => match.slice(1));
   return [...new Set(mounts)]

@@ -15,7 +15,7 @@ export const JOB_LOCK_FILE = `${RUN_DIR}.job.lock`;
 const HEARTBEAT_MS = 4000;
 const SILENCE_LIMIT_SECONDS = 20;
 const [BUSY, HELD] = ["lock is busy", "lock is held"];
-/** Neither line means anything to a shell that has let go already. */
+/** Both lines are no-ops to a shell that has already released the lock. */
 const [HEARTBEAT, RELEASE] = ["#\n", "\n"];
 
 const holder = (token: string, awaitsJobs: boolean, answered: string): Script => sh`
@@ -53,7 +53,10 @@ export class HostLock {
     this.hasBeenHeld = false;
   }
 
-  /** Takes the lock on `client` unless it is held there. False if another run, or a job that one left, has it. */
+  /**
+   * Takes the lock through `client`, unless that client holds it already. Returns false if another run holds the lock,
+   * or has left a job running.
+   */
   ensure(where: string, client: Client): Promise<boolean> {
     return this.taking.runExclusive(async () => this.held?.client === client || this.take(where, client));
   }
@@ -61,9 +64,11 @@ export class HostLock {
   private async take(where: string, client: Client): Promise<boolean> {
     const shell = await this.shells.take(where, client);
     const marker = randomUUID();
-    // After a reconnect, a running job is our own, and is re-attached instead.
+    // Wait for running jobs only the first time. After a reconnect, a running job is this run's own, and is
+    // re-attached.
     const script = asMain(holder(this.token, !this.hasBeenHeld, marker));
-    // A holder that is killed leaves a reader behind, which would take the start of the next script.
+    // If the lock script is killed, exit the shell too: the script's leftover `read` would swallow the start of the
+    // next script.
     const answer = await shell.ask(where, `${script}(main) 2>&1; [ $? -lt 128 ] || exit; echo ${marker}\n`, marker);
     if (!answer.includes(HELD)) {
       this.shells.giveBack(client, shell);

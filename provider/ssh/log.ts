@@ -1,10 +1,10 @@
 import type { Secrets } from "../redaction";
 
-/** A job that knows why it failed prints this line, and then only that. */
+/** A job that knows why it failed prints this line, followed by the cause and nothing else. */
 export const CAUSE_FOLLOWS = "--- cause ---";
 const LINES = 12;
 const LINE_LENGTH = 400;
-/** What follows the cause: a shell's note of a signal, and kubeadm's stack traces and advice for people at a terminal. */
+/** Lines to drop: a shell's report of a signal, and kubeadm's stack traces and advice for interactive users. */
 const NOISE =
   /^\s*$|^Terminated$|To see the stack trace|^\s*k8s\.io\/|^\s+\S+\.(go|s):\d+$|--ignore-preflight-errors|crictl --runtime-endpoint/;
 

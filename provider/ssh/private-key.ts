@@ -10,7 +10,7 @@ function tidy(text: string): string {
   return `-----BEGIN ${label}-----\n${body.replace(/\s/g, "").replace(/.{64}(?=.)/g, "$&\n")}\n-----END ${label}-----`;
 }
 
-/** The only form in which ssh2 reads an Ed25519 key, and one that Node.js cannot write. */
+/** Encodes an Ed25519 key in OpenSSH's format, which is the only one ssh2 reads and which Node.js cannot write. */
 function asOpenSsh(key: KeyObject): string {
   const number = (value: number): Buffer => Buffer.from(value.toString(16).padStart(8, "0"), "hex");
   const fields = (...values: (string | Buffer)[]): Buffer =>
@@ -31,7 +31,7 @@ function fromPkcs8(pem: string, passphrase: string | undefined): string {
   return key.export({ format: "pem", type: key.asymmetricKeyType === "ec" ? "sec1" : "pkcs1" }).toString();
 }
 
-/** Throws an error that says why it cannot be used. */
+/** Parses a private key, or throws an error that says why the key cannot be used. */
 export function readPrivateKey(text: string, passphrase: string | undefined): ParsedKey {
   const problem = privateKeyProblem(text);
   if (problem) throw new Error(`it ${problem}`);

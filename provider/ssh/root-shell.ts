@@ -9,7 +9,7 @@ import { usefulEnd } from "./log";
 
 const PROMPT = "pulumi-kubeadm-asks-sudo";
 const READY = "pulumi-kubeadm-is-root";
-/** It reads the same in every login shell. */
+/** This command uses only syntax that every login shell parses alike. */
 const ASKING_SUDO = `sudo -S -p ${PROMPT} /bin/sh -c 'echo ${READY}; exec /bin/sh -s'`;
 const START_TIMEOUT_MS = 60_000;
 const KEPT_CHARACTERS = 4000;
@@ -64,7 +64,7 @@ export class RootShell {
     return this.verdict === "right" ? ask() : this.firstTry.runExclusive(ask);
   }
 
-  /** `printed` is all that came from a shell that never ran its script. */
+  /** Explains why no root shell started. `printed` is all the output of the attempt. */
   failure(where: string, printed: string): HostError {
     const fix = printed.includes("must have a tty")
       ? `sudoers has requiretty, and a terminal would echo secrets. Add "Defaults:${this.user} !requiretty"`
@@ -78,7 +78,7 @@ export class RootShell {
     });
   }
 
-  /** The password is sent only when sudo asks, since a shell would run it. */
+  /** The password is sent only when sudo asks for it. Otherwise the shell would run the password as a command. */
   private answerSudo(where: string, channel: ClientChannel, password: string): Promise<ClientChannel> {
     let timer: NodeJS.Timeout;
     return new Promise<ClientChannel>((resolve, reject) => {

@@ -11,7 +11,9 @@ const COMMAND_TIMEOUT_MS = 180_000;
 const KEPT_CHARACTERS = 4000;
 const NO_STATUS = "a command ended with no exit status";
 
-/** A function is read whole before it runs, so a script that is cut short does nothing. */
+/**
+ * Wraps a script in a function. The shell reads a function whole before running it, so a truncated script does nothing.
+ */
 export const asMain = (script: Script): string => `main() {\n${PREAMBLE.text}\n${script.text}\n}\n`;
 
 const gaveUp = (where: string, because: string): HostError =>
@@ -24,7 +26,7 @@ const gaveUp = (where: string, because: string): HostError =>
 export class Shell {
   isOpen = true;
   private printed = "";
-  /** What the shell itself, sudo or the login has said. */
+  /** The standard error of the shell itself, sudo and the login. */
   private complaints = "";
   private hasAnswered = false;
   private exitCode: number | null = null;
@@ -56,7 +58,7 @@ export class Shell {
     this.onChange?.("");
   }
 
-  /** What it prints before `marker`. An end without that is never success. */
+  /** Returns what the shell prints before `marker`. Rejects if the shell ends without printing the marker. */
   readUntil(where: string, marker: string): Promise<string> {
     return new Promise<string>((resolve, reject) => {
       let end = "";
@@ -92,7 +94,10 @@ export class Shell {
     }
   }
 
-  /** The answer is printed in one piece, since sshd may hold a second one back until the first is acknowledged. It loses any NUL. */
+  /**
+   * Runs a script. The output is printed in one write, since sshd may delay a second write until the first is
+   * acknowledged. NUL bytes in the output are lost.
+   */
   async run(where: string, script: Script): Promise<Result> {
     const [between, end] = [randomUUID(), randomUUID()];
     const both = `out=$( (main) </dev/null; printf %s ${between}$?); printf %s ${between}"$out"`;

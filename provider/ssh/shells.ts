@@ -38,7 +38,7 @@ export class Shells {
     this.idle.set(client, [...(this.idle.get(client) ?? []), shell]);
   }
 
-  /** For an sshd with a low MaxSessions. */
+  /** Runs one shell fewer at a time, for an sshd with a low MaxSessions. */
   private narrow(): void {
     if (this.width === 1) return;
     this.width--;

@@ -6,14 +6,14 @@ import type { Script } from "../scripts/script";
 export interface Target {
   address: string;
   ssh: Ssh;
-  /** Fingerprints from first contact, by "host:port". A bastion's own `hostKey` outranks its entry. */
+  /** The bastions' fingerprints from first contact, by "host:port". A bastion's own `hostKey` overrides its entry. */
   bastionKeys?: Record<string, string>;
   isBastion?: boolean;
 }
 
 export class LoginRefusedError extends HostError {}
 
-/** It says nothing about the machine behind the bastion, which must not be taken for dead. */
+/** The bastion does not answer. The machine behind it may be fine, and must not be treated as dead. */
 export class BastionSilentError extends TransientError {}
 
 export interface Result {
@@ -26,7 +26,10 @@ export interface Result {
 export interface Session {
   /** Runs a script as root. Throws a TransientError if the connection is lost. */
   execute(script: Script): Promise<Result>;
-  /** Takes the host's lock unless this session has it. False if another run, or a job that one left, has it. */
+  /**
+   * Takes the host's lock, unless this session holds it already. Returns false if another run holds the lock, or has
+   * left a job running.
+   */
   takeLock(): Promise<boolean>;
 }
 
@@ -35,13 +38,18 @@ export interface HostKeys {
   bastionKeys: Target["bastionKeys"];
 }
 
-/** The way to one host, which all resources of a run share. */
+/** The connection to one host, which all resources of a run share. */
 export interface HostLink {
   /** Tries once to log in, unless a session is open. `where` names the host in errors. */
   open(where: string): Promise<Session>;
-  /** Follows `open`. Returns the keys that were seen, and makes this link the one for targets that expect them. */
+  /**
+   * Call this after `open`. Returns the host keys that were seen; later targets that expect those keys reuse this link.
+   */
   pinKeys(): HostKeys;
-  /** Counts a user of the host's lock until the result is called. The lock is let go when it has no user. */
+  /**
+   * Registers a user of the host's lock, until the returned function is called. The lock is released when it has no
+   * users.
+   */
   useLock(): () => void;
 }
 
