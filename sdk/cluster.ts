@@ -3,7 +3,7 @@ import { nodeArgumentsSentTo } from "../provider/config/arguments";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
-import { type Bag, pick } from "../provider/config/values/objects";
+import { type Bag, isBag, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
 import { attachRegistry, NodeRegistry } from "./node-registry";
@@ -12,7 +12,7 @@ import { Internal, propertiesOf } from "./resource";
 import { validate } from "./wire";
 
 function firstControlPlaneOf(registry: NodeRegistry): Bag {
-  const { name, args } = registry.controlPlanes[0]!;
+  const { name, args } = registry.controlPlaneAt(0);
   return {
     ...pick(args, nodeArgumentsSentTo("init")),
     hooks: beforeJoinOnly(args.hooks),
@@ -21,9 +21,9 @@ function firstControlPlaneOf(registry: NodeRegistry): Bag {
   };
 }
 
-/** The other hooks may use the cluster's own outputs. */
+/** The Cluster gets only `beforeJoin`. The other hooks may use the Cluster's own outputs, which would be a cycle. */
 function beforeJoinOnly(hooks: unknown): unknown {
-  const select = (all: unknown): Bag => pick((all ?? {}) as Bag, ["beforeJoin"]);
+  const select = (all: unknown): Bag => (isBag(all) ? pick(all, ["beforeJoin"]) : {});
   return pulumi.Output.isInstance(hooks) || hooks instanceof Promise
     ? pulumi.output(hooks).apply(select)
     : select(hooks);
@@ -32,13 +32,13 @@ function beforeJoinOnly(hooks: unknown): unknown {
 /** Parses only these arguments, so that the result is known whenever they are. */
 const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]): pulumi.Output<ClusterSettings> =>
   pulumi
-    .output(pick(args, keys) as Bag)
+    .output<Bag>(pick(args, keys))
     .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
 
 function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
   if (kubeconfig.server === undefined && endpoint === undefined) {
     return pulumi
-      .output(registry.after(() => registry.controlPlanes[0]!.machine.address))
+      .output(registry.after(() => registry.controlPlaneAt(0).machine.address))
       .apply((address) => httpsUrl(address, API_PORT));
   }
   const { host, port } =
@@ -46,7 +46,7 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegis
   return httpsUrl(host, port);
 }
 
-/** Called once the kubeconfig is registered, so that it has the nodes declared after an await too. */
+/** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulumi.Resource): void {
   const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
     ...{ name, role, pool, isPaused },
@@ -79,11 +79,11 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
 export class Cluster extends pulumi.CustomResource {
   /** An administrator's kubeconfig, as secret YAML. It is ready once the nodes and the {@link CniConfig} are. */
   readonly kubeconfig: pulumi.Output<string>;
-  /** Where nodes reach the API, as a network plugin that replaces kube-proxy needs to know. */
+  /** The address at which nodes reach the API. A network plugin that replaces kube-proxy needs it. */
   readonly internalEndpoint: pulumi.Output<{ host: string; port: number }>;
-  /** When the cluster's CA ends, as an ISO date. */
+  /** When the cluster's CA expires, as an ISO date. */
   declare readonly caExpiresAt: pulumi.Output<string>;
-  /** When the kubeconfig's certificate ends, as an ISO date. `pulumi up` renews it before then. */
+  /** When the kubeconfig's certificate expires, as an ISO date. `pulumi up` renews it before then. */
   readonly kubeconfigExpiresAt: pulumi.Output<string>;
 
   constructor(name: string, args: ClusterArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -136,7 +136,7 @@ export class Cluster extends pulumi.CustomResource {
     issued.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, issued));
     this.kubeconfigExpiresAt = issued.output("expiresAt");
 
-    // The server is not stored with the credential, where it would outlive the machine.
+    // The server's address is not stored with the credential, where it would go stale when that machine is replaced.
     const settings = settingsOf(name, args, ["endpoint", "kubeconfig"]);
     this.kubeconfig = pulumi.secret(
       pulumi

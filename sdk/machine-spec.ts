@@ -1,11 +1,13 @@
-// A pool's `machineSpec` is the user's own data, and stays in the program, so it is merged here.
+// Merges a pool's `machineSpec`. The program needs the result to create machines, so the provider cannot do this.
 import * as pulumi from "@pulumi/pulumi";
 import { type Bag, isBag } from "../provider/config/values/objects";
 import { isLater } from "./wire";
 
+const PLAIN_PROTOTYPES: unknown[] = [Object.prototype, null];
+
 /** Outputs, resources and other objects of a class are values, and not maps to merge. */
 const isMap = (value: unknown): value is Bag =>
-  isBag(value) && !isLater(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null);
+  isBag(value) && !isLater(value) && PLAIN_PROTOTYPES.includes(Object.getPrototypeOf(value));
 
 function overlay(weak: unknown, strong: unknown): unknown {
   if (!isMap(strong)) return strong;
@@ -17,7 +19,7 @@ function overlay(weak: unknown, strong: unknown): unknown {
   return Object.fromEntries(merged);
 }
 
-/** Undefined if an Output stands in the way. */
+/** Returns undefined if the result depends on an Output. */
 function merge(cluster: Bag, pool: Bag): Bag | undefined {
   const sources = [...[cluster.clusterClass ?? []].flat(), cluster];
   const sections = [["nodeDefaults"], ...(pool.poolClass ? [["poolClasses", pool.poolClass as string]] : [])];
@@ -36,13 +38,13 @@ function merge(cluster: Bag, pool: Bag): Bag | undefined {
     : (specs.reduce((weak, strong) => overlay(weak, strong ?? null) ?? {}, {}) as Bag);
 }
 
-/** Plain, unless a whole layer of it is an Output. */
+/** Returns a plain object, unless a class, the cluster or the pool gives its whole `machineSpec` as an Output. */
 export function machineSpecOf(cluster: Bag, pool: Bag): Bag | pulumi.Output<Bag> {
-  const layers = {
+  const layers: Bag = {
     clusterClass: cluster.clusterClass,
     nodeDefaults: cluster.nodeDefaults,
     poolClasses: cluster.poolClasses,
   };
-  const own = { poolClass: pool.poolClass, machineSpec: pool.machineSpec };
-  return merge(layers, own) ?? pulumi.all([layers as Bag, own as Bag]).apply(([a, b]) => merge(a, b)!);
+  const own: Bag = { poolClass: pool.poolClass, machineSpec: pool.machineSpec };
+  return merge(layers, own) ?? pulumi.all([layers, own]).apply(([a, b]) => merge(a, b)!);
 }

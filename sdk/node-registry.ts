@@ -1,19 +1,20 @@
-// The nodes that a program gives a cluster, from which the order of its resources follows.
+// Tracks the nodes that a program declares for a cluster. The dependencies between resources are built from them.
 import * as pulumi from "@pulumi/pulumi";
 import { clusterArgumentsSentTo, type ClusterReader } from "../provider/config/arguments";
 import type { PoolArguments } from "../provider/config/node-settings";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
 import { MOST_NODES } from "../provider/config/values/limits";
-import { type Bag, pick } from "../provider/config/values/objects";
+import { type Bag, isBag, pick } from "../provider/config/values/objects";
 import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
 import { programGuard } from "./program-guard";
+import { type OutputsOf, outputsOf } from "./resource";
 
 export interface NodeOutputs {
-  uid: pulumi.Output<string>;
-  ranges: pulumi.Output<string[]>;
-  settledAt: pulumi.Output<string>;
-  isChecked: pulumi.Output<boolean>;
+  uid: string;
+  ranges: string[];
+  settledAt: string;
+  isChecked: boolean;
 }
 
 export interface DeclaredNode {
@@ -21,17 +22,17 @@ export interface DeclaredNode {
   role: Role;
   resource: pulumi.Resource;
   args: Bag;
-  /** Its Host, as other resources' input. */
+  /** The node's Host, in the form that other resources take as an input. */
   machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
   pool?: string;
   isPaused: pulumi.Output<boolean>;
-  outputs: NodeOutputs;
+  outputs: OutputsOf<NodeOutputs>;
 }
 
-/** Settles once the code that is running has yielded, and never if it has thrown. */
+/** Resolves once the running code has yielded. Never resolves if the program has thrown. */
 const nextTurn = (): Promise<void> => new Promise((resolve) => setImmediate(() => programGuard.hasThrown || resolve()));
 
-/** Two nodes may not share a machine, even in different clusters. By stack, since one process may run several. */
+/** Two nodes may not share a machine, even in different clusters. Keyed by stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();
 
 export class NodeRegistry {
@@ -41,7 +42,7 @@ export class NodeRegistry {
   network: pulumi.CustomResource | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
-  /** As far as plain values tell. */
+  /** Whether a node is known to be paused. A `paused` that is an Output does not count. */
   hasPausedNode = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
@@ -49,14 +50,14 @@ export class NodeRegistry {
   private close!: () => void;
   private readonly names = new Set<string>();
   private isClosed = false;
-  /** What has taken the list of all nodes. */
+  /** The kind of resource that has read the list of all nodes. No node can be added after that. */
   private closedBy: string | undefined;
 
   constructor(
     readonly name: string,
     readonly args: Bag,
     readonly opts: pulumi.CustomResourceOptions,
-    /** As far as it is known now. */
+    /** The cluster's parsed arguments, with each Output treated as unknown. */
     readonly known: ParsedCluster,
   ) {
     this.closed = new Promise((resolve) => (this.close = resolve));
@@ -70,11 +71,18 @@ export class NodeRegistry {
     return (this.controlPlanes[0] ?? this.workers[0])?.args.podCidrs != null;
   }
 
+  /** Call this only after `closed` has settled, when there is at least one control plane. */
+  controlPlaneAt(index: number): DeclaredNode {
+    const node = this.controlPlanes.at(index);
+    if (!node) throw new TypeError(`Cluster "${this.name}" has no control plane yet.`);
+    return node;
+  }
+
   controlPlaneMachines(): Promise<Bag[]> {
     return this.after(() => this.controlPlanes.map(({ machine }) => machine));
   }
 
-  /** Also waits for the code that is running now to yield. */
+  /** Like `after`, but also waits for the running code to yield. */
   async afterThisTurn<T>(pick: () => T): Promise<T> {
     await Promise.all([this.closed, nextTurn()]);
     return pick();
@@ -84,11 +92,14 @@ export class NodeRegistry {
     return this.closed.then(pick);
   }
 
-  /** Workers change after the last control plane. In the run that founds the cluster, they join beside the later ones. */
+  /**
+   * The resources that workers depend on: normally the last control plane. When the cluster is first created, workers
+   * wait only for the first control plane, and join in parallel with the others.
+   */
   beforeWorkers(cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
-    const link = (index: number): pulumi.Resource[] => [this.controlPlanes.at(index)!.resource];
+    const link = (index: number): pulumi.Resource[] => [this.controlPlaneAt(index).resource];
     if (pulumi.runtime.isDryRun()) return this.after(() => link(-1));
-    const { foundedAt } = cluster as unknown as { foundedAt: pulumi.Output<string | undefined> };
+    const { foundedAt } = outputsOf<{ foundedAt: string | undefined }>(cluster);
     return foundedAt.apply((time = "") => link(this.declaredAt < time && time <= new Date().toISOString() ? 0 : -1));
   }
 
@@ -140,7 +151,7 @@ export class NodeRegistry {
     else if (this.controlPlanes.push(member) === 1) void nextTurn().then(() => this.closeControlPlanes());
   }
 
-  /** Every node, for a resource that must see each. No more may follow. */
+  /** Every node, for a resource that must see them all. Declaring another node afterwards is an error. */
   allMembers(taker: string): Promise<DeclaredNode[]> {
     return this.afterThisTurn(() => {
       this.closedBy = taker;
@@ -165,12 +176,12 @@ export const attachRegistry = (cluster: pulumi.Resource, registry: NodeRegistry)
   void registries.set(cluster, registry);
 
 export function registryOf(cluster: unknown, owner: string): NodeRegistry {
-  const registry = registries.get(cluster as object);
+  const registry = isBag(cluster) && registries.get(cluster);
   if (!registry) throw programError(`${owner}: cluster must be the Cluster object itself.`);
   return registry;
 }
 
-/** A node as a network sees it. */
+/** A node, in the form that CniConfig and ClusterReady take as an input. */
 export const networkMember = ({ machine, outputs, role, isPaused }: DeclaredNode): Bag => ({
   ...machine,
   uid: outputs.uid,

@@ -13,7 +13,7 @@ import { typeToken } from "../provider/stored/state";
 import type { NodeArgs, WorkerNodeArgs } from "./args/node";
 import { type DeclaredNode, type NodeOutputs, type NodeRegistry, registryOf } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
-import { Internal, propertiesOf, suspendStackTraces } from "./resource";
+import { Internal, outputsOf, propertiesOf, suspendStackTraces } from "./resource";
 import { validate } from "./wire";
 
 type Host = Internal<{ host: string; ssh: object; paused: boolean; identity: Identity }>;
@@ -42,12 +42,14 @@ function hostOptions(
   });
   const isPlain = (alias: unknown): alias is pulumi.Alias =>
     typeof alias === "object" && !pulumi.Output.isInstance(alias) && !(alias instanceof Promise);
-  const keepOutside = (given: unknown): pulumi.Resource[] => ([given].flat() as pulumi.Resource[]).filter(isOutside);
+  const keepOutside = (given: pulumi.Resource | pulumi.Resource[]): pulumi.Resource[] =>
+    [given].flat().filter(isOutside);
   return {
     parent: outsideCluster(opts.parent),
     protect: opts.protect ?? (opts.parent === cluster ? registry.opts.protect : undefined),
     retainOnDelete: opts.retainOnDelete ?? registry.opts.retainOnDelete,
-    // A URN names one resource only. Without an alias, the Host is made anew and takes the machine over untouched.
+    // An alias given as a URN names only the node, so the Host cannot use it. Without an alias, Pulumi creates a new
+    // Host, which takes the machine over without changing it.
     aliases: opts.aliases?.filter(isPlain).map(aliasOf),
     ignoreChanges: opts.ignoreChanges?.filter((path) => HOST_ARGUMENTS.some((key) => path.split(/[.[]/)[0] === key)),
     dependsOn: opts.dependsOn && pulumi.output(opts.dependsOn).apply(keepOutside),
@@ -83,11 +85,14 @@ function declareHost(
 interface Declaration {
   properties: Bag;
   options: pulumi.CustomResourceOptions;
-  /** Called with the resource once it exists. What it returns stays known while the node is updated. */
+  /** Adds the constructed resource to the registry. The returned identity stays known while the node is updated. */
   enlist(resource: pulumi.CustomResource): pulumi.Output<Identity>;
 }
 
-/** Tells machines apart before any is contacted. Networks behind two bastions may use the same addresses. */
+/**
+ * A key that tells machines apart before any is contacted. The key includes the bastion, since networks behind two
+ * bastions may use the same addresses.
+ */
 function loginOf(address: string, layers: (Ssh | undefined)[]): string | undefined {
   if (layers.some(isUnknown)) return undefined;
   const { port, bastion } = mergeLayers<Ssh>(...layers);
@@ -104,8 +109,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     host: address,
     ssh,
     paused,
-  } = validate({ own, pool }, (known) => {
-    const given = known as { own: Bag; pool?: PoolArguments };
+  } = validate({ own, pool }, (given) => {
     const settings = nodeSettings(role, name, given.own, { cluster: registry.known, pool: given.pool });
     checkSkew(name, settings.version, registry.known.settings.version);
     return settings;
@@ -142,7 +146,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
       wiring,
       opts,
     ),
-    // Control planes form a chain.
+    // Each control plane depends on the previous one, so that they change one at a time.
     options: pulumi.mergeOptions(opts, {
       deletedWith: args.cluster,
       dependsOn: isControlPlane
@@ -150,7 +154,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         : registry.beforeWorkers(args.cluster),
     }),
     enlist(resource) {
-      const outputs = resource as unknown as NodeOutputs & { machine: pulumi.Output<Machine> };
+      const outputs = outputsOf<NodeOutputs & { machine: Machine }>(resource);
       registry.add({
         name,
         role,
@@ -171,11 +175,11 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
 
 /** A machine that runs the API server, the controllers and, unless `etcd.external` is set, an etcd member. */
 export class ControlPlaneNode extends pulumi.CustomResource {
-  /** The name of its Node in Kubernetes. */
+  /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;
-  /** The address at which other nodes reach it. */
+  /** The address at which other nodes reach this node. */
   readonly nodeIp: pulumi.Output<string>;
-  /** When the first of its certificates ends, as an ISO date. `pulumi up` renews them before then. */
+  /** When the first of the node's certificates expires, as an ISO date. `pulumi up` renews them before then. */
   declare readonly certificatesExpireAt: pulumi.Output<string>;
 
   constructor(name: string, args: NodeArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -187,9 +191,9 @@ export class ControlPlaneNode extends pulumi.CustomResource {
 
 /** A machine that runs workloads. Taking it out of the program drains and resets it. */
 export class WorkerNode extends pulumi.CustomResource {
-  /** The name of its Node in Kubernetes. */
+  /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;
-  /** The address at which other nodes reach it. */
+  /** The address at which other nodes reach this node. */
   readonly nodeIp: pulumi.Output<string>;
 
   constructor(name: string, args: WorkerNodeArgs, opts: pulumi.CustomResourceOptions = {}) {

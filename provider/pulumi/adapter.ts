@@ -7,7 +7,7 @@ import { HostError, messageOf } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { perRun, type Run } from "../runtime/run";
 import { hasUnfinishedWork, type Kind, observedKeysOf, progressSchema, STATE_VERSION } from "../stored/state";
-import type { Change, Definition, Named, State } from "./definition";
+import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
@@ -17,13 +17,16 @@ import { newTask, type ResourceTask } from "./task";
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
-/** A refresh reports a cluster that is down; it does not wait for it. */
+/** Short, so that a refresh reports a cluster that is down instead of waiting for it. */
 const READ_TIMEOUTS = { connect: "10s", retry: "10s" };
 
 /** By URN: whether each resource that this run's program declares is paused. */
 const pausedByUrn = perRun(() => new Map<unknown, boolean>());
 
-/** Pulumi prints "<error>: <stack>" beside the message of some calls. */
+/**
+ * Redacts an error for display. For some calls Pulumi prints "<error>: <stack>" beside the message, so both are
+ * replaced with short labels.
+ */
 function presentable({ secrets }: Run, error: unknown, title: string, call: string): Error {
   const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
   const message = isBug ? `This is a bug in pulumi-kubeadm. Please report it:\n${error.stack}` : messageOf(error);
@@ -37,13 +40,21 @@ function received({ secrets }: Run, properties: Bag): void {
   }
 }
 
-export function adapt<Inputs extends object, Observed extends object>(
+export function adapt<Inputs extends object, Observed extends object, Sent>(
   run: Run,
   engine: Engine,
   kind: Kind,
-  definition: Definition<Inputs, Observed>,
+  definition: Definition<Inputs, Observed, Sent>,
 ): dynamic.ResourceProvider<Bag, Bag> {
-  type Stored = State<Inputs, Observed>;
+  // Pulumi passes untyped property maps. These casts are safe because this package wrote the maps: the SDK builds the
+  // raw inputs, `check` returns the inputs, and `create` and `update` return the state. Parsing them again would
+  // reject the unknown values of a preview.
+  type Checked = Bag & Named & Inputs & Partial<Observed> & { plan?: string[]; drift?: string[] };
+  type Stored = Bag & State<Inputs, Observed>;
+  const asRaw = (properties: Bag): Raw<Sent> => properties as Raw<Sent>;
+  const asInputs = (properties: Bag): Checked => properties as Checked;
+  const asState = (properties: Bag): Stored => properties as Stored;
+
   const declared = pausedByUrn(run);
   const redact = (text: string): string => run.secrets.redact(text);
   const warn = (urn: string, text: string): Promise<void> => engine.warn(urn, redact(text));
@@ -55,21 +66,25 @@ export function adapt<Inputs extends object, Observed extends object>(
       omit<Bag, string>({ ...news, secretPaths: comparablePaths(olds, news) }, INCIDENTAL),
     );
   const outputs = (inputs: Bag, ...rest: object[]): Bag =>
-    seal(asJson(Object.assign(omit(inputs, DISPLAY_ONLY), ...rest) as Bag));
-  const taskOn = (properties: Bag, limits = {}): ResourceTask =>
-    newTask(run, engine, properties.resourceUrn as string, { ...definition.timeouts(properties as Inputs), ...limits });
+    seal(asJson(rest.reduce<Bag>((all, more) => ({ ...all, ...more }), omit(inputs, DISPLAY_ONLY))));
+  const taskOn = (properties: Bag, limits = {}): ResourceTask => {
+    const inputs = asInputs(properties);
+    return newTask(run, engine, inputs.resourceUrn, { ...definition.timeouts(inputs), ...limits });
+  };
   const changeOf = (id: string, state: Bag, news: Bag): Change<Inputs, Observed> => ({
     id,
-    state: state as Stored,
-    news: news as Named & Inputs,
+    state: asState(state),
+    news: asInputs(news),
     changed: differences(state, news),
     isDeclared: declared.has(news.resourceUrn),
   });
 
-  /** `halfDone` gives what to record if the call fails. */
+  /**
+   * Runs one provider call, and redacts its errors. `halfDone` returns the partial state to record if the call fails.
+   */
   async function guarded<T>(
     call: string,
-    given: Bag[],
+    given: [Bag] | [Bag, Bag],
     action: () => T | Promise<T>,
     halfDone?: () => { id: string; properties: Bag } | undefined,
   ): Promise<T> {
@@ -77,25 +92,25 @@ export function adapt<Inputs extends object, Observed extends object>(
       for (const properties of given) received(run, properties);
       return await action();
     } catch (cause) {
-      const error = presentable(run, cause, `${kind} "${String(given.at(-1)!.name)}"`, call);
+      const [olds, latest = olds] = given;
+      const error = presentable(run, cause, `${kind} "${String(latest.name)}"`, call);
       const partial = halfDone?.();
       throw partial ? Object.assign(error, partial, { reasons: [error.message] }) : error;
     }
   }
 
-  function planOf(raw: Bag, olds: Bag, news: Bag): string[] {
+  function planOf(raw: Raw<Sent>, olds: Checked, news: Checked): string[] {
     const changed = differences(olds, news).filter((path) => path !== "paused");
     const lines = [
-      ...definition.plan(changed, news as Inputs, olds as Inputs & Partial<Observed>),
-      ...((olds.drift ?? []) as string[]).map((difference) => `fix: ${difference}`),
-      ...((changed.length > 0 && definition.origins?.(raw as Named & Bag, changed, news as Inputs, olds as Inputs)) ||
-        []),
+      ...definition.plan(changed, news, olds),
+      ...(olds.drift ?? []).map((difference) => `fix: ${difference}`),
+      ...((changed.length > 0 && definition.origins?.(raw, changed, news, olds)) || []),
     ];
     return unique(lines).map(redact);
   }
 
-  async function check(olds: Bag, raw: Bag): Promise<dynamic.CheckResult<Bag>> {
-    const previous = olds.stateVersion === undefined ? undefined : (olds as Inputs & Partial<Observed>);
+  async function check(olds: Bag, raw: Raw<Sent>): Promise<dynamic.CheckResult<Bag>> {
+    const previous = olds.stateVersion === undefined ? undefined : asInputs(olds);
     if (dependsOnFailure(kind, raw)) {
       definition.onFailedCreate?.();
       return { inputs: seal(previous ? olds : pick(raw, ["name", "resourceUrn"])) };
@@ -103,8 +118,8 @@ export function adapt<Inputs extends object, Observed extends object>(
     const warnings: string[] = [];
     try {
       const merged = {
-        ...definition.check(raw as Named & Bag, previous, (text) => warnings.push(text)),
-        ...pick(raw as Named & Bag, ["name", "resourceUrn", "secretPaths"]),
+        ...definition.check(raw, previous, (text) => warnings.push(text)),
+        ...pick<Named, keyof Named>(raw, ["name", "resourceUrn", "secretPaths"]),
       };
       const inputs = markCopies(
         raw,
@@ -116,7 +131,7 @@ export function adapt<Inputs extends object, Observed extends object>(
         if (isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
         return { inputs: seal(inputs) };
       }
-      const plan = planOf(raw, olds, inputs);
+      const plan = planOf(raw, previous, asInputs(inputs));
       if (!isPaused(inputs)) return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
       const kept = asJson(held(omit(olds, ["plan"]), inputs));
       const what =
@@ -129,7 +144,7 @@ export function adapt<Inputs extends object, Observed extends object>(
       return { inputs: seal(kept) };
     } catch (error) {
       if (!(error instanceof InvalidInput)) throw error;
-      // With a property's name, the engine would print its value.
+      // `property` stays empty, because the engine would print the named property's value, which may be secret.
       return { failures: error.problems.map((reason) => ({ property: "", reason: redact(reason) })) };
     }
   }
@@ -137,15 +152,13 @@ export function adapt<Inputs extends object, Observed extends object>(
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
-    // Its inputs are held, so this is a machine that is to be deleted before it is replaced.
+    // A paused resource keeps its old inputs, so a replacement here means that its machine is about to be deleted.
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
     const { unread = false } = change.state;
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
-    // Only a refresh can put these in the plan, since check sees no outputs.
-    const unshown = (change.state.pending ?? []).filter(
-      (line) => !(news.plan as string[] | undefined)?.includes(`fix: ${line}`),
-    );
+    // `check` sees no outputs, so pending fixes reach the plan only through a refresh. Warn of those that did not.
+    const unshown = (change.state.pending ?? []).filter((line) => !asInputs(news).plan?.includes(`fix: ${line}`));
     if (change.isDeclared && unshown.length > 0)
       await warn(change.news.resourceUrn, `\`pulumi up\` fixes this: ${unshown.join("; ")}.`);
     return { changes: replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state), replaces };
@@ -153,10 +166,11 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
     const task = taskOn(state, READ_TIMEOUTS);
-    const before = (state as Stored).pending ?? [];
+    const before = asState(state).pending ?? [];
     let unread: true | undefined;
-    // A refresh has only the old program. Failing it would block the edit that brings a new key, or a restore.
-    const found = await definition.read(task, id, state as Stored).catch(async (error: unknown) => {
+    // A refresh has only the old inputs. Failing it would block the very edit that fixes the problem, such as a new SSH
+    // key or a restore.
+    const found = await definition.read(task, id, asState(state)).catch(async (error: unknown) => {
       if (!(error instanceof HostError)) throw error;
       unread = definition.isFatalToRead?.(error) || undefined;
       await task.warn(
@@ -166,9 +180,9 @@ export function adapt<Inputs extends object, Observed extends object>(
     });
     if (found === "gone") return {};
     const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
-    const [was, now] = [state as Stored, { ...state, ...found.observed } as Stored];
-    const props = outputs(now as Bag, { pending: drift, unread });
-    // The display shows only inputs.
+    const [was, now] = [asState(state), asState({ ...state, ...found.observed })];
+    const props = outputs(now, { pending: drift, unread });
+    // Pulumi's diff shows only inputs, so drift is returned as an input too.
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
     return { id, props, inputs: seal(asJson({ ...inputsOf(state), ...shown, drift })) };
@@ -176,22 +190,23 @@ export function adapt<Inputs extends object, Observed extends object>(
 
   /** Repeats a read that the last refresh could not make. */
   async function readAgain(id: string, state: Bag): Promise<void> {
-    await definition.read(taskOn(state, READ_TIMEOUTS), id, state as Stored).catch((error: unknown) => {
+    await definition.read(taskOn(state, READ_TIMEOUTS), id, asState(state)).catch((error: unknown) => {
       if (!(error instanceof HostError) || definition.isFatalToRead?.(error)) throw error;
     });
   }
 
   return {
-    check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, raw)),
+    check: (olds, raw) => guarded("check", [olds, raw], () => check(olds, asRaw(raw))),
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
-    read: (id, state) => guarded("refresh", [state!], () => read(id, state!)),
+    // Pulumi finds this provider through a property of the state, so `read` is never called without state.
+    read: (id, state = {}) => guarded("refresh", [state], () => read(id, state)),
     delete: (id, state) =>
       guarded("delete", [state], async () => {
         // The run that unpauses a resource may also replace it.
         if (isPaused(state) && declared.get(state.resourceUrn) !== false)
           throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
         const task = taskOn(state);
-        await definition.delete(task, id, state as Stored);
+        await definition.delete(task, id, asState(state));
         await task.finish();
       }),
     create(news) {
@@ -201,7 +216,7 @@ export function adapt<Inputs extends object, Observed extends object>(
         partial = { id, properties: outputs(news, observed, { incomplete: true }) };
       };
       const create = async (): Promise<dynamic.CreateResult<Bag>> => {
-        const { id, observed } = await definition.create({ task, recordAs }, news as Named & Inputs);
+        const { id, observed } = await definition.create({ task, recordAs }, asInputs(news));
         await task.finish();
         return { id, outs: outputs(news, observed) };
       };

@@ -9,7 +9,7 @@ import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
 import type { Bag } from "../config/values/objects";
-import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
 import { clusterDrift, updateCluster } from "../operations/update-cluster";
@@ -21,9 +21,20 @@ import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
 import { checkClusterHazards } from "./hazard-checks";
-import { argumentsOf, fileHashesOf, machinesOf, membershipPlan } from "./inputs";
+import { argumentsOf, fileHashesOf, machinesOf, membershipPlan, type SentControlPlanes } from "./inputs";
 
-/** Everything else is the control planes' to apply. If they undo it, this resource has not moved on without them. */
+interface Sent extends SentControlPlanes {
+  /** The first control plane's name and unparsed arguments. The key is stored in state, so it cannot be renamed. */
+  founder: Bag & { name: string; hasWorkers: boolean };
+  /** Whether each control plane is paused, by name. */
+  pausedNodes: Record<string, MaybeUnknown<boolean>>;
+  workerNames: string[];
+}
+
+/**
+ * The inputs that update the Cluster. The control planes apply all the others, so that if they roll a change back, the
+ * Cluster's state is not ahead of them.
+ */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
 
 const rollBackWarning = (restore: Restore): string =>
@@ -31,12 +42,11 @@ const rollBackWarning = (restore: Restore): string =>
     hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
   }, and every later change is lost. The API is down meanwhile.`;
 
-/** These need every control plane to take part. */
-function checkIsNotHeld(
-  pausedNodes: Record<string, unknown>,
-  olds: ClusterInputs | undefined,
-  news: ClusterInputs,
-): void {
+/**
+ * Refuses to create, upgrade or restore the cluster, or to change its control planes, while a control plane is paused:
+ * each of these needs every control plane to take part.
+ */
+function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
   const shared = ({ version, controlPlanes, restore }: ClusterInputs): object => ({
     version,
@@ -50,7 +60,7 @@ function checkIsNotHeld(
   throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
 }
 
-export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> => ({
+export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
   timeouts: ({ timeouts }) => timeouts,
 
   check(raw, olds, warn) {
@@ -60,7 +70,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> =>
     POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
       warn,
     );
-    const { name, hasWorkers, ...args } = raw.founder as Bag & { name: string; hasWorkers: boolean };
+    const { name, hasWorkers, ...args } = raw.founder;
     const first = nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
     const news = {
       ...clusterForControlPlane(raw.name, withRangesOf(first, settings)),
@@ -71,16 +81,18 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> =>
       founder:
         olds && !settings.restore ? undefined : { ...memberSettings(first, settings.version, fileHashesOf(run)), name },
     };
-    const pausedNodes = raw.pausedNodes as Record<string, unknown>;
+    const { pausedNodes } = raw;
     checkIsNotHeld(pausedNodes, olds, news);
     run.declared.pausedControlPlanes.set(
       raw.name,
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
-    run.declared.workerNames.set(raw.name, raw.workerNames as string[]);
+    run.declared.workerNames.set(raw.name, raw.workerNames);
     checkClusterHazards(run, news, olds, warn);
     if (!olds && news.restore)
-      warn("Unless its control planes run a cluster already, it is built from the backup in restore.");
+      warn(
+        "restore is set, so the cluster is created from that backup, unless its control planes already run a cluster.",
+      );
     return news;
   },
 
@@ -130,7 +142,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved> =>
           `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`,
         touches(changed, "version") &&
           losesControlPlane(state, news) &&
-          `This works only if the control plane that leaves is down. ${SEPARATELY}`,
+          `Changing version while removing a control plane works only if that control plane is down. ${SEPARATELY}`,
       ]
         .filter(Boolean)
         .join(" "),

@@ -6,7 +6,7 @@ import type { ClusterSettings } from "../config/settings";
 import { isUnknown } from "../config/values/unknown";
 import { warningOf } from "../plan/hazards/hazard";
 import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
-import { setupOf, type Subject } from "../plan/hazards/setup";
+import { type Setup, setupOf, type Subject } from "../plan/hazards/setup";
 import { judge } from "../plan/hazards/verdict";
 import type { FlagsByProgram } from "../plan/node-change";
 import { perRun, type Run } from "../runtime/run";
@@ -15,7 +15,7 @@ type Warn = (text: string) => void;
 type JudgedNode = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
 type JudgedCluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
-/** The warnings of this run, each after its cluster's name. Hundreds of nodes may share one setting. */
+/** The warnings printed in this run, as "<cluster>/<warning>". Hundreds of nodes may share one setting. */
 const printedWarnings = perRun(() => new Set<string>());
 
 function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn): void {
@@ -27,7 +27,10 @@ function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn)
   }
 }
 
-/** Components' flags are judged here, since only a control plane's inputs show what was applied. */
+/**
+ * Checks a node's changes for hazards. Control plane components' flags are checked here rather than in the Cluster,
+ * since only a control plane's old inputs show what was applied.
+ */
 export function checkNodeHazards(
   run: Run,
   owner: string,
@@ -49,8 +52,9 @@ export function checkNodeHazards(
 }
 
 /**
- * The Cluster's old inputs may lag behind its control planes', so it judges their flags only where they cannot: an
- * upgrade applies flags before any control plane is checked, and control planes that are all new have no old inputs.
+ * The Cluster's old inputs may lag behind the control planes', so the Cluster checks their flags only in two cases: an
+ * upgrade, which applies flags before any control plane is checked, and when every control plane is new and so has no
+ * old inputs.
  */
 export function checkClusterHazards(
   run: Run,
@@ -63,10 +67,13 @@ export function checkClusterHazards(
   const isSameMachine = olds.controlPlanes.some((old) =>
     news.controlPlanes.some(({ hostId }) => hostId === old.hostId),
   );
-  const [before, after] = [olds, news].map((cluster) =>
-    setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking),
-  );
-  const { refusals, warnings } = judge(after!, { setup: before!, isSameMachine, isAdopted: !!news.adopt });
+  const setupWith = (cluster: JudgedCluster): Setup =>
+    setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking);
+  const { refusals, warnings } = judge(setupWith(news), {
+    setup: setupWith(olds),
+    isSameMachine,
+    isAdopted: !!news.adopt,
+  });
   if (refusals.length > 0 && !isUnknown(news.version) && news.version !== olds.version) {
     const hint = "If the cluster runs with this already, run `pulumi up` before you change version.";
     throw new InvalidInput(refusals.map((refusal) => `Cluster "${news.name}": ${refusal} ${hint}`));

@@ -12,12 +12,18 @@ import { changedPaths, touched, touches } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
-import { argumentsOf, clusterOf } from "./inputs";
+import { argumentsOf, clusterOf, type SentCluster } from "./inputs";
+
+interface Sent extends SentCluster {
+  role: Role;
+  stack: string;
+  poolArguments?: PoolArguments;
+}
 
 type Inputs = Omit<HostInputs, "name" | "resourceUrn">;
 type Observed = ObservedBy<"Host">;
 
-/** In words, if the program gives the machine another name or address than it has. */
+/** Returns the reason to refuse, if the program changes the name or IP address that the node joined with. */
 function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): string | undefined {
   const differs = (given: string | undefined, own: string | undefined): boolean =>
     !!given && !isUnknown(given) && given !== own;
@@ -30,28 +36,28 @@ function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): s
 const loginsOf = ({ cluster: { install } }: Inputs): object =>
   Object.entries(install.registries ?? {}).filter(([, { username }]) => username);
 
-export const host = (run: Run): Definition<Inputs, Observed> => ({
+export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
-    const role = raw.role as Role;
+    const { role } = raw;
     run.declared.clusterNames.add(cluster.name);
     const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "poolArguments", "role", "stack"), {
       cluster,
-      pool: raw.poolArguments as PoolArguments | undefined,
+      pool: raw.poolArguments,
     });
-    // Holding this would leave the node on a machine that Pulumi is about to delete.
+    // Pausing cannot postpone a change of machine: the node would stay on a machine that Pulumi is about to delete.
     const moved = (["host", "instanceId"] as const).find(
-      // An address is unknown while its VM is only updated. An id is not.
+      // An in-place update of a VM makes its address unknown in a preview. Only a replacement makes its id unknown.
       (key) => olds && node[key] !== olds[key] && (key === "instanceId" || !isUnknown(node[key])),
     );
     if (moved && node.paused === true)
       throw new InvalidInput([
         `${NODE_CLASS[role]} "${raw.name}" is paused, so its ${moved} cannot change. Unpause it first.`,
       ]);
-    // No refusal here, since undoing such an edit looks the same. The Cluster refuses before `kubeadm init`.
-    if (moved && role === "controlPlane" && olds!.clusterName !== cluster.name && !isUnknown(node[moved]))
+    // Only warn, since undoing such an edit looks the same. The Cluster refuses it before `kubeadm init`.
+    if (olds && moved && role === "controlPlane" && olds.clusterName !== cluster.name && !isUnknown(node[moved]))
       warn(
         `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
       );
@@ -62,7 +68,7 @@ export const host = (run: Run): Definition<Inputs, Observed> => ({
       budget: pick(node, ["pool", "maxUnavailable"]),
       progress: "queued",
     });
-    return { ...hostSettings(role, cluster.settings, node), stack: raw.stack as string, clusterName: cluster.name };
+    return { ...hostSettings(role, cluster.settings, node), stack: raw.stack, clusterName: cluster.name };
   },
 
   plan(changed, news, olds) {
@@ -110,7 +116,8 @@ export const host = (run: Run): Definition<Inputs, Observed> => ({
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
   update: (task, { id, state, news, changed }) => updateHost(task, id, news, state, changed),
   read: refreshHost,
-  // A machine that answers and cannot be read, as with a missing or refused credential, is no dead worker.
+  // An unreachable machine may be a dead worker, which must not block the run. Any other failure, such as a missing or
+  // refused credential, needs fixing.
   isFatalToRead: (error) => !(error instanceof UnreachableError),
   delete: (task, id, state) => releaseHost(task, { ...state, machine: machineOfHost(state, id, state.identity) }),
 });

@@ -19,7 +19,7 @@ import {
 } from "./transport";
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
-/** sshd charges an address 5 s for each failed login, and stops answering one that runs up a debt. */
+/** sshd adds a 5 s penalty to an address for each failed login, and blocks the address once penalties accumulate. */
 const REFUSAL_PAUSE_MS = 6000;
 
 const endOf = ({ address, ssh }: Target): HostPort => ({ host: address, port: ssh.port ?? 22 });
@@ -36,7 +36,10 @@ function bastionOf({ ssh, bastionKeys }: Target): Target | undefined {
 export interface ConnectionPool {
   readonly logins: Logins;
   linkTo(target: Target): Connection;
-  /** Hands a connection that trusted its key on first use to all who ask for that key, and to no one else. */
+  /**
+   * Files a connection that trusted its host key on first use under that key, so that only targets which expect the key
+   * share the connection.
+   */
   pin(target: Target, hostKey: string, connection: Connection): void;
 }
 
@@ -65,8 +68,7 @@ export class Connection implements HostLink {
   }
 
   pinKeys(): HostKeys {
-    const { hostKey, bastionKeys } = this;
-    if (!hostKey) throw new TypeError("No key is known before the first login.");
+    const { seenKey: hostKey, bastionKeys } = this;
     this.pool.pin(this.target, hostKey, this);
     return { hostKey, bastionKeys };
   }
@@ -74,6 +76,11 @@ export class Connection implements HostLink {
   useLock(): () => void {
     this.lock.enter();
     return () => this.lock.leave();
+  }
+
+  private get seenKey(): string {
+    if (!this.hostKey) throw new TypeError("No key is known before the first login.");
+    return this.hostKey;
   }
 
   private get user(): string {
@@ -84,14 +91,17 @@ export class Connection implements HostLink {
     return this.target.isBastion ? "bastion" : "ssh";
   }
 
-  /** As they were seen on the way here. */
+  /** The host key fingerprints of the bastions on the way to this host. */
   private get bastionKeys(): Target["bastionKeys"] {
     const target = bastionOf(this.target);
     const bastion = target && this.pool.linkTo(target);
-    return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.hostKey!) };
+    return bastion && { ...bastion.bastionKeys, [joinHostPort(endOf(target))]: fingerprint(bastion.seenKey) };
   }
 
-  /** One try. `where` names the host in errors. `pinned` is the key to expect unless the target has one. */
+  /**
+   * Connects, with no retry. `where` names the host in errors. `pinned` is the host key to expect if the target sets
+   * none.
+   */
   private async client(where: string, pinned?: string): Promise<Client> {
     const expected = this.target.ssh.hostKey ?? pinned;
     if (!this.opening) {
@@ -105,9 +115,9 @@ export class Connection implements HostLink {
       );
     }
     const client = await this.opening;
-    // A new machine may have opened their shared bastion on trust.
-    if (expected && fingerprint(expected) !== fingerprint(this.hostKey!))
-      throw this.changedKey(where, expected, this.hostKey!);
+    // A shared bastion connection may have been opened for a new machine, with no key to expect. So check the key here.
+    if (expected && fingerprint(expected) !== fingerprint(this.seenKey))
+      throw this.changedKey(where, expected, this.seenKey);
     return client;
   }
 
@@ -133,14 +143,18 @@ export class Connection implements HostLink {
     const sock = await this.reach(where);
     const client = new Client();
     let offered: string | undefined;
-    const isExpected = (): boolean => !offered || !expected || fingerprint(offered) === fingerprint(expected);
+    const keyError = (): HostError | undefined =>
+      offered && expected && fingerprint(offered) !== fingerprint(expected)
+        ? this.changedKey(where, expected, offered)
+        : undefined;
     await new Promise<void>((resolve, reject) => {
       const fail = (error: Error & { level?: string }): void => {
         // After an agent's error, ssh2 goes on to the next method.
         if (error.level === "agent") return;
         client.destroy();
         const isOverLimit = /too many authentication/i.test(error.message);
-        if (!isExpected()) reject(this.changedKey(where, expected!, offered!));
+        const wrongKey = keyError();
+        if (wrongKey) reject(wrongKey);
         else if (error.level === "client-authentication" || isOverLimit) reject(this.refused(where, isOverLimit));
         else reject(noAnswer(where, error));
       };
@@ -153,7 +167,7 @@ export class Connection implements HostLink {
         algorithms: { serverHostKey: algorithmsFor(expected) },
         hostVerifier: (blob: Buffer): boolean => {
           offered = formatHostKey(blob);
-          return isExpected();
+          return !keyError();
         },
         readyTimeout: HANDSHAKE_TIMEOUT_MS,
         keepaliveInterval: 3000,

@@ -35,10 +35,10 @@ export class Shells {
   }
 
   giveBack(client: Client, shell: Shell): void {
-    this.idle.get(client)!.push(shell);
+    this.idle.set(client, [...(this.idle.get(client) ?? []), shell]);
   }
 
-  /** For an sshd with a low MaxSessions. */
+  /** Runs one shell fewer at a time, for an sshd with a low MaxSessions. */
   private narrow(): void {
     if (this.width === 1) return;
     this.width--;

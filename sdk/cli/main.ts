@@ -38,12 +38,13 @@ const VARIABLES = { passphrase: "SSH_PASSPHRASE", password: "SSH_PASSWORD", sudo
 const TIMEOUTS = { connect: "10s", retry: "10s", command: "1m" };
 
 function splitLogin(login: string): { user?: string; host: string; port?: string } {
-  const [, user, rest] = /^(?:ssh:\/\/)?(?:(.*)@)?(.*)$/s.exec(login.trim())!;
-  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest!) ?? [];
+  const text = login.trim().replace(/^ssh:\/\//, "");
+  const [, user, rest = text] = /^(.*)@(.*)$/s.exec(text) ?? [];
+  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
   return { user, host: parse(hostSchema, host, "The host"), port };
 }
 
-/** Throws on wrong usage. */
+/** Parses the command line, and returns the command to run. Throws on wrong usage. */
 function commandOf(run: Run, args: string[]): () => Promise<string> {
   const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
   if (values.help) return () => Promise.resolve(HELP);
