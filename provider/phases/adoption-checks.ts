@@ -35,7 +35,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       containerd: sh`timeout 20 ctr version`,
       otherRuntime: sh`grep -Ehos '(crio|cri-dockerd)\.sock' /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/*.yaml`,
       otherConfig: sh`tr '\0' '\n' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline | grep '^--config=' | grep -vxF -- --config=${KUBELET_CONFIG}`,
-      dropIns: sh`grep -l '^ *ExecStart=' $(systemctl show kubelet -p DropInPaths --value) /dev/null`,
+      dropIns: sh`paths=$(systemctl show kubelet -p DropInPaths --value); grep -l '^ *ExecStart=' $paths /dev/null`,
       caKey: sh`ls ${PKI_DIR}/ca.key`,
     }),
     readPods(remote),

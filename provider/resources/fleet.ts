@@ -76,7 +76,7 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       );
     const controlPlanes = machinesOf(raw.controlPlanes, olds?.controlPlanes);
     const leaver = olds?.controlPlanes.find(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
-    const stranded = members.find(({ isPaused, role }) => isPaused && role === "worker");
+    const stranded = members.find(({ isPaused, role }) => isPaused === true && role === "worker");
     if (leaver && stranded && cluster.settings.endpoint === undefined)
       throw new InvalidInput([
         `The control plane "${leaver.name}" cannot leave while "${stranded.name}" is paused, since that node's HAProxy would not follow. Unpause it.`,

@@ -73,7 +73,7 @@ async function inspectNetworkHost(
   const hops = modeOf(settings) === "direct" ? peers.flatMap(({ addresses }) => addresses) : [];
   const looking = gather(remote, {
     mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
-    configs: sh`ls ${CNI_CONFIG_DIR} | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
+    configs: sh`cd ${CNI_CONFIG_DIR}; printf '%s\n' * | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
     missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,
     distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
   });
