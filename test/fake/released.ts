@@ -12,7 +12,8 @@ function tar(archive: string, flags: string, ...rest: string[]): string {
 }
 
 /** `archive` is "h1", "h2" or "backup". */
-export const releasedFile = (archive: string, path: string) => tar(archive, "-xzOf", path.replace(/^\//, ""));
+export const releasedFile = (archive: string, path: string) =>
+  tar(archive, "-xzOf", "--occurrence", path.replace(/^\//, ""));
 
 export const releasedPaths = (archive: string) => tar(archive, "-tzf").split("\n").filter(Boolean);
 

@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
-import { FIXTURE_DIR, fixtureSpec, fixtureState, HOST_PATHS, importState, KEY_VARIABLE } from "../../fixtures/fixture";
-import { h1, h2 } from "../../lab/host";
-import { privateKey } from "../../lab/lab";
-import { eventually } from "../../lab/wait";
-import { Kube } from "../../support/kube";
-import { reachesApi, restartedBy, scenario } from "../../support/scenario";
+import { FIXTURE_DIR, fixtureSpec, fixtureState, HOST_PATHS, importState, KEY_VARIABLE } from "../fixtures/fixture";
+import { h1, h2 } from "../lab/host";
+import { privateKey } from "../lab/lab";
+import { eventually } from "../lab/wait";
+import { Kube } from "../support/kube";
+import { reachesApi, restartedBy, scenario } from "../support/scenario";
 
 scenario("a cluster that an earlier release stored", { hosts: 2 }, (lab) => {
   it("runs from its hosts' files, with an empty preview and no restart", async () => {

@@ -1,0 +1,53 @@
+// One pass over the operations that can lose a cluster, for every commit. The longer suites try each in depth.
+import { expect } from "chai";
+import { h1, h2, h3, h4 } from "../lab/host";
+import { KUBERNETES } from "../lab/settings";
+import { expectMarker, writeMarker } from "../support/marker";
+import { commandLine, etcdMembers, leftovers, restartedBy, scenario } from "../support/scenario";
+
+const OLD = "1.33.4";
+const directory = "/var/backups/it's kube";
+
+scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab) => {
+  afterEach(() => expectMarker(lab.kube));
+
+  it("adds a second and a third control plane", async () => {
+    const cluster = { version: OLD, backup: { directory, schedule: "yearly" } };
+    await lab.up({ cluster, controlPlanes: { a: h1 }, workers: { w: h4 } });
+    await writeMarker(lab.kube);
+    await lab.up({ controlPlanes: { a: h1, b: h2, c: h3 } });
+    expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
+  });
+
+  it("rolls a bad flag back on one control plane, and tries it on no other", async () => {
+    const restarted = await restartedBy([h2, h3, h4], async () => {
+      const output = await lab.failedUp(lab.withCluster({ scheduler: { extraArgs: ["--nope=1"] } }));
+      expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
+    });
+    expect(restarted).to.deep.equal({});
+    expect(await commandLine(h1, "kube-scheduler")).not.to.include("--nope=1");
+    await lab.expectSettled();
+  });
+
+  it("removes a control plane from etcd, and cleans its machine", async () => {
+    await lab.up({ controlPlanes: { a: h1, b: h2 } });
+    expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2"]);
+    expect(await lab.kube.readiness()).to.have.keys("h1", "h2", "h4");
+    expect(await leftovers(h3)).to.equal("");
+  });
+
+  it("upgrades every node", async () => {
+    await lab.up(lab.withCluster({ version: KUBERNETES }));
+    const versions = await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}");
+    expect(versions.split(" ")).to.deep.equal(Array(3).fill(`v${KUBERNETES}`));
+    await lab.expectSettled("--refresh");
+  });
+
+  it("restores a backup onto both control planes", async () => {
+    const hostPath = await h2.run(`systemctl start pulumi-kubeadm-backup; ls "${directory}"/*-h2-*.tar.gz`);
+    await lab.kube.do("delete secret marker");
+    await lab.up(lab.withCluster({ restore: { id: "first", from: { hostPath } } }));
+    expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2"]);
+    await lab.expectSettled("--refresh");
+  });
+});
