@@ -10,7 +10,7 @@ import ts from "typescript-eslint";
 const LAYERS = [
   "sdk/cli",
   "sdk",
-  "sdk/args",
+
   ...[
     "index",
     "resources",
@@ -55,10 +55,11 @@ const layers = {
   },
 };
 
+/** A WeakMap only adds a field to objects of the program, and ends with them. */
 const TOP_LEVEL = ":matches(Program, Program > ExportNamedDeclaration) > VariableDeclaration";
 const MODULE_STATE = [
   `${TOP_LEVEL}[kind!='const']`,
-  `${TOP_LEVEL} > VariableDeclarator > NewExpression[arguments.length=0]`,
+  `${TOP_LEVEL} > VariableDeclarator > NewExpression[arguments.length=0][callee.name!='WeakMap']`,
   `${TOP_LEVEL} > VariableDeclarator > :matches(ArrayExpression[elements.length=0], ObjectExpression[properties.length=0])`,
 ].map((selector) => ({ selector, message: "A module keeps no state. Give it to the Run, with `perRun`." }));
 

@@ -34,10 +34,8 @@ export const etcdCurl = (ip: string, path: string, seconds: number): Script =>
 export const linearizableRead = (ip: string): Script =>
   sh`${etcdCurl(ip, "/v3/kv/range", 4)} -H 'Grpc-Metadata-Hasleader: true' -d '{"key":"AA=="}'`;
 
-/** Unlike `isEtcdHealthy`, this holds under the NOSPACE alarm, which costs no quorum. */
+/** Unlike etcd's /health, this holds under the NOSPACE alarm, which costs no quorum. */
 export const etcdServes = (ip: string): Script => sh`${linearizableRead(ip)} | grep -q '"member_id"'`;
-
-export const isEtcdHealthy = (ip: string): Script => sh`${etcdCurl(ip, "/health", 4)} | grep -q '"health":"true"'`;
 
 const failureSchema = z.object({ message: z.string() });
 

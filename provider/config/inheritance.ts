@@ -33,7 +33,7 @@ export const unnamed = (inherited: Bag, named: Bag): Bag =>
     if (isBag(value) && isBag(given)) return unnamed(value, given);
     if (!namesOf || !Array.isArray(value) || !Array.isArray(given)) return given === undefined ? value : undefined;
     const taken = new Set(given.flatMap(namesOf));
-    return value.filter((item) => !namesOf(item).some((name) => taken.has(name)));
+    return (value as unknown[]).filter((item) => !namesOf(item).some((name) => taken.has(name)));
   });
 
 export function underlay(inherited: Bag, own: Bag): Bag {

@@ -11,7 +11,7 @@ import {
 import { daemonUnit } from "../config/render/units";
 import { mapValues } from "../config/values/objects";
 import { versionIn } from "../config/values/versions";
-import { revealPassword } from "../credential";
+import { revealPassword } from "../ssh/reveal";
 import { messageOf, RERUN } from "../errors";
 import { LOGINS, loginsIn } from "../plan/installed";
 import { namedInContainerd, namedMirrors, withKeptContainerdConfig } from "../plan/kept";

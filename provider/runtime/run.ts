@@ -40,6 +40,8 @@ export class Run {
     [this.transport, this.secrets, this.clock, this.cancellation] = [transport, secrets, clock, signal];
     // Every wait of every resource listens to the signal.
     setMaxListeners(0, signal);
+    // Each storage that is in use slows every promise of the process, and a test makes thousands of runs.
+    signal.addEventListener("abort", () => this.deadlines.disable());
   }
 
   /** Aborted when the run is cancelled, or when the calling code has passed its deadline. */

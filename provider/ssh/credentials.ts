@@ -1,6 +1,6 @@
 import type { AnyAuthMethod, ParsedKey } from "ssh2";
 import type { Ssh } from "../config/schema/ssh";
-import { reveal, revealPassword } from "../credential";
+import { reveal, revealPassword } from "./reveal";
 import { HostError, messageOf, RERUN } from "../errors";
 import type { Secrets } from "../redaction";
 import { readPrivateKey } from "./private-key";

@@ -2,7 +2,7 @@
 import { Mutex } from "async-mutex";
 import type { Client, ClientChannel } from "ssh2";
 import type { Credential } from "../config/values/credentials";
-import { revealPassword } from "../credential";
+import { revealPassword } from "./reveal";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
 import type { Secrets } from "../redaction";
 import { usefulEnd } from "./log";

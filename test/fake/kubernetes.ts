@@ -2,7 +2,7 @@
 import { isBag } from "../../provider/config/values/objects";
 import { type ApiObject, type FakeHost, hostOf, type World } from "./world";
 
-export const NODES = "/api/v1/nodes";
+const NODES = "/api/v1/nodes";
 export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const PODS = "/api/v1/namespaces/default/pods";
 const LONG_AGO = "2020-01-01T00:00:00Z";

@@ -85,7 +85,9 @@ export class FakeStack {
     });
     const start = this.world.events.length;
     this.faults = {};
-    await action(new Engine(this.state, ((kind) => providers[kind]) as Providers, () => kill.signal.aborted));
+    await action(new Engine(this.state, ((kind) => providers[kind]) as Providers, () => kill.signal.aborted)).finally(
+      () => kill.abort(),
+    );
     return this.world.events.slice(start);
   }
 }

@@ -58,7 +58,7 @@ export const hostOf = ({ hosts }: World, nameOrIp: string) =>
 export const runsPod = ({ isUp, files }: FakeHost, pod: string) =>
   isUp && files.has(`/etc/kubernetes/manifests/${pod}.yaml`);
 
-export const hasQuorum = (world: World) =>
+const hasQuorum = (world: World) =>
   world.etcd.filter((name) => runsPod(hostOf(world, name), "etcd")).length > world.etcd.length / 2;
 
 export const etcdServes = (world: World, host: FakeHost) =>

@@ -39,6 +39,6 @@ describe("restoring onto a new machine", () => {
       return stack;
     },
     run: (stack) => stack.up(program({ cluster, controlPlanes: { fresh: { host: "h5" } } })),
-    events: [],
+    events: ["h5: beforeJoin hook", "h5: init from a backup", "h1: delete Node", "h5: afterJoin hook"],
   });
 });

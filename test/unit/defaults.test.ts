@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { utils } from "ssh2";
 import ts from "typescript";
+import { configuredVolumes } from "../../provider/config/render/control-plane-spec";
+import { clusterConfiguration } from "../../provider/config/render/kubeadm";
+import { clusterForControlPlane } from "../../provider/config/resource-inputs";
 import type { Ssh } from "../../provider/config/schema/ssh";
 import { cniSettings } from "../../provider/config/cni-settings";
 import { nodeSettings } from "../../provider/config/node-settings";
@@ -66,10 +69,7 @@ async function effectOf(args: Bag, workerArgs: Bag = {}) {
     .then(() => stack.up({ ...program, workers: { w: { host: "h3", ...workerArgs } } }))
     .then(() => stack.up(program))
     .catch((error: Error) => error.message);
-  const files = [...renderedFiles(stack, /^h1\/etc/)].map(([path, text]) => [
-    path,
-    text.replace(/"readOnly":false,?| *readOnly: false\n/g, "").replace(/,}/g, "}"),
-  ]);
+  const files = renderedFiles(stack, /^h1\/etc/);
   return { outcome, events: stack.world.events, files };
 }
 
@@ -78,8 +78,13 @@ const hooked = (hook: Bag) =>
 
 /** Defaults that apply only where the argument is used: the effect of a value, and a value whose effect differs. */
 const APPLIED: Record<string, [effect: (value: never) => unknown, other: unknown]> = {
+  // The value goes to kubeadm, which takes a missing one for false.
   "Volume.readOnly": [
-    (readOnly) => effectOf({ scheduler: { extraVolumes: [{ name: "a", hostPath: "/a", mountPath: "/a", readOnly }] } }),
+    (readOnly) => {
+      const extraVolumes = [asJson({ name: "a", hostPath: "/a", mountPath: "/a", readOnly })];
+      const configuration = clusterConfiguration(clusterForControlPlane("c", cluster({ scheduler: { extraVolumes } })));
+      return configuredVolumes(configuration, "scheduler").map((volume) => volume.readOnly ?? false);
+    },
     true,
   ],
   "Backup.schedule": [(schedule) => effectOf({ backup: { directory: "/b", schedule } }), "hourly"],

@@ -1,6 +1,6 @@
-import { type Credential, isOneLine, withoutLineEnd } from "./config/values/credentials";
-import { HostError, RERUN } from "./errors";
-import type { Secrets } from "./redaction";
+import { type Credential, isOneLine, withoutLineEnd } from "../config/values/credentials";
+import { HostError, RERUN } from "../errors";
+import type { Secrets } from "../redaction";
 
 const unusable = (where: string, argument: string, because: string): HostError =>
   new HostError(where, { problem: `cannot use ${argument}`, because, next: `Set it, ${RERUN}` });
