@@ -42,6 +42,7 @@ export type ClusterReader = (typeof CLUSTER_READERS)[number];
 
 const HOSTS = ["control plane's Host", "worker's Host"] as const;
 
+/** `sentTo` lists the readers besides the Cluster and the ControlPlaneNodes, so an empty list means those alone. */
 const CLUSTER_ARGUMENTS = {
   clusterClass: { sentTo: CLUSTER_READERS, change: "layer" },
   nodeDefaults: { sentTo: [...HOSTS, "WorkerNode", "NodePool", "Fleet"], change: "layer" },
@@ -134,6 +135,11 @@ export const clusterArgumentsSentTo = (...readers: ClusterReader[]): string[] =>
 export const nodeArgumentsSentTo = (reader: NodeReader): string[] => sentTo(NODE_ARGUMENTS, [reader]);
 export const clusterPathsWith = (...effects: Effect[]): string[] => pathsWith(CLUSTER_ARGUMENTS, effects);
 export const nodePathsWith = (...effects: Effect[]): string[] => pathsWith(NODE_ARGUMENTS, effects);
+
+type ClusterTable = typeof CLUSTER_ARGUMENTS;
+export type ClusterArgumentSentTo<Reader extends ClusterReader> = {
+  [Name in keyof ClusterTable]: Reader extends ClusterTable[Name]["sentTo"][number] ? Name : never;
+}[keyof ClusterTable];
 
 type NodeTable = typeof NODE_ARGUMENTS;
 export type HostOnlyArgument = {

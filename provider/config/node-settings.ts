@@ -17,12 +17,23 @@ import { familyOf, overlaps } from "./values/addresses";
 import { type Bag, type Filled, isBag, omit } from "./values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
 
-/** The arguments that always have a value once the defaults are applied. */
+/** The arguments that always have a value, in state too. A new entry here would show as a change in every stack. */
 type NodeDefaults = Filled<
   NodeArgs,
   "labels" | "annotations" | "taints" | "kubelet" | "kubeletExtraArgs" | "hostAliases" | "files" | "hooks" | "paused"
 > &
-  Filled<PoolSettingsArgs, "maxUnavailable"> & { drain: Required<Omit<NonNullable<NodeArgs["drain"]>, "gracePeriod">> };
+  Filled<PoolSettingsArgs, "maxUnavailable"> & {
+    drain: Filled<
+      NodeArgs["drain"],
+      | "enabled"
+      | "timeout"
+      | "onTimeout"
+      | "deleteEmptyDirData"
+      | "volumeDetachTimeout"
+      | "excludeFromLoadBalancers"
+      | "loadBalancerDelay"
+    >;
+  };
 
 const NODE_DEFAULTS: NodeDefaults = {
   labels: {},

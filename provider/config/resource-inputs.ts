@@ -1,6 +1,6 @@
 // The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
 import { scryptSync } from "node:crypto";
-import { HOST_ARGUMENTS, type HostOnlyArgument } from "./arguments";
+import { type ClusterArgumentSentTo, HOST_ARGUMENTS, type HostOnlyArgument } from "./arguments";
 import { effectiveFlags } from "./flag-rules";
 import type { NodeSettings } from "./node-settings";
 import { cascadeProbes } from "./probes";
@@ -12,9 +12,12 @@ import { entryOf, mapValues, omit, pick } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
+
+/** The cluster's settings that a worker stores. Each must be one that the argument table sends it. */
+const WORKER_SETTINGS = ["version", "endpoint"] as const satisfies ClusterArgumentSentTo<"WorkerNode">[];
 export type ClusterForWorker = ClusterAccess &
-  Pick<ClusterSettings, "version" | "endpoint"> & { isPreinstalled: boolean; allocatesRanges: boolean };
-/** The cluster's settings that kubeadm is told about. */
+  Pick<ClusterSettings, (typeof WORKER_SETTINGS)[number]> & { isPreinstalled: boolean; allocatesRanges: boolean };
+/** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
   "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore"
@@ -44,7 +47,7 @@ export const allocatesRanges = ({ controllerManager }: ClusterSettings): boolean
 
 export const clusterForWorker = (name: string, settings: ClusterSettings): ClusterForWorker => ({
   ...clusterAccess(name, settings),
-  ...pick(settings, ["version", "endpoint"]),
+  ...pick(settings, WORKER_SETTINGS),
   allocatesRanges: allocatesRanges(settings),
   isPreinstalled: settings.install.source === "preinstalled",
 });

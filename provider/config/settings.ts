@@ -24,7 +24,7 @@ export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
 
 type ComponentDefaults = Filled<Component, "extraArgs" | "extraVolumes">;
-/** The arguments that always have a value once the defaults are applied. */
+/** The arguments that always have a value, in state too. A new entry here would show as a change in every stack. */
 type ClusterDefaults = Filled<ClusterArgs, "kubeProxy" | "certSANs" | "kubeconfig" | "paused"> & {
   ssh: Filled<ClusterArgs["ssh"], "user" | "port">;
   install: Filled<ClusterArgs["install"], "source" | "imageRepository" | "registries" | "containerdConfig">;

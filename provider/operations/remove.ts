@@ -9,7 +9,7 @@ import {
   checkIsNotEndpoint,
   checkKubeletIsDead,
   checkMayLeaveEtcd,
-  deleteNode,
+  deleteNodeObject,
   drainOwnNode,
   leaveEtcd,
   markVacated,
@@ -48,7 +48,7 @@ const REMOVE = operation<Leaving>()
   .phaseIf(hasEtcdMember, "leave etcd", leaveEtcd)
   .phase("mark the machine as leaving", ({ remote }) => remote.run("leave the cluster", markIncomplete))
   .phase("reset", resetNode)
-  .phase("delete the Node", deleteNode)
+  .phase("delete the Node", deleteNodeObject)
   .phase("record that the machine is free", markVacated);
 
 /** For a machine that is down, rebuilt or in another cluster. Nothing on the machine is touched. */
@@ -57,7 +57,7 @@ const REMOVE_WITHOUT_MACHINE = operation<MemberContext & { failure?: HostError }
   .phase("check that its kubelet is dead", checkKubeletIsDead)
   .phase("run the hooks that need no machine", runRemovalHooksElsewhere)
   .phaseIf(hasEtcdMember, "remove its etcd member, unless that is running", removeDeadEtcdMember)
-  .phase("delete the Node", deleteNode)
+  .phase("delete the Node", deleteNodeObject)
   .phase("warn that the machine was not reset", warnIfDown);
 
 /** "kept": the machine stays in the cluster under another resource. */

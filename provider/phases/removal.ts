@@ -22,7 +22,7 @@ async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | unde
   return node && isNodeOf(node, machine.identity) ? node : undefined;
 }
 
-export async function deleteNode(context: MemberContext): Promise<void> {
+export async function deleteNodeObject(context: MemberContext): Promise<void> {
   await forgetRemovalSettings(context);
   const node = await ownNode(context);
   if (!node) return;

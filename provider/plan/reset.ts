@@ -35,7 +35,7 @@ export type ResetRequest =
   | (OfMachine & { action: "release machine"; clusterId?: string; listing: Listing; fate: ClusterFate })
   | { action: "remove etcd member"; members: EtcdMember[]; leaver: EtcdMember };
 
-/** Proof that `mayReset` has agreed. Every destructive function requires a Permit. */
+/** Proof that `mayReset` has agreed. The functions that erase a machine take one. */
 class Permit {
   declare private readonly isFromMayReset: true;
   readonly isAllowed = true;

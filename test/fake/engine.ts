@@ -1,5 +1,11 @@
 // A small stand-in for the Pulumi engine and for the SDK's wiring. It calls one resource at a time.
 import type { dynamic } from "@pulumi/pulumi";
+import {
+  clusterArgumentsSentTo,
+  type ClusterReader,
+  HOST_ARGUMENTS,
+  nodeArgumentsSentTo,
+} from "../../provider/config/arguments";
 import type { Kind } from "../../provider/stored/state";
 import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
 import { addressOf } from "./world";
@@ -32,8 +38,6 @@ export type State = Resource[];
 
 export type Providers = (kind: Kind) => Required<dynamic.ResourceProvider<Bag, Bag>>;
 
-const HOST_KEYS = ["host", "ssh", "nodeName", "nodeIp", "instanceId", "hostAliases"];
-
 function unsealed<T>(value: T): T {
   if (Array.isArray(value)) return value.map(unsealed) as T;
   if (!isBag(value)) return value;
@@ -53,6 +57,10 @@ export class Engine {
   async up({ name = "main", stack = "test", cluster: own, controlPlanes, workers = {}, network }: Program) {
     const args = { version: "1.34.3", ssh: { agent: false }, ...own };
     const cluster = { ...args, name };
+    const sentTo = (...readers: ClusterReader[]) => ({
+      ...pick<Bag, string>(args, clusterArgumentsSentTo(...readers)),
+      name,
+    });
     const nodes = [
       ...Object.entries(controlPlanes).map(([name, args]) => ({ name, args, role: "controlPlane" })),
       ...Object.entries(workers).map(([name, args]) => ({ name, args, role: "worker" })),
@@ -60,9 +68,12 @@ export class Engine {
     const machines = new Map<string, Bag & { hostId: string; identity: { token: string; nodeName: string } }>();
     for (const { name, args, role } of nodes) {
       const { id, outputs } = await this.declare("Host", name, {
-        ...args,
+        ...pick<Bag, string>(args, nodeArgumentsSentTo("Host")),
         host: addressOf(args.host),
-        cluster,
+        cluster: sentTo(
+          role === "worker" ? "worker's Host" : "control plane's Host",
+          ...(own?.adopt ? ["adopting Host" as const] : []),
+        ),
         role,
         stack,
       });
@@ -80,17 +91,23 @@ export class Engine {
     const { id: clusterId, urn } = await this.declare("Cluster", name, {
       ...args,
       ...wiring,
-      founder: { ...omit(first!.args, HOST_KEYS), name: first!.name, hasWorkers },
+      founder: { ...pick<Bag, string>(first!.args, nodeArgumentsSentTo("init")), name: first!.name, hasWorkers },
       pausedNodes: {},
       workerNames: Object.keys(workers),
     });
-    const shared = { ...wiring, cluster, clusterId };
+    const shared = { ...wiring, clusterId };
     for (const { name, args, role } of nodes) {
       const [kind, machine] = [role === "worker" ? "WorkerNode" : "ControlPlaneNode", machines.get(name)!] as const;
       const { outputs } = await this.declare(
         kind,
         name,
-        { ...omit(args, HOST_KEYS), ...shared, machine, hasWorkers },
+        {
+          ...omit(args, HOST_ARGUMENTS),
+          ...shared,
+          cluster: role === "worker" ? sentTo("WorkerNode") : cluster,
+          machine,
+          hasWorkers,
+        },
         urn,
       );
       members.push({ ...machine, ...pick(outputs, ["uid", "isChecked"]), role, nodeName: machine.identity.nodeName });
@@ -101,10 +118,16 @@ export class Engine {
         isControlPlane: one.role === "controlPlane",
         isPaused: false,
       }));
-      await this.declare("CniConfig", "pods", { ...network, cluster, clusterId, nodes: served }, urn);
+      await this.declare(
+        "CniConfig",
+        "pods",
+        { ...network, cluster: sentTo("CniConfig"), clusterId, nodes: served },
+        urn,
+      );
     }
     await this.declare("Fleet", name, {
       ...shared,
+      cluster: sentTo("Fleet"),
       members: members.map((one) => ({
         ...pick(one, ["name", "role", "hostId", "nodeName", "isChecked"]),
         isPaused: false,
