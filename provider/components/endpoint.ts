@@ -117,7 +117,7 @@ export function keepalived(
     return managed(remote, {
       name,
       files: [
-        // A program of its own, since keepalived drops a check that runs through a link such as /bin/sh.
+        // The check is an executable of its own, since keepalived drops a check that runs through a link such as /bin/sh.
         {
           path: CHECK_FILE,
           content: asProgram(mayHoldAddress(peers.filter((peer) => peer !== nodeIp))),
@@ -141,7 +141,7 @@ export function keepalived(
   });
 }
 
-/** It hands the address over as it stops. */
+/** keepalived hands the virtual IP to another control plane as it stops. */
 export const removeKeepalived = using("uninstall", sh`remove_keepalived`);
 
 /** Any answer will do, if it comes from a server that the cluster's CA has signed. */
@@ -170,7 +170,7 @@ export async function checkEndpointBeforeJoin(context: NodeContext, caCertificat
   if (obstacle !== undefined) throw endpointError(context, obstacle);
 }
 
-/** All that can be known while no API server runs. */
+/** Checks as much of the endpoint as can be checked while no API server runs. */
 export async function checkEndpointBeforeInit(context: NodeContext): Promise<void> {
   const { remote, cluster } = context;
   const { host, port } = internalEndpoint(cluster.endpoint);

@@ -23,7 +23,7 @@ async function downComponents(remote: Remote, live: PodState["live"]): Promise<P
   return present.filter((_, index) => !isUp[index]);
 }
 
-/** A crashed pod may be sitting out minutes of back-off, which a new revision ends. One that runs is only awaited. */
+/** A crashed pod may be sitting out minutes of back-off, which a new revision ends. A running pod is only awaited. */
 async function bringUp(remote: Remote, component: PodComponent, live: StaticPod): Promise<void> {
   const name = POD_NAMES[component];
   const isRunning = await remote.test(sh`grep -qsxF ${name.slice(0, 15)} /proc/[0-9]*/comm`);

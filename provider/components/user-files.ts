@@ -1,4 +1,4 @@
-// The user's `files`. Each has an entry on the host, so that one taken out of the program is taken off the machine.
+// The user's `files`. Each has an entry on the host, so that a file which leaves the program is removed there.
 import { isControlPlane, type NodeContext } from "../clients/node-context";
 import type { UserFile } from "../config/schema/node";
 import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
@@ -44,7 +44,7 @@ const removing = (path: string): Part => ({
 });
 
 /**
- * Takes over the program's files that the machine has already, and lets go of an earlier stack's others. Returns the
+ * Takes over the program's files that the machine has already, and stops managing any that only an earlier stack listed. Returns the
  * paths whose content differs.
  */
 export async function adoptFiles(context: NodeContext): Promise<string[]> {

@@ -50,7 +50,7 @@ const aliasLines = (aliases: Record<string, string>): string =>
 const hasAliases = (aliases: Record<string, string>): Script =>
   sh`[ "$(grep ${`${ALIAS_MARK}$`} /etc/hosts)" = ${aliasLines(aliases)} ]`;
 
-/** Ours go first, as the first match wins. The file is rewritten in place, since it may be a mount. */
+/** Our aliases go first in /etc/hosts, as the first match wins. The file is rewritten in place, since it may be a mount. */
 const writeAliases = (aliases: Record<string, string>): Script => sh`if ! ${hasAliases(aliases)}; then
   others=$(grep -v ${`${ALIAS_MARK}$`} /etc/hosts || true)
   printf '%s\n' ${[aliasLines(aliases)].filter(Boolean)} "$others" >/etc/hosts

@@ -1,4 +1,4 @@
-// `install.proxy`, for downloads and containerd. kubeadm never sees it, since it would copy it into the cluster's pods.
+// `install.proxy`, for downloads and containerd. kubeadm is not given the proxy, which it would copy into the cluster's pods.
 import type { HostSettings } from "../config/host";
 import { environmentFile, proxyVariables } from "../config/render/proxy";
 import { unitFile } from "../config/render/units";

@@ -24,7 +24,7 @@ const restartKubeletWhen = (test: Script): Script =>
 
 /**
  * A joining control plane's kubelet asks its own API server for a certificate, and backs off for seconds while that
- * starts. The server can mostly grant one from its first answer on, and surely once it is ready.
+ * starts. So the kubelet is restarted at the server's first answer, and if that did not help, once the server is ready.
  */
 const hurryKubelet = (nodeIp: string): Script => sh`(
   ${restartKubeletWhen(sh`${CURL} -k -m 2 -o /dev/null ${httpsUrl(nodeIp, API_PORT)} 2>/dev/null`)}
@@ -48,7 +48,7 @@ export async function runKubeadm(
     verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity.nodeIp),
     sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags}`,
     keepKubeletConfig,
-    // The files must be on disk before the marker is gone from it.
+    // kubeadm's files must reach the disk before the marker's removal does.
     sh`sync -f /etc/kubernetes /var/lib/kubelet; rm ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`,
   ]);
   await runJob(remote, {

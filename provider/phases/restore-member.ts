@@ -24,7 +24,7 @@ export interface RestoreMember extends NodeHost {
   pods: PodState["live"];
 }
 
-/** One try at a restore. Its token keeps its members from ever talking to those of another try, or to the old ones. */
+/** One attempt at a restore. The token is etcd's cluster token, so members of two attempts can never talk to each other. */
 export interface Attempt {
   id: string;
   token: string;
@@ -34,7 +34,7 @@ export interface Attempt {
 
 type Stage = "swapped" | "started" | "done";
 
-/** Each holds the token of the try that got so far. */
+/** A marker holds the token of the attempt that reached its stage. */
 const markerOf = (id: string, stage: Stage): string => `${RESTORE_DIR}/${sha256(id).slice(0, 16)}.${stage}`;
 export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: Stage): Script =>
   writeFile({ path: markerOf(id, stage), content: token });
@@ -72,7 +72,7 @@ function etcdOf({ remote, pods: { etcd } }: RestoreMember): {
   throw remote.error("cannot be restored", because, `Fix it, or replace the machine, ${RERUN}`);
 }
 
-/** An API server that cannot decrypt what is stored does not serve it. */
+/** Refuses a backup whose data needs an encryption key that this control plane lacks. */
 export async function checkKeys(
   { remote, pods: { apiServer } }: RestoreMember,
   { encryption }: Unpacked,

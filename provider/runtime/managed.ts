@@ -20,7 +20,7 @@ export interface Managed {
   activate?: Script;
 }
 
-/** Files, and what makes them count. A marker spans the two, so an interruption between them is seen. */
+/** A step that writes files and then activates them. A marker spans both, so an interruption in between is seen. */
 export function managed(remote: Remote, { name, files, checks = {}, activate }: Managed): Step {
   const marker = `${PENDING_DIR}/${PENDING_MARKERS[name]}`;
   const unless = (test: Script, difference: string): Script => sh`(${test}

@@ -19,7 +19,7 @@ export interface Part {
   files?: HostFile[];
   /** Other files that `apply` changes. */
   alters?: string[];
-  /** Runs once `files` are written, and fails unless all is well. It may explain why in the file $PRIVATE/cause. */
+  /** Runs once `files` are written, and fails unless all is well. The script may explain why in the file $PRIVATE/cause. */
   apply?: Script;
   /** Runs once every file is back, if this part was begun. */
   undo?: Script;

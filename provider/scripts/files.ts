@@ -12,7 +12,7 @@ export interface HostFile {
 
 export const sha256 = (content: string | Buffer): string => createHash("sha256").update(content).digest("hex");
 
-/** The dot keeps the kubelet and containerd from loading it. */
+/** The dot keeps the kubelet and containerd from loading a half-written file. */
 const draftOf = (path: string): string => posix.join(posix.dirname(path), `.${posix.basename(path)}.draft`);
 
 /** Readers see the old file or the new, never a part. */

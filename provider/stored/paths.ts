@@ -26,9 +26,9 @@ export const EXTERNAL_ETCD_FILES = {
 };
 
 export const RECORD_FILE = `${RECORD_DIR}/record.json`;
-/** There from before an init, join or removal until it has ended. Only a machine marked so is reset unasked. */
+/** Exists from before an init, join or removal until it has ended. Only a machine marked so is reset unasked. */
 export const INCOMPLETE_MARKER = `${RECORD_DIR}/incomplete`;
-/** There from a join until its afterJoin hooks have all run. */
+/** Exists from a join until its afterJoin hooks have all run. */
 export const AFTER_JOIN_MARKER = `${RECORD_DIR}/after-join`;
 export const CA_FILE = `${PKI_DIR}/ca.crt`;
 
@@ -40,7 +40,7 @@ export const UNDO_DIR = `${RECORD_DIR}/undo`;
 
 export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;
 
-/** There from a renewal of certificates until every pod has restarted. */
+/** Exists from a renewal of certificates until every pod has restarted. */
 export const RESTART_MARKER = `${RECORD_DIR}/restart-pods`;
 
 export const FLAGS_FILE = "/var/lib/kubelet/kubeadm-flags.env";
@@ -51,20 +51,20 @@ export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
-/** As kubeadm last wrote it, to show what someone has changed since. */
+/** The kubelet's configuration as kubeadm last wrote it, to show what someone has changed since. */
 export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;
 
 /** The `containerdConfig` last merged in, so that a setting taken out of it is taken out of the file. */
 export const APPLIED_FILE = "/etc/containerd/pulumi-kubeadm.applied";
 
-/** Apart from the unit, whose variables anyone can read. */
+/** The proxy's login is kept out of containerd's unit, whose variables anyone can read. */
 export const PROXY_FILE = `${CONFIG_DIR}/proxy.env`;
 
-/** What was last put in the store. */
+/** The certificates that were last put in the machine's trust store. */
 export const TRUSTED_FILE = `${CONFIG_DIR}/trusted-cas.pem`;
 
 export const BACKUP_STATE_DIR = `${RECORD_DIR}/backup`;
-/** Its time is that of the last success. */
+/** The file's modification time is that of the last successful backup. */
 export const SUCCESS_MARKER = `${BACKUP_STATE_DIR}/succeeded`;
 
 export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;

@@ -22,7 +22,7 @@ export const UNPACKED_DIR = `${WORK_DIR}/files`;
 const COPY = `${WORK_DIR}/archive.tar.gz`;
 const LISTING = `${WORK_DIR}/listing`;
 const MOST_TEXT_BYTES = 8 * 2 ** 20;
-/** The files, and the database that is made from them. */
+/** The room that a restore needs: for the unpacked files, and for the database that is made from them. */
 const COPIES = 2.2;
 
 export interface Source {
@@ -81,7 +81,7 @@ async function bring(remote: Remote, { path, bytes, holder }: Source): Promise<s
 
 export interface Unpacked {
   manifest: Manifest;
-  /** The text of its EncryptionConfiguration, if it has one. */
+  /** The text of the archive's EncryptionConfiguration, if there is one. */
   encryption: string;
   pods: PodRecord;
 }
@@ -118,7 +118,7 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
   return { manifest, encryption: seen.encryption, pods };
 }
 
-/** Leaves its files in `UNPACKED_DIR`, and changes nothing else. */
+/** Leaves the archive's files in `UNPACKED_DIR`, and changes nothing else. */
 export async function stageArchive(remote: Remote, source: Source, destination: Destination): Promise<Unpacked> {
   try {
     return await unpack(remote, await bring(remote, source), destination);

@@ -1,5 +1,5 @@
 // Control planes that a restore could not reach may only be cut off, and could serve the old data once they are back.
-// The restored ones watch for them, and lock their etcd as soon as it has quorum. That deletes none of its data.
+// The restored control planes watch for them, and lock the old etcd as soon as it has quorum. No data is deleted.
 import { z } from "zod";
 import { callEtcd, etcdCurl, linearizableRead } from "../../clients/etcd";
 import { unitFile } from "../../config/render/units";
@@ -68,7 +68,7 @@ export async function fenceOff(members: NodeHost[], missedIps: string[]): Promis
   });
 }
 
-/** A control plane that joins takes over from `peer` which restores are done, and whom to watch for. */
+/** A control plane that joins copies from `peer` the marks of finished restores, and the watch for old etcd members. */
 export async function inheritRestores(joiner: Remote, peer: Remote): Promise<void> {
   const [fence, markers] = await Promise.all([readIfExists(peer, SCRIPT), look(peer, sh`ls ${RESTORE_DIR}/*.done`)]);
   const files = nonEmptyLines(markers).map((path) => ({ path, content: "done" }));

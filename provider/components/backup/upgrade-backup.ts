@@ -7,7 +7,7 @@ import { piecesOf, receive } from "../../runtime/transfer";
 import { sh } from "../../scripts/script";
 import { UPGRADE_BACKUP_DIR } from "../../stored/paths";
 
-/** A control plane that leaves may be thrown away next, so one that stays gets a copy. `api` reaches only the others. */
+/** A control plane that leaves may be thrown away next, so its backup is copied to another. `api` reaches only those that stay. */
 export async function handOnUpgradeBackup({ remote, api, declared }: MemberContext): Promise<void> {
   const archives = nonEmptyLines(await look(remote, sh`ls ${UPGRADE_BACKUP_DIR}/*.tar.gz`));
   if (archives.length === 0) return;

@@ -63,9 +63,9 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
       ...(keeper && { [`${KEEPER}.service is off`]: isRunning(KEEPER) }),
       ...routingChecks(routing),
     },
-    // The file makes the node Ready, so it comes after the routes.
+    // The CNI file makes the node Ready, so it comes after the routes.
     activate: lines([
-      // The keeper goes first, or it would put back a route that has just been taken out.
+      // The unit that restores routes is updated first, or it would put back a route that has just been taken out.
       keeper ? lines([enable(KEEPER), systemctl("restart", KEEPER)]) : removeKeeper,
       enable(UNIT),
       systemctl("restart", UNIT),

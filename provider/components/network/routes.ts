@@ -10,7 +10,7 @@ const CHAIN = "PULUMI-KUBEADM";
 const PROTOCOL = 107;
 
 export interface Peer {
-  /** Its nodeIp first. */
+  /** The node's addresses, with its nodeIp first. */
   addresses: string[];
   podCidrs: string[];
 }
@@ -36,7 +36,7 @@ const prune = (list: Script, wanted: string[], remove: Script): Script =>
 const routedRanges = ({ mode, peers }: Routing): string[] =>
   mode === "none" ? [] : peers.flatMap(({ podCidrs }) => podCidrs).sort();
 
-/** Both families ride on the nodes' first addresses. A range's own first address is its node's end of the tunnel. */
+/** One tunnel, between the nodes' first addresses, carries IPv4 and IPv6. A pod range's first address is its node's end. */
 function vxlan({ own, peers, mtu }: Routing): Script {
   const macOf = ({ addresses }: Peer): string => vxlanMac(addresses[0]!);
   const hops = peers.flatMap((peer) => peer.podCidrs.map((range) => ({ range, gateway: networkAddress(range), peer })));
