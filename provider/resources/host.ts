@@ -62,7 +62,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
         `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
       );
 
-    run.declared.hostsOf(cluster.name).set(raw.name, {
+    run.declared.declareHost(cluster.name, raw.name, {
       role,
       ssh: cluster.settings.ssh,
       budget: pick(node, ["pool", "maxUnavailable"]),

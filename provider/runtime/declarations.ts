@@ -57,6 +57,12 @@ export class Declarations {
     return entryOf(this.hosts, clusterName, () => new Map<string, DeclaredHost>());
   }
 
+  /** Keeps what a diff has added, since Pulumi checks a Host again after the diff that replaces it. */
+  declareHost(clusterName: string, name: string, host: DeclaredHost): void {
+    const hosts = this.hostsOf(clusterName);
+    hosts.set(name, { ...hosts.get(name), ...host });
+  }
+
   /** Adds to what is known of a Host that has been checked. */
   updateHost({ name, clusterName }: { name: string; clusterName: string }, news: Partial<DeclaredHost>): void {
     const host = this.hostsOf(clusterName).get(name);

@@ -171,6 +171,8 @@ export class Engine {
     const { inputs = {}, failures = [] } = unsealed(await provider.check(old?.inputs ?? {}, raw));
     if (failures.length > 0) throw new Error(failures.map(({ reason }) => reason).join("\n"));
     const { changes, replaces = [] } = old ? await provider.diff(old.id, old.outputs, inputs) : {};
+    // The engine checks a replacement again, as a new resource.
+    if (replaces.length > 0) await provider.check({}, raw);
     const kept = replaces.length > 0 ? undefined : old;
     const record = (id: string, outputs: Bag): Resource => {
       this.checkIsAlive();

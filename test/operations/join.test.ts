@@ -14,6 +14,14 @@ describe("creating a cluster", () => {
     events: joining("h1", "init"),
   });
 
+  it("is refused, also at a second try, when a rename moves the only control plane", async () => {
+    const stack = await runningCluster(small({ workers: {} }));
+    const moved = small({ name: "second", controlPlanes: { a: spare }, workers: {} });
+    const tries = [await refusal(stack, () => stack.up(moved)), await refusal(stack, () => stack.up(moved))];
+    for (const { message } of tries) expect(message).to.include("starts no second one");
+    expect(stack.world.events).to.deep.equal([]);
+  });
+
   it("is refused on the machines of a running one", async () => {
     const stack = await runningCluster();
     stack.loseState();

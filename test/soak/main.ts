@@ -129,7 +129,7 @@ async function check(model: Model, id: string) {
 }
 
 async function step(now: Model, { next, slip }: Move, id: string) {
-  const bystanders = outside(now, next);
+  const bystanders = outside(now, next, ...(slip?.kind === "try" ? [slip.edit] : []));
   for (const host of bystanders) for (const path of DECOYS) await host.write(path, "");
   if (slip) await commit(slip, now, next);
   await lab.up(specOf(next));
