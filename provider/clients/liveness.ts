@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Machine } from "../config/machine";
 import { HostError, UnreachableError } from "../errors";
 import { isSilent, type KubeNode } from "../plan/objects";
-import { pollUntil, readUntil } from "../runtime/waiting";
+import { readUntil } from "../runtime/waiting";
 import { shaped } from "../stored/json";
 import type { Api } from "./kubernetes";
 
@@ -30,12 +30,9 @@ export async function awaitControllers(api: Api): Promise<void> {
     (await api.get(`${LEASES}/kube-system/leases/kube-controller-manager`, leaseSchema))?.spec;
   const first = await read();
   if (!first) return;
-  await pollUntil(api.task, 60_000, async () => {
-    const { acquireTime = "", renewTime = "" } = (await read()) ?? {};
-    return renewTime !== first.renewTime && Date.parse(renewTime) - Date.parse(acquireTime) >= WARM_UP_MS
-      ? undefined
-      : "no leader";
-  });
+  const hasLeader = ({ acquireTime = "", renewTime = "" }: ILease["spec"] = {}): boolean =>
+    renewTime !== first.renewTime && Date.parse(renewTime) - Date.parse(acquireTime) >= WARM_UP_MS;
+  await readUntil(api.task, 60_000, read, hasLeader);
 }
 
 /** A machine that has just died still shows Ready. A new heartbeat settles the matter early. */

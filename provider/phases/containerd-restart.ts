@@ -13,7 +13,7 @@ import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { perRun } from "../runtime/run";
 import type { Step } from "../runtime/step";
-import { pollUntil } from "../runtime/waiting";
+import { pollUntil, readUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
 
 const ETCD = "its etcd member";
@@ -86,7 +86,7 @@ async function applyOnWorker(remote: Remote, step: Step): Promise<void> {
     const now = await runningPods(remote);
     return before.filter((name) => !now.includes(name)).join(", ") || undefined;
   };
-  const missing = await pollUntil(remote.task, WORKER_RECOVERY_MS, lost, 1000);
+  const missing = await readUntil(remote.task, WORKER_RECOVERY_MS, lost, (names) => !names, 1000);
   if (missing)
     await remote.task.warn(`${remote.label}: these pods have not run since containerd restarted: ${missing}.`);
 }

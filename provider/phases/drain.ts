@@ -8,7 +8,7 @@ import { RERUN } from "../errors";
 import { losesLocalData, podsToDrain } from "../plan/eviction";
 import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
 import { begin } from "../runtime/step";
-import { pollUntil, readUntil } from "../runtime/waiting";
+import { readUntil } from "../runtime/waiting";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
 import { runHooks } from "./hooks";
 
@@ -41,8 +41,11 @@ async function force(context: MemberContext, obstacle: string): Promise<void> {
     `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
   );
   for (const pod of await remainingPods(context)) await api.delete(podPath(pod), pod.metadata.uid);
-  await pollUntil(remote.task, FORCED_END_MS, async () =>
-    (await remainingPods(context)).length > 0 ? "stopping" : undefined,
+  await readUntil(
+    remote.task,
+    FORCED_END_MS,
+    () => remainingPods(context),
+    (pods) => pods.length === 0,
   );
 }
 

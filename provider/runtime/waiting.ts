@@ -35,7 +35,8 @@ export async function retrying<T>(
 
 /**
  * Polls `obstacle`, which says what is still awaited or else returns undefined. Returns the obstacle that remained at
- * the deadline, if any. A probe ends the wait early by throwing. A probe that hangs is abandoned.
+ * the deadline, if any. A probe ends the wait early by throwing. A probe that hangs is abandoned, so the
+ * caller must fail on an obstacle. A caller that goes on after the deadline uses `readUntil`.
  */
 export async function pollUntil(
   { run }: Task,
@@ -54,7 +55,7 @@ export async function pollUntil(
 
 /**
  * Reads until `isSettled` accepts the reading or `limitMs` has passed, and returns the last reading. For callers that
- * decide from the reading: the first one is awaited to its own deadline, and only a later one that hangs is abandoned.
+ * decide from the reading, which must not be stale: each read is awaited to its own deadline, and its failure is passed on.
  */
 export async function readUntil<T>(
   { run }: Task,
@@ -67,9 +68,7 @@ export async function readUntil<T>(
   let reading: T = await read();
   while (!isSettled(reading) && run.now() < deadline) {
     await run.sleep(intervalMs);
-    const answer = await run.within(deadline + LAST_PROBE_MS - run.now(), read);
-    if (!answer) break;
-    reading = answer.value;
+    reading = await read();
   }
   return reading;
 }

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { expect } from "chai";
 import { HostError } from "../../provider/errors";
 import { operation } from "../../provider/runtime/operation";
-import { LAST_PROBE_MS, pollUntil } from "../../provider/runtime/waiting";
+import { LAST_PROBE_MS, pollUntil, readUntil } from "../../provider/runtime/waiting";
 import { FakeClock } from "../fake/clock";
 import { newRun, taskIn } from "../support/run";
 
@@ -59,6 +59,16 @@ describe("a wait", () => {
     const probe = () => (signals.push(run.signal) === 1 ? Promise.resolve("not ready") : new Promise<never>(() => {}));
     expect(await pollUntil(taskIn(run), 60_000, probe)).to.equal("not ready");
     expect([time.now, signals[1]!.aborted, run.signal.aborted]).to.deep.equal([60_000 + LAST_PROBE_MS, true, false]);
+  });
+
+  it("for a reading to decide from fails with a read that fails late, and gives no older reading", async () => {
+    const run = newRun({ clock: new FakeClock({ now: 0 }) });
+    const read = async () => {
+      if (run.now() === 0) return "attached";
+      await run.sleep(180_000);
+      throw new Error("the API is down");
+    };
+    expect(await messageOf(readUntil(taskIn(run), 60_000, read, () => false))).to.equal("the API is down");
   });
 
   it("ends as soon as the run is cancelled", async () => {
