@@ -1,5 +1,5 @@
 // Installs, reconfigures and removes kube-proxy.
-import { parse, parseAllDocuments } from "yaml";
+import { parseDocument, parse, parseAllDocuments } from "yaml";
 import { z } from "zod";
 import { kubeadmWith, validate } from "../clients/kubeadm";
 import { type Api, podPath } from "../clients/kubernetes";
@@ -109,10 +109,15 @@ export async function inheritedKubeProxy(api: Api, cluster: ClusterForControlPla
   if (!cluster.kubeProxy) return {};
   // Installing kube-proxy could break a CNI plugin that replaces it.
   if (!daemonSet || !live) throw new HostError(api.controlPlanes.label, mismatchOf(["kubeProxy is false"]));
-  return unnamed(
-    surplus(readConfig(live.data?.[CONFIG] ?? ""), readConfig(await renderConfig(api, cluster))),
-    cluster.kubeProxy,
-  );
+  const text = live.data?.[CONFIG] ?? "";
+  // Taken for empty, the settings would be lost at the next edit of kubeProxy.
+  if (parseDocument(text).errors.length > 0)
+    throw new HostError(api.controlPlanes.label, {
+      problem: "cannot adopt kube-proxy's settings",
+      because: `${CONFIG} in the ConfigMap kube-system/kube-proxy is not valid YAML`,
+      next: `Correct it, ${RERUN}`,
+    });
+  return unnamed(surplus(readConfig(text), readConfig(await renderConfig(api, cluster))), cluster.kubeProxy);
 }
 
 /** Only settings that the program names count, since an upgrade brings new defaults. */

@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import { CONFIG_MAPS } from "../fake/kubernetes";
 import { FakeStack } from "../fake/stack";
 import { a, b, c, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
 
@@ -59,6 +60,12 @@ describe("adopting a cluster", () => {
     return stack;
   }
   itIsSafe({ given, run: adopt, events: [] });
+
+  it("is refused if kube-proxy's settings cannot be read", async () => {
+    const stack = await given();
+    stack.world.objects.get(`${CONFIG_MAPS}/kube-proxy`)!.data = { "config.conf": "mode: ipvs\nmode: ipvs\n" };
+    expect((await refusal(stack, adopt)).message).to.include("is not valid YAML");
+  });
 
   it("lets the cluster run on, if a destroy follows before it has ended", async () => {
     const stack = await given();

@@ -201,7 +201,8 @@ stop_containers() (
 )
 
 unmount_volumes() {
-  { kubelet_mounts pods/; kubelet_mounts plugins/; } | while read -r escaped; do
+  # sort holds the list back until the mount table has been read to its end.
+  { kubelet_mounts pods/; kubelet_mounts plugins/; } | sort -r | while read -r escaped; do
     path=$(printf %b "$escaped")
     timeout 20 umount "$path" || umount -l "$path" || true
   done
