@@ -83,7 +83,7 @@ describe("SSH, against a real sshd", function () {
   });
 
   it("learns the host key, accepts it or its fingerprint, and refuses any other", async () => {
-    expect(await remote().connect()).to.equal(h1.hostKey);
+    expect(await remote().connect()).to.include({ hostKey: h1.hostKey });
     for (const hostKey of [h1.hostKey, fingerprint(h1.hostKey)]) await remote({ hostKey }).connect();
     const other = utils.generateKeyPairSync("ed25519").public.trim();
     expect(await failure(remote({ hostKey: other }).connect())).to.be.instanceOf(HostKeyError);
@@ -96,7 +96,7 @@ describe("SSH, against a real sshd", function () {
     const connecting = remote({}, reports).connect();
     await eventually("a report", () => reports.some((text) => text.includes("waiting for SSH")));
     await h1.boot();
-    expect(await connecting).to.equal(h1.hostKey);
+    expect(await connecting).to.include({ hostKey: h1.hostKey });
   });
 
   it("writes a file whole and by rename, whatever it holds", async () => {
