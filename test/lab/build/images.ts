@@ -8,7 +8,7 @@ import { BUILD_DIR, BUSYBOX_IMAGE, ETCD_TAG, PARTS_ROOT, REGISTRY } from "../set
 import { once } from "./cache";
 import { kubernetesPrograms, networkPrograms } from "./mirror";
 
-interface ControlPlaneSpec {
+interface Recipe {
   /** Programs of the parts root, copied with their libraries. */
   programs?: string[];
   /** Runs in the image's root; $parts is the parts root, $kubernetes and $network hold conda-forge's programs. */
@@ -18,7 +18,7 @@ interface ControlPlaneSpec {
 }
 
 const BUSYBOX = "/usr/bin/busybox";
-const RECIPES: Record<string, ControlPlaneSpec> = {
+const RECIPES: Record<string, Recipe> = {
   busybox: { programs: [BUSYBOX], finish: `mkdir bin; chroot . ${BUSYBOX} --install -s /bin` },
   // `kubeadm upgrade` runs this image with -v and needs it to exit.
   pause: {
@@ -47,12 +47,12 @@ const RECIPES: Record<string, ControlPlaneSpec> = {
       cp "$kubernetes/kube-proxy" usr/local/bin/`,
   },
 };
-const controlPlaneRecipe = (name: string): ControlPlaneSpec => ({
+const controlPlaneRecipe = (name: string): Recipe => ({
   programs: ["/usr/bin/true"],
   finish: `cp "$kubernetes/${name}" usr/local/bin/`,
 });
 
-async function buildLayer({ programs = [], finish = "" }: ControlPlaneSpec, kubernetes: string): Promise<Buffer> {
+async function buildLayer({ programs = [], finish = "" }: Recipe, kubernetes: string): Promise<Buffer> {
   const work = join(BUILD_DIR, "layer");
   await bash(
     `work=$1 parts=$2 kubernetes=$3 network=$4; shift 4
