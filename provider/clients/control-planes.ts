@@ -8,10 +8,11 @@ import { caHash } from "../runtime/machine-record";
 import { perRun } from "../runtime/run";
 import { retrying } from "../runtime/waiting";
 import { type Script, sh } from "../scripts/script";
-import type { Result } from "../ssh/transport";
+import { type Forwarded, type HttpRequest, type HttpsServer, type Result } from "../ssh/transport";
 import { CA_FILE, INCOMPLETE_MARKER, RECORD_FILE } from "../stored/paths";
 
 const NOT_A_MEMBER = 97;
+const CLIENT_FOLLOWS = "The client follows.";
 /**
  * When each machine last failed, by token. Failed machines are asked last, so a dead one costs one wait per run, not
  * one per request.
@@ -43,6 +44,35 @@ export async function attemptOnMember(controlPlane: NodeHost, script: Script): P
     confirmed.add(token);
   }
   return attemptAsMember(controlPlane, script);
+}
+
+/** The API server or etcd. The scripts print PEM on a control plane. */
+export interface Service {
+  port: number;
+  printCa: Script;
+  printClient: Script;
+}
+
+/**
+ * Sends a request from a control plane to the server at `ip`, over a connection that stays open. The credential is read
+ * through `attemptOnMember`, and a reset ends the connections, so they too lead only through the intended machine.
+ */
+export function requestFrom(
+  controlPlane: NodeHost,
+  ip: string,
+  { port, printCa, printClient }: Service,
+  request: HttpRequest,
+): Promise<Forwarded> {
+  const readCredential: HttpsServer["readCredential"] = async () => {
+    const { code, stdout } = await attemptOnMember(
+      controlPlane,
+      sh`${printCa}; echo ${CLIENT_FOLLOWS}; ${printClient}`,
+    );
+    const [ca, client] = stdout.split(CLIENT_FOLLOWS);
+    return code === 0 && ca && client ? { ca, client } : undefined;
+  };
+  const owner = controlPlane.machine.identity.token;
+  return controlPlane.remote.request({ host: ip, port, owner, readCredential }, request);
 }
 
 /** The machines through which a cluster can be reached. */

@@ -16,12 +16,14 @@ import {
 } from "../plan/quorum";
 import { mayReset } from "../plan/reset";
 import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
 import type { Task } from "../runtime/task";
 import { pollUntil, readUntil, retrying } from "../runtime/waiting";
-import { CURL, lines, type Script, sh } from "../scripts/script";
+import { CURL, type Script, sh } from "../scripts/script";
+import { type HttpRequest, type Result } from "../ssh/transport";
 import { parseJson } from "../stored/json";
 import { PKI_DIR } from "../stored/paths";
-import { attemptOnMember, type ControlPlanes } from "./control-planes";
+import { attemptOnMember, type ControlPlanes, requestFrom, type Service } from "./control-planes";
 
 const PKI = `${PKI_DIR}/etcd`;
 /** A leader election, or a member's restart, takes no longer than this. */
@@ -37,6 +39,40 @@ export const linearizableRead = (ip: string): Script =>
 /** Unlike etcd's /health, this holds under the NOSPACE alarm, which costs no quorum. */
 export const etcdServes = (ip: string): Script => sh`${linearizableRead(ip)} | grep -q '"member_id"'`;
 
+const ETCD: Service = {
+  port: ETCD_PORTS.client,
+  printCa: sh`cat ${PKI}/ca.crt`,
+  printClient: sh`cat ${PKI}/healthcheck-client.crt ${PKI}/healthcheck-client.key`,
+};
+/** curl's exit code. */
+const TIMED_OUT = 28;
+
+/** Posts to the member at `ip`. The result is curl's, or in curl's form. */
+async function post(
+  controlPlane: NodeHost,
+  ip: string,
+  request: Pick<HttpRequest, "path" | "headers" | "seconds"> & { body: string },
+): Promise<Result> {
+  const forwarded = await requestFrom(controlPlane, ip, ETCD, { ...request, method: "POST" });
+  if (typeof forwarded === "object") return { code: 0, stdout: forwarded.text, stderr: "" };
+  if (forwarded === "timed out") return { code: TIMED_OUT, stdout: "", stderr: "" };
+  const { path, headers = {}, body, seconds } = request;
+  const flags = Object.entries(headers).map(([name, value]) => sh`-H ${`${name}: ${value}`} `);
+  return attemptOnMember(controlPlane, sh`${etcdCurl(ip, path, seconds)} ${flags}-d ${body}`);
+}
+
+/** The id of the member at `ip`, if it answers a linearizable read. */
+async function servingMemberId(controlPlane: NodeHost, ip: string): Promise<string | undefined> {
+  const headers = { "Grpc-Metadata-Hasleader": "true" };
+  const { stdout } = await post(controlPlane, ip, {
+    path: "/v3/kv/range",
+    headers,
+    body: '{"key":"AA=="}',
+    seconds: 4,
+  });
+  return /"member_id":"(\d+)"/.exec(stdout)?.[1];
+}
+
 const failureSchema = z.object({ message: z.string() });
 
 /** Calls the member at `ip`, by default the control plane's own. */
@@ -47,14 +83,15 @@ export async function callEtcd<T>(
   schema: z.ZodType<T>,
   ip = controlPlane.machine.identity.nodeIp,
 ): Promise<T> {
-  const { code, stdout, stderr } = await attemptOnMember(
-    controlPlane,
-    sh`${etcdCurl(ip, `/v3/${path}`, 8)} -d ${JSON.stringify(body)}`,
-  );
+  const { code, stdout, stderr } = await post(controlPlane, ip, {
+    path: `/v3/${path}`,
+    body: JSON.stringify(body),
+    seconds: 8,
+  });
   const failure = code === 0 ? parseJson(failureSchema, stdout)?.message : stderr || stdout;
   const answer = failure === undefined ? parseJson(schema, stdout) : undefined;
   if (answer !== undefined) return answer;
-  const because = code === 28 ? "etcd does not answer, as when it has lost quorum" : (failure ?? stdout).trim();
+  const because = code === TIMED_OUT ? "etcd does not answer, as when it has lost quorum" : (failure ?? stdout).trim();
   throw new TransientError(controlPlane.remote.label, {
     problem: "etcd failed",
     because,
@@ -79,13 +116,13 @@ export const rememberedPeers = (controlPlane: NodeHost): Promise<string[]> =>
 async function membersSeenFrom(controlPlane: NodeHost, known: Machine[]): Promise<EtcdMember[]> {
   const { members } = await callEtcd(controlPlane, "cluster/member/list", { linearizable: true }, memberList);
   const nodes = known.map(({ identity }) => identity);
-  const probes = addressesToAsk(members, nodes).map(
-    (address) => sh`echo ${address} "$(${linearizableRead(address)})" &`,
+  const answers = await together(
+    ...addressesToAsk(members, nodes).map(async (address) => {
+      const id = await servingMemberId(controlPlane, address);
+      return id ? [[address, id] as const] : [];
+    }),
   );
-  const { stdout } = await attemptOnMember(controlPlane, lines([...probes, sh`wait`]));
-  const ids = new Map(
-    [...stdout.matchAll(/^(\S+) .*"member_id":"(\d+)"/gm)].map(([, address = "", id = ""]) => [address, id]),
-  );
+  const ids = new Map(answers.flat());
   return placeMembers(members, ids, nodes);
 }
 

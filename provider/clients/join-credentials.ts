@@ -10,8 +10,10 @@ import { perRun, type Run } from "../runtime/run";
 import { pollUntil } from "../runtime/waiting";
 import { kubeadmWith } from "./kubeadm";
 import type { Api } from "./kubernetes";
+import { watching } from "./watch";
 
 const SECRETS = "/api/v1/namespaces/kube-system/secrets";
+const PUBLIC_CONFIG_MAPS = "/api/v1/namespaces/kube-public/configmaps";
 const REUSE_MS = 5 * 60_000;
 const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
 
@@ -40,16 +42,12 @@ async function issueToken(api: Api): Promise<string> {
   });
   // Wait until cluster-info is signed for the token. Otherwise `kubeadm join` would sleep for 5 s before it retries.
   const limit = api.task.timeouts.retry;
-  const obstacle = await pollUntil(
-    api.task,
-    milliseconds(limit),
-    async () => {
-      const info = await api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info", configMapSchema);
-      return info?.data?.[`jws-kubeconfig-${id}`]
-        ? undefined
-        : `the controller manager did not sign it within ${limit}`;
-    },
-    200,
+  const unsigned = async (): Promise<string | undefined> => {
+    const info = await api.get(`${PUBLIC_CONFIG_MAPS}/cluster-info`, configMapSchema);
+    return info?.data?.[`jws-kubeconfig-${id}`] ? undefined : `the controller manager did not sign it within ${limit}`;
+  };
+  const obstacle = await watching(api, [[PUBLIC_CONFIG_MAPS]], (pause) =>
+    pollUntil(api.task, milliseconds(limit), unsigned, pause),
   );
   if (!obstacle) return `${id}.${secret}`;
   throw new HostError(api.controlPlanes.label, {

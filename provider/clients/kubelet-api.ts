@@ -5,7 +5,7 @@ import type { Remote } from "../runtime/remote";
 import { CURL, PRIVATE_DIR, sh } from "../scripts/script";
 import { parseJson } from "../stored/json";
 import { KUBELET_CERTIFICATE, PKI_DIR } from "../stored/paths";
-import { bodyOf, embeddedCredential } from "./kubernetes";
+import { bodyOf, embeddedCredential } from "./api-request";
 
 const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
 export const kubeletCredential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;

@@ -1,130 +1,18 @@
-// The Kubernetes API, called with curl on a control plane: the provider needs no route to it.
+// The Kubernetes API, called through a control plane: the provider needs no route to it.
 import { z } from "zod";
 import type { Machine } from "../config/machine";
 import type { ClusterAccess } from "../config/resource-inputs";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
-import { HostError, orIfHostError, RERUN, TransientError } from "../errors";
-import { adviceOnRefusal, isWebhookDown, mayBeRefusal } from "../plan/api-failure";
+import { HostError, orIfHostError, TransientError } from "../errors";
+import { adviceOnRefusal, isWebhookDown } from "../plan/api-failure";
 import { type KubeNode, listSchema, nodeSchema, type Pod, podSchema } from "../plan/objects";
 import type { Access, NodeHost } from "../runtime/access";
 import type { Task } from "../runtime/task";
 import { retrying } from "../runtime/waiting";
-import { CURL, PRIVATE_DIR, type Script, sh } from "../scripts/script";
-import { mayBeFullDisk } from "../ssh/disks";
-import { parseJson } from "../stored/json";
-import { PKI_DIR } from "../stored/paths";
-import { attemptOnMember, ControlPlanes } from "./control-planes";
+import { type ApiRequest, type ApiResponse, bodyOf, READYZ, requestOn } from "./api-request";
+import { ControlPlanes } from "./control-planes";
 
-export interface ApiRequest {
-  /** PATCH is a JSON merge patch, and APPLY a server-side apply. */
-  method: "GET" | "POST" | "PATCH" | "APPLY" | "DELETE";
-  path: string;
-  body?: object;
-  /** HTTP error statuses that the caller handles itself. */
-  expects?: number[];
-}
-
-export interface ApiResponse {
-  status: number;
-  /** Undefined unless the answer is JSON. */
-  body: unknown;
-  /** The message of a Status object, or the whole text of an answer that is not JSON. */
-  message?: string;
-  /** The first cause that a Status object gives. */
-  cause?: string;
-  retryAfterMs: number;
-  /** By the server's clock. */
-  date: Date;
-}
-
-const statusSchema = z.object({
-  message: z.string().optional(),
-  details: z.object({ causes: z.array(z.object({ message: z.string().optional() })).optional() }).optional(),
-});
-
-/** Statuses that are worth a retry. An API server that is still starting answers 401 and 403 too. */
-const MAY_PASS = [401, 403, 408, 429, 500, 502, 503, 504];
-
-const PATCH_TYPES: Partial<Record<ApiRequest["method"], string>> = {
-  PATCH: "merge-patch+json",
-  APPLY: "apply-patch+yaml",
-};
-
-/** Prints a kubeconfig's certificate and key. */
-export const embeddedCredential = (kubeconfig: string): Script =>
-  sh`sed -nE 's/^ *client-(certificate|key)-data: //p' ${kubeconfig} | base64 -d`;
-
-export function adminRequest(server: string, { method, path, body }: ApiRequest): Script {
-  const patchType = PATCH_TYPES[method];
-  const type = `application/${patchType ?? "json"}`;
-  return sh`${PRIVATE_DIR}
-    ${embeddedCredential("/etc/kubernetes/admin.conf")} >"$dir/admin.pem"
-    printf %s ${body ? JSON.stringify(body) : ""} | ${CURL} -i -m 20 --connect-timeout 2 --cacert ${PKI_DIR}/ca.crt --cert "$dir/admin.pem" \
-      -X ${patchType ? "PATCH" : method} -H Expect: ${body ? ["-H", `Content-Type: ${type}`, "--data-binary", "@-"] : []} ${server + path}`;
-}
-
-export function parseResponse(printed: string): ApiResponse {
-  const end = printed.indexOf("\r\n\r\n");
-  const header = (name: string): string | undefined =>
-    new RegExp(`^${name}: (.*)$`, "im").exec(printed.slice(0, end))?.[1];
-  const text = printed.slice(end + 4);
-  const body = header("content-type")?.includes("json") ? parseJson(z.unknown(), text) : undefined;
-  const { message, details } = body === undefined ? { message: text } : (statusSchema.safeParse(body).data ?? {});
-  return {
-    status: Number(printed.split(" ", 2)[1]),
-    body,
-    message,
-    cause: details?.causes?.[0]?.message,
-    retryAfterMs: (Number(header("retry-after")) || 0) * 1000,
-    date: new Date(header("date") ?? Date.now()),
-  };
-}
-
-/** The body of the answer to a GET of `path`. `where` names the host or the cluster in an error. */
-export function bodyOf<T>(where: string, path: string, { body }: Pick<ApiResponse, "body">, schema: z.ZodType<T>): T {
-  const parsed = schema.safeParse(body);
-  if (parsed.success) return parsed.data;
-  throw new HostError(where, {
-    problem: `cannot understand the API's answer to GET ${path}`,
-    next: `Check that the API server is what answers on port ${API_PORT}, ${RERUN}`,
-  });
-}
-
-const READYZ: ApiRequest = { method: "GET", path: "/readyz" };
 const WEBHOOK_PATIENCE_MS = 15_000;
-
-/** Throws a TransientError if the server is out of order. Any other answer is returned, a refusal too. */
-export async function requestOn(controlPlane: NodeHost, request: ApiRequest): Promise<ApiResponse> {
-  const failure = {
-    problem: "the API server does not answer",
-    next: `Look at its log in /var/log/pods there, ${RERUN}`,
-  };
-  const server = httpsUrl(controlPlane.machine.identity.nodeIp, API_PORT);
-  const send = async (sent: ApiRequest): Promise<ApiResponse> => {
-    const { code, stdout, stderr } = await attemptOnMember(controlPlane, adminRequest(server, sent));
-    if (code === 0) return parseResponse(stdout);
-    if (stderr && mayBeFullDisk(stderr))
-      throw await controlPlane.remote.commandError("cannot call the API", controlPlane.remote.usefulEnd(stderr), code);
-    throw new TransientError(controlPlane.remote.label, { ...failure, because: stderr.split("\n")[0] });
-  };
-  const isAnswer = ({ status }: ApiResponse): boolean =>
-    !MAY_PASS.includes(status) || !!request.expects?.includes(status);
-
-  let response = await send(request);
-  if (isAnswer(response)) return response;
-  if (
-    request.path !== READYZ.path &&
-    mayBeRefusal(response.status, response.message) &&
-    (await send(READYZ)).status === 200
-  ) {
-    // The server may have become ready between the two requests.
-    response = await send(request);
-    if (isAnswer(response) || mayBeRefusal(response.status, response.message)) return response;
-  }
-  const because = `HTTP ${response.status}: ${response.message?.trim().split("\n").at(-1)}`;
-  throw new TransientError(controlPlane.remote.label, { ...failure, because }, response.retryAfterMs);
-}
 
 export class Api {
   constructor(readonly controlPlanes: ControlPlanes) {}

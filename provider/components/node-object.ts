@@ -1,13 +1,14 @@
 // Registers a member's Node, and sets its labels, annotations, taints and pod CIDRs.
 import { podPath } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
+import { watchedNode, watching } from "../clients/watch";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { metadataChange } from "../plan/metadata";
 import { isMirrorPod, type KubeNode } from "../plan/objects";
 import { managed } from "../runtime/managed";
 import { lazily, type Step, type Steps } from "../runtime/step";
-import { pollUntil, readUntil } from "../runtime/waiting";
+import { type Pause, pollUntil, readUntil } from "../runtime/waiting";
 import { type Script, sh } from "../scripts/script";
 import { systemctl } from "../scripts/systemd";
 import { UID_FILE } from "../stored/paths";
@@ -17,6 +18,10 @@ const ALLOCATION_MS = 30_000;
 
 export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> =>
   api.node(machine.identity.nodeName);
+
+/** Calls `wait` with a pause that ends when the member's Node changes. */
+export const watchingNode = <T>({ api, machine }: MemberContext, wait: (pause: Pause) => Promise<T>): Promise<T> =>
+  watching(api, [watchedNode(machine.identity.nodeName)], wait);
 
 /** Lets the kubelet register a new Node when it next starts. */
 export async function forgetNode({ api, remote, machine }: MemberContext, then: Script = sh`:`): Promise<void> {
@@ -46,10 +51,13 @@ function register(context: MemberContext, node: SharedNode): Step {
     async apply() {
       await forgetNode(context, systemctl("restart", "kubelet"));
       const limit = remote.task.timeouts.retry;
-      const obstacle = await pollUntil(remote.task, milliseconds(limit), async () => {
+      const unregistered = async (): Promise<string | undefined> => {
         node.forget();
         return (await node.read()) ? undefined : `the kubelet did not register it within ${limit}`;
-      });
+      };
+      const obstacle = await watchingNode(context, (pause) =>
+        pollUntil(remote.task, milliseconds(limit), unregistered, pause),
+      );
       if (obstacle)
         throw remote.error("cannot register the Node", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
     },
@@ -115,14 +123,15 @@ export function registrationSteps(context: MemberContext): Steps {
  */
 export async function allocatedNode(context: MemberContext): Promise<KubeNode> {
   const limitMs = context.cluster.allocatesRanges ? ALLOCATION_MS : 0;
-  const node = await readUntil(
-    context.remote.task,
-    limitMs,
-    () => nodeOf(context),
-    (found) => !!found?.spec.podCIDRs,
-    200,
+  const node = await watchingNode(context, (pause) =>
+    readUntil(
+      context.remote.task,
+      limitMs,
+      () => nodeOf(context),
+      (found) => !!found?.spec.podCIDRs,
+      pause,
+    ),
   );
-
   if (!node) throw context.remote.error("has lost its Node", "something deleted it meanwhile", `Stop that, ${RERUN}`);
   return node;
 }

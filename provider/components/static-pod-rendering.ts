@@ -12,6 +12,7 @@ import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/c
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
 import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
+import { perRun } from "../runtime/run";
 import { type HostFile, sha256 } from "../scripts/files";
 import { lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
 import type { Identity } from "../stored/machine-record";
@@ -103,6 +104,9 @@ export async function readPods(remote: Remote, otherPath?: (component: PodCompon
   return { record, live: Object.fromEntries(live) };
 }
 
+/** What each dry run printed, by machine and script. A run asks again after a join, and before and after a drain. */
+const dryRuns = perRun(() => new Map<string, string>());
+
 /** A dry run writes only to the folder that it is given, or in older releases to one inside it. */
 async function kubeadmPods<T extends { component: PodComponent }>(
   remote: Remote,
@@ -114,15 +118,15 @@ async function kubeadmPods<T extends { component: PodComponent }>(
   const components = wanted.map(({ component }) => component);
   const phase = (...words: string[]): Script =>
     sh`env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="$dir" ${kubeadm} init phase ${words} --dry-run --config "$dir/config" >/dev/null`;
-  const printed = await remote.run(
-    "render its static pods",
-    lines([
-      sh`${PRIVATE_DIR}; printf %s ${toYaml(localConfiguration(identity), configuration)} >"$dir/config"`,
-      phase("control-plane", "all"),
-      components.includes("etcd") && phase("etcd", "local"),
-      ...components.map((component) => sh`echo ---; cat "$(find "$dir" -name ${POD_NAMES[component]}.yaml)"`),
-    ]),
-  );
+  const script = lines([
+    sh`${PRIVATE_DIR}; printf %s ${toYaml(localConfiguration(identity), configuration)} >"$dir/config"`,
+    phase("control-plane", "all"),
+    components.includes("etcd") && phase("etcd", "local"),
+    ...components.map((component) => sh`echo ---; cat "$(find "$dir" -name ${POD_NAMES[component]}.yaml)"`),
+  ]);
+  const [known, key] = [dryRuns(remote.task.run), identity.token + script.text];
+  const printed = known.get(key) ?? (await remote.run("render its static pods", script));
+  known.set(key, printed);
   const pods = parseAllDocuments(printed).flatMap((document) => staticPodSchema.safeParse(document.toJS()).data ?? []);
   return wanted.map((entry, index) => {
     const kubeadmPod = pods[index];

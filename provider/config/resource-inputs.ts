@@ -80,6 +80,13 @@ export type MemberSettings = Omit<NodeSettings, HostOnlyArgument> & { version: s
 /** A cache of file hashes, since many nodes may share a file. */
 export type FileHashes = Map<string, string>;
 
+const hashKey = (path: string, { content }: UserFile): string => `${path}\0${content}`;
+
+/** Takes the hashes that a resource has stored, so that only a file which has changed is hashed again. */
+export function rememberHashes(hashes: FileHashes, stored: Record<string, UserFile & { hash?: string }> = {}): void {
+  for (const [path, file] of Object.entries(stored)) if (file.hash) hashes.set(hashKey(path, file), file.hash);
+}
+
 /**
  * Adds a hash, which a preview shows in place of secret content. The hash is slow and salted, since a file may hold a
  * short password.
@@ -88,7 +95,7 @@ function withHash(file: UserFile, path: string, hashes: FileHashes): UserFile & 
   if (hasUnknown(file)) return file;
   return {
     ...file,
-    hash: entryOf(hashes, `${path}\0${file.content}`, () => scryptSync(file.content, path, 8).toString("hex")),
+    hash: entryOf(hashes, hashKey(path, file), () => scryptSync(file.content, path, 8).toString("hex")),
   };
 }
 

@@ -1,7 +1,7 @@
 // Reads a whole cluster from one of its control planes.
 import { z } from "zod";
+import { adminRequest, bodyOf, parseResponse } from "../clients/api-request";
 import { kubeletServer } from "../clients/kubelet-api";
-import { adminRequest, bodyOf, parseResponse } from "../clients/kubernetes";
 import { readStateConfigMap } from "../clients/state-config-maps";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
 import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";

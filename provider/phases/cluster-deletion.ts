@@ -1,7 +1,7 @@
 // The last backup of a cluster, and the marks that show its Hosts that they may reset the machines.
+import { requestOn } from "../clients/api-request";
 import type { ControlPlanes } from "../clients/control-planes";
 import { askAsKubelet } from "../clients/kubelet-api";
-import { requestOn } from "../clients/kubernetes";
 import type { MemberStatus } from "../clients/probe-members";
 import { KUBEADM_CONFIG } from "../components/kubeadm-config";
 import { causeOf, HostError, listed, orIfHostError } from "../errors";

@@ -2,13 +2,15 @@
 import { podPath } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { MemberContext } from "../clients/node-context";
+import { watching } from "../clients/watch";
+import { watchingNode } from "../components/node-object";
 import { isSameMachine } from "../config/machine";
 import { milliseconds, seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { losesLocalData, podsToDrain } from "../plan/eviction";
 import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
 import { begin } from "../runtime/step";
-import { readUntil } from "../runtime/waiting";
+import { type Pause, readUntil } from "../runtime/waiting";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
 import { runHooks } from "./hooks";
 
@@ -19,6 +21,9 @@ async function remainingPods({ api, machine }: MemberContext): Promise<Pod[]> {
   // With its network removed, a kubelet stops a pod's containers and can never tear the pod down.
   return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
 }
+
+const watchingPods = <T>({ api, machine }: MemberContext, wait: (pause: Pause) => Promise<T>): Promise<T> =>
+  watching(api, [["/api/v1/pods", { fieldSelector: `spec.nodeName=${machine.identity.nodeName}` }]], wait);
 
 /** Requests the eviction once, and returns why the pod is still there. */
 async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Promise<string> {
@@ -41,11 +46,14 @@ async function force(context: MemberContext, obstacle: string): Promise<void> {
     `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
   );
   for (const pod of await remainingPods(context)) await api.delete(podPath(pod), pod.metadata.uid);
-  await readUntil(
-    remote.task,
-    FORCED_END_MS,
-    () => remainingPods(context),
-    (pods) => pods.length === 0,
+  await watchingPods(context, (pause) =>
+    readUntil(
+      remote.task,
+      FORCED_END_MS,
+      () => remainingPods(context),
+      (pods) => pods.length === 0,
+      pause,
+    ),
   );
 }
 
@@ -61,7 +69,9 @@ async function evictAll(context: MemberContext): Promise<void> {
     );
     return held.map((line) => `  - ${line}\n`).join("");
   };
-  const obstacle = await readUntil(remote.task, milliseconds(timeout), evictOnce, (held) => !held, 1000);
+  const obstacle = await watchingPods(context, (pause) =>
+    readUntil(remote.task, milliseconds(timeout), evictOnce, (held) => !held, pause),
+  );
   if (obstacle === undefined) return;
   if (onTimeout === "force") return force(context, obstacle);
   throw remote.error(
@@ -71,14 +81,17 @@ async function evictAll(context: MemberContext): Promise<void> {
   );
 }
 
-async function awaitVolumes({ remote, api, machine, settings }: MemberContext): Promise<void> {
+async function awaitVolumes(context: MemberContext): Promise<void> {
+  const { remote, api, machine, settings } = context;
   const { volumeDetachTimeout } = settings.drain;
   const listAttached = async (): Promise<string> => {
     const volumes = (await api.node(machine.identity.nodeName))?.status.volumesAttached ?? [];
     if (volumes.length > 0) await remote.task.report(`${remote.label}: wait for ${volumes.length} volumes to detach`);
     return volumes.map(({ name }) => name).join(", ");
   };
-  const attached = await readUntil(remote.task, milliseconds(volumeDetachTimeout), listAttached, (names) => !names);
+  const attached = await watchingNode(context, (pause) =>
+    readUntil(remote.task, milliseconds(volumeDetachTimeout), listAttached, (names) => !names, pause),
+  );
   // A DaemonSet's volume never detaches, so this cannot be an error.
   if (attached)
     await remote.task.warn(

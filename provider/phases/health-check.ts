@@ -1,5 +1,6 @@
 // Judges a node by its health check.
-import { type Api, bodyOf } from "../clients/kubernetes";
+import { bodyOf } from "../clients/api-request";
+import { type Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
 import { readStateConfigMap } from "../clients/state-config-maps";
 import { nodeOf } from "../components/node-object";

@@ -1,9 +1,11 @@
 // Checks before a node restarts, and waits for it to serve again.
+import { requestOn } from "../clients/api-request";
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
-import { Api, requestOn } from "../clients/kubernetes";
+import { Api } from "../clients/kubernetes";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
 import { isApiReady } from "../components/endpoint";
+import { watchingNode } from "../components/node-object";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, readiness } from "../plan/objects";
@@ -56,7 +58,7 @@ export async function awaitKubelet(context: MemberContext, before: KubeNode | un
   const { api, remote, machine, settings } = context;
   const hadNoNetwork = !!before && isNetworkPending(before) && !isCordonedByUs(before);
   const isFresh = await freshnessTest(context);
-  const obstacle = await pollUntil(remote.task, milliseconds(remote.task.timeouts.retry), async () => {
+  const unready = async (): Promise<string | undefined> => {
     const node = await api.node(machine.identity.nodeName);
     if (!node) return undefined;
     if (!isFresh(node)) return "its kubelet has not reported since it started";
@@ -64,6 +66,8 @@ export async function awaitKubelet(context: MemberContext, before: KubeNode | un
       return "its Node does not show the new version";
     const awaitsNetwork = isNetworkPending(node) && (hadNoNetwork || isStarting(node));
     return isReady(node) || awaitsNetwork ? undefined : `its Node is not Ready: ${readiness(node)?.message}`;
-  });
+  };
+  const limitMs = milliseconds(remote.task.timeouts.retry);
+  const obstacle = await watchingNode(context, (pause) => pollUntil(remote.task, limitMs, unready, pause));
   if (obstacle) throw remote.error("did not come back", obstacle, `See \`journalctl -u kubelet\` there, ${RERUN}`);
 }

@@ -1,6 +1,6 @@
 // Upgrades one control plane's static pods, as a transaction.
+import { adminRequest } from "../clients/api-request";
 import { kubeadmPath } from "../clients/kubeadm";
-import { adminRequest } from "../clients/kubernetes";
 import { renewAll } from "../components/certificate-renewal";
 import { checkQuota } from "../components/etcd-space";
 import { binaryLinks, switchLinks } from "../components/kubelet";

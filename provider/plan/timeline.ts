@@ -21,7 +21,7 @@ const escaped = (text: string): string => text.replace(/[&<>]/g, (character) => 
 const label = (x: number, y: number, text: string): string =>
   `<text x="${x.toFixed(1)}" y="${y}">${escaped(text)}</text>`;
 
-export function timelineSvg(spans: Span[]): string {
+export function timelineSvg(spans: Span[], { commands, requests }: { commands: number; requests: number }): string {
   const rows = unique(spans.map(({ row }) => row)).sort(new Intl.Collator("en", { numeric: true }).compare);
   const total = spans.reduce((latest, { end }) => Math.max(latest, end), 1);
   const xOf = (seconds: number): number => LEFT + (seconds / total) * WIDTH;
@@ -38,11 +38,12 @@ export function timelineSvg(spans: Span[]): string {
     return width > 5 * CHARACTER ? bar + label(x + 2, y + 14, step.slice(0, width / CHARACTER)) : bar;
   });
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" width="${LEFT + WIDTH + 40}" height="${height}" font-family="sans-serif" font-size="11">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${LEFT + WIDTH + 40}" height="${height + ROW}" font-family="sans-serif" font-size="11">`,
     '<rect width="100%" height="100%" fill="#fff"/>',
     ...ticks,
     ...rows.map((row, index) => label(4, TOP + index * ROW + 14, row.slice(0, LEFT / CHARACTER))),
     ...bars,
+    label(LEFT, height + 16, `Round trips: ${commands} commands over SSH, and ${requests} requests through it`),
     "</svg>\n",
   ].join("\n");
 }

@@ -1,6 +1,7 @@
 // Records each operation's steps, for a user who has asked for a picture of the run.
 import { writeFileSync } from "node:fs";
 import { type Span, timelineSvg } from "../plan/timeline";
+import { roundTrips } from "../runtime/remote";
 import { perRun, type Run } from "../runtime/run";
 
 export const TIMELINE_VARIABLE = "PULUMI_KUBEADM_TIMELINE";
@@ -18,7 +19,7 @@ export function stepRecorder(run: Run, resourceName: string): (text?: string) =>
     if (!file) return;
     const now = process.uptime();
     for (const span of open) span.end = now;
-    if (text === undefined) return writeFileSync(file, timelineSvg(spans));
+    if (text === undefined) return writeFileSync(file, timelineSvg(spans, roundTrips(run)));
     const [, row = resourceName, step = text] = /^(.+?) \(\S+\): (.*)/.exec(text) ?? [];
     const span = { row, step, start: now, end: now };
     // An operation may work on several hosts at once.

@@ -3,7 +3,13 @@ import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
 import type { NodeInputs } from "../config/node-inputs";
 import { type ParsedNode, parseNode, type PoolArguments } from "../config/node-settings";
-import { clusterForControlPlane, clusterForWorker, memberSettings, withRangesOf } from "../config/resource-inputs";
+import {
+  clusterForControlPlane,
+  clusterForWorker,
+  memberSettings,
+  rememberHashes,
+  withRangesOf,
+} from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
 import { bounds } from "../config/values/addresses";
@@ -112,6 +118,7 @@ export function checkNode(
   checkSkew(raw.name, isHeldBack ? olds.version : settings.version, cluster.settings.version);
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
   run.declared.poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
+  rememberHashes(fileHashesOf(run), olds?.files);
   const partOf = role === "controlPlane" ? clusterForControlPlane : clusterForWorker;
   const news = {
     ...memberSettings(settings, cluster.settings.version, fileHashesOf(run)),

@@ -6,8 +6,11 @@ import { fullDisks, listDisks, mayBeFullDisk } from "../ssh/disks";
 import { usefulEnd } from "../ssh/log";
 import {
   BastionSilentError,
+  type Forwarded,
   type HostKeys,
   type HostLink,
+  type HttpRequest,
+  type HttpsServer,
   LoginRefusedError,
   type Result,
   type Session,
@@ -25,6 +28,9 @@ const KEY_INSTALL_GRACE_MS = 60_000;
 
 /** Links to machines that have not answered a probe. */
 const silentLinks = perRun(() => new Set<HostLink>());
+
+/** How many commands the run has sent over SSH, and how many requests through it. The timeline shows them. */
+export const roundTrips = perRun(() => ({ commands: 0, requests: 0 }));
 
 /** A machine, as one operation works on it. Scripts run as root, and must be safe to run twice. */
 export class Remote {
@@ -78,6 +84,14 @@ export class Remote {
   /** One try, for callers who have other machines to turn to. */
   async attemptOnce(script: Script): Promise<Result> {
     return this.execute(await this.open(), script);
+  }
+
+  /** One try of a request that is sent from the machine. */
+  async request(server: HttpsServer, request: HttpRequest): Promise<Forwarded> {
+    const session = await this.open();
+    this.task.run.signal.throwIfAborted();
+    roundTrips(this.task.run).requests++;
+    return session.request(server, request);
   }
 
   /** Returns what a script prints. If it fails, the error reads "cannot <purpose>". */
@@ -139,6 +153,7 @@ export class Remote {
   private async execute(session: Session, script: Script): Promise<Result> {
     if (this.isExclusive) await this.holdLock(session);
     this.task.run.signal.throwIfAborted();
+    roundTrips(this.task.run).commands++;
     return session.execute(script);
   }
 

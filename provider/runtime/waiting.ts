@@ -33,6 +33,12 @@ export async function retrying<T>(
   }
 }
 
+/** Ends when it is worth looking again. A number in its place is a fixed interval, in milliseconds. */
+export type Pause = () => Promise<void>;
+
+const take = (run: Task["run"], pause: number | Pause): Promise<void> =>
+  typeof pause === "number" ? run.sleep(pause) : pause();
+
 /**
  * Polls `obstacle`, which says what is still awaited or else returns undefined. Returns the obstacle that remained at
  * the deadline, if any. A probe ends the wait early by throwing. A probe that hangs is abandoned, so the
@@ -42,10 +48,10 @@ export async function pollUntil(
   { run }: Task,
   limitMs: number,
   obstacle: () => Promise<string | undefined>,
-  intervalMs = 500,
+  pause: number | Pause = 500,
 ): Promise<string | undefined> {
   const deadline = run.now() + limitMs;
-  for (let last = "there was no answer in time"; ; await run.sleep(intervalMs)) {
+  for (let last = "there was no answer in time"; ; await take(run, pause)) {
     const answer = await run.within(deadline + LAST_PROBE_MS - run.now(), obstacle);
     if (!answer) return last;
     if (answer.value === undefined || run.now() >= deadline) return answer.value;
@@ -62,12 +68,12 @@ export async function readUntil<T>(
   limitMs: number,
   read: () => Promise<T>,
   isSettled: (reading: T) => boolean,
-  intervalMs = 500,
+  pause: number | Pause = 500,
 ): Promise<T> {
   const deadline = run.now() + limitMs;
   let reading: T = await read();
   while (!isSettled(reading) && run.now() < deadline) {
-    await run.sleep(intervalMs);
+    await take(run, pause);
     reading = await read();
   }
   return reading;

@@ -1,11 +1,13 @@
 import type { Duplex } from "node:stream";
-import { Client } from "ssh2";
+import type { Client } from "ssh2";
 import { type HostPort, joinHostPort } from "../config/values/addresses";
 import { pick } from "../config/values/objects";
 import { HostError, HostKeyError, RERUN, TransientError } from "../errors";
 import type { Logins } from "./credentials";
 import { dial, dialThrough, noAnswer } from "./dial";
+import { Forwarding } from "./forwarding";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
+import { ssh2 } from "./library";
 import { HostLock } from "./lock";
 import { RootShell } from "./root-shell";
 import { Shells } from "./shells";
@@ -49,6 +51,7 @@ export class Connection implements HostLink {
   private hostKey: string | undefined;
   private readonly shells: Shells;
   private readonly lock: HostLock;
+  private readonly forwardings = new WeakMap<Client, Forwarding>();
   private opening: Promise<Client> | undefined;
 
   constructor(
@@ -61,8 +64,11 @@ export class Connection implements HostLink {
 
   async open(where: string): Promise<Session> {
     const client = await this.client(where);
+    const forwarding = this.forwardings.get(client) ?? new Forwarding(client);
+    this.forwardings.set(client, forwarding);
     return {
       execute: (script) => this.shells.run(where, client, script),
+      request: (server, request) => forwarding.request(server, request),
       takeLock: () => this.lock.ensure(where, client),
     };
   }
@@ -141,7 +147,7 @@ export class Connection implements HostLink {
   private async logIn(where: string, expected: string | undefined): Promise<Client> {
     const authHandler = this.pool.logins.methods(where, this.argument, this.user, this.target.ssh);
     const sock = await this.reach(where);
-    const client = new Client();
+    const client = new (ssh2().Client)();
     let offered: string | undefined;
     const keyError = (): HostError | undefined =>
       offered && expected && fingerprint(offered) !== fingerprint(expected)

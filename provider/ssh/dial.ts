@@ -1,4 +1,4 @@
-// A stream to a machine's SSH port, directly or through a bastion.
+// TCP streams: to a machine's SSH port, directly or through a bastion, and onward from a machine.
 import { once } from "node:events";
 import { connect } from "node:net";
 import type { Duplex } from "node:stream";
@@ -40,25 +40,36 @@ const answers = (bastion: Client): Promise<boolean> =>
     bastion.unforwardIn("localhost", 1, (error) => resolve(!error?.message.includes("No response")));
   }).catch(() => false);
 
-export function dialThrough(where: string, bastion: Client, { host, port }: HostPort): Promise<Duplex> {
+export class LateError extends Error {}
+
+export const isProhibited = (error: unknown): boolean =>
+  error instanceof Error && "reason" in error && error.reason === PROHIBITED;
+
+/** A TCP connection from the machine that `client` is logged in to. */
+export function forward(client: Client, { host, port }: HostPort, limitMs: number): Promise<Duplex> {
   let isLate = false;
   return new Promise<Duplex>((resolve, reject) => {
     setTimeout(() => {
       isLate = true;
-      reject(new Error(`no answer on port ${port}, from its bastion`));
-    }, TIMEOUT_MS).unref();
-    bastion.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
+      reject(new LateError(`no answer on port ${port}`));
+    }, limitMs).unref();
+    client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
       if (error) reject(error);
       else if (isLate) channel.resume().close();
       else resolve(channel);
     });
-  }).catch(async (error: Error & { reason?: unknown }) => {
+  });
+}
+
+export function dialThrough(where: string, bastion: Client, end: HostPort): Promise<Duplex> {
+  return forward(bastion, end, TIMEOUT_MS).catch(async (error: Error & { reason?: unknown }) => {
     const problem = "cannot connect over SSH";
-    if (error.reason === PROHIBITED) {
+    if (isProhibited(error)) {
       const next = `Check AllowTcpForwarding and PermitOpen in the bastion's sshd_config, ${RERUN}`;
       throw new HostError(where, { problem, because: "its bastion does not forward connections to it", next });
     }
-    if (typeof error.reason === "number" || (await answers(bastion))) throw noAnswer(where, error);
+    if (typeof error.reason === "number" || (await answers(bastion)))
+      throw noAnswer(where, error instanceof LateError ? `${error.message}, from its bastion` : error);
     const next = `Check the bastion and the network, ${RERUN}`;
     throw new BastionSilentError(where, { problem, because: "its bastion has stopped answering", next });
   });

@@ -1,6 +1,7 @@
 import { createPrivateKey, type KeyObject } from "node:crypto";
-import { type ParsedKey, utils } from "ssh2";
+import type { ParsedKey } from "ssh2";
 import { privateKeyProblem } from "../config/values/credentials";
+import { ssh2 } from "./library";
 
 /** Editors, YAML and CI variables indent a key, fold it into one line, or write its line breaks as \n. */
 function tidy(text: string): string {
@@ -38,6 +39,7 @@ export function readPrivateKey(text: string, passphrase: string | undefined): Pa
   if (!/PRIVATE KEY-----|PuTTY/.test(text)) throw new Error('it has no line "-----BEGIN … PRIVATE KEY-----"');
   const pem = tidy(text);
   const isPkcs8 = /^-----BEGIN (ENCRYPTED )?PRIVATE KEY/.test(pem);
+  const { utils } = ssh2();
   const key = isPkcs8 ? utils.parseKey(fromPkcs8(pem, passphrase)) : utils.parseKey(pem, passphrase);
   if (key instanceof Error) throw key;
   return key;

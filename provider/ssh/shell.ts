@@ -6,7 +6,7 @@ import { PREAMBLE, type Script } from "../scripts/script";
 import { connectionLost, type RootShell } from "./root-shell";
 import type { Result } from "./transport";
 
-const OUTPUT_LIMIT = 64 * 2 ** 20;
+export const OUTPUT_LIMIT = 64 * 2 ** 20;
 const COMMAND_TIMEOUT_MS = 180_000;
 const KEPT_CHARACTERS = 4000;
 const NO_STATUS = "a command ended with no exit status";

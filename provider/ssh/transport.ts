@@ -1,4 +1,5 @@
 // How scripts reach hosts. Everything above this interface runs the same against SSH and against a test's fake.
+import type { HostPort } from "../config/values/addresses";
 import type { Ssh } from "../config/schema/ssh";
 import { HostError, TransientError } from "../errors";
 import type { Script } from "../scripts/script";
@@ -22,10 +23,40 @@ export interface Result {
   stderr: string;
 }
 
+/** An HTTPS server that a host can reach, and that asks for a client certificate. */
+export interface HttpsServer extends HostPort {
+  /** Requests share connections only if this is equal too. */
+  owner: string;
+  /** The CA to trust, and the client's certificate with its key, as PEM. Read again once no connection is left. */
+  readCredential(): Promise<{ ca: string; client: string } | undefined>;
+}
+
+export interface HttpRequest {
+  method: string;
+  path: string;
+  headers?: Record<string, string>;
+  body?: string;
+  seconds: number;
+  /** For an answer that streams: `onData` is called as each part arrives, until `signal` is aborted. */
+  stream?: { onData(): void; signal: AbortSignal };
+}
+
+export interface HttpResponse {
+  status: number;
+  /** By lower-case name. */
+  headers: Record<string, string | string[] | undefined>;
+  text: string;
+}
+
+/** "unavailable": sshd forwards nothing, or the connection failed or broke. curl on the host can say why. */
+export type Forwarded = HttpResponse | "timed out" | "unavailable";
+
 /** A login to a host, for as long as it lasts. */
 export interface Session {
   /** Runs a script as root. Throws a TransientError if the connection is lost. */
   execute(script: Script): Promise<Result>;
+  /** Sends a request from the host, over a forwarded connection that stays open for the next. */
+  request(server: HttpsServer, request: HttpRequest): Promise<Forwarded>;
   /**
    * Takes the host's lock, unless this session holds it already. Returns false if another run holds the lock, or has
    * left a job running.

@@ -37,14 +37,13 @@ function kubernetes(world: World, host: FakeHost, script: string, mayRead: MayRe
 }
 
 function etcd(world: World, host: FakeHost, script: string, mayRead: MayRead): Result {
-  const calls = everyMatch(script, pattern`'https://([\d.]+):2379/v3/([\w/-]+)' (?:-H '[^']*' )?-d §`);
-  const answers = calls.map(([ip = "", path = "", body = ""]) => {
-    const isRead = !/remove|transfer/.test(path);
-    const answer = (!isRead || mayRead(host, `${ip} ${path}`)) && callEtcd(world, hostOf(world, ip), path, body);
-    return [ip, answer ? JSON.stringify(answer) : ""] as const;
-  });
-  if (script.endsWith("wait")) return succeeded(answers.map((pair) => `${pair.join(" ")}\n`).join(""));
-  return answers[0]![1] ? succeeded(answers[0]![1]) : failed("curl: (28) Operation timed out", 28);
+  const [ip = "", path = "", body = ""] = firstMatch(
+    script,
+    pattern`'https://([\d.]+):2379/v3/([\w/-]+)' (?:-H '[^']*' )?-d §`,
+  );
+  const isRead = !/remove|transfer/.test(path);
+  const answer = (!isRead || mayRead(host, `${ip} ${path}`)) && callEtcd(world, hostOf(world, ip), path, body);
+  return answer ? succeeded(JSON.stringify(answer)) : failed("curl: (28) Operation timed out", 28);
 }
 
 function launch(world: World, host: FakeHost, script: string): Result {

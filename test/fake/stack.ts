@@ -64,6 +64,8 @@ export class FakeStack {
         host.isUp
           ? Promise.resolve({
               takeLock: () => Promise.resolve(true),
+              // Like an sshd that forbids forwarding, so the provider calls curl.
+              request: () => Promise.resolve("unavailable"),
               execute: ({ text }) => {
                 clock.noteActivity();
                 this.scripts.push(text);

@@ -3,10 +3,13 @@ import { timelineSvg } from "../../provider/plan/timeline";
 
 describe("a timeline", () => {
   it("has a bar in proportion for each step, and keeps their text as text", () => {
-    const svg = timelineSvg([
-      { row: "w-10", step: "run <hook> & wait", start: 0, end: 10 },
-      { row: "w-2", step: "kubeadm join", start: 10, end: 30 },
-    ]);
+    const svg = timelineSvg(
+      [
+        { row: "w-10", step: "run <hook> & wait", start: 0, end: 10 },
+        { row: "w-2", step: "kubeadm join", start: 10, end: 30 },
+      ],
+      { commands: 0, requests: 0 },
+    );
     const bars = [...svg.matchAll(/<rect x="[\d.]+" y="(\d+)" width="([\d.]+)"/g)].map(([, y, width]) => [
       Number(y),
       Number(width),

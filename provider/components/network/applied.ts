@@ -1,7 +1,10 @@
 // A network that is a set of Kubernetes objects: the user's manifests, Flannel's or Calico's.
+import { posix } from "node:path";
 import { z } from "zod";
-import { type Api, bodyOf } from "../../clients/kubernetes";
+import { bodyOf } from "../../clients/api-request";
+import { type Api } from "../../clients/kubernetes";
 import { readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
+import { watching } from "../../clients/watch";
 import type { AppliedSettings } from "../../config/cni-settings";
 import { manifestUrlOf, withPodSubnet } from "../../config/render/upstream-networks";
 import { milliseconds } from "../../config/values/duration";
@@ -118,28 +121,30 @@ export async function awaitRollOut(api: Api, paths: string[], awaitsDeployments:
     });
   const kinds = awaitsDeployments ? "daemonsets|deployments" : "daemonsets";
   for (const path of paths.filter((one) => new RegExp(`^/apis/apps/.*/(${kinds})/[^/]+$`).test(one))) {
-    const remaining = await pollUntil(
-      api.task,
-      milliseconds(access.task.timeouts.command),
-      async () => {
-        const [workload, nodes] = await Promise.all([api.get(path, workloadSchema), api.nodes()]);
-        const obstacle = workload && rollOutObstacle(workload, nodes.filter(isSilent).length);
-        if (!obstacle) return undefined;
-        await access.task.report(`waiting: ${obstacle}`);
-        const labelSelector = Object.entries(workload.spec.selector.matchLabels ?? {})
-          .map((pair) => pair.join("="))
-          .join(",");
-        const pods = await api.list(`/api/v1/namespaces/${workload.metadata.namespace}/pods`, podSchema, {
-          labelSelector,
-        });
-        const lasting = pods
-          .filter((pod) => isCurrent(pod, workload))
-          .map(lastingFailure)
-          .find(Boolean);
-        if (lasting) throw fail(lasting);
-        return obstacle;
-      },
-      1000,
+    const remaining = await watching(api, [[posix.dirname(path)]], (pause) =>
+      pollUntil(
+        api.task,
+        milliseconds(access.task.timeouts.command),
+        async () => {
+          const [workload, nodes] = await Promise.all([api.get(path, workloadSchema), api.nodes()]);
+          const obstacle = workload && rollOutObstacle(workload, nodes.filter(isSilent).length);
+          if (!obstacle) return undefined;
+          await access.task.report(`waiting: ${obstacle}`);
+          const labelSelector = Object.entries(workload.spec.selector.matchLabels ?? {})
+            .map((pair) => pair.join("="))
+            .join(",");
+          const pods = await api.list(`/api/v1/namespaces/${workload.metadata.namespace}/pods`, podSchema, {
+            labelSelector,
+          });
+          const lasting = pods
+            .filter((pod) => isCurrent(pod, workload))
+            .map(lastingFailure)
+            .find(Boolean);
+          if (lasting) throw fail(lasting);
+          return obstacle;
+        },
+        pause,
+      ),
     );
     if (remaining) throw fail(remaining);
   }
