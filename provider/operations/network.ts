@@ -2,25 +2,22 @@
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
-import {
-  type Network,
-  type NetworkMember,
-  perNodeSteps,
-  removePerNode,
-  syncPerNode,
-} from "../components/network/per-node";
-import { awaitNetwork } from "../components/network/ready";
+import { removePerNode, syncPerNode } from "../components/network/per-node";
+import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
+import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { checkTunnel } from "../components/network/tunnel";
 import { type CniSettings, isPerNode } from "../config/cni-settings";
-import { isSameMachine } from "../config/machine";
+import { isSameMachine, type Machine } from "../config/machine";
 import type { ClusterAccess } from "../config/resource-inputs";
 import { HostError } from "../errors";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
+import { remoteOf } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import type { Run } from "../runtime/run";
 import { driftOf } from "../runtime/step";
 import type { Task } from "../runtime/task";
+import { PEERS_OBJECT } from "../stored/peers";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 
 /** Includes the Node's UID, so that a node which rejoins counts as a change. */
@@ -51,6 +48,7 @@ const networkOf = (task: Task, inputs: PerNodeInputs, leaving: NetworkNode[] = [
   clusterId: inputs.clusterId,
   settings: inputs,
   podSubnets: inputs.cluster.podSubnets,
+  hasKubeProxy: inputs.cluster.hasKubeProxy,
   declared: inputs.nodes,
   leaving,
 });
@@ -61,32 +59,48 @@ const recordPlugin = async (api: Api, plugin: string): Promise<void> =>
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
 export function followRemovals(run: Run, inputs: NetworkInputs, leaving: NetworkNode[] = []): void {
   run.declared.networks.set(inputs.clusterId, async (task) =>
-    isPerNode(inputs) ? syncPerNode(networkOf(task, inputs, leaving)) : undefined,
+    isPerNode(inputs) ? syncPerNode(networkOf(task, inputs, leaving), () => true) : undefined,
   );
 }
 
-/** `served` are the nodes that had the network before. `appliesObjects` is false when only the nodes have changed. */
+/** Skips nodes that are paused or do not answer. */
+const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
+  onEach(nodes, async (machine) => {
+    const remote = remoteOf(api.controlPlanes.access, machine);
+    if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
+  });
+
+/** `served` are the nodes that had the network before. `changesAll` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
   served: NetworkNode[],
   leaving: NetworkNode[],
-  appliesObjects: boolean,
+  changesAll: boolean,
 ): Promise<Progress> {
   followRemovals(task.run, news, leaving);
   const { cluster } = news;
   const api = apiFor(task, news);
-  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving)) : [];
-  if (!isPerNode(news) && appliesObjects) {
+  const known = new Map(served.map((node) => [node.uid, node]));
+  const isUnchanged = (machine: Machine): boolean => {
+    const now = news.nodes.find((node) => isSameMachine(node, machine));
+    const before = now && known.get(now.uid);
+    return !changesAll && (!now || (!!before && before.config === now.config && (now.isPaused || !before.isPaused)));
+  };
+  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving), isUnchanged) : [];
+  if (!isPerNode(news) && changesAll) {
+    if (served.length === 0 && cluster.hasKubeProxy) await awaitKubeProxies(api, news.nodes);
     const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
     await awaitRollOut(api, paths, !cluster.hasCloudProvider);
   }
   for (const { name } of down)
     await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
-  const known = new Set(served.map(({ uid }) => uid));
+
   const active = news.nodes.filter((node) => !node.isPaused && !down.some((other) => isSameMachine(node, other)));
   const fresh = active.filter(({ uid }) => !known.has(uid));
-  const anchor = active.find(({ uid }) => known.has(uid)) ?? active[0];
+  const settled = active.filter(({ uid }) => known.has(uid));
+  // A control plane is logged in to anyway.
+  const anchor = settled.find(({ isControlPlane }) => isControlPlane) ?? settled[0] ?? active[0];
   if (news.plugin === "bridge" && news.mode === "vxlan" && anchor)
     await checkTunnel(
       api,
@@ -147,8 +161,8 @@ export async function updateNetwork(
   );
   if (real.length === 0 && !hasUnfinishedWork(state)) return {};
   if (touches(changed, "restoreId")) await recordPlugin(apiFor(task, news), news.plugin);
-  const appliesObjects = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
-  return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, appliesObjects);
+  const changesAll = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
+  return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, changesAll);
 }
 
 export async function refreshNetwork(task: Task, state: NetworkInputs & Progress): Promise<{ drift: string[] }> {
@@ -156,14 +170,14 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
     const api = apiFor(task, state);
     return { drift: await objectDrift(api, await objectsOf(api, state, state.cluster.podSubnets[0]!)) };
   }
-  const { hosts, absent } = await perNodeSteps(networkOf(task, state));
+  const { hosts, absent, isListStale } = await surveyNetwork(networkOf(task, state));
   const found = await onEach(hosts, async ({ remote, steps }) =>
     (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
   );
   const unseen = (state.pending ?? []).filter((line) =>
     absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
   );
-  return { drift: [...found.flat(), ...unseen] };
+  return { drift: [...found.flat(), ...unseen, ...(isListStale ? [`the ConfigMap ${PEERS_OBJECT} differs`] : [])] };
 }
 
 export async function deleteNetwork(task: Task, id: string, state: NetworkInputs): Promise<void> {

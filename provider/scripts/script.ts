@@ -42,6 +42,7 @@ type ShellFile =
   | "backup"
   | "etcd-tools"
   | "kubelet-wait"
+  | "pod-network"
   | "pod-wait"
   | "probe"
   | "reset"

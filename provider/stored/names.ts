@@ -8,6 +8,8 @@ export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 /** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */
 export const EXCLUDED_ANNOTATION = "pulumi-kubeadm/excluded";
+/** Set by a node itself: its pod network's MTU, and the hash of the list of peers that it routes to. */
+export const PEERS_ANNOTATION = "pulumi-kubeadm/peers";
 /**
  * Marks a cluster as deleted. It is set on kubeadm's ConfigMap, which every kubelet may read, since the Cluster does
  * not know its workers and cannot mark them.

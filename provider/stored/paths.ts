@@ -36,6 +36,9 @@ export const PENDING_DIR = `${RECORD_DIR}/pending`;
 
 export const KEPT_FILE = `${RECORD_DIR}/kept.json`;
 
+/** The node's copy of the pod network's list of peers. */
+export const PEERS_FILE = `${RECORD_DIR}/network-peers`;
+
 export const UNDO_DIR = `${RECORD_DIR}/undo`;
 
 export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;

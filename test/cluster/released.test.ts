@@ -2,13 +2,14 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { FIXTURE_DIR, fixtureSpec, fixtureState, HOST_PATHS, importState, KEY_VARIABLE } from "../fixtures/fixture";
-import { h1, h2 } from "../lab/host";
+import { h1, h2, h3 } from "../lab/host";
 import { privateKey } from "../lab/lab";
 import { eventually } from "../lab/wait";
-import { Kube } from "../support/kube";
-import { reachesApi, restartedBy, scenario } from "../support/scenario";
+import { Kube, on } from "../support/kube";
+import { reachesApi, restartedBy, scenario, sshLogins } from "../support/scenario";
+import { startPinging } from "../support/traffic";
 
-scenario("a cluster that an earlier release stored", { hosts: 2 }, (lab) => {
+scenario("a cluster that an earlier release stored", { hosts: 3 }, (lab) => {
   it("runs from its hosts' files, with an empty preview and no restart", async () => {
     lab.stack.env[KEY_VARIABLE] = privateKey();
     // This brings the software, which the fixture leaves out.
@@ -31,6 +32,20 @@ scenario("a cluster that an earlier release stored", { hosts: 2 }, (lab) => {
         .flat()
         .filter((name) => name !== "coredns"),
     ).to.deep.equal([]);
+  });
+
+  it("has its nodes follow the list of peers once another joins, and loses no packet to that", async () => {
+    await lab.kube.serve("web", on(h2));
+    const address = await lab.kube.do("get pods -l app=web -o jsonpath={.items[0].status.podIP}");
+    const stop = await startPinging(h1, address);
+    await lab.up(fixtureSpec({ w: h2, x: h3 }));
+    const { sent, lost } = await stop();
+    expect([sent > 100, lost]).to.deep.equal([true, 0]);
+    expect(await lab.kube.fetchPod(address, h3)).to.equal("hello");
+    const logins = await sshLogins(h2);
+    await lab.up(fixtureSpec());
+    expect([await sshLogins(h2), await h2.run("ip route show proto 107 | wc -l")]).to.deep.equal([logins, "1"]);
+    await lab.expectSettled("--refresh");
   });
 
   it("is restored from its backup", async () => {

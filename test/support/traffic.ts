@@ -1,5 +1,7 @@
 // A client on a lab host that calls a URL several times a second, on a new connection each time.
 import type { LabHost } from "../lab/host";
+import { BUSYBOX_IMAGE } from "../lab/settings";
+import { eventually } from "../lab/wait";
 
 export interface Calls {
   total: number;
@@ -38,5 +40,21 @@ export async function startCalling(
         .map(([, time]) => new Date(Number(time) * 1000).toISOString()),
       gapSeconds: Math.max(...good.slice(1).map((time, index) => time - good[index]!)),
     };
+  };
+}
+
+/** Pings fifty times a second, with the lab's busybox. A TCP client would hide a lost packet by sending it again. */
+export async function startPinging(host: LabHost, address: string) {
+  await host.run(`ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d ${BUSYBOX_IMAGE} >/dev/null
+    systemd-run -q --unit pinger sh -c 'ctr -n k8s.io run --rm --net-host ${BUSYBOX_IMAGE} pinger ping -i 0.02 -c 30000 ${address} >/root/ping.log'`);
+  await eventually("the first answer", () => host.succeeds("grep -q seq= /root/ping.log"));
+  return async () => {
+    const log = await host.run(
+      "ctr -n k8s.io tasks kill -s INT pinger; while systemctl -q is-active pinger; do sleep 0.1; done; cat /root/ping.log",
+    );
+    const answered = new Set([...log.matchAll(/seq=(\d+)/g)].map(([, number]) => Number(number)));
+    // The packets after the last answer may have been on their way.
+    const sent = Math.max(...answered) + 1;
+    return { sent, lost: sent - answered.size };
   };
 }

@@ -1,74 +1,114 @@
-// One node's share of a `bridge` or `custom` network: a CNI file, and a script that runs at each change and each boot.
+// One node's share of a `bridge` or `custom` network: a CNI file, and a script that sets its routes and follows its peers.
 import { bridgesIn } from "../../config/cni-file";
-import { VXLAN_LINK } from "../../config/render/bridge";
+import { vxlanMac } from "../../config/render/bridge";
 import { bootScriptUnit, daemonUnit } from "../../config/render/units";
+import { familyOf } from "../../config/values/addresses";
+import { canonicalRange, type Peer } from "../../plan/peers";
+import { together } from "../../runtime/concurrency";
 import { managed } from "../../runtime/managed";
+import { look } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
-import type { Step } from "../../runtime/step";
+import { OUTDATED, type Step } from "../../runtime/step";
 import { hasFile, writeChanged, writeFile } from "../../scripts/files";
-import { lines, PREAMBLE, type Script, sh, using } from "../../scripts/script";
-import { enable, isRunning, removeUnit, systemctl, unitPath } from "../../scripts/systemd";
-import { CNI_CONFIG_DIR, CONFIG_DIR, RECORD_DIR } from "../../stored/paths";
-import { deleteLink, keepDirectRoutes, type Routing, routingChecks, setRouting } from "./routes";
+import { functionsOf, lines, PREAMBLE, type Script, sh, using } from "../../scripts/script";
+import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
+import { CNI_CONFIG_DIR, CONFIG_DIR, PEERS_FILE, RECORD_DIR } from "../../stored/paths";
+import { type PeerRow, peersText } from "../../stored/peers";
 
 const UNIT = "pulumi-kubeadm-network";
+const FOLLOWER = "pulumi-kubeadm-routes";
 const SCRIPT = `${CONFIG_DIR}/network.sh`;
-const KEEPER = "pulumi-kubeadm-routes";
-const KEEPER_SCRIPT = `${CONFIG_DIR}/routes.sh`;
+/** Release 0.1.0 ran this as the second unit. */
+const FORMER_SCRIPT = `${CONFIG_DIR}/routes.sh`;
 /** The names of the CNI files that we have written, one to a line. */
 export const OUR_FILES = `${RECORD_DIR}/network-files`;
 /** Bridges that did not exist before our CNI file named them. Any other is the user's. */
 const OUR_BRIDGES = `${RECORD_DIR}/network-bridges`;
-const OUR_RANGES = `${RECORD_DIR}/network-ranges`;
 
-const removeKeeper = sh`${removeUnit(KEEPER)}; rm -f ${KEEPER_SCRIPT}`;
+export interface Routing {
+  mode: "vxlan" | "direct" | "none";
+  masquerade: boolean;
+  mtu: number;
+  podSubnets: string[];
+  nodeName: string;
+  own: Peer;
+  /** Of every node, this one too. */
+  rows: PeerRow[];
+}
+
 const eachLine = (file: string, action: Script): Script =>
   sh`[ ! -e ${file} ] || while IFS= read -r line; do ${action}; done <${file}`;
 const addLine = (file: string, line: string): Script =>
   sh`grep -qsxF -- ${line} ${file} || printf '%s\n' ${line} >>${file}`;
-const deleteOurBridges = eachLine(OUR_BRIDGES, sh`[ ! -e /sys/class/net/"$line" ] || ip link del dev "$line"`);
 
-/** A Node that registered again has new ranges, and links with addresses from the old ones cannot serve it. */
-function dropLinksOfOtherRanges({ own }: Routing): Script {
-  const ranges = own.podCidrs.join(",");
-  return sh`if [ "$(cat ${OUR_RANGES} 2>/dev/null)" != ${ranges} ]; then
-  ${deleteOurBridges}; ${deleteLink(VXLAN_LINK)}; echo ${ranges} >${OUR_RANGES}
-fi`;
+function scriptOf({ mode, masquerade, mtu, podSubnets, nodeName, own }: Routing): string {
+  const [nodeIp] = own.addresses;
+  const script = lines([
+    PREAMBLE,
+    sh`mode=${mode} masquerade=${masquerade ? "yes" : "no"} mtu=${mtu} subnets=${podSubnets.join(" ")}`,
+    sh`node_name=${nodeName} own_ip=${nodeIp} own_mac=${vxlanMac(nodeIp)} own_ranges=${own.podCidrs.map(canonicalRange).join(" ")}`,
+    functionsOf("pod-network"),
+    sh`if [ "\${1-}" = follow ]; then follow_peers; else set_up_network; fi`,
+  ]);
+  return `${script.text}\n`;
+}
+
+function hasRoutes({ mode, own, rows }: Routing): Script {
+  const ranges = rows.filter(({ nodeIp }) => mode !== "none" && nodeIp !== own.addresses[0]).map(({ range }) => range);
+  return sh`[ "$({ ip -4 route show proto 107; ip -6 route show proto 107 2>/dev/null; } | cut -d ' ' -f 1 | sort)" = ${ranges.sort().join("\n")} ]`;
+}
+
+function hasRules({ podSubnets }: Routing): Script {
+  const tests = podSubnets
+    .map((subnet) => (familyOf(subnet) === 6 ? "ip6tables" : "iptables"))
+    .map(
+      (tool) =>
+        sh`${tool} -w -t nat -C POSTROUTING -j PULUMI-KUBEADM && ${tool} -w -t filter -C FORWARD -j PULUMI-KUBEADM &&`,
+    );
+  return sh`${tests} true`;
 }
 
 export function configureNodeNetwork(remote: Remote, routing: Routing, fileName: string, content: string): Step {
-  const script = lines([PREAMBLE, dropLinksOfOtherRanges(routing), setRouting(routing)]);
   const file = { path: `${CNI_CONFIG_DIR}/${fileName}`, content };
-  const keeper = keepDirectRoutes(routing);
-  const keeperUnit = daemonUnit("Puts back routes between Kubernetes pods", { ExecStart: `/bin/sh ${KEEPER_SCRIPT}` });
-  const keeperFiles = keeper
-    ? [
-        { path: KEEPER_SCRIPT, content: `${lines([PREAMBLE, keeper]).text}\n` },
-        { path: unitPath(KEEPER), content: keeperUnit },
-      ]
-    : [];
-  return managed(remote, {
+  const follower = {
+    ExecStart: `/bin/sh ${SCRIPT} follow`,
+    RuntimeDirectory: FOLLOWER,
+    RuntimeDirectoryMode: "0700",
+    RuntimeDirectoryPreserve: "restart",
+  };
+  const files = [
+    { path: PEERS_FILE, content: peersText(routing.rows) },
+    { path: SCRIPT, content: scriptOf(routing) },
+    {
+      path: unitPath(UNIT),
+      content: bootScriptUnit("Routes between Kubernetes pods", SCRIPT, "pulumi-kubeadm-host.service"),
+    },
+    {
+      path: unitPath(FOLLOWER),
+      content: daemonUnit("Keeps routes between Kubernetes pods up to date", follower, {
+        After: `network-online.target ${UNIT}.service`,
+      }),
+    },
+  ];
+  const isOff = `${FOLLOWER}.service is off`;
+  const step = managed(remote, {
     name: "set up the pod network",
-    files: [
-      ...keeperFiles,
-      { path: SCRIPT, content: `${script.text}\n` },
-      {
-        path: unitPath(UNIT),
-        content: bootScriptUnit("Routes between Kubernetes pods", SCRIPT, "pulumi-kubeadm-host.service"),
-      },
-    ],
+    files,
     checks: {
       [`${file.path} is missing or differs`]: sh`${hasFile(file)} && [ "$(cat ${OUR_FILES})" = ${fileName} ]`,
       [`${UNIT}.service is off`]: isRunning(UNIT),
-      ...(keeper && { [`${KEEPER}.service is off`]: isRunning(KEEPER) }),
-      ...routingChecks(routing),
+      [isOff]: isRunning(FOLLOWER),
+      "routes to other nodes' pods differ": hasRoutes(routing),
+      "the pod network's firewall rules are missing": hasRules(routing),
     },
     // The CNI file makes the node Ready, so it comes after the routes.
     activate: lines([
-      // The unit that restores routes is updated first, or it would put back a route that has just been taken out.
-      keeper ? lines([enable(KEEPER), systemctl("restart", KEEPER)]) : removeKeeper,
+      // A follower that still runs with the old settings would put back a route that has just been taken out.
+      sh`systemctl stop ${FOLLOWER} 2>/dev/null || true; rm -f ${FORMER_SCRIPT}`,
       enable(UNIT),
+      enable(FOLLOWER),
       systemctl("restart", UNIT),
+      systemctl("start", FOLLOWER),
       ...bridgesIn(content).map((name) => sh`[ -e /sys/class/net/${name} ] || ${addLine(OUR_BRIDGES, name)}`),
       addLine(OUR_FILES, fileName),
       writeChanged([file]),
@@ -76,6 +116,16 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
       writeFile({ path: OUR_FILES, content: `${fileName}\n` }),
     ]),
   });
+  const isOfOurFiles = (difference: string): boolean =>
+    difference === isOff || files.some(({ path }) => difference.startsWith(`${path} `));
+  return {
+    ...step,
+    // Release 0.1.0 wrote the peers into the script. Such a node is judged by its routes and rules alone.
+    async observe() {
+      const [differences, isFormer] = await together(step.observe(), look(remote, sh`grep -L follow_peers ${SCRIPT}`));
+      return differences.map((difference) => (isFormer && isOfOurFiles(difference) ? OUTDATED : difference));
+    },
+  };
 }
 
-export const removeNodeNetwork = using("uninstall", sh`remove_pod_network`);
+export const removeNodeNetwork = (): Script => using("uninstall", sh`remove_pod_network`);

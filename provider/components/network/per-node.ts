@@ -1,222 +1,52 @@
-// A `bridge` or `custom` network across a cluster. Routes follow the live Nodes, so one that is leaving stays
-// reachable until it has been drained.
+// Sets up and removes a `bridge` or `custom` network across a cluster.
 import type { Api } from "../../clients/kubernetes";
 import { checkIsDown } from "../../clients/liveness";
-import { programsIn } from "../../config/cni-file";
-import type { PerNodeSettings } from "../../config/cni-settings";
-import { distinctMachines, type Machine } from "../../config/machine";
-import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
-import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
-import { milliseconds } from "../../config/values/duration";
-import { causeOf, HostError, RERUN, UnreachableError } from "../../errors";
-import { CNI_PLUGINS, installCniBinary } from "../../os/software";
-import { internalIps, isNodeOf, type KubeNode } from "../../plan/objects";
-import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
+import { type Machine } from "../../config/machine";
+import { causeOf, UnreachableError } from "../../errors";
+import { type KubeNode } from "../../plan/objects";
+import { followerState, followsPeers } from "../../plan/peers";
 import { remoteOf } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
-import { claimantOf, readMachine } from "../../runtime/machine-record";
-import { gather, nonEmptyLines } from "../../runtime/reads";
-import type { Remote } from "../../runtime/remote";
-import { begin, converge, type Step } from "../../runtime/step";
-import { readUntil } from "../../runtime/waiting";
-import { sh } from "../../scripts/script";
-import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR } from "../../stored/paths";
-import { configureNodeNetwork, OUR_FILES, removeNodeNetwork } from "./node-script";
-import type { Peer, Routing } from "./routes";
+import { readMachine } from "../../runtime/machine-record";
+import { begin, converge } from "../../runtime/step";
+import { removeNodeNetwork } from "./node-script";
+import { awaitFollowers, peersHash, publishPeers, unpublishPeers } from "./peer-list";
+import { awaitKubeProxy } from "./ready";
+import { isOurs, type Network, type NetworkMember, type Survey, surveyNetwork } from "./survey";
 
-export interface NetworkMember extends Machine {
-  isPaused: boolean;
-  /** Its CNI file, in a `custom` network. Empty until it has its ranges. */
-  config?: string;
-}
-
-export interface Network {
-  api: Api;
-  clusterId: string;
-  settings: PerNodeSettings;
-  podSubnets: string[];
-  declared: NetworkMember[];
-  /** Nodes that have left the program, and may not be removed yet. They are still configured if they answer. */
-  leaving: NetworkMember[];
-}
-
-interface NetworkHost {
-  machine: NetworkMember;
-  remote: Remote;
-  linkMtu: number;
-}
-
-export interface Absence {
-  machine: Machine;
-  failure: HostError;
-}
-
-const modeOf = (settings: PerNodeSettings): Routing["mode"] =>
-  settings.plugin === "bridge" ? settings.mode : settings.routes ? "direct" : "none";
-const fileNameOf = (settings: PerNodeSettings): string =>
-  settings.plugin === "custom" ? settings.fileName : CONFLIST_NAME;
-
-const isOurs = (state: MachineState, machine: Machine, clusterId: string): boolean =>
-  belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
-
-async function inspectNetworkHost(
-  { settings, clusterId }: Network,
-  remote: Remote,
-  machine: NetworkMember,
-  peers: Peer[],
-): Promise<NetworkHost | undefined> {
-  const { nodeIp } = machine.identity;
-  const programs =
-    settings.plugin === "bridge"
-      ? CNI_PLUGINS
-      : programsIn(machine.config!).filter((name) => !(name in settings.binaries));
-  const hops = modeOf(settings) === "direct" ? peers.flatMap(({ addresses }) => addresses) : [];
-  const looking = gather(remote, {
-    mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
-    configs: sh`cd ${CNI_CONFIG_DIR}; printf '%s\n' * | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_FILES})"`,
-    missing: sh`for name in ${programs}; do [ -x ${CNI_PLUGIN_DIR}/"$name" ] || echo "$name"; done`,
-    distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
+async function configure({ api, hasKubeProxy }: Network, { hosts, absent, peers }: Survey): Promise<void> {
+  await publishPeers(api, peers);
+  await onEach(hosts, async (host) => {
+    if (host.isNew && hasKubeProxy) await awaitKubeProxy(api, host);
+    await host.remote.exclusively(() => converge(host.remote, host.steps));
   });
-  const [seen, state] = await Promise.all([looking, readMachine(remote)]);
-  if (state.membership === "incomplete" || !isOurs(state, machine, clusterId)) return undefined;
-  const refuse = (because: string, next: string): HostError =>
-    remote.error("cannot set up the pod network", because, next);
-  const competingConfig = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
-  const [missing, distant] = [seen.missing, seen.distant].map((list) => nonEmptyLines(list).join(", "));
-  if (competingConfig)
-    throw refuse(
-      `containerd would use ${CNI_CONFIG_DIR}/${competingConfig} instead`,
-      `Remove that network, or this CniConfig, ${RERUN}`,
-    );
-  if (missing) throw refuse(`${CNI_PLUGIN_DIR} lacks ${missing}`, `Install those CNI plugins there, ${RERUN}`);
-  if (distant)
-    throw refuse(`${distant} is beyond a router`, 'Use plugin "bridge" with mode "vxlan", which crosses routers.');
-  return { machine, remote, linkMtu: Number(seen.mtu) };
+  await onEach(absent, ({ machine, failure }) => checkIsDown(api, machine, failure));
 }
 
 /**
- * The controller manager hands a new Node its range a moment after it registers. In a full subnet, a replacement
- * gets one only once the node that it replaces has gone.
+ * Publishes the peers, and logs in only to machines that `isUnchanged` does not pick, or that fail to follow the list.
+ * Returns the declared machines that miss a change, being down or without a pod CIDR. A paused machine follows the list,
+ * and gets anything else when it resumes.
  */
-async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<KubeNode[]> {
-  const names = new Set(declared.map(({ identity }) => identity.nodeName));
-  const isDeclared = ({ metadata }: KubeNode): boolean => names.has(metadata.name);
-  const limitMs = Math.min(60_000, milliseconds(api.task.timeouts.retry));
-  const awaitedName = (nodes: KubeNode[]): string | undefined => {
-    const served = nodes.filter(({ spec }) => spec.podCIDR);
-    const awaitsLeaver = served.length >= nodeCapacity(podSubnets) && !served.every(isDeclared);
-    return awaitsLeaver ? undefined : nodes.find((node) => isDeclared(node) && !node.spec.podCIDR)?.metadata.name;
-  };
-  const nodes = await readUntil(
-    api.task,
-    limitMs,
-    () => api.nodes(),
-    (found) => !awaitedName(found),
-  );
-  const lacking = awaitedName(nodes);
-  if (!lacking) return nodes.filter(({ spec }) => spec.podCIDR);
-  throw new HostError(api.controlPlanes.label, {
-    problem: `the Node ${lacking} has been given no range for its pods`,
-    next: `Each node takes a /${NODE_PREFIX[familyOf(podSubnets[0]!)]} of ${podSubnets[0]}. Check that one is free and that kube-controller-manager runs, ${RERUN}`,
-  });
-}
-
-/**
- * Keyed by first pod CIDR. A replacement machine may have the same `podCidrs` as the old one, and then takes them over.
- */
-function peersOf(
-  { api, settings }: Network,
-  nodes: KubeNode[],
-  declared: Map<KubeNode | undefined, Machine>,
-): Map<string, Peer> {
-  const peers = new Map<string, Peer>();
-  for (const node of nodes) {
-    const { nodeIp, secondaryIp } = declared.get(node)?.identity ?? {};
-    const addresses = nodeIp ? [nodeIp, ...(secondaryIp ? [secondaryIp] : [])] : internalIps(node);
-    const { podCIDRs: podCidrs = [] } = node.spec;
-    const [firstRange] = podCidrs;
-    if (!firstRange || addresses.length === 0 || (peers.has(firstRange) && !nodeIp)) continue;
-    const lacking = podCidrs.map(familyOf).find((family) => ofFamily(family, addresses).length === 0);
-    if (lacking && modeOf(settings) === "direct") {
-      throw new HostError(api.controlPlanes.label, {
-        problem: `cannot route to the pods of ${node.metadata.name}`,
-        because: `it joined with no IPv${lacking} address`,
-        next: 'Remove the node, give it one, and add it again. Or use plugin "bridge" with mode "vxlan".',
-      });
-    }
-    peers.set(firstRange, { addresses, podCidrs });
-  }
-  return peers;
-}
-
-function mtuOf(settings: PerNodeSettings, hosts: NetworkHost[]): number {
-  const narrowest = hosts.reduce((a, b) => (b.linkMtu < a.linkMtu ? b : a));
-  if (settings.plugin !== "bridge") return narrowest.linkMtu;
-  const overhead = settings.mode === "vxlan" ? VXLAN_OVERHEAD[familyOf(narrowest.machine.identity.nodeIp)] : 0;
-  const largest = narrowest.linkMtu - overhead;
-  const { mtu = largest } = settings;
-  if (mtu <= largest) return mtu;
-  throw narrowest.remote.error(
-    `cannot carry an mtu of ${mtu}`,
-    `its link's is ${narrowest.linkMtu}`,
-    `Set mtu to ${largest} or less, or leave it out.`,
-  );
-}
-
-/** The steps for each machine that answers, and the SSH error of each declared machine that does not. */
-export async function perNodeSteps(
+export async function syncPerNode(
   network: Network,
-): Promise<{ hosts: (NetworkHost & { steps: Step[] })[]; absent: Absence[] }> {
-  const { api, settings, podSubnets, declared, leaving } = network;
-  const nodes = await nodesWithRanges(network);
-  const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
-  const nodeOf = ({ identity }: Machine): KubeNode | undefined => {
-    const node = byName.get(identity.nodeName);
-    return node && isNodeOf(node, identity) ? node : undefined;
+  isUnchanged: (machine: NetworkMember) => boolean,
+): Promise<Machine[]> {
+  const first = await surveyNetwork(network, (machine, node) => !isUnchanged(machine) || !followsPeers(node));
+  await configure(network, first);
+  const wanted = { mtu: first.mtu, hash: peersHash(first.peers) };
+  const names = first.followers.filter(({ isPaused }) => !isPaused).map(({ identity }) => identity.nodeName);
+  const late = await awaitFollowers(network.api, new Set(names), wanted);
+  const lateNode = ({ identity }: Machine): KubeNode | undefined =>
+    late.find(({ metadata }) => metadata.name === identity.nodeName);
+  const second = late.length > 0 ? await surveyNetwork(network, (machine) => !!lateNode(machine)) : undefined;
+  if (second) await configure(network, second);
+  const catchesUp = (machine: Machine): boolean => {
+    const node = lateNode(machine);
+    return !node || followerState(node, wanted) === "behind";
   };
-  const peers = peersOf(network, nodes, new Map(declared.map((machine) => [nodeOf(machine), machine])));
-  const ownPeer = (machine: Machine): Peer | undefined => {
-    const peer = peers.get(nodeOf(machine)?.spec.podCIDR ?? "");
-    return peer?.addresses[0] === machine.identity.nodeIp ? peer : undefined;
-  };
-  const absent: Absence[] = [];
-  const served = distinctMachines([...declared, ...leaving]).flatMap((machine) => {
-    const own = ownPeer(machine);
-    return own && machine.config !== "" ? { machine, own } : [];
-  });
-  const found = await onEach(served, async ({ machine, own }) => {
-    const remote = remoteOf(api.controlPlanes.access, machine);
-    const failure = await remote.probe();
-    if (failure && declared.includes(machine) && !machine.isPaused) absent.push({ machine, failure });
-    const host = failure ? undefined : await inspectNetworkHost(network, remote, machine, [...peers.values()]);
-    return host && { ...host, own };
-  });
-  const hosts = found.filter((host) => host !== undefined);
-  const mtu = hosts.length > 0 ? mtuOf(settings, hosts) : 0;
-  const stepsOf = ({ machine, remote, own }: NetworkHost & { own: Peer }): Step[] => {
-    const others = [...peers.values()].filter((peer) => peer !== own);
-    const routing = { mode: modeOf(settings), masquerade: settings.masquerade, mtu, podSubnets, own, peers: others };
-    const binaries = Object.entries(settings.plugin === "custom" ? settings.binaries : {});
-    return [
-      ...binaries.map(([name, binary]) => installCniBinary(remote, name, binary)),
-      configureNodeNetwork(remote, routing, fileNameOf(settings), machine.config ?? bridgeConflist(own.podCidrs, mtu)),
-    ];
-  };
-  return {
-    hosts: hosts.filter(({ machine }) => !machine.isPaused).map((host) => ({ ...host, steps: stepsOf(host) })),
-    absent,
-  };
-}
-
-/**
- * Returns the declared machines that were skipped, being down or without a pod CIDR. Paused machines catch up when they
- * resume.
- */
-export async function syncPerNode(network: Network): Promise<Machine[]> {
-  const { hosts, absent } = await perNodeSteps(network);
-  await onEach(hosts, ({ remote, steps }) => remote.exclusively(() => converge(remote, steps)));
-  await onEach(absent, ({ machine, failure }) => checkIsDown(network.api, machine, failure));
-  const served = new Set(hosts.map(({ machine }) => machine));
+  const configured = [...first.hosts, ...(second?.hosts ?? [])].map(({ machine }) => machine);
+  const served = new Set([...configured, ...first.followers.filter(catchesUp)]);
   return network.declared.filter((machine) => !machine.isPaused && !served.has(machine));
 }
 
@@ -230,7 +60,8 @@ export async function removePerNode(api: Api, clusterId: string, machines: Machi
     await begin(remote, "remove the pod network");
     await remote.exclusively(async () => {
       if (isOurs(await readMachine(remote), machine, clusterId))
-        await remote.run("remove the pod network", removeNodeNetwork);
+        await remote.run("remove the pod network", removeNodeNetwork());
     });
   });
+  await unpublishPeers(api);
 }

@@ -1,12 +1,51 @@
 // Waits for the pod network to work.
+import { z } from "zod";
 import type { Api } from "../../clients/kubernetes";
+import { watching } from "../../clients/watch";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, RERUN } from "../../errors";
 import { isReady, type Pod, podName, podSchema, readiness } from "../../plan/objects";
 import { lastingFailure } from "../../plan/workloads";
-import { pollUntil } from "../../runtime/waiting";
+import type { NodeHost } from "../../runtime/access";
+import { pollUntil, readUntil } from "../../runtime/waiting";
+import { connects } from "../reachability";
 
-const POLL_MS = 250;
+const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
+/** A node that gets no kube-proxy pod in this time is one that the DaemonSet leaves out. */
+const SCHEDULING_MS = 15_000;
+/** kube-proxy has no readiness probe, and writes its first rules a moment after it starts. */
+const FIRST_RULES_MS = 5000;
+
+const serviceSchema = z.object({ spec: z.object({ clusterIP: z.string() }) });
+
+/**
+ * Waits until the node can reach the API through its Service. A pod such as CoreDNS that starts sooner loses 30 s to a
+ * connection that is never answered. A kube-proxy that does not start is left for `awaitNetwork` to report.
+ */
+export async function awaitKubeProxy(api: Api, { remote, machine }: NodeHost): Promise<void> {
+  const { task } = api;
+  const service = await api.get("/api/v1/namespaces/default/services/kubernetes", serviceSchema);
+  if (!service) return;
+  const selectors = {
+    labelSelector: "k8s-app=kube-proxy",
+    fieldSelector: `spec.nodeName=${machine.identity.nodeName}`,
+  };
+  const start = task.run.now();
+  const hasEnded = (pods: Pod[]): boolean =>
+    pods.length > 0 ? pods.some((pod) => isReady(pod) || lastingFailure(pod)) : task.run.now() - start > SCHEDULING_MS;
+  await task.report(`${remote.label}: wait for kube-proxy`);
+  const pods = await watching(api, [[SYSTEM_PODS, selectors]], (pause) =>
+    readUntil(
+      task,
+      milliseconds(task.timeouts.retry),
+      () => api.list(SYSTEM_PODS, podSchema, selectors),
+      hasEnded,
+      pause,
+    ),
+  );
+  const isRouted = (): Promise<boolean> => remote.test(connects(service.spec.clusterIP, 443, 0.3));
+  if (pods.some(isReady)) await readUntil(task, FIRST_RULES_MS, isRouted, Boolean, 100);
+}
 
 /** Waits until these nodes and their kube-proxy pods are Ready, and with `awaitsDns` until a DNS pod is too. */
 export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boolean): Promise<void> {
@@ -17,11 +56,9 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
       because,
       next: `See \`kubectl describe\` and \`kubectl logs\` of it, ${RERUN}`,
     });
+  const selector = { labelSelector: "k8s-app in (kube-dns,kube-proxy)" };
   const obstacle = async (): Promise<string | undefined> => {
-    const [nodes, pods] = await Promise.all([
-      api.nodes(),
-      api.list("/api/v1/namespaces/kube-system/pods", podSchema, { labelSelector: "k8s-app in (kube-dns,kube-proxy)" }),
-    ]);
+    const [nodes, pods] = await Promise.all([api.nodes(), api.list(SYSTEM_PODS, podSchema, selector)]);
     const unready = nodes.find((node) => nodeNames.includes(node.metadata.name) && !isReady(node));
     if (unready) return `the Node ${unready.metadata.name} is not Ready: ${readiness(unready)?.message}`;
     const ofApp = (app: string): Pod[] => pods.filter(({ metadata }) => metadata.labels?.["k8s-app"] === app);
@@ -32,15 +69,17 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     if (lasting) throw fail(lasting);
     return awaited[0] && `${podName(awaited[0])} is not ready`;
   };
-  const remaining = await pollUntil(
-    api.task,
-    milliseconds(access.task.timeouts.retry),
-    async () => {
-      const waitingFor = await obstacle();
-      if (waitingFor) await access.task.report(`waiting: ${waitingFor.split(":")[0]}`);
-      return waitingFor;
-    },
-    POLL_MS,
+  const remaining = await watching(api, [["/api/v1/nodes"], [SYSTEM_PODS, selector]], (pause) =>
+    pollUntil(
+      api.task,
+      milliseconds(access.task.timeouts.retry),
+      async () => {
+        const waitingFor = await obstacle();
+        if (waitingFor) await access.task.report(`waiting: ${waitingFor.split(":")[0]}`);
+        return waitingFor;
+      },
+      pause,
+    ),
   );
   if (remaining) throw fail(remaining);
 }
