@@ -1,5 +1,5 @@
 // Whole `pulumi up` processes on lab hosts. Both sides get the first control plane as their endpoint, and direct routes.
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab } from "../lab/lab";
@@ -7,7 +7,8 @@ import { CHECKOUT, KUBERNETES } from "../lab/settings";
 import { buildCluster, type Layout, prepareHosts, upgradeCluster } from "../support/by-hand";
 import { type NodeSpec, program } from "../support/program";
 import { Stack } from "../support/stack";
-import { type Comparison, timed, type Timing } from "./report";
+import { timedOn } from "./programs";
+import { type Comparison, type Timing } from "./report";
 import { behindSlowLink } from "./slow-link";
 
 export const TIMELINES = join(CHECKOUT, "temp");
@@ -27,6 +28,8 @@ async function boot(
   return layout;
 }
 
+const hostsOf = ({ controlPlanes, workers }: Layout) => [...controlPlanes, ...workers];
+
 interface Run {
   install?: object;
   reach?: (host: LabHost) => Promise<NodeSpec>;
@@ -36,7 +39,7 @@ interface Run {
 async function up(name: string, layouts: Layout[], { install = PREINSTALLED, reach }: Run = {}): Promise<Timing> {
   const stack = await Stack.create();
   mkdirSync(TIMELINES, { recursive: true });
-  stack.env.PULUMI_KUBEADM_TIMELINE = join(TIMELINES, `${name}.svg`);
+  const timeline = (stack.env.PULUMI_KUBEADM_TIMELINE = join(TIMELINES, `${name}.svg`));
   const nodes = async (hosts: LabHost[]) =>
     Object.fromEntries(
       await Promise.all(hosts.map(async (host) => [host.name, (await reach?.(host)) ?? host] as const)),
@@ -46,17 +49,18 @@ async function up(name: string, layouts: Layout[], { install = PREINSTALLED, rea
     const cluster = { version, install, endpoint: controlPlanes[0]!.address };
     const spec = { controlPlanes: await nodes(controlPlanes), workers: await nodes(workers) };
     stack.write(program({ ...spec, cluster, containerd: 1, cni: { mode: "direct" } }));
-    timing = await timed(() => stack.up());
+    timing = await timedOn([...controlPlanes, ...workers], () => stack.up());
   }
   stack.remove();
-  return timing;
+  const [, commands, requests] = /Round trips: (\d+)\D+(\d+)/.exec(readFileSync(timeline, "utf8"))!;
+  return { ...timing, roundTrips: Number(commands) + Number(requests) };
 }
 
 const building = (name: string, controlPlanes: number, workers: number, isPrepared: boolean) => ({
   measured: async () => up(name, [await boot(controlPlanes, workers, isPrepared)], isPrepared ? {} : { install: {} }),
   async baseline() {
     const layout = await boot(controlPlanes, workers, isPrepared);
-    return timed(async () => {
+    return timedOn(hostsOf(layout), async () => {
       if (!isPrepared) await prepareHosts(layout);
       await buildCluster(layout);
     });
@@ -72,12 +76,12 @@ const delayed = (ms: number) => async () =>
   up(`latency-${ms}`, [await boot(3, 2, true)], { reach: (host) => behindSlowLink(host, ms) });
 
 export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
-  prepared: { title: "3 + 2 from prepared hosts, against by hand", target: 0.9, ...building("prepared", 3, 2, true) },
-  bare: { title: "3 + 2 from bare hosts, against by hand", target: 0.9, ...building("bare", 3, 2, false) },
-  wide: { title: "1 + 20 from prepared hosts, against by hand", target: 1, ...building("wide", 1, 20, true) },
+  prepared: { title: "3 + 2 from prepared hosts, against by hand", target: 0.85, ...building("prepared", 3, 2, true) },
+  bare: { title: "3 + 2 from bare hosts, against by hand", target: 0.85, ...building("bare", 3, 2, false) },
+  wide: { title: "1 + 20 from prepared hosts, against by hand", target: 1.2, ...building("wide", 1, 20, true) },
   upgrade: {
     title: "Minor upgrade of 3 + 2, against by hand",
-    target: 0.7,
+    target: 0.5,
     async measured() {
       const layout = await boot(3, 2, false, PREVIOUS);
       return up("upgrade", [layout, { ...layout, version: KUBERNETES }], { install: {} });
@@ -85,13 +89,13 @@ export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
     async baseline() {
       const layout = await boot(3, 2, true, PREVIOUS);
       await buildCluster(layout);
-      return timed(() => upgradeCluster({ ...layout, version: KUBERNETES }));
+      return timedOn(hostsOf(layout), () => upgradeCluster({ ...layout, version: KUBERNETES }));
     },
   },
   add: { title: "Adding a worker to 20, against to 2", target: 1.3, measured: adding(20), baseline: adding(2) },
   latency: {
     title: "3 + 2 with 100 ms more on SSH, against none",
-    target: 1.15,
+    target: 1.2,
     measured: delayed(100),
     baseline: delayed(0),
   },

@@ -5,6 +5,10 @@ export interface Timing {
   seconds: number;
   /** Of the whole machine, and so of every lab host. */
   cpuSeconds: number;
+  /** Programs that ran on the lab's hosts. */
+  programs?: number;
+  /** Commands over SSH, and requests through it. */
+  roundTrips?: number;
 }
 
 const busySeconds = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0) / 1000;
@@ -22,8 +26,10 @@ function median(values: number[]): number {
   return (sorted[Math.floor((sorted.length - 1) / 2)]! + sorted[Math.floor(sorted.length / 2)]!) / 2;
 }
 
-const summary = (values: number[]) =>
-  `${median(values).toFixed(1)} s${values.length > 1 ? ` (${Math.min(...values).toFixed(1)} to ${Math.max(...values).toFixed(1)})` : ""}`;
+const summary = (values: number[], digits: number, unit = "") =>
+  median(values).toFixed(digits) +
+  unit +
+  (values.length > 1 ? ` (${Math.min(...values).toFixed(digits)} to ${Math.max(...values).toFixed(digits)})` : "");
 
 export interface Comparison {
   title: string;
@@ -32,17 +38,33 @@ export interface Comparison {
   baseline: () => Promise<Timing>;
 }
 
-export const HEADER =
-  "| Measure | Median (range) | Baseline | Ratio | Target | CPU time |\n| --- | --- | --- | --- | --- | --- |";
+export const HEADER = `| Measure | Median (range) | Baseline | Ratio of a pair | Target | CPU seconds | Programs | Round trips |
+${"| --- ".repeat(8)}|`;
 
-/** In alternation, so that a machine which slows down or warms up favours neither side. */
+/**
+ * Runs the two sides in pairs, and each side first in every other pair. A machine that slows down or warms up then
+ * favours neither, and changes a pair's ratio far less than its times.
+ */
 export async function compare({ title, target, ...sides }: Comparison, rounds: number): Promise<string> {
   const runs = { measured: [] as Timing[], baseline: [] as Timing[] };
-  for (let round = 0; round < rounds; round++)
-    for (const side of ["baseline", "measured"] as const) runs[side].push(await sides[side]());
+  const order: (keyof typeof runs)[] = ["measured", "baseline"];
+  for (let round = 0; round < rounds; round++, order.reverse())
+    for (const side of order) runs[side].push(await sides[side]());
   const both = [runs.measured, runs.baseline];
-  const [measured, baseline] = both.map((side) => side.map(({ seconds }) => seconds)) as [number[], number[]];
-  const cpu = both.map((side) => `${median(side.map(({ cpuSeconds }) => cpuSeconds)).toFixed(0)} s`).join(" against ");
-  const ratio = median(measured) / median(baseline);
-  return `| ${title} | ${summary(measured)} | ${summary(baseline)} | ${ratio.toFixed(2)} | ${target}${ratio > target ? ", missed" : ""} | ${cpu} |`;
+  const times = both.map((side) =>
+    summary(
+      side.map(({ seconds }) => seconds),
+      1,
+      " s",
+    ),
+  );
+  const ratios = runs.measured.map(({ seconds }, index) => seconds / runs.baseline[index]!.seconds);
+  const counts = (["cpuSeconds", "programs", "roundTrips"] as const).map((key) =>
+    both
+      .map((side) => side.flatMap((run) => run[key] ?? []))
+      .flatMap((values) => (values.length > 0 ? median(values).toFixed(0) : []))
+      .join(" against "),
+  );
+  const verdict = `${target}${median(ratios) > target ? ", missed" : ""}`;
+  return `| ${[title, ...times, summary(ratios, 2), verdict, ...counts].join(" | ")} |`;
 }

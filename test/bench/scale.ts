@@ -125,5 +125,5 @@ export async function measureScale(count: number, rounds: number): Promise<strin
   );
   const kilobytes = JSON.stringify(JSON.parse(await ours.exported())).length / count / 1000;
   for (const stack of [ours, empty]) stack.remove();
-  return `${row}\n| State per node, and the provider's peak memory | ${kilobytes.toFixed(1)} KB, ${Math.max(...peaks).toFixed(0)} MB | | | 12 KB, 300 MB | |`;
+  return `${row}\n| State per node, and the provider's peak memory | ${kilobytes.toFixed(1)} KB, ${Math.max(...peaks).toFixed(0)} MB | | | 12 KB, 300 MB | | | |`;
 }
