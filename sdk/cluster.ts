@@ -3,21 +3,43 @@ import { nodeArgumentsSentTo } from "../provider/config/arguments";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
 import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
-import { type Bag, isBag, pick } from "../provider/config/values/objects";
+import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
-import { attachRegistry, NodeRegistry } from "./node-registry";
+import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, propertiesOf } from "./resource";
-import { validate } from "./wire";
+import { validate, isLater } from "./wire";
 
+/** The Outputs and promises in a value. */
+function laterValuesIn(value: unknown): unknown[] {
+  if (isLater(value)) return [value];
+  return isBag(value) || Array.isArray(value) ? Object.values(value).flatMap(laterValuesIn) : [];
+}
+
+/** The Outputs that the Cluster would wait for only because of this control plane. It waits for every Host anyway. */
+function addedDependencies({ args }: DeclaredNode): unknown[] {
+  const { hooks, ...others }: Bag = omit(pick(args, nodeArgumentsSentTo("init")), nodeArgumentsSentTo("Host"));
+  return laterValuesIn([others, isLater(hooks) ? hooks : beforeJoinOnly(hooks)]);
+}
+
+const initArguments = ({ name, args }: DeclaredNode): Bag => ({
+  ...pick(args, nodeArgumentsSentTo("init")),
+  hooks: beforeJoinOnly(args.hooks),
+  name,
+});
+
+/** A later control plane's own Output may come from the Cluster, which would be a cycle. That one is no peer, and joins. */
 function firstControlPlaneOf(registry: NodeRegistry): Bag {
-  const { name, args } = registry.controlPlaneAt(0);
+  const first = registry.controlPlaneAt(0);
+  const awaited = addedDependencies(first);
+  const peers = registry.controlPlanes
+    .slice(1)
+    .filter((node) => addedDependencies(node).every((value) => awaited.includes(value)));
   return {
-    ...pick(args, nodeArgumentsSentTo("init")),
-    hooks: beforeJoinOnly(args.hooks),
-    name,
+    ...initArguments(first),
     hasWorkers: registry.workers.length > 0,
+    peers: Object.fromEntries(peers.map(initArguments).entries()),
   };
 }
 

@@ -1,8 +1,9 @@
 // Checks for what would make a join fail late and obscurely: a firewall, or a wrong clock.
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { hasEtcdMember, isControlPlane, type NodeContext } from "../clients/node-context";
 import { API_PORT, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import type { NodeHost } from "../runtime/access";
+import { onEach, together } from "../runtime/concurrency";
 import { nonEmptyLines } from "../runtime/reads";
 import { CURL, lines, type Script, sh } from "../scripts/script";
 
@@ -12,7 +13,7 @@ const LISTENER = "pulumi-kubeadm-listener";
 const CLOCK_GAP_SECONDS = { warn: 60, refuse: 240 };
 
 /** `date` is the API server's time, and must have been read just before. */
-export async function checkClock({ remote }: MemberContext, date: Date): Promise<void> {
+export async function checkClock({ remote }: NodeHost, date: Date): Promise<void> {
   const asked = remote.task.run.now();
   const own = Number(await remote.run("read its clock", sh`date +%s`));
   const gap = own - date.getTime() / 1000;
@@ -38,31 +39,56 @@ async function closedPorts(from: NodeHost, to: NodeHost, ports: number[]): Promi
   return list ? [`  - TCP ${list} of ${to.remote.label}, from ${from.remote.label}\n`] : [];
 }
 
-/**
- * The joining node listens on its ports during the check, since a firewall's refusal looks the same as an unused port.
- */
-export async function checkPorts(joiner: MemberContext, member: NodeHost): Promise<void> {
-  const { remote, machine } = joiner;
-  const ofControlPlane = [API_PORT, ...(hasEtcdMember(joiner) ? Object.values(ETCD_PORTS) : [])];
-  const own = [...(isControlPlane(joiner) ? ofControlPlane : []), KUBELET_PORT];
-  const listeners = own.map(
-    (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: machine.identity.nodeIp, port })} true &`,
-  );
+const portsOfControlPlane = (node: NodeContext): number[] => [
+  API_PORT,
+  ...(hasEtcdMember(node) ? Object.values(ETCD_PORTS) : []),
+];
+const portsOf = (node: NodeContext): number[] => [
+  ...(isControlPlane(node) ? portsOfControlPlane(node) : []),
+  KUBELET_PORT,
+];
+
+/** A new node listens on its ports during `check`, since a firewall's refusal looks the same as an unused port. */
+async function whileListening<T>(nodes: NodeContext[], check: () => Promise<T>): Promise<T> {
   const stop = sh`systemctl stop ${LISTENER} 2>/dev/null || true`;
-  const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
-  await remote.run(
-    "listen on its ports",
-    sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout 120 sh -c ${lines([...listeners, sh`wait`]).text}
+  const listen = (node: NodeContext): Promise<unknown> => {
+    const own = portsOf(node);
+    const listeners = own.map(
+      (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: node.machine.identity.nodeIp, port })} true &`,
+    );
+    const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
+    return node.remote.run(
+      "listen on its ports",
+      sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout 120 sh -c ${lines([...listeners, sh`wait`]).text}
       for try in $(seq 20); do [ ${listeningCount} -lt ${own.length} ] || break; sleep 0.05; done`,
+    );
+  };
+  return onEach(nodes, listen)
+    .then(check)
+    .finally(() => onEach(nodes, ({ remote }) => remote.attempt(stop)));
+}
+
+export async function checkPorts(joiner: NodeContext, member: NodeHost): Promise<void> {
+  const closed = await whileListening([joiner], () =>
+    together(closedPorts(joiner, member, portsOfControlPlane(joiner)), closedPorts(member, joiner, portsOf(joiner))),
   );
-  const closed = await Promise.all([
-    closedPorts(joiner, member, ofControlPlane),
-    closedPorts(member, joiner, own),
-  ]).finally(() => remote.attempt(stop));
   if (closed.flat().length > 0)
-    throw remote.error(
+    throw joiner.remote.error(
       "cannot join, since these ports are closed",
       closed.flat().join(""),
       `Open them between the nodes, in each machine's firewall and in the network, ${RERUN}`,
     );
+}
+
+/** Whether control planes that are in no cluster yet reach each other's ports. */
+export async function reachEachOther(nodes: NodeContext[]): Promise<boolean> {
+  const pairs = nodes.flatMap((from) => nodes.filter((to) => to !== from).map((to) => ({ from, to })));
+  const closed = await whileListening(nodes, () => onEach(pairs, ({ from, to }) => closedPorts(from, to, portsOf(to))));
+  return closed.flat().length === 0;
+}
+
+/** Whether the machines' clocks are so close that a join would not even warn. */
+export async function clocksAgree(nodes: NodeHost[]): Promise<boolean> {
+  const times = await onEach(nodes, async ({ remote }) => Number(await remote.run("read its clock", sh`date +%s`)));
+  return Math.max(...times) - Math.min(...times) < CLOCK_GAP_SECONDS.warn;
 }

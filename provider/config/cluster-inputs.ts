@@ -4,8 +4,13 @@ import type { Machine } from "./machine";
 import type { ClusterForControlPlane, MemberSettings } from "./resource-inputs";
 import type { Restore } from "./schema/backup";
 
-/** The settings of the first control plane. */
-export type FirstControlPlane = MemberSettings & { name: string };
+/** The settings with which a control plane runs `kubeadm init`. */
+export type InitSettings = MemberSettings & { name: string };
+
+export interface FirstControlPlane extends InitSettings {
+  /** The control planes that may start with it, in a new cluster. A map, since a list with a secret is secret as a whole. */
+  peers?: Record<string, InitSettings>;
+}
 
 export interface ClusterInputs extends ClusterForControlPlane {
   controlPlanes: Machine[];

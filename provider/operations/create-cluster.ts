@@ -7,11 +7,13 @@ import type { Machine } from "../config/machine";
 import type { Restore } from "../config/schema/backup";
 import { HostError, RERUN } from "../errors";
 import { checkIsFirstCluster, findCluster, type FoundCluster } from "../phases/existing-cluster";
+import { recordCluster } from "../phases/initial-members";
 import { readRestoreMember } from "../phases/restore-member";
+import { allExclusively } from "../runtime/access";
 import { readMachine } from "../runtime/machine-record";
 import type { Task } from "../runtime/task";
 import { pendingIf, type Progress } from "../stored/state";
-import { firstControlPlaneContext, initialize } from "./init";
+import { firstControlPlaneContext, initialize, peerContexts } from "./init";
 import { restoreCluster } from "./restore";
 
 async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundCluster & { foundedAt?: string }> {
@@ -41,8 +43,9 @@ async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundC
     });
   await checkIsFirstCluster(access, cluster.name, declared);
   if (restore) return restored(restore);
-  await node.remote.exclusively(() => initialize(node));
-  return { ...(await withId([node.machine])), foundedAt: new Date(task.run.now()).toISOString() };
+  const candidates = peerContexts(access, cluster);
+  const members = await allExclusively([node, ...candidates], () => initialize(node, { candidates }));
+  return { ...(await withId(members)), foundedAt: new Date(task.run.now()).toISOString() };
 }
 
 export async function createCluster(
@@ -64,6 +67,7 @@ export async function createCluster(
     ...pendingIf(await kubeProxyDrift(api, cluster)),
   };
   const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
+  if (cluster.controlPlanes.length > 1) await recordCluster(api.controlPlanes.access, cluster.controlPlanes, id);
   return {
     id,
     observed: { members, caExpiresAt, foundedAt, restores: cluster.restore && [cluster.restore.id], ...adopted },

@@ -45,7 +45,7 @@ async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked 
  * kubeadm keeps the CA and etcd data that it finds. The skipped phases would create objects that the backup has
  * already.
  */
-function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): Promise<void> {
+function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): Promise<unknown> {
   const { node, unpacked } = context;
   const { inherited } = unpacked.pods;
   return initialize(node, {

@@ -33,11 +33,23 @@ const hurryKubelet = (nodeIp: string): Script => sh`(
 ) &
 helper=$!; trap 'kill $helper 2>/dev/null || true; rm -rf "$PRIVATE"' EXIT`;
 
+export const markComplete = sh`rm ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`;
+
+export interface KubeadmOptions {
+  flags?: string[];
+  /** Runs just before kubeadm. */
+  prelude?: Script;
+  /** Runs once kubeadm has succeeded. By default, it makes the machine count as a member. */
+  ending?: Script;
+  /** Called every few seconds. If it throws, kubeadm is stopped. */
+  watch?: () => void;
+}
+
 export async function runKubeadm(
   context: NodeContext,
   verb: "init" | "join",
   documents: object[],
-  { flags = [], prelude }: { flags?: string[]; prelude?: Script } = {},
+  { flags = [], prelude, ending = markComplete, watch }: KubeadmOptions = {},
 ): Promise<void> {
   const { remote, machine } = context;
   const [diagnose] = await together(diagnosis(context, verb), validate(remote, documents));
@@ -49,12 +61,13 @@ export async function runKubeadm(
     sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags}`,
     keepKubeletConfig,
     // kubeadm's files must reach the disk before the marker's removal does.
-    sh`sync -f /etc/kubernetes /var/lib/kubelet; rm ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`,
+    sh`sync -f /etc/kubernetes /var/lib/kubelet`,
+    ending,
   ]);
   await runJob(remote, {
     name: verb,
     purpose: verb === "init" ? "start the cluster" : "join the cluster",
     script,
-    watch: diagnose,
+    watch: () => diagnose().then(watch),
   });
 }

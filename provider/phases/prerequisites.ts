@@ -32,9 +32,9 @@ import { RESTART_CONTAINERD } from "./reconfigure";
 
 /**
  * These steps are safe on a running node too. A joining node also needs `members`: control planes that may be about to
- * leave.
+ * leave. With `awaitsVirtualIp`, a control plane gets keepalived only later, from its own resource.
  */
-export function prerequisites(context: NodeContext, members: Machine[] = []): Steps {
+export function prerequisites(context: NodeContext & { awaitsVirtualIp?: boolean }, members: Machine[] = []): Steps {
   const { remote, cluster, machine, declared } = context;
   const ips = nodeIps([...declared, ...members]);
   return [
@@ -43,13 +43,14 @@ export function prerequisites(context: NodeContext, members: Machine[] = []): St
     haproxy(remote, cluster.endpoint, ips),
     // Peers are only added here. A control plane that is leaving must get VRRP from the others until it has gone.
     isControlPlane(context) &&
+      !context.awaitsVirtualIp &&
       keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
   ];
 }
 
 /** Writes all that `kubeadm init` or `join` reads, so that the node starts as the program wants it and restarts nothing afterwards. */
 export async function writePrerequisites(
-  context: NodeContext,
+  context: NodeContext & { awaitsVirtualIp?: boolean },
   members: Machine[] = [],
   carried: Carried = {},
 ): Promise<RenderedPod[]> {

@@ -87,6 +87,10 @@ const unlessEtcd = (explanation: Explanation | undefined): Verdict =>
 const onlyIf = (isProven: boolean, otherwise: keyof typeof REFUSALS): Verdict =>
   isProven ? new Permit() : refuse(otherwise);
 
+/** No Cluster or node resource has ever counted on the machine, so any data on it is from an interrupted `kubeadm init`. */
+export const isUnclaimed = ({ clusterId, claims }: MachineRecord): boolean =>
+  !clusterId && claims.every(({ nodeId }) => !nodeId);
+
 /**
  * A control plane is erased only when its cluster is deleted. A worker is also erased when its Host is deleted and
  * there is no API to drain it through.
@@ -102,9 +106,7 @@ function judgeRelease(record: MachineRecord, machine: MachineState, fate: Cluste
       "cluster stays",
     );
   }
-  // No node resource has ever claimed the machine, so all its data is from an interrupted `kubeadm init`.
-  const isAbandonedInit =
-    (isHalfway || !!machine.isJoinUnfinished) && !record.clusterId && record.claims.every(({ nodeId }) => !nodeId);
+  const isAbandonedInit = (isHalfway || !!machine.isJoinUnfinished) && isUnclaimed(record);
   return onlyIf(!!record.isClusterDeleted || isAbandonedInit || (isHalfway && fate === "deleted"), "cluster stays");
 }
 

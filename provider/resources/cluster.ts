@@ -1,14 +1,14 @@
 import { NoControlPlaneError } from "../clients/probe-members";
 import { clusterPathsWith } from "../config/arguments";
-import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/cluster-inputs";
+import { type ClusterInputs, type ClusterObserved, dueRestore, type InitSettings } from "../config/cluster-inputs";
 import { ignoredFlagWarnings } from "../config/flag-rules";
-import { nodeSettings } from "../config/node-settings";
+import { nodeSettings, type NodeSettings } from "../config/node-settings";
 import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
 import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
-import type { Bag } from "../config/values/objects";
+import { type Bag, mapValues } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
@@ -23,9 +23,12 @@ import { CLUSTER_WIRING } from "../stored/state";
 import { checkClusterHazards } from "./hazard-checks";
 import { argumentsOf, fileHashesOf, machinesOf, membershipPlan, type SentControlPlanes } from "./inputs";
 
+/** A name and unparsed arguments. */
+type SentControlPlane = Bag & { name: string };
+
 interface Sent extends SentControlPlanes {
-  /** The first control plane's name and unparsed arguments. The key is stored in state, so it cannot be renamed. */
-  founder: Bag & { name: string; hasWorkers: boolean };
+  /** The first control plane, with those that may start with it. The key is stored in state, so it cannot be renamed. */
+  founder: SentControlPlane & { hasWorkers: boolean; peers?: Record<string, SentControlPlane> };
   /** Whether each control plane is paused, by name. */
   pausedNodes: Record<string, MaybeUnknown<boolean>>;
   workerNames: string[];
@@ -70,16 +73,24 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
       warn,
     );
-    const { name, hasWorkers, ...args } = raw.founder;
-    const first = nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
+    const { hasWorkers, peers = {}, ...first } = raw.founder;
+    const parseNode = ({ name, ...args }: SentControlPlane): NodeSettings =>
+      nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
+    const forInit = (node: SentControlPlane): InitSettings => ({
+      ...memberSettings(parseNode(node), settings.version, fileHashesOf(run)),
+      name: node.name,
+    });
+    const hasPeers = !olds && !settings.restore && !settings.adopt && Object.keys(peers).length > 0;
     const news = {
-      ...clusterForControlPlane(raw.name, withRangesOf(first, settings)),
+      ...clusterForControlPlane(raw.name, withRangesOf(parseNode(first), settings)),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       paused: settings.paused,
       adopt: settings.adopt || undefined,
       restore: settings.restore,
       founder:
-        olds && !settings.restore ? undefined : { ...memberSettings(first, settings.version, fileHashesOf(run)), name },
+        olds && !settings.restore
+          ? undefined
+          : { ...forInit(first), peers: hasPeers ? mapValues(peers, forInit) : undefined },
     };
     const { pausedNodes } = raw;
     checkIsNotHeld(pausedNodes, olds, news);

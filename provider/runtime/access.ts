@@ -31,3 +31,12 @@ export interface NodeHost {
 }
 
 export const machinesIn = (hosts: NodeHost[]): Machine[] => hosts.map(({ machine }) => machine);
+
+/** Holds the lock of each of `hosts` during `action`. */
+export const allExclusively = <T>(hosts: NodeHost[], action: () => Promise<T>): Promise<T> =>
+  hosts.reduce(
+    (inner, { remote }) =>
+      () =>
+        remote.exclusively(inner),
+    action,
+  )();

@@ -11,11 +11,11 @@ const directory = "/var/backups/it's kube";
 scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab) => {
   afterEach(() => expectMarker(lab.kube));
 
-  it("adds a second and a third control plane", async () => {
+  it("starts three control planes together", async () => {
     const cluster = { version: OLD, backup: { directory, schedule: "yearly" } };
-    await lab.up({ cluster, controlPlanes: { a: h1 }, workers: { w: h4 } });
+    const output = await lab.up({ cluster, controlPlanes: { a: h1, b: h2, c: h3 }, workers: { w: h4 } });
     await writeMarker(lab.kube);
-    await lab.up({ controlPlanes: { a: h1, b: h2, c: h3 } });
+    expect(output).to.match(/c \(.*kubeadm init/);
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
   });
 
@@ -29,11 +29,16 @@ scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab)
     await lab.expectSettled();
   });
 
-  it("removes a control plane from etcd, and cleans its machine", async () => {
-    await lab.up({ controlPlanes: { a: h1, b: h2 } });
+  it("removes two control planes from etcd, the first among them, and cleans their machines", async () => {
+    await lab.up({ controlPlanes: { b: h2 } });
+    expect(await etcdMembers(h2)).to.deep.equal(["h2"]);
+    expect(await lab.kube.readiness()).to.have.keys("h2", "h4");
+    for (const host of [h1, h3]) expect(await leftovers(host), host.name).to.equal("");
+  });
+
+  it("joins a second control plane", async () => {
+    await lab.up({ controlPlanes: { b: h2, d: h1 } });
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2"]);
-    expect(await lab.kube.readiness()).to.have.keys("h1", "h2", "h4");
-    expect(await leftovers(h3)).to.equal("");
   });
 
   it("upgrades every node", async () => {

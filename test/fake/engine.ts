@@ -85,13 +85,16 @@ export class Engine {
         identity: outputs.identity as never,
       });
     }
-    const [first] = nodes;
+    const [first, ...peers] = Object.entries(controlPlanes).map(([name, own]) => ({
+      ...pick<Bag, string>(own, nodeArgumentsSentTo("init")),
+      name,
+    }));
     const [hasWorkers, members] = [Object.keys(workers).length > 0, [] as Bag[]];
     const wiring = { controlPlanes: Object.keys(controlPlanes).map((key) => machines.get(key)) };
     const { id: clusterId, urn } = await this.declare("Cluster", name, {
       ...args,
       ...wiring,
-      founder: { ...pick<Bag, string>(first!.args, nodeArgumentsSentTo("init")), name: first!.name, hasWorkers },
+      founder: { ...first, hasWorkers, peers: { ...peers } },
       pausedNodes: {},
       workerNames: Object.keys(workers),
     });

@@ -30,7 +30,7 @@ function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): vo
   put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
   if (isControlPlane) {
     writeStaticPods(host);
-    world.etcd.push(host.name);
+    if (!world.etcd.includes(host.name)) world.etcd.push(host.name);
   }
   registerNode(world, host);
 }
@@ -38,7 +38,10 @@ function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): vo
 function init(world: World, host: FakeHost, script: string): void {
   const [yaml = ""] = firstMatch(script, pattern`printf %s § >"\$PRIVATE/kubeadm.yaml"`);
   world.events.push(`${host.name}: ${script.includes("snapshot restore") ? "init from a backup" : "init"}`);
-  world.etcd = [];
+  if (script.includes("upload-config/kubeadm")) return becomeMember(world, host, true);
+  // The peers of this try may have come first. Those of an earlier one have been reset.
+  const isPeer = (name: string) => host.files.get(`${RECORDS}/pods.json`)!.content.includes(`${name}=https`);
+  world.etcd = world.etcd.filter((name) => name !== host.name && isPeer(name));
   storeKubeadmConfig(world, clusterConfigurationIn(yaml));
   store(world, CONFIG_MAPS, { ...KUBE_PROXY_CONFIG, metadata: { name: "kube-proxy" } });
   store(world, "/apis/apps/v1/namespaces/kube-system/daemonsets", { metadata: { name: "kube-proxy" } });

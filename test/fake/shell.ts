@@ -1,4 +1,5 @@
 // The root shell of a fake host. It recognizes the provider's scripts, and runs none of them.
+import { AUTHORITIES } from "../../provider/stored/archive";
 import { callEtcd } from "./etcd";
 import { applyScript, erase, put } from "./files";
 import { runJob, storeKubeadmConfig } from "./jobs";
@@ -85,6 +86,9 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
 function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'upload-config'"))
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
+  if (script.includes("init phase certs sa"))
+    for (const path of AUTHORITIES.map((name) => `/etc/kubernetes/pki/${name}`))
+      put(host.files, path, releasedFile("h1", path));
   if (script.includes("/restore/work'")) erase(host.files, UNPACKED);
   const [, repair] = /(restart) containerd \|\| true; systemctl restart kubelet|(?:reboot\.target)/.exec(script) ?? [];
   if (repair || script.includes("reboot.target"))

@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import type { Program } from "../fake/engine";
 import { CONFIG_MAPS } from "../fake/kubernetes";
 import { FakeStack } from "../fake/stack";
 import { a, b, c, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
@@ -27,6 +28,70 @@ describe("creating a cluster", () => {
     const stack = await runningCluster();
     stack.loseState();
     expect((await refusal(stack, () => stack.up(program({ stack: "other" })))).events).to.deep.equal([]);
+  });
+});
+
+describe("creating a cluster whose control planes start together", () => {
+  const together = (edit: Partial<Program> = {}) => program({ cluster: { nodeDefaults: {} }, workers: {}, ...edit });
+  const create = (stack: FakeStack) => stack.up(together());
+  const caOwners = ({ world }: FakeStack) =>
+    world.hosts.filter(({ files }) => files.has("/etc/kubernetes/pki/ca.key")).map(({ name }) => name);
+
+  /** A new stack, killed after each script of its creation in turn, from the first that writes kubeadm's files. */
+  async function* killedStacks() {
+    const whole = new FakeStack();
+    await create(whole);
+    const first = whole.scripts.findIndex((script) => script.includes("pods.json.draft"));
+    for (let last = first; !whole.scripts[last]!.includes("node-uid.draft"); last++) {
+      if (/^\s*(set \+e|grep -qsF)/.test(whole.scripts[last]!)) continue;
+      const stack = new FakeStack();
+      stack.faults = { killsAfter: () => stack.scripts.length > last };
+      await refusal(stack, create);
+      yield stack;
+    }
+  }
+
+  it("runs init on each, and joins only the workers", async () => {
+    expect(await new FakeStack().up(together({ workers: { w } }))).to.have.members([
+      "h1: init",
+      "h2: init",
+      "h3: init",
+      "h4: join",
+    ]);
+  });
+
+  it("ends as one cluster wherever it was killed, and never starts afresh once a machine is a member", async () => {
+    for await (const stack of killedStacks()) {
+      const { files } = stack.host("h1");
+      const isMember = files.has("/etc/kubernetes/kubelet.conf") && !files.has("/var/lib/pulumi-kubeadm/incomplete");
+      const events = await create(stack);
+      expect(events.includes("h1: init"), events.join()).to.equal(!isMember);
+      expect(stack.world.etcd).to.have.members(["h1", "h2", "h3"]);
+    }
+  });
+
+  it("leaves etcd with only the control plane that stays, if the others are taken out after a kill", async () => {
+    for await (const stack of killedStacks()) {
+      await stack.up(together({ controlPlanes: { a } }));
+      expect([stack.world.etcd, caOwners(stack)]).to.deep.equal([["h1"], ["h1"]]);
+    }
+  });
+
+  it("does not reset a member for a run that deletes only its Host, before its node resource exists", async () => {
+    const stack = new FakeStack();
+    stack.faults = { killsAfter: (script) => script.includes("node-uid.draft") };
+    await refusal(stack, create);
+    expect(await stack.destroy((urn) => urn === "Host::b")).to.deep.equal([]);
+  });
+
+  const hooks = { beforeJoin: { note: { run: "true" } } };
+  const files = (content: string) => ({ "/etc/keys.yaml": { content, mountInto: ["apiServer"] } });
+  it("leaves a control plane with a beforeJoin hook to join afterwards", async () => {
+    const events = await new FakeStack().up(
+      together({ controlPlanes: { a, b: { ...b, hooks }, c: { ...c, files: files("c") } } }),
+    );
+    expect(events.slice(0, 2)).to.have.members(["h1: init", "h3: init"]);
+    expect(events.slice(2)).to.deep.equal(["h2: beforeJoin hook", "h2: join"]);
   });
 });
 

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { parseResponse } from "../../provider/clients/kubernetes";
+import { parseResponse } from "../../provider/clients/api-request";
 import { HostError, TransientError } from "../../provider/errors";
 import { onEach } from "../../provider/runtime/concurrency";
 import { jobState } from "../../provider/runtime/jobs";

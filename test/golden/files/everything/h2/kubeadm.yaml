@@ -1,5 +1,5 @@
 apiVersion: "kubeadm.k8s.io/v1beta4"
-kind: "JoinConfiguration"
+kind: "InitConfiguration"
 nodeRegistration:
   name: "h2"
   criSocket: "unix:///run/containerd/containerd.sock"
@@ -13,14 +13,43 @@ nodeRegistration:
     - "DirAvailable--var-lib-etcd"
 patches:
   directory: "/etc/pulumi-kubeadm/patches"
-discovery:
-  bootstrapToken:
-    apiServerEndpoint: "127.0.0.1:6444"
-    token: <secret>
-    caCertHashes:
-      - "sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3"
-controlPlane:
-  localAPIEndpoint:
-    advertiseAddress: "10.213.0.12"
-    bindPort: 6443
-  certificateKey: <secret>
+localAPIEndpoint:
+  advertiseAddress: "10.213.0.12"
+  bindPort: 6443
+bootstrapTokens:
+  - token: <secret>
+    ttl: "1m"
+---
+apiVersion: "kubeadm.k8s.io/v1beta4"
+kind: "ClusterConfiguration"
+kubernetesVersion: "v1.34.3"
+controlPlaneEndpoint: "127.0.0.1:6444"
+imageRepository: "registry.k8s.io"
+networking:
+  podSubnet: "10.244.0.0/16"
+  serviceSubnet: "10.96.0.0/12"
+  dnsDomain: "cluster.local"
+certificateValidityPeriod: "31536000s"
+caCertificateValidityPeriod: "315360000s"
+apiServer:
+  extraArgs:
+    - name: "shutdown-watch-termination-grace-period"
+      value: "2s"
+    - name: "v"
+      value: "2"
+  extraVolumes: []
+  certSANs: []
+controllerManager:
+  extraArgs: []
+  extraVolumes: []
+scheduler:
+  extraArgs: []
+  extraVolumes: []
+etcd:
+  local:
+    extraArgs: []
+proxy:
+  disabled: false
+---
+apiVersion: "kubeproxy.config.k8s.io/v1alpha1"
+kind: "KubeProxyConfiguration"

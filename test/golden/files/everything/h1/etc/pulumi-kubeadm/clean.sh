@@ -120,6 +120,7 @@ remove_pod_network() (
   fi
   rm -f "$config_dir/routes.sh" "$config_dir/network.sh"
   rm -f "$record_dir/network-files" "$record_dir/network-bridges" "$record_dir/network-ranges"
+  rm -f "$record_dir/network-peers" "$record_dir/network-peers.draft"
 )
 
 remove_boot_settings() (

@@ -1,35 +1,168 @@
 set -eu; umask 022; export LC_ALL=C PATH='/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'; cd /
-if [ "$(cat '/var/lib/pulumi-kubeadm/network-ranges' 2>/dev/null)" != '10.244.1.0/24' ]; then
-  [ ! -e '/var/lib/pulumi-kubeadm/network-bridges' ] || while IFS= read -r line; do [ ! -e /sys/class/net/"$line" ] || ip link del dev "$line"; done <'/var/lib/pulumi-kubeadm/network-bridges'; [ ! -e /sys/class/net/'kubeadm-vx' ] || ip link del 'kubeadm-vx'; echo '10.244.1.0/24' >'/var/lib/pulumi-kubeadm/network-ranges'
-fi
-[ -e /sys/class/net/'kubeadm-vx' ] || ip link add 'kubeadm-vx' address '02:6b:0a:d5:00:0b' type vxlan id 1 local '10.213.0.11' dstport 8472 nolearning
-ip link set 'kubeadm-vx' mtu 1450 up
-printf %s 'addr replace 10.244.1.0 dev kubeadm-vx
-' | 'ip' -batch -
-printf %s 'fdb replace 02:6b:0a:d5:00:0c dev kubeadm-vx dst 10.213.0.12
-fdb replace 02:6b:0a:d5:00:0d dev kubeadm-vx dst 10.213.0.13
-' | 'bridge' -batch -
-printf %s 'neigh replace 10.244.2.0 lladdr 02:6b:0a:d5:00:0c dev kubeadm-vx nud permanent
-neigh replace 10.244.3.0 lladdr 02:6b:0a:d5:00:0d dev kubeadm-vx nud permanent
-' | 'ip' -batch -
-printf %s 'route replace 10.244.2.0/24 via 10.244.2.0 dev kubeadm-vx onlink proto 107
-route replace 10.244.3.0/24 via 10.244.3.0 dev kubeadm-vx onlink proto 107
-' | 'ip' -batch -
-for entry in $(bridge fdb show dev 'kubeadm-vx' | grep ' dst ' | cut -d ' ' -f 1 | grep -vxF '02:6b:0a:d5:00:0c
-02:6b:0a:d5:00:0d'); do bridge fdb del "$entry" dev 'kubeadm-vx'; done
-for entry in $(ip neigh show dev 'kubeadm-vx' nud permanent | cut -d ' ' -f 1 | grep -vxF '10.244.2.0
-10.244.3.0'); do ip neigh del "$entry" dev 'kubeadm-vx'; done
-for entry in $({ ip -4 route show proto 107; ip -6 route show proto 107 2>/dev/null; } | cut -d ' ' -f 1 | grep -vxF '10.244.2.0/24
-10.244.3.0/24'); do ip route del "$entry" proto 107; done
-printf '%s\n' '*nat
-:PULUMI-KUBEADM - [0:0]
--A PULUMI-KUBEADM -d 10.244.0.0/16 -j RETURN
--A PULUMI-KUBEADM -s 10.244.1.0/24 -j MASQUERADE --random-fully
-COMMIT
-*filter
-:PULUMI-KUBEADM - [0:0]
--A PULUMI-KUBEADM -s 10.244.0.0/16 -j ACCEPT
--A PULUMI-KUBEADM -d 10.244.0.0/16 -j ACCEPT
-COMMIT' | 'iptables'-restore -w --noflush
-'iptables' -w -t 'nat' -C 'POSTROUTING' -j 'PULUMI-KUBEADM' 2>/dev/null || 'iptables' -w -t 'nat' -A 'POSTROUTING' -j 'PULUMI-KUBEADM'
-'iptables' -w -t 'filter' -C 'FORWARD' -j 'PULUMI-KUBEADM' 2>/dev/null || 'iptables' -w -t 'filter' -A 'FORWARD' -j 'PULUMI-KUBEADM'
+mode='vxlan' masquerade='yes' mtu=1450 subnets='10.244.0.0/16'
+node_name='h1' own_ip='10.213.0.11' own_mac='02:6b:0a:d5:00:0b' own_ranges='10.244.1.0/24'
+# A node's links, routes and firewall rules for pod traffic, and the loop that keeps them up with the cluster's nodes.
+# It only ever replaces and removes what differs, so traffic that is flowing never notices it.
+# The caller sets: mode (vxlan, direct or none), masquerade (yes or no), mtu, subnets, node_name, own_ip, own_mac, own_ranges.
+# shellcheck disable=SC2154
+
+record_dir=/var/lib/pulumi-kubeadm
+# Each line is: RANGE NODE_IP MAC HOP LINK_MTU IS_OUTSIDE
+peers_file=$record_dir/network-peers
+tunnel=kubeadm-vx
+chain=PULUMI-KUBEADM
+# Marks our routes. No routing daemon uses this number.
+protocol=107
+
+remove_link() {
+  [ ! -e "/sys/class/net/$1" ] || ip link del dev "$1"
+}
+
+# A Node that registered again has new ranges, and links with addresses from the old ones cannot serve it.
+drop_links_of_other_ranges() (
+  ranges=$(echo "$own_ranges" | tr ' ' ,)
+  [ "$(cat "$record_dir/network-ranges" 2>/dev/null)" != "$ranges" ] || return 0
+  if [ -e "$record_dir/network-bridges" ]; then
+    while IFS= read -r name; do remove_link "$name"; done <"$record_dir/network-bridges"
+  fi
+  remove_link "$tunnel"
+  echo "$ranges" >"$record_dir/network-ranges"
+)
+
+# Prints the lines of the nodes to route to. A replacement machine may have taken this node's ranges over.
+routed_peers() {
+  [ "$mode" = none ] ||
+    awk -v ip="$own_ip" -v ranges=" $own_ranges " '$2 != ip && !index(ranges, " " $1 " ")' "$peers_file"
+}
+
+# unlisted COLUMN
+# Prints the first word of each line of its input, unless a routed peer has that word in COLUMN.
+unlisted() {
+  { routed_peers; echo; cat; } | awk -v column="$1" '
+    !NF { is_input = 1; next }
+    !is_input { known[$column] = 1; sub("/.*", "", $column); known[$column] = 1; next }
+    !($1 in known) { print $1 }'
+}
+
+our_routes() {
+  ip -4 route show proto "$protocol"
+  ip -6 route show proto "$protocol" 2>/dev/null || true
+}
+
+# One tunnel, between the nodes' first addresses, carries IPv4 and IPv6. A pod range's first address is its node's end.
+set_tunnel() {
+  [ -e "/sys/class/net/$tunnel" ] ||
+    ip link add "$tunnel" address "$own_mac" type vxlan id 1 local "$own_ip" dstport 8472 nolearning
+  routed_peers | awk -v dev="$tunnel" '{ print "fdb replace", $3, "dev", dev, "dst", $2 }' | bridge -batch -
+  {
+    echo "link set $tunnel mtu $mtu up"
+    for range in $own_ranges; do
+      case $range in *:*) echo "addr replace ${range%/*} dev $tunnel nodad" ;; *) echo "addr replace ${range%/*} dev $tunnel" ;; esac
+    done
+    routed_peers | awk -v dev="$tunnel" -v protocol="$protocol" '{
+      split($1, range, "/")
+      print "neigh replace", range[1], "lladdr", $3, "dev", dev, "nud permanent"
+      print "route replace", $1, "via", range[1], "dev", dev, "onlink proto", protocol
+    }'
+  } | ip -batch -
+  for mac in $(bridge fdb show dev "$tunnel" | grep ' dst ' | unlisted 3); do bridge fdb del "$mac" dev "$tunnel"; done
+  for end in $(ip neigh show dev "$tunnel" nud permanent | unlisted 1); do ip neigh del "$end" dev "$tunnel"; done
+}
+
+# With -force, a peer that cannot be routed to does not hold back the others.
+set_direct_routes() {
+  routed_peers | awk -v protocol="$protocol" '{ print "route replace", $1, "via", $4, "proto", protocol }' |
+    ip -force -batch -
+}
+
+remove_unlisted_routes() {
+  for range in $(our_routes | unlisted 1); do ip route del "$range" proto "$protocol"; done
+}
+
+# set_rules SUBNET
+# The filter rules let pods through on a host whose policy is to drop, as Docker's is.
+set_rules() (
+  case $1 in *:*) tool=ip6tables family=: ;; *) tool=iptables family=. ;; esac
+  ranges="$1 $(awk -v family="$family" '$6 && index($1, family) { print $1 }' "$peers_file")"
+  {
+    printf '%s\n' '*nat' ":$chain - [0:0]"
+    if [ "$masquerade" = yes ]; then
+      for range in $ranges; do echo "-A $chain -d $range -j RETURN"; done
+      for range in $own_ranges; do
+        case $range in *"$family"*) echo "-A $chain -s $range -j MASQUERADE --random-fully" ;; esac
+      done
+    fi
+    printf '%s\n' COMMIT '*filter' ":$chain - [0:0]"
+    for range in $ranges; do printf '%s\n' "-A $chain -s $range -j ACCEPT" "-A $chain -d $range -j ACCEPT"; done
+    echo COMMIT
+  } | "$tool-restore" -w --noflush
+  "$tool" -w -t nat -C POSTROUTING -j "$chain" 2>/dev/null || "$tool" -w -t nat -A POSTROUTING -j "$chain"
+  "$tool" -w -t filter -C FORWARD -j "$chain" 2>/dev/null || "$tool" -w -t filter -A FORWARD -j "$chain"
+)
+
+set_up_network() {
+  [ -s "$peers_file" ] || { echo "$peers_file is missing."; return 1; }
+  drop_links_of_other_ranges
+  for subnet in $subnets; do set_rules "$subnet"; done
+  if [ "$mode" = direct ]; then set_direct_routes; fi
+  if [ "$mode" = vxlan ]; then set_tunnel; else remove_link "$tunnel"; fi
+  remove_unlisted_routes
+}
+
+# The kernel drops routes through a link that goes down or loses its address for a moment, and tells nobody.
+keep_direct_routes() {
+  while sleep 2; do
+    [ -s "$peers_file" ] || continue
+    [ "$(our_routes | cut -d ' ' -f 1 | sort)" != "$(routed_peers | cut -d ' ' -f 1 | sort)" ] || continue
+    { set_direct_routes || true; remove_unlisted_routes || true; } 2>/dev/null
+  done
+}
+
+# call_api PATH CURL_ARGUMENT...
+# Calls the Kubernetes API as this node's kubelet. RUNTIME_DIRECTORY is the unit's private folder in memory.
+call_api() (
+  kubeconfig=/etc/kubernetes/kubelet.conf certificate=/var/lib/kubelet/pki/kubelet-client-current.pem path=$1
+  shift
+  if [ ! -e "$certificate" ]; then
+    certificate=$RUNTIME_DIRECTORY/client.pem
+    sed -nE 's/^ *client-(certificate|key)-data: //p' "$kubeconfig" | base64 -d >"$certificate"
+  fi
+  curl -q -sf --noproxy '*' --connect-timeout 5 --cacert /etc/kubernetes/pki/ca.crt --cert "$certificate" "$@" \
+    "$(sed -n 's/^ *server: //p' "$kubeconfig")$path"
+)
+
+# take_peers EVENT
+# Puts the list in one watch event into effect, and says so on the Node. A list that is deleted, empty or anything but
+# addresses and numbers is ignored, and the routes stay as they are.
+take_peers() (
+  draft=$peers_file.draft
+  printf '%s\n' "$1" | sed -nE 's/^\{"type":"(ADDED|MODIFIED)".*"peers":"([^"]*)\\n".*/\2/p' | sed 's/\\n/\n/g' >"$draft"
+  address='[0-9a-f.:]+'
+  if [ ! -s "$draft" ] || grep -qvxE "$address/[0-9]+ $address [0-9a-f:]+ ($address|-) [0-9]+ [01]" "$draft"; then
+    rm -f "$draft"
+    return 0
+  fi
+  if cmp -s "$draft" "$peers_file" && [ ! -e "$RUNTIME_DIRECTORY/unfinished" ]; then
+    rm -f "$draft"
+  else
+    : >"$RUNTIME_DIRECTORY/unfinished"
+    { sync "$draft" && mv -f "$draft" "$peers_file" && sh -e "$0" && rm "$RUNTIME_DIRECTORY/unfinished"; } || return 1
+  fi
+  call_api "/api/v1/nodes/$node_name" -m 10 -o /dev/null -X PATCH -H 'Content-Type: application/merge-patch+json' \
+    -d "{\"metadata\":{\"annotations\":{\"pulumi-kubeadm/peers\":\"$mtu $(sha256sum <"$peers_file" | cut -c -16)\"}}}"
+)
+
+# Each watch starts with the list as it is, so a node that was away catches up.
+follow_peers() {
+  if [ "$mode" = direct ]; then keep_direct_routes & fi
+  query='watch=1&timeoutSeconds=600&fieldSelector=metadata.name%3Dpulumi-kubeadm-peers'
+  while :; do
+    call_api "/api/v1/namespaces/kube-system/configmaps?$query" -N -m 630 --keepalive-time 5 |
+      while read -r event; do
+        # Ending this script has systemd start it again, which takes the list anew.
+        take_peers "$event" || { sleep 3; kill $$; }
+      done
+    sleep 2
+  done
+}
+if [ "${1-}" = follow ]; then follow_peers; else set_up_network; fi
