@@ -29,7 +29,7 @@ const initArguments = ({ name, args }: DeclaredNode): Bag => ({
   name,
 });
 
-/** A later control plane's own Output may come from the Cluster, which would be a cycle. That one is no peer, and joins. */
+/** A later control plane's own Output may come from the Cluster, which would be a cycle. Such a node joins later instead. */
 function firstControlPlaneOf(registry: NodeRegistry): Bag {
   const first = registry.controlPlaneAt(0);
   const awaited = addedDependencies(first);

@@ -55,7 +55,7 @@ export interface Service {
 
 /**
  * Sends a request from a control plane to the server at `ip`, over a connection that stays open. The credential is read
- * through `attemptOnMember`, and a reset ends the connections, so they too lead only through the intended machine.
+ * through `attemptOnMember` whenever no connection is left, and TLS lets them lead only to this cluster's servers.
  */
 export function requestFrom(
   controlPlane: NodeHost,

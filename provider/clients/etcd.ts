@@ -55,7 +55,9 @@ async function post(
 ): Promise<Result> {
   const forwarded = await requestFrom(controlPlane, ip, ETCD, { ...request, method: "POST" });
   if (typeof forwarded === "object") return { code: 0, stdout: forwarded.text, stderr: "" };
-  if (forwarded === "timed out") return { code: TIMED_OUT, stdout: "", stderr: "" };
+  // A slow SSH link must not make another member look down, so curl confirms that.
+  if (forwarded === "timed out" && ip === controlPlane.machine.identity.nodeIp)
+    return { code: TIMED_OUT, stdout: "", stderr: "" };
   const { path, headers = {}, body, seconds } = request;
   const flags = Object.entries(headers).map(([name, value]) => sh`-H ${`${name}: ${value}`} `);
   return attemptOnMember(controlPlane, sh`${etcdCurl(ip, path, seconds)} ${flags}-d ${body}`);

@@ -10,7 +10,7 @@ import { unique } from "../config/values/objects";
 import { type HostError, RERUN } from "../errors";
 import { managed } from "../runtime/managed";
 import { answers } from "../runtime/probes";
-import { gather } from "../runtime/reads";
+import { gather, holds, look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { lazily, type Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";
@@ -59,19 +59,30 @@ export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]):
   });
 }
 
-function linkFor(remote: Remote, printed: string, virtualIp: string, nodeIp: string): string {
+function linkNear(printed: string, virtualIp: string, nodeIp: string): string | undefined {
   const links = [...printed.matchAll(/^\d+: (\S+)\s+inet (\S+)/gm)].map((match) => ({
     link: match[1]!,
     range: match[2]!,
   }));
   const near = links.filter(({ range }) => range !== `${virtualIp}/32` && contains(range, virtualIp));
-  const chosen = near.find(({ range }) => range.startsWith(`${nodeIp}/`)) ?? near[0];
-  if (chosen) return chosen.link;
+  return (near.find(({ range }) => range.startsWith(`${nodeIp}/`)) ?? near[0])?.link;
+}
+
+function linkFor(remote: Remote, printed: string, virtualIp: string, nodeIp: string): string {
+  const link = linkNear(printed, virtualIp, nodeIp);
+  if (link) return link;
   throw remote.error(
     `cannot hold the virtual IP ${virtualIp}`,
     "it is on none of the machine's subnets",
     "Choose one that is, or set endpoint.interface.",
   );
+}
+
+/** True too if the endpoint is no virtual IP. */
+export async function canHoldVirtualIp({ remote, cluster: { endpoint }, machine }: NodeContext): Promise<boolean> {
+  if (typeof endpoint !== "object") return true;
+  if (endpoint.interface) return holds(remote, sh`ip link show dev ${endpoint.interface}`);
+  return !!linkNear(await look(remote, sh`ip -o -4 addr show`), endpoint.virtualIp, machine.identity.nodeIp);
 }
 
 /**

@@ -1,6 +1,5 @@
 // Renders a control plane's static pods with its own kubeadm, and keeps what they were last made from.
 import { randomBytes } from "node:crypto";
-import { parseAllDocuments } from "yaml";
 import type { NodeContext } from "../clients/node-context";
 import { configuredFlags, fullConfiguration, stillInherited } from "../config/render/control-plane-spec";
 import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
@@ -10,6 +9,7 @@ import { readConfig, toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
+import { entryOf } from "../config/values/objects";
 import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { perRun } from "../runtime/run";
@@ -79,8 +79,12 @@ export function controlPlaneSpecOf({
   };
 }
 
+/** By their text. Parsing YAML is slow, and several steps read the same manifests. */
+const parsedPods = perRun(() => new Map<string, StaticPod | undefined>());
+
 /** A manifest that cannot be parsed counts as missing. */
-const readPod = (text: string): StaticPod | undefined => staticPodSchema.safeParse(readConfig(text)).data;
+const readPod = ({ task }: Remote, text: string): StaticPod | undefined =>
+  structuredClone(entryOf(parsedPods(task.run), text, () => staticPodSchema.safeParse(readConfig(text)).data));
 
 export interface PodState {
   record?: PodRecord;
@@ -95,7 +99,7 @@ export async function readPods(remote: Remote, otherPath?: (component: PodCompon
     const text =
       (await readIfExists(remote, manifestPath(component))) ??
       (otherPath && (await readIfExists(remote, otherPath(component))));
-    return [component, readPod(text ?? "")];
+    return [component, readPod(remote, text ?? "")];
   };
   const [record, live] = await Promise.all([
     readJsonFile(remote, POD_RECORD_FILE, podRecordSchema),
@@ -127,7 +131,7 @@ async function kubeadmPods<T extends { component: PodComponent }>(
   const [known, key] = [dryRuns(remote.task.run), identity.token + script.text];
   const printed = known.get(key) ?? (await remote.run("render its static pods", script));
   known.set(key, printed);
-  const pods = parseAllDocuments(printed).flatMap((document) => staticPodSchema.safeParse(document.toJS()).data ?? []);
+  const pods = printed.split(/^---$/m).flatMap((text) => readPod(remote, text) ?? []);
   return wanted.map((entry, index) => {
     const kubeadmPod = pods[index];
     if (!kubeadmPod) throw remote.error("cannot render its static pods", "kubeadm wrote something else");

@@ -9,7 +9,7 @@ import { fullConfiguration } from "../config/render/control-plane-spec";
 import { initConfiguration, kubeProxyConfiguration } from "../config/render/kubeadm";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { runHooks } from "../phases/hooks";
-import { choosePeers, initialClusterFlags, makeAuthorities, undoPeers } from "../phases/initial-members";
+import { bootstrapEtcd, choosePeers, initialClusterFlags, makeAuthorities, undoPeers } from "../phases/initial-members";
 import { type KubeadmOptions, markComplete, registration, runKubeadm } from "../phases/kubeadm-job";
 import { checkNamedFiles, writePrerequisites } from "../phases/prerequisites";
 import { resetMember } from "../phases/reset";
@@ -19,9 +19,8 @@ import { type Access, machinesIn, type NodeHost, remoteOf } from "../runtime/acc
 import { onEach, together } from "../runtime/concurrency";
 import { changeRecord, claimantOf, readMachine } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
-import { Remote } from "../runtime/remote";
 import { begin } from "../runtime/step";
-import { type Script, sh } from "../scripts/script";
+import { lines, type Script, sh } from "../scripts/script";
 import { REVISION } from "../stored/names";
 import { PKI_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
@@ -82,18 +81,24 @@ async function kubeadmInit(node: ControlPlane & Variation, options: KubeadmOptio
 /** What the first control plane does for the whole cluster. `upload-config/kubelet` also annotates each Node. */
 const CLUSTER_WIDE_PHASES = ["upload-config/kubeadm", "bootstrap-token", "addon"];
 
-/** No machine counts as a member afterwards. The first failure stops the others, which may be waiting for its etcd. */
-async function initTogether(first: ControlPlane, peers: ControlPlane[]): Promise<void> {
+type Written = ControlPlane & { pods: RenderedPod[] };
+
+/** Leaves every machine marked incomplete. The first failure stops the others, which may be waiting for its etcd. */
+async function initTogether(members: [Written, ...Written[]]): Promise<void> {
+  const [first, ...peers] = members;
   const authorities = await makeAuthorities(first);
+  const preludeOf = (member: Written): Script => lines([authorities, bootstrapEtcd(member, members)]);
   let failure: Error | undefined;
   const watch = (): void => {
     if (failure) throw failure;
   };
   // A control plane that joins has no super-admin.conf.
-  const ofPeer = { watch, prelude: authorities, ending: sh`rm -f /etc/kubernetes/super-admin.conf` };
+  const ending = sh`rm -f /etc/kubernetes/super-admin.conf`;
   const inits = [
-    kubeadmInit(first, { watch, ending: sh`:` }),
-    ...peers.map((peer) => kubeadmInit({ ...peer, skipPhases: CLUSTER_WIDE_PHASES }, ofPeer)),
+    kubeadmInit(first, { watch, prelude: preludeOf(first), ending: sh`:` }),
+    ...peers.map((peer) =>
+      kubeadmInit({ ...peer, skipPhases: CLUSTER_WIDE_PHASES }, { watch, prelude: preludeOf(peer), ending }),
+    ),
   ];
   await Promise.all(inits.map((init) => init.catch((error: Error) => (failure ??= error))));
   watch();
@@ -119,12 +124,12 @@ const INIT = operation<Starting>()
     run: ({ remote, machine }) => changeRecord(remote, machine, { clusterId: undefined, isClusterDeleted: undefined }),
   })
   .find("write what kubeadm reads", async (node) => {
-    const carried = { inherited: node.inherited, etcdJoinFlags: initialClusterFlags([node, ...node.peers]) };
+    const etcdJoinFlags = hasPeers(node) ? initialClusterFlags([node, ...node.peers]) : [];
     // Only the first holds the virtual IP for now, so that a failed try leaves it on no machine that the next may lack.
     const peers = node.peers.map((peer) => ({ ...peer, awaitsVirtualIp: true }));
-    const write = async (one: ControlPlane): Promise<{ remote: Remote; pods: RenderedPod[] }> => ({
-      remote: one.remote,
-      pods: await writePrerequisites(one, [], carried),
+    const write = async (one: ControlPlane): Promise<Written> => ({
+      ...one,
+      pods: await writePrerequisites(one, [], { inherited: node.inherited, etcdJoinFlags }),
     });
     return { written: await onEach([node, ...peers], write) };
   })
@@ -136,7 +141,7 @@ const INIT = operation<Starting>()
   })
   .phase("check the endpoint", checkEndpointBeforeInit)
   .phase("kubeadm init", (node) =>
-    hasPeers(node) ? initTogether(node, node.peers) : kubeadmInit(node, { prelude: node.prelude }),
+    hasPeers(node) ? initTogether(node.written) : kubeadmInit(node, { prelude: node.prelude }),
   )
   // A run that ends before this starts afresh. After it the cluster stays, and a peer that is still marked joins again.
   .phaseIf(hasPeers, "count the first as a member", ({ remote }) => remote.run("finish the init", markComplete))

@@ -18,7 +18,7 @@ import { useProxy } from "./proxy";
 const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 
 /** The image's name with its registry, as containerd lists it. */
-const qualified = (image: string): string =>
+export const qualifiedImage = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 
 function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Script {
@@ -45,7 +45,7 @@ export async function listImages(remote: Remote, host: HostSettings): Promise<Im
     ...(host.role === "controlPlane" ? ofControlPlane : []),
   ];
   return {
-    needed: all.filter((image) => names.includes(nameOf(image))).map(qualified),
+    needed: all.filter((image) => names.includes(nameOf(image))).map(qualifiedImage),
     pause: all.find((image) => nameOf(image) === "pause"),
   };
 }

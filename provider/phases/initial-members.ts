@@ -1,22 +1,28 @@
 // The phases that let the control planes of a new cluster start together.
+import { generateKeyPair } from "node:crypto";
+import { promisify } from "node:util";
 import { kubeadmWith } from "../clients/kubeadm";
-import { hasEtcdMember, type NodeContext } from "../clients/node-context";
+import { type NodeContext } from "../clients/node-context";
 import { probeMembers } from "../clients/probe-members";
+import { canHoldVirtualIp } from "../components/endpoint";
 import { clocksAgree, reachEachOther } from "../components/reachability";
+import type { RenderedPod } from "../components/static-pod-rendering";
 import type { Machine } from "../config/machine";
 import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { containerOf } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { ETCD_PORTS, httpsUrl } from "../config/values/addresses";
 import type { Flags } from "../config/values/flags";
-import { mayStartTogether } from "../plan/initial-members";
+import { qualifiedImage } from "../os/images";
+import { startingTogether } from "../plan/initial-members";
 import { isUnclaimed, permitFor } from "../plan/reset";
-import type { Access } from "../runtime/access";
+import { type Access, type NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { changeRecord, claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
 import { readIfExists } from "../runtime/reads";
 import { begin } from "../runtime/step";
 import { writeFile } from "../scripts/files";
-import { lines, type Script, sh } from "../scripts/script";
+import { lines, type Script, sh, using } from "../scripts/script";
 import { AUTHORITIES } from "../stored/archive";
 import { PKI_DIR } from "../stored/paths";
 import { resetMember } from "./reset";
@@ -42,45 +48,72 @@ export async function undoPeers(access: Access, others: Machine[]): Promise<stri
   return blank.flat();
 }
 
-/** With a closed port or a wrong clock, none starts with the first. A hook may yet fix that, or else a join reports it. */
+/**
+ * The candidates that start together with `first`. With a closed port, a wrong clock or no link for the virtual IP, none
+ * does: a hook may yet fix that, or else that node's join reports it.
+ */
 export async function choosePeers(first: ControlPlane, candidates: ControlPlane[]): Promise<ControlPlane[]> {
-  const { extraArgs } = first.cluster.apiServer;
-  const peers = candidates.filter(({ settings }) => mayStartTogether(first.settings, settings, extraArgs));
+  const peers = startingTogether(first, candidates, first.cluster);
   if (peers.length === 0) return [];
-  const checks = await together(reachEachOther([first, ...peers]), clocksAgree([first, ...peers]));
+  const all = [first, ...peers];
+  const checks = await together(reachEachOther(all), clocksAgree(all), ...peers.map(canHoldVirtualIp));
   return checks.every(Boolean) ? peers : [];
 }
 
-/** The flag with which etcd starts with all its members. A single member needs none. */
-export function initialClusterFlags(members: ControlPlane[]): Flags {
-  const urls = members
-    .filter(hasEtcdMember)
-    .map(({ machine: { identity } }) => `${identity.nodeName}=${httpsUrl(identity.nodeIp, ETCD_PORTS.peer)}`);
-  return urls.length > 1 ? [`--initial-cluster=${urls.join(",")}`] : [];
+const peerUrlOf = ({ machine }: NodeHost): string => httpsUrl(machine.identity.nodeIp, ETCD_PORTS.peer);
+
+const initialCluster = (members: NodeHost[]): string =>
+  members.map((member) => `${member.machine.identity.nodeName}=${peerUrlOf(member)}`).join(",");
+
+/** The flags that a join would give etcd. They suit a member that starts with the others because of `bootstrapEtcd`. */
+export const initialClusterFlags = (members: NodeHost[]): Flags => [
+  `--initial-cluster=${initialCluster(members)}`,
+  "--initial-cluster-state=existing",
+];
+
+export function bootstrapEtcd(member: NodeHost & { pods: RenderedPod[] }, members: NodeHost[]): Script {
+  const images = member.pods
+    .filter(({ component }) => component === "etcd")
+    .map(({ pod }) => qualifiedImage(containerOf(pod).image));
+  const { nodeName } = member.machine.identity;
+  return using(
+    "etcd-bootstrap",
+    sh`bootstrap_etcd ${images} ${nodeName} ${peerUrlOf(member)} ${initialCluster(members)}`,
+  );
+}
+
+/** As kubeadm makes it. kubeadm's own phase takes no configuration, and so asks the internet for a version. */
+async function serviceAccountKey(): Promise<Record<string, string>> {
+  const { privateKey, publicKey } = await promisify(generateKeyPair)("rsa", { modulusLength: 2048 });
+  return {
+    "sa.key": privateKey.export({ type: "pkcs1", format: "pem" }).toString(),
+    "sa.pub": publicKey.export({ type: "spki", format: "pem" }).toString(),
+  };
 }
 
 /**
- * Makes the CAs and the service account key on the first control plane, unless it has them. Returns a script that
- * writes them on a peer. They pass through this process's memory only.
+ * Makes the CAs and the service account key, unless the first control plane has them. Returns a script that writes
+ * them on a control plane. They pass through this process's memory only.
  */
-export async function makeAuthorities(first: ControlPlane): Promise<Script> {
-  const { remote, machine, cluster } = first;
+export async function makeAuthorities({ remote, machine, cluster }: ControlPlane): Promise<Script> {
   const documents = [localConfiguration(machine.identity), clusterConfiguration(cluster)];
-  const authorities = ["ca", "front-proxy-ca", ...(hasEtcdMember(first) ? ["etcd-ca"] : [])];
-  await begin(remote, "make the cluster's CAs");
-  await remote.run(
-    "make the cluster's CAs",
-    lines([
-      markIncomplete,
-      sh`pids=`,
-      ...authorities.map((name) => sh`${kubeadmWith(documents, "init", "phase", "certs", name)} & pids="$pids $!"`),
-      sh`kubeadm init phase certs sa; for pid in $pids; do wait "$pid"; done`,
-    ]),
+  const makeCas = ["ca", "front-proxy-ca", "etcd-ca"].map(
+    (name) => sh`${kubeadmWith(documents, "init", "phase", "certs", name)} & pids="$pids $!"`,
   );
-  const names = AUTHORITIES.filter((name) => hasEtcdMember(first) || !name.startsWith("etcd/"));
-  const writes = await onEach(names, async (name) => {
+  await begin(remote, "make the cluster's CAs");
+  const [made] = await together(
+    serviceAccountKey(),
+    remote.run(
+      "make the cluster's CAs",
+      lines([markIncomplete, sh`pids=`, ...makeCas, sh`for pid in $pids; do wait "$pid"; done`]),
+    ),
+  );
+  const found = new Map(
+    await onEach(AUTHORITIES, async (name) => [name, await readIfExists(remote, `${PKI_DIR}/${name}`)] as const),
+  );
+  const writes = AUTHORITIES.map((name) => {
     const path = `${PKI_DIR}/${name}`;
-    const content = await readIfExists(remote, path);
+    const content = (found.get("sa.key") ? undefined : made[name]) ?? found.get(name);
     if (!content) throw remote.error("cannot share the cluster's CAs", `it has no ${path}`);
     if (name.endsWith(".key")) remote.task.run.secrets.hide(content);
     return writeFile({ path, content, mode: name.endsWith(".crt") ? "644" : "600" });

@@ -5,6 +5,8 @@
 in_etcd_image() (
   image=$1 first=$2 second=$3
   shift 3
+  # ctr knows an image of Docker Hub only by its full name.
+  case ${image%%/*} in *[.:]* | localhost) ;; *) image=docker.io/$image ;; esac
   ctr -n k8s.io run --rm --net-host \
     --mount "type=bind,src=$first,dst=$first,options=rbind:rw" \
     --mount "type=bind,src=$second,dst=$second,options=rbind:rw" \

@@ -40,6 +40,7 @@ export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 
 
 type ShellFile =
   | "backup"
+  | "etcd-bootstrap"
   | "etcd-tools"
   | "kubelet-wait"
   | "pod-network"

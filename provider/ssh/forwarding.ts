@@ -12,6 +12,7 @@ import type { Forwarded, HttpRequest, HttpsServer } from "./transport";
 
 const CONNECT_MS = 2000;
 const HANDSHAKE_MS = 4000;
+const SILENT_SERVER_MS = 30_000;
 
 /** The connections to one server. */
 class Pool extends Agent {
@@ -105,25 +106,23 @@ function exchange(pool: Pool, { method, path, headers, body, seconds, stream }: 
 /** The forwarded connections of one SSH session. */
 export class Forwarding {
   private readonly pools = new Map<string, Pool>();
-  /** Ports to which forwarding has worked. A machine that is silent on one of them is down, and curl need not try. */
-  private readonly provenPorts = new Set<number>();
-  private readonly prohibited = new Set<Pool>();
+  /** Until when each pool is not tried, so that curl is not kept waiting each time. */
+  private readonly skippedUntil = new Map<Pool, number>();
 
   constructor(private readonly client: Client) {}
 
   async request(server: HttpsServer, request: HttpRequest): Promise<Forwarded> {
     const key = `${server.owner} ${server.host} ${server.port}`;
     const pool = entryOf(this.pools, key, () => new Pool((to) => forward(this.client, to, CONNECT_MS)));
-    if (this.prohibited.has(pool)) return "unavailable";
+    if (Date.now() < (this.skippedUntil.get(pool) ?? 0)) return "unavailable";
     pool.server = server;
     try {
-      const answer = await exchange(pool, request);
-      if (answer !== "timed out") this.provenPorts.add(server.port);
-      return answer;
+      return await exchange(pool, request);
     } catch (error) {
       if (error instanceof HostError) throw error;
-      if (isProhibited(error)) this.prohibited.add(pool);
-      return error instanceof LateError && this.provenPorts.has(server.port) ? "timed out" : "unavailable";
+      if (isProhibited(error)) this.skippedUntil.set(pool, Infinity);
+      if (error instanceof LateError) this.skippedUntil.set(pool, Date.now() + SILENT_SERVER_MS);
+      return "unavailable";
     }
   }
 }

@@ -86,7 +86,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
 function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'upload-config'"))
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
-  if (script.includes("init phase certs sa"))
+  if (script.includes("'certs' 'front-proxy-ca'"))
     for (const path of AUTHORITIES.map((name) => `/etc/kubernetes/pki/${name}`))
       put(host.files, path, releasedFile("h1", path));
   if (script.includes("/restore/work'")) erase(host.files, UNPACKED);

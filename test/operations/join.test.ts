@@ -37,8 +37,9 @@ describe("creating a cluster whose control planes start together", () => {
   const caOwners = ({ world }: FakeStack) =>
     world.hosts.filter(({ files }) => files.has("/etc/kubernetes/pki/ca.key")).map(({ name }) => name);
 
-  /** A new stack, killed after each script of its creation in turn, from the first that writes kubeadm's files. */
-  async function* killedStacks() {
+  /** New stacks, each killed after another script of its creation, from the first that writes kubeadm's files. */
+  const killed: FakeStack[] = [];
+  before(async () => {
     const whole = new FakeStack();
     await create(whole);
     const first = whole.scripts.findIndex((script) => script.includes("pods.json.draft"));
@@ -47,9 +48,9 @@ describe("creating a cluster whose control planes start together", () => {
       const stack = new FakeStack();
       stack.faults = { killsAfter: () => stack.scripts.length > last };
       await refusal(stack, create);
-      yield stack;
+      killed.push(stack);
     }
-  }
+  });
 
   it("runs init on each, and joins only the workers", async () => {
     expect(await new FakeStack().up(together({ workers: { w } }))).to.have.members([
@@ -61,7 +62,7 @@ describe("creating a cluster whose control planes start together", () => {
   });
 
   it("ends as one cluster wherever it was killed, and never starts afresh once a machine is a member", async () => {
-    for await (const stack of killedStacks()) {
+    for (const stack of killed.map((one) => one.clone())) {
       const { files } = stack.host("h1");
       const isMember = files.has("/etc/kubernetes/kubelet.conf") && !files.has("/var/lib/pulumi-kubeadm/incomplete");
       const events = await create(stack);
@@ -71,7 +72,7 @@ describe("creating a cluster whose control planes start together", () => {
   });
 
   it("leaves etcd with only the control plane that stays, if the others are taken out after a kill", async () => {
-    for await (const stack of killedStacks()) {
+    for (const stack of killed.map((one) => one.clone())) {
       await stack.up(together({ controlPlanes: { a } }));
       expect([stack.world.etcd, caOwners(stack)]).to.deep.equal([["h1"], ["h1"]]);
     }

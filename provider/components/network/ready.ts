@@ -1,9 +1,9 @@
 // Waits for the pod network to work.
 import { z } from "zod";
-import type { Api } from "../../clients/kubernetes";
+import { type Api, podPath } from "../../clients/kubernetes";
 import { watching } from "../../clients/watch";
 import { milliseconds } from "../../config/values/duration";
-import { HostError, RERUN } from "../../errors";
+import { HostError, orIfHostError, RERUN } from "../../errors";
 import { isReady, type Pod, podName, podSchema, readiness } from "../../plan/objects";
 import { lastingFailure } from "../../plan/workloads";
 import type { NodeHost } from "../../runtime/access";
@@ -15,6 +15,9 @@ const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
 const SCHEDULING_MS = 15_000;
 /** kube-proxy has no readiness probe, and writes its first rules a moment after it starts. */
 const FIRST_RULES_MS = 5000;
+
+const PROBE_ANNOTATION = "pulumi-kubeadm/probed-at";
+const MOST_HURRIED_PROBES = 30;
 
 const serviceSchema = z.object({ spec: z.object({ clusterIP: z.string() }) });
 
@@ -47,6 +50,15 @@ export async function awaitKubeProxy(api: Api, { remote, machine }: NodeHost): P
   if (pods.some(isReady)) await readUntil(task, FIRST_RULES_MS, isRouted, Boolean, 100);
 }
 
+/**
+ * CoreDNS is ready a moment after it starts, but is probed only every ten seconds. The kubelet probes a pod that is not
+ * ready whenever the pod changes, so an annotation saves the rest of that time.
+ */
+async function hurryProbe(api: Api, pod: Pod): Promise<void> {
+  const body = { metadata: { annotations: { [PROBE_ANNOTATION]: String(api.task.run.now()) } } };
+  await api.request({ method: "PATCH", path: podPath(pod), body }).catch(orIfHostError(undefined));
+}
+
 /** Waits until these nodes and their kube-proxy pods are Ready, and with `awaitsDns` until a DNS pod is too. */
 export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boolean): Promise<void> {
   const { label, access } = api.controlPlanes;
@@ -57,6 +69,7 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
       next: `See \`kubectl describe\` and \`kubectl logs\` of it, ${RERUN}`,
     });
   const selector = { labelSelector: "k8s-app in (kube-dns,kube-proxy)" };
+  let hurriedProbes = 0;
   const obstacle = async (): Promise<string | undefined> => {
     const [nodes, pods] = await Promise.all([api.nodes(), api.list(SYSTEM_PODS, podSchema, selector)]);
     const unready = nodes.find((node) => nodeNames.includes(node.metadata.name) && !isReady(node));
@@ -67,6 +80,8 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     const awaited = [...proxies.filter((pod) => !isReady(pod)), ...(dns.some(isReady) ? [] : dns)];
     const lasting = awaited.map(lastingFailure).find(Boolean);
     if (lasting) throw fail(lasting);
+    const starting = dns.some(isReady) ? undefined : dns.find(({ status }) => status.phase === "Running");
+    if (starting && hurriedProbes++ < MOST_HURRIED_PROBES) await hurryProbe(api, starting);
     return awaited[0] && `${podName(awaited[0])} is not ready`;
   };
   const remaining = await watching(api, [["/api/v1/nodes"], [SYSTEM_PODS, selector]], (pause) =>

@@ -55,7 +55,7 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
       expect(await host.run("cat /etc/kubernetes/pki/ca.crt")).to.equal(ca);
       expect(await host.run(shared)).to.equal(await h1.run(shared));
       expect(await has(host, "/etc/kubernetes/super-admin.conf")()).to.equal(false);
-      expect((await commandLine(host, "etcd")).join(" ")).not.to.include("--initial-cluster-state");
+      expect(await commandLine(host, "etcd")).to.include("--initial-cluster-state=existing");
     }
     expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).not.to.include("initial-cluster");
     const keyLine = (await h1.run("cat /etc/kubernetes/pki/ca.key")).split("\n")[2]!;
@@ -64,6 +64,25 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
       await h2.run(`grep -rlF -- '${keyLine}' /run/pulumi-kubeadm* /var/log /var/lib/pulumi-kubeadm || true`),
     ).to.equal("");
     await lab.expectSettled("--refresh");
+  });
+
+  it("founds no second cluster when two members boot with empty disks, and the third is away", async () => {
+    await h1.disconnect();
+    for (const host of [h2, h3]) {
+      await host.run(
+        "systemctl stop kubelet; pkill -KILL -x etcd; mv /var/lib/etcd/member /root/member; systemctl start kubelet",
+      );
+    }
+    for (const host of [h2, h3])
+      await eventually("etcd to refuse", () =>
+        host.succeeds("grep -rq 'cannot fetch cluster info' /var/log/pods/*etcd*"),
+      );
+    expect(await h2.run("ls /var/lib/etcd/member")).not.to.include("wal");
+    for (const host of [h2, h3])
+      await host.run(
+        "systemctl stop kubelet; pkill -KILL -x etcd || true; rm -rf /var/lib/etcd/member; mv /root/member /var/lib/etcd",
+      );
+    await h1.reconnect();
   });
 
   it("is destroyed without a trace", async () => {

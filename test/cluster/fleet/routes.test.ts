@@ -62,7 +62,13 @@ scenario("a node's routes", { hosts: 4 }, (lab) => {
       lab.kube.run([...`patch ${PEERS} -p`.split(" "), JSON.stringify({ data: { peers } })]);
     const row = (range: string) => `${range} ${h3.address} 02:00:00:00:00:01 ${h3.address} 1500 0\n`;
     await h2.run("systemd-run -q --unit route-log sh -c 'ip monitor route >/root/routes.log'");
-    for (const damaged of ["", `${row("10.244.201.0/24")}$(touch /root/ran)\n`]) await publish(damaged);
+    for (const damaged of [
+      "",
+      list + "\n" + row("0.0.0.0/0"),
+      list + "\n" + row("10.244.300.0/24"),
+      `${row("10.244.201.0/24")}$(touch /root/ran)\n`,
+    ])
+      await publish(damaged);
     await lab.kube.do(`delete ${PEERS}`);
     // Events come in order, so the node has seen all of those once it has this one.
     const data = { peers: `${list}\n${row("10.244.200.0/24")}` };
@@ -74,7 +80,7 @@ scenario("a node's routes", { hosts: 4 }, (lab) => {
     });
     await eventually("the added route", async () => (await routesOf(h2)).includes("10.244.200.0/24"));
     expect(await h2.run("systemctl stop route-log; cat /root/routes.log; ls /root")).not.to.match(
-      /Deleted 10\.244|\.201\.|^ran$/m,
+      /Deleted 10\.244|default|\.201\.|^ran$/m,
     );
     const plan = (await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan);
     expect(plan).to.include("fix: the ConfigMap pulumi-kubeadm-peers differs");

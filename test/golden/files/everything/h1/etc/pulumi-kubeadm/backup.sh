@@ -9,6 +9,8 @@ set -eu; umask 022; export LC_ALL=C PATH='/usr/local/sbin:/usr/local/bin:/usr/sb
 in_etcd_image() (
   image=$1 first=$2 second=$3
   shift 3
+  # ctr knows an image of Docker Hub only by its full name.
+  case ${image%%/*} in *[.:]* | localhost) ;; *) image=docker.io/$image ;; esac
   ctr -n k8s.io run --rm --net-host \
     --mount "type=bind,src=$first,dst=$first,options=rbind:rw" \
     --mount "type=bind,src=$second,dst=$second,options=rbind:rw" \
@@ -169,4 +171,4 @@ upload='cp -t /mnt "$1"'
 cluster_id='sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' node_name='h1'
 etcd_url='https://10.213.0.11:2379' stem='75084d71-h1'
 take_backup
-# sha256 of the lines above: 84e737e3e327a8bbea03ac63f58430d7541f92ca946d4091d5210012c149d742
+# sha256 of the lines above: 146863f288a53d04a55e841821a3e86f20772c330e1e3b05f7f2c129fe15e7c1

@@ -189,6 +189,8 @@ remove_container() (
 stop_containers() (
   systemctl -q disable --now kubelet 2>/dev/null || true
   systemctl start containerd 2>/dev/null || true
+  # An init that was stopped may have left the container of bootstrap_etcd.
+  remove_container pulumi-kubeadm-bootstrap >/dev/null 2>&1
   # kubeadm gives up on a pod that takes seconds to stop, and misses a container that is created as its pod goes.
   for _ in 1 2; do
     ! command -v kubeadm >/dev/null || masked_kubeadm_reset || true

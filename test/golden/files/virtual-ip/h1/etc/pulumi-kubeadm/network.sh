@@ -137,8 +137,11 @@ call_api() (
 take_peers() (
   draft=$peers_file.draft
   printf '%s\n' "$1" | sed -nE 's/^\{"type":"(ADDED|MODIFIED)".*"peers":"([^"]*)\\n".*/\2/p' | sed 's/\\n/\n/g' >"$draft"
-  address='[0-9a-f.:]+'
-  if [ ! -s "$draft" ] || grep -qvxE "$address/[0-9]+ $address [0-9a-f:]+ ($address|-) [0-9]+ [01]" "$draft"; then
+  byte='(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])' v6='[0-9a-f]{1,4}(::?[0-9a-f]{1,4}){0,7}(::)?'
+  v4="$byte(\.$byte){3}"
+  # No pod range is so wide that it could replace a default route.
+  range="($v4/([89]|[12][0-9]|3[0-2])|$v6/([3-9][0-9]|1[01][0-9]|12[0-8]))"
+  if [ ! -s "$draft" ] || grep -qvxE "$range ($v4|$v6) ([0-9a-f]{2}:){5}[0-9a-f]{2} ($v4|$v6|-) [0-9]+ [01]" "$draft"; then
     rm -f "$draft"
     return 0
   fi
