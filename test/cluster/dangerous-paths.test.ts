@@ -49,7 +49,7 @@ scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab)
   });
 
   it("restores a backup onto both control planes", async () => {
-    const hostPath = await h2.run(`systemctl start pulumi-kubeadm-backup; ls "${directory}"/*-h2-*.tar.gz`);
+    const hostPath = await h2.run(`systemctl start pulumi-kubeadm-backup; ls "${directory}"/*-h2-*.tar.gz | tail -n 1`);
     await lab.kube.do("delete secret marker");
     await lab.up(lab.withCluster({ restore: { id: "first", from: { hostPath } } }));
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2"]);
