@@ -59,6 +59,8 @@ class Pool extends Agent {
     const socket = connect({ socket: channel, host: server.host, secureContext, rejectUnauthorized: true });
     // Each request listens for its own errors. One that comes between requests only closes the connection.
     socket.on("error", () => undefined);
+    // An SSH channel stays half open after the server has closed its end, and the next request would get no answer.
+    socket.once("end", () => setImmediate(() => socket.destroy()));
     try {
       await once(socket, "secureConnect", { signal: AbortSignal.timeout(HANDSHAKE_MS) });
       return socket;
