@@ -20,6 +20,3 @@ export const restartIfRunning = (unit: string): Script =>
  */
 export const enable = (unit: string): Script => sh`systemctl -q --root=/ enable ${unit}
   [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
-
-export const removeUnit = (unit: string): Script =>
-  sh`[ ! -e ${unitPath(unit)} ] || { systemctl -q disable --now --no-reload ${unit}; rm ${unitPath(unit)}; systemctl daemon-reload; }`;
