@@ -3,7 +3,7 @@ import { validate } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import { underlay, unnamed } from "../config/inheritance";
 import { pinningOf } from "../config/pinning";
-import { kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { bareConfiguration, kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../config/render/units";
 import { toYaml } from "../config/render/yaml";
 import { internalEndpoint } from "../config/settings";
@@ -172,6 +172,10 @@ export function enableKubelet(context: NodeContext): Step {
   });
 }
 
-/** In a patch, kubeadm would drop a misspelt setting without a word. */
-export const validateKubelet = ({ remote, machine, settings }: NodeContext): Promise<void> =>
-  validate(remote, [localConfiguration(machine.identity), kubeletConfiguration(settings.kubelet)]);
+/** In a patch, kubeadm would drop a misspelt setting without a word. Without a version, it would ask the internet for one. */
+export const validateKubelet = ({ remote, machine, settings, cluster }: NodeContext): Promise<void> =>
+  validate(remote, [
+    localConfiguration(machine.identity),
+    bareConfiguration(cluster.version),
+    kubeletConfiguration(settings.kubelet),
+  ]);

@@ -11,6 +11,8 @@ const versions = ["1.33.4", "1.34.3"];
 /** No Service request may fail. An API request gets no time to fail over, so a few do. */
 async function underLoad(lab: Scenario, action: () => Promise<unknown>) {
   const service = await lab.kube.do("get service web -o jsonpath={.spec.clusterIP}");
+  // A Service that has just been made reaches kube-proxy a moment after its pods are ready.
+  await eventually("the Service", () => h1.succeeds(`curl -fs -m 1 http://${service}`));
   const [stopWeb, stopApi] = [
     await startCalling(h1, "web", `http://${service}`, 5),
     await startCalling(h4, "api", API_OF_NODE),
