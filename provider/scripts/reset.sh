@@ -32,6 +32,8 @@ pod_containers() {
 # name their namespaces alike, so only those that the container names are deleted.
 remove_container() (
   for name in $(ctr -n k8s.io containers info "$1" | grep -Eo '/netns/cni-[0-9a-f-]+' | cut -d / -f 3); do
+    # A connection that cannot close keeps the namespace, and its link, for minutes more.
+    ip -n "$name" link del eth0 2>/dev/null || true
     ip netns del "$name" || true
   done
   ctr -n k8s.io tasks rm -f "$1" 2>/dev/null || true

@@ -71,7 +71,11 @@ remove_pod_network() (
     remove_chain "$tool" filter FORWARD
   done
   if [ -e "$record_dir/network-bridges" ]; then
-    while IFS= read -r name; do remove_link "$name"; done <"$record_dir/network-bridges"
+    while IFS= read -r name; do
+      # Once the bridge is gone, nothing would show that these links of its pods are ours.
+      for port in "/sys/class/net/$name/brif"/veth*; do remove_link "${port##*/}" || true; done
+      remove_link "$name"
+    done <"$record_dir/network-bridges"
   fi
   rm -f "$config_dir/routes.sh" "$config_dir/network.sh"
   rm -f "$record_dir/network-files" "$record_dir/network-bridges" "$record_dir/network-ranges"

@@ -116,7 +116,11 @@ remove_pod_network() (
     remove_chain "$tool" filter FORWARD
   done
   if [ -e "$record_dir/network-bridges" ]; then
-    while IFS= read -r name; do remove_link "$name"; done <"$record_dir/network-bridges"
+    while IFS= read -r name; do
+      # Once the bridge is gone, nothing would show that these links of its pods are ours.
+      for port in "/sys/class/net/$name/brif"/veth*; do remove_link "${port##*/}" || true; done
+      remove_link "$name"
+    done <"$record_dir/network-bridges"
   fi
   rm -f "$config_dir/routes.sh" "$config_dir/network.sh"
   rm -f "$record_dir/network-files" "$record_dir/network-bridges" "$record_dir/network-ranges"
@@ -180,6 +184,8 @@ pod_containers() {
 # name their namespaces alike, so only those that the container names are deleted.
 remove_container() (
   for name in $(ctr -n k8s.io containers info "$1" | grep -Eo '/netns/cni-[0-9a-f-]+' | cut -d / -f 3); do
+    # A connection that cannot close keeps the namespace, and its link, for minutes more.
+    ip -n "$name" link del eth0 2>/dev/null || true
     ip netns del "$name" || true
   done
   ctr -n k8s.io tasks rm -f "$1" 2>/dev/null || true
