@@ -33,7 +33,7 @@ const hurryKubelet = (nodeIp: string): Script => sh`(
 ) &
 helper=$!; trap 'kill $helper 2>/dev/null || true; rm -rf "$PRIVATE"' EXIT`;
 
-export const markComplete = sh`rm ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`;
+export const markComplete = sh`rm -f ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`;
 
 export interface KubeadmOptions {
   flags?: string[];
