@@ -12,6 +12,7 @@ import { retrying } from "../runtime/waiting";
 import { type ApiRequest, type ApiResponse, bodyOf, READYZ, requestOn } from "./api-request";
 import { ControlPlanes } from "./control-planes";
 
+export const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
 const WEBHOOK_PATIENCE_MS = 15_000;
 
 export class Api {

@@ -1,7 +1,6 @@
 // Connects a network namespace as a pod's would be, with no pod.
 import { z } from "zod";
-import { cniFoldersIn } from "../config/render/containerd";
-import { CONFIG_FILE } from "../os/containerd";
+import { cniFoldersOn, CONFIG_FILE } from "../os/containerd";
 import { gather } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
 import { type Script, sh, stretched, using } from "../scripts/script";
@@ -29,7 +28,7 @@ export async function attachTestEnd(remote: Remote, name: string): Promise<Scrip
     containerd: sh`cat ${CONFIG_FILE}`,
   });
   const config = parseJson(plainConfig, seen.cni);
-  const paths = [...cniFoldersIn(seen.containerd).plugins, CNI_PLUGIN_DIR].join(":");
+  const paths = [...cniFoldersOn(remote, seen.containerd).plugins, CNI_PLUGIN_DIR].join(":");
   return (
     config &&
     using(
@@ -38,3 +37,6 @@ export async function attachTestEnd(remote: Remote, name: string): Promise<Scrip
     )
   );
 }
+
+/** Every node has the pause image already. */
+export const printPauseImage = sh`timeout ${stretched(60)} ctr -n k8s.io images ls -q | grep -m 1 '/pause:'`;

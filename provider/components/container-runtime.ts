@@ -21,7 +21,7 @@ import type { Remote } from "../runtime/remote";
 import type { Need } from "../runtime/transaction";
 import { lines, type Script, sh, stretched } from "../scripts/script";
 import { systemctl } from "../scripts/systemd";
-import { attachTestEnd } from "./cni-trial";
+import { attachTestEnd, printPauseImage } from "./cni-trial";
 
 export const restartContainerd = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
 
@@ -31,7 +31,7 @@ const removeTrial = sh`{ ${ctr} tasks rm -f ${TRIAL} || true; ${ctr} containers 
 
 /** containerd starts whatever its shim, runc and the plugins are like. Only a new container and its network show that they work. */
 const trialOf = (attach: Script | undefined): Script => sh`${removeTrial}
-  ${ctr} run -d --null-io "$(${ctr} images ls -q | grep -m 1 '/pause:')" ${TRIAL}
+  ${ctr} run -d --null-io "$(${printPauseImage})" ${TRIAL}
   ${attach ?? sh`:`}
   ${removeTrial}`;
 

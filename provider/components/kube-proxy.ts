@@ -2,7 +2,7 @@
 import { parseAllDocuments } from "yaml";
 import { z } from "zod";
 import { kubeadmWith, validate } from "../clients/kubeadm";
-import { type Api, podPath } from "../clients/kubernetes";
+import { type Api, podPath, SYSTEM_PODS } from "../clients/kubernetes";
 import { surplus, unnamed } from "../config/inheritance";
 import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { readConfig } from "../config/render/yaml";
@@ -57,7 +57,7 @@ const readKubeProxy = (api: Api): Promise<[boolean, ConfigMap | undefined]> =>
   Promise.all([api.has(KUBE_PROXY_DAEMON_SET), api.get(CONFIG_MAP, configMapSchema)]);
 
 const proxyPods = (api: Api): Promise<Pod[]> =>
-  api.list("/api/v1/namespaces/kube-system/pods", podSchema, { labelSelector: "k8s-app=kube-proxy" });
+  api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-proxy" });
 
 /** Deletes a kube-proxy pod. Returns why its replacement does not run, or undefined if it runs. */
 async function replacePod(api: Api, old: Pod): Promise<string | undefined> {

@@ -8,7 +8,9 @@ import { localConfiguration } from "../config/render/kubeadm";
 import { readConfig, toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
+import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { asJson, type Bag, isBag, mapValues, pick } from "../config/values/objects";
+import { HostError, RERUN } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { type ConfigMap, configMapSchema } from "../plan/objects";
 import type { Step } from "../runtime/step";
@@ -18,8 +20,15 @@ const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "prox
 
 export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 
-export const configurationIn = (stored: ConfigMap | undefined): Bag =>
-  readConfig(stored?.data?.ClusterConfiguration ?? "");
+/** Taken for empty, a damaged configuration would be replaced by one without the cluster's own settings. */
+export function configurationIn(stored: ConfigMap | undefined): Bag {
+  const text = stored?.data?.ClusterConfiguration ?? "";
+  if (parseConfigFile(text) !== undefined) return readConfig(text);
+  throw new HostError("The ConfigMap kube-system/kubeadm-config", {
+    problem: "its ClusterConfiguration is not valid YAML",
+    next: `Correct it, ${RERUN}`,
+  });
+}
 
 export const storedConfiguration = async (api: Api): Promise<Bag> =>
   configurationIn(await api.get(KUBEADM_CONFIG, configMapSchema));

@@ -4,6 +4,7 @@ import type { NodeContext } from "../clients/node-context";
 import { underlay, unnamed } from "../config/inheritance";
 import { pinningOf } from "../config/pinning";
 import { bareConfiguration, kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { flagsIn } from "../config/render/static-pod";
 import { daemonUnit, effectiveExecStart, execWord, unitFile } from "../config/render/units";
 import { toYaml } from "../config/render/yaml";
 import { internalEndpoint } from "../config/settings";
@@ -181,3 +182,7 @@ export async function validateKubelet({ remote, machine, settings, cluster }: No
     kubeletConfiguration(settings.kubelet),
   ]);
 }
+
+/** A root shell drops NUL, so another character separates the words. */
+export const printKubeletCommand = sh`tr '\0' '\036' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`;
+export const kubeletFlagsIn = (printed: string): Flags => flagsIn(printed.split("\u001e").slice(1, -1));

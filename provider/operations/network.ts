@@ -3,16 +3,16 @@ import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
-import { type Breakage, firewallsInTheWay, testNetwork } from "../components/network/proof";
+import { isFatal, testable, testNetwork, withFirewallAdvice } from "../components/network/proof";
 import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { type CniSettings, isPerNode } from "../config/cni-settings";
 import { isSameMachine, type Machine } from "../config/machine";
 import { withoutNodeAddress } from "../config/render/upstream-networks";
 import type { ClusterAccess } from "../config/resource-inputs";
-import { HostError, orIfHostError } from "../errors";
+import { HostError } from "../errors";
 import { touches } from "../plan/changes";
-import { isReady, isSilent, type KubeNode } from "../plan/objects";
+import { isReady } from "../plan/objects";
 import { remoteOf } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import type { Run } from "../runtime/run";
@@ -70,36 +70,6 @@ const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
     const remote = remoteOf(api.controlPlanes.access, machine);
     if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
   });
-
-/**
- * Whether a broken path fails the run. Without a firewall to blame, it may be meant: the user's own routes may come later,
- * and a running network's policies may shut our test pods out.
- */
-function isFatal(network: NetworkInputs, { hasFirewall }: Breakage, isNew: boolean): boolean {
-  if (network.plugin === "custom") return network.routes;
-  return network.plugin === "bridge" || hasFirewall || (isNew && !network.cluster.hasCloudProvider);
-}
-
-/** A node that is not Ready has its own trouble, which must not hold up the network of the others. */
-async function testable(api: Api, network: NetworkInputs, nodes: NetworkNode[]): Promise<NetworkNode[]> {
-  if (nodes.length < 2) return [];
-  const takesPart = (node: KubeNode): boolean => (isPerNode(network) ? !isSilent(node) : isReady(node));
-  const names = new Set((await api.nodes()).filter(takesPart).map(({ metadata }) => metadata.name));
-  return nodes.filter(({ identity, isPaused }) => names.has(identity.nodeName) && !isPaused);
-}
-
-async function withFirewallAdvice(
-  api: Api,
-  network: NetworkInputs,
-  nodes: NetworkNode[],
-  error: unknown,
-): Promise<never> {
-  if (!(error instanceof HostError)) throw error;
-  const hosts = nodes.slice(0, 3).map((machine) => ({ machine, remote: remoteOf(api.controlPlanes.access, machine) }));
-  const advice = await firewallsInTheWay(network, hosts).catch(orIfHostError([]));
-  const because = [error.explanation.because, ...advice].join("\n");
-  throw advice.length > 0 ? new HostError(error.where, { ...error.explanation, because }) : error;
-}
 
 /** `served` are the nodes that had the network before. `changesAll` is false when only the nodes have changed. */
 async function apply(

@@ -17,9 +17,9 @@ import { type NodeHost, remoteOf } from "../runtime/access";
 import { writeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
 import type { Remote } from "../runtime/remote";
-import { perRun } from "../runtime/run";
 import { converge } from "../runtime/step";
 import type { Task } from "../runtime/task";
+import { isFirstWarning } from "../runtime/warnings";
 import { sh } from "../scripts/script";
 import type { HostKeys } from "../ssh/transport";
 import type { Identity } from "../stored/machine-record";
@@ -84,13 +84,8 @@ const PREPARE_HOST = operation<Preparing>()
     (context) => prepare(context, context.host, context, turnOf(context, context.host, context.clusterId)),
   );
 
-/** The names of the clusters that this run has warned of. */
-const publicClusters = perRun(() => new Set<string>());
-
 async function warnOfPublicAddress({ remote, host, record: { nodeIp } }: Inspected): Promise<void> {
-  const warned = publicClusters(remote.task.run);
-  if (!isPublicIpv4(nodeIp) || warned.has(host.clusterName)) return;
-  warned.add(host.clusterName);
+  if (!isPublicIpv4(nodeIp) || !isFirstWarning(remote.task.run, host.clusterName, "public address")) return;
   await remote.task.warn(
     `${remote.label} talks to other nodes from the public address ${nodeIp}. Unless a firewall keeps others out, etcd, the kubelet and unencrypted pod traffic are on the internet. Give each node a nodeIp in a private network.`,
   );

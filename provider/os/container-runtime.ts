@@ -1,6 +1,6 @@
 // Installs containerd, runc and the CNI plugins on a Host. For a running node they are only staged: the node's own update
 // drains it and replaces them (components/container-runtime.ts).
-import { describeRelease, PART_NAMES, RUNTIME_PARTS, type RuntimePart } from "../config/container-runtime";
+import { PART_NAMES, RUNTIME_PARTS, type RuntimePart } from "../config/container-runtime";
 import { runtimeDownload } from "../config/downloads";
 import type { HostSettings } from "../config/host";
 import { effectiveExecStart, unitFile } from "../config/render/units";
@@ -105,7 +105,7 @@ function stage(remote: Remote, host: HostSettings, part: RuntimePart, arch: stri
   const step = (unit: string): Step =>
     downloadStep(
       remote,
-      describeRelease(part, host.runtime?.[part] ?? "").replace(" to ", " "),
+      PART_NAMES[part],
       isStaged,
       lines([
         unpack(host, part, arch),

@@ -2,6 +2,7 @@
 import { TomlError } from "smol-toml";
 import type { HostSettings } from "../config/host";
 import {
+  cniFoldersIn,
   containerdConfig,
   loginHosts,
   overriddenSettings,
@@ -195,4 +196,13 @@ function writeMirrors(remote: Remote, byRegistry: Record<string, string>): Step 
     checks: { "a mirror that is no longer listed is configured": sh`! ${dropped}` },
     activate: sh`${dropped} | xargs -r rm -f`,
   });
+}
+
+/** Where the machine's containerd looks for CNI files and plugins. `toml` is the content of its configuration. */
+export function cniFoldersOn(remote: Remote, toml: string): ReturnType<typeof cniFoldersIn> {
+  try {
+    return cniFoldersIn(toml);
+  } catch (error) {
+    throw remote.error(`cannot read ${CONFIG_FILE}`, messageOf(error).split("\n")[0]);
+  }
 }

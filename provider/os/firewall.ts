@@ -32,13 +32,19 @@ async function missingRules(remote: Remote, firewall: Firewall, openings: Openin
   return rules.filter((_, index) => !found[index]);
 }
 
+/** The rules that each firewall of the machine lacks to let `openings` through. */
+export const firewallGaps = async (
+  { remote, machine }: NodeHost,
+  openings: Opening[],
+): Promise<{ advice: string[]; isCertain: boolean }[]> =>
+  onEach(await firewallsOf(remote, machine.identity.nodeIp), async (firewall) => {
+    const rules = await missingRules(remote, firewall, openings);
+    return { advice: firewallAdvice(remote.label, firewall, rules), isCertain: rules.some(({ remove }) => remove) };
+  });
+
 /** Empty if the machine has no firewall that we know, or if that lets `openings` through. */
-export async function adviceOnFirewall({ remote, machine }: NodeHost, openings: Opening[]): Promise<string[]> {
-  const advice = await onEach(await firewallsOf(remote, machine.identity.nodeIp), async (firewall) =>
-    firewallAdvice(remote.label, firewall, await missingRules(remote, firewall, openings)),
-  );
-  return advice.flat();
-}
+export const adviceOnFirewall = async (host: NodeHost, openings: Opening[]): Promise<string[]> =>
+  (await firewallGaps(host, openings)).flatMap(({ advice }) => advice);
 
 /** ufw would put our rule in place of one that denies or limits the same traffic. */
 const refuseToReplace = ({ add }: Rule): Script[] =>

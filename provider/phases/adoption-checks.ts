@@ -4,9 +4,10 @@ import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
 import { askAsKubelet, kubeletCredential, kubeletServer } from "../clients/kubelet-api";
 import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { kubeletFlagsIn, printKubeletCommand } from "../components/kubelet";
 import { manifestPath, readPods } from "../components/static-pod-rendering";
 import type { HostSettings } from "../config/host";
-import { flagsIn, flagValueIn } from "../config/render/static-pod";
+import { flagValueIn } from "../config/render/static-pod";
 import { NODE_CLASS } from "../config/settings";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { unique } from "../config/values/objects";
@@ -43,7 +44,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       swap: sh`tail -n +2 /proc/swaps`,
       containerd: sh`timeout ${stretched(20)} ctr version`,
       otherRuntime: sh`grep -Ehos 'unix://[^" ]+' /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/*.yaml | grep -vxE 'unix://(/var)?/run/containerd/containerd.sock'`,
-      command: sh`tr '\0' '\036' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
+      command: printKubeletCommand,
       config: sh`cat ${KUBELET_CONFIG}`,
       manifests: sh`ls ${manifestPath("apiServer")}`,
       dropIns: sh`paths=$(systemctl show kubelet -p DropInPaths --value); grep -l '^ *ExecStart=' $paths /dev/null`,
@@ -77,7 +78,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       `Its kubelet is ${kubelet}, which is ahead of version. Set that, or install ${host.kubeletVersion}.`,
     (!seen.containerd.includes("Server") || !!seen.otherRuntime) &&
       `It does not run its pods with containerd, at ${CRI_SOCKET}. Switch it to that.`,
-    ...movedKubeletPaths(flagsIn(seen.command.split("\u001e").slice(1, -1))),
+    ...movedKubeletPaths(kubeletFlagsIn(seen.command)),
     parseConfigFile(seen.config) === undefined && `${KUBELET_CONFIG} is not YAML. Correct it.`,
     ...unsupportedPods(live),
     ...nonEmptyLines(seen.dropIns)

@@ -4,7 +4,7 @@ import { kubeadmPath } from "../clients/kubeadm";
 import type { MemberContext } from "../clients/node-context";
 import { namesIn, servedCertificate } from "../components/api-certificate";
 import { storedConfiguration } from "../components/kubeadm-config";
-import { inheritanceFile, wiredCommand } from "../components/kubelet";
+import { inheritanceFile, kubeletFlagsIn, printKubeletCommand, wiredCommand } from "../components/kubelet";
 import { keepKubeletConfig } from "../components/kubelet-config";
 import {
   type Carried,
@@ -20,7 +20,7 @@ import { pinningOf } from "../config/pinning";
 import { PROBE_TYPES } from "../config/probes";
 import { certificateNames } from "../config/render/kubeadm";
 import { overridesOf, ownDifferences } from "../config/render/pod-overrides";
-import { containerOf, flagsIn, revisionOf } from "../config/render/static-pod";
+import { containerOf, revisionOf } from "../config/render/static-pod";
 import { execWordsIn } from "../config/render/units";
 import { readConfig } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -90,14 +90,14 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
   const [seen, shared] = await Promise.all([
     gather(remote, {
       config: sh`cat ${KUBELET_CONFIG}`,
-      command: sh`tr '\0' '\036' </proc/"$(systemctl show kubelet -p MainPID --value)"/cmdline`,
+      command: printKubeletCommand,
       dropIn: sh`cat ${DROP_IN}`,
       unit: sh`systemctl cat kubelet`,
     }),
     api.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config", configMapSchema),
   ]);
   const live = omit(readConfig(seen.config), ["apiVersion", "kind"]);
-  const running = byName(flagsIn(seen.command.split("\u001e").slice(1, -1)));
+  const running = byName(kubeletFlagsIn(seen.command));
   const differs = ([name, flags]: [string, Flags]): boolean =>
     !isDeepStrictEqual(running.get(name)?.slice(-flags.length) ?? [`!${name}`], flags);
   const differingFlags = [...byName(kubeletExtraArgs)].filter(differs);

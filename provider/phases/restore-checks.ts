@@ -43,7 +43,7 @@ export const attemptOf = (
 
 /** An etcd member that keeps running beside the restored ones could serve a second copy of the cluster. */
 export async function checkOthersAreDown({ remote }: NodeHost, others: string[]): Promise<void> {
-  const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2)} || echo ${ip} &`);
+  const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2 * remote.task.slowness)} || echo ${ip} &`);
   const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
   if (running.length > 0)
     throw remote.error(

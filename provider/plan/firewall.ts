@@ -93,11 +93,11 @@ export const rulesFor = (firewall: Firewall, openings: Opening[]): Rule[] =>
       : iptablesRules(opening).filter(({ add }) => add.includes(firewall.hook));
   });
 
-export const OPEN_HINT = 'Give the node firewall: "open"';
-
 /** Names a machine's firewall, with the command for `rules` on a line of its own. Empty if there are no rules. */
 export function firewallAdvice(label: string, { kind }: Firewall, rules: Rule[]): string[] {
   const command = rules.map(({ add }) => `sudo ${add.join(" ")}`).join(" && ");
-  const how = rules[0]?.remove ? `${OPEN_HINT}, or run there` : "Run this there, and save it with its other rules";
+  const how = rules[0]?.remove
+    ? 'Give the node firewall: "open", or run there'
+    : "Run this there, and save it with its other rules";
   return command ? [`${label} filters with ${kind}. ${how}:\n  ${command}\n`] : [];
 }

@@ -9,23 +9,15 @@ import { kubeProxyHazards } from "../plan/hazards/kube-proxy";
 import { type Setup, setupOf, type Subject } from "../plan/hazards/setup";
 import { judge } from "../plan/hazards/verdict";
 import type { FlagsByProgram } from "../plan/node-change";
-import { perRun, type Run } from "../runtime/run";
+import { type Run } from "../runtime/run";
+import { isFirstWarning } from "../runtime/warnings";
 
 type Warn = (text: string) => void;
 type JudgedNode = Subject & { machine: Machine; clusterId: string; foreignFlags?: FlagsByProgram };
 type JudgedCluster = ClusterForControlPlane & { controlPlanes: Machine[] };
 
-/** The warnings printed in this run, as "<cluster>/<warning>". Hundreds of nodes may share one setting. */
-const printedWarnings = perRun(() => new Set<string>());
-
-export function warnOnce(run: Run, clusterName: string, warnings: string[], warn: Warn): void {
-  const printed = printedWarnings(run);
-  for (const warning of warnings) {
-    const key = `${clusterName}/${warning}`;
-    if (!printed.has(key)) warn(warning);
-    printed.add(key);
-  }
-}
+const warnOnce = (run: Run, clusterName: string, warnings: string[], warn: Warn): void =>
+  warnings.filter((text) => isFirstWarning(run, clusterName, text)).forEach((text) => warn(text));
 
 /**
  * Checks a node's changes for hazards. Control plane components' flags are checked here rather than in the Cluster,

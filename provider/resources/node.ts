@@ -16,8 +16,8 @@ import { runtimeWarnings } from "../plan/runtime-support";
 import { etcdAdvice, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
+import { isFirstWarning } from "../runtime/warnings";
 import { checkNode, nodeOrigins, type SentNode } from "./check-node";
-import { warnOnce } from "./hazard-checks";
 
 const isControlPlane = <T extends NodeInputs>(inputs: T): inputs is T & { cluster: ClusterForControlPlane } =>
   "apiServer" in inputs.cluster;
@@ -54,10 +54,9 @@ function versionWarnings(run: Run, state: NodeInputs & NodeObserved, news: NodeI
     changedParts(state.runtime, news.runtime).filter((part) => part !== "cniPlugins"),
   );
   const advice = from && to && etcdAdvice(from, to);
-  const warnings: string[] = [];
+
   const all = [...runtimeWarnings(staying, news.version, news.cluster.isPreinstalled), ...(advice ? [advice] : [])];
-  warnOnce(run, news.cluster.name, all, (text) => warnings.push(text));
-  return warnings;
+  return all.filter((text) => isFirstWarning(run, news.cluster.name, text));
 }
 
 export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved, SentNode> => ({

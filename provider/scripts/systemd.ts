@@ -2,14 +2,16 @@
 import { UNIT_DIR } from "../stored/paths";
 import { type Script, sh } from "./script";
 
+const LEFT_RUNNING = "remains running after|left-over process|indicates unclean termination";
+
 export const unitPath = (unit: string): string => `${UNIT_DIR}/${unit}.service`;
 
 export const isRunning = (unit: string): Script =>
   sh`systemctl -q is-active ${unit} && systemctl -q is-enabled ${unit}`;
 
-/** systemctl says only that a unit failed; its journal says why. */
+/** systemctl says only that a unit failed. Its journal says why, behind a line for each container that still runs. */
 export const systemctl = (verb: string, unit: string): Script =>
-  sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 8 -o cat --no-pager >&2; false; }`;
+  sh`systemctl ${verb} ${unit} 2>/dev/null || { journalctl -u ${unit} -n 2000 -o cat --no-pager | grep -Ev ${LEFT_RUNNING} | tail -n 8 >&2; false; }`;
 
 export const restartIfRunning = (unit: string): Script =>
   sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;

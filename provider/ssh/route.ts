@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { homedir, hostname, userInfo } from "node:os";
 import type { Bastion, Ssh } from "../config/schema/ssh";
-import { type HostPort } from "../config/values/addresses";
+import { type HostPort, splitLogin } from "../config/values/addresses";
 import { pick } from "../config/values/objects";
 import { HostError, messageOf, RERUN } from "../errors";
 import { configPath, type HostOptions, type KnownKeys, knownKeys, optionsFor, withHome } from "./config-file";
@@ -38,8 +38,7 @@ function bastionTarget({ ssh, bastionKeys, hop = 0 }: Target, { host, ...own }: 
 /** ProxyJump lists its hosts from the first to the last, as [user@]host[:port]. */
 export function jumpHosts(list: string): Bastion | undefined {
   return list.split(",").reduce<Bastion | undefined>((before, jump) => {
-    const [, user, rest = ""] = /^(?:ssh:\/\/)?(?:(.*)@)?(.*)$/.exec(jump) ?? [];
-    const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
+    const { user, host, port } = splitLogin(jump);
     return { host: host.replace(/^\[(.*)\]$/, "$1"), user, port: port ? Number(port) : undefined, bastion: before };
   }, undefined);
 }

@@ -4,6 +4,7 @@ import { parseArgs } from "node:util";
 import { parse } from "../../provider/config/schema/parse";
 import { sshSchema } from "../../provider/config/schema/ssh";
 import { host as hostSchema } from "../../provider/config/schema/values";
+import { splitLogin } from "../../provider/config/values/addresses";
 import { messageOf } from "../../provider/errors";
 import { discover } from "../../provider/operations/discover";
 import { Secrets } from "../../provider/redaction";
@@ -40,11 +41,9 @@ const OPTIONS = {
 const VARIABLES = { passphrase: "SSH_PASSPHRASE", password: "SSH_PASSWORD", sudoPassword: "SUDO_PASSWORD" };
 const TIMEOUTS = { connect: "10s", retry: "10s", command: "1m" };
 
-function splitLogin(login: string): { user?: string; host: string; port?: string } {
-  const text = login.trim().replace(/^ssh:\/\//, "");
-  const [, user, rest = text] = /^(.*)@(.*)$/s.exec(text) ?? [];
-  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
-  return { user, host: parse(hostSchema, host, "The host"), port };
+function parseLogin(login: string): ReturnType<typeof splitLogin> {
+  const parts = splitLogin(login);
+  return { ...parts, host: parse(hostSchema, parts.host, "The host") };
 }
 
 function configFileOf(given: string | undefined): string | true | undefined {
@@ -58,13 +57,13 @@ function commandOf(run: Run, args: string[]): () => Promise<string> {
   if (values.help) return () => Promise.resolve(HELP);
   const [verb, login, ...rest] = positionals;
   if (verb !== "discover" || !login || rest.length > 0) throw new Error("Give the command discover, and one host.");
-  const { user, host, port } = splitLogin(login);
+  const { user, host, port } = parseLogin(login);
   const given = {
     user,
     port: values.port ?? port,
     privateKey: values.identity && readFileSync(values.identity, "utf8"),
     configFile: configFileOf(values.config),
-    bastion: values.bastion && splitLogin(values.bastion),
+    bastion: values.bastion && parseLogin(values.bastion),
     ...Object.fromEntries(
       Object.entries(VARIABLES).flatMap(([key, env]) => (process.env[env] ? [[key, { env }]] : [])),
     ),

@@ -25,7 +25,7 @@ export function passes(world: World, host: FakeHost, test: string): boolean {
   return !/ip neigh flush|# logins/.test(test);
 }
 
-function probe({ name, ip, files }: FakeHost, script: string): string {
+function probe({ name, ip, files, otherAddress }: FakeHost, script: string): string {
   const facts: Record<string, string> = {
     machine: "x86_64\n",
     systemd: "/run/systemd/system\n",
@@ -33,7 +33,7 @@ function probe({ name, ip, files }: FakeHost, script: string): string {
     memory: "MemTotal: 8000000 kB\n",
     cgroup: "/sys/fs/cgroup/cgroup.controllers\n",
     hostname: `${name}\n`,
-    addresses: `2: eth0    inet ${ip}/24\n2: eth0    inet6 fd00::${name.slice(1)}/64\n`,
+    addresses: `2: eth0    inet ${ip}/24\n2: eth0    inet6 fd00::${name.slice(1)}/64\n${otherAddress ? `3: eth1    inet ${otherAddress}/24\n` : ""}`,
     hostAddresses: `${ip}\n`,
     resolver: "nameserver 10.213.0.1\n",
     programs: PROGRAMS,

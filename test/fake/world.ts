@@ -6,6 +6,8 @@ export interface FakeHost {
   ip: string;
   files: Files;
   isUp: boolean;
+  /** A second IPv4 address, which a Host finds and nothing calls. */
+  otherAddress?: string;
   kubeletVersion?: string;
   isKubeletStopped?: boolean;
   /** A job whose script matches this fails. */

@@ -6,6 +6,7 @@ import { isPublicIpv4 } from "../../provider/config/values/addresses";
 import { firewallAdvice, firewallsIn, rulesFor, tcp } from "../../provider/plan/firewall";
 import { sh, using } from "../../provider/scripts/script";
 import { expand, jumpHosts } from "../../provider/ssh/route";
+import { FakeStack } from "../fake/stack";
 import { clusterSettings } from "../support/settings";
 
 describe("a node's kernel settings and packages", () => {
@@ -109,3 +110,28 @@ describe("a public address", () =>
     void expect(["8.8.8.8", "10.0.0.1", "100.64.0.1", "2001:4860::1"].filter(isPublicIpv4)).to.deep.equal([
       "8.8.8.8",
     ])));
+
+describe("the kubelet's journal", () => {
+  const failuresIn = (line: string) =>
+    execFileSync("sh", [
+      "-c",
+      using("kubelet-wait", sh`journalctl() { echo ${line}; }; kubelet_failures 0`).text,
+    ]).toString();
+
+  it("shows a failure only in a line that ends the kubelet", () => {
+    expect(failuresIn('E0101 kubelet.go:1] "Failed to start node shutdown manager" err="no dbus"')).to.equal("");
+    expect(failuresIn('E0101 kubelet.go:1] "Failed to start ContainerManager" err="no cgroup"')).to.include(
+      "no cgroup",
+    );
+  });
+});
+
+describe("nodes with public addresses", () => {
+  it("draw one warning for their cluster", async () => {
+    const stack = new FakeStack();
+    const nodes = ["h1", "h2"].map((host, index) => ({ host, nodeIp: `8.8.8.${index + 1}` }));
+    for (const { host, nodeIp } of nodes) stack.host(host).otherAddress = nodeIp;
+    await stack.up({ controlPlanes: { a: nodes[0]! }, workers: { w: nodes[1]! } }).catch(() => undefined);
+    expect(stack.warnings.filter((text) => text.includes("from the public address"))).to.have.length(1);
+  });
+});

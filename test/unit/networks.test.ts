@@ -98,6 +98,20 @@ describe("the makers' manifests", () => {
     ]);
   });
 
+  it("have Flannel use the link of the node's address, unless they name a link", () => {
+    const flannelWith = (...args: string[]) => {
+      const objects = manifestObjects(STAND_INS.flannel);
+      const path = ["2", "spec", "template", "spec", "containers", "0"];
+      Object.assign(valueAt(objects, path)!, { name: "kube-flannel", args });
+      return valueAt(withPodSubnet("flannel", objects, "10.32.0.0/14"), path);
+    };
+    expect(flannelWith("--ip-masq")).to.deep.include({
+      args: ["--ip-masq", "--iface=$(NODE_ADDRESS)"],
+      env: [{ name: "NODE_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } }],
+    });
+    expect(flannelWith("--iface-regex=eth.*")).to.deep.include({ args: ["--iface-regex=eth.*"] });
+  });
+
   it("are refused if they have no place for it", () => {
     expect(() => transformed("calico", STAND_INS.flannel)).to.throw(/no DaemonSet with the container calico-node/);
   });

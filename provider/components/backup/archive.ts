@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { MemberStatus } from "../../clients/probe-members";
 import type { Restore } from "../../config/schema/backup";
+import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, unpackedSize } from "../../plan/archive";
 import { runJob } from "../../runtime/jobs";
@@ -115,6 +116,7 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
   checkFits({ ...manifest, clusterId: caHash(seen.ca) }, destination);
   const pods = parseJson(podRecordSchema, seen.pods);
   if (!pods) throw new BadArchive(`is damaged: ${POD_RECORD} cannot be read`);
+  if (parseConfigFile(seen.encryption) === undefined) throw new BadArchive(`is damaged: ${ENCRYPTION} is not YAML`);
   return { manifest, encryption: seen.encryption, pods };
 }
 

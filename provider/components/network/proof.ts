@@ -1,24 +1,26 @@
 // Proves that pods reach each other across nodes. With a firewall in the way, every node is Ready all the same.
 import { randomBytes } from "node:crypto";
 import type { Api } from "../../clients/kubernetes";
-import type { CniSettings } from "../../config/cni-settings";
+import { type CniSettings, isPerNode } from "../../config/cni-settings";
 import type { Machine } from "../../config/machine";
 import { familyOf } from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
-import { causeOf, HostError, messageOf, RERUN } from "../../errors";
-import { adviceOnFirewall } from "../../os/firewall";
-import { OPEN_HINT, type Opening, tcp, VXLAN } from "../../plan/firewall";
+import { causeOf, HostError, messageOf, orIfHostError, RERUN, UnreachableError } from "../../errors";
+import { firewallGaps } from "../../os/firewall";
+import { type Opening, tcp, VXLAN } from "../../plan/firewall";
+import { isReady, isSilent, type KubeNode } from "../../plan/objects";
 import { type NodeHost, remoteOf } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
 import { readUntil } from "../../runtime/waiting";
 import { sh, stretched, using } from "../../scripts/script";
+import type { NetworkMember } from "./survey";
 import { closeTestEnd, openTestEnd, type TestEnd } from "./test-ends";
 
 /** How long routes may take to spread: ours, and those of a network that runs as pods. */
 const PATIENCE_MS = { ours: 5000, others: 60_000 };
 const MOST_NAMED = 4;
 
-export type TestedNetwork = CniSettings & { cluster: { podSubnets: string[] } };
+type TestedNetwork = CniSettings & { cluster: { podSubnets: string[]; hasCloudProvider: boolean } };
 
 interface Path {
   from: TestEnd;
@@ -47,13 +49,28 @@ async function brokenPaths(api: Api, ends: TestEnd[], patienceMs: number): Promi
   return readUntil(api.task, patienceMs * api.task.slowness, tryOpen, (paths) => paths.length === 0, 100);
 }
 
-/** The commands for those of `hosts` that have a firewall. */
-export async function firewallsInTheWay(network: TestedNetwork, hosts: NodeHost[]): Promise<string[]> {
+async function gapsOf(network: TestedNetwork, hosts: NodeHost[]): ReturnType<typeof firewallGaps> {
   const openings = [...carrierOf(network)[1], ...network.cluster.podSubnets.map((podSubnet) => ({ podSubnet }))];
-  return (await onEach(hosts, (host) => adviceOnFirewall(host, openings))).flat();
+  return (await onEach(hosts, (host) => firewallGaps(host, openings))).flat();
 }
 
-export interface Breakage {
+/** Throws `error`, with the commands for the first few of `machines` that have a firewall. */
+export async function withFirewallAdvice(
+  api: Api,
+  network: TestedNetwork,
+  machines: Machine[],
+  error: unknown,
+): Promise<never> {
+  if (!(error instanceof HostError)) throw error;
+  const hosts = machines
+    .slice(0, 3)
+    .map((machine) => ({ machine, remote: remoteOf(api.controlPlanes.access, machine) }));
+  const advice = (await gapsOf(network, hosts).catch(orIfHostError([]))).flatMap((gap) => gap.advice);
+  const because = [error.explanation.because, ...advice].join("\n");
+  throw advice.length > 0 ? new HostError(error.where, { ...error.explanation, because }) : error;
+}
+
+interface Breakage {
   /** One line for each path that is broken. */
   paths: string[];
   /** ufw or firewalld lacks a rule at one end of a broken path. */
@@ -63,7 +80,8 @@ export interface Breakage {
 
 async function breakageOf(api: Api, network: TestedNetwork, broken: Path[]): Promise<Breakage> {
   const paths = broken.map(({ from, to }) => `pods on ${from.remote.label} do not reach those on ${to.remote.label}`);
-  const advice = await firewallsInTheWay(network, unique(broken.flatMap(({ from, to }) => [to, from])));
+  const gaps = await gapsOf(network, unique(broken.flatMap(({ from, to }) => [to, from])));
+  const advice = gaps.flatMap((gap) => gap.advice);
   const some = (items: string[]): string[] =>
     items.length > MOST_NAMED
       ? [...items.slice(0, MOST_NAMED), `and ${items.length - MOST_NAMED} more like it\n`]
@@ -73,7 +91,7 @@ async function breakageOf(api: Api, network: TestedNetwork, broken: Path[]): Pro
     because: [...some(paths.map((path) => `  - ${path}\n`)), ...some(advice)].join(""),
     next: `Let ${carrierOf(network)[0]} pass between the nodes, in each machine's firewall and in the network, ${RERUN}`,
   });
-  return { paths, hasFirewall: advice.some((line) => line.includes(OPEN_HINT)), error };
+  return { paths, hasFirewall: gaps.some(({ isCertain }) => isCertain), error };
 }
 
 /** Undefined if all is well. A machine that is down is left out, and one that cannot take part gets a warning. */
@@ -92,7 +110,8 @@ export async function testNetwork(
       (end) => [end],
       async (error: unknown) => {
         // A range may be full of pods. Any other failure of our own network would be every new pod's too.
-        const isBlamed = network.plugin === "bridge" && !/no IP addresses available|SSH/.test(messageOf(error));
+        const isExcused = error instanceof UnreachableError || messageOf(error).includes("no IP addresses available");
+        const isBlamed = network.plugin === "bridge" && !isExcused;
         if (!(error instanceof HostError) || isBlamed) throw error;
         await api.task.warn(`${host.remote.label}: its pod network was not tested: ${causeOf(error)}`);
         return [];
@@ -108,4 +127,25 @@ export async function testNetwork(
   } finally {
     await Promise.allSettled(hosts.map((host) => closeTestEnd(api, host, name, usedPods)));
   }
+}
+
+/**
+ * Whether a broken path fails the run. Without a firewall to blame, it may be meant: the user's own routes may come later,
+ * and a running network's policies may shut our test pods out.
+ */
+export function isFatal(network: TestedNetwork, { hasFirewall }: Breakage, isNew: boolean): boolean {
+  if (network.plugin === "custom") return network.routes;
+  return network.plugin === "bridge" || hasFirewall || (isNew && !network.cluster.hasCloudProvider);
+}
+
+/** A node that is not Ready has its own trouble, which must not hold up the network of the others. */
+export async function testable<Node extends NetworkMember>(
+  api: Api,
+  network: TestedNetwork,
+  nodes: Node[],
+): Promise<Node[]> {
+  if (nodes.length < 2) return [];
+  const takesPart = (node: KubeNode): boolean => (isPerNode(network) ? !isSilent(node) : isReady(node));
+  const names = new Set((await api.nodes()).filter(takesPart).map(({ metadata }) => metadata.name));
+  return nodes.filter(({ identity, isPaused }) => names.has(identity.nodeName) && !isPaused);
 }

@@ -1,6 +1,6 @@
 // Waits for the pod network to work.
 import { z } from "zod";
-import { type Api, podPath } from "../../clients/kubernetes";
+import { type Api, podPath, SYSTEM_PODS } from "../../clients/kubernetes";
 import { watching } from "../../clients/watch";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, orIfHostError, RERUN } from "../../errors";
@@ -10,7 +10,6 @@ import type { NodeHost } from "../../runtime/access";
 import { pollUntil, readUntil } from "../../runtime/waiting";
 import { connects } from "../reachability";
 
-const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
 /** A node that gets no kube-proxy pod in this time is one that the DaemonSet leaves out. */
 const SCHEDULING_MS = 15_000;
 /** kube-proxy has no readiness probe, and writes its first rules a moment after it starts. */

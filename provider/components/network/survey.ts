@@ -7,11 +7,10 @@ import { programsIn } from "../../config/cni-file";
 import type { PerNodeSettings } from "../../config/cni-settings";
 import { distinctMachines, type Machine } from "../../config/machine";
 import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
-import { cniFoldersIn } from "../../config/render/containerd";
 import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, RERUN } from "../../errors";
-import { CONFIG_FILE } from "../../os/containerd";
+import { cniFoldersOn, CONFIG_FILE } from "../../os/containerd";
 import { CNI_PLUGINS, installCniBinary } from "../../os/software";
 import { internalIps, isNodeOf, type KubeNode } from "../../plan/objects";
 import { belongsTo, isInOtherCluster, type MachineState } from "../../plan/ownership";
@@ -95,7 +94,7 @@ async function inspectNetworkHost(
     remote.error("cannot set up the pod network", because, next);
   const competingConfig = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
   const distant = nonEmptyLines(seen.distant).join(", ");
-  const folders = cniFoldersIn(seen.containerd);
+  const folders = cniFoldersOn(remote, seen.containerd);
   if (folders.config && posix.join(folders.config, ".") !== CNI_CONFIG_DIR)
     throw refuse(
       `containerd reads CNI files from ${folders.config}`,

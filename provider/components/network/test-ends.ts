@@ -1,14 +1,12 @@
 // Gives a node something with a pod's addresses, to send packets from and to.
 import { z } from "zod";
-import type { Api } from "../../clients/kubernetes";
+import { type Api, SYSTEM_PODS } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
 import type { NodeHost } from "../../runtime/access";
 import { look, nonEmptyLines } from "../../runtime/reads";
 import { readUntil } from "../../runtime/waiting";
 import { sh, stretched, using } from "../../scripts/script";
-import { attachTestEnd, LIFETIME_SECONDS, stopTestEnd } from "../cni-trial";
-
-const PODS = "/api/v1/namespaces/kube-system/pods";
+import { attachTestEnd, LIFETIME_SECONDS, printPauseImage, stopTestEnd } from "../cni-trial";
 
 export interface TestEnd extends NodeHost {
   namespace: string;
@@ -19,17 +17,17 @@ const testPodSchema = z.object({ status: z.object({ podIP: z.string().optional()
 
 const podName = (name: string, { machine }: NodeHost): string => `${name}-${machine.identity.token.slice(0, 8)}`;
 
-/** The pause image is on every node already. Returns the pod's address. */
+/**  Returns the pod's address. */
 async function startPod(api: Api, host: NodeHost, name: string): Promise<string> {
   const { remote, machine } = host;
-  const image = (await look(remote, sh`ctr -n k8s.io images ls -q | grep -m 1 '/pause:'`)).trim();
+  const image = (await look(remote, printPauseImage)).trim();
   const securityContext = {
     runAsNonRoot: true,
     runAsUser: 65535,
     allowPrivilegeEscalation: false,
     capabilities: { drop: ["ALL"] },
   };
-  await api.create(PODS, {
+  await api.create(SYSTEM_PODS, {
     metadata: { name: podName(name, host) },
     spec: {
       nodeName: machine.identity.nodeName,
@@ -41,7 +39,7 @@ async function startPod(api: Api, host: NodeHost, name: string): Promise<string>
     },
   });
   const read = async (): Promise<string | undefined> =>
-    (await api.get(`${PODS}/${podName(name, host)}`, testPodSchema))?.status.podIP;
+    (await api.get(`${SYSTEM_PODS}/${podName(name, host)}`, testPodSchema))?.status.podIP;
   const limitMs = Math.min(60_000 * api.task.slowness, milliseconds(api.task.timeouts.command));
   const address = await readUntil(api.task, limitMs, read, Boolean);
   if (address) return address;
@@ -65,5 +63,5 @@ export async function openTestEnd(api: Api, host: NodeHost, name: string, usedPo
 
 export async function closeTestEnd(api: Api, host: NodeHost, name: string, usedPods: Set<NodeHost>): Promise<void> {
   await host.remote.attemptOnce(stopTestEnd(name));
-  if (usedPods.has(host)) await api.delete(`${PODS}/${podName(name, host)}`);
+  if (usedPods.has(host)) await api.delete(`${SYSTEM_PODS}/${podName(name, host)}`);
 }

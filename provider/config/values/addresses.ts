@@ -81,3 +81,10 @@ export const nodeCapacity = (podSubnets: string[]): number =>
 /** In IPv6, private networks commonly have global addresses too. */
 export const isPublicIpv4 = (address: string): boolean =>
   familyOf(address) === 4 && ipaddr.parse(address).range() === "unicast";
+
+/** The parts of OpenSSH's [ssh://][user@]host[:port]. An IPv6 address keeps its brackets. */
+export function splitLogin(login: string): { user?: string; host: string; port?: string } {
+  const [, user, rest = ""] = /^(?:ssh:\/\/)?(?:(.*)@)?(.*)$/s.exec(login.trim()) ?? [];
+  const [, host = rest, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
+  return { user, host, port };
+}

@@ -61,6 +61,7 @@ scenario("machines with settings of their own", { hosts: 0 }, (lab) => {
       `${entries.join("")}Host lab-*\n User ops\n IdentityFile ${file}\n ProxyCommand ${RELAY}\n`,
     );
     await h1.run(USE_RUST);
+    await h2.run("mkdir -p /etc/needrestart/conf.d");
     await h1.run("echo https_proxy=http://127.0.0.1:9 >>/etc/environment");
     await h1.write(`${MANIFESTS}/own.yaml`, OWN_POD);
     await h2.write("/etc/containerd/config.toml", '[plugins."io.containerd.gc.v1.scheduler"]\npause_threshold = 0.0\n');
@@ -77,6 +78,11 @@ scenario("machines with settings of their own", { hosts: 0 }, (lab) => {
     expect(await h2.run("cat /etc/containerd/config.toml")).to.include("pause_threshold = 0.0");
     expect(await h1.run("systemctl start pulumi-kubeadm-backup; ls /var/backups/etcd")).to.include(".tar.gz");
     await lab.expectSettled("--refresh");
+  });
+
+  it("tell needrestart to leave our jobs alone", async () => {
+    const rule = `do $_ for glob "/etc/needrestart/conf.d/*.conf"; print map { $nrconf{override_rc}{$_} } grep { "pulumi-kubeadm-job-join.service" =~ $_ } keys %{$nrconf{override_rc}}`;
+    expect(await h2.run(`perl -e '${rule}'`)).to.equal("0");
   });
 
   it("run pods of a second runtime class, on the node that has it", async () => {
