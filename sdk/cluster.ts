@@ -1,11 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { nodeArgumentsSentTo } from "../provider/config/arguments";
-import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
-import { type ClusterSettings, internalEndpoint, parseCluster, parsePartOfCluster } from "../provider/config/settings";
-import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
+import { internalEndpoint, parseCluster } from "../provider/config/settings";
 import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
+import { declareKubeconfig, settingsOf } from "./kubeconfig";
 import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, propertiesOf } from "./resource";
@@ -45,23 +44,6 @@ function beforeJoinOnly(hooks: unknown): unknown {
     : select(hooks);
 }
 
-/** Parses only these arguments, so that the result is known whenever they are. */
-const settingsOf = (name: string, args: ClusterArgs, keys: (keyof ClusterArgs)[]): pulumi.Output<ClusterSettings> =>
-  pulumi
-    .output<Bag>(pick(args, keys))
-    .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
-
-function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
-  if (kubeconfig.server === undefined && endpoint === undefined) {
-    return pulumi
-      .output(registry.after(() => registry.controlPlaneAt(0).machine.address))
-      .apply((address) => httpsUrl(address, API_PORT));
-  }
-  const { host, port } =
-    kubeconfig.server === undefined ? internalEndpoint(endpoint) : splitHostPort(kubeconfig.server)!;
-  return httpsUrl(host, port);
-}
-
 /** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulumi.Resource): void {
   const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
@@ -89,7 +71,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
 }
 
 /**
- * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its CA, and it is
+ * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its first CA, and it is
  * never replaced: a change that would need that fails the preview.
  */
 export class Cluster extends pulumi.CustomResource {
@@ -133,36 +115,9 @@ export class Cluster extends pulumi.CustomResource {
         : `Cluster "${name}" has no control plane. Add a ControlPlaneNode.`,
     );
 
-    const issued = new Internal<{ credential: ClientCredential; expiresAt: string }>(
-      "Kubeconfig",
-      name,
-      { cluster: registry.clusterArguments("Kubeconfig") },
-      { clusterId: this.id, controlPlanes, credential: undefined, expiresAt: undefined },
-      {
-        parent: this,
-        deletedWith: this,
-        additionalSecretOutputs: ["credential"],
-        dependsOn: registry.after(() => [
-          ...registry.members.map(({ resource }) => resource),
-          ...(registry.network ? [registry.network] : []),
-        ]),
-      },
-    );
-    programGuard.mustRegister(issued, () => "");
-    issued.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, issued));
-    this.kubeconfigExpiresAt = issued.output("expiresAt");
-
-    // The server's address is not stored with the credential, where it would go stale when that machine is replaced.
-    const settings = settingsOf(name, args, ["endpoint", "kubeconfig"]);
-    this.kubeconfig = pulumi.secret(
-      pulumi
-        .all([
-          settings.apply((known) => serverOf(known, registry)),
-          settings.apply(({ kubeconfig }) => kubeconfig.proxyUrl),
-          issued.output("credential"),
-        ])
-        .apply(([server, proxyUrl, credential]) => renderKubeconfig(name, server, proxyUrl, credential)),
-    );
-    this.internalEndpoint = settingsOf(name, args, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
+    const { resource, kubeconfig, expiresAt } = declareKubeconfig(this, registry);
+    resource.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, resource));
+    [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
+    this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
   }
 }

@@ -19,13 +19,13 @@ const kubeconfigSchema = z.object({
 export async function issueCredential(
   { remote, machine }: NodeHost,
   user: string,
-  group: string,
+  group: string | undefined,
   validityMs: number,
 ): Promise<{ credential: ClientCredential; expiresAt: string }> {
   // Without a version, kubeadm would ask the internet for the newest.
   const version = (await remote.run("issue a kubeconfig", sh`kubeadm version -o short`)).trim().slice(1);
   const documents = [localConfiguration(machine.identity), bareConfiguration(version)];
-  const flags = ["--client-name", user, "--org", group, "--validity-period", `${validityMs}ms`];
+  const flags = ["--client-name", user, ...(group ? ["--org", group] : []), "--validity-period", `${validityMs}ms`];
   const printed = await remote.run("issue a kubeconfig", kubeadmWith(documents, "kubeconfig", "user", ...flags));
   const { data } = kubeconfigSchema.safeParse(parseDocument(printed).toJS());
   if (!data) throw remote.error("cannot issue a kubeconfig", "kubeadm printed something else");

@@ -3,8 +3,8 @@ import { distinctMachines, isSameMachine, type Machine } from "../config/machine
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
 import { causeOf, HostError, RERUN, TransientError } from "../errors";
+import { clusterIdOf } from "../plan/cluster-id";
 import { type Access, type NodeHost, remoteOf } from "../runtime/access";
-import { caHash } from "../runtime/machine-record";
 import { perRun } from "../runtime/run";
 import { retrying } from "../runtime/waiting";
 import { type Script, sh } from "../scripts/script";
@@ -40,7 +40,7 @@ export async function attemptOnMember(controlPlane: NodeHost, script: Script): P
   if (!confirmed.has(token)) {
     const { stdout } = await attemptAsMember(controlPlane, sh`grep '^  "clusterId"' ${RECORD_FILE} && cat ${CA_FILE}`);
     const [ca] = certificatesIn(stdout);
-    if (ca && !stdout.includes(caHash(ca))) throw controlPlane.remote.error("is a member of another cluster");
+    if (ca && !stdout.includes(clusterIdOf(ca))) throw controlPlane.remote.error("is a member of another cluster");
     confirmed.add(token);
   }
   return attemptAsMember(controlPlane, script);

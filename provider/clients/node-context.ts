@@ -24,8 +24,13 @@ export type MemberContext<View extends ClusterForWorker = ClusterForWorker> = No
   pausedControlPlanes?: string[];
 };
 
-export const isControlPlane = <C extends NodeContext>(context: C): context is C & NodeContext<ClusterForControlPlane> =>
+/** A member as an operation across the cluster knows it: without the node's own settings. */
+export type Member<View extends ClusterForWorker = ClusterForWorker> = Omit<MemberContext<View>, "settings">;
+export type ControlPlaneMember = Member<ClusterForControlPlane>;
+
+type Placed = Pick<NodeContext, "role" | "cluster">;
+
+export const isControlPlane = <C extends Placed>(context: C): context is C & { cluster: ClusterForControlPlane } =>
   context.role === "controlPlane";
 
-export const hasEtcdMember = (context: NodeContext): boolean =>
-  isControlPlane(context) && !context.cluster.etcd.external;
+export const hasEtcdMember = (context: Placed): boolean => isControlPlane(context) && !context.cluster.etcd.external;

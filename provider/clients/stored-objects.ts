@@ -12,7 +12,12 @@ const PAGE = 500;
 const base64 = (text: string): string => Buffer.from(text, "latin1").toString("base64");
 const decoded = (text: string): string => Buffer.from(text, "base64").toString("latin1");
 
-async function listFrom(remote: Remote, apiServer: StaticPod, servers: string[]): Promise<StoredObject[]> {
+async function listFrom(
+  remote: Remote,
+  apiServer: StaticPod,
+  servers: string[],
+  folder: string,
+): Promise<StoredObject[]> {
   const tls = Object.entries({ "--cacert": "etcd-cafile", "--cert": "etcd-certfile", "--key": "etcd-keyfile" }).flatMap(
     ([option, flag]) => {
       const path = flagValueIn(apiServer, flag);
@@ -21,8 +26,12 @@ async function listFrom(remote: Remote, apiServer: StaticPod, servers: string[])
   );
   const prefix = posix.join("/", flagValueIn(apiServer, "etcd-prefix") ?? "/registry", "/");
   const objects: StoredObject[] = [];
-  for (let from = prefix, hasMore = true; hasMore;) {
-    const range = JSON.stringify({ key: base64(from), range_end: base64(`${prefix.slice(0, -1)}0`), limit: PAGE });
+  for (let from = prefix + folder, hasMore = true; hasMore;) {
+    const range = JSON.stringify({
+      key: base64(from),
+      range_end: base64(`${(prefix + folder).slice(0, -1)}0`),
+      limit: PAGE,
+    });
     const { stdout, stderr } = await remote.attempt(sh`for server in ${servers}; do
         ${CURL} -f -m ${stretched(60)} --connect-timeout 2 ${tls} "\${server%/}/v3/kv/range" -d ${range} && { echo ,whole; break; }
       done | tr , '\n' | sed -nE 's/.*("value":"[^"]{0,200}).*/\1"/; /"(key|value|more)"|^whole$/p'`);
@@ -41,11 +50,12 @@ async function listFrom(remote: Remote, apiServer: StaticPod, servers: string[])
   return objects;
 }
 
-export async function storedObjects(remote: Remote, apiServer: StaticPod): Promise<StoredObject[]> {
+/** `folder`, such as "secrets/", limits the list. */
+export async function storedObjects(remote: Remote, apiServer: StaticPod, folder = ""): Promise<StoredObject[]> {
   const overrides = flagValueIn(apiServer, "etcd-servers-overrides")?.split(",") ?? [];
   const etcds = [
     flagValueIn(apiServer, "etcd-servers")!.split(","),
     ...overrides.map((override) => override.split("#")[1]!.split(";")),
   ];
-  return (await onEach(etcds, (servers) => listFrom(remote, apiServer, servers))).flat();
+  return (await onEach(etcds, (servers) => listFrom(remote, apiServer, servers, folder))).flat();
 }

@@ -13,7 +13,7 @@ import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { valueAt } from "../config/values/objects";
 import { nameDifferences } from "../plan/certificates";
-import { caHash } from "../runtime/machine-record";
+import { caHash } from "../plan/cluster-id";
 import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";

@@ -9,7 +9,7 @@ import { clusterConfiguration, localConfiguration } from "../config/render/kubea
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
-import { hasExpired, isRenewalDue } from "../plan/certificates";
+import { hasExpired, renewalLeadMs, urgentLeadMs } from "../plan/certificates";
 import type { Access, NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
@@ -19,29 +19,38 @@ import { begin, converge, type Step } from "../runtime/step";
 import { writeFile } from "../scripts/files";
 import { lines, type Script, sh } from "../scripts/script";
 import { systemctl } from "../scripts/systemd";
-import { KUBELET_CERTIFICATE, PKI_DIR, RESTART_MARKER } from "../stored/paths";
+import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR, RESTART_MARKER } from "../stored/paths";
 
-async function earliestExpiry(remote: Remote, print: Script): Promise<string | undefined> {
+/** Of the certificates that `print` prints, those of CAs count only with `isCa`. */
+async function expiries(remote: Remote, print: Script, isCa = false): Promise<string[]> {
   const printed = await look(remote, sh`{ ${print}; } 2>/dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'`);
   return certificatesIn(printed)
-    .map((pem) => new Date(new X509Certificate(pem).validTo).toISOString())
-    .sort()[0];
+    .map((pem) => new X509Certificate(pem))
+    .filter(({ ca }) => isCa || !ca)
+    .map(({ validTo }) => new Date(validTo).toISOString());
 }
 
-/** The earliest expiry among the certificates that `kubeadm certs renew` renews. */
-export function controlPlaneExpiry(remote: Remote, { etcd }: ClusterForControlPlane): Promise<string | undefined> {
+const earliestExpiry = async (remote: Remote, print: Script): Promise<string | undefined> =>
+  (await expiries(remote, print)).sort()[0];
+
+/** The certificates in the PKI folder that `kubeadm certs renew` renews. */
+export function renewedCertificates({ etcd }: ClusterForControlPlane): string[] {
   const ofEtcd = etcd.external ? [] : ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
-  const files = ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd].map(
-    (name) => `${PKI_DIR}/${name}.crt`,
-  );
+  return ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd];
+}
+
+/** The earliest expiry among all that `kubeadm certs renew` renews. */
+export function controlPlaneExpiry(remote: Remote, cluster: ClusterForControlPlane): Promise<string | undefined> {
+  const files = renewedCertificates(cluster).map((name) => `${PKI_DIR}/${name}.crt`);
   const embedded = sh`for name in admin controller-manager scheduler; do sed -n 's/^ *client-certificate-data: //p' /etc/kubernetes/$name.conf | base64 -d; done`;
   return earliestExpiry(remote, sh`cat ${files}; ${embedded}`);
 }
 
 export const kubeletExpiry = (remote: Remote): Promise<string | undefined> =>
   earliestExpiry(remote, sh`cat ${KUBELET_CERTIFICATE}`);
-export const caExpiry = (remote: Remote): Promise<string | undefined> =>
-  earliestExpiry(remote, sh`cat ${PKI_DIR}/ca.crt`);
+/** During a rotation the file holds two CAs, of which the first signs. */
+export const caExpiry = async (remote: Remote): Promise<string | undefined> =>
+  (await expiries(remote, sh`cat ${CA_FILE}`, true))[0];
 
 export const renewAll = ({ identity }: Machine, cluster: ClusterForControlPlane, kubeadm = "kubeadm"): Script =>
   withConfiguration([localConfiguration(identity), clusterConfiguration(cluster)], kubeadm, "certs", "renew", "all");
@@ -91,7 +100,9 @@ export function renewCertificates({ remote, machine, cluster, api }: MemberConte
     name: "renew certificates",
     async observe() {
       expiresAt = await controlPlaneExpiry(remote, cluster);
-      return isRenewalDue(expiresAt, cluster.certificates)
+      const { certificates } = cluster;
+      const leadMs = certificates.autoRenew ? urgentLeadMs(certificates) : renewalLeadMs(certificates);
+      return hasExpired(expiresAt, Date.now() + leadMs)
         ? [`its certificates ${hasExpired(expiresAt) ? "expired" : "expire"} on ${expiresAt}`]
         : [];
     },

@@ -159,3 +159,9 @@ export async function configureKubeProxy(api: Api, cluster: ClusterForControlPla
     next: `Correct or revert kubeProxy, ${RERUN}`,
   });
 }
+
+/** Restarts kube-proxy on each node that is up. A failure is only a warning, since the settings have not changed. */
+export async function restartKubeProxy(api: Api): Promise<void> {
+  const { failure } = await roll(api);
+  if (failure) await api.task.warn(`${api.controlPlanes.label}: kube-proxy did not come back: ${failure}`);
+}

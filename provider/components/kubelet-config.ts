@@ -20,7 +20,7 @@ import { lines, type Script, sh, using } from "../scripts/script";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY, PATCHES_DIR, PINNING_FILE } from "../stored/paths";
 import { binaryLinks, kubeletFiles, switchLinks } from "./kubelet";
 
-export const keepKubeletConfig = sh`install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
+export const keepKubeletConfig = sh`chmod 600 ${KUBELET_CONFIG}; install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
 const dropCheckpoints = using(
   "folders",
   sh`systemctl stop kubelet; root=$(kubelet_root); rm -f "$root/cpu_manager_state" "$root/memory_manager_state"`,

@@ -164,6 +164,7 @@ export function enableKubelet(context: NodeContext): Step {
   const unit = {
     path: unitPath("kubelet"),
     content: daemonUnit("Kubernetes node agent", { ExecStart: `${BIN_DIR}/kubelet ${KUBEADM_WIRING}` }),
+    mode: "600",
   };
   return managed(context.remote, {
     name: "enable the kubelet",

@@ -10,11 +10,13 @@ import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
 import { entryOf } from "../config/values/objects";
+import { together } from "../runtime/concurrency";
 import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { perRun } from "../runtime/run";
 import { type HostFile, sha256 } from "../scripts/files";
 import { lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
+import type { CredentialRecord } from "../stored/credentials";
 import type { Identity } from "../stored/machine-record";
 import { MANIFESTS_DIR, PATCHES_DIR, POD_RECORD_FILE } from "../stored/paths";
 import {
@@ -26,6 +28,7 @@ import {
   type PodSettings,
 } from "../stored/pod-record";
 import { type StaticPod, staticPodSchema } from "../stored/static-pod";
+import { readCredentialRecord, recordedFlags, withoutEncryptionFlag } from "./credential-record";
 
 const ETCD_JOIN_FLAGS = ["initial-cluster", "initial-cluster-state"];
 
@@ -141,6 +144,8 @@ async function kubeadmPods<T extends { component: PodComponent }>(
 
 export interface Carried extends Partial<Pick<PodRecord, "owned" | "etcdJoinFlags" | "inherited">> {
   live?: PodState["live"];
+  /** By default, the machine's own. */
+  credentials?: CredentialRecord;
 }
 
 export const podRecordFile = (record: PodRecord): HostFile => ({
@@ -155,18 +160,28 @@ export async function renderPods(
   kubeadm: string,
   identity: Identity,
   spec: ControlPlaneSpec,
-  { live = {}, owned, etcdJoinFlags = [], inherited: given }: Carried,
+  { live = {}, owned, etcdJoinFlags = [], inherited: given, credentials: givenCredentials }: Carried,
 ): Promise<{ pods: RenderedPod[]; record: PodRecord }> {
   const inherited = given && stillInherited(given, spec);
   const wanted = POD_COMPONENTS.flatMap((component) => {
     const settings = spec.podSettings[component];
     return settings ? { component, settings } : [];
   });
-  const bases = await kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), wanted);
+  const [bases, credentials] = await together(
+    kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), wanted),
+    givenCredentials ?? readCredentialRecord(remote),
+  );
   const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
-  const pods = bases.map(({ component, settings, kubeadmPod }) => {
+  const pods = bases.map(({ component, settings: named, kubeadmPod }) => {
+    const settings = credentials.isEncrypting ? withoutEncryptionFlag(named) : named;
     const overrides = inherited?.podOverrides?.[component];
     const base = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
+    const recorded = recordedFlags(component, credentials);
+    if (recorded.length > 0)
+      containerOf(base).command = [
+        ...containerOf(base).command.slice(0, 1),
+        ...setFlags(overlayFlags(flagsOf(base), recorded)),
+      ];
     const joinFlags = liveJoinFlags ?? etcdJoinFlags;
     if (component === "etcd")
       containerOf(base).command = [...withoutNamesOf(containerOf(base).command, joinFlags), ...joinFlags];

@@ -36,6 +36,7 @@ const CLUSTER_READERS = [
   "CniConfig",
   "ClusterReady",
   "Kubeconfig",
+  "ClusterUser",
   "Fleet",
 ] as const;
 export type ClusterReader = (typeof CLUSTER_READERS)[number];
@@ -49,6 +50,7 @@ const CLUSTER_ARGUMENTS = {
   controlPlane: { sentTo: ["control plane's Host"], change: "layer" },
   poolClasses: { sentTo: ["worker's Host", "WorkerNode", "NodePool", "Fleet"], change: "layer" },
   probes: { sentTo: [], change: "layer" },
+  profile: { sentTo: ["WorkerNode", "Fleet"], change: "layer" },
   version: { sentTo: CLUSTER_READERS, change: "cluster" },
   kubeProxy: { sentTo: [...HOSTS, "CniConfig"], change: "cluster" },
   ssh: { sentTo: CLUSTER_READERS, change: "always stored" },
@@ -78,12 +80,23 @@ const CLUSTER_ARGUMENTS = {
   scheduler: { sentTo: [], change: "nodes" },
   etcd: { sentTo: HOSTS, change: "nodes" },
   cloudProvider: { sentTo: ["WorkerNode", "CniConfig"], change: "nodes" },
-  certificates: { sentTo: ["Kubeconfig"], change: { validity: "nodes", renewBefore: "nodes", caValidity: "refused" } },
+  certificates: {
+    sentTo: ["WorkerNode", "Kubeconfig", "Fleet"],
+    change: {
+      validity: "nodes",
+      renewBefore: "nodes",
+      caValidity: "nodes",
+      kubeletServing: "cluster",
+      autoRenew: "nodes",
+    },
+  },
+  encryptSecrets: { sentTo: [], change: "cluster" },
+  rotate: { sentTo: [], change: "cluster" },
   certSANs: { sentTo: [], change: "nodes" },
   kubeconfig: { sentTo: [], change: { server: "nodes", proxyUrl: "stored" } },
   backup: { sentTo: [], change: "nodes" },
   adopt: { sentTo: ["adopting Host", "Fleet"], change: "own rule" },
-  restore: { sentTo: ["WorkerNode", "CniConfig", "Fleet"], change: "own rule" },
+  restore: { sentTo: ["WorkerNode", "CniConfig", "ClusterUser", "Fleet"], change: "own rule" },
 } as const satisfies {
   [Name in keyof ClusterArgs]-?: { sentTo: readonly ClusterReader[]; change: Effects<ClusterArgs[Name]> };
 };

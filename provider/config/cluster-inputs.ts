@@ -3,6 +3,7 @@ import type { ObservedBy } from "../stored/state";
 import type { Machine } from "./machine";
 import type { ClusterForControlPlane, MemberSettings } from "./resource-inputs";
 import type { Restore } from "./schema/backup";
+import type { Rotate } from "./schema/cluster";
 
 /** The settings with which a control plane runs `kubeadm init`. */
 export type InitSettings = MemberSettings & { name: string };
@@ -17,6 +18,7 @@ export interface ClusterInputs extends ClusterForControlPlane {
   paused: boolean;
   adopt?: boolean;
   restore?: Restore;
+  rotate?: Rotate;
   /**
    * The first control plane's settings, kept only while the Cluster may have to run `kubeadm init`. The key is in
    * existing state, so it cannot be renamed.

@@ -142,6 +142,12 @@ function rangeProblem({ podCidrs, nodeIp }: NodeArgs, { settings: { networking }
   return clash && `podCidrs ${clash} overlaps networking.serviceSubnet. Move one of them.`;
 }
 
+function servingLayer(cluster: ParsedCluster | undefined): PoolSettingsArgs {
+  const certificates = cluster?.settings.certificates;
+  const serverTLSBootstrap = isUnknown(certificates) ? UNKNOWN : certificates?.kubeletServing;
+  return serverTLSBootstrap ? { kubelet: { serverTLSBootstrap } } : {};
+}
+
 export interface ParsedNode {
   settings: NodeSettings;
   /** The layers that the user wrote, weakest first. */
@@ -161,11 +167,17 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
 
   const layers = [
     { name: "", value: cluster?.settings.cloudProvider ? { kubeletExtraArgs: EXTERNAL_CLOUD } : {} },
+    { name: "", value: servingLayer(cluster) },
     ...(role === "worker" ? workerLayers(placement) : controlPlaneLayers(placement)),
     { name: "node", value: own },
   ] as Layer<NodeArgs & PoolSettingsArgs>[];
   const values = valuesOf(layers);
   const merged = withDefaults(NODE_DEFAULTS, mergeLayers(...values.map((value) => omit(value, ["machineSpec"]))));
+  const isSelfSigned = isBag(merged.kubelet) && !merged.kubelet.serverTLSBootstrap && !merged.kubelet.tlsCertFile;
+  if (cluster?.settings.certificates.kubeletServing === true && isSelfSigned)
+    throw new InvalidInput([
+      `${owner}: certificates.kubeletServing needs kubelet.serverTLSBootstrap. Remove one of the two settings.`,
+    ]);
   const settings = {
     ...merged,
     ssh: mergeSsh(values.map(({ ssh }) => ssh)),

@@ -15,13 +15,13 @@ import { hasUnknown, isUnknown } from "./values/unknown";
 export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: string };
 
 /** The cluster's settings that a worker stores. Each must be one that the argument table sends it. */
-const WORKER_SETTINGS = ["version", "endpoint"] as const satisfies ClusterArgumentSentTo<"WorkerNode">[];
+const WORKER_SETTINGS = ["version", "endpoint", "profile"] as const satisfies ClusterArgumentSentTo<"WorkerNode">[];
 export type ClusterForWorker = ClusterAccess &
   Pick<ClusterSettings, (typeof WORKER_SETTINGS)[number]> & { isPreinstalled: boolean; allocatesRanges: boolean };
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
-  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore"
+  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate"
 > & {
   imageRepository: string;
 };
@@ -64,7 +64,7 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 }
 
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
-  ...omit(settings, ["install", "probes", "paused", "adopt", "restore"]),
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate"]),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),

@@ -1,7 +1,9 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
 import { runtimeConflicts } from "./container-runtime";
+import { ENCRYPTION_FLAG } from "./flag-rules";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
+import { hasOwnEncryption, profileLayers, withAuditVolume } from "./profile";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Component } from "./schema/component";
 import type { Taint } from "./schema/node";
@@ -87,6 +89,8 @@ function conflicts({
   certificates,
   backup,
   restore,
+  encryptSecrets,
+  rotate,
 }: ClusterSettings): string[] {
   const problems = runtimeConflicts(install);
   if (!hasUnknown(networking)) {
@@ -128,6 +132,14 @@ function conflicts({
   }
   if (etcd.external && (backup || restore))
     problems.push("backup and restore cannot reach etcd.external. Remove them, and use etcd's own tools.");
+  if (encryptSecrets === true && hasOwnEncryption({ apiServer }))
+    problems.push(
+      `encryptSecrets takes over the keys of --${ENCRYPTION_FLAG}. Remove that flag and its file in this edit.`,
+    );
+  if (rotate?.encryptionKey && !encryptSecrets && !isUnknown(apiServer))
+    problems.push(
+      "rotate.encryptionKey replaces the key of encryptSecrets, which is off. Turn that on, or remove the value.",
+    );
   if (!hasUnknown(certificates)) {
     const { validity, caValidity, renewBefore = "0s" } = certificates;
     if (milliseconds(validity) < 60_000) problems.push("certificates.validity must be a minute or more.");
@@ -165,8 +177,11 @@ export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
     const title = Array.isArray(clusterClass) ? `clusterClass[${index}]` : "clusterClass";
     return value ? [layerOf<ClusterArgs>(title, value, Object.keys(classSchema.shape))] : [];
   });
-  const layers: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
-  const merged = mergeLayers<OwnArgs>(...valuesOf(layers).map((value) => omit(value, NODE_SECTIONS)));
+  const merge = (some: Layer<ClusterArgs>[]): OwnArgs =>
+    mergeLayers<OwnArgs>(...valuesOf(some).map((value) => omit(value, NODE_SECTIONS)));
+  const written: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
+  const layers = [...profileLayers(merge(written)), ...written];
+  const merged = withAuditVolume(merge(layers));
   const implied = merged.cloudProvider ? { controllerManager: { extraArgs: EXTERNAL_CLOUD } } : {};
   // A default user or port in the settings would override the configuration file's.
   const settings = withDefaults(

@@ -3,19 +3,24 @@ import { Api } from "../clients/kubernetes";
 import { caExpiry } from "../components/certificate-renewal";
 import { inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
 import { storedConfiguration } from "../components/kubeadm-config";
+import { newUserName } from "../components/user-bindings";
 import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
 import type { Restore } from "../config/schema/backup";
 import { HostError, RERUN } from "../errors";
+import { type ClusterMembers, reachControlPlanes } from "../phases/control-plane-change";
 import { checkIsFirstCluster, findCluster, type FoundCluster } from "../phases/existing-cluster";
+import { firstSharedFiles, pastRotations } from "../phases/first-credentials";
 import { recordCluster } from "../phases/initial-members";
 import { readRestoreMember } from "../phases/restore-member";
 import { allExclusively } from "../runtime/access";
 import { readMachine } from "../runtime/machine-record";
 import type { Task } from "../runtime/task";
+import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
 import { firstControlPlaneContext, initialize, peerContexts } from "./init";
 import { restoreCluster } from "./restore";
+import { credentialDrift, type CredentialState, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
 
 async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundCluster & { foundedAt?: string }> {
@@ -46,8 +51,22 @@ async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundC
   await checkIsFirstCluster(access, cluster.name, declared);
   if (restore) return restored(restore);
   const candidates = peerContexts(access, cluster);
-  const members = await allExclusively([node, ...candidates], () => initialize(node, { candidates }));
+  const shared = await firstSharedFiles(node.remote, cluster);
+  const members = await allExclusively([node, ...candidates], () => initialize(node, { candidates, shared }));
   return { ...(await withId(members)), foundedAt: new Date(task.run.now()).toISOString() };
+}
+
+/** A cluster that is found running is left as it is, and what it lacks is pending. */
+async function firstCredentials(
+  members: ClusterMembers & { cluster: ClusterInputs },
+  isNew: boolean,
+): Promise<CredentialState & Progress> {
+  const { cluster } = members;
+  const rotations = cluster.rotate && (await pastRotations(await reachControlPlanes(members), cluster));
+  const observed = { adminUser: newUserName(ADMIN_PREFIX), rotations };
+  if (isNew) return observed;
+  if (cluster.restore && !cluster.adopt) return secureCluster({ ...members, observed, isRestored: true });
+  return { ...observed, ...pendingIf(await credentialDrift({ ...members, observed: { rotations } })) };
 }
 
 export async function createCluster(
@@ -69,12 +88,22 @@ export async function createCluster(
     await UPGRADE.run(task, { api, cluster });
   const adopted = cluster.adopt && {
     inheritedKubeProxy: await inheritedKubeProxy(api, cluster),
-    ...pendingIf(await kubeProxyDrift(api, cluster)),
   };
+  const credentials = await firstCredentials({ api, clusterId: id, cluster }, !!foundedAt);
+  const pending = [...(cluster.adopt ? await kubeProxyDrift(api, cluster) : []), ...(credentials.pending ?? [])];
+  task.run.declared.credentials.set(id, { ...credentials, due: [] });
   const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
   if (cluster.controlPlanes.length > 1) await recordCluster(api.controlPlanes.access, cluster.controlPlanes, id);
   return {
     id,
-    observed: { members, caExpiresAt, foundedAt, restores: cluster.restore && [cluster.restore.id], ...adopted },
+    observed: {
+      members,
+      caExpiresAt,
+      foundedAt,
+      restores: cluster.restore && [cluster.restore.id],
+      ...adopted,
+      ...credentials,
+      ...pendingIf(pending),
+    },
   };
 }

@@ -1,5 +1,5 @@
-// Runs after every node of a run is done: ends an adoption or a restore, and stores which nodes the health checks
-// cover.
+// Runs after every node of a run is done: ends an adoption or a restore, has the API servers verify kubelets, and
+// stores which nodes the health checks cover.
 import { isDeepStrictEqual } from "node:util";
 import { apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
@@ -10,7 +10,9 @@ import { deleteStaleNodes } from "../phases/unmanaged-nodes";
 import { healthGroup } from "../plan/health";
 import { remoteOf } from "../runtime/access";
 import type { Task } from "../runtime/task";
+import type { Progress } from "../stored/state";
 import { FINISH_ADOPTION } from "./adopt";
+import { UNVERIFIED, verifyKubelets } from "./verify-kubelets";
 
 export interface FleetNode {
   name: string;
@@ -29,6 +31,7 @@ export interface FleetInputs extends OfCluster {
   restoreId?: string;
   /** Unset in state that the first release wrote. */
   hasNetwork?: boolean;
+  verifiesKubelets?: true;
 }
 
 function targetsOf({ members }: FleetInputs): Record<string, string[]> {
@@ -43,7 +46,7 @@ export const hasTargets = (inputs: FleetInputs): boolean => Object.keys(targetsO
 export const pausedNames = ({ members }: FleetInputs): string[] =>
   members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
 
-export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetInputs): Promise<object> {
+export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetInputs & Progress): Promise<Progress> {
   const api = apiOf(task, news.clusterId, news.cluster, news.controlPlanes);
   const names = news.members.map(({ nodeName }) => nodeName);
   if (news.adopt) {
@@ -63,11 +66,22 @@ export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetIn
     await task.run.declared.networks.get(news.clusterId)?.(task);
   if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
   else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
-  return {};
+  if (!news.verifiesKubelets) return {};
+  const declared = task.run.declared.clusters.get(news.clusterId);
+  // An adoption restarts nothing, and a run with `--target` may not know the Cluster's settings.
+  const cluster = declared &&
+    !declared.inputs.paused &&
+    (olds ?? !news.adopt) && { ...declared.inputs, controlPlanes: declared.declared };
+  return cluster && (await verifyKubelets({ api, clusterId: news.clusterId, cluster }))
+    ? {}
+    : { pending: [UNVERIFIED] };
 }
 
-export async function fleetDrift(task: Task, state: FleetInputs): Promise<string[]> {
-  if (!hasTargets(state)) return [];
+export async function fleetDrift(task: Task, state: FleetInputs & Progress): Promise<string[]> {
+  const unverified = (state.pending ?? []).filter((line) => line === UNVERIFIED);
+  if (!hasTargets(state)) return unverified;
   const stored = await readStateConfigMap(apiOf(task, state.clusterId, state.cluster, state.controlPlanes), "health");
-  return isDeepStrictEqual(stored, targetsOf(state)) ? [] : ["the ConfigMap pulumi-kubeadm-health differs"];
+  return isDeepStrictEqual(stored, targetsOf(state))
+    ? unverified
+    : [...unverified, "the ConfigMap pulumi-kubeadm-health differs"];
 }

@@ -1,6 +1,7 @@
 // The only place that runs `kubeadm init`. The control planes of a new cluster run it together, with the same CAs.
 import { newToken } from "../clients/join-credentials";
 import type { NodeContext } from "../clients/node-context";
+import type { SharedFiles } from "../components/credential-record";
 import { checkEndpointBeforeInit } from "../components/endpoint";
 import { controlPlaneSpecOf, manifestPath, type RenderedPod } from "../components/static-pod-rendering";
 import { type ClusterInputs, type InitSettings } from "../config/cluster-inputs";
@@ -55,9 +56,10 @@ async function undoInit({ remote, machine }: NodeHost, state: MachineState): Pro
   await resetMember(remote, "controlPlane", permitFor(remote.label, request));
 }
 
-/** `candidates` are for a new cluster, and the rest for a restore. */
+/** `candidates` are for a new cluster, `shared` for any, and the rest for a restore. */
 interface Variation {
   candidates?: ControlPlane[];
+  shared?: SharedFiles;
   skipPhases?: string[];
   inherited?: Inheritance;
   /** Gives a script to run just before kubeadm. */
@@ -133,7 +135,7 @@ const INIT = operation<Starting>()
     const peers = node.peers.map((peer) => ({ ...peer, awaitsVirtualIp: true }));
     const write = async (one: ControlPlane): Promise<Written> => ({
       ...one,
-      pods: await writePrerequisites(one, [], { inherited: node.inherited, etcdJoinFlags }),
+      pods: await writePrerequisites(one, [], { inherited: node.inherited, shared: node.shared, etcdJoinFlags }),
     });
     return { written: await onEach([node, ...peers], write) };
   })

@@ -2,6 +2,7 @@
 import { joinToken } from "../clients/join-credentials";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
 import { inheritRestores } from "../components/backup/fence";
+import { readSharedFiles } from "../components/credential-record";
 import { checkEndpointBeforeJoin } from "../components/endpoint";
 import { checkQuota } from "../components/etcd-space";
 import { nodeOf } from "../components/node-object";
@@ -20,12 +21,13 @@ import { PKI_DIR } from "../stored/paths";
 export const JOIN = operation<MemberContext & { needsReset: boolean }>()
   .find("find a control plane that is ready", async ({ api }) => ({ peer: await api.readyControlPlane() }))
   .find("compare clocks, and read what the node must share with the cluster", async (node) => {
-    const [, inherited, caCertificate] = await together(
+    const [, inherited, shared, caCertificate] = await together(
       checkClock(node, node.peer.date),
       isControlPlane(node) ? inheritanceOf(node, node.peer) : undefined,
+      isControlPlane(node) ? readSharedFiles(node.peer.remote) : undefined,
       node.peer.remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`),
     );
-    return { inherited, caCertificate };
+    return { inherited, shared, caCertificate };
   })
   .find("undo an earlier try", async (node) => ({ etcdMembers: await undoJoin(node, node.needsReset) }))
   .find("check that etcd can take a member, and free the Node's name", async (node) => {
@@ -37,10 +39,10 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
     return { etcdJoinFlags: flags };
   })
   .find("write what kubeadm reads", async (node) => {
-    const { api, clusterId, etcdJoinFlags, inherited } = node;
+    const { api, clusterId, etcdJoinFlags, inherited, shared } = node;
     // Request the token now, so that the controller manager signs it while the files are written.
     const [pods] = await together(
-      writePrerequisites(node, api.controlPlanes.machines, { etcdJoinFlags, inherited }),
+      writePrerequisites(node, api.controlPlanes.machines, { etcdJoinFlags, inherited, shared }),
       joinToken(api, clusterId),
     );
     return { pods };

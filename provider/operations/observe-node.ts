@@ -2,6 +2,7 @@
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { runtimeVersionsOf, unstagedRuntime } from "../components/container-runtime";
 import { hasSpaceAlarm } from "../components/etcd-space";
+import { approvalSteps } from "../components/kubelet-serving";
 import { registrationSteps } from "../components/node-object";
 import { startComponents } from "../components/static-pod-health";
 import type { NodeObserved } from "../config/node-inputs";
@@ -39,6 +40,7 @@ export async function observeMember(
       undoInterrupted(context.remote),
       ...hostSteps(context),
       ...registrationSteps(context),
+      ...approvalSteps(context),
       afterJoinHooks(context),
       isControlPlane(context) && startComponents(context.remote, RESTART_PATIENCE_MS * context.remote.task.slowness),
       ...closingSteps(context),

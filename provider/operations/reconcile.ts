@@ -1,6 +1,7 @@
 // Makes one machine a member of the cluster, as the program describes it. Every create and update of a node ends here.
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { runtimeVersionsOf, unstagedRuntime } from "../components/container-runtime";
+import { approvalSteps } from "../components/kubelet-serving";
 import { allocatedNode, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { startComponents } from "../components/static-pod-health";
@@ -45,6 +46,7 @@ const RECONCILE = operation<MemberContext & { membership: MachineState["membersh
   .phase("register and label the Node", (node) =>
     together(converge(node.remote, registrationSteps(node)), storeRemovalSettings(node, node.joins)),
   )
+  .phase("have its serving certificate approved", (node) => convergeIndependent(node.remote, approvalSteps(node)))
   .phase("run the afterJoin hooks", (node) => converge(node.remote, [afterJoinHooks(node)]))
   .find("apply files, static pods, the kubelet and maintenance", async (node) => ({
     foreignFlags: await reconfigure(node, await isMaintenanceDue(node)),

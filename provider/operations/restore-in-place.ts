@@ -6,12 +6,21 @@ import { imageTag, podVersion } from "../components/static-pods";
 import { nodeIps } from "../config/machine";
 import { unique } from "../config/values/objects";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "../phases/restore-checks";
-import { type Attempt, buildData, checkKeys, type RestoreMember, stopPods, swapData } from "../phases/restore-member";
+import {
+  addArchivedKeys,
+  type Attempt,
+  buildData,
+  checkKeys,
+  type RestoreMember,
+  stopPods,
+  swapData,
+} from "../phases/restore-member";
 import { machinesIn } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
 import { operation } from "../runtime/operation";
 import { begin } from "../runtime/step";
+import { lines } from "../scripts/script";
 
 type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
 
@@ -45,12 +54,15 @@ async function prepareData(member: RestoreMember, { attempt }: { attempt: Attemp
   });
 }
 
-async function setOldDataAside(member: RestoreMember, { attempt }: { attempt: Attempt }): Promise<void> {
+async function setOldDataAside(
+  member: RestoreMember,
+  { attempt, encryption }: { attempt: Attempt; encryption: string },
+): Promise<void> {
   await begin(member.remote, "set the old data aside");
   await runJob(member.remote, {
     name: "restore",
     purpose: "set the old data aside",
-    script: swapData(member, attempt),
+    script: lines([await addArchivedKeys(member, encryption), swapData(member, attempt)]),
   });
 }
 
@@ -62,9 +74,10 @@ export const RESTORE_IN_PLACE = operation<InPlace>()
   .find("find the archive", async (context) => ({
     source: await findArchive(labelOf(context), context.restore.from, context.statuses),
   }))
-  .find("check the archive on one control plane", async (context) => ({
-    attempt: attemptOf(context, context.members, await unpackOn(context.first, context)),
-  }))
+  .find("check the archive on one control plane", async (context) => {
+    const unpacked = await unpackOn(context.first, context);
+    return { attempt: attemptOf(context, context.members, unpacked), encryption: unpacked.encryption };
+  })
   .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })
   .everywhere("build etcd's data beside the data in use", { nodes, run: prepareData })
   .everywhere("stop etcd and the control plane", { nodes, run: stopPods })

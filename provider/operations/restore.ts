@@ -4,6 +4,7 @@ import { type MemberStatus, probeControlPlanes } from "../clients/probe-members"
 import { discardUnpacked } from "../components/backup/archive";
 import { fenceOff } from "../components/backup/fence";
 import { checkNoManifestCopies } from "../components/manifest-copies";
+import { publishCas } from "../components/published-cas";
 import { type Machine, nodeIps } from "../config/machine";
 import { unique } from "../config/values/objects";
 import { UnreachableError } from "../errors";
@@ -13,6 +14,8 @@ import { deleteOtherControlPlaneNodes } from "../phases/unmanaged-nodes";
 import { machinesIn, type NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
+import { existingPaths } from "../runtime/reads";
+import { CROSS_SIGNED_FILE } from "../stored/credentials";
 import { RESTORE_IN_PLACE } from "./restore-in-place";
 import { RESTORE_TO_NEW_NODE } from "./restore-to-new-node";
 
@@ -39,11 +42,17 @@ function missedAddresses({ statuses, members }: Restoring & { members: NodeHost[
   return unique(missed).filter((ip) => !nodeIps(machinesIn(members)).includes(ip));
 }
 
+const hasRotatedCas = async ({ members }: { members: NodeHost[] }): Promise<boolean> =>
+  (await onEach(members, ({ remote }) => existingPaths(remote, [CROSS_SIGNED_FILE]))).flat().length > 0;
+
 const RESTORE = operation<Restoring & { survivors: Survivor[] }>()
   .phase("check that the endpoint's machine is left", checkEndpointIsLeft)
   .find("replace the data, and start the control planes on it", replaceData)
   .phase("watch for control planes that missed the restore", (context) =>
     fenceOff(context.members, missedAddresses(context)),
+  )
+  .phaseIf(hasRotatedCas, "publish the CAs, which may be newer than the data", ({ access, cluster, members }) =>
+    publishCas(Api.through(access, cluster.name, machinesIn(members))),
   )
   .phase("delete the Nodes of the other control planes", ({ access, cluster, members }) =>
     deleteOtherControlPlaneNodes(Api.through(access, cluster.name, machinesIn(members))),

@@ -1,7 +1,7 @@
 // An update of the Cluster resource: all that must happen before any node's own update.
 import { Api } from "../clients/kubernetes";
 import { checkAnyIsReachable } from "../clients/probe-members";
-import { renewExpired } from "../components/certificate-renewal";
+import { caExpiry, renewExpired } from "../components/certificate-renewal";
 import { configureKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/cluster-inputs";
@@ -11,12 +11,15 @@ import { type Bag, pick } from "../config/values/objects";
 import { prepareEtcdMembership } from "../phases/etcd-membership";
 import { touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER } from "../plan/cluster-change";
+import { dueRotations } from "../plan/rotation";
 import type { Access } from "../runtime/access";
+import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 import { unchangedIfUndone } from "../runtime/transaction";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 import { restoreCluster } from "./restore";
+import { credentialDrift, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
 
 interface Update {
@@ -41,7 +44,8 @@ const formerControlPlanes = ({ state }: Update): Machine[] => [...state.controlP
 const isBehind = async ({ api, cluster, changed }: Prepared): Promise<boolean> =>
   touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`;
 
-const isUnfinished = ({ state, cluster }: Update): boolean => hasUnfinishedWork(state) || !!dueRestore(state, cluster);
+const isUnfinished = ({ state, cluster }: Update): boolean =>
+  hasUnfinishedWork(state) || !!dueRestore(state, cluster) || dueRotations(cluster.rotate, state.rotations).length > 0;
 
 const stillInheritedKubeProxy = ({ state, cluster }: Update): Bag | undefined =>
   state.inheritedKubeProxy && unnamed(state.inheritedKubeProxy, cluster.kubeProxy || {});
@@ -85,16 +89,45 @@ const UPDATE = operation<Update>()
     const { task, api, cluster } = update;
     const kubeProxy = cluster.kubeProxy && underlay(stillInheritedKubeProxy(update) ?? {}, cluster.kubeProxy);
     return unchangedIfUndone(task, () => configureKubeProxy(api, { ...cluster, kubeProxy }));
-  });
+  })
+  .find("encrypt Secrets, and rotate credentials", async ({ api, id, cluster, state, restored }) => ({
+    credentials: await secureCluster({
+      api,
+      clusterId: id,
+      cluster,
+      before: state,
+      observed: state,
+      isRestored: !!restored,
+    }),
+  }));
 
-export async function updateCluster(update: Update): Promise<ClusterObserved> {
-  const { task, state, cluster, changed } = update;
-  const before = pick(state, ["members", "caExpiresAt", "foundedAt", "restores", "inheritedKubeProxy"]);
+export async function updateCluster(update: Update): Promise<ClusterObserved & Progress> {
+  const { task, id, state, cluster, changed } = update;
+  const before = pick(state, [
+    "members",
+    "caExpiresAt",
+    "foundedAt",
+    "restores",
+    "inheritedKubeProxy",
+    "rotations",
+    "caHash",
+    "adminUser",
+  ]);
   if (!isUnfinished(update) && !touches(changed, ...APPLIED_BY_CLUSTER)) return before;
-  const { members } = await UPDATE.run(task, update);
+  const { members, api, credentials } = await UPDATE.run(task, update);
+  task.run.declared.credentials.set(id, { ...credentials, due: [] });
+  const caExpiresAt =
+    credentials.caHash === state.caHash ? state.caExpiresAt : await caExpiry((await api.readyControlPlane()).remote);
   const restore = dueRestore(state, cluster);
   const restores = restore ? [...(state.restores ?? []), restore.id] : state.restores;
-  return { ...before, members, restores, inheritedKubeProxy: stillInheritedKubeProxy(update) };
+  return {
+    ...before,
+    ...credentials,
+    caExpiresAt,
+    members,
+    restores,
+    inheritedKubeProxy: stillInheritedKubeProxy(update),
+  };
 }
 
 /** What a refresh finds to differ from `cluster`. */
@@ -106,5 +139,8 @@ export async function clusterDrift(
   const api = apiThrough({ task, cluster }, [...cluster.controlPlanes, ...cluster.members]);
   await checkAnyIsReachable(api.controlPlanes, id);
   const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
-  return version === cluster.version ? kubeProxyDrift(api, cluster) : [`kubeadm's ConfigMap has version ${version}`];
+  if (version !== cluster.version) return [`kubeadm's ConfigMap has version ${version}`];
+  return (
+    await together(kubeProxyDrift(api, cluster), credentialDrift({ api, clusterId: id, cluster, observed: cluster }))
+  ).flat();
 }

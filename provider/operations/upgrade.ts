@@ -2,18 +2,13 @@
 // gets ahead of an API server. It picks up wherever an earlier run stopped, and does nothing if all is done.
 import { Etcd } from "../clients/etcd";
 import type { Api } from "../clients/kubernetes";
+import { takeBackupAt } from "../components/backup/upgrade-backup";
 import { checkNoSpaceAlarm } from "../components/etcd-space";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { type PodState, readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
 import type { ClusterInputs } from "../config/cluster-inputs";
-import {
-  awaitStaging,
-  checkAllAreListed,
-  checkNoneLeaves,
-  findUpgradeTargets,
-  takeUpgradeBackup,
-} from "../phases/upgrade-checks";
+import { awaitStaging, checkAllAreListed, checkNoneLeaves, findUpgradeTargets } from "../phases/upgrade-checks";
 import { upgradeStaticPods, type UpgradeTarget } from "../phases/upgrade-static-pods";
 import { operation } from "../runtime/operation";
 
@@ -35,7 +30,7 @@ export const UPGRADE = operation<Upgrade>()
   .find("check that every control plane can take the version", async ({ api, cluster }) => ({
     targets: await findUpgradeTargets(api, cluster),
   }))
-  .phase("check that the program lists every control plane", ({ api }) => checkAllAreListed(api))
+  .phase("check that the program lists every control plane", ({ api }) => checkAllAreListed(api, "cannot be upgraded"))
   .rolling("kubeadm upgrade apply, on one control plane", {
     nodes: (upgrade) =>
       [...upgrade.targets.filter((target) => !hasVersion(target, upgrade)), ...upgrade.targets].slice(0, 1),
@@ -54,7 +49,9 @@ const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
     new Etcd(api.controlPlanes).checkMayRestart(remote.label, machine.identity.nodeIp),
   )
   .phaseIf(runsEtcd, "check that etcd takes writes", checkNoSpaceAlarm)
-  .phaseIf(isFirstChange, "take a backup", (node) => takeUpgradeBackup(node, node.cluster))
+  .phaseIf(isFirstChange, "take a backup", (node) =>
+    takeBackupAt(node, node.cluster.backup, { id: node.cluster.version, when: "before the upgrade", keep: 1 }),
+  )
   .phase("upgrade its static pods", (node) => upgradeStaticPods(node, node.cluster, node.verb))
   .phaseIf(runsEtcd, "wait for its etcd member", ({ api, remote, machine }) =>
     new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp),

@@ -41,7 +41,7 @@ interface Encryption {
 }
 
 /** An entry of `files` is used in place of the same file on the machine. */
-async function encryptionOf(
+export async function encryptionOf(
   remote: Remote,
   apiServer: StaticPod,
   files: MemberSettings["files"] = {},

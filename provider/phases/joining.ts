@@ -14,6 +14,7 @@ import { internalEndpoint } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { flagName } from "../config/values/flags";
 import { messageOf, RERUN } from "../errors";
+import { caHash } from "../plan/cluster-id";
 import { isWithin } from "../plan/hazards/setup";
 import { internalIp, isNodeOf, type KubeNode } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
@@ -89,11 +90,12 @@ export async function inheritanceOf(
   return record?.inherited && { configuration: record.inherited.configuration };
 }
 
-export async function kubeadmJoin(context: MemberContext): Promise<void> {
+/** The CAs come from `peer`, as the files that must match them did. */
+export async function kubeadmJoin(context: MemberContext & { peer: NodeHost; caCertificate: string }): Promise<void> {
   const { remote, api, cluster, clusterId } = context;
   const credentials = {
     endpoint: joinHostPort(internalEndpoint(cluster.endpoint)),
-    caHash: clusterId,
+    caHash: caHash(context.caCertificate),
     token: await joinToken(api, clusterId),
   };
   const run = async (certificateKey?: string): Promise<void> => {
@@ -101,9 +103,9 @@ export async function kubeadmJoin(context: MemberContext): Promise<void> {
     await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...credentials, certificateKey })]);
   };
   if (!isControlPlane(context)) return run();
-  const [member] = await together(api.readyControlPlane(), storeEndpoint(api, credentials.endpoint));
+  await storeEndpoint(api, credentials.endpoint);
   try {
-    await withSharedCertificates(api, member, context.cluster, run);
+    await withSharedCertificates(api, context.peer, context.cluster, run);
   } catch (error) {
     // A learner left behind would block every later join.
     const cleanUp = async (): Promise<void> => {

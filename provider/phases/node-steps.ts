@@ -2,10 +2,14 @@
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { certifyNames } from "../components/api-certificate";
 import { scheduleBackups } from "../components/backup/schedule";
+import { keepCertificateChain } from "../components/certificate-chain";
 import { controlPlaneExpiry, kubeletExpiry, renewCertificates, rescueKubelet } from "../components/certificate-renewal";
 import { isApiReady } from "../components/endpoint";
 import { clearSpaceAlarm, hasSpaceAlarm } from "../components/etcd-space";
+import { tightenFileModes } from "../components/file-modes";
 import { storeConfiguration } from "../components/kubeadm-config";
+import { awaitServingCertificate } from "../components/kubelet-serving";
+import { scheduleRenewals } from "../components/renewal-timer";
 import { startComponents } from "../components/static-pod-health";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { together } from "../runtime/concurrency";
@@ -48,6 +52,7 @@ export function afterJoinHooks(context: MemberContext): Step {
 export const hostSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && renewCertificates(context),
   ...prerequisites(context),
+  isControlPlane(context) && keepCertificateChain(context.remote),
   rescueKubelet(context),
   startKubelet(context),
 ];
@@ -57,6 +62,9 @@ export const closingSteps = (context: MemberContext, { isNewNode = false, isEtcd
   isControlPlane(context) && !isEtcdFull && storeConfiguration(context),
   !isNewNode && uncordonIfWeCordoned(context),
   isControlPlane(context) && scheduleBackups(context),
+  ...(isControlPlane(context) ? scheduleRenewals(context) : []),
+  tightenFileModes(context),
+  awaitServingCertificate(context),
 ];
 
 export const expiryOf = (context: MemberContext): Promise<string | undefined> =>

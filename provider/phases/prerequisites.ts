@@ -1,6 +1,8 @@
 // What must be on a machine before `kubeadm init` or `join` runs.
 import { kubeadmPath } from "../clients/kubeadm";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
+import { keepCertificateChain } from "../components/certificate-chain";
+import { placeSharedFiles, recordAmong, type SharedFiles } from "../components/credential-record";
 import { haproxy, keepalived } from "../components/endpoint";
 import {
   binaryLinks,
@@ -29,6 +31,7 @@ import type { Remote } from "../runtime/remote";
 import { converge, type Steps } from "../runtime/step";
 import { transact } from "../runtime/transaction";
 import { sh } from "../scripts/script";
+import { CROSS_SIGNED_FILE } from "../stored/credentials";
 import { RESTART_CONTAINERD } from "./reconfigure";
 
 /**
@@ -53,7 +56,7 @@ export function prerequisites(context: NodeContext & { awaitsVirtualIp?: boolean
 export async function writePrerequisites(
   context: NodeContext & { awaitsVirtualIp?: boolean },
   members: Machine[] = [],
-  carried: Carried = {},
+  { shared = {}, ...carried }: Carried & { shared?: SharedFiles } = {},
 ): Promise<RenderedPod[]> {
   const { remote, cluster, machine } = context;
   await converge(remote, [linkTools(context)]);
@@ -61,7 +64,10 @@ export async function writePrerequisites(
     fileNeeds(context),
     kubeletFiles(context),
     isControlPlane(context)
-      ? renderPods(remote, kubeadmPath(cluster), machine.identity, controlPlaneSpecOf(context), carried)
+      ? renderPods(remote, kubeadmPath(cluster), machine.identity, controlPlaneSpecOf(context), {
+          ...carried,
+          credentials: recordAmong(shared),
+        })
       : undefined,
     validateKubelet(context),
     isControlPlane(context) && checkNoManifestCopies(remote),
@@ -71,11 +77,13 @@ export async function writePrerequisites(
   await transact(remote, "write its configuration", [
     ...files.parts,
     ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
+    ...(rendered ? [placeSharedFiles(shared)] : []),
     { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
     { apply: switchLinks(binaryLinks(context)) },
     // kubeadm reloads systemd before it starts the kubelet.
     { files: kubelet.files },
   ]);
+  if (shared[CROSS_SIGNED_FILE]) await converge(remote, [keepCertificateChain(remote)]);
   return rendered?.pods ?? [];
 }
 

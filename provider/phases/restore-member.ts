@@ -1,5 +1,6 @@
 // One control plane's part in a restore.
 import { type Unpacked, UNPACKED_DIR } from "../components/backup/archive";
+import { encryptionFile } from "../components/secret-encryption";
 import { manifestPath, type PodState, readPods } from "../components/static-pod-rendering";
 import { awaited } from "../components/static-pods";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
@@ -9,14 +10,17 @@ import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/c
 import { seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { missingKeys } from "../plan/archive";
+import { kmsSockets, parseEncryption } from "../plan/encryption";
+import { withArchivedKeys } from "../plan/secret-keys";
 import type { NodeHost } from "../runtime/access";
 import { runJob } from "../runtime/jobs";
 import { awaitPod } from "../runtime/probes";
 import { readIfExists } from "../runtime/reads";
 import { begin } from "../runtime/step";
-import { sha256, writeFile } from "../scripts/files";
+import { sha256, writeChanged, writeFile } from "../scripts/files";
 import { functionsOf, lines, type Script, sh } from "../scripts/script";
 import { SNAPSHOT } from "../stored/archive";
+import { ENCRYPTION_FILE } from "../stored/credentials";
 import { MANIFESTS_DIR, RESTORE_DIR } from "../stored/paths";
 import type { StaticPod } from "../stored/static-pod";
 
@@ -79,6 +83,8 @@ export async function checkKeys(
 ): Promise<void> {
   const path = apiServer && flagValueIn(apiServer, ENCRYPTION_FLAG);
   const file = path && hostPathOf(apiServer, path);
+  // Our own file gets the archive's keys as the data is swapped.
+  if (file === ENCRYPTION_FILE && !kmsSockets(parseEncryption(encryption) ?? []).length) return;
   const missing = missingKeys(encryption, file ? ((await readIfExists(remote, file)) ?? "") : "");
   if (missing.length > 0)
     throw remote.error(
@@ -86,6 +92,14 @@ export async function checkKeys(
       `its --${ENCRYPTION_FLAG} lacks the key ${missing.join(", ")}`,
       `Nothing was stopped. Take that from encryption.yaml in the archive. Add it in the program, and by hand to ${file ?? "that flag's file"} on each control plane that has run, ${RERUN}`,
     );
+}
+
+/** Lets the API server of `encryptSecrets` read the archive's data too. The keys go again once that is rewritten. */
+export async function addArchivedKeys({ remote }: RestoreMember, archived: string): Promise<Script | undefined> {
+  const [own, theirs] = [await readIfExists(remote, ENCRYPTION_FILE), archived].map((text) =>
+    parseEncryption(text ?? ""),
+  );
+  return own && theirs && writeChanged([encryptionFile(withArchivedKeys(own, theirs))]);
 }
 
 /** Builds the member's new data beside the data in use, so that a rename can swap the two. */

@@ -3,19 +3,20 @@ import { requestOn } from "../clients/api-request";
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { Api } from "../clients/kubernetes";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { hasEtcdMember, isControlPlane, type Member, type MemberContext } from "../clients/node-context";
 import { isApiReady } from "../components/endpoint";
 import { watchingNode } from "../components/node-object";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { isCordonedByUs, isNetworkPending, isReady, isStarting, type KubeNode, readiness } from "../plan/objects";
+import type { NodeHost } from "../runtime/access";
 import { pollUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
 
 /**
  * Waits until a control plane's own etcd member and API server are healthy, so that the next control plane may restart.
  */
-export async function awaitServing(context: MemberContext): Promise<void> {
+export async function awaitServing(context: Member): Promise<void> {
   const { api, remote, machine, cluster } = context;
   if (!isControlPlane(context)) return;
   if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp);
@@ -26,7 +27,7 @@ export async function awaitServing(context: MemberContext): Promise<void> {
 }
 
 /** Throws unless the other control planes keep the cluster up while this one restarts. */
-export async function checkQuorum(context: MemberContext): Promise<void> {
+export async function checkQuorum(context: Member): Promise<void> {
   const { remote, api, machine, declared } = context;
   const { nodeIp } = machine.identity;
   // A member that is down cannot cost the quorum, and this restart may be what fixes it.
@@ -42,7 +43,7 @@ export async function checkQuorum(context: MemberContext): Promise<void> {
  * Returns a test for whether a Node's status was posted since the kubelet last started. An older status may still say
  * Ready.
  */
-export async function freshnessTest({ remote }: MemberContext): Promise<(node: KubeNode) => boolean> {
+export async function freshnessTest({ remote }: NodeHost): Promise<(node: KubeNode) => boolean> {
   const started = await remote.run(
     "ask when the kubelet started",
     sh`date -u -d "$(TZ=UTC systemctl show kubelet -p ExecMainStartTimestamp --value)" +%s 2>/dev/null || date +%s`,

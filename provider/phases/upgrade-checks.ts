@@ -2,53 +2,25 @@
 import gt from "semver/functions/gt";
 import type { Api } from "../clients/kubernetes";
 import { probeMembers } from "../clients/probe-members";
-import { backupScript } from "../components/backup/script";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { readPods } from "../components/static-pod-rendering";
 import { cannotGoBack, imageTag, podVersion } from "../components/static-pods";
 import { isSameMachine, type Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import { unique } from "../config/values/objects";
 import { causeOf, HostError, RERUN } from "../errors";
 import { SEPARATELY } from "../plan/cluster-change";
-import { withKeptBackup } from "../plan/kept";
 import { isMarked, isSilent } from "../plan/objects";
 import { etcdRefusal } from "../plan/upgrade";
 import { onEach, together } from "../runtime/concurrency";
-import type { DeclaredHost } from "../runtime/declarations";
-import { runJob } from "../runtime/jobs";
-import { readKept } from "../runtime/kept-settings";
-import { readMachine } from "../runtime/machine-record";
-import type { Run } from "../runtime/run";
-import { begin } from "../runtime/step";
-import { sh } from "../scripts/script";
-import { BACKUP_STATE_DIR, UPGRADE_BACKUP_DIR } from "../stored/paths";
+import { awaitHosts } from "./declared-workers";
 import type { UpgradeTarget } from "./upgrade-static-pods";
-
-/** A Host that has not begun in this time, while no other is working, may be waiting for the Cluster itself. */
-const QUIET_MS = 60_000;
 
 /** The Host of a control plane that leaves is being deleted, and so has not staged the new version. */
 export function checkNoneLeaves({ controlPlanes: { label, machines } }: Api, declared: Machine[]): void {
   const leaver = machines.find((member) => !declared.some((other) => isSameMachine(member, other)));
   if (leaver)
     throw new HostError(label, { problem: `cannot be upgraded while ${leaver.name} leaves`, next: SEPARATELY });
-}
-
-/** Waits for all the cluster's Hosts. Returns the names of those that have failed, or else of those that never began. */
-async function awaitHosts(run: Run, clusterName: string): Promise<{ failed: string[]; absent: string[] }> {
-  const all = run.declared.hostsOf(clusterName);
-  const namesAt = (progress: DeclaredHost["progress"]): string[] =>
-    unique([...(run.declared.workerNames.get(clusterName) ?? []), ...all.keys()]).filter(
-      (name) => (all.get(name)?.progress ?? "queued") === progress,
-    );
-  for (let quietSince = run.now(); ; await run.sleep(200)) {
-    const [failed, absent] = [namesAt("failed"), namesAt("queued")];
-    if (failed.length > 0) return { failed, absent };
-    if (namesAt("working").length > 0) quietSince = run.now();
-    else if (absent.length === 0 || run.now() - quietSince >= QUIET_MS) return { failed, absent };
-  }
 }
 
 export async function awaitStaging(
@@ -67,31 +39,6 @@ export async function awaitStaging(
     await task.warn(
       `${label}: going on although ${absent.join(", ")} has not been given ${version}, since its Host is not targeted, or waits for the cluster.`,
     );
-}
-
-/** Without a `backup` setting, only the newest pre-upgrade backup is kept. */
-const UNSCHEDULED = { directory: UPGRADE_BACKUP_DIR, keep: 1 };
-/** A resumed upgrade keeps the backup from before its first try. */
-export async function takeUpgradeBackup(
-  { remote, machine }: UpgradeTarget,
-  { version, backup }: ClusterForControlPlane,
-): Promise<void> {
-  const marker = `${BACKUP_STATE_DIR}/before-${version}`;
-  const scheduled = withKeptBackup(await readKept(remote), backup);
-  const script = backupScript(
-    scheduled?.directory ? scheduled : UNSCHEDULED,
-    (await readMachine(remote)).clusterId!,
-    machine.identity,
-  );
-  await begin(remote, "take a backup");
-  await runJob(remote, {
-    name: "backup",
-    purpose: "take a backup before the upgrade",
-    script: sh`[ -z "$(find ${marker} -mmin -60 2>/dev/null)" ] || exit 0
-      (${script}
-      )
-      rm -f ${BACKUP_STATE_DIR}/before-*; : >${marker}`,
-  });
 }
 
 export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPlane): Promise<UpgradeTarget[]> {
@@ -129,8 +76,8 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPla
   );
 }
 
-/** Kubelets would get ahead of the API server on a control plane that the program does not list. */
-export async function checkAllAreListed(api: Api): Promise<void> {
+/** A change to all control planes would leave behind one that the program does not list. */
+export async function checkAllAreListed(api: Api, problem: string): Promise<void> {
   const unlisted = (await api.nodes()).find(
     (node) =>
       CONTROL_PLANE_LABEL in (node.metadata.labels ?? {}) &&
@@ -140,8 +87,8 @@ export async function checkAllAreListed(api: Api): Promise<void> {
   );
   if (unlisted)
     throw new HostError(api.controlPlanes.label, {
-      problem: "cannot be upgraded",
+      problem,
       because: `the program does not list its control plane ${unlisted.metadata.name}`,
-      next: "Put version back, and adopt that machine first.",
+      next: "Take the edit back, and adopt that machine first.",
     });
 }

@@ -9,15 +9,16 @@ export interface Lifetimes {
 
 const DEFAULT_LEAD_MS = milliseconds("30d");
 
-/** `expiresAt` is an ISO date. By default, renewal is due 30 days before it, or a third of the validity if that is less. */
-export function isRenewalDue(
-  expiresAt: string | undefined,
-  { validity, renewBefore }: Lifetimes,
-  now = Date.now(),
-): boolean {
-  const lead = renewBefore ? milliseconds(renewBefore) : Math.min(DEFAULT_LEAD_MS, milliseconds(validity) / 3);
-  return !!expiresAt && Date.parse(expiresAt) - lead <= now;
-}
+/** How long before its end a certificate is renewed: by default 30 days, or a third of the validity if that is less. */
+export const renewalLeadMs = ({ validity, renewBefore }: Lifetimes): number =>
+  renewBefore ? milliseconds(renewBefore) : Math.min(DEFAULT_LEAD_MS, milliseconds(validity) / 3);
+
+/** The last part of the lead, in which the renewal timer waits for nothing, and `pulumi up` steps in for it. */
+export const urgentLeadMs = (lifetimes: Lifetimes): number => renewalLeadMs(lifetimes) / 4;
+
+/** `expiresAt` is an ISO date. */
+export const isRenewalDue = (expiresAt: string | undefined, lifetimes: Lifetimes, now = Date.now()): boolean =>
+  hasExpired(expiresAt, now + renewalLeadMs(lifetimes));
 
 export const hasExpired = (expiresAt: string | undefined, now = Date.now()): boolean =>
   !!expiresAt && Date.parse(expiresAt) <= now;

@@ -29,7 +29,7 @@ export function parseEncryption(text: string): EncryptionRules | undefined {
 export const encryptionText = (resources: EncryptionRules): string =>
   toYaml({ apiVersion: "apiserver.config.k8s.io/v1", kind: "EncryptionConfiguration", resources });
 
-interface Key {
+export interface Key {
   name: string;
   /** What a value in etcd starts with if this key encrypted it. Empty for `identity`. */
   prefix: string;
@@ -38,10 +38,10 @@ interface Key {
   provider: Provider;
 }
 
-const IDENTITY: Key = { name: "identity", prefix: "", provider: { identity: {} } };
-const ENCRYPTED = "k8s:enc:";
+export const IDENTITY: Key = { name: "identity", prefix: "", provider: { identity: {} } };
+export const ENCRYPTED = "k8s:enc:";
 
-function keysOf(provider: Provider): Key[] {
+export function keysOfProvider(provider: Provider): Key[] {
   if ("identity" in provider) return [IDENTITY];
   if ("kms" in provider) {
     const { name, apiVersion = "v1" } = provider.kms;
@@ -61,18 +61,22 @@ function keysOf(provider: Provider): Key[] {
 const breadthOf = (resource: string): number => (resource === "*.*" ? 2 : resource.startsWith("*.") ? 1 : 0);
 
 /** The keys that apply to `resource`. The API server writes with the first. */
-function keysFor(rules: EncryptionRules, resource: string): Key[] {
+export function keysFor(rules: EncryptionRules, resource: string): Key[] {
   const group = resource.split(".").slice(1).join(".");
   const matches = [resource, `*.${group}`, "*.*"].map((name) =>
     rules.filter(({ resources }) => resources.includes(name)),
   );
-  return matches.find((found) => found.length > 0)?.flatMap(({ providers }) => providers.flatMap(keysOf)) ?? [IDENTITY];
+  return (
+    matches.find((found) => found.length > 0)?.flatMap(({ providers }) => providers.flatMap(keysOfProvider)) ?? [
+      IDENTITY,
+    ]
+  );
 }
 
-const has = (list: Key[], key: Key): boolean =>
+export const hasKey = (list: Key[], key: Key): boolean =>
   list.some(({ prefix, secret }) => prefix === key.prefix && secret === key.secret);
 
-const resourcesOf = (...all: EncryptionRules[]): string[] =>
+export const resourcesOf = (...all: EncryptionRules[]): string[] =>
   unique(all.flat().flatMap(({ resources }) => resources)).sort((a, b) => breadthOf(a) - breadthOf(b));
 
 /**
@@ -85,8 +89,8 @@ export function withReadKeys(live: EncryptionRules, wanted: EncryptionRules): En
   let hasAdded = false;
   for (const resource of resourcesOf(live, wanted)) {
     const [known, writer] = [keysFor(live, resource), keysFor(wanted, resource)[0]!];
-    hasAdded ||= !has(known, writer);
-    const providers = [...known, ...(has(known, writer) ? [] : [writer])].map(({ provider }) => provider);
+    hasAdded ||= !hasKey(known, writer);
+    const providers = [...known, ...(hasKey(known, writer) ? [] : [writer])].map(({ provider }) => provider);
     // A KMS provider may appear in only one rule, and a rule may not mix a wildcard with a resource that it covers.
     const twin = rules.find(
       (rule) =>
@@ -107,7 +111,7 @@ export const kmsSockets = (rules: EncryptionRules): string[] =>
 const droppedKeys = (live: EncryptionRules, wanted: EncryptionRules): { resource: string; key: Key }[] =>
   resourcesOf(live, wanted).flatMap((resource) =>
     keysFor(live, resource)
-      .filter((key) => !has(keysFor(wanted, resource), key))
+      .filter((key) => !hasKey(keysFor(wanted, resource), key))
       .map((key) => ({ resource, key })),
   );
 
@@ -119,7 +123,7 @@ const REWRITE = "`kubectl get secrets -A -o json | kubectl replace -f -`, and li
 /** A key that the API server still writes with may be needed a moment later, whatever is stored now. */
 export function writeKeyRefusal(live: EncryptionRules, wanted: EncryptionRules): Explanation | undefined {
   const dropped = droppedKeys(live, wanted).find(
-    ({ resource, key }) => key.prefix && has(keysFor(live, resource).slice(0, 1), key),
+    ({ resource, key }) => key.prefix && hasKey(keysFor(live, resource).slice(0, 1), key),
   );
   return (
     dropped && {
@@ -150,13 +154,13 @@ export function neededKeyRefusal(
   stored: StoredObject[],
 ): Explanation | undefined {
   const named = resourcesOf(live, wanted).filter((resource) => breadthOf(resource) === 0);
-  const kept = wanted.flatMap(({ providers }) => providers.flatMap(keysOf));
+  const kept = wanted.flatMap(({ providers }) => providers.flatMap(keysOfProvider));
   for (const { resource, key } of droppedKeys(live, wanted)) {
     const isOfResource = (path: string): boolean =>
       breadthOf(resource) === 0 ? isStoredAs(resource, path) : !named.some((other) => isStoredAs(other, path));
     const needsKey = ({ path, start }: StoredObject): boolean =>
       key.prefix
-        ? start.startsWith(key.prefix) && (!has(kept, key) || isOfResource(path))
+        ? start.startsWith(key.prefix) && (!hasKey(kept, key) || isOfResource(path))
         : !start.startsWith(ENCRYPTED) && breadthOf(resource) !== 1 && isOfResource(path);
     const [first, ...others] = stored.filter(needsKey);
     if (first)

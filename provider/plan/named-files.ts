@@ -64,5 +64,8 @@ export function dataRefusal(olds: ControlPlane, news: ControlPlane): Explanation
   }));
   const [before, after] = [olds, news].map(encryptionIn);
   const dropped = Object.keys(olds.files).filter((path) => !Object.hasOwn(news.files, path));
-  return namedFileRefusal(dropped, readers) ?? (before && after && writeKeyRefusal(before, after));
+  return (
+    namedFileRefusal(dropped, readers) ??
+    (before && after && !news.cluster.encryptSecrets ? writeKeyRefusal(before, after) : undefined)
+  );
 }

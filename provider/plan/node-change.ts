@@ -109,6 +109,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
     touches(changed, "restoreId") && "reapply its Node's settings after the restore",
+    touches(changed, "cluster.certificates.autoRenew") && "update the renewal timer; nothing restarts",
     touches(changed, "cluster.backup") && "update the backup timer; nothing restarts",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
       "reissue the API server's certificate; nothing restarts",
@@ -152,6 +153,8 @@ export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): 
  */
 export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }: NodeInputs): boolean {
   const { certificates }: Partial<ClusterForControlPlane> = cluster;
+  // The timer renews them unseen, so the stored date says nothing. A refresh finds a timer that has failed.
+  if (certificates?.autoRenew) return false;
   return certificates
     ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
     : hasExpired(certificatesExpireAt);

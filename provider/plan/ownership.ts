@@ -14,7 +14,7 @@ export interface Owner {
 export interface MachineState {
   record?: MachineRecord;
   membership: "none" | "incomplete" | "member";
-  /** The hash of the CA that a member trusts. */
+  /** The cluster whose CA a member trusts. */
   clusterId?: string;
   /** kubeadm has run, and no node resource has finished with the machine since. */
   isJoinUnfinished?: boolean;

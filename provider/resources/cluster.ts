@@ -8,7 +8,7 @@ import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
-import { type Bag, mapValues } from "../config/values/objects";
+import { type Bag, mapValues, omit, pick } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
@@ -17,6 +17,7 @@ import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER, clusterRefusals, losesControlPlane, SEPARATELY } from "../plan/cluster-change";
 import { originLines } from "../plan/origins";
+import { dueRotations, ROTATION_KINDS, ROTATION_PLANS, rotationWarning } from "../plan/rotation";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
@@ -51,8 +52,10 @@ const rollBackWarning = (restore: Restore): string =>
  */
 function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
-  const shared = ({ version, controlPlanes, restore }: ClusterInputs): object => ({
+  const shared = ({ version, controlPlanes, restore, rotate, encryptSecrets }: ClusterInputs): object => ({
     version,
+    encryptSecrets: !!encryptSecrets,
+    rotate: news.rotate && omit(rotate ?? {}, ["kubeconfig"]),
     restore: news.restore && restore?.id,
     "control planes": controlPlanes.map(({ hostId }) => hostId),
   });
@@ -87,6 +90,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       paused: settings.paused,
       adopt: settings.adopt || undefined,
       restore: settings.restore,
+      rotate: settings.rotate,
       founder:
         olds && !settings.restore
           ? undefined
@@ -130,6 +134,15 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       touches(changed, "version") && !news.etcd.external && "take a backup",
       touches(changed, "version") &&
         `upgrade the control planes to ${isUnknown(news.version) ? "the new version" : news.version}, one at a time`,
+      touches(changed, "encryptSecrets") &&
+        !news.encryptSecrets !== !olds.encryptSecrets &&
+        `${news.encryptSecrets ? "encrypt" : "decrypt"} every Secret, and restart each API server twice`,
+      touches(changed, "certificates.kubeletServing") &&
+        !!olds.certificates.kubeletServing &&
+        "restart each API server, to stop verifying kubelets",
+      ...ROTATION_KINDS.map(
+        (kind) => touches(changed, `rotate.${kind}`) && !!news.rotate?.[kind] && ROTATION_PLANS[kind],
+      ),
     ].filter((line) => line !== false),
 
   diff({ id, state, news, changed, isDeclared }) {
@@ -145,12 +158,25 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       );
     const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
     const restore = isDeclared && dueRestore(state, news);
+    const due = isDeclared ? dueRotations(news.rotate, state.rotations) : [];
+    const reused = ROTATION_KINDS.filter(
+      (kind) => news.rotate?.[kind] && news.rotate[kind] !== state.rotate?.[kind] && !due.includes(kind),
+    );
+    // Once the new CA signs, the rest of its rotation changes no kubeconfig.
+    const reissuing = due.filter((kind) => kind !== "ca" || state.rotate?.ca !== news.rotate?.ca || !state.caHash);
+    if (isDeclared)
+      run.declared.credentials.set(id, { ...pick(state, ["caHash", "adminUser"]), due: news.paused ? [] : reissuing });
     return {
-      updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore,
+      updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore || due.length > 0,
       warning: [
         restore && rollBackWarning(restore),
+        ...due.map((kind) => rotationWarning(kind, news.rotate ?? {})),
+        ...(isDeclared ? reused : []).map(
+          (kind) => `rotate.${kind} has had this value before, so nothing is replaced.`,
+        ),
         isCaEnding &&
-          `The cluster's CA is valid until ${state.caExpiresAt}, and cannot be renewed in place. Plan its rotation.`,
+          !due.includes("ca") &&
+          `The cluster's CA is valid until ${state.caExpiresAt}. Replace it before then, with rotate.ca.`,
         touches(changed, "version") &&
           losesControlPlane(state, news) &&
           `Changing version while removing a control plane works only if that control plane is down. ${SEPARATELY}`,

@@ -88,10 +88,14 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       controlPlanes,
       members,
       hasNetwork,
+      verifiesKubelets: cluster.settings.certificates.kubeletServing || undefined,
     };
   },
 
-  plan: () => [],
+  plan: (changed, news) =>
+    touches(changed, "verifiesKubelets") && news.verifiesKubelets
+      ? ["restart each API server, to verify kubelets"]
+      : [],
 
   // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
   diff({ state, news, changed }: Omit<Change<FleetInputs, object>, "news"> & { news: DiffInputs }) {
@@ -104,7 +108,7 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       updates:
         (!isIdle && touches(changed, "members", "controlPlanes", "cluster")) ||
         (!!news.adopt && touches(changed, "members", "adopt")) ||
-        touches(changed, "restoreId"),
+        touches(changed, "restoreId", "verifiesKubelets"),
     };
   },
 

@@ -69,6 +69,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       role,
       runtime,
       ssh: cluster.settings.ssh,
+      isPaused: node.paused,
       budget: pick(node, ["pool", "maxUnavailable"]),
       progress: "queued",
     });

@@ -6,6 +6,7 @@ import type { Run } from "../runtime/run";
 import type { Kind } from "../stored/state";
 import { cluster } from "./cluster";
 import { clusterReady } from "./cluster-ready";
+import { clusterUser } from "./cluster-user";
 import { cniConfig } from "./cni";
 import { fleet } from "./fleet";
 import { host } from "./host";
@@ -20,6 +21,7 @@ export const providersOf = (run: Run, engine: Engine): Record<Kind, dynamic.Reso
   WorkerNode: adapt(run, engine, "WorkerNode", node(run, "worker")),
   CniConfig: adapt(run, engine, "CniConfig", cniConfig(run)),
   Kubeconfig: adapt(run, engine, "Kubeconfig", kubeconfig(run)),
+  ClusterUser: adapt(run, engine, "ClusterUser", clusterUser(run)),
   ClusterReady: adapt(run, engine, "ClusterReady", clusterReady(run)),
   PoolStatus: adapt(run, engine, "PoolStatus", poolStatus(run)),
   Fleet: adapt(run, engine, "Fleet", fleet(run)),

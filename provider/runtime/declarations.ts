@@ -8,6 +8,7 @@ import type { Ssh } from "../config/schema/ssh";
 import type { Role } from "../config/settings";
 import { entryOf } from "../config/values/objects";
 import type { Listing } from "../plan/reset";
+import type { RotationKind } from "../plan/rotation";
 import type { Task } from "./task";
 
 export interface DeclaredCluster {
@@ -21,6 +22,7 @@ export interface DeclaredCluster {
 export interface DeclaredHost {
   role: Role;
   ssh: Ssh;
+  isPaused: boolean;
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
   runtime: RuntimeReleases | undefined;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
@@ -37,6 +39,8 @@ export class Declarations {
   readonly clusterNames = new Set<string>();
   /** By cluster id. */
   readonly clusters = new Map<string, DeclaredCluster>();
+  /** By cluster id: what a kubeconfig must have, and the rotations that are still to come in this run. */
+  readonly credentials = new Map<string, { caHash?: string; adminUser?: string; due: RotationKind[] }>();
   /** By cluster id: a function that brings the declared pod network up to date. */
   readonly networks = new Map<string, (task: Task) => Promise<unknown>>();
   /** By cluster id: the tokens of all its machines, as the Fleet lists them. */

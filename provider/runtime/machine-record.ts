@@ -1,11 +1,11 @@
 // What a machine knows about itself: who owns it, and whether it is in a cluster.
-import { X509Certificate } from "node:crypto";
 import { z } from "zod";
 import type { Machine } from "../config/machine";
 import { certificatesIn } from "../config/values/credentials";
 import type { HostError } from "../errors";
+import { clusterIdOf } from "../plan/cluster-id";
 import { belongsTo, type Claimant, type MachineState } from "../plan/ownership";
-import { sha256, writeFile } from "../scripts/files";
+import { writeFile } from "../scripts/files";
 import { type MachineRecord, RECORD_FORMAT, recordSchema, recordText } from "../stored/machine-record";
 import { AFTER_JOIN_MARKER, CA_FILE, INCOMPLETE_MARKER, MANIFESTS_DIR, RECORD_FILE } from "../stored/paths";
 import { existingPaths, readIfExists, readJsonFile } from "./reads";
@@ -20,10 +20,6 @@ export const claimantOf = ({ hostId, identity: { token } }: Machine, nodeId?: st
   hostId,
   nodeId,
 });
-
-/** The CA's hash in the form of `--discovery-token-ca-cert-hash`: SHA-256 of its public key. */
-export const caHash = (pem: string): string =>
-  `sha256:${sha256(new X509Certificate(pem).publicKey.export({ type: "spki", format: "der" }))}`;
 
 const newerRecord = z.object({ format: z.number().gt(RECORD_FORMAT) });
 
@@ -45,7 +41,7 @@ function machineStateOf(record: MachineRecord | undefined, ca: string | undefine
   return {
     record,
     membership,
-    clusterId: certificate && caHash(certificate),
+    clusterId: certificate && clusterIdOf(certificate),
     isJoinUnfinished: paths.includes(AFTER_JOIN_MARKER),
   };
 }

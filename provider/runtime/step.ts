@@ -68,3 +68,9 @@ export function lazily(name: string, make: () => Promise<Step>): Step {
   let step: Step;
   return { name, observe: async () => (step = await make()).observe(), apply: () => step.apply() };
 }
+
+/** A step that finds no difference on a machine to which it does not apply. */
+export const onlyIf = (applies: () => Promise<boolean>, step: Step): Step => ({
+  ...step,
+  observe: async () => ((await applies()) ? step.observe() : []),
+});

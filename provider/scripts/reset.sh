@@ -141,6 +141,7 @@ reset_node() (
   sync "$record_dir/incomplete"
   remove_keepalived
   remove_backup_timer
+  remove_certificate_units
   remove_fence
   if [ "$1" = controlPlane ] && [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
     { etcd_data_dir; etcd_folder wal-dir '*-*.wal'; } >>"$record_dir/ran-etcd"

@@ -49,6 +49,7 @@ export const NO_PROXY = sh`unset http_proxy https_proxy all_proxy no_proxy HTTP_
 export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 'rm -rf "$dir"' EXIT`;
 
 type ShellFile =
+  | "approver"
   | "backup"
   | "etcd-bootstrap"
   | "etcd-tools"
@@ -60,6 +61,7 @@ type ShellFile =
   | "pod-rules"
   | "pod-wait"
   | "probe"
+  | "renewal"
   | "reset"
   | "sysctls"
   | "transaction"

@@ -64,6 +64,8 @@ export const INHERITANCE_FILE = `${RECORD_DIR}/kubelet-inherited.json`;
 export const UID_FILE = `${RECORD_DIR}/node-uid`;
 export const KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
+export const KUBELET_SERVING_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-server-current.pem";
+export const APPROVER_SCRIPT = `${CONFIG_DIR}/approve.sh`;
 export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 /** The kubelet's configuration as kubeadm last wrote it, to show what someone has changed since. */
 export const KUBELET_CONFIG_COPY = `${RECORD_DIR}/kubelet-config.yaml`;

@@ -72,6 +72,12 @@ export const OBSERVED = {
     restores: strings.optional(),
     /** What an adopted cluster's kube-proxy has beyond the program. */
     inheritedKubeProxy: foreignSettings.optional(),
+    /** By id: the rotations that are done, and those that `keepOldCa` holds. */
+    rotations: z.record(z.string(), z.enum(["done", "held"])).optional(),
+    /** The hash of the CA that signs. Unset until a rotation or a restore may have changed it. */
+    caHash: z.string().optional(),
+    /** The name in the administrator's kubeconfig. Unset in older state. */
+    adminUser: z.string().optional(),
   }),
   ControlPlaneNode: node,
   WorkerNode: node,
@@ -80,6 +86,7 @@ export const OBSERVED = {
     credential: z.object({ certificateAuthority: z.string(), certificate: z.string(), key: z.string() }),
     expiresAt: z.string(),
   }),
+  ClusterUser: z.object({}),
   ClusterReady: z.object({}),
   PoolStatus: z.object({ replicas: z.number(), readyReplicas: z.number(), ready: z.boolean(), providerIds: strings }),
   Fleet: z.object({}),

@@ -1,7 +1,9 @@
 import type { Input } from "@pulumi/pulumi";
-import type { Credential, Dict, Duration, Flags, Ssh } from "./common";
+import type { Dict, Duration, Flags, Ssh } from "./common";
+import type { Install } from "./install";
 import type { NodeSettings } from "./node";
 import type { PoolSettings } from "./pool";
+import { type Certificates, type Rotate } from "./security";
 
 /**
  * The cluster's address ranges and DNS domain, which cannot change once the cluster exists. For dual stack, list one
@@ -26,89 +28,6 @@ export interface Networking {
    * @defaultValue `"cluster.local"`
    */
   dnsDomain?: Input<string>;
-}
-
-/**
- * Where machines download binaries. In a URL, `{arch}` stands for `amd64` or `arm64`, and `{version}` for that program's
- * version in {@link Install}. Each file needs a `.sha256` file beside it. A new URL for containerd, runc or the CNI
- * plugins replaces that program, as a new version does.
- */
-export interface Mirror {
-  /** The URL to use in place of `https://dl.k8s.io/release`. A change affects only later downloads. By default, that URL. */
-  binariesUrl?: Input<string>;
-  /** The URL of a containerd release archive. By default, the upstream release. */
-  containerdUrl?: Input<string>;
-  /** The URL of the runc binary. By default, the upstream release. */
-  runcUrl?: Input<string>;
-  /** The URL of a CNI plugins release archive. By default, the upstream release. */
-  cniPluginsUrl?: Input<string>;
-}
-
-/** How containerd reaches one registry. */
-export interface Registry {
-  /** Mirror URLs, tried in order before the registry itself. A change applies to the next pull. None by default. */
-  mirrors?: Input<Input<string>[]>;
-  /**
-   * The user name for the mirrors, or for the registry itself if there are no mirrors. A change restarts containerd.
-   * Unset by default.
-   */
-  username?: Input<string>;
-  /** The password for `username`. Always secret in state. A change restarts containerd. Unset by default. */
-  password?: Input<Credential>;
-}
-
-/**
- * An HTTP proxy for packages, downloads and image pulls. Pods and the control plane do not use it. A change restarts
- * containerd.
- */
-export interface HttpProxy {
-  /** For `http://` URLs, such as `"http://user:password@proxy.example.com:3128"`. None by default. */
-  http?: Input<string>;
-  /** For `https://` URLs. None by default. */
-  https?: Input<string>;
-  /**
-   * Names, domains, addresses and ranges to reach directly. The cluster's ranges, each node's subnet and the endpoint
-   * are added. Empty by default.
-   */
-  noProxy?: Input<Input<string>[]>;
-}
-
-/** Where software comes from. A machine keeps the containerd, runc and CNI plugins that it has, until an edit names others. */
-export interface Install {
-  /**
-   * `"upstream"` downloads the official releases, and a {@link Mirror} downloads from your own servers.
-   * `"preinstalled"` checks that the software is there and installs nothing. See {@link Mirror} for what a change does.
-   * @defaultValue `"upstream"`
-   */
-  source?: Input<"upstream" | "preinstalled" | Mirror>;
-  /**
-   * The repository of Kubernetes' own images. It cannot change once the cluster exists.
-   * @defaultValue `"registry.k8s.io"`
-   */
-  imageRepository?: Input<string>;
-  /**
-   * The release of containerd, such as `"2.3.7"`. A change drains one node after another and replaces it there. A node
-   * on which it does not work gets the old one back. By default, a machine keeps what it has, and a bare one gets the
-   * release that this package pins.
-   */
-  containerdVersion?: Input<string>;
-  /** The release of runc. A change acts like one of `containerdVersion`, and so does the default. */
-  runcVersion?: Input<string>;
-  /** The release of the CNI plugins. A change acts like one of `containerdVersion`, and so does the default. */
-  cniPluginsVersion?: Input<string>;
-  /** TOML, merged into containerd's configuration. A change restarts containerd. Empty by default. */
-  containerdConfig?: Input<string>;
-  /**
-   * Mirrors and logins by registry host, such as `"docker.io"`. A change of mirrors applies to the next pull; a change
-   * of login restarts containerd. None by default.
-   */
-  registries?: Input<Dict<Registry>>;
-  /**
-   * CA certificates, as PEM text, to add to each machine's trust store. A change restarts containerd. None by default.
-   */
-  trustedCAs?: Input<Input<string>[]>;
-  /** An HTTP proxy for downloads. A change restarts containerd. None by default. */
-  proxy?: Input<HttpProxy>;
 }
 
 /**
@@ -185,25 +104,6 @@ export interface ResourceServer {
   resource: Input<string>;
   /** Client URLs. `https://` is assumed. */
   endpoints: Input<Input<string>[]>;
-}
-
-/** How long certificates last. */
-export interface Certificates {
-  /**
-   * The lifetime of the control planes' certificates and of the kubeconfig. A change applies at their next renewal.
-   * @defaultValue `"365d"`
-   */
-  validity?: Input<Duration>;
-  /**
-   * The lifetime of the cluster's CA. Cannot change once the cluster exists.
-   * @defaultValue `"3650d"`
-   */
-  caValidity?: Input<Duration>;
-  /**
-   * When a certificate has less than this left, `pulumi up` renews it, restarting one control plane at a time.
-   * @defaultValue 30 days, or a third of `validity` if that is less
-   */
-  renewBefore?: Input<Duration>;
 }
 
 /** An etcd cluster that you run yourself. A change restarts the API servers. */
@@ -391,6 +291,17 @@ export interface ClusterClass {
   cloudProvider?: Input<"external">;
   /** How long certificates last. See {@link Certificates} for the defaults and what each change does. */
   certificates?: Input<Certificates>;
+  /**
+   * `"cis"` applies the CIS Kubernetes Benchmark, with `encryptSecrets`, `certificates.kubeletServing`, an audit log and
+   * Pod Security admission. Any other setting overrides it. A change restarts the kubelets and every static pod but
+   * etcd. None by default.
+   */
+  profile?: Input<"cis">;
+  /**
+   * Encrypts Secrets in etcd, with a key that stays on the control planes and in backups. A change restarts the API
+   * servers, and encrypts or decrypts every Secret. Off by default, unless `profile` is set.
+   */
+  encryptSecrets?: Input<boolean>;
   /** Settings of etcd. By default, each control plane runs a member. See {@link Etcd} for what each change does. */
   etcd?: Input<Etcd>;
   /**
@@ -443,4 +354,6 @@ export interface ClusterArgs extends ClusterClass {
    * must be a new machine. None by default.
    */
   restore?: Input<Restore>;
+  /** Replaces credentials. See {@link Rotate} for what each change does. None by default. */
+  rotate?: Input<Rotate>;
 }

@@ -4,10 +4,12 @@ import type { OutputInstance } from "@pulumi/pulumi";
 import type * as parsedCluster from "../../provider/config/schema/cluster";
 import type { CniArgs } from "../../provider/config/schema/cni";
 import type * as parsedNode from "../../provider/config/schema/node";
+import type { UserArgs } from "../../provider/config/schema/user";
 import type { ClusterArgs } from "./cluster";
 import type { BridgeNetwork, CustomNetwork, ManifestNetwork, UpstreamNetwork } from "./cni";
 import type { WorkerNodeArgs } from "./node";
 import type { PoolArgs } from "./pool";
+import type { ClusterUserArgs } from "./security";
 
 /** Arguments whose content is free-form, holds itself, or repeats what is checked elsewhere. */
 type Leaf =
@@ -33,6 +35,7 @@ export type Checked = [
   None<Mismatch<ClusterArgs, parsedCluster.ClusterArgs>>,
   None<Mismatch<Omit<WorkerNodeArgs, "cluster">, parsedNode.NodeArgs>>,
   None<Mismatch<Omit<PoolArgs, "cluster" | "after">, parsedNode.PoolArgs>>,
+  None<Mismatch<Omit<ClusterUserArgs, "cluster">, UserArgs>>,
   None<Mismatch<BridgeNetwork, CniArgs<"bridge">>>,
   None<Mismatch<Omit<CustomNetwork, "config">, CniArgs<"custom">>>,
   None<Mismatch<ManifestNetwork, CniArgs<"manifest">>>,

@@ -52,7 +52,7 @@ const listOf = (world: World, collection: string) =>
 
 function read(world: World, path: string, query: URLSearchParams): object | undefined {
   if (["/readyz", "/version"].includes(path)) return {};
-  if (path === NODES) return { items: listOf(world, NODES) };
+  if (path === NODES || path.endsWith("rolebindings")) return { items: listOf(world, path) };
   if (path.endsWith("/pods"))
     return {
       items: listOf(world, PODS).filter(

@@ -146,3 +146,13 @@ export class Kube {
 }
 
 export const on = (host: Pick<LabHost, "name">) => ({ nodeSelector: { "kubernetes.io/hostname": host.name } });
+
+/** A copy of one of the stack's kubeconfigs, which later runs leave as it is. */
+export async function savedKubeconfig(stack: Stack, output = "kubeconfig"): Promise<Kube> {
+  const file = join(stack.dir, `${output}-${Date.now()}`);
+  writeFileSync(file, (await stack.outputs())[output]!, { mode: 0o600 });
+  return new Kube(file);
+}
+
+/** What kubectl prints, also if it fails. */
+export const answerTo = (kube: Kube, command: string) => kube.do(command).catch((error: Error) => error.message);

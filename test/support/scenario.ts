@@ -5,7 +5,7 @@ import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { eventually } from "../lab/wait";
 import { Kube } from "./kube";
 import { program, type Spec } from "./program";
-import { Stack } from "./stack";
+import { Stack, UP } from "./stack";
 
 const MINUTES = 60_000;
 // A failed match against a run's output shows all of it.
@@ -32,6 +32,14 @@ export class Scenario {
     const output = await this.edit(change).up(...args);
     this.kube = await Kube.of(this.stack);
     return output;
+  }
+
+  /** Runs an `up` until it prints `pattern`, and kills it there. */
+  async killUp(change: Partial<Spec>, pattern: RegExp): Promise<void> {
+    const run = this.edit(change).start(...UP);
+    await run.printed(pattern);
+    await run.kill();
+    await this.stack.cancel();
   }
 
   /** The output of an `up` that must fail. The edit is undone afterwards. */

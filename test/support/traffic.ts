@@ -2,6 +2,7 @@
 import type { LabHost } from "../lab/host";
 import { BUSYBOX_IMAGE } from "../lab/settings";
 import { eventually } from "../lab/wait";
+import { Kube } from "./kube";
 
 export interface Calls {
   total: number;
@@ -24,23 +25,61 @@ export async function startCalling(
   await host.run(
     `cat >/root/${name}.sh <<'END'\n${loop}\nEND\nsystemd-run -q --collect --unit client-${name} bash /root/${name}.sh; until [ -s /root/${name}.log ]; do sleep 0.1; done`,
   );
-  return async () => {
-    const calls = (
-      await host.run(
-        `systemctl stop client-${name}; cat /root/${name}.log; rm /root/${name}.log; echo ok $EPOCHREALTIME`,
-      )
-    )
-      .split("\n")
-      .map((line) => line.split(" "));
-    const good = calls.filter(([result]) => result === "ok").map(([, time]) => Number(time));
-    return {
-      total: calls.length - 1,
-      failures: calls
-        .filter(([result]) => result !== "ok")
-        .map(([, time]) => new Date(Number(time) * 1000).toISOString()),
-      gapSeconds: Math.max(...good.slice(1).map((time, index) => time - good[index]!)),
-    };
+  return () => callsIn(host, name, `systemctl stop client-${name}`);
+}
+
+async function callsIn(host: LabHost, name: string, stop: string): Promise<Calls> {
+  const log = await host.run(`${stop}; cat /root/${name}.log; rm /root/${name}.log; echo ok $EPOCHREALTIME`);
+  const calls = log.split("\n").map((line) => line.split(" "));
+  const good = calls.filter(([result]) => result === "ok").map(([, time]) => Number(time));
+  return {
+    total: calls.length - 1,
+    failures: calls
+      .filter(([result]) => result !== "ok")
+      .map(([result, time]) => `${new Date(Number(time) * 1000).toISOString()} ${result}`),
+    gapSeconds: Math.max(...good.slice(1).map((time, index) => time - good[index]!)),
   };
+}
+
+/**
+ * A pod that calls the API with its service account, with the host's curl. Like client-go, it reads the CA once and its
+ * token once a minute. A failure is named by curl's exit code and the HTTP status.
+ */
+export async function startCallingFromPod(kube: Kube, host: LabHost): Promise<() => Promise<Calls>> {
+  const account = "/var/run/secrets/kubernetes.io/serviceaccount";
+  const loop = `cp /root/account/ca.crt /root/pod-ca.crt; read=-60
+    until [ -e /root/pod.stop ]; do
+      [ $((SECONDS - read)) -lt 60 ] || { token=$(cat /root/account/token); read=$SECONDS; }
+      status=$(curl -fs -m 1 -o /dev/null -w '%{http_code}' --cacert /root/pod-ca.crt -H "Authorization: Bearer $token" https://$KUBERNETES_SERVICE_HOST/api) && result=ok || result=$?/$status
+      echo $result $EPOCHREALTIME; sleep 0.25
+    done >/root/pod.log`;
+  await host.write("/root/pod.sh", loop);
+  const container = {
+    name: "caller",
+    image: BUSYBOX_IMAGE,
+    command: [
+      "sh",
+      "-c",
+      `mkdir -p /host/root/account; mount --bind ${account} /host/root/account; exec chroot /host bash /root/pod.sh`,
+    ],
+    securityContext: { privileged: true },
+    volumeMounts: [{ name: "host", mountPath: "/host" }],
+  };
+  const spec = {
+    nodeName: host.name,
+    restartPolicy: "Never",
+    containers: [container],
+    volumes: [{ name: "host", hostPath: { path: "/" } }],
+  };
+  await host.run("rm -f /root/pod.stop");
+  await kube.apply({
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name: `caller-${Date.now()}`, namespace: "default" },
+    spec,
+  });
+  await eventually("the pod's first call", () => host.succeeds("grep -q ^ok /root/pod.log"));
+  return () => callsIn(host, "pod", ": >/root/pod.stop");
 }
 
 /** Pings fifty times a second, with the lab's busybox. A TCP client would hide a lost packet by sending it again. */

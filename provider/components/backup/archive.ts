@@ -7,8 +7,8 @@ import type { Restore } from "../../config/schema/backup";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, unpackedSize } from "../../plan/archive";
+import { clusterIdOf } from "../../plan/cluster-id";
 import { runJob } from "../../runtime/jobs";
-import { caHash } from "../../runtime/machine-record";
 import { gather, nonEmptyLines } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
 import { PIECE_BYTES, piecesOf, receive } from "../../runtime/transfer";
@@ -84,6 +84,8 @@ export interface Unpacked {
   manifest: Manifest;
   /** The text of the archive's EncryptionConfiguration, if there is one. */
   encryption: string;
+  /** The text of its ca.crt. */
+  ca: string;
   pods: PodRecord;
 }
 
@@ -113,11 +115,11 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
   });
   const sums = new Map(nonEmptyLines(seen.sums).map((line) => [line.slice("  ./".length + 64), line.slice(0, 64)]));
   const manifest = readManifest(seen.manifest, sums);
-  checkFits({ ...manifest, clusterId: caHash(seen.ca) }, destination);
+  checkFits({ ...manifest, clusterId: clusterIdOf(seen.ca) }, destination);
   const pods = parseJson(podRecordSchema, seen.pods);
   if (!pods) throw new BadArchive(`is damaged: ${POD_RECORD} cannot be read`);
   if (parseConfigFile(seen.encryption) === undefined) throw new BadArchive(`is damaged: ${ENCRYPTION} is not YAML`);
-  return { manifest, encryption: seen.encryption, pods };
+  return { manifest, encryption: seen.encryption, ca: seen.ca, pods };
 }
 
 /** Leaves the archive's files in `UNPACKED_DIR`, and changes nothing else. */

@@ -1,11 +1,19 @@
-// The backup that an upgrade takes first, in a cluster with no `backup` of its own.
+// The backups that an upgrade or a rotation takes, also in a cluster with no `backup` of its own.
+import type { Backup } from "../../config/schema/backup";
 import { Api } from "../../clients/kubernetes";
 import type { MemberContext } from "../../clients/node-context";
 import { isSameMachine } from "../../config/machine";
+import { withKeptBackup } from "../../plan/kept";
+import type { NodeHost } from "../../runtime/access";
+import { runJob } from "../../runtime/jobs";
+import { readKept } from "../../runtime/kept-settings";
+import { readMachine } from "../../runtime/machine-record";
 import { look, nonEmptyLines } from "../../runtime/reads";
+import { begin } from "../../runtime/step";
 import { piecesOf, receive } from "../../runtime/transfer";
 import { sh } from "../../scripts/script";
-import { UPGRADE_BACKUP_DIR } from "../../stored/paths";
+import { BACKUP_STATE_DIR, UPGRADE_BACKUP_DIR } from "../../stored/paths";
+import { backupScript } from "./script";
 
 /** A control plane that leaves may be thrown away next, so its backup is copied to another. `api` reaches only those that stay. */
 export async function handOnUpgradeBackup({ remote, api, declared }: MemberContext): Promise<void> {
@@ -28,4 +36,37 @@ export async function handOnUpgradeBackup({ remote, api, declared }: MemberConte
       `${remote.label} keeps the backup ${path}, which holds the CA keys. ${heir.label} has a copy.`,
     );
   }
+}
+
+interface Occasion {
+  /** Part of a file name. */
+  id: string;
+  /** Such as "before the upgrade". */
+  when: string;
+  /** How many archives stay, where there is no `backup` setting. */
+  keep: number;
+}
+
+/** A resumed operation keeps the backup from its first try. */
+export async function takeBackupAt(
+  { remote, machine }: NodeHost,
+  backup: Backup | undefined,
+  { id, when, keep }: Occasion,
+): Promise<void> {
+  const marker = `${BACKUP_STATE_DIR}/before-${id}`;
+  const scheduled = withKeptBackup(await readKept(remote), backup);
+  const script = backupScript(
+    scheduled?.directory ? scheduled : { directory: UPGRADE_BACKUP_DIR, keep },
+    (await readMachine(remote)).clusterId!,
+    machine.identity,
+  );
+  await begin(remote, "take a backup");
+  await runJob(remote, {
+    name: "backup",
+    purpose: `take a backup ${when}`,
+    script: sh`[ -z "$(find ${marker} -mmin -60 2>/dev/null)" ] || exit 0
+      (${script}
+      )
+      rm -f ${BACKUP_STATE_DIR}/before-*; : >${marker}`,
+  });
 }

@@ -12,8 +12,9 @@ export function renderKubeconfig(
   server: string,
   proxyUrl: string | undefined,
   credential: ClientCredential,
+  userName = "admin",
 ): string {
-  const user = `${name}-admin`;
+  const user = `${name}-${userName}`;
   return stringify(
     {
       apiVersion: "v1",

@@ -17,6 +17,7 @@ import {
   integer,
   ipv4Address,
   pem,
+  scalar,
   subnets,
   url,
   version,
@@ -71,6 +72,16 @@ const certificateName = z
     ),
   );
 
+const rotation = scalar.pipe(word);
+const rotate = object({
+  ca: rotation,
+  serviceAccountKey: rotation,
+  encryptionKey: rotation,
+  kubeconfig: rotation,
+  keepOldCa: flag,
+});
+export type Rotate = z.output<typeof rotate>;
+
 const classSettings = {
   version,
   ssh: sshSchema,
@@ -93,7 +104,15 @@ const classSettings = {
   nodeDefaults: poolSettingsSchema,
   controlPlane: nodeSettingsSchema,
   poolClasses: dict(word, poolSettingsSchema),
-  certificates: object({ validity: duration, caValidity: duration, renewBefore: duration }),
+  certificates: object({
+    validity: duration,
+    caValidity: duration,
+    renewBefore: duration,
+    kubeletServing: flag,
+    autoRenew: flag,
+  }),
+  profile: oneOf(["cis"]),
+  encryptSecrets: flag,
   backup,
   timeouts: object({ connect: duration, retry: duration, command: duration }),
 };
@@ -110,5 +129,6 @@ export const clusterSchema = object({
   paused: flag,
   adopt: flag,
   restore,
+  rotate,
 });
 export type ClusterArgs = z.output<typeof clusterSchema>;

@@ -110,7 +110,7 @@ export function apiServerHazards({ flags: { apiServer: flags, etcd }, kubelet }:
     !!valueOf(flags, "kubelet-certificate-authority") &&
       isSelfSigned && {
         problem: `${flag("kubelet-certificate-authority")} rejects the kubelets' self-signed certificates, so logs and exec fail.`,
-        instead: "First set kubelet.serverTLSBootstrap on every node, and approve their certificate requests.",
+        instead: "Set certificates.kubeletServing in its place.",
       },
     /^0[a-z]*$/.test(valueOf(flags, "etcd-compaction-interval") ?? "") &&
       etcdKeepsHistory && {

@@ -146,11 +146,5 @@ export function kubeletEditHazards(before: Setup, after: Setup, isSameMachine: b
         problem: `${flagIn("kubelet", "root-dir")} changes, so the kubelet loses the volumes of the pods that are running.`,
         instead: "Put it back. To use another disk, mount it at /var/lib/kubelet before a node joins.",
       },
-    after.kubelet?.serverTLSBootstrap === true &&
-      before.kubelet?.serverTLSBootstrap !== true && {
-        problem:
-          "kubelet.serverTLSBootstrap makes logs and exec fail until each node's certificate request is approved.",
-        instead: "Install an approver first, or run `kubectl certificate approve` for each request.",
-      },
   );
 }

@@ -13,6 +13,7 @@ export interface Setup {
   /** Unset on a worker. Its values may be unknown. */
   controlPlane?: ClusterForControlPlane;
   controlPlaneCount: number;
+  profile?: string;
   /** The flags of the components that the node runs, including "!name" removals. */
   flags: FlagsByProgram;
   networking?: ClusterSettings["networking"];
@@ -41,6 +42,7 @@ export function setupOf(subject: Subject, networking: Setup["networking"]): Setu
   const flags = given.filter((entry): entry is [Program, Flags] => Array.isArray(entry[1]));
   return {
     controlPlane,
+    profile: cluster.profile,
     controlPlaneCount: subject.controlPlanes.length,
     flags: Object.fromEntries(flags),
     networking: hasUnknown(networking) ? undefined : networking,

@@ -4,6 +4,7 @@ import { entriesOf } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";
+import { benchmarkEditHazards, benchmarkHazards } from "./benchmark";
 import { controllerEditHazards, controllerHazards } from "./controllers";
 import { etcdEditHazards, etcdHazards } from "./etcd";
 import { fileEditHazards, fileHazards } from "./files";
@@ -21,6 +22,7 @@ const OF_SETTINGS = [
   mountHazards,
   kubeletHazards,
   fileHazards,
+  benchmarkHazards,
 ];
 const OF_EDITS = [
   apiServerEditHazards,
@@ -29,6 +31,7 @@ const OF_EDITS = [
   etcdEditHazards,
   kubeletEditHazards,
   fileEditHazards,
+  benchmarkEditHazards,
 ];
 
 /** What the cluster ran with before this edit. */

@@ -1,0 +1,66 @@
+// The timer of `certificates.autoRenew`, which runs scripts/renewal.sh.
+import type { MemberContext } from "../clients/node-context";
+import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { unitFile } from "../config/render/units";
+import { toYaml } from "../config/render/yaml";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { installPackages } from "../os/packages";
+import { renewalLeadMs, urgentLeadMs } from "../plan/certificates";
+import { managed } from "../runtime/managed";
+import type { Steps } from "../runtime/step";
+import { functionsOf, lines, PREAMBLE, sh, using } from "../scripts/script";
+import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
+import { CONFIG_DIR, UNIT_DIR } from "../stored/paths";
+import { renewedCertificates } from "./certificate-renewal";
+
+const UNIT = "pulumi-kubeadm-renew";
+const TIMER = `${UNIT}.timer`;
+const [SCRIPT, CONFIGURATION] = [`${CONFIG_DIR}/renew.sh`, `${CONFIG_DIR}/renew.yaml`];
+const name = "schedule renewals";
+
+const inSeconds = (ms: number): number => Math.ceil(ms / 1000);
+
+export function scheduleRenewals({ remote, machine, cluster }: MemberContext<ClusterForControlPlane>): Steps {
+  const { certificates } = cluster;
+  if (!certificates.autoRenew)
+    return [
+      managed(remote, {
+        name,
+        files: [],
+        checks: { "renewals are scheduled": sh`[ ! -e ${UNIT_DIR}/${TIMER} ]` },
+        activate: using("uninstall", sh`remove_renewal_timer`),
+      }),
+    ];
+  const { nodeName, nodeIp } = machine.identity;
+  const leads = [renewalLeadMs(certificates), urgentLeadMs(certificates)].map(inSeconds);
+  const script = lines([
+    PREAMBLE,
+    functionsOf("renewal"),
+    sh`own_certificates=${renewedCertificates(cluster).join(" ")} node_name=${nodeName} node_ip=${nodeIp}`,
+    sh`renew_if_due ${leads} ${CONFIGURATION} ${httpsUrl(nodeIp, API_PORT)}`,
+  ]);
+  // Each control plane gets many tries while the others take their turns.
+  const interval = String(Math.min(3600, inSeconds(renewalLeadMs(certificates) / 30)));
+  const Unit = { Description: "Renewal of the control plane's certificates" };
+  const Service = { Type: "oneshot", ExecStart: `/bin/sh ${SCRIPT}`, RuntimeDirectory: UNIT, TimeoutStartSec: "30min" };
+  const Timer = { OnActiveSec: interval, OnUnitInactiveSec: interval, AccuracySec: "1" };
+  return [
+    installPackages(remote, ["openssl"]),
+    managed(remote, {
+      name,
+      files: [
+        { path: SCRIPT, content: `${script.text}\n`, mode: "600" },
+        {
+          path: CONFIGURATION,
+          content: toYaml(localConfiguration(machine.identity), clusterConfiguration(cluster)),
+          mode: "600",
+        },
+        { path: unitPath(UNIT), content: unitFile({ Unit, Service }) },
+        { path: `${UNIT_DIR}/${TIMER}`, content: unitFile({ Unit, Timer, Install: { WantedBy: "timers.target" } }) },
+      ],
+      checks: { "the renewal timer is off": isRunning(TIMER) },
+      activate: lines([enable(TIMER), sh`systemctl daemon-reload`, systemctl("restart", TIMER)]),
+    }),
+  ];
+}

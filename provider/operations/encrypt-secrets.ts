@@ -1,0 +1,137 @@
+// Turns `encryptSecrets` on or off, and rotates its key. All three are one change: to another key, or to none.
+import { isDeepStrictEqual } from "node:util";
+import type { ControlPlaneMember } from "../clients/node-context";
+import { encryptionFile, makeSecretKey, rewriteSecrets } from "../components/secret-encryption";
+import { readPods } from "../components/static-pod-rendering";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { HostError, RERUN } from "../errors";
+import { changeControlPlane, checkAllTakePart, type Reached } from "../phases/control-plane-change";
+import { encryptionOf } from "../phases/encryption-keys";
+import { type EncryptionRules, IDENTITY, type Key } from "../plan/encryption";
+import { encryptsNothing, KEY_STEPS, keyToKeep, secretKeysIn, writesWith } from "../plan/secret-keys";
+import { onEach } from "../runtime/concurrency";
+import { type AcrossNodes, operation } from "../runtime/operation";
+import { sh } from "../scripts/script";
+import { ENCRYPTION_FILE } from "../stored/credentials";
+
+type Encrypting = ControlPlaneMember & {
+  /** What its API server runs with. Undefined if the file is missing or damaged. */
+  rules: EncryptionRules | undefined;
+  usesOwnFile: boolean;
+};
+
+interface KeyChange extends Reached {
+  nodes: Encrypting[];
+  /** The rules of those that have any. */
+  all: [EncryptionRules, ...EncryptionRules[]];
+  target: Key;
+}
+
+async function readEncryption(node: ControlPlaneMember): Promise<Encrypting> {
+  const { apiServer } = (await readPods(node.remote)).live;
+  const { hostPath, rules } = apiServer ? await encryptionOf(node.remote, apiServer) : {};
+  for (const { secret } of secretKeysIn(rules ?? [])) node.remote.task.run.secrets.hide(secret ?? "");
+  return { ...node, rules, usesOwnFile: hostPath === ENCRYPTION_FILE };
+}
+
+const PURPOSES = {
+  read: "read with the new encryption key",
+  write: "write with the new encryption key",
+  drop: "drop the old encryption key",
+};
+const PURPOSES_WHEN_OFF = { read: "read plain Secrets", write: "write plain Secrets", drop: "drop the encryption key" };
+
+async function takeStep(step: keyof typeof KEY_STEPS, node: Encrypting, { all, target }: KeyChange): Promise<void> {
+  const rules = KEY_STEPS[step](node.rules ?? all[0], target, all);
+  const isEncrypting = step !== "drop" || !encryptsNothing(rules);
+  const isDone = node.usesOwnFile ? isEncrypting && isDeepStrictEqual(rules, node.rules) : target === IDENTITY;
+  if (isDone) return;
+  await changeControlPlane(node, {
+    purpose: (target === IDENTITY ? PURPOSES_WHEN_OFF : PURPOSES)[step],
+    record: { isEncrypting },
+    ...(isEncrypting
+      ? { files: [encryptionFile(rules)] }
+      : { alters: [ENCRYPTION_FILE], apply: sh`rm -f ${ENCRYPTION_FILE}` }),
+    restarts: ["apiServer"],
+  });
+  Object.assign(node, { rules, usesOwnFile: isEncrypting });
+}
+
+const stepOnEach = (step: keyof typeof KEY_STEPS): AcrossNodes<KeyChange, Encrypting> => ({
+  nodes: ({ nodes }) => nodes,
+  run: (node, change) => takeStep(step, node, change),
+});
+
+const CHANGE_KEY = operation<KeyChange>()
+  .phase("check that every control plane takes part", (change) =>
+    checkAllTakePart(change, "change how Secrets are encrypted"),
+  )
+  .rolling("add the key everywhere", {
+    ...stepOnEach("read"),
+    // Once all write with the target, an earlier run may have dropped the other keys on some.
+    isDone: (_node, { nodes, target }) => nodes.every(({ rules }) => rules && writesWith(rules, target)),
+  })
+  .rolling("make it first everywhere", stepOnEach("write"))
+  .phase("rewrite every Secret", ({ api, target }) => rewriteSecrets(api, target))
+  .rolling("drop the other keys", stepOnEach("drop"));
+
+/** Whether the control planes all run with one key of ours, and no other. */
+function isSettled(nodes: Encrypting[], target: Key | undefined): boolean {
+  return nodes.every(
+    ({ rules, usesOwnFile }) =>
+      usesOwnFile && rules && target && isDeepStrictEqual(rules, KEY_STEPS.drop(rules, target)),
+  );
+}
+
+const rulesOf = (nodes: Encrypting[]): EncryptionRules[] => nodes.map(({ rules }) => rules).filter((rules) => !!rules);
+
+function usableRules({ api }: Reached, nodes: Encrypting[]): KeyChange["all"] {
+  const refuse = (because: string, next: string): HostError =>
+    new HostError(api.controlPlanes.label, { problem: "cannot change how Secrets are encrypted", because, next });
+  const [first, ...rest] = rulesOf(nodes);
+  // Another control plane's copy stands in only for our own file, which is the same on all.
+  const unreadable = nodes.find(
+    ({ rules, usesOwnFile }) => !rules && (!usesOwnFile || !nodes.some((other) => other.usesOwnFile && other.rules)),
+  );
+  if (unreadable || !first)
+    throw refuse(
+      `the file of --${ENCRYPTION_FLAG} on ${unreadable?.remote.label} is missing or damaged`,
+      `Put it back, as from encryption.yaml in a backup, ${RERUN}`,
+    );
+  if (nodes.some(({ rules = [] }) => secretKeysIn(rules).some(({ provider }) => "kms" in provider)))
+    throw refuse(
+      "they are encrypted through a KMS, which is safer than a key on the machines",
+      "Set encryptSecrets: false.",
+    );
+  return [first, ...rest];
+}
+
+export interface EncryptionRequest {
+  /** Set if a rotation is due. */
+  rotationId?: string;
+  /** Secrets may be stored otherwise than the files say, as after a restore or a run that was killed. */
+  mayBeStale: boolean;
+}
+
+export async function encryptSecrets(reached: Reached, { rotationId, mayBeStale }: EncryptionRequest): Promise<void> {
+  const nodes = await onEach(reached.controlPlanes, readEncryption);
+  const kept = keyToKeep(rulesOf(nodes), rotationId);
+  if (isSettled(nodes, kept)) return kept && (mayBeStale || rotationId) ? rewriteSecrets(reached.api, kept) : undefined;
+  const all = usableRules(reached, nodes);
+  const target = kept ?? (await makeSecretKey(nodes[0]!.remote, rotationId));
+  await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all, target });
+}
+
+export async function decryptSecrets(reached: Reached): Promise<void> {
+  const nodes = await onEach(reached.controlPlanes, readEncryption);
+  if (!nodes.some(({ usesOwnFile }) => usesOwnFile) && reached.failures.length === 0) return;
+  await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all: usableRules(reached, nodes), target: IDENTITY });
+}
+
+/** Only reads. A control plane that is down is for its own node to report. */
+export async function encryptionDrift(controlPlanes: ControlPlaneMember[]): Promise<string[]> {
+  const nodes = await onEach(controlPlanes, readEncryption);
+  return isSettled(nodes, keyToKeep(rulesOf(nodes), undefined))
+    ? []
+    : ["the control planes do not all have the one key of encryptSecrets"];
+}

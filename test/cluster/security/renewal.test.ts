@@ -1,0 +1,69 @@
+import { X509Certificate } from "node:crypto";
+import { expect } from "chai";
+import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
+import { BUSYBOX_IMAGE } from "../../lab/settings";
+import { eventually } from "../../lab/wait";
+import { etcdMembers, scenario } from "../../support/scenario";
+
+scenario("a cluster with short-lived certificates that nobody runs Pulumi on", { hosts: 4 }, (lab) => {
+  const controlPlanes = [h1, h2, h3];
+  const kubectl = (host: LabHost, command: string) =>
+    host.run(`kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://${host.address}:6443 ${command}`);
+  const endOf = async (host: LabHost, file: string) =>
+    Date.parse(new X509Certificate(await host.run(`cat ${file}`)).validTo);
+
+  it("outlives them, and renews on one control plane at a time", async () => {
+    const cluster = {
+      certificates: { validity: "7m", renewBefore: "4m", autoRenew: true },
+      controllerManager: { extraArgs: ["--cluster-signing-duration=10m"] },
+    };
+    await lab.up({
+      cluster,
+      controlPlanes: { a: h1, b: h2, c: h3 },
+      workers: { w: { host: h4, kubelet: { serverTLSBootstrap: true } } },
+    });
+    const serving = () => h4.run("readlink /var/lib/kubelet/pki/kubelet-server-current.pem");
+    const first = await serving();
+    const end = Math.max(
+      ...(await Promise.all(controlPlanes.map((host) => endOf(host, "/etc/kubernetes/pki/apiserver.crt")))),
+    );
+    await eventually("the first certificates to expire", () => Date.now() > end + 5000, 480);
+    await eventually("the kubelet to renew its serving certificate", async () => (await serving()) !== first, 400);
+
+    // New connections show what each server presents and accepts now.
+    for (const host of controlPlanes) await host.run("ss -K dport = :2379 or dport = :2380 >/dev/null 2>&1 || true");
+    for (const host of controlPlanes) {
+      await eventually(`a write through ${host.name}`, () =>
+        kubectl(host, `create deployment ${host.name} --image ${BUSYBOX_IMAGE} -- sleep inf`),
+      );
+      expect(await eventually("etcd", () => etcdMembers(host))).to.have.length(3);
+    }
+    await eventually("the controllers to start a pod", () => kubectl(h1, "exec deploy/h1 -- echo running"));
+
+    const times = async (host: LabHost) =>
+      [
+        ...(await host.run("journalctl -u pulumi-kubeadm-renew -o short-unix")).matchAll(
+          /^(\S+) .*pulumi-kubeadm-renewal.* (created|deleted)/gm,
+        ),
+      ].map(([, time, event]) => ({ time: Number(time), event }));
+    const turns = (await Promise.all(controlPlanes.map(times))).flat().sort((a, b) => a.time - b.time);
+    expect(turns.map(({ event }) => event).join(" ")).to.match(/^(created deleted ?){3,}(created)?$/);
+  });
+
+  it("has no drift for a later run, which renews only the kubeconfig", async () => {
+    await Promise.all(
+      controlPlanes.map((host) =>
+        host.run(
+          "systemctl stop pulumi-kubeadm-renew.timer; flock /run/pulumi-kubeadm.job.lock true; systemctl start pulumi-kubeadm-renew.timer",
+        ),
+      ),
+    );
+    expect(await lab.stack.changes()).to.deep.equal(["update Kubeconfig lab"]);
+    const drift = (await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan);
+    // With certificates this short, the refresh may meet a renewal that is under way.
+    expect(drift.filter((line) => !/it runs with old certificates|is down/.test(line))).to.deep.equal([]);
+    await lab.up(lab.withCluster({ certificates: { validity: "1d", renewBefore: "1h" } }));
+    expect(await h1.succeeds("systemctl cat pulumi-kubeadm-renew.timer")).to.equal(false);
+    await lab.expectSettled("--refresh");
+  });
+});
