@@ -20,10 +20,13 @@ import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
 import { firstControlPlaneContext, initialize, peerContexts } from "./init";
 import { restoreCluster } from "./restore";
-import { credentialDrift, type CredentialState, secureCluster } from "./secure-cluster";
+import { credentialDrift, type CredentialState, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
 
-async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundCluster & { foundedAt?: string }> {
+async function obtainCluster(
+  task: Task,
+  cluster: ClusterInputs,
+): Promise<FoundCluster & { foundedAt?: string; isRestored?: boolean }> {
   const { controlPlanes: declared, restore } = cluster;
   const access = { task, ssh: cluster.ssh };
   const node = firstControlPlaneContext(access, cluster);
@@ -32,8 +35,10 @@ async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundC
     if (!clusterId) throw node.remote.error("has no CA after kubeadm has run", undefined, "Run `pulumi up` again.");
     return { id: clusterId, members };
   };
-  const restored = async (given: Restore): Promise<FoundCluster> =>
-    withId(await restoreCluster({ access, cluster, restore: given, known: [] }));
+  const restored = async (given: Restore): ReturnType<typeof obtainCluster> => ({
+    ...(await withId(await restoreCluster({ access, cluster, restore: given, known: [] }))),
+    isRestored: true,
+  });
   const earlier = restore && (await readRestoreMember(node, restore.id));
   if (restore && earlier?.started && !earlier.done) return restored(restore);
   const found = await findCluster(access, cluster, declared, { isRestored: !!earlier?.done });
@@ -41,7 +46,7 @@ async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundC
     await task.warn(
       `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
     );
-  if (found) return found;
+  if (found) return { ...found, isRestored: !!earlier?.done && !cluster.adopt };
   if (cluster.adopt)
     throw new HostError(`Cluster "${cluster.name}"`, {
       problem: "there is nothing to adopt",
@@ -59,13 +64,14 @@ async function obtainCluster(task: Task, cluster: ClusterInputs): Promise<FoundC
 /** A cluster that is found running is left as it is, and what it lacks is pending. */
 async function firstCredentials(
   members: ClusterMembers & { cluster: ClusterInputs },
-  isNew: boolean,
+  adminUser: string,
+  { foundedAt, isRestored }: { foundedAt?: string; isRestored?: boolean },
 ): Promise<CredentialState & Progress> {
   const { cluster } = members;
   const rotations = cluster.rotate && (await pastRotations(await reachControlPlanes(members), cluster));
-  const observed = { adminUser: newUserName(ADMIN_PREFIX), rotations };
-  if (isNew) return observed;
-  if (cluster.restore && !cluster.adopt) return secureCluster({ ...members, observed, isRestored: true });
+  const observed = { adminUser, rotations };
+  if (foundedAt) return observed;
+  if (isRestored) return secureCluster({ ...members, observed, isRestored: true });
   return { ...observed, ...pendingIf(await credentialDrift({ ...members, observed: { rotations } })) };
 }
 
@@ -74,7 +80,7 @@ export async function createCluster(
   cluster: ClusterInputs,
 ): Promise<{ id: string; observed: ClusterObserved & Progress }> {
   const { clusters } = task.run.declared;
-  const { id, members, foundedAt } = await obtainCluster(task, cluster);
+  const { id, members, foundedAt, isRestored } = await obtainCluster(task, cluster);
   const otherName = clusters.get(id)?.inputs.name;
   if (otherName !== undefined && otherName !== cluster.name)
     throw new HostError(`Cluster "${cluster.name}"`, {
@@ -83,13 +89,15 @@ export async function createCluster(
     });
   clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
   const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
+  const adminUser = newUserName(ADMIN_PREFIX);
+  if (isRestored) await keepOnlyAdmin(api, adminUser);
   // The data of an older backup lacks what `kubeadm upgrade apply` adds, such as a newer release's role bindings.
   if (cluster.restore && (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`)
     await UPGRADE.run(task, { api, cluster });
   const adopted = cluster.adopt && {
     inheritedKubeProxy: await inheritedKubeProxy(api, cluster),
   };
-  const credentials = await firstCredentials({ api, clusterId: id, cluster }, !!foundedAt);
+  const credentials = await firstCredentials({ api, clusterId: id, cluster }, adminUser, { foundedAt, isRestored });
   const pending = [...(cluster.adopt ? await kubeProxyDrift(api, cluster) : []), ...(credentials.pending ?? [])];
   task.run.declared.credentials.set(id, { ...credentials, due: [] });
   const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);

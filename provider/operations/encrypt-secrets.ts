@@ -1,16 +1,19 @@
 // Turns `encryptSecrets` on or off, and rotates its key. All three are one change: to another key, or to none.
 import { isDeepStrictEqual } from "node:util";
 import type { ControlPlaneMember } from "../clients/node-context";
+import { readCredentialRecord } from "../components/credential-record";
 import { encryptionFile, makeSecretKey, rewriteSecrets } from "../components/secret-encryption";
 import { readPods } from "../components/static-pod-rendering";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { unique } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { changeControlPlane, checkAllTakePart, type Reached } from "../phases/control-plane-change";
 import { encryptionOf } from "../phases/encryption-keys";
-import { type EncryptionRules, IDENTITY, type Key } from "../plan/encryption";
+import { type EncryptionRules, IDENTITY, type Key, parseEncryption } from "../plan/encryption";
 import { encryptsNothing, KEY_STEPS, keyToKeep, secretKeysIn, writesWith } from "../plan/secret-keys";
-import { onEach } from "../runtime/concurrency";
+import { onEach, together } from "../runtime/concurrency";
 import { type AcrossNodes, operation } from "../runtime/operation";
+import { readIfExists } from "../runtime/reads";
 import { sh } from "../scripts/script";
 import { ENCRYPTION_FILE } from "../stored/credentials";
 
@@ -27,11 +30,19 @@ interface KeyChange extends Reached {
   target: Key;
 }
 
+/** A manifest that has lost our flag, or is missing, is for its own node's update to mend. */
 async function readEncryption(node: ControlPlaneMember): Promise<Encrypting> {
-  const { apiServer } = (await readPods(node.remote)).live;
-  const { hostPath, rules } = apiServer ? await encryptionOf(node.remote, apiServer) : {};
-  for (const { secret } of secretKeysIn(rules ?? [])) node.remote.task.run.secrets.hide(secret ?? "");
-  return { ...node, rules, usesOwnFile: hostPath === ENCRYPTION_FILE };
+  const { remote } = node;
+  const [{ live }, { isEncrypting = false }, own] = await together(
+    readPods(remote),
+    readCredentialRecord(remote),
+    readIfExists(remote, ENCRYPTION_FILE),
+  );
+  const rules = isEncrypting
+    ? parseEncryption(own ?? "")
+    : live.apiServer && (await encryptionOf(remote, live.apiServer)).rules;
+  for (const { secret } of secretKeysIn(rules ?? [])) remote.task.run.secrets.hide(secret ?? "");
+  return { ...node, rules, usesOwnFile: isEncrypting };
 }
 
 const PURPOSES = {
@@ -44,7 +55,9 @@ const PURPOSES_WHEN_OFF = { read: "read plain Secrets", write: "write plain Secr
 async function takeStep(step: keyof typeof KEY_STEPS, node: Encrypting, { all, target }: KeyChange): Promise<void> {
   const rules = KEY_STEPS[step](node.rules ?? all[0], target, all);
   const isEncrypting = step !== "drop" || !encryptsNothing(rules);
-  const isDone = node.usesOwnFile ? isEncrypting && isDeepStrictEqual(rules, node.rules) : target === IDENTITY;
+  const isDone = node.usesOwnFile
+    ? isEncrypting && isDeepStrictEqual(rules, node.rules)
+    : target === IDENTITY && node.rules?.length === 0;
   if (isDone) return;
   await changeControlPlane(node, {
     purpose: (target === IDENTITY ? PURPOSES_WHEN_OFF : PURPOSES)[step],
@@ -73,7 +86,14 @@ const CHANGE_KEY = operation<KeyChange>()
   })
   .rolling("make it first everywhere", stepOnEach("write"))
   .phase("rewrite every Secret", ({ api, target }) => rewriteSecrets(api, target))
-  .rolling("drop the other keys", stepOnEach("drop"));
+  .rolling("drop the other keys", stepOnEach("drop"))
+  .phase("name the resources that keep their keys", async ({ api, all }) => {
+    const others = unique(all.flat().flatMap(({ resources }) => resources)).filter((name) => name !== "secrets");
+    if (others.length > 0)
+      await api.task.warn(
+        `${api.controlPlanes.label}: ${others.join(", ")} keep the keys of the file that was taken over, which are now in ${ENCRYPTION_FILE}. Only the key of Secrets has changed.`,
+      );
+  });
 
 /** Whether the control planes all run with one key of ours, and no other. */
 function isSettled(nodes: Encrypting[], target: Key | undefined): boolean {
@@ -124,7 +144,7 @@ export async function encryptSecrets(reached: Reached, { rotationId, mayBeStale 
 
 export async function decryptSecrets(reached: Reached): Promise<void> {
   const nodes = await onEach(reached.controlPlanes, readEncryption);
-  if (!nodes.some(({ usesOwnFile }) => usesOwnFile) && reached.failures.length === 0) return;
+  if (!nodes.some(({ usesOwnFile }) => usesOwnFile)) return;
   await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all: usableRules(reached, nodes), target: IDENTITY });
 }
 

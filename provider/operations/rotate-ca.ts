@@ -47,14 +47,16 @@ async function restartAddons({ api, rotation }: Rotating): Promise<void> {
   );
 }
 
-const REISSUE = operation<Rotating>()
+const TRUST = operation<Rotating>()
   .rolling("trust both on the control planes", stageOnControlPlanes("trust", trustNewCas))
   .everywhere("trust both on the workers", onWorkers("trust"))
   .phaseIf(
     ({ rotation }) => !hasReached(rotation, "reissue"),
     "publish both",
     ({ api }) => publishCas(api),
-  )
+  );
+
+const REISSUE = operation<Rotating>()
   .rolling("reissue the control planes' certificates", stageOnControlPlanes("reissue", reissueCertificates))
   .everywhere("keep the API servers' chain through renewals", {
     nodes: ({ controlPlanes }) => controlPlanes,
@@ -69,6 +71,9 @@ const DROP = operation<Rotating>()
   .phase("restart kube-proxy and CoreDNS", restartAddons);
 
 export async function rotateCa(rotating: Rotating): Promise<void> {
+  await TRUST.run(rotating.api.task, rotating);
+  // A kubelet that lacks the new CA would refuse the API servers' calls for logs and exec.
+  if (rotating.absentees.length > 0 && !hasReached(rotating.rotation, "reissue")) return;
   await REISSUE.run(rotating.api.task, rotating);
   if (!stopsEarly(rotating)) await DROP.run(rotating.api.task, rotating);
 }

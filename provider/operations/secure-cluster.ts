@@ -1,10 +1,12 @@
 // The part of a Cluster's update that concerns its credentials: encryption, rotations, and what a restore has undone.
 // The control planes' records say which rotations are done, so a run that was killed never repeats one.
+import { Api } from "../clients/kubernetes";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { adminDrift, bindAdmin, firstAdminOf, newUserName, revokeOthers } from "../components/user-bindings";
+import { adminDrift, bindAdmin, newUserName, revokeOthers } from "../components/user-bindings";
 import { type ClusterInputs, type ClusterObserved } from "../config/cluster-inputs";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
-import { keysOf, unique } from "../config/values/objects";
+import { keysOf, pick, unique } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import {
   changeControlPlane,
@@ -18,11 +20,11 @@ import {
 import { makeCas } from "../phases/new-cas";
 import { backUp, findParticipants, type Outcome, outcomeOf, recordAsDone } from "../phases/staged-rotation";
 import { caHash } from "../plan/cluster-id";
-import { dueRotations, furthest, ROTATION_KINDS, rotationId, type Rotations } from "../plan/rotation";
+import { dueRotations, furthest, rotationId, rotationIds, type Rotations } from "../plan/rotation";
 import { together } from "../runtime/concurrency";
 import { sh } from "../scripts/script";
 import { ADMIN_PREFIX, type CredentialRecord, type Rotation } from "../stored/credentials";
-import { CA_FILE } from "../stored/paths";
+import { PKI_DIR } from "../stored/paths";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { decryptSecrets, encryptionDrift, encryptSecrets } from "./encrypt-secrets";
 import { rotateCa } from "./rotate-ca";
@@ -105,9 +107,7 @@ async function stopVerifyingKubelets(reached: Reached): Promise<void> {
 /** Leaving `encryptSecrets` out decrypts only a cluster that the program had encrypted. */
 const wantsPlainSecrets = ({ cluster, before }: Securing): boolean =>
   !cluster.encryptSecrets &&
-  (!!before?.encryptSecrets ||
-    (!!before?.incomplete && hasOwnEncryption(cluster)) ||
-    (cluster.encryptSecrets === false && !hasOwnEncryption(cluster)));
+  (!!before?.encryptSecrets || (cluster.encryptSecrets === false && !hasOwnEncryption(cluster)));
 
 const turnsServingOff = ({ cluster, before }: Securing): boolean =>
   !!before?.certificates.kubeletServing && !cluster.certificates.kubeletServing;
@@ -127,66 +127,86 @@ async function setEncryption(securing: Securing, reached: Reached): Promise<Rota
   return id ? { [id]: "done" } : {};
 }
 
-/**
- * A restore brings back bindings that were revoked, so it keeps only the administrator's. Each ClusterUser then makes its
- * own again.
- */
-async function setAdmin({ api, cluster, clusterId, observed, before, isRestored }: Securing): Promise<CredentialState> {
+/** Comes as soon as the API is up, since a restore brings back bindings that were revoked. Each ClusterUser makes its own again. */
+export async function keepOnlyAdmin(api: Api, admin: string): Promise<void> {
+  await bindAdmin(api, admin);
+  await revokeOthers(api, admin);
+}
+
+async function setAdmin({ api, cluster, clusterId, observed, before }: Securing): Promise<CredentialState> {
   const value = dueRotations(cluster.rotate, observed.rotations).includes("kubeconfig") && cluster.rotate?.kubeconfig;
   const adminUser = value ? newUserName(ADMIN_PREFIX) : observed.adminUser;
-  const admin = adminUser ?? firstAdminOf(clusterId);
-  if (value || isRestored || (adminUser && before && hasUnfinishedWork(before))) await bindAdmin(api, admin);
-  if (value || isRestored) await revokeOthers(api, admin, isRestored ? "" : ADMIN_PREFIX);
+  if (adminUser && (value || hasUnfinishedWork(before ?? {}))) await bindAdmin(api, adminUser);
+  if (!value || !adminUser) return { adminUser };
+  await revokeOthers(api, adminUser, ADMIN_PREFIX);
+  const id = rotationId("kubeconfig", value);
   // A stack that adopts the cluster, or restores it, must not take the rotation for due.
-  if (value)
-    await recordAsDone(await reachControlPlanes({ api, cluster, clusterId }), [rotationId("kubeconfig", value)]);
-  return { adminUser, rotations: value ? { [rotationId("kubeconfig", value)]: "done" } : {} };
+  await recordAsDone(await reachControlPlanes({ api, cluster, clusterId }), [id]);
+  return { adminUser, rotations: { [id]: "done" } };
+}
+
+/** What the control planes have begun, and the program no longer asks for. Each is safe to leave as it is. */
+function abandonedChanges(records: CredentialRecord[], cluster: ClusterInputs): string[] {
+  const wanted = [...doneAmong(records), ...rotationIds(cluster.rotate)];
+  const kinds = keysOf(STAGED).filter((kind) =>
+    records.some((record) => record[kind] && !wanted.includes(record[kind].id)),
+  );
+  const isTakenOver = hasOwnEncryption(cluster) && records.some(({ isEncrypting }) => isEncrypting);
+  return [
+    ...kinds.map(
+      (kind) => `it still accepts its old ${STAGED[kind].what}; give rotate.${kind} its last value, or a new one`,
+    ),
+    ...(isTakenOver
+      ? [`encryptSecrets has taken over, so --${ENCRYPTION_FLAG} is ignored; put that setting back`]
+      : []),
+  ];
 }
 
 async function changeControlPlanes(securing: Securing): Promise<{ rotations: Rotations; pending: string[] }> {
-  const { api, cluster } = securing;
+  const { api, cluster, before, observed, isRestored } = securing;
   const { rotate = {} } = cluster;
+  const { label } = api.controlPlanes;
   const reached = await reachControlPlanes(securing);
   if (turnsServingOff(securing)) await stopVerifyingKubelets(reached);
   const [rotations, pending]: [Rotations, string[]] = [await setEncryption(securing, reached), []];
-  const due =
-    securing.isRestored || hasUnfinishedWork(securing.before ?? {})
-      ? ROTATION_KINDS
-      : dueRotations(rotate, securing.observed.rotations);
   for (const kind of keysOf(STAGED)) {
-    const { what } = STAGED[kind];
-    if (!rotate[kind] && furthest((await recordsOf(reached)).map((record) => record[kind])))
-      await api.task.warn(
-        `${api.controlPlanes.label} still accepts its old ${what}. Put rotate.${kind} back to finish that rotation.`,
-      );
-    if (!rotate[kind] || !due.includes(kind)) continue;
+    if (!rotate[kind]) continue;
     const id = rotationId(kind, rotate[kind]);
+    const isDue = dueRotations(rotate, observed.rotations).includes(kind);
+    // A restore onto a new machine brings back the credentials of its archive.
+    const mayBeUndone = (isRestored || before?.incomplete) && !doneAmong(await recordsOf(reached)).includes(id);
+    if (!isDue && !mayBeUndone) continue;
     const outcome = await rotateInStages(reached, kind, id, !!rotate.keepOldCa);
     if (typeof outcome === "string") rotations[id] = outcome;
     else {
-      pending.push(`the rotation of its ${what} is unfinished`);
+      pending.push(`rotate.${kind} is unfinished`);
       await api.task.warn(
-        `${api.controlPlanes.label} STILL ACCEPTS ITS OLD ${what.toUpperCase()}, since ${outcome.slice(0, 5).join(", and ")}. Bring back, list or remove each such node, ${RERUN}`,
+        `${label} STILL ACCEPTS ITS OLD ${STAGED[kind].what.toUpperCase()}, since ${outcome.slice(0, 5).join(", and ")}. Bring back, list or remove each such node, ${RERUN}`,
       );
     }
   }
-  return { rotations, pending };
+  const abandoned = abandonedChanges(await recordsOf(reached), cluster);
+  for (const line of abandoned) await api.task.warn(`${label}: ${line}.`);
+  return { rotations, pending: [...pending, ...abandoned] };
 }
+
+/** A run that failed has left the old inputs in state, so they do not show what it began. */
+const mayHaveWork = ({ rotate, encryptSecrets, ...progress }: ClusterInputs & Progress): boolean =>
+  !!rotate || encryptSecrets !== undefined || hasUnfinishedWork(progress);
 
 export async function secureCluster(securing: Securing): Promise<CredentialState & Progress> {
   const { api, cluster, before, observed, isRestored } = securing;
-  const hasRotate = !!cluster.rotate || !!before?.rotate;
-  const hasWork = hasRotate || !!cluster.encryptSecrets || wantsPlainSecrets(securing) || turnsServingOff(securing);
-  const { rotations, pending } = hasWork ? await changeControlPlanes(securing) : { rotations: {}, pending: [] };
+  if (!isRestored && !turnsServingOff(securing) && ![cluster, before ?? cluster].some(mayHaveWork))
+    return pick(observed, ["adminUser", "rotations", "caHash"]);
+  const { rotations, pending } = await changeControlPlanes(securing);
   // This comes last, so that a failure above leaves the stack's kubeconfig working.
   const admin = await setAdmin(securing);
   const all = { ...observed.rotations, ...rotations, ...admin.rotations };
-  const readCa = async (): Promise<string> =>
-    (await api.readyControlPlane()).remote.run("read the cluster's CA", sh`cat ${CA_FILE}`);
+  const { remote } = await api.readyControlPlane();
   return {
     adminUser: admin.adminUser,
     rotations: Object.keys(all).length > 0 ? all : undefined,
-    caHash: cluster.rotate?.ca || isRestored ? caHash(await readCa()) : observed.caHash,
+    caHash: caHash(await remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`)),
     ...pendingIf(pending),
   };
 }
@@ -198,11 +218,15 @@ export async function credentialDrift({
   observed,
 }: Omit<Securing, "isRestored">): Promise<string[]> {
   const ofAdmin = observed.adminUser ? await adminDrift(api, observed.adminUser) : [];
-  if (!cluster.encryptSecrets && !cluster.rotate) return ofAdmin;
+  if (!mayHaveWork(cluster)) return ofAdmin;
   const statuses = await probeMembers(api.controlPlanes.access, api.controlPlanes.machines);
-  const members = statuses
+  const controlPlanes = statuses
     .filter(isMemberOf(clusterId))
     .map((status) => controlPlaneOf({ api, clusterId, cluster }, status));
-  const due = dueRotations(cluster.rotate, observed.rotations).map((kind) => `rotate.${kind} is unfinished`);
-  return [...ofAdmin, ...due, ...(cluster.encryptSecrets ? await encryptionDrift(members) : [])];
+  return [
+    ...ofAdmin,
+    ...dueRotations(cluster.rotate, observed.rotations).map((kind) => `rotate.${kind} is unfinished`),
+    ...abandonedChanges(await recordsOf({ controlPlanes }), cluster),
+    ...(cluster.encryptSecrets ? await encryptionDrift(controlPlanes) : []),
+  ];
 }

@@ -4,6 +4,7 @@ import { checkAnyIsReachable } from "../clients/probe-members";
 import { caExpiry, renewExpired } from "../components/certificate-renewal";
 import { configureKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
 import { storedConfiguration } from "../components/kubeadm-config";
+import { firstAdminOf } from "../components/user-bindings";
 import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/cluster-inputs";
 import { underlay, unnamed } from "../config/inheritance";
 import type { Machine } from "../config/machine";
@@ -19,7 +20,7 @@ import type { Task } from "../runtime/task";
 import { unchangedIfUndone } from "../runtime/transaction";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 import { restoreCluster } from "./restore";
-import { credentialDrift, secureCluster } from "./secure-cluster";
+import { credentialDrift, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
 
 interface Update {
@@ -69,6 +70,12 @@ const UPDATE = operation<Update>()
       restored: restore && (await restoreCluster({ access: accessOf(update), cluster, clusterId, known, restore })),
     };
   })
+  .phase(
+    "revoke the users that the backup has brought back",
+    (update) =>
+      update.restored &&
+      keepOnlyAdmin(apiThrough(update, update.restored), update.state.adminUser ?? firstAdminOf(update.id)),
+  )
   .find("prepare etcd for the control planes that join or leave", async (update) => {
     const { task, id, cluster } = update;
     const members = await prepareEtcdMembership(

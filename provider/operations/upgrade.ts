@@ -50,7 +50,7 @@ const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
   )
   .phaseIf(runsEtcd, "check that etcd takes writes", checkNoSpaceAlarm)
   .phaseIf(isFirstChange, "take a backup", (node) =>
-    takeBackupAt(node, node.cluster.backup, { id: node.cluster.version, when: "before the upgrade", keep: 1 }),
+    takeBackupAt(node, node.cluster.backup, { id: node.cluster.version, when: "before the upgrade" }),
   )
   .phase("upgrade its static pods", (node) => upgradeStaticPods(node, node.cluster, node.verb))
   .phaseIf(runsEtcd, "wait for its etcd member", ({ api, remote, machine }) =>

@@ -5,10 +5,10 @@ import { isMemberOf, probeMembers } from "../clients/probe-members";
 import { credentialRecordFile, readCredentialRecord, withoutEncryptionFlag } from "../components/credential-record";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { podRecordFile, readPods, renderPods } from "../components/static-pod-rendering";
-import { restart, revised } from "../components/static-pods";
+import { imageTag, restart, revised } from "../components/static-pods";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
-import type { PodComponent } from "../config/values/components";
+import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { mapValues, pick } from "../config/values/objects";
 import { causeOf, HostError, RERUN } from "../errors";
 import type { NodeHost } from "../runtime/access";
@@ -49,7 +49,7 @@ export async function reachControlPlanes({ api, clusterId, cluster }: ClusterMem
   return { api, clusterId, cluster, controlPlanes, failures: statuses.flatMap(({ failure }) => failure ?? []) };
 }
 
-export const recordsOf = ({ controlPlanes }: Reached): Promise<CredentialRecord[]> =>
+export const recordsOf = ({ controlPlanes }: Pick<Reached, "controlPlanes">): Promise<CredentialRecord[]> =>
   onEach(controlPlanes, ({ remote }) => readCredentialRecord(remote));
 
 /** A control plane that missed a step could not read the data, or be trusted by the others. */
@@ -94,6 +94,13 @@ async function partsOf({ remote, machine }: ControlPlaneMember, change: ControlP
   const spec = { configuration: record.configuration, podSettings };
   const rendered = await renderPods(remote, "kubeadm", machine.identity, spec, { ...record, live, credentials });
   const restarted = rendered.pods.filter(({ component }) => change.restarts.includes(component));
+  const ahead = restarted.find(({ pod, live: running }) => running && imageTag(running) !== imageTag(pod));
+  if (ahead)
+    throw remote.error(
+      `cannot ${change.purpose}`,
+      `its ${POD_NAMES[ahead.component]} runs ${imageTag(ahead.live)}, as after an upgrade that did not finish`,
+      "Take this edit back, and finish the upgrade first.",
+    );
   const owned = { ...record.owned, ...pick(rendered.record.owned, change.restarts) };
   return [
     {

@@ -72,10 +72,10 @@ export async function findParticipants({
 export const stopsEarly = ({ rotation, keepsOld, absentees }: Rotating): boolean =>
   !hasReached(rotation, "drop") && (keepsOld || absentees.length > 0);
 
-export const outcomeOf = (rotating: Rotating): Outcome => {
-  if (stopsEarly(rotating) && rotating.keepsOld) return rotating.absentees.length > 0 ? rotating.absentees : "held";
-  return rotating.absentees.length > 0 ? rotating.absentees : "done";
-};
+export function outcomeOf(rotating: Rotating): Outcome {
+  if (rotating.absentees.length > 0) return rotating.absentees;
+  return stopsEarly(rotating) ? "held" : "done";
+}
 
 /** One stage, on one control plane after another. */
 export const stageOnControlPlanes = (
@@ -88,14 +88,14 @@ export const stageOnControlPlanes = (
     changeControlPlane(node, { ...changeOf(node, rotation), record: { [kind]: { ...rotation, stage } } }),
 });
 
-/** Two archives stay beside the one from before an upgrade, which the same run may have taken. */
+/** One run may take five backups, for an upgrade and two rotations, and must prune none of them. */
 export async function backUp(
   { controlPlanes: [first], cluster, rotation }: Rotating,
   when: "before" | "after",
 ): Promise<void> {
   if (!first || cluster.etcd.external) return;
   await first.remote.exclusively(() =>
-    takeBackupAt(first, cluster.backup, { id: `${rotation.id}-${when}`, when: `${when} the rotation`, keep: 3 }),
+    takeBackupAt(first, cluster.backup, { id: `${rotation.id}-${when}`, when: `${when} the rotation`, spare: 4 }),
   );
 }
 

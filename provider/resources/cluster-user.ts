@@ -37,7 +37,8 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
       ...ofCluster(raw, cluster),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       roles: parse(userSchema, { roles: raw.roles }, `ClusterUser "${raw.name}"`).roles,
-      restoreId: restoreIdOf(cluster.settings, olds),
+      // A pause holds the restore back, and the roles must be bound again after it.
+      restoreId: cluster.settings.paused ? olds?.restoreId : restoreIdOf(cluster.settings, olds),
     };
   },
 

@@ -163,7 +163,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       (kind) => news.rotate?.[kind] && news.rotate[kind] !== state.rotate?.[kind] && !due.includes(kind),
     );
     // Once the new CA signs, the rest of its rotation changes no kubeconfig.
-    const reissuing = due.filter((kind) => kind !== "ca" || state.rotate?.ca !== news.rotate?.ca || !state.caHash);
+    const reissuing = dueRotations({ ...news.rotate, keepOldCa: true }, state.rotations);
     if (isDeclared)
       run.declared.credentials.set(id, { ...pick(state, ["caHash", "adminUser"]), due: news.paused ? [] : reissuing });
     return {

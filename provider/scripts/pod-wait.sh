@@ -19,7 +19,9 @@ crash_in() (
   grep -Ehm 1 "$bad_flag" "$1"/*/*.log 2>/dev/null | head -n 1 | grep . && exit
   # The logs are named 0.log, 1.log and so on. The last but one belongs to a container that has ended.
   ended=$(find "$1"/*/ -mindepth 1 -maxdepth 1 -printf '%f\n' 2>/dev/null | sort -n | tail -n 2 | head -n 1)
-  ! [ "${ended%.log}" -ge $(($2 - 1)) ] 2>/dev/null || tail -n 2 "$1"/*/"$ended"
+  [ "${ended%.log}" -ge $(($2 - 1)) ] 2>/dev/null || exit 0
+  # A controller manager that gives up on a slow API server is not at fault.
+  tail -n 2 "$1"/*/"$ended" | grep -q 'failed to wait for apiserver' || tail -n 2 "$1"/*/"$ended"
 )
 
 # pod_failure SINCE BEFORE RESTARTS POD...

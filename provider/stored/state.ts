@@ -74,7 +74,7 @@ export const OBSERVED = {
     inheritedKubeProxy: foreignSettings.optional(),
     /** By id: the rotations that are done, and those that `keepOldCa` holds. */
     rotations: z.record(z.string(), z.enum(["done", "held"])).optional(),
-    /** The hash of the CA that signs. Unset until a rotation or a restore may have changed it. */
+    /** The hash of the CA that signs. Unset until an update has had reason to look. */
     caHash: z.string().optional(),
     /** The name in the administrator's kubeconfig. Unset in older state. */
     adminUser: z.string().optional(),

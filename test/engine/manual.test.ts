@@ -13,7 +13,7 @@ const read = (page: string) => readFileSync(join(CHECKOUT, page), "utf8");
 
 /** What a sample that is no whole program takes as given. */
 const CONTEXT = `import * as kubernetes from "@pulumi/kubernetes";
-import { Cluster, NodePool, loadClusterClass } from "pulumi-kubeadm";
+import { Cluster, ClusterUser, NodePool, loadClusterClass } from "pulumi-kubeadm";
 import type { ClusterClass, Dict, HealthCheck, Hooks, HostFile, Install, PoolSettings, Ssh } from "pulumi-kubeadm";
 declare const cluster: Cluster, ssh: Ssh, overrides: ClusterClass;
 declare const policy: string, password: string, sudoPassword: string, companyCa: string, proxyUrl: string;

@@ -30,6 +30,16 @@ describe("a preview", function () {
       /WorkerNode "w": labels\.a "b c" is not a valid/,
     ],
     [
+      "a Kubernetes provider that would take a new CA for a new cluster",
+      `${CLUSTER.replace("ssh:", 'rotate: { ca: "1" }, ssh:')} ${CP} new pulumi.ProviderResource("kubernetes", "k", { kubeconfig: cluster.kubeconfig });`,
+      /provider "k" would replace all its resources/,
+    ],
+    [
+      "a user with a role that is only a name",
+      `${CLUSTER} ${CP} new ClusterUser("u", { cluster, roles: ["view"] });`,
+      /ClusterUser "u": roles\[0\]/,
+    ],
+    [
       "two nodes on one host",
       `${CLUSTER} ${CP} new WorkerNode("w", { cluster, host: "192.0.2.1" });`,
       /WorkerNode "w" and ControlPlaneNode "cp" have the same host, 192\.0\.2\.1/,

@@ -11,7 +11,8 @@ import { eventually } from "./wait";
 const MACHINES_DIR = join(RUN_DIR, "machines");
 const BOOT_SECONDS = 900;
 
-const hasKvm = (): boolean => existsSync("/dev/kvm") && /\b(vmx|svm)\b/.test(readFileSync("/proc/cpuinfo", "utf8"));
+export const hasKvm = (): boolean =>
+  existsSync("/dev/kvm") && /\b(vmx|svm)\b/.test(readFileSync("/proc/cpuinfo", "utf8"));
 
 export class VirtualMachine {
   readonly name: string;

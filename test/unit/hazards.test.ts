@@ -227,7 +227,7 @@ describe("an edit of a running cluster", () => {
     [{}, manager("--node-cidr-mask-size=26"), "warned", "nodes keep the ranges"],
     [{}, manager("--allocate-node-cidrs=false"), "warned", "no pod range"],
     [{}, kubeletFlags("--root-dir=/data"), "warned", "loses the volumes"],
-    [{}, kubelet({ serverTLSBootstrap: true }), "warned", "approved"],
+    [{}, { profile: "cis" }, "warned", "below Pod Security's baseline"],
     [mounted, { ...mounted, ...file("/etc/a") }, "warned", "does not mount"],
     [file(`${PKI}/sa.key`), {}, "warned", "Put the entry back"],
     [file(database), file(database, { content: "y" }), "refused", "new content"],
@@ -300,4 +300,34 @@ describe("a network without kube-proxy", () => {
     expect(plugins.map((plugin) => networkHazards(plugin, false).length)).to.deep.equal([1, 1, 1, 0, 0]);
     expect(networkHazards("bridge", true)).to.deep.equal([]);
   });
+});
+
+describe("an override of the CIS profile", () => {
+  const overrides: [Program, string | undefined][] = [
+    [{}, undefined],
+    [{ role: "worker" }, undefined],
+    [
+      {
+        apiServer: {
+          extraArgs: ["--audit-log-maxage=90"],
+          extraVolumes: [{ name: "a", hostPath: "/a", mountPath: "/a" }],
+        },
+      },
+      undefined,
+    ],
+    [{ apiServer: { extraArgs: ["--audit-log-maxage=7"] } }, "1.2.17"],
+    [{ apiServer: { extraArgs: { profiling: null } } }, "1.2.15"],
+    [{ controllerManager: { extraArgs: ["--bind-address=0.0.0.0"] } }, "1.3.7"],
+    [{ certificates: { kubeletServing: false } }, "1.2.5"],
+    [{ encryptSecrets: false }, "1.2.27"],
+    [{ kubeProxy: { metricsBindAddress: "0.0.0.0:10249" } }, "4.3.1"],
+    [{ role: "worker", nodeDefaults: { kubelet: { makeIPTablesUtilChains: false } } }, "4.2.6"],
+    [{ role: "worker", nodeDefaults: { kubeletExtraArgs: ["--anonymous-auth=true"] } }, "4.2.1"],
+  ];
+  for (const [program, control] of overrides)
+    it(`${JSON.stringify(program)} breaks ${control ?? "nothing"}`, () => {
+      const outcome = ofNode(undefined, { profile: "cis", ...program });
+      if (control) expect(outcome).to.include(`breaks control ${control} of`);
+      else expect(outcome).to.equal("");
+    });
 });

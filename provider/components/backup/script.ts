@@ -4,7 +4,7 @@ import { ETCD_PORTS, httpsUrl } from "../../config/values/addresses";
 import { functionsOf, lines, PREAMBLE, type Script, sh } from "../../scripts/script";
 import type { Identity } from "../../stored/machine-record";
 
-const DEFAULT_KEEP = 7;
+export const DEFAULT_KEEP = 7;
 
 /** A command that does not ask for the archive's path gets it as its last argument. */
 function uploadCommand(command = ""): string {

@@ -13,7 +13,7 @@ import { begin } from "../../runtime/step";
 import { piecesOf, receive } from "../../runtime/transfer";
 import { sh } from "../../scripts/script";
 import { BACKUP_STATE_DIR, UPGRADE_BACKUP_DIR } from "../../stored/paths";
-import { backupScript } from "./script";
+import { backupScript, DEFAULT_KEEP } from "./script";
 
 /** A control plane that leaves may be thrown away next, so its backup is copied to another. `api` reaches only those that stay. */
 export async function handOnUpgradeBackup({ remote, api, declared }: MemberContext): Promise<void> {
@@ -43,20 +43,21 @@ interface Occasion {
   id: string;
   /** Such as "before the upgrade". */
   when: string;
-  /** How many archives stay, where there is no `backup` setting. */
-  keep: number;
+  /** How many more archives stay than usual. */
+  spare?: number;
 }
 
 /** A resumed operation keeps the backup from its first try. */
 export async function takeBackupAt(
   { remote, machine }: NodeHost,
   backup: Backup | undefined,
-  { id, when, keep }: Occasion,
+  { id, when, spare = 0 }: Occasion,
 ): Promise<void> {
   const marker = `${BACKUP_STATE_DIR}/before-${id}`;
   const scheduled = withKeptBackup(await readKept(remote), backup);
+  const usual = scheduled?.directory ? scheduled : { directory: UPGRADE_BACKUP_DIR, keep: 1 };
   const script = backupScript(
-    scheduled?.directory ? scheduled : { directory: UPGRADE_BACKUP_DIR, keep },
+    { ...usual, keep: (usual.keep ?? DEFAULT_KEEP) + spare },
     (await readMachine(remote)).clusterId!,
     machine.identity,
   );

@@ -1,7 +1,7 @@
 // What container hosts cannot show, since they share the outer machine's kernel.
 import { expect } from "chai";
 import { h1 } from "../../lab/host";
-import { VirtualMachine } from "../../lab/virtual-machine";
+import { hasKvm, VirtualMachine } from "../../lab/virtual-machine";
 import { on } from "../../support/kube";
 import { leftovers, scenario } from "../../support/scenario";
 
@@ -44,7 +44,9 @@ scenario("a virtual machine as a worker", { hosts: 1 }, (lab) => {
 });
 
 scenario("a virtual machine as the control plane", { hosts: 0 }, (lab) => {
-  it("runs a cluster", async () => {
+  it("runs a cluster", async function () {
+    // Under emulation, the API server takes many minutes to start.
+    if (!hasKvm() && !process.env.LAB_SLOW) this.skip();
     await vm.create(2);
     const probes = { liveness: { timeoutSeconds: 60 }, startup: { failureThreshold: 90 } };
     const patient = { extraArgs: { "leader-elect": "false" } };

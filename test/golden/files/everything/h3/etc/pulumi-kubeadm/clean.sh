@@ -87,17 +87,33 @@ remove_fence() {
   rm -f "$config_dir/fence.sh"
 }
 
-# The archives stay.
-remove_backup_timer() (
-  unit=pulumi-kubeadm-backup
-  [ -e "/etc/systemd/system/$unit.timer" ] || return 0
-  systemctl -q disable --now --no-reload "$unit.timer"
-  systemctl stop "$unit" || true
-  systemctl reset-failed "$unit" 2>/dev/null || true
-  rm -f "$config_dir/backup.sh" "$record_dir/backup/succeeded"
-  rm -f "/etc/systemd/system/$unit.service" "/etc/systemd/system/$unit.timer"
+# remove_triggered_unit NAME timer|path
+remove_triggered_unit() {
+  [ -e "/etc/systemd/system/$1.$2" ] || return 0
+  systemctl -q disable --now --no-reload "$1.$2"
+  systemctl stop "$1" || true
+  systemctl reset-failed "$1" 2>/dev/null || true
+  rm -f "/etc/systemd/system/$1.service" "/etc/systemd/system/$1.$2"
   systemctl daemon-reload
-)
+}
+
+remove_renewal_timer() {
+  remove_triggered_unit pulumi-kubeadm-renew timer
+  rm -f "$config_dir/renew.sh" "$config_dir/renew.yaml"
+}
+
+remove_certificate_units() {
+  remove_renewal_timer
+  remove_triggered_unit pulumi-kubeadm-chain path
+  remove_unit pulumi-kubeadm-approver
+  rm -f "$config_dir/chain.sh" "$config_dir/approve.sh"
+}
+
+# The archives stay.
+remove_backup_timer() {
+  remove_triggered_unit pulumi-kubeadm-backup timer
+  rm -f "$config_dir/backup.sh" "$record_dir/backup/succeeded"
+}
 
 # remove_user_file STEM PATH
 # STEM.entry records an entry of the program's `files`. STEM.original is the file that PATH held before, if any.
@@ -365,6 +381,7 @@ reset_node() (
   sync "$record_dir/incomplete"
   remove_keepalived
   remove_backup_timer
+  remove_certificate_units
   remove_fence
   if [ "$1" = controlPlane ] && [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
     { etcd_data_dir; etcd_folder wal-dir '*-*.wal'; } >>"$record_dir/ran-etcd"
