@@ -7,14 +7,21 @@ import { lines, type Script, sh, using } from "../scripts/script";
 import { KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 import { manifestPath } from "./static-pod-rendering";
 
-/** Prints the paths that only root may read, one to a line. */
-const printPrivateFiles = sh`{ systemctl show kubelet -p FragmentPath -p DropInPaths --value | tr ' ' '\n'
-  printf '%s\n' ${KUBELET_CONFIG} /etc/kubernetes/*.conf ${POD_COMPONENTS.map(manifestPath)} ${PKI_DIR}/*.key ${PKI_DIR}/etcd/*.key
-  } | while read -r path; do [ ! -f "$path" ] || printf '%s\n' "$path"; done`;
+const KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler", "kubelet"].map(
+  (name) => `/etc/kubernetes/${name}.conf`,
+);
+
+/** Prints the paths that only root may read, one to a line. The program's own `files` have the modes that it gives them. */
+const privateFilesBut = (
+  own: string[],
+): Script => sh`{ systemctl show kubelet -p FragmentPath -p DropInPaths --value | tr ' ' '\n'
+  printf '%s\n' ${KUBELET_CONFIG} ${KUBECONFIGS} ${POD_COMPONENTS.map(manifestPath)} ${PKI_DIR}/*.key ${PKI_DIR}/etcd/*.key
+  } | grep -vxF ${own.join("\n")} | while read -r path; do [ ! -f "$path" ] || printf '%s\n' "$path"; done`;
 
 export function tightenFileModes(context: MemberContext): Step | false {
   const { remote, cluster } = context;
   const ofEtcd = (script: Script): Script => using("folders", sh`dir=$(etcd_data_dir); ${script}`);
+  const printPrivateFiles = privateFilesBut(Object.keys(context.settings.files));
   const runsEtcd = hasEtcdMember(context);
   return (
     cluster.profile === "cis" &&

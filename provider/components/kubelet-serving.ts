@@ -8,7 +8,7 @@ import { entryOf, unique } from "../config/values/objects";
 import { RERUN } from "../errors";
 import { installPackages } from "../os/packages";
 import { isTrue, valueOf } from "../plan/hazards/setup";
-import { configMapSchema } from "../plan/objects";
+import { configMapSchema, type KubeNode } from "../plan/objects";
 import { cloudNames, opensslName, ownNames } from "../plan/serving-names";
 import { onEach, together } from "../runtime/concurrency";
 import { managed } from "../runtime/managed";
@@ -156,9 +156,15 @@ export function awaitServingCertificate(context: MemberContext): Step | false {
           throw remote.error(
             "cannot serve logs and exec",
             obstacle,
-            `See \`kubectl get csr\`, and \`journalctl -u ${UNIT}\` on a control plane, ${RERUN}`,
+            `See \`kubectl get csr\`, and \`journalctl -u ${UNIT}\` on a control plane. If a cloud gives the Node addresses, set cloudProvider. Fix the cause, ${RERUN}`,
           );
       },
     }
   );
+}
+
+/** A cloud provider may add addresses after this run, which a later one must record. */
+export function awaitedAddresses(context: MemberContext, { spec }: KubeNode): string[] {
+  const isUninitialized = spec.taints?.some(({ key }) => key === "node.cloudprovider.kubernetes.io/uninitialized");
+  return asksForCertificate(context) && isUninitialized ? ["its serving certificate lacks the cloud's addresses"] : [];
 }

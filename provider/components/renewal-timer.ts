@@ -41,10 +41,10 @@ export function scheduleRenewals({ remote, machine, cluster }: MemberContext<Clu
     sh`renew_if_due ${leads} ${CONFIGURATION} ${httpsUrl(nodeIp, API_PORT)}`,
   ]);
   // Each control plane gets many tries while the others take their turns.
-  const interval = String(Math.min(3600, inSeconds(renewalLeadMs(certificates) / 30)));
+  const interval = Math.min(3600, inSeconds(renewalLeadMs(certificates) / 30));
   const Unit = { Description: "Renewal of the control plane's certificates" };
   const Service = { Type: "oneshot", ExecStart: `/bin/sh ${SCRIPT}`, RuntimeDirectory: UNIT, TimeoutStartSec: "30min" };
-  const Timer = { OnActiveSec: interval, OnUnitInactiveSec: interval, AccuracySec: "1" };
+  const Timer = { OnActiveSec: String(Math.min(60, interval)), OnUnitInactiveSec: String(interval), AccuracySec: "1" };
   return [
     installPackages(remote, ["openssl"]),
     managed(remote, {

@@ -1,7 +1,7 @@
 // Makes one machine a member of the cluster, as the program describes it. Every create and update of a node ends here.
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { runtimeVersionsOf, unstagedRuntime } from "../components/container-runtime";
-import { approvalSteps } from "../components/kubelet-serving";
+import { approvalSteps, awaitedAddresses } from "../components/kubelet-serving";
 import { allocatedNode, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { startComponents } from "../components/static-pod-health";
@@ -83,7 +83,7 @@ export function reconcileNode(context: MemberContext, nodeId: string): Promise<O
     const { foreignFlags, pending = [] }: { foreignFlags: FlagsByProgram; pending?: string[] } = await (record.adoption
       ? ADOPT_NODE.run(remote.task, context)
       : RECONCILE.run(remote.task, { ...context, membership }));
-    const [{ metadata, spec }, certificatesExpireAt, runtimeVersions, unstaged] = await Promise.all([
+    const [node, certificatesExpireAt, runtimeVersions, unstaged] = await Promise.all([
       allocatedNode(context),
       expiryOf(context),
       runtimeVersionsOf(remote),
@@ -91,9 +91,9 @@ export function reconcileNode(context: MemberContext, nodeId: string): Promise<O
     ]);
     return {
       foreignFlags,
-      ...pendingIf([...pending, ...unstaged]),
-      uid: metadata.uid,
-      ranges: spec.podCIDRs ?? [],
+      ...pendingIf([...pending, ...unstaged, ...awaitedAddresses(context, node)]),
+      uid: node.metadata.uid,
+      ranges: node.spec.podCIDRs ?? [],
       certificatesExpireAt,
       runtimeVersions,
     };

@@ -33,7 +33,7 @@ const TOKEN_SECRETS = { fieldSelector: "type=kubernetes.io/service-account-token
 export async function makeServiceAccountKey(node: ControlPlaneMember, id: string): Promise<Rotation> {
   const flags = { "service-account-key-file": PUBLIC_KEY, "service-account-signing-key-file": PRIVATE_KEY };
   await checkAreKubeadms(node, "serviceAccountKey", flags, [PUBLIC_KEY, PRIVATE_KEY]);
-  const former = await node.remote.run("read the service account key", sh`cat ${PUBLIC_KEY}`);
+  const former = await node.remote.run("read the service account key", sh`cat ${PKI_DIR}/sa.pub`);
   const key = node.remote.task.run.secrets.hide(await keyLike(former));
   return { id, stage: "trust", replacements: { sa: { former, next: publicKeyOf(key), key } } };
 }

@@ -167,7 +167,7 @@ async function changeControlPlanes(securing: Securing): Promise<{ rotations: Rot
   const { rotate = {} } = cluster;
   const { label } = api.controlPlanes;
   const reached = await reachControlPlanes(securing);
-  if (turnsServingOff(securing)) await stopVerifyingKubelets(reached);
+  if (!cluster.certificates.kubeletServing) await stopVerifyingKubelets(reached);
   const [rotations, pending]: [Rotations, string[]] = [await setEncryption(securing, reached), []];
   for (const kind of keysOf(STAGED)) {
     if (!rotate[kind]) continue;
@@ -218,15 +218,19 @@ export async function credentialDrift({
   observed,
 }: Omit<Securing, "isRestored">): Promise<string[]> {
   const ofAdmin = observed.adminUser ? await adminDrift(api, observed.adminUser) : [];
-  if (!mayHaveWork(cluster)) return ofAdmin;
+  if (!mayHaveWork(cluster) && !cluster.adopt) return ofAdmin;
   const statuses = await probeMembers(api.controlPlanes.access, api.controlPlanes.machines);
   const controlPlanes = statuses
     .filter(isMemberOf(clusterId))
     .map((status) => controlPlaneOf({ api, clusterId, cluster }, status));
+  const records = await recordsOf({ controlPlanes });
+  const rejectsNewNodes =
+    !cluster.certificates.kubeletServing && records.some(({ verifiesKubelets }) => verifiesKubelets);
   return [
     ...ofAdmin,
+    ...(rejectsNewNodes ? ["its API servers verify kubelets, although certificates.kubeletServing is off"] : []),
     ...dueRotations(cluster.rotate, observed.rotations).map((kind) => `rotate.${kind} is unfinished`),
-    ...abandonedChanges(await recordsOf({ controlPlanes }), cluster),
+    ...abandonedChanges(records, cluster),
     ...(cluster.encryptSecrets ? await encryptionDrift(controlPlanes) : []),
   ];
 }

@@ -25,7 +25,7 @@ import type { Volume } from "../config/schema/component";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
-import { flagName } from "../config/values/flags";
+import { flagName, type Flags, flagValue } from "../config/values/flags";
 import { mapValues, valueAt } from "../config/values/objects";
 import { releaseOf } from "../config/values/versions";
 import { etcdSeries } from "../plan/upgrade";
@@ -41,6 +41,9 @@ import type { ControlPlaneSpec, Owned } from "../stored/pod-record";
 const LEAST_MIRROR_SECONDS = 300;
 
 const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
+
+/** Its file or volume may come only with the node's own update. */
+const isNewPath = (flag: string, before: Flags): boolean => flagValue(flag).startsWith("/") && !before.includes(flag);
 
 /**
  * Treats the encryption flag and key volumes as not ours, so that the upgrade keeps what a rolled-back edit added for
@@ -72,7 +75,7 @@ const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): S
 
 /**
  * A flag that the same edit changes or removes may be one that the new release rejects, so that applies now. New flags,
- * volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
+ * paths, volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
  */
 function specForUpgrade(
   { configuration, podSettings }: ControlPlaneSpec,
@@ -82,10 +85,11 @@ function specForUpgrade(
   const kept = mapValues(podSettings, (settings, name) => {
     const component = next[name as PodComponent];
     const encryption = settings.flags.filter(isEncryptionFlag);
+    const before = (flag: string): Flags => settings.flags.filter((old) => flagName(old) === flagName(flag));
     component.extraArgs = [
       ...component.extraArgs
-        .filter((flag) => settings.flags.some((old) => flagName(old) === flagName(flag)))
-        .flatMap((flag) => (isEncryptionFlag(flag) ? encryption : flag)),
+        .filter((flag) => before(flag).length > 0)
+        .flatMap((flag) => (isEncryptionFlag(flag) || isNewPath(flag, before(flag)) ? before(flag).slice(0, 1) : flag)),
       ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
     ];
     if ("extraVolumes" in component)

@@ -6,6 +6,8 @@
 # Prints the request's names as openssl spells them, one to a line. Fails unless its subject is that node. A line that
 # openssl prints beyond the expected ones, as for another extension, comes out as a name that no list has.
 requested_names() (
+  # Only one PEM block in its plain form, since the signer might otherwise read another than openssl does.
+  [ "$(printf %s "$2" | base64 -d | openssl req | base64 -w 0)" = "$2" ] || exit 1
   subject=$(printf %s "$2" | base64 -d | openssl req -noout -subject -nameopt RFC2253)
   [ "$subject" = "subject=CN=system:node:$1,O=system:nodes" ] || exit 1
   printf %s "$2" | base64 -d |

@@ -27,6 +27,7 @@ ask() {
 # Prints why this control plane must wait, if it must. Otherwise it now holds the turn. That takes a write, which only
 # an etcd with quorum accepts.
 obstacle() (
+  [ ! -e "$record_dir/undo/undo.sh" ] || { echo 'a change was cut short, which the next pulumi up undoes'; exit; }
   servers=$(ask get endpointslice kubernetes -n default -o 'jsonpath={.endpoints[*].addresses[0]}') || { echo 'the API does not answer'; exit; }
   nodes=$(ask get nodes -l node-role.kubernetes.io/control-plane -o name) || { echo 'the API does not answer'; exit; }
   if [ "$(echo "$nodes" | wc -l)" -gt 1 ] && ! echo "$servers" | tr ' ' '\n' | grep -qvxF -e "${node_ip:?}" -e ''; then
@@ -61,9 +62,10 @@ restart_container() (
 # Within URGENT_SECONDS of the end it waits for nothing, since waiting would lose the cluster for certain.
 renew_if_due() {
   # These are the locks of a Pulumi run and of its jobs.
+  (umask 077; touch /run/pulumi-kubeadm.lock /run/pulumi-kubeadm.job.lock)
   exec 8>>/run/pulumi-kubeadm.lock 9>>/run/pulumi-kubeadm.job.lock
   if [ ! -e "$record_dir/restart-pods" ] && ! expires_within "$1"; then return 0; fi
-  if ! flock -n 8 || ! flock -n 9 || [ -e "$record_dir/incomplete" ] || [ -e "$record_dir/undo" ]; then return 0; fi
+  if ! flock -n 8 || ! flock -n 9 || [ -e "$record_dir/incomplete" ] ; then return 0; fi
   reason=$(obstacle)
   if [ -n "$reason" ] && ! expires_within "$2"; then
     echo "The renewal waits, since $reason."

@@ -19,6 +19,10 @@ const EFFECTS: [RegExp, (files: Files, ...groups: string[]) => void][] = [
     (files, content, _draft, mode, ...paths) => put(files, unquote(paths.at(-1)!), unquote(content), unquote(mode)),
   ],
   [pattern`\nremove_user_file § §`, (files, stem, path) => erase(files, `${unquote(stem)}.entry`, unquote(path))],
+  [
+    pattern`ln -sfT § '(/var/lib/kubelet/pki/[^']*)'`,
+    (files, target, link) => void files.set(link, files.get(unquote(target))!),
+  ],
   [pattern`: >§`, (files, path) => put(files, unquote(path))],
   [pattern`\brm (?:-\S+ )*((?:§ ?)+)(?![/"])`, (files, paths) => erase(files, ...wordsIn(paths))],
   [

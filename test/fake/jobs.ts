@@ -1,6 +1,7 @@
 // What the provider's long commands do on a fake host. Each ends as it starts.
 import { stringify } from "yaml";
 import { POD_NAMES } from "../../provider/config/values/components";
+import { AUTHORITIES } from "../../provider/stored/archive";
 import { applyScript, erase, put } from "./files";
 import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm";
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
@@ -24,7 +25,9 @@ function writeStaticPods({ files, ip, name }: FakeHost): void {
 }
 
 function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): void {
-  const copied = isControlPlane ? ["pki/ca.crt", "pki/ca.key", "pki/apiserver.crt", "admin.conf"] : ["pki/ca.crt"];
+  const copied = isControlPlane
+    ? [...AUTHORITIES.map((name) => `pki/${name}`), "pki/apiserver.crt", "admin.conf"]
+    : ["pki/ca.crt"];
   for (const path of [...copied, "kubelet.conf"].map((name) => `/etc/kubernetes/${name}`))
     put(host.files, path, releasedFile("h1", path));
   put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
@@ -66,7 +69,7 @@ function change(world: World, host: FakeHost, transaction: string): string {
     ))
       note(`restart ${pod}`);
   if (script.includes("\nrestart_kubelet "))
-    note(kubelet === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
+    note((kubelet ?? host.kubeletVersion) === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
   host.kubeletVersion = kubelet ?? host.kubeletVersion;
   return script;
 }

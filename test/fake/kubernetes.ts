@@ -1,5 +1,6 @@
 // A fake Kubernetes API, with the little that kubelets and controllers would do in it.
 import { isBag } from "../../provider/config/values/objects";
+import { rewriteSecret, SECRET_PATH } from "./secrets";
 import { type ApiObject, type FakeHost, hostOf, type World } from "./world";
 
 const NODES = "/api/v1/nodes";
@@ -52,7 +53,7 @@ const listOf = (world: World, collection: string) =>
 
 function read(world: World, path: string, query: URLSearchParams): object | undefined {
   if (["/readyz", "/version"].includes(path)) return {};
-  if (path === NODES || path.endsWith("rolebindings")) return { items: listOf(world, path) };
+  if (path === NODES || /(rolebindings|v1\/secrets)$/.test(path)) return { items: listOf(world, path) };
   if (path.endsWith("/pods"))
     return {
       items: listOf(world, PODS).filter(
@@ -84,7 +85,8 @@ export function callApi(world: World, method: string, url: string, text: string)
     if (world.refusesEvictions) return [429, { message: "The disruption budget needs 1 healthy pod" }];
     world.objects.delete(path.replace("/eviction", ""));
     world.events.push(`${body.metadata.name.slice("app-".length)}: evict`);
-  } else if (method === "POST") store(world, path, body);
+  } else if (path === SECRET_PATH) rewriteSecret(world);
+  else if (method === "POST") store(world, path, body);
   else if (method === "APPLY") store(world, path.replace(/\/[^/]*$/, ""), body);
   else if (!found) return notFound;
   else if (method === "DELETE") {

@@ -1,4 +1,5 @@
 // The root shell of a fake host. It recognizes the provider's scripts, and runs none of them.
+import { randomBytes } from "node:crypto";
 import { AUTHORITIES } from "../../provider/stored/archive";
 import { callEtcd } from "./etcd";
 import { applyScript, erase, put } from "./files";
@@ -7,6 +8,7 @@ import { clusterConfigurationIn, dryRun, imageList, KUBE_PROXY_CONFIG } from "./
 import { callApi } from "./kubernetes";
 import { look, passes, UNPACKED } from "./reads";
 import { releasedFile } from "./released";
+import { storedSecret } from "./secrets";
 import { everyMatch, firstMatch, pattern } from "./words";
 import { apiServes, failed, type FakeHost, hostOf, succeeded, type World } from "./world";
 
@@ -66,6 +68,9 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
   const answers: Record<string, () => Result> = {
     "; attach_test_end ": print(() => `/run/netns/test\n10.244.${host.name.slice(1)}.9\n`),
     "\nunreached ": print(() => ""),
+    "^head -c 32 ": print(() => randomBytes(32).toString("base64")),
+    "^for server in ": print(() => storedSecret(world)),
+    "kubernetes.io~projected": print(() => ""),
     "--dry-run": print(() => dryRun(yaml, host.ip, host.name)),
     "config images 'list'": print(() => imageList(clusterConfigurationIn(yaml).kubernetesVersion).join("")),
     "'kubeconfig' 'user'": print(() => releasedFile("h1", "/etc/kubernetes/admin.conf")),

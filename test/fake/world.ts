@@ -34,6 +34,8 @@ export interface World {
   /** What was done that a user would notice, such as "h2: reset", in order. */
   events: string[];
   nextUid: number;
+  /** What the stored Secret starts with. Unset or empty while it is plain. */
+  secretPrefix?: string;
   now: number;
 }
 

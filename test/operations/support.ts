@@ -72,6 +72,8 @@ export interface Case {
   events: string[];
   /** Another case fails the same reads, on fewer hosts. */
   skipsReads?: boolean;
+  /** Checks what must hold wherever the run is killed or fails, and at its end. */
+  always?: (stack: FakeStack) => void;
 }
 
 /** Any other error would be a fault in the provider, and not the one that the test made. */
@@ -79,7 +81,7 @@ const expectHostError = (error: Error) =>
   expect(error.message).not.to.match(/TypeError|is not a function|Cannot read properties/);
 
 /** Declares the three tests of an operation. */
-export function itIsSafe({ given = runningCluster, run, events, skipsReads }: Case): void {
+export function itIsSafe({ given = runningCluster, run, events, skipsReads, always }: Case): void {
   let start: FakeStack;
   let expected: ReturnType<typeof outcomeOf>;
   let done: string[];
@@ -100,7 +102,9 @@ export function itIsSafe({ given = runningCluster, run, events, skipsReads }: Ca
   }
 
   async function expectRecovery(stack: FakeStack, fault: string) {
+    always?.(stack);
     await run(stack).catch((error: Error) => expect.fail(`After ${fault}: ${error.message}`));
+    always?.(stack);
     expect(outcomeOf(stack), fault).to.deep.equal(expected);
     expect(destructive(events), fault).to.include.members(destructive(stack.world.events));
     expect(stack.world.events.filter((event) => event.includes("init")).length, fault).to.be.below(2);

@@ -112,14 +112,22 @@ export function benchmarkHazards(setup: Setup): Hazard[] {
   );
 }
 
-export const benchmarkEditHazards = (before: Setup, after: Setup): Hazard[] =>
-  found(
-    after.profile === "cis" &&
-      !before.profile &&
-      !!after.controlPlane && {
-        problem:
-          "The profile refuses new pods below Pod Security's baseline outside kube-system, such as most storage and network agents.",
-        instead:
-          "`kubectl label --dry-run=server --overwrite ns --all pod-security.kubernetes.io/enforce=baseline` lists them. First give their namespaces that label, with the value privileged.",
-      },
-  );
+export function benchmarkEditHazards(before: Setup, after: Setup): Hazard[] {
+  if (after.profile !== "cis" || before.profile || !after.controlPlane) return [];
+  const isReplaced = (flag: string): boolean => {
+    const [was, now] = [before, after].map(({ flags }) => valueOf(flags.apiServer, flag));
+    return !!was && !!now && was !== now;
+  };
+  return [
+    {
+      problem:
+        "The profile refuses new pods below Pod Security's baseline outside kube-system, such as most storage and network agents.",
+      instead:
+        "`kubectl label --dry-run=server --overwrite ns --all pod-security.kubernetes.io/enforce=baseline` lists them. First give their namespaces that label, with the value privileged.",
+    },
+    ...["audit-policy-file", "audit-log-path", "admission-control-config-file"].filter(isReplaced).map((flag) => ({
+      problem: `The profile replaces the API server's --${flag}, and taking it out does not bring that back.`,
+      instead: "To keep yours, give it in apiServer.extraArgs.",
+    })),
+  ];
+}

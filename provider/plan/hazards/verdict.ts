@@ -1,6 +1,6 @@
 // Which hazards refuse an edit, and which only draw a warning.
 import { overlayFlags } from "../../config/values/flags";
-import { entriesOf } from "../../config/values/objects";
+import { entriesOf, unique } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";
@@ -76,6 +76,8 @@ export function judge(setup: Setup, history?: History): Verdict {
   const isNew = ({ breaks = [] }: Hazard): boolean => breaks.some((name) => !brokenAlready.includes(name));
   return {
     refusals: [...hazards, ...editHazards(assumed, after, isSameMachine)].filter(isNew).map(refusalOf),
-    warnings: [...hazards, ...editHazards(before, after, isSameMachine)].map(warningOf),
+    warnings: unique(
+      [...hazards, ...benchmarkHazards(after), ...editHazards(before, after, isSameMachine)].map(warningOf),
+    ),
   };
 }

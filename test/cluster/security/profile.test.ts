@@ -6,21 +6,16 @@ import { failedControls } from "../../support/benchmark";
 import { keysInEtcd } from "../../support/encryption";
 import { answerTo, savedKubeconfig } from "../../support/kube";
 import { expectMarker, writeMarker } from "../../support/marker";
-import { commandLine, leftovers, restartedBy, scenario } from "../../support/scenario";
+import { commandLine, leftovers, restartedBy, scenario, Scenario } from "../../support/scenario";
 
 const REQUESTS = "certificates.k8s.io/v1";
 
-scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["1.33.4", "1.34.3"] }, (lab) => {
-  const kubeProxyLog = async (node: string) => {
-    const [pod] = await lab.kube.pods(`-n kube-system -l k8s-app=kube-proxy --field-selector spec.nodeName=${node}`);
-    return lab.kube.do(`logs -n kube-system ${pod!.metadata.name}`);
-  };
-  const users = (roles: object[] | undefined) => ({
-    after: roles
-      ? `const user = new ClusterUser("Ops team", { cluster, roles: ${JSON.stringify(roles)}, validity: "2d" }); exports.user = user.kubeconfig;`
-      : "",
-  });
+const kubeProxyLog = async (lab: Scenario, node: string) => {
+  const [pod] = await lab.kube.pods(`-n kube-system -l k8s-app=kube-proxy --field-selector spec.nodeName=${node}`);
+  return lab.kube.do(`logs -n kube-system ${pod!.metadata.name}`);
+};
 
+scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["1.33.4", "1.34.3"] }, (lab) => {
   it("passes the benchmark, and no API server ever rejects a kubelet on the way", async () => {
     await lab.up({ cluster: { version: "1.33.4" }, controlPlanes: { cp: h1 }, workers: { w1: h2 } });
     await writeMarker(lab.kube);
@@ -30,7 +25,7 @@ scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["
     let isOver = false;
     const reading = (async () => {
       while (!isOver)
-        await kubeProxyLog("h2")
+        await kubeProxyLog(lab, "h2")
           .catch((error: Error) => errors.push(error.message))
           .then(() => sleep(500));
     })();
@@ -38,7 +33,7 @@ scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["
     await reading;
     expect(errors.filter((text) => text.includes("x509"))).to.deep.equal([]);
     expect(await failedControls([h1], [h2])).to.deep.equal([]);
-    expect(await kubeProxyLog("h2")).to.include("Caches are synced");
+    expect(await kubeProxyLog(lab, "h2")).to.include("Caches are synced");
     await lab.expectSettled("--refresh");
   });
 
@@ -58,21 +53,40 @@ scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["
 
   it("still passes after a worker has joined, and after an upgrade", async () => {
     await lab.up({ workers: { w1: h2, w2: h3 } });
-    expect(await kubeProxyLog("h3")).to.include("Caches are synced");
+    expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
     await lab.up(lab.withCluster({ version: "1.34.3" }));
     expect(await failedControls([h1], [h2, h3])).to.deep.equal([]);
     await expectMarker(lab.kube);
-    expect(await kubeProxyLog("h1")).to.include("Caches are synced");
+    expect(await kubeProxyLog(lab, "h1")).to.include("Caches are synced");
     await lab.expectSettled("--refresh");
+  });
+});
+
+scenario("a new cluster with the CIS profile", { hosts: 3 }, (lab) => {
+  const users = (roles: object[] | undefined) => ({
+    after: roles
+      ? `const user = new ClusterUser("Ops team", { cluster, roles: ${JSON.stringify(roles)}, validity: "2d" }); exports.user = user.kubeconfig;`
+      : "",
+  });
+
+  it("passes the benchmark with no restart", async () => {
+    const output = await lab.up({
+      cluster: { profile: "cis" },
+      controlPlanes: { cp: h1 },
+      workers: { w1: h2, w2: h3 },
+    });
+    expect(output).not.to.match(/restart kube|verify kubelets/);
+    expect(await failedControls([h1], [h2, h3])).to.deep.equal([]);
+    await writeMarker(lab.kube);
   });
 
   it("approves a node's request for its own names only, whatever its Node says", async () => {
-    const request = async (name: string, node: string, names: string) => {
+    const request = async (name: string, names: string) => {
       const pem = await h2.run(
-        `openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null -subj /O=system:nodes/CN=system:node:${node} -addext subjectAltName=${names} 2>/dev/null`,
+        `openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null -subj /O=system:nodes/CN=system:node:h2 -addext subjectAltName=${names} 2>/dev/null`,
       );
       const spec = {
-        request: btoa(pem),
+        request: btoa(`${pem}\n`),
         signerName: "kubernetes.io/kubelet-serving",
         usages: ["digital signature", "server auth"],
       };
@@ -94,13 +108,13 @@ scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["
       "-p",
       JSON.stringify({ status: { addresses } }),
     ]);
-    await request("other-address", "h2", `DNS:h2,IP:${h3.address}`);
-    await request("other-node", "h3", "DNS:h2");
-    await request("the-api", "h2", "DNS:h2,DNS:kubernetes.default.svc");
-    await request("own", "h2", `DNS:h2,IP:${h2.address}`);
+    await request("other-address", `DNS:h2,IP:${h3.address}`);
+    await request("other-name", "DNS:h3");
+    await request("the-api", "DNS:h2,DNS:kubernetes.default.svc");
+    await request("own", `DNS:h2,IP:${h2.address}`);
     // Requests are judged in their order.
     await eventually("the approval", () => lab.kube.do("get csr own -o jsonpath={.status.certificate}"));
-    expect(await lab.kube.do("get csr other-address other-node the-api -o jsonpath={..conditions}")).to.equal("");
+    expect(await lab.kube.do("get csr other-address other-name the-api -o jsonpath={..conditions}")).to.equal("");
   });
 
   it("gives a ClusterUser only its roles, and refuses it once it is deleted", async () => {
@@ -152,9 +166,9 @@ scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["
       /encryption|kubelet-certificate-authority|audit/,
     );
     await expectMarker(lab.kube);
-    expect(await kubeProxyLog("h3")).to.include("Caches are synced");
+    expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
     await lab.expectSettled("--refresh");
     await lab.stack.destroy();
-    expect(await h1.run("rm -r /var/lib/pulumi-kubeadm/snapshots").then(() => leftovers(h1))).to.equal("");
+    expect(await leftovers(h1)).to.equal("");
   });
 });

@@ -1,0 +1,135 @@
+import { expect } from "chai";
+import { publicKeyOf } from "../../provider/clients/x509";
+import { certificatesIn } from "../../provider/config/values/credentials";
+import type { Bag } from "../../provider/config/values/objects";
+import { keysOn } from "../fake/secrets";
+import type { FakeStack } from "../fake/stack";
+import { encryptedWith } from "../support/encryption";
+import { a, b, itIsSafe, program, refusal, runningCluster, small } from "./support";
+
+const pair = (cluster: Bag = {}) => program({ controlPlanes: { a, b }, workers: {}, cluster });
+const restarts = (hosts: string[], ...pods: string[]) =>
+  hosts.flatMap((host) => pods.map((pod) => `${host}: restart ${pod}`));
+const apiServers = restarts(["h1", "h2"], "kube-apiserver");
+
+/** Each API server reads what is stored, and what any of them would write. */
+function secretIsReadable(stack: FakeStack) {
+  const all = ["h1", "h2"].map((name) => keysOn(stack.host(name)).map(({ prefix }) => prefix));
+  for (const own of all)
+    expect(own).to.include.members([stack.world.secretPrefix ?? "", ...all.map(([first]) => first)]);
+}
+
+async function encrypted() {
+  const stack = await runningCluster(pair());
+  await stack.up(pair({ encryptSecrets: true }));
+  return stack;
+}
+
+describe("encryptSecrets", () => {
+  const both = [...apiServers, "rewrite the Secret"];
+
+  describe("turned on", () =>
+    itIsSafe({
+      given: () => runningCluster(pair()),
+      run: (stack) => stack.up(pair({ encryptSecrets: true })),
+      events: [...apiServers, ...both],
+      always: secretIsReadable,
+      skipsReads: true,
+    }));
+
+  describe("given a new key", () =>
+    itIsSafe({
+      given: encrypted,
+      run: (stack) => stack.up(pair({ encryptSecrets: true, rotate: { encryptionKey: "1" } })),
+      events: [...apiServers, ...both, ...apiServers],
+      always: secretIsReadable,
+    }));
+
+  describe("turned off", () =>
+    itIsSafe({
+      given: encrypted,
+      run: (stack) => stack.up(pair()),
+      events: [...both, ...apiServers],
+      always: secretIsReadable,
+      skipsReads: true,
+    }));
+
+  it("changes nothing while a control plane is down", async () => {
+    const stack = await runningCluster();
+    stack.host("h3").isUp = false;
+    const { message, events } = await refusal(stack, () => stack.up(program({ cluster: { encryptSecrets: true } })));
+    expect(events).to.deep.equal([]);
+    expect(message).to.include("That needs every control plane");
+  });
+
+  it("keeps Secrets encrypted when a failed takeover is reverted, and says so", async () => {
+    const own = pair(encryptedWith("one", "identity"));
+    const stack = await runningCluster(own);
+    stack.host("h2").failsJob = /encryption/;
+    await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
+    stack.host("h2").failsJob = undefined;
+    expect(await stack.up(own)).to.deep.equal([]);
+    expect(stack.warnings.join()).to.include("encryptSecrets has taken over");
+  });
+});
+
+describe("rotate.ca", () => {
+  const casOn = (stack: FakeStack, host: string) =>
+    certificatesIn(stack.host(host).files.get("/etc/kubernetes/pki/ca.crt")!.content);
+  const rotated = (rotate: Bag) => small({ cluster: { rotate } });
+  const [etcd, api, manager, scheduler] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+  ] as const;
+  const trust = ["h1: back up", ...restarts(["h1"], etcd, api, manager)];
+  const reissue = [...restarts(["h1"], manager, scheduler), ...restarts(["h1", "h4"], "kubelet")];
+  const drop = [...restarts(["h1"], etcd, api, manager, scheduler), "h1: back up"];
+
+  itIsSafe({
+    given: () => runningCluster(small()),
+    run: (stack) => stack.up(rotated({ ca: "1" })),
+    events: [...trust, ...reissue, ...drop],
+    always: (stack) => void expect(casOn(stack, "h4")).to.include(casOn(stack, "h1")[0]),
+    skipsReads: true,
+  });
+
+  it("only adds the new CA while a worker is down, and finishes once it is back", async () => {
+    const stack = await runningCluster(small());
+    stack.host("h4").isUp = false;
+    expect(await stack.up(rotated({ ca: "1" }))).to.deep.equal(trust);
+    expect(stack.warnings.join()).to.include("STILL ACCEPTS ITS OLD CAS, since w cannot be reached");
+    stack.host("h4").isUp = true;
+    expect(await stack.up(rotated({ ca: "1" }))).to.deep.equal([...reissue, ...drop]);
+    expect(casOn(stack, "h4")).to.deep.equal(casOn(stack, "h1")).and.have.length(1);
+  });
+
+  it("says in every run that one is unfinished, after its value is taken out", async () => {
+    const stack = await runningCluster(small());
+    await stack.up(rotated({ ca: "1", keepOldCa: true }));
+    await stack.up(small());
+    await stack.refresh();
+    stack.warnings.length = 0;
+    expect(await stack.up(small())).to.deep.equal([]);
+    expect(stack.warnings.join()).to.include("it still accepts its old CAs");
+  });
+
+  it("does nothing for a new cluster's value, nor for one that comes back", async () => {
+    const stack = await runningCluster(rotated({ ca: "0" }));
+    await stack.up(rotated({ ca: "1" }));
+    expect(await stack.up(rotated({ ca: "0" }))).to.deep.equal([]);
+  });
+});
+
+describe("rotate.serviceAccountKey", () => {
+  const both = restarts(["h1"], "kube-apiserver", "kube-controller-manager");
+  const fileOf = (stack: FakeStack, name: string) => stack.host("h1").files.get(`/etc/kubernetes/pki/${name}`)!.content;
+  itIsSafe({
+    given: () => runningCluster(small({ workers: {} })),
+    run: (stack) => stack.up(small({ workers: {}, cluster: { rotate: { serviceAccountKey: "1" } } })),
+    events: ["h1: back up", "h1: restart kube-apiserver", ...both, ...both, "h1: back up"],
+    always: (stack) => void expect(fileOf(stack, "sa.pub")).to.include(publicKeyOf(fileOf(stack, "sa.key"))),
+    skipsReads: true,
+  });
+});
