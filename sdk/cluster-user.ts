@@ -36,7 +36,8 @@ export class ClusterUser extends pulumi.CustomResource {
       ),
       pulumi.mergeOptions(opts, {
         ...ownRetention(args.cluster, opts),
-        deletedWith: args.cluster,
+        // A cluster that is retained keeps running, and the user's access must still end.
+        deletedWith: registry.opts.retainOnDelete ? undefined : args.cluster,
         dependsOn: readyAfter(registry),
       }),
     );

@@ -9,6 +9,7 @@ import { clusterConfiguration, localConfiguration } from "../config/render/kubea
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
+import { RERUN } from "../errors";
 import { hasExpired, renewalLeadMs, urgentLeadMs } from "../plan/certificates";
 import type { Access, NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
@@ -63,7 +64,7 @@ async function renew(remote: Remote, machine: Machine, cluster: ClusterForContro
     throw remote.error(
       "cannot renew its certificates",
       "the cluster's CA has expired",
-      "Rotate the CA by hand, or build a new cluster.",
+      `Give rotate.ca a new value, ${RERUN}`,
     );
   await begin(remote, "renew certificates");
   await runJob(remote, {

@@ -1,7 +1,6 @@
 // The settings behind `profile: "cis"`. plan/hazards/benchmark.ts names the controls that an override of them breaks.
 import { ENCRYPTION_FLAG } from "./flag-rules";
 import { type Layer, layerOf } from "./layers";
-import { toYaml } from "./render/yaml";
 import type { ClusterArgs } from "./schema/cluster";
 import type { Volume } from "./schema/component";
 import { areKnownFlags, byName, setFlags } from "./values/flags";
@@ -67,8 +66,8 @@ const cis = (given: ClusterArgs): ClusterArgs => ({
   scheduler: { extraArgs: [NO_PROFILING] },
   controlPlane: {
     files: {
-      [AUDIT_POLICY_FILE]: { content: toYaml(AUDIT_POLICY), mountInto: ["apiServer"] },
-      [ADMISSION_FILE]: { content: toYaml(ADMISSION), mountInto: ["apiServer"] },
+      [AUDIT_POLICY_FILE]: { content: JSON.stringify(AUDIT_POLICY, null, 2), mountInto: ["apiServer"] },
+      [ADMISSION_FILE]: { content: JSON.stringify(ADMISSION, null, 2), mountInto: ["apiServer"] },
     },
   },
   certificates: { kubeletServing: true },

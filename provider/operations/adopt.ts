@@ -7,7 +7,7 @@ import { storeRemovalSettings } from "../components/removal-settings";
 import { adoptFiles } from "../components/user-files";
 import { isSameMachine } from "../config/machine";
 import { adoptKubelet, adoptPods, checkCanFinish, endAdoption } from "../phases/adoption";
-import { keepBackup } from "../phases/installed-settings";
+import { keepTimers } from "../phases/installed-settings";
 import { exemptNewcomer } from "../phases/maintenance";
 import { disownUnlistedNodes } from "../phases/unmanaged-nodes";
 import { adoptionPatch } from "../plan/metadata";
@@ -23,10 +23,10 @@ export const ADOPT_NODE = operation<MemberContext>()
     await begin(node.remote, "adopt");
     return { differingFiles: await adoptFiles(node) };
   })
-  .phase("record its static pods and backup settings", async (node) => {
+  .phase("record its static pods and timers", async (node) => {
     if (!isControlPlane(node)) return;
     await adoptPods(node, node.differingFiles);
-    await keepBackup(node.remote, node.cluster.backup);
+    await keepTimers(node.remote, node.cluster);
   })
   .find("record its kubelet's settings", async (node) => ({ kubeletDifferences: await adoptKubelet(node) }))
   .phase("mark the Node as ours", ({ api, machine: { identity }, role, settings }) =>

@@ -3,15 +3,17 @@ import { z } from "zod";
 import { adminRequest, bodyOf, parseResponse } from "../clients/api-request";
 import { kubeletServer } from "../clients/kubelet-api";
 import { readStateConfigMap } from "../clients/state-config-maps";
+import { readCredentialRecord } from "../components/credential-record";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
 import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
+import { hasRenewalTimer } from "../components/renewal-timer";
 import { readPods } from "../components/static-pod-rendering";
 import { flagValueIn } from "../config/render/static-pod";
 import { execWordsIn } from "../config/render/units";
 import { readConfig } from "../config/render/yaml";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { byName } from "../config/values/flags";
-import { omit } from "../config/values/objects";
+import { omit, pick } from "../config/values/objects";
 import { readInstalled } from "../phases/installed-settings";
 import type { Discovery, ManagedSettings } from "../plan/discovery";
 import { configMapSchema, listSchema, nodeSchema, servedObject } from "../plan/objects";
@@ -22,8 +24,10 @@ import { sh } from "../scripts/script";
 import { CONFIG_DIR, DROP_IN, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
 
 async function readManaged(remote: Remote): Promise<ManagedSettings> {
-  const [installed, seen] = await Promise.all([
+  const [installed, credentials, renews, seen] = await Promise.all([
     readInstalled(remote),
+    readCredentialRecord(remote),
+    hasRenewalTimer(remote),
     gather(remote, {
       staged: sh`ls ${SOFTWARE_DIR}/v*/bin/kubeadm`,
       files: sh`cut -d ' ' -f 2- ${RECORD_DIR}/files/*.entry`,
@@ -33,6 +37,8 @@ async function readManaged(remote: Remote): Promise<ManagedSettings> {
   ]);
   return {
     installed,
+    credentials: pick(credentials, ["isEncrypting", "verifiesKubelets"]),
+    hasRenewalTimer: renews,
     // With any other source, kubeadm is staged in our own folder.
     isPreinstalled: !seen.staged,
     files: nonEmptyLines(seen.files).sort(),

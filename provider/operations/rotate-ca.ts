@@ -15,6 +15,7 @@ import {
   trustOnWorker,
 } from "../phases/new-cas";
 import { awaitReport, rollNodes, type Rotating, stageOnControlPlanes, stopsEarly } from "../phases/staged-rotation";
+import { hasExpired } from "../plan/certificates";
 import { hasReached } from "../plan/rotation";
 import { type AcrossNodes, operation } from "../runtime/operation";
 import { converge } from "../runtime/step";
@@ -43,7 +44,9 @@ async function restartAddons({ api, rotation }: Rotating): Promise<void> {
   await api.request({ method: "PATCH", path: COREDNS, body: { spec: { template } }, expects: [404] });
   const end = new Date(new X509Certificate(clusterCaOf(rotation).former).validTo).toISOString();
   await api.task.warn(
-    `${api.controlPlanes.label}: pods from before the rotation go on working until ${end}. Until you restart them, they would also believe a server that has the old CA's key.`,
+    hasExpired(end)
+      ? `${api.controlPlanes.label}: pods from before the rotation trust only the CA that has expired. Restart those that call the API.`
+      : `${api.controlPlanes.label}: pods from before the rotation go on working until ${end}. Until you restart them, they would also believe a server that has the old CA's key.`,
   );
 }
 

@@ -12,13 +12,14 @@ import { type Bag, pick } from "../config/values/objects";
 import { prepareEtcdMembership } from "../phases/etcd-membership";
 import { touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER } from "../plan/cluster-change";
-import { dueRotations } from "../plan/rotation";
+import { dueRotations, rotationId } from "../plan/rotation";
 import type { Access } from "../runtime/access";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 import { unchangedIfUndone } from "../runtime/transaction";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
+import { replaceExpiredCa } from "./replace-expired-ca";
 import { restoreCluster } from "./restore";
 import { credentialDrift, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
@@ -56,6 +57,15 @@ const kubeProxyDiffers = async (update: Prepared): Promise<boolean> =>
   (isUnfinished(update) && (await kubeProxyDrift(update.api, update.cluster)).length > 0);
 
 const UPDATE = operation<Update>()
+  .phase("replace a CA that has expired", async (update) => {
+    const { id: clusterId, state, cluster } = update;
+    if (!cluster.rotate?.ca || !dueRotations(cluster.rotate, state.rotations).includes("ca")) return;
+    const api = apiThrough(update, cluster.controlPlanes);
+    await replaceExpiredCa(
+      { api, clusterId, cluster: { ...cluster, version: state.version } },
+      rotationId("ca", cluster.rotate.ca),
+    );
+  })
   // Until the upgrade, the machines run the old version's kubeadm.
   .phase("renew certificates that have expired", (update) =>
     renewExpired(accessOf(update), { ...update.cluster, version: update.state.version }, [

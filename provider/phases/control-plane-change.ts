@@ -53,10 +53,7 @@ export const recordsOf = ({ controlPlanes }: Pick<Reached, "controlPlanes">): Pr
   onEach(controlPlanes, ({ remote }) => readCredentialRecord(remote));
 
 /** A control plane that missed a step could not read the data, or be trusted by the others. */
-export async function checkAllTakePart(
-  { api, cluster, controlPlanes, failures: [failure] }: Reached,
-  action: string,
-): Promise<void> {
+export function checkAllAreUp({ api, cluster, failures: [failure] }: Reached, action: string): void {
   const [paused] = api.task.run.declared.pausedControlPlanes.get(cluster.name) ?? [];
   const because = failure ? `${failure.where} is down (${causeOf(failure)})` : paused && `${paused} is paused`;
   if (because)
@@ -65,6 +62,11 @@ export async function checkAllTakePart(
       because,
       next: `That needs every control plane. Bring it back or remove it, ${RERUN}`,
     });
+}
+
+export async function checkAllTakePart(reached: Reached, action: string): Promise<void> {
+  const { api, controlPlanes } = reached;
+  checkAllAreUp(reached, action);
   await together(
     checkAllAreListed(api, `cannot ${action}`),
     onEach(controlPlanes, ({ remote }) => checkNoManifestCopies(remote)),

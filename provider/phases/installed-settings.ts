@@ -1,12 +1,14 @@
 // Finds what an earlier program put on a machine, and records the settings that the adopting program leaves out.
 import { TIMER_FILE } from "../components/backup/schedule";
+import { hasRenewalTimer } from "../components/renewal-timer";
 import type { HostSettings } from "../config/host";
-import type { Backup } from "../config/schema/backup";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { omit, pick } from "../config/values/objects";
 import { USER_SYSCTL_FILE } from "../os/boot";
 import { listOwnMirrors } from "../os/containerd";
 import { type InstalledFiles, installedIn } from "../plan/installed";
 import { namedByHost, stillKept } from "../plan/kept";
+import { together } from "../runtime/concurrency";
 import { changeKept } from "../runtime/kept-settings";
 import { gather } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -30,13 +32,19 @@ export async function readInstalled(remote: Remote): Promise<Kept> {
   return installedIn(files);
 }
 
-/** Leaves out `backup`, which a Host does not know. The node records that in `keepBackup`. */
+/** A Host does not know these settings. The node records them, in `keepTimers`. */
+const TIMERS = ["backup", "autoRenew"] as const;
+
 export async function keepHostSettings(remote: Remote, host: HostSettings): Promise<void> {
-  const found = stillKept(omit(await readInstalled(remote), ["backup"]), namedByHost(host));
-  await changeKept(remote, (kept) => ({ ...found, ...pick(kept, ["backup"]) }));
+  const found = stillKept(omit(await readInstalled(remote), TIMERS), namedByHost(host));
+  await changeKept(remote, (kept) => ({ ...found, ...pick(kept, TIMERS) }));
 }
 
-export async function keepBackup(remote: Remote, backup: Backup | undefined): Promise<void> {
-  const found = stillKept(pick(await readInstalled(remote), ["backup"]), { backup });
-  await changeKept(remote, (kept) => ({ ...omit(kept, ["backup"]), ...found }));
+export async function keepTimers(
+  remote: Remote,
+  { backup, certificates: { autoRenew } }: ClusterForControlPlane,
+): Promise<void> {
+  const [installed, renews] = await together(readInstalled(remote), hasRenewalTimer(remote));
+  const found = stillKept({ ...pick(installed, ["backup"]), autoRenew: renews || undefined }, { backup, autoRenew });
+  await changeKept(remote, (kept) => ({ ...omit(kept, TIMERS), ...found }));
 }

@@ -20,7 +20,7 @@ import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { readIfExists } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
-import { transact } from "../runtime/transaction";
+import { type Part, transact } from "../runtime/transaction";
 import { type HostFile, writeChanged } from "../scripts/files";
 import { CURL, lines, sh, stretched } from "../scripts/script";
 import { CROSS_SIGNED_FILE, type Replacement, type Rotation, SIGNING_CA_FILE, type Stage } from "../stored/credentials";
@@ -113,17 +113,18 @@ export const trustNewCas = (_node: ControlPlaneMember, rotation: Rotation): Chan
  * etcd and the API server load new certificates as they run. Those are made in a copy of the folder, so that the API
  * server never presents one without its chain.
  */
-export function reissueCertificates({ machine, cluster }: ControlPlaneMember, rotation: Rotation): Change {
+export function reissuedFiles(
+  { machine, cluster }: ControlPlaneMember,
+  rotation: Rotation,
+  stage: Stage,
+): Required<Pick<Part, "files" | "alters" | "apply">> {
   const copy = `${RUN_DIR}/reissued`;
   const leaves = renewedCertificates(cluster).flatMap((name) => [`${name}.key`, `${name}.crt`]);
   const documents = [localConfiguration(machine.identity), { ...clusterConfiguration(cluster), certificatesDir: copy }];
-  const isServed = sh`${CURL} -m 2 -o /dev/null --cacert ${SIGNING_CA_FILE} ${httpsUrl(machine.identity.nodeIp, API_PORT)} 2>/dev/null`;
   return {
-    purpose: "reissue its certificates",
     files: [
-      ...bundlesAt(rotation, "reissue"),
+      ...bundlesAt(rotation, stage),
       ...Object.entries(rotation.replacements).map(([name, { key }]) => sharedFile(`${PKI_DIR}/${name}.key`, key)),
-      sharedFile(SIGNING_CA_FILE, clusterCaOf(rotation).next),
       sharedFile(CROSS_SIGNED_FILE, rotation.crossSigned ?? ""),
     ],
     alters: [...leaves.map((name) => `${PKI_DIR}/${name}`), ...KUBECONFIGS],
@@ -132,7 +133,19 @@ export function reissueCertificates({ machine, cluster }: ControlPlaneMember, ro
       cat ${CROSS_SIGNED_FILE} >>${copy}/apiserver.crt
       for name in ${leaves}; do cp -a ${copy}/"$name" ${PKI_DIR}/"$name.new"; done
       for name in ${leaves}; do mv -f ${PKI_DIR}/"$name.new" ${PKI_DIR}/"$name"; done)
-      ${embedCas}
+      ${embedCas}`,
+  };
+}
+
+export function reissueCertificates(node: ControlPlaneMember, rotation: Rotation): Change {
+  const { machine } = node;
+  const { files, alters, apply } = reissuedFiles(node, rotation, "reissue");
+  const isServed = sh`${CURL} -m 2 -o /dev/null --cacert ${SIGNING_CA_FILE} ${httpsUrl(machine.identity.nodeIp, API_PORT)} 2>/dev/null`;
+  return {
+    purpose: "reissue its certificates",
+    files: [...files, sharedFile(SIGNING_CA_FILE, clusterCaOf(rotation).next)],
+    alters,
+    apply: sh`${apply}
       deadline=$(($(date +%s) + ${stretched(RELOAD_SECONDS)}))
       until ${isServed}; do
         [ "$(date +%s)" -lt "$deadline" ] || { echo 'The API server has not loaded its new certificate.'; exit 1; }; sleep 0.5

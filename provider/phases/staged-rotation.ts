@@ -7,9 +7,9 @@ import { readCredentialRecord, updateCredentialRecord } from "../components/cred
 import { readPods } from "../components/static-pod-rendering";
 import { flagsOf } from "../config/render/static-pod";
 import { milliseconds, seconds } from "../config/values/duration";
+import { valuesOf } from "../config/values/flags";
 import { omit, unique } from "../config/values/objects";
 import { RERUN } from "../errors";
-import { valuesOf } from "../plan/hazards/setup";
 import { isNetworkPending, isReady } from "../plan/objects";
 import { hasReached } from "../plan/rotation";
 import type { NodeHost } from "../runtime/access";

@@ -3,14 +3,13 @@ import { posix } from "node:path";
 import { containerOf, flagValueIn } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
-import { type Flags } from "../config/values/flags";
+import { type Flags, valueOf } from "../config/values/flags";
 import { API_PORT, ETCD_PORTS, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { type Bag, textAt, valueAt } from "../config/values/objects";
 import { type Explanation, listed, RERUN } from "../errors";
 import { KUBELET_CERTIFICATE, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 import type { StaticPod } from "../stored/static-pod";
-import { valueOf } from "./hazards/setup";
 
 /** What cannot change once a cluster exists, or must not by adopting it. */
 export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoint" | "networking"> {

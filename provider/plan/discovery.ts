@@ -1,7 +1,8 @@
 // The arguments that describe a running cluster.
 import { isDeepStrictEqual } from "node:util";
-import { effectiveFlags, ownDefaults } from "../config/flag-rules";
+import { effectiveFlags, ENCRYPTION_FLAG, ownDefaults } from "../config/flag-rules";
 import { surplus } from "../config/inheritance";
+import { AUDIT_POLICY_FILE, profileLayers, withAuditVolume } from "../config/profile";
 import { configuredFlags, configuredVolumes } from "../config/render/control-plane-spec";
 import { flagsOf } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
@@ -9,9 +10,10 @@ import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/setti
 import { contains, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import type { PodComponent } from "../config/values/components";
 import { milliseconds } from "../config/values/duration";
-import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
+import { byName, flagName, type Flags, withoutNamesOf } from "../config/values/flags";
 import { type Bag, mapValues, pick, textAt, valueAt } from "../config/values/objects";
 import type { Kept } from "../stored/adopted-settings";
+import type { CredentialRecord } from "../stored/credentials";
 import type { StaticPod } from "../stored/static-pod";
 import { fixedSettingsIn } from "./adoption";
 import { mirrorsIn } from "./installed";
@@ -45,6 +47,8 @@ export interface ManagedSettings {
   files: string[];
   kubelet: string[];
   kubeletFlags: string[];
+  credentials?: CredentialRecord;
+  hasRenewalTimer?: boolean;
 }
 
 /** A URL with a login or a query, or a flag that is named after a credential. */
@@ -114,10 +118,18 @@ function certificatesOf(configuration: Bag): Bag {
 export function clusterArguments(discovery: Discovery): Bag {
   const { configuration, server, hasKubeProxy } = discovery;
   const { version, endpoint, networking, imageRepository, etcdImageTag } = fixedSettingsIn(configuration, server);
+  const { credentials = {}, hasRenewalTimer, files = [] } = discovery.managed ?? {};
+  const profile = files.includes(AUDIT_POLICY_FILE) ? "cis" : undefined;
+  const implied = withAuditVolume({ ...profileLayers({ profile })[0]?.value, profile });
   const component = (name: PodComponent, more: Flags = []): Bag => ({
-    extraArgs: [...withoutNamesOf(flagsFor(name, discovery), more), ...more],
-    extraVolumes: configuredVolumes(configuration, name),
+    extraArgs: [...withoutNamesOf(flagsFor(name, discovery), more), ...more].filter(
+      (flag) => !implied[name]?.extraArgs?.includes(flag),
+    ),
+    extraVolumes: configuredVolumes(configuration, name).filter(
+      (volume) => !implied.apiServer?.extraVolumes?.some((own) => own.name === volume.name),
+    ),
   });
+  const unlessImplied = (isOn: boolean | undefined): boolean | undefined => (!!isOn === !!profile ? undefined : !!isOn);
   const installed = discovery.managed && installedArguments(discovery.managed);
   const found = {
     version,
@@ -126,7 +138,15 @@ export function clusterArguments(discovery: Discovery): Bag {
     certSANs: valueAt(configuration, ["apiServer", "certSANs"]),
     networking,
     install: { imageRepository, ...installed?.install },
-    certificates: certificatesOf(configuration),
+    profile,
+    encryptSecrets: flagsFor("apiServer", discovery).some((flag) => flagName(flag) === ENCRYPTION_FLAG)
+      ? undefined
+      : unlessImplied(credentials.isEncrypting),
+    certificates: {
+      ...certificatesOf(configuration),
+      kubeletServing: unlessImplied(credentials.verifiesKubelets),
+      autoRenew: hasRenewalTimer || undefined,
+    },
     backup: installed?.backup,
     apiServer: component("apiServer"),
     controllerManager: component("controllerManager", networking.podSubnet.length > 0 ? [] : [ALLOCATOR_OFF]),

@@ -14,6 +14,7 @@ export const keptSchema = z
     proxy: z.literal(true),
     hostAliases: z.record(z.string(), z.string()),
     allowsSwap: z.literal(true),
+    autoRenew: z.literal(true),
     sysctls: z.record(z.string(), z.string()),
     kernelModules: z.record(z.string(), z.literal(true)),
     /** An empty `directory` stands for a script that was edited by hand, and is left as it is. */

@@ -41,7 +41,7 @@ export function omissions({ managed }: Discovery): string[] {
       ? []
       : ["  - install.source, without which upgrades and new nodes download from upstream"]),
     "  - hooks, drain, healthCheck, maintenance, maxUnavailable and pools",
-    "  - kubeconfig, timeouts, profile, encryptSecrets, certificates.renewBefore, kubeletServing and autoRenew, and each node's own ssh",
+    "  - kubeconfig, timeouts, certificates.renewBefore, each ClusterUser, and each node's own ssh",
   ];
   return lines.map((line) => `// ${line}`.trimEnd());
 }

@@ -16,7 +16,7 @@ import { configureBoot } from "../../provider/os/boot";
 import { configureContainerd, configureRegistries, removeLogins } from "../../provider/os/containerd";
 import { configureProxy } from "../../provider/os/proxy";
 import { trustAuthorities } from "../../provider/os/trust";
-import { keepBackup, keepHostSettings, readInstalled } from "../../provider/phases/installed-settings";
+import { keepHostSettings, keepTimers, readInstalled } from "../../provider/phases/installed-settings";
 import { clusterArguments, type Discovery } from "../../provider/plan/discovery";
 import { installedIn } from "../../provider/plan/installed";
 import { type NamedSettings, stillKept, withKeptBackup } from "../../provider/plan/kept";
@@ -150,7 +150,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
     ]);
   async function adopt() {
     await keepHostSettings(remote, hostOf());
-    await keepBackup(remote, undefined);
+    await keepTimers(remote, { certificates: {} } as never);
   }
 
   beforeEach(() => {

@@ -63,3 +63,9 @@ export function mergeFlags({ managed, defaults, foreign, user }: FlagSources): F
   const ours = [...managed, ...withoutNamesOf(defaults, [...managed, ...users, ...displaced])];
   return [...[...ours, ...withoutNamesOf(foreign, [...managed, ...defaults, ...user])].sort(compareNames), ...users];
 }
+
+export const valuesOf = (flags: Flags | undefined, name: string): string[] =>
+  (flags ?? []).filter((flag) => flag.startsWith("-") && flagName(flag) === name).map(flagValue);
+
+/** The value of a single-valued flag. If the flag is repeated, the last value wins. */
+export const valueOf = (flags: Flags | undefined, name: string): string | undefined => valuesOf(flags, name).at(-1);

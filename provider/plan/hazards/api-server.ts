@@ -1,8 +1,8 @@
 // Flags of kube-apiserver that shut nodes out, or hide the cluster's objects.
 import { posix } from "node:path";
-import type { Flags } from "../../config/values/flags";
+import { type Flags, valueOf } from "../../config/values/flags";
 import { found, type Hazard, IF_ADOPTED } from "./hazard";
-import { flagIn, isFalse, isLoopback, listOf, type Setup, valueOf } from "./setup";
+import { flagIn, isFalse, isLoopback, listOf, type Setup } from "./setup";
 
 const flag = (name: string): string => flagIn("apiServer", name);
 

@@ -1,9 +1,10 @@
 // The API server's authentication and authorization files, where `files` shows their content.
+import { valueOf } from "../../config/values/flags";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { valueAt } from "../../config/values/objects";
 import { AUTHORIZERS } from "./api-server";
 import { found, type Hazard } from "./hazard";
-import { flagIn, type Setup, valueOf } from "./setup";
+import { flagIn, type Setup } from "./setup";
 
 const CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 

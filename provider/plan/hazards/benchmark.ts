@@ -1,10 +1,11 @@
 // Settings that override `profile: "cis"` so as to break a control of the CIS Kubernetes Benchmark 1.12.
 import { ADMISSION_FILE, hasOwnEncryption } from "../../config/profile";
 import type { Program } from "../../config/values/components";
+import { valueOf } from "../../config/values/flags";
 import { textAt, valueAt } from "../../config/values/objects";
 import { hasUnknown } from "../../config/values/unknown";
 import { found, type Hazard } from "./hazard";
-import { flagIn, isFalse, isTrue, type Setup, valueOf } from "./setup";
+import { flagIn, isFalse, isTrue, type Setup } from "./setup";
 
 /** Given the flag's value, or undefined if the program does not set it. */
 type Breaks = (value: string | undefined) => boolean;

@@ -1,8 +1,8 @@
 // Flags with which the controller manager or the scheduler looks healthy but does not do its job.
 import { NODE_PREFIX } from "../../config/values/addresses";
-import type { Flags } from "../../config/values/flags";
+import { type Flags, valueOf } from "../../config/values/flags";
 import { found, type Hazard } from "./hazard";
-import { flagIn, isFalse, listOf, type Setup, valueOf } from "./setup";
+import { flagIn, isFalse, listOf, type Setup } from "./setup";
 
 const flag = (name: string): string => flagIn("controllerManager", name);
 

@@ -1,9 +1,9 @@
 // Flags of etcd that lose its data, at once or at the next restart.
 import { posix } from "node:path";
-import type { Flags } from "../../config/values/flags";
+import { type Flags, valueOf } from "../../config/values/flags";
 import { ETCD_DATA_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
-import { flagIn, isFalse, isTrue, isWithin, type Setup, valueOf } from "./setup";
+import { flagIn, isFalse, isTrue, isWithin, type Setup } from "./setup";
 
 const flag = (name: string): string => flagIn("etcd", name);
 

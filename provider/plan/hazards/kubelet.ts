@@ -2,12 +2,13 @@
 import { posix } from "node:path";
 import { KUBELET_FIELDS } from "../../config/component-fields";
 import { nthAddress } from "../../config/values/addresses";
+import { valueOf } from "../../config/values/flags";
 import { valueAt } from "../../config/values/objects";
 import { hasUnknown } from "../../config/values/unknown";
 import { CRI_SOCKET, MANIFESTS_DIR, PKI_DIR } from "../../stored/paths";
 import { fieldHazards } from "./fields";
 import { found, type Hazard } from "./hazard";
-import { flagIn, isFalse, isLoopback, isTrue, type Setup, valueOf } from "./setup";
+import { flagIn, isFalse, isLoopback, isTrue, type Setup } from "./setup";
 
 interface Rule {
   /** The setting's path in a KubeletConfiguration. */

@@ -2,12 +2,12 @@
 import { posix } from "node:path";
 import type { Volume } from "../../config/schema/component";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/values/components";
-import { flagName, type Flags, setFlags } from "../../config/values/flags";
+import { flagName, type Flags, setFlags, valuesOf } from "../../config/values/flags";
 import { unique } from "../../config/values/objects";
 import { hasUnknown, isUnknown } from "../../config/values/unknown";
 import { ETCD_DATA_DIR, PKI_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
-import { flagIn, isWithin, listOf, type Setup, valuesOf } from "./setup";
+import { flagIn, isWithin, listOf, type Setup } from "./setup";
 
 type Mount = Pick<Volume, "mountPath" | "readOnly">;
 

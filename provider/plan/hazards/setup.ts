@@ -3,7 +3,7 @@ import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from ".
 import type { UserFile } from "../../config/schema/node";
 import type { ClusterSettings } from "../../config/settings";
 import { POD_COMPONENTS, type Program } from "../../config/values/components";
-import { flagName, type Flags, flagValue } from "../../config/values/flags";
+import { type Flags, valuesOf } from "../../config/values/flags";
 import { type Bag, isBag, valueAt } from "../../config/values/objects";
 import { hasUnknown, type MaybeUnknown } from "../../config/values/unknown";
 import type { FlagsByProgram } from "../node-change";
@@ -51,12 +51,6 @@ export function setupOf(subject: Subject, networking: Setup["networking"]): Setu
     hasOwnRanges: subject.podCidrs !== undefined,
   };
 }
-
-export const valuesOf = (flags: Flags | undefined, name: string): string[] =>
-  (flags ?? []).filter((flag) => flag.startsWith("-") && flagName(flag) === name).map(flagValue);
-
-/** The value of a single-valued flag. If the flag is repeated, the last value wins. */
-export const valueOf = (flags: Flags | undefined, name: string): string | undefined => valuesOf(flags, name).at(-1);
 
 /** The items of a comma-separated flag. If the flag is repeated, its lists are joined. */
 export const listOf = (flags: Flags | undefined, name: string): string[] =>

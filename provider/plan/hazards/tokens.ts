@@ -1,6 +1,7 @@
 // Edits after which the API server rejects the service account tokens that pods hold.
+import { valuesOf } from "../../config/values/flags";
 import { found, type Hazard, IF_ADOPTED } from "./hazard";
-import { flagIn, listOf, type Setup, valuesOf } from "./setup";
+import { flagIn, listOf, type Setup } from "./setup";
 
 const ISSUER = "service-account-issuer";
 const AUDIENCES = "api-audiences";

@@ -32,12 +32,12 @@ scenario("the keys of 2 + 1", { hosts: 3 }, (lab) => {
   });
 
   it("put every Secret under a new key, although the run is killed halfway", async () => {
-    await lab.killUp(lab.withCluster({ rotate: { encryptionKey: "1" } }), /a \(.*write with the new encryption key/);
-    await eventually("the first API server to write with it", async () => {
-      await lab.kube.through(h1).do(`annotate secret second --overwrite at=${Date.now()}`);
-      return (await keysInEtcd(h1)).length === 2;
-    });
-    await expectMarker(lab.kube.through(h2), "second");
+    await lab.killUp(lab.withCluster({ rotate: { encryptionKey: "1" } }), /b \(.*write with the new encryption key/);
+    await lab.kube.through(h1).do("annotate secret second rewritten=yes");
+    expect(await keysInEtcd(h1)).to.have.length(2);
+    await eventually("the other API server to read it", () =>
+      expectMarker(lab.kube.through(h2), "second").then(() => true),
+    );
     await lab.up();
     for (const host of [h1, h2])
       expect(await keysInEtcd(host))

@@ -3,6 +3,8 @@ import { expect } from "chai";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { BUSYBOX_IMAGE } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
+import { on } from "../../support/kube";
+import { expectMarker, writeMarker } from "../../support/marker";
 import { etcdMembers, scenario } from "../../support/scenario";
 
 scenario("a cluster with short-lived certificates that nobody runs Pulumi on", { hosts: 4 }, (lab) => {
@@ -58,12 +60,37 @@ scenario("a cluster with short-lived certificates that nobody runs Pulumi on", {
         ),
       ),
     );
-    expect(await lab.stack.changes()).to.deep.equal(["update Kubeconfig lab"]);
+    // A worker whose stored date has passed is looked at again, with or without the timer.
+    expect((await lab.stack.changes()).filter((change) => !change.includes("WorkerNode"))).to.deep.equal([
+      "update Kubeconfig lab",
+    ]);
     const drift = (await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan);
     // With certificates this short, the refresh may meet a renewal that is under way.
     expect(drift.filter((line) => !/it runs with old certificates|is down/.test(line))).to.deep.equal([]);
     await lab.up(lab.withCluster({ certificates: { validity: "1d", renewBefore: "1h" } }));
     expect(await h1.succeeds("systemctl cat pulumi-kubeadm-renew.timer")).to.equal(false);
+    await lab.expectSettled("--refresh");
+  });
+});
+
+scenario("a cluster whose CA has expired", { hosts: 3 }, (lab) => {
+  it("comes back with rotate.ca, and has its data", async () => {
+    const after = "exports.caExpiresAt = cluster.caExpiresAt;";
+    await lab.up({
+      cluster: { certificates: { validity: "150s", caValidity: "150s" } },
+      controlPlanes: { a: h1, b: h2 },
+      workers: { w: h3 },
+      after,
+    });
+    await writeMarker(lab.kube);
+    const { caExpiresAt } = await lab.stack.outputs();
+    await eventually("the CA to expire", () => Date.now() > Date.parse(caExpiresAt!) + 20_000, 200);
+    await Promise.all([h1, h3].map((host) => host.reboot().then(() => host.booted())));
+    expect(await lab.failedUp({})).to.include("Give rotate.ca a new value");
+    await lab.up({ cluster: { rotate: { ca: "1" } } });
+    await expectMarker(lab.kube);
+    await lab.kube.serve("web", on(h3));
+    expect(await lab.kube.fetch("web", h2)).to.equal("hello");
     await lab.expectSettled("--refresh");
   });
 });
