@@ -3,17 +3,22 @@ import { isDeepStrictEqual } from "node:util";
 import { kubeadmWith } from "../clients/kubeadm";
 import type { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
-import { fullConfiguration } from "../config/render/control-plane-spec";
-import { localConfiguration } from "../config/render/kubeadm";
+import { ENCRYPTION_FLAG } from "../config/flag-rules";
+import { hasOwnEncryption } from "../config/profile";
+import { configuredFlags, fullConfiguration } from "../config/render/control-plane-spec";
+import { extraArgs, localConfiguration } from "../config/render/kubeadm";
 import { readConfig, toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
+import { flagName } from "../config/values/flags";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { asJson, type Bag, isBag, mapValues, pick } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { type ConfigMap, configMapSchema } from "../plan/objects";
 import type { Step } from "../runtime/step";
+import { ENCRYPTION_FILE } from "../stored/credentials";
+import { readCredentialRecord } from "./credential-record";
 import { controlPlaneSpecOf, readPods } from "./static-pod-rendering";
 
 const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "certificateValidityPeriod"];
@@ -53,6 +58,21 @@ function normalized(value: unknown, key = ""): unknown {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
+/** With the flag of `encryptSecrets` there, Secrets stay readable after a `kubeadm upgrade` by hand. */
+function withEncryptionFlag(
+  configuration: Bag,
+  isEncrypting: boolean | undefined,
+  cluster: ClusterForControlPlane,
+): Bag {
+  if (isEncrypting === undefined || (!isEncrypting && hasOwnEncryption(cluster))) return configuration;
+  const others = configuredFlags(configuration, "apiServer").filter((flag) => flagName(flag) !== ENCRYPTION_FLAG);
+  const flags = [...others, ...(isEncrypting ? [`--${ENCRYPTION_FLAG}=${ENCRYPTION_FILE}`] : [])];
+  return {
+    ...configuration,
+    apiServer: { ...(isBag(configuration.apiServer) && configuration.apiServer), extraArgs: extraArgs(flags) },
+  };
+}
+
 /** Comes after the node's own restart, so that a setting which does not work is never stored. */
 export function storeConfiguration(context: MemberContext<ClusterForControlPlane>): Step {
   const { api, remote, machine } = context;
@@ -61,9 +81,17 @@ export function storeConfiguration(context: MemberContext<ClusterForControlPlane
   return {
     name: "store kubeadm's configuration",
     async observe() {
-      const [stored, { record }] = await Promise.all([storedConfiguration(api), readPods(remote)]);
-      if (isDeepStrictEqual(record?.inherited?.adoptedWith, spec.configuration)) return [];
-      wanted = fullConfiguration(spec, record?.inherited);
+      const [stored, { record }, { isEncrypting }] = await Promise.all([
+        storedConfiguration(api),
+        readPods(remote),
+        readCredentialRecord(remote),
+      ]);
+      const isAsAdopted = isDeepStrictEqual(record?.inherited?.adoptedWith, spec.configuration);
+      wanted = withEncryptionFlag(
+        isAsAdopted ? stored : fullConfiguration(spec, record?.inherited),
+        isEncrypting,
+        context.cluster,
+      );
       // Only an upgrade may change the version there.
       if ((stored.kubernetesVersion ?? wanted.kubernetesVersion) !== wanted.kubernetesVersion) return [];
       const [before, after] = [stored, wanted].map((configuration) => normalized(pick(configuration, CHANGEABLE)));

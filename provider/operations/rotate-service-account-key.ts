@@ -1,4 +1,5 @@
 // Replaces the key of service account tokens: accept both, sign with the new, give every pod a new token, and drop the old.
+import { Api } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { ControlPlaneMember } from "../clients/node-context";
 import { keyLike, publicKeyOf } from "../clients/x509";
@@ -52,16 +53,17 @@ const stage = (name: Stage, purpose: string): AcrossNodes<Rotating, ControlPlane
     restarts: name === "trust" ? ["apiServer"] : ["apiServer", "controllerManager"],
   }));
 
-async function oldTokenSecrets({ api, rotation }: Rotating): Promise<string[]> {
+/** As "namespace/name". With a `rotation`, only those that it has yet to renew. */
+export async function tokenSecrets({ api, rotation }: { api: Api; rotation?: Rotation }): Promise<string[]> {
   const secrets = await api.list("/api/v1/secrets", secretSchema, TOKEN_SECRETS);
   return secrets
-    .filter(({ data }) => data?.token && isOld(Buffer.from(data.token, "base64").toString(), rotation))
+    .filter(({ data }) => data?.token && (!rotation || isOld(Buffer.from(data.token, "base64").toString(), rotation)))
     .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
 }
 
 async function nameTokenSecrets(rotating: Rotating): Promise<void> {
   const { api } = rotating;
-  const names = await oldTokenSecrets(rotating);
+  const names = await tokenSecrets(rotating);
   if (names.length > 0)
     await api.task.warn(
       `${api.controlPlanes.label}: dropping the old key voids the tokens in these Secrets, which then get new ones: ${names.join(", ")}.`,
@@ -71,7 +73,7 @@ async function nameTokenSecrets(rotating: Rotating): Promise<void> {
 /** The controller manager fills in a token that is missing. */
 async function renewTokenSecrets(rotating: Rotating): Promise<void> {
   const { api } = rotating;
-  const names = await oldTokenSecrets(rotating);
+  const names = await tokenSecrets(rotating);
   if (names.length > 0) await awaitControllers(api);
   for (const name of names)
     await api.request({

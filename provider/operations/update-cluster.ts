@@ -9,6 +9,7 @@ import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/
 import { underlay, unnamed } from "../config/inheritance";
 import type { Machine } from "../config/machine";
 import { type Bag, pick } from "../config/values/objects";
+import { orIfHostError } from "../errors";
 import { prepareEtcdMembership } from "../phases/etcd-membership";
 import { touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER } from "../plan/cluster-change";
@@ -21,6 +22,7 @@ import { unchangedIfUndone } from "../runtime/transaction";
 import { hasUnfinishedWork, type Progress } from "../stored/state";
 import { replaceExpiredCa } from "./replace-expired-ca";
 import { restoreCluster } from "./restore";
+import { tokenSecrets } from "./rotate-service-account-key";
 import { credentialDrift, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 import { UPGRADE } from "./upgrade";
 
@@ -129,6 +131,7 @@ export async function updateCluster(update: Update): Promise<ClusterObserved & P
     "rotations",
     "caHash",
     "adminUser",
+    "tokenSecrets",
   ]);
   if (!isUnfinished(update) && !touches(changed, ...APPLIED_BY_CLUSTER)) return before;
   const { members, api, credentials } = await UPDATE.run(task, update);
@@ -147,17 +150,26 @@ export async function updateCluster(update: Update): Promise<ClusterObserved & P
   };
 }
 
-/** What a refresh finds to differ from `cluster`. */
-export async function clusterDrift(
-  task: Task,
-  id: string,
-  cluster: ClusterInputs & ClusterObserved,
-): Promise<string[]> {
-  const api = apiThrough({ task, cluster }, [...cluster.controlPlanes, ...cluster.members]);
-  await checkAnyIsReachable(api.controlPlanes, id);
+async function clusterDrift(api: Api, id: string, cluster: ClusterInputs & ClusterObserved): Promise<string[]> {
   const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
   if (version !== cluster.version) return [`kubeadm's ConfigMap has version ${version}`];
   return (
     await together(kubeProxyDrift(api, cluster), credentialDrift({ api, clusterId: id, cluster, observed: cluster }))
   ).flat();
+}
+
+/** A preview contacts no machine, so a refresh also notes the tokens that a rotation would void. */
+export async function refreshCluster(
+  task: Task,
+  id: string,
+  cluster: ClusterInputs & ClusterObserved,
+): Promise<{ drift: string[]; observed: Partial<ClusterObserved> }> {
+  const api = apiThrough({ task, cluster }, [...cluster.controlPlanes, ...cluster.members]);
+  await checkAnyIsReachable(api.controlPlanes, id);
+  // Secrets that cannot be decrypted must not hide the drift that explains it.
+  const [drift, tokens] = await together(
+    clusterDrift(api, id, cluster),
+    tokenSecrets({ api }).catch(orIfHostError([])),
+  );
+  return { drift, observed: { tokenSecrets: tokens.length > 0 ? tokens : undefined } };
 }

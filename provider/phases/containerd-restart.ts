@@ -44,7 +44,8 @@ async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
   return nonEmptyLines(await remote.run("list its pods", script));
 }
 
-async function applyAndRecover(node: NodeHost, step: Step): Promise<void> {
+/** For a control plane, and a change that restarts its containerd. */
+export async function applyAndRecover(node: NodeHost, step: Pick<Step, "apply">): Promise<void> {
   const { remote } = node;
   const before = await whatServes(node);
   // An etcd member that is down cannot cost the quorum, and this restart may be what fixes it.

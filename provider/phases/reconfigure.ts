@@ -19,6 +19,7 @@ import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import { type Need, type Part, transact, unchangedIfUndone } from "../runtime/transaction";
 import { withinBudget } from "./budget";
+import { applyAndRecover } from "./containerd-restart";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
@@ -34,6 +35,7 @@ export const RESTART_CONTAINERD: Part = {
 export interface Needs extends Need {
   needsDrain: boolean;
   restartsKubelet: boolean;
+  restartsContainerd: boolean;
   foreign: FlagsByProgram;
   /** Paths that have left `files`. */
   dropped: string[];
@@ -63,6 +65,7 @@ export async function observeNeeds(context: MemberContext): Promise<Needs> {
     dropped: files.dropped,
     pods: pods?.pods ?? [],
     restartsKubelet: restartsKubelet || runtime.parts.length > 0,
+    restartsContainerd: runtime.parts.length > 0 || files.restarts.has("containerd"),
     foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
   };
 }
@@ -97,10 +100,11 @@ async function change(context: MemberContext, before: KubeNode | undefined): Pro
   const { remote } = context;
   await checkQuorum(context);
   // Observe again: the wait and the drain may have taken long, and others may have added flags meanwhile.
-  const { parts, restartsKubelet } = await observeNeeds(context);
+  const { parts, restartsKubelet, restartsContainerd } = await observeNeeds(context);
   if (parts.length === 0) return;
   remote.task.hasChanged = true;
-  await transact(remote, "apply the change", parts);
+  const apply = (): Promise<void> => transact(remote, "apply the change", parts);
+  await (restartsContainerd && isControlPlane(context) ? applyAndRecover(context, { apply }) : apply());
   if (restartsKubelet) await awaitKubelet(context, before);
   // A new kubelet may restart the static pods by itself.
   await awaitServing(context);

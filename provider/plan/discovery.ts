@@ -13,7 +13,7 @@ import { milliseconds } from "../config/values/duration";
 import { byName, flagName, type Flags, withoutNamesOf } from "../config/values/flags";
 import { type Bag, mapValues, pick, textAt, valueAt } from "../config/values/objects";
 import type { Kept } from "../stored/adopted-settings";
-import type { CredentialRecord } from "../stored/credentials";
+import { type CredentialRecord, ENCRYPTION_FILE } from "../stored/credentials";
 import type { StaticPod } from "../stored/static-pod";
 import { fixedSettingsIn } from "./adoption";
 import { mirrorsIn } from "./installed";
@@ -62,6 +62,7 @@ function flagsFor(component: PodComponent, { configuration, pods }: Discovery): 
     .filter(
       ([name, flags]) =>
         name !== "anonymous-auth" &&
+        !flags.includes(`--${ENCRYPTION_FLAG}=${ENCRYPTION_FILE}`) &&
         arePrintable(flags) &&
         [running.get(name), effectiveFlags(component, flags)].every((one) => isDeepStrictEqual(one, flags)),
     )

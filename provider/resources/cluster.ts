@@ -12,7 +12,7 @@ import { type Bag, mapValues, omit, pick } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
-import { clusterDrift, updateCluster } from "../operations/update-cluster";
+import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER, clusterRefusals, losesControlPlane, SEPARATELY } from "../plan/cluster-change";
@@ -171,6 +171,9 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       warning: [
         restore && rollBackWarning(restore),
         ...due.map((kind) => rotationWarning(kind, news.rotate ?? {})),
+        due.includes("serviceAccountKey") &&
+          state.tokenSecrets &&
+          `At the last refresh, long-lived tokens were in ${state.tokenSecrets.join(", ")}.`,
         ...(isDeclared ? reused : []).map(
           (kind) => `rotate.${kind} has had this value before, so nothing is replaced.`,
         ),
@@ -189,7 +192,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   create: ({ task }, news) => createCluster(task, news),
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
   update: (task, { id, state, news, changed }) => updateCluster({ task, id, state, cluster: news, changed }),
-  read: async (task, id, state) => ({ drift: await clusterDrift(task, id, state) }),
+  read: refreshCluster,
   isFatalToRead: (error) => error instanceof NoControlPlaneError,
   delete: deleteCluster,
 });

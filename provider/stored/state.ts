@@ -76,6 +76,8 @@ export const OBSERVED = {
     rotations: z.record(z.string(), z.enum(["done", "held"])).optional(),
     /** The hash of the CA that signs. Unset until an update has had reason to look. */
     caHash: z.string().optional(),
+    /** The Secrets with long-lived service account tokens, as a refresh last saw them. */
+    tokenSecrets: strings.optional(),
     /** The name in the administrator's kubeconfig. Unset in older state. */
     adminUser: z.string().optional(),
   }),

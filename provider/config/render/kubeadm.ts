@@ -17,7 +17,7 @@ export const TOKEN_LIFETIME_MINUTES = 15;
 export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &
   Pick<Identity, "nodeName" | "nodeIp" | "secondaryIp">;
 
-const extraArgs = (flags: Flags): object[] =>
+export const extraArgs = (flags: Flags): object[] =>
   setFlags(flags).map((flag) => ({ name: spelledName(flag), value: flagValue(flag) }));
 
 /** The SANs that the Pulumi program asks for in an API server's certificate. Each server adds its own `host`. */

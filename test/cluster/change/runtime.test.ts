@@ -34,7 +34,9 @@ scenario("the container runtime of 3 + 2", { hosts: 5 }, (lab) => {
     expect(output).to.match(/a \([^]*no good[^]*What it had before is back, and running/);
     expect(await running()).to.deep.equal(Array(5).fill("1.7"));
     expect(await lab.kube.do("get nodes -o jsonpath={..unschedulable}")).to.equal("");
-    expect(await restartedBy(HOSTS, () => lab.up())).to.deep.equal({});
+    // With containerd 1.7, some of h1's pods may yet start again because of the rollback.
+    const { h1: ofFirst = [], ...others } = await restartedBy(HOSTS, () => lab.up());
+    expect([ofFirst.filter((name) => ["containerd", "kubelet"].includes(name)), others]).to.deep.equal([[], {}]);
   });
 
   it("goes to 2.1 with no failed Service request", async () => {

@@ -22,6 +22,9 @@ scenario("the keys of 2 + 1", { hosts: 3 }, (lab) => {
       .to.deep.equal(await keysOn(h1))
       .and.match(/^pulumi-key-\w+$/);
     expect(await h1.succeeds(`test -e ${ENCRYPTION_FILE}`)).to.equal(false);
+    expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml"))
+      .to.include(OWN_FILE)
+      .and.not.include(ENCRYPTION_FILE);
     await expectMarker(lab.kube);
   });
 
@@ -68,11 +71,11 @@ scenario("the keys of 2 + 1", { hosts: 3 }, (lab) => {
     const statusOf = (bearer: string) =>
       h1.run(`curl -sk -o /dev/null -w '%{http_code}' -H 'Authorization: Bearer ${bearer}' https://127.0.0.1:6443/api`);
     const old = [await eventually("the token", token), await lab.kube.do("create token default --duration 5h")];
+    expect(
+      await lab.previewed(lab.withCluster({ rotate: { encryptionKey: "1", serviceAccountKey: "1" } }), "--refresh"),
+    ).to.include("long-lived tokens were in default/robot");
     const stop = await startCallingFromPod(lab.kube, h3);
-    await lab.killUp(
-      lab.withCluster({ rotate: { encryptionKey: "1", serviceAccountKey: "1" } }),
-      /a \(.*sign with the new service account key/,
-    );
+    await lab.killUp({}, /a \(.*sign with the new service account key/);
     expect(await lab.up()).to.include("default/robot");
     expect((await stop()).failures.filter((failure) => failure.endsWith("401"))).to.deep.equal([]);
     expect(await Promise.all([...old, await token()].map(statusOf))).to.deep.equal(["401", "401", "200"]);
