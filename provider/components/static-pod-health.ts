@@ -29,7 +29,7 @@ async function bringUp(remote: Remote, component: PodComponent, live: StaticPod)
   const isRunning = await remote.test(sh`grep -qsxF ${name.slice(0, 15)} /proc/[0-9]*/comm`);
   const pod = isRunning ? live : withRevision(live, newRevision());
   const waiting = isRunning
-    ? sh`(${awaitPod(awaited(remote, component, pod))}) || { tail -n 3 "$(ls -t /var/log/pods/kube-system_${name}-*/*/*.log | head -n 1)" | cut -d ' ' -f 4-; exit 1; }`
+    ? sh`(${awaitPod(awaited(remote, component, pod))}) || { tail -n 3 "$(ls -t "$(${using("folders", sh`pod_logs_dir`)})"/kube-system_${name}-*/*/*.log | head -n 1)" | cut -d ' ' -f 4-; exit 1; }`
     : sh`${markTime}; ${writeFile({ path: manifestPath(component), content: toYaml(pod), mode: "600" })}
       (${awaitNewPod(awaited(remote, component, pod))}) || { cat "$PRIVATE/cause"; exit 1; }`;
   await remote.task.report(`${remote.label}: wait for ${name}`);

@@ -3,7 +3,7 @@ import { CURL, type Script, sh, stretched, using, type Word } from "../scripts/s
 import { REVISION } from "../stored/names";
 
 /** Sets $since and $before, by which the scripts that take `MARKED` tell new pods and their logs from old. */
-export const markTime = sh`since=$(date +%s); before=$(ls -d /var/log/pods/* 2>/dev/null || true; ls /var/lib/kubelet/pods 2>/dev/null || true; echo end-of-list)`;
+export const markTime = sh`since=$(date +%s); before=$(${using("folders", sh`ls -d "$(pod_logs_dir)"/* 2>/dev/null || true; ls "$(kubelet_root)/pods" 2>/dev/null || true; echo end-of-list`)})`;
 const MARKED = sh`"$since" "$before"`;
 
 /** Follows `markTime`. Prints why one of these static pods is not going to run, if that is known. */

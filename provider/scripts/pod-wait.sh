@@ -1,5 +1,6 @@
 # Tells whether a static pod has come up, and if it cannot, why.
 # SINCE is the time just before the pod was changed. BEFORE lists the pods' log folders and ids at that time.
+. ./folders.sh
 . ./health.sh
 
 # new_log_dirs BEFORE POD...
@@ -7,7 +8,7 @@ new_log_dirs() (
   before=$1
   shift
   for pod; do
-    for dir in "/var/log/pods/kube-system_$pod"-*; do [ ! -d "$dir" ] || printf '%s\n' "$dir"; done
+    for dir in "$(pod_logs_dir)/kube-system_$pod"-*; do [ ! -d "$dir" ] || printf '%s\n' "$dir"; done
   done | sort | grep -vxF "$before"
 )
 

@@ -1,4 +1,7 @@
 import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { expect } from "chai";
 import { nodeSettings } from "../../provider/config/node-settings";
 import { slownessOf } from "../../provider/config/settings";
@@ -133,5 +136,23 @@ describe("nodes with public addresses", () => {
     for (const { host, nodeIp } of nodes) stack.host(host).otherAddress = nodeIp;
     await stack.up({ controlPlanes: { a: nodes[0]! }, workers: { w: nodes[1]! } }).catch(() => undefined);
     expect(stack.warnings.filter((text) => text.includes("from the public address"))).to.have.length(1);
+  });
+});
+
+describe("a static pod's crash", () => {
+  function failureAfter(lastLine: string) {
+    const dir = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
+    const logs = join(dir, "kube-system_kube-controller-manager-a_1/kube-controller-manager");
+    mkdirSync(logs, { recursive: true });
+    for (const name of ["1.log", "2.log"]) writeFileSync(join(logs, name), `time stderr F ${lastLine}\n`);
+    const calls = sh`pod_logs_dir() { echo ${dir}; }; journalctl() { :; }; pod_failure 0 none 2 kube-controller-manager`;
+    const printed = execFileSync("sh", ["-c", using("pod-wait", calls).text]).toString();
+    rmSync(dir, { recursive: true });
+    return printed;
+  }
+
+  it("is found in the kubelet's podLogsDir, unless it only gave up on a slow API server", () => {
+    expect(failureAfter("no such controller")).to.equal("kube-controller-manager does not start: no such controller\n");
+    expect(failureAfter("failed to wait for apiserver being healthy")).to.equal("");
   });
 });
