@@ -10,7 +10,7 @@ import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { readUntil } from "../runtime/waiting";
 import { writeFile } from "../scripts/files";
-import { sh } from "../scripts/script";
+import { sh, using } from "../scripts/script";
 import type { StaticPod } from "../stored/static-pod";
 import { manifestPath, newRevision, type PodState, readPods } from "./static-pod-rendering";
 import { awaited } from "./static-pods";
