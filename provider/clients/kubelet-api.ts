@@ -7,7 +7,7 @@ import { parseJson } from "../stored/json";
 import { KUBELET_CERTIFICATE, PKI_DIR } from "../stored/paths";
 import { bodyOf, embeddedCredential } from "./api-request";
 
-const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
+export const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
 export const kubeletCredential = sh`{ cat ${KUBELET_CERTIFICATE} 2>/dev/null || ${embeddedCredential(KUBELET_CONF)}; }`;
 
 export const kubeletServer = sh`sed -n 's/^ *server: //p' ${KUBELET_CONF}`;

@@ -16,7 +16,8 @@ import {
   type Reached,
   recordsOf,
 } from "../phases/control-plane-change";
-import { clusterCaOf, makeCas, reissuedFiles, reissueKubeletCertificates } from "../phases/new-cas";
+import { reissueKubeletCertificates } from "../phases/kubelet-certificates";
+import { clusterCaOf, makeCas, reissuedFiles } from "../phases/new-cas";
 import { awaitServing } from "../phases/serving";
 import { hasExpired } from "../plan/certificates";
 import { furthest } from "../plan/rotation";

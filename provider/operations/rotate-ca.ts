@@ -6,14 +6,8 @@ import { restartKubeProxy } from "../components/kube-proxy";
 import { publishCas } from "../components/published-cas";
 import { milliseconds } from "../config/values/duration";
 import type { Worker } from "../phases/declared-workers";
-import {
-  clusterCaOf,
-  dropOldCas,
-  reissueCertificates,
-  reissueKubeletCertificates,
-  trustNewCas,
-  trustOnWorker,
-} from "../phases/new-cas";
+import { reissueKubeletCertificates, trustOnWorker } from "../phases/kubelet-certificates";
+import { clusterCaOf, dropOldCas, reissueCertificates, trustNewCas } from "../phases/new-cas";
 import { awaitReport, rollNodes, type Rotating, stageOnControlPlanes, stopsEarly } from "../phases/staged-rotation";
 import { hasExpired } from "../plan/certificates";
 import { hasReached } from "../plan/rotation";

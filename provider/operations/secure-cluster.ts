@@ -6,29 +6,25 @@ import { adminDrift, bindAdmin, newUserName, revokeOthers } from "../components/
 import { type ClusterInputs, type ClusterObserved } from "../config/cluster-inputs";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
-import { keysOf, pick, unique } from "../config/values/objects";
-import { HostError, RERUN } from "../errors";
+import { keysOf, pick } from "../config/values/objects";
+import { RERUN } from "../errors";
 import {
-  changeControlPlane,
-  checkAllTakePart,
   type ClusterMembers,
   controlPlaneOf,
   reachControlPlanes,
   type Reached,
   recordsOf,
 } from "../phases/control-plane-change";
-import { makeCas } from "../phases/new-cas";
-import { backUp, findParticipants, type Outcome, outcomeOf, recordAsDone } from "../phases/staged-rotation";
+import { recordAsDone } from "../phases/staged-rotation";
 import { caHash } from "../plan/cluster-id";
-import { dueRotations, furthest, rotationId, rotationIds, type Rotations } from "../plan/rotation";
-import { together } from "../runtime/concurrency";
+import { dueRotations, rotationId, rotationIds, type Rotations } from "../plan/rotation";
 import { sh } from "../scripts/script";
-import { ADMIN_PREFIX, type CredentialRecord, type Rotation } from "../stored/credentials";
+import { ADMIN_PREFIX, type CredentialRecord } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { decryptSecrets, encryptionDrift, encryptSecrets } from "./encrypt-secrets";
-import { rotateCa } from "./rotate-ca";
-import { makeServiceAccountKey, rotateServiceAccountKey } from "./rotate-service-account-key";
+import { doneAmong, rotateInStages, STAGED } from "./rotate-in-stages";
+import { stopVerifyingKubelets } from "./verify-kubelets";
 
 export type CredentialState = Pick<ClusterObserved, "rotations" | "caHash" | "adminUser">;
 
@@ -38,70 +34,6 @@ export interface Securing extends ClusterMembers {
   before?: ClusterInputs & Progress;
   observed: CredentialState;
   isRestored: boolean;
-}
-
-const STAGED = {
-  ca: { what: "CAs", make: makeCas, rotate: rotateCa },
-  serviceAccountKey: { what: "service account key", make: makeServiceAccountKey, rotate: rotateServiceAccountKey },
-};
-type StagedKind = keyof typeof STAGED;
-
-const doneAmong = (records: CredentialRecord[]): string[] => unique(records.flatMap(({ rotated = [] }) => rotated));
-
-/** Begins the rotation `id`, unless one has begun, and takes that as far as it may go. */
-async function advance(
-  reached: Reached,
-  kind: StagedKind,
-  id: string,
-  begun: Rotation | undefined,
-  keepsOld: boolean,
-): Promise<Outcome> {
-  const { what, make, rotate } = STAGED[kind];
-  await checkAllTakePart(reached, `replace its ${what}`);
-  const [rotation, participants] = await together(
-    begun ?? make(reached.controlPlanes[0]!, id),
-    findParticipants(reached),
-  );
-  const rotating = { ...reached, ...participants, kind, rotation, keepsOld };
-  if (!begun) await backUp(rotating, "before");
-  await rotate(rotating);
-  const outcome = outcomeOf(rotating);
-  if (outcome !== "done") return outcome;
-  // A machine cannot be rebuilt from an older backup without the old credential coming back.
-  await backUp(rotating, "after");
-  await recordAsDone(reached, [rotation.id]);
-  return outcome;
-}
-
-/** A rotation that has begun under an earlier value is finished first, since there is room for only two credentials. */
-async function rotateInStages(reached: Reached, kind: StagedKind, id: string, keepsOld: boolean): Promise<Outcome> {
-  const records = await recordsOf(reached);
-  const done = doneAmong(records);
-  const copies = records.map((record) => record[kind]);
-  if (copies.some((copy) => copy && done.includes(copy.id))) await recordAsDone(reached, done);
-  const begun = furthest(copies.filter((copy) => copy && !done.includes(copy.id)));
-  if (!begun && done.includes(id)) return "done";
-  const isEarlier = !!begun && begun.id !== id;
-  if (isEarlier && keepsOld)
-    throw new HostError(reached.api.controlPlanes.label, {
-      problem: `cannot take a new rotate.${kind}`,
-      because: "keepOldCa still holds the rotation before it",
-      next: `Put the earlier value back, or take keepOldCa out, ${RERUN}`,
-    });
-  const outcome = await advance(reached, kind, id, begun, keepsOld);
-  return isEarlier && outcome === "done" ? rotateInStages(reached, kind, id, keepsOld) : outcome;
-}
-
-async function stopVerifyingKubelets(reached: Reached): Promise<void> {
-  const records = await recordsOf(reached);
-  if (!records.some(({ verifiesKubelets }) => verifiesKubelets)) return;
-  await checkAllTakePart(reached, "stop verifying kubelets");
-  for (const node of reached.controlPlanes.filter((_, index) => records[index]?.verifiesKubelets))
-    await changeControlPlane(node, {
-      purpose: "stop verifying kubelets",
-      record: { verifiesKubelets: undefined },
-      restarts: ["apiServer"],
-    });
 }
 
 /** Leaving `encryptSecrets` out decrypts only a cluster that the program had encrypted. */

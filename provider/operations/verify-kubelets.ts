@@ -1,9 +1,10 @@
-// The last step of `certificates.kubeletServing`. The API servers verify kubelets only once every one would pass, so that
+// The API servers' part in `certificates.kubeletServing`. They verify kubelets only once every one would pass, so that
 // logs and exec never fail.
 import { httpsUrl } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import {
   changeControlPlane,
+  checkAllTakePart,
   type ClusterMembers,
   reachControlPlanes,
   type Reached,
@@ -54,4 +55,17 @@ export async function verifyKubelets(members: ClusterMembers): Promise<boolean> 
       restarts: ["apiServer"],
     });
   return active.length === lacking.length && reached.failures.length === 0;
+}
+
+/** Comes before the kubelets go back to certificates of their own. */
+export async function stopVerifyingKubelets(reached: Reached): Promise<void> {
+  const records = await recordsOf(reached);
+  if (!records.some(({ verifiesKubelets }) => verifiesKubelets)) return;
+  await checkAllTakePart(reached, "stop verifying kubelets");
+  for (const node of reached.controlPlanes.filter((_, index) => records[index]?.verifiesKubelets))
+    await changeControlPlane(node, {
+      purpose: "stop verifying kubelets",
+      record: { verifiesKubelets: undefined },
+      restarts: ["apiServer"],
+    });
 }

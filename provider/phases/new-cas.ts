@@ -1,11 +1,10 @@
-// Makes a rotation's CAs, and gives each stage's files to a control plane or a kubelet.
+// Makes a rotation's CAs, and gives each stage's files to a control plane.
 import { X509Certificate } from "node:crypto";
 import { kubeadmWith } from "../clients/kubeadm";
 import type { ControlPlaneMember } from "../clients/node-context";
-import { caCertificate, isIssuedBy, keyLike, type KeyPair, kubeletKeyPair, maySignCas } from "../clients/x509";
+import { caCertificate, keyLike, type KeyPair, maySignCas } from "../clients/x509";
 import { renewedCertificates } from "../components/certificate-renewal";
 import { sharedFile } from "../components/credential-record";
-import { withEmbeddedCa } from "../components/published-cas";
 import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { POD_COMPONENTS } from "../config/values/components";
@@ -15,18 +14,16 @@ import { HostError } from "../errors";
 import { hasExpired } from "../plan/certificates";
 import { subjectOfCa } from "../plan/cluster-id";
 import { acceptedAt } from "../plan/rotation";
-import { ownNames } from "../plan/serving-names";
-import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { readIfExists } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
-import { type Part, transact } from "../runtime/transaction";
-import { type HostFile, writeChanged } from "../scripts/files";
+import { type Part } from "../runtime/transaction";
+import { type HostFile } from "../scripts/files";
 import { CURL, lines, sh, stretched } from "../scripts/script";
 import { CROSS_SIGNED_FILE, type Replacement, type Rotation, SIGNING_CA_FILE, type Stage } from "../stored/credentials";
-import { CA_FILE, KUBELET_CERTIFICATE, KUBELET_SERVING_CERTIFICATE, PKI_DIR, RUN_DIR } from "../stored/paths";
+import { CA_FILE, PKI_DIR, RUN_DIR } from "../stored/paths";
 import type { ControlPlaneChange } from "./control-plane-change";
-import { checkAreKubeadms, restartsKubelet } from "./staged-rotation";
+import { checkAreKubeadms } from "./staged-rotation";
 
 const COMMON_NAMES: Record<string, string> = {
   ca: "kubernetes",
@@ -36,7 +33,6 @@ const COMMON_NAMES: Record<string, string> = {
 const KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler"].map(
   (name) => `/etc/kubernetes/${name}.conf`,
 );
-const KUBELET_CONF = "/etc/kubernetes/kubelet.conf";
 /** The API server watches its certificate's files, and also polls them every minute. */
 const RELOAD_SECONDS = 70;
 
@@ -161,59 +157,3 @@ export const dropOldCas = (_node: ControlPlaneMember, rotation: Rotation): Chang
   apply: lines([embedCas, sh`rm -f ${SIGNING_CA_FILE}`]),
   restarts: [...POD_COMPONENTS],
 });
-
-/** The kubelet reads this file again as it runs, to judge its callers. */
-export const trustOnWorker = ({ remote }: NodeHost, rotation: Rotation, stage: Stage): Promise<unknown> =>
-  remote.exclusively(() =>
-    remote.run("take the cluster's CAs", writeChanged([sharedFile(CA_FILE, acceptedAt(clusterCaOf(rotation), stage))])),
-  );
-
-/** The files of the kubelet's that still depend on the old CA, with their new content. */
-async function kubeletFilesFor(
-  { remote, machine: { identity } }: NodeHost,
-  rotation: Rotation,
-  validityMs: number,
-): Promise<{ files: HostFile[]; links: string[] }> {
-  const { next, key } = clusterCaOf(rotation);
-  const [kubeconfig = "", client, serving] = await onEach(
-    [KUBELET_CONF, KUBELET_CERTIFICATE, KUBELET_SERVING_CERTIFICATE],
-    (path) => readIfExists(remote, path),
-  );
-  const isOld = (text = ""): boolean =>
-    !certificatesIn(text)
-      .slice(0, 1)
-      .some((pem) => isIssuedBy(pem, next));
-  const links = [
-    ...(isOld(client) ? [KUBELET_CERTIFICATE] : []),
-    ...(serving && isOld(serving) ? [KUBELET_SERVING_CERTIFICATE] : []),
-  ];
-  const files = await onEach(links, async (link) => {
-    const names = link === KUBELET_CERTIFICATE ? undefined : ownNames(identity);
-    const made = await kubeletKeyPair(identity.nodeName, validityMs, { certificate: next, key }, names);
-    // The chain is for a scraper such as metrics-server, which still trusts only the old CA.
-    return sharedFile(targetOf(link, rotation), made.certificate + (names ? rotation.crossSigned : "") + made.key);
-  });
-  const wanted = withEmbeddedCa(kubeconfig, next).replace(
-    /client-(certificate|key)-data: *\S+/g,
-    `client-$1: ${KUBELET_CERTIFICATE}`,
-  );
-  return { files: [...files, ...(wanted === kubeconfig ? [] : [sharedFile(KUBELET_CONF, wanted)])], links };
-}
-
-const targetOf = (link: string, { id }: Rotation): string => link.replace("current", id);
-
-/** Call once every API server has its new certificate. Returns whether the kubelet has restarted. */
-export async function reissueKubeletCertificates(
-  node: NodeHost,
-  rotation: Rotation,
-  validityMs: number,
-): Promise<boolean> {
-  const { files, links } = await kubeletFilesFor(node, rotation, validityMs);
-  if (files.length === 0) return false;
-  node.remote.task.hasChanged = true;
-  await transact(node.remote, "reissue the kubelet's certificates", [
-    { files, alters: links, apply: lines(links.map((link) => sh`ln -sfT ${targetOf(link, rotation)} ${link}`)) },
-    restartsKubelet(node.remote),
-  ]);
-  return true;
-}

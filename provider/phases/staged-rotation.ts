@@ -28,7 +28,7 @@ import { changeControlPlane, type ControlPlaneChange, type Reached } from "./con
 import { findWorkers, rollWorkers, type Worker } from "./declared-workers";
 import { freshnessTest } from "./serving";
 
-type StagedKind = "ca" | "serviceAccountKey";
+export type StagedKind = "ca" | "serviceAccountKey";
 
 export interface Rotating extends Reached {
   kind: StagedKind;

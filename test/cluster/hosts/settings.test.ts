@@ -161,3 +161,11 @@ scenario("a machine with dnf", { hosts: 0 }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 });
+
+scenario("a machine whose name has over 63 characters", { hosts: 1 }, (lab) => {
+  it("is refused before it joins, with the cause", async () => {
+    await h1.run(`hostname ${"a".repeat(60)}.lab`);
+    expect(await lab.failedUp({ controlPlanes: { cp: h1 } })).to.match(/63[^]*nodeName/);
+    expect(await h1.succeeds("test -e /etc/kubernetes")).to.equal(false);
+  });
+});
