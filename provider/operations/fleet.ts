@@ -12,7 +12,7 @@ import { remoteOf } from "../runtime/access";
 import type { Task } from "../runtime/task";
 import type { Progress } from "../stored/state";
 import { FINISH_ADOPTION } from "./adopt";
-import { UNVERIFIED, verifyKubelets } from "./verify-kubelets";
+import { areKubeletsVerified, UNVERIFIED, verifyKubelets } from "./verify-kubelets";
 
 export interface FleetNode {
   name: string;
@@ -66,7 +66,7 @@ export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetIn
     await task.run.declared.networks.get(news.clusterId)?.(task);
   if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
   else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
-  if (!news.verifiesKubelets) return {};
+  if (!news.verifiesKubelets || (await areKubeletsVerified(api))) return {};
   const declared = task.run.declared.clusters.get(news.clusterId);
   // An adoption restarts nothing, and a run with `--target` may not know the Cluster's settings.
   const cluster = declared &&

@@ -1,5 +1,8 @@
 // The API servers' part in `certificates.kubeletServing`. They verify kubelets only once every one would pass, so that
 // logs and exec never fail.
+import { Api } from "../clients/kubernetes";
+import { probeMembers } from "../clients/probe-members";
+import { readCredentialRecord } from "../components/credential-record";
 import { httpsUrl } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import {
@@ -11,6 +14,7 @@ import {
   recordsOf,
 } from "../phases/control-plane-change";
 import { internalIp, isMarked, isSilent } from "../plan/objects";
+import { onEach } from "../runtime/concurrency";
 import { nonEmptyLines } from "../runtime/reads";
 import { CURL, lines, sh, stretched } from "../scripts/script";
 import { CA_FILE } from "../stored/paths";
@@ -31,6 +35,16 @@ async function unverifiableNodes({ api }: Reached): Promise<string[]> {
 }
 
 export const UNVERIFIED = "the API servers do not verify kubelets yet";
+
+/** Only reads. A control plane that is down counts as not verifying. */
+export async function areKubeletsVerified({ controlPlanes: { access, machines } }: Api): Promise<boolean> {
+  const statuses = await probeMembers(access, machines);
+  const found = await onEach(
+    statuses,
+    async ({ remote, failure }) => !failure && (await readCredentialRecord(remote)).verifiesKubelets,
+  );
+  return found.every(Boolean);
+}
 
 /** Returns whether all API servers verify kubelets now. */
 export async function verifyKubelets(members: ClusterMembers): Promise<boolean> {
