@@ -4,11 +4,8 @@ import { X509Certificate } from "node:crypto";
 import type { ControlPlaneMember } from "../clients/node-context";
 import { caExpiry } from "../components/certificate-renewal";
 import { credentialRecordFile, readCredentialRecord } from "../components/credential-record";
-import { manifestPath, newRevision, readPods } from "../components/static-pod-rendering";
-import { withRevision } from "../config/render/static-pod";
-import { toYaml } from "../config/render/yaml";
+import { POD_NAMES } from "../config/values/components";
 import { milliseconds } from "../config/values/duration";
-import { entriesOf } from "../config/values/objects";
 import {
   checkAllAreUp,
   type ClusterMembers,
@@ -22,9 +19,9 @@ import { awaitServing } from "../phases/serving";
 import { hasExpired } from "../plan/certificates";
 import { furthest } from "../plan/rotation";
 import type { NodeHost } from "../runtime/access";
-import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import { transact } from "../runtime/transaction";
+import { sh, using } from "../scripts/script";
 import type { Rotation } from "../stored/credentials";
 
 type Reviving = Reached & { rotation: Rotation };
@@ -33,15 +30,20 @@ const hasExpiredCa = async ({ remote }: NodeHost): Promise<boolean> => hasExpire
 
 /** It waits for nothing, since etcd has no quorum until most control planes have had this. */
 async function takeNewCas(node: ControlPlaneMember, { rotation }: Reviving): Promise<void> {
-  const { remote } = node;
-  const [{ live }, record] = await together(readPods(remote), readCredentialRecord(remote));
-  const manifests = entriesOf(live).flatMap(([component, pod]) =>
-    pod ? { path: manifestPath(component), content: toYaml(withRevision(pod, newRevision())), mode: "600" } : [],
+  const { remote, machine } = node;
+  const record = await readCredentialRecord(remote);
+  // Without the API, a kubelet that restarts never ends the pod of a changed manifest. It does start a container again.
+  const restartPods = using(
+    "renewal",
+    sh`node_name=${machine.identity.nodeName}
+    for pod in ${Object.values(POD_NAMES)}; do
+      for id in $(running_containers "$pod"); do ctr -n k8s.io tasks kill -s KILL "$id" || true; done
+    done`,
   );
   remote.task.hasChanged = true;
   await transact(remote, "replace its expired CA", [
     reissuedFiles(node, rotation, "drop"),
-    { files: [credentialRecordFile({ ...record, ca: { ...rotation, stage: "drop" } }), ...manifests] },
+    { files: [credentialRecordFile({ ...record, ca: { ...rotation, stage: "drop" } })], apply: restartPods },
   ]);
 }
 
