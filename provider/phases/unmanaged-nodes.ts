@@ -1,8 +1,8 @@
 // Compares a cluster's Nodes with all those that the program lists.
-import type { Api } from "../clients/kubernetes";
+import { type Api, podPath } from "../clients/kubernetes";
 import { isKubeletDead } from "../clients/liveness";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
-import { isMarked, isReady, type KubeNode } from "../plan/objects";
+import { isMarked, isMirrorPod, isReady, type KubeNode } from "../plan/objects";
 import { onEach } from "../runtime/concurrency";
 import { MACHINE_ANNOTATION } from "../stored/names";
 import { CRI_SOCKET } from "../stored/paths";
@@ -44,6 +44,9 @@ export async function deleteOtherControlPlaneNodes(api: Api): Promise<void> {
   for (const { metadata } of await api.nodes()) {
     if (!(CONTROL_PLANE_LABEL in (metadata.labels ?? {})) || names.includes(metadata.name)) continue;
     await api.task.report(`${api.controlPlanes.label}: delete the Node ${metadata.name}`);
+    // While an older API server's mirror pod is left, `kubeadm upgrade` leaves kube-proxy and CoreDNS as they are.
+    for (const pod of (await api.podsOn(metadata.name)).filter(isMirrorPod))
+      await api.request({ method: "DELETE", path: podPath(pod), body: { gracePeriodSeconds: 0 }, expects: [404] });
     await api.delete(`/api/v1/nodes/${metadata.name}`, metadata.uid);
   }
   // kubeadm before 1.34 needs this annotation to upgrade, and sets it in a phase that a restore to a new machine skips.
