@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import {
   type Document,
   isAlias,
@@ -12,10 +13,11 @@ import {
   parseAllDocuments,
   visit,
 } from "yaml";
-import { type Bag, isBag } from "../provider/config/values/objects";
 import { classSchema } from "../provider/config/schema/cluster";
-import { IGNORED_KEY } from "../provider/config/schema/json-schema";
+import { IGNORED_KEY, INCLUDE_KEY } from "../provider/config/schema/json-schema";
 import { parse, type Problem } from "../provider/config/schema/parse";
+import { excessIn } from "../provider/config/values/limits";
+import { type Bag, isBag, mapValues } from "../provider/config/values/objects";
 import { messageOf } from "../provider/errors";
 import type { ClusterClass } from "./args/cluster";
 import { programError } from "./program-error";
@@ -26,15 +28,26 @@ const MOST_ALIASES = 10_000;
 /** Under these keys, numbers and booleans keep their YAML type. */
 const TYPED = ["kubelet", "kubeProxy", "machineSpec"];
 
-function read(path: string): string {
+/** `failure` words the error from its cause. */
+function read(path: string, failure: (cause: string) => string): string {
   try {
-    if (statSync(path).size <= MOST_BYTES) return readFileSync(path, "utf8").replace(/\r\n?/g, "\n");
+    if (statSync(path).size > MOST_BYTES) throw new Error("it is over 16 MiB");
+    return new TextDecoder().decode(readFileSync(path)).replace(/\r\n?/g, "\n");
   } catch (error) {
-    throw programError(
-      `Cannot read the class file ${path}: ${messageOf(error)}. A relative path starts at the program's folder.`,
-    );
+    throw programError(failure(messageOf(error)));
   }
-  throw programError(`${path} is over 16 MiB, which is too much for a class.`);
+}
+
+/** Replaces each `{ $file: path }` with that file's text. */
+function withIncludes(
+  value: unknown,
+  include: (file: unknown, at: PropertyKey[]) => string,
+  at: PropertyKey[] = [],
+): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => withIncludes(item, include, [...at, index]));
+  if (!isBag(value)) return value;
+  if (INCLUDE_KEY in value) return include(Object.keys(value).length === 1 ? value[INCLUDE_KEY] : undefined, at);
+  return mapValues(value, (inner, key) => withIncludes(inner, include, [...at, key]));
 }
 
 /** YAML reads 1.30 as 1.3 and 0644 as 644, so replace such values with the text that was typed. */
@@ -73,13 +86,17 @@ function nodeAt(document: Document, path: PropertyKey[]): Node | null {
 
 /**
  * Reads a class from a YAML or JSON file. A mistake in it fails with the file and the line. Top-level keys that start
- * with `x-` or a dot are ignored, so that they can hold anchors.
+ * with `x-` or a dot are ignored, so that they can hold anchors. In place of any text, `{ $file: "audit.yaml" }` gives
+ * the content of that file, whose path starts at the class file's folder.
  */
 export function loadClusterClass(path: string): ClusterClass {
   const lineCounter = new LineCounter();
   const atOffset = (offset = 0): string => `${path}:${lineCounter.linePos(offset).line}`;
   const at = (node: Node | null): string => atOffset(node?.range?.[0]);
-  const text = read(path);
+  const text = read(
+    path,
+    (cause) => `Cannot read the class file ${path}: ${cause}. A relative path starts at the program's folder.`,
+  );
   const documents = parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false });
   const [error] = documents.flatMap(({ errors }) => errors);
   if (error) {
@@ -100,9 +117,20 @@ export function loadClusterClass(path: string): ClusterClass {
   } catch (cause) {
     throw programError(`${path}: ${messageOf(cause)}.`);
   }
-  const settings = isBag(content)
+  const written = isBag(content)
     ? Object.fromEntries(Object.entries(content).filter(([key]) => !IGNORED_KEY.test(key)))
     : content;
+  const include = (file: unknown, steps: PropertyKey[]): string => {
+    const where = at(nodeAt(document, steps));
+    if (typeof file !== "string" || !file.trim())
+      throw programError(`${where}: ${INCLUDE_KEY} takes a path, and no other key beside it.`);
+    return read(
+      resolve(dirname(path), file.trim()),
+      (cause) => `${where}: cannot read ${file}: ${cause}. A relative path starts at the class file's folder.`,
+    );
+  };
+  // An alias may hold itself, which `validate` reports.
+  const settings = excessIn(written) ? written : withIncludes(written, include);
   const locate = ({ path: steps, key }: Problem): string =>
     at(nodeAt(document, key === undefined ? steps : [...steps, key]));
   validate(settings, (known) => parse(classSchema, known, locate));

@@ -96,6 +96,8 @@ export class Cluster extends pulumi.CustomResource {
       Object.fromEntries(registry.controlPlanes.map((one) => [one.name, one.isPaused])),
     );
     const workerNames = registry.after(() => registry.workers.map((worker) => worker.name));
+    const addonObjects = registry.after(() => JSON.stringify({ kind: "List", items: registry.addonObjects }));
+    const unpinnedProviders = registry.after(() => registry.unpinnedProviders);
     super(
       typeToken("Cluster"),
       name,
@@ -103,7 +105,16 @@ export class Cluster extends pulumi.CustomResource {
         "Cluster",
         name,
         { ...args, founder: registry.after(() => firstControlPlaneOf(registry)) },
-        { controlPlanes, pausedNodes, workerNames, caExpiresAt: undefined, foundedAt: undefined, members: undefined },
+        {
+          controlPlanes,
+          pausedNodes,
+          workerNames,
+          addonObjects,
+          unpinnedProviders,
+          caExpiresAt: undefined,
+          foundedAt: undefined,
+          members: undefined,
+        },
         opts,
       ),
       opts,

@@ -55,6 +55,7 @@ export class CniConfig extends pulumi.CustomResource {
       pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster }),
     );
     registry.network = this;
+    registry.noteDependencies(opts);
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

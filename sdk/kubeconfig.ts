@@ -29,10 +29,12 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegis
 }
 
 /**
- * Without `clusterIdentifier`, a Kubernetes provider takes a new CA for a new cluster, and deletes all its resources. So
- * a program that rotates the CA is stopped if it has one.
+ * Without `clusterIdentifier`, a Kubernetes provider takes a new CA or server for a new cluster, and deletes all its
+ * resources. So a program that rotates the CA is stopped if it has one, and the Cluster refuses to move its endpoint.
  */
-function refuseProvidersWithoutIdentifier(kubeconfig: pulumi.Output<string>): void {
+function watchForUnpinnedProviders(kubeconfig: pulumi.Output<string>, registry: NodeRegistry): void {
+  const { rotate } = registry.known.settings;
+  if (!pulumi.runtime.getStackResource()) return;
   pulumi.runtime.registerStackTransformation(({ type, name, props }) => {
     if (
       type !== "pulumi:providers:kubernetes" ||
@@ -40,6 +42,8 @@ function refuseProvidersWithoutIdentifier(kubeconfig: pulumi.Output<string>): vo
       props.clusterIdentifier !== undefined
     )
       return undefined;
+    registry.unpinnedProviders.push(name);
+    if (!isUnknown(rotate) && !rotate?.ca) return undefined;
     throw programError(
       `The Kubernetes provider "${name}" would replace all its resources when the CA changes. Give it clusterIdentifier: cluster.id, and run \`pulumi up\` without rotate.ca. Then put that back.`,
     );
@@ -60,10 +64,7 @@ interface Issued {
 
 /** The resources after which the cluster can be used. */
 export const readyAfter = (registry: NodeRegistry): Promise<pulumi.Resource[]> =>
-  registry.after(() => [
-    ...registry.members.map(({ resource }) => resource),
-    ...(registry.network ? [registry.network] : []),
-  ]);
+  registry.after(() => registry.nodesAndNetwork);
 
 /** Without a `user`, it is the administrator's. */
 export function declareKubeconfig(cluster: pulumi.CustomResource, registry: NodeRegistry, user?: User): Issued {
@@ -95,7 +96,6 @@ export function declareKubeconfig(cluster: pulumi.CustomResource, registry: Node
         renderKubeconfig(registry.name, server, proxyUrl, credential, user?.name),
       ),
   );
-  const { rotate } = registry.known.settings;
-  if (isUnknown(rotate) || rotate?.ca) refuseProvidersWithoutIdentifier(kubeconfig);
+  watchForUnpinnedProviders(kubeconfig, registry);
   return { resource: issued, kubeconfig, expiresAt: issued.output("expiresAt") };
 }

@@ -4,6 +4,7 @@ import { clusterArgumentsSentTo, type ClusterReader } from "../provider/config/a
 import type { PoolArguments } from "../provider/config/node-settings";
 import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/settings";
 import { MOST_NODES } from "../provider/config/values/limits";
+import type { KubeObject } from "../provider/config/values/manifests";
 import { type Bag, entryOf, isBag, pick } from "../provider/config/values/objects";
 import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
@@ -43,6 +44,13 @@ export class NodeRegistry {
   network: pulumi.CustomResource | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
+  readonly addons = new Set<pulumi.Resource>();
+  /** The objects in those manifests of the Addons that are plain text. */
+  readonly addonObjects: KubeObject[] = [];
+  /** What a node or the network names in `dependsOn`. An Addon among these must not wait for them in turn. */
+  readonly awaitedByNodes = new Set<unknown>();
+  /** The names of the Kubernetes providers that take a kubeconfig of the cluster, and have no `clusterIdentifier`. */
+  readonly unpinnedProviders: string[] = [];
   /** Whether a node is known to be paused. A `paused` that is an Output does not count. */
   hasPausedNode = false;
   /** Whether a control plane may have an afterJoin hook, which the nodes after it may count on. */
@@ -69,6 +77,15 @@ export class NodeRegistry {
 
   get members(): DeclaredNode[] {
     return [...this.controlPlanes, ...this.workers];
+  }
+
+  /** The resources after which the cluster can be used, as far as they have been declared. */
+  get nodesAndNetwork(): pulumi.Resource[] {
+    return [...this.members.map(({ resource }) => resource), ...(this.network ? [this.network] : [])];
+  }
+
+  noteDependencies({ dependsOn }: pulumi.ResourceOptions): void {
+    for (const resource of [dependsOn].flat()) this.awaitedByNodes.add(resource);
   }
 
   get hasOwnRanges(): boolean {

@@ -35,6 +35,7 @@ function hostOptions(
     resource !== cluster &&
     resource !== registry.network &&
     resource !== registry.readiness &&
+    !registry.addons.has(resource) &&
     !registry.members.some((member) => member.resource === resource);
   const aliasOf = (alias: pulumi.Alias): pulumi.Alias => ({
     ...omit(alias, ["type"]),
@@ -122,6 +123,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   registry.hasJoinHook ||= role === "controlPlane" && (isUnknown(hooks) || hooks.afterJoin !== undefined);
   registry.admit(role, name, loginOf(address, [registry.known.settings.ssh, ssh]), args.podCidrs != null);
 
+  registry.noteDependencies(opts);
   const host = declareHost(role, name, args, registry, opts);
   const machine: DeclaredNode["machine"] = {
     name,

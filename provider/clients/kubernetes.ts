@@ -5,6 +5,7 @@ import type { ClusterAccess } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
 import { HostError, orIfHostError, TransientError } from "../errors";
 import { adviceOnRefusal, isWebhookDown } from "../plan/api-failure";
+import { FIELD_MANAGER } from "../plan/manifests";
 import { type KubeNode, listSchema, nodeSchema, type Pod, podSchema } from "../plan/objects";
 import type { Access, NodeHost } from "../runtime/access";
 import type { Task } from "../runtime/task";
@@ -61,7 +62,7 @@ export class Api {
   }
 
   apply(path: string, body: object, { isDryRun = false } = {}): Promise<ApiResponse> {
-    const query = `fieldManager=pulumi-kubeadm&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
+    const query = `fieldManager=${FIELD_MANAGER}&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
     return this.request({ method: "APPLY", path: `${path}?${query}`, body });
   }
 

@@ -37,6 +37,7 @@ const CLUSTER_READERS = [
   "ClusterReady",
   "Kubeconfig",
   "ClusterUser",
+  "Addon",
   "Fleet",
 ] as const;
 export type ClusterReader = (typeof CLUSTER_READERS)[number];
@@ -51,6 +52,7 @@ const CLUSTER_ARGUMENTS = {
   poolClasses: { sentTo: ["worker's Host", "WorkerNode", "NodePool", "Fleet"], change: "layer" },
   probes: { sentTo: [], change: "layer" },
   profile: { sentTo: ["WorkerNode", "Fleet"], change: "layer" },
+  featureGates: { sentTo: ["WorkerNode"], change: "layer" },
   version: { sentTo: CLUSTER_READERS, change: "cluster" },
   kubeProxy: { sentTo: [...HOSTS, "CniConfig"], change: "cluster" },
   ssh: { sentTo: CLUSTER_READERS, change: "always stored" },
@@ -96,7 +98,7 @@ const CLUSTER_ARGUMENTS = {
   kubeconfig: { sentTo: [], change: { server: "nodes", proxyUrl: "stored" } },
   backup: { sentTo: [], change: "nodes" },
   adopt: { sentTo: ["adopting Host", "Fleet"], change: "own rule" },
-  restore: { sentTo: ["WorkerNode", "CniConfig", "ClusterUser", "Fleet"], change: "own rule" },
+  restore: { sentTo: ["WorkerNode", "CniConfig", "ClusterUser", "Addon", "Fleet"], change: "own rule" },
 } as const satisfies {
   [Name in keyof ClusterArgs]-?: { sentTo: readonly ClusterReader[]; change: Effects<ClusterArgs[Name]> };
 };

@@ -1,4 +1,5 @@
 // A node's arguments, merged over all that it inherits.
+import { kubeletGates } from "./feature-gates";
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
 import { suggest } from "./schema/builders";
@@ -168,6 +169,7 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
   const layers = [
     { name: "", value: cluster?.settings.cloudProvider ? { kubeletExtraArgs: EXTERNAL_CLOUD } : {} },
     { name: "", value: servingLayer(cluster) },
+    { name: "", value: kubeletGates(cluster?.settings.featureGates) },
     ...(role === "worker" ? workerLayers(placement) : controlPlaneLayers(placement)),
     { name: "node", value: own },
   ] as Layer<NodeArgs & PoolSettingsArgs>[];

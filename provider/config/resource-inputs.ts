@@ -21,7 +21,7 @@ export type ClusterForWorker = ClusterAccess &
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
-  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate"
+  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate" | "featureGates"
 > & {
   imageRepository: string;
 };
@@ -64,7 +64,7 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 }
 
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
-  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate"]),
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "featureGates"]),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),

@@ -1,5 +1,6 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
 import { runtimeConflicts } from "./container-runtime";
+import { withFeatureGates } from "./feature-gates";
 import { ENCRYPTION_FLAG } from "./flag-rules";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
@@ -181,7 +182,7 @@ export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
     mergeLayers<OwnArgs>(...valuesOf(some).map((value) => omit(value, NODE_SECTIONS)));
   const written: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
   const layers = [...profileLayers(merge(written)), ...written];
-  const merged = withAuditVolume(merge(layers));
+  const merged = withFeatureGates(withAuditVolume(merge(layers)));
   const implied = merged.cloudProvider ? { controllerManager: { extraArgs: EXTERNAL_CLOUD } } : {};
   // A default user or port in the settings would override the configuration file's.
   const settings = withDefaults(

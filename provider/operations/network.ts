@@ -1,14 +1,16 @@
 // Sets up, changes and removes the pod network of a CniConfig.
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
-import { applyObjects, awaitRollOut, deleteObjects, objectDrift, objectsOf } from "../components/network/applied";
+import { objectDrift } from "../components/manifests/apply";
+import { awaitRollOut } from "../components/manifests/roll-out";
+import { applyNetwork, deleteNetworkObjects, objectsOf, setCalicoPool } from "../components/network/applied";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
 import { isFatal, testable, testNetwork, withFirewallAdvice } from "../components/network/proof";
 import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
-import { type CniSettings, isPerNode } from "../config/cni-settings";
+import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
 import { isSameMachine, type Machine } from "../config/machine";
-import { withoutNodeAddress } from "../config/render/upstream-networks";
+import { needsBird, withoutNodeAddress } from "../config/render/upstream-networks";
 import type { ClusterAccess } from "../config/resource-inputs";
 import { HostError } from "../errors";
 import { touches } from "../plan/changes";
@@ -71,14 +73,29 @@ const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
     if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
   });
 
-/** `served` are the nodes that had the network before. `changesAll` is false when only the nodes have changed. */
+async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings, before?: NetworkInputs): Promise<void> {
+  const { cluster } = news;
+  const [was, now] = [before, news].map((one) => (one?.plugin === "calico" ? one.encapsulation : undefined));
+  // BIRD carries the routes of every mode but VXLAN, so it must run both before the pool needs it and until it does not.
+  if (now && !needsBird(now)) await setCalicoPool(api, now);
+  const paths = await applyNetwork(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
+  await awaitRollOut(api, paths, {
+    problem: "the pod network did not roll out",
+    // Other pods may have nowhere to run until a cloud provider's controller has initialized the nodes.
+    isExcused: ({ kind }) => cluster.hasCloudProvider && kind !== "DaemonSet",
+  });
+  if ((now ?? was) && needsBird(now)) await setCalicoPool(api, now);
+}
+
+/** `changesAll` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
-  served: NetworkNode[],
-  leaving: NetworkNode[],
+  before: (NetworkInputs & Progress) | undefined,
   changesAll: boolean,
 ): Promise<Progress> {
+  const leaving = before?.nodes ?? [];
+  const served = before?.incomplete ? [] : leaving;
   followRemovals(task.run, news, leaving);
   const { cluster } = news;
   const api = apiFor(task, news);
@@ -91,8 +108,7 @@ async function apply(
   const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving), isUnchanged) : [];
   if (!isPerNode(news) && changesAll) {
     if (served.length === 0 && cluster.hasKubeProxy) await awaitKubeProxies(api, news.nodes);
-    const paths = await applyObjects(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
-    await awaitRollOut(api, paths, !cluster.hasCloudProvider);
+    await applyManifests(api, news, before);
   }
   for (const { name } of down)
     await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
@@ -153,7 +169,7 @@ export async function createNetwork(
   onBegin();
   task.hasChanged = true;
   await together(recordPlugin(api, plugin), writeStateConfigMap(api, "network-owner", id));
-  return apply(task, news, [], [], true);
+  return apply(task, news, undefined, true);
 }
 
 export async function updateNetwork(
@@ -168,7 +184,7 @@ export async function updateNetwork(
   if (real.length === 0 && !hasUnfinishedWork(state)) return {};
   if (touches(changed, "restoreId")) await recordPlugin(apiFor(task, news), news.plugin);
   const changesAll = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
-  return apply(task, news, state.incomplete ? [] : state.nodes, state.nodes, changesAll);
+  return apply(task, news, state, changesAll);
 }
 
 async function setUpDrift(task: Task, state: NetworkInputs & Progress): Promise<string[]> {
@@ -215,7 +231,7 @@ export async function deleteNetwork(task: Task, id: string, state: NetworkInputs
       next: "Put the CniConfig back, and unpause that first.",
     });
   if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
-  await deleteObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
+  await deleteNetworkObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
   await deleteStateConfigMap(api, "network");
   await deleteStateConfigMap(api, "network-owner");
 }

@@ -49,7 +49,8 @@ const isNewPath = (flag: string, before: Flags): boolean => flagValue(flag).star
  * Treats the encryption flag and key volumes as not ours, so that the upgrade keeps what a rolled-back edit added for
  * reading with a new key.
  */
-const withoutKeys = ({ flags, volumes }: Owned): Owned => ({
+const withoutKeys = ({ flags, volumes, env }: Owned): Owned => ({
+  env,
   flags: flags.filter((name) => name !== ENCRYPTION_FLAG),
   volumes: volumes.filter((name) => !name.startsWith(KEY_VOLUME)),
 });

@@ -8,6 +8,7 @@ import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
+import { manifestObjects } from "../config/values/manifests";
 import { type Bag, mapValues, omit, pick } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
@@ -33,6 +34,10 @@ interface Sent extends SentControlPlanes {
   /** Whether each control plane is paused, by name. */
   pausedNodes: Record<string, MaybeUnknown<boolean>>;
   workerNames: string[];
+  /** As JSON: the names of the objects in its Addons, which one of them must not delete before another has taken them over. */
+  addonObjects?: string;
+  /** The Kubernetes providers that take its kubeconfig and have no `clusterIdentifier`. */
+  unpinnedProviders?: string[];
 }
 
 /**
@@ -103,6 +108,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
     run.declared.workerNames.set(raw.name, raw.workerNames);
+    run.declared.declareAddonObjects(raw.name, manifestObjects(raw.addonObjects ?? ""));
     checkClusterHazards(run, news, olds, warn);
     if (!olds && news.restore)
       warn(

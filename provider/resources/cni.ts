@@ -84,6 +84,10 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, object, Sent> => 
       ...(isPerNode(news) ? membershipPlan(olds.nodes, news.nodes, "routes to") : []),
       touches(changed, "mode", "routes") &&
         "switch the routes on every node; traffic between nodes pauses until all have",
+      touches(changed, "encapsulation") && "switch Calico's pool; traffic between nodes pauses until every node has",
+      news.plugin === "calico" &&
+        touches(changed, "encapsulation", "mtu") &&
+        "restart calico-node on one node at a time",
       touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
       touches(changed, "masquerade") && "update the firewall rules on every node",
       touches(changed, "binaries") && "install CNI plugins on every node",

@@ -4,6 +4,7 @@ import { adapt } from "../pulumi/adapter";
 import type { Engine } from "../pulumi/engine";
 import type { Run } from "../runtime/run";
 import type { Kind } from "../stored/state";
+import { addon } from "./addon";
 import { cluster } from "./cluster";
 import { clusterReady } from "./cluster-ready";
 import { clusterUser } from "./cluster-user";
@@ -22,6 +23,7 @@ export const providersOf = (run: Run, engine: Engine): Record<Kind, dynamic.Reso
   CniConfig: adapt(run, engine, "CniConfig", cniConfig(run)),
   Kubeconfig: adapt(run, engine, "Kubeconfig", kubeconfig(run)),
   ClusterUser: adapt(run, engine, "ClusterUser", clusterUser(run)),
+  Addon: adapt(run, engine, "Addon", addon(run)),
   ClusterReady: adapt(run, engine, "ClusterReady", clusterReady(run)),
   PoolStatus: adapt(run, engine, "PoolStatus", poolStatus(run)),
   Fleet: adapt(run, engine, "Fleet", fleet(run)),

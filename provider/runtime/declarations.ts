@@ -6,6 +6,7 @@ import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
 import type { Ssh } from "../config/schema/ssh";
 import type { Role } from "../config/settings";
+import { type KubeObject, objectKey } from "../config/values/manifests";
 import { entryOf } from "../config/values/objects";
 import type { Listing } from "../plan/reset";
 import type { RotationKind } from "../plan/rotation";
@@ -55,12 +56,22 @@ export class Declarations {
   readonly workerNames = new Map<string, string[]>();
   /** A Host or Cluster could not be created. With `--continue-on-error`, deletes follow all the same. */
   hasFailedCreate = false;
+  private readonly addonObjects = new Map<string, Map<string, KubeObject>>();
   private readonly hosts = new Map<string, Map<string, DeclaredHost>>();
   private readonly hostTokens = new Set<string>();
 
   /** By the Host's name. A Cluster depends only on the Hosts of its control planes, and learns of the others here. */
   hostsOf(clusterName: string): Map<string, DeclaredHost> {
     return entryOf(this.hosts, clusterName, () => new Map<string, DeclaredHost>());
+  }
+
+  /** The objects in the manifests of the cluster's Addons, by `objectKey`. They may have no more than their names. */
+  addonObjectsOf(clusterName: string): Map<string, KubeObject> {
+    return entryOf(this.addonObjects, clusterName, () => new Map<string, KubeObject>());
+  }
+
+  declareAddonObjects(clusterName: string, objects: KubeObject[]): void {
+    for (const object of objects) this.addonObjectsOf(clusterName).set(objectKey(object), object);
   }
 
   /** Keeps what a diff has added, since Pulumi checks a Host again after the diff that replaces it. */

@@ -28,3 +28,18 @@ export const removalSecretSchema = z.object({ drain: foreignSettings, hooks: for
 /** The value of a Node's OWNED_ANNOTATION: the keys that the program has set, and may therefore remove. */
 export const ownedMetadataSchema = z.object({ labels: strings, annotations: strings, taints: strings });
 export type OwnedMetadata = z.output<typeof ownedMetadataSchema>;
+
+/** On each Addon's ConfigMap. */
+export const ADDON_LABEL = "pulumi-kubeadm/addon";
+export const addonRecordName = (id: string): string => `pulumi-kubeadm-addon-${id}`;
+
+export const addonRecordSchema = z.object({
+  id: z.string(),
+  /** The resource's URN without its stack and project, by which a rerun of an interrupted create finds the record. */
+  resource: z.string(),
+  /** The API paths of the objects in its manifests. */
+  applied: strings,
+  /** The API paths of the objects that a program has created, and that it may therefore delete, in the order of applying. */
+  created: strings,
+});
+export type AddonRecord = z.output<typeof addonRecordSchema>;

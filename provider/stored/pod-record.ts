@@ -10,11 +10,22 @@ export type ByComponent<T> = Partial<Record<"etcd" | "apiServer" | "controllerMa
 
 const quantities = z.record(z.string(), z.string());
 
+interface HostVolume {
+  name: string;
+  hostPath: string;
+  mountPath: string;
+  readOnly?: boolean;
+  pathType?: NonNullable<StaticPod["spec"]["volumes"][number]["hostPath"]>["type"];
+}
+
 /** What the program says about one static pod. */
 const podSettings = z.object({
   flags: strings,
   probes: z.partialRecord(z.enum(["liveness", "readiness", "startup"]), z.record(z.string(), z.number())).optional(),
   resources: z.object({ requests: quantities, limits: quantities }).partial().optional(),
+  env: z.record(z.string(), z.string()).optional(),
+  /** etcd's `extraVolumes`. Those of the other pods are in kubeadm's configuration. */
+  volumes: shaped<HostVolume[]>(z.array(z.object({ name: z.string() }))).optional(),
   /** Host files, each mounted at the same path in the container. */
   mounts: strings,
   /** A hash of what the manifest does not show, such as the content of mounted files. */
@@ -22,8 +33,8 @@ const podSettings = z.object({
 });
 export type PodSettings = z.output<typeof podSettings>;
 
-/** The names of the flags and volumes that we last put in a manifest. Anything else there is someone else's. */
-const owned = z.object({ flags: strings, volumes: strings });
+/** The names of the flags, volumes and variables that we last put in a manifest. Anything else there is someone else's. */
+const owned = z.object({ flags: strings, volumes: strings, env: strings.optional() });
 export type Owned = z.output<typeof owned>;
 
 const named = z.object({ name: z.string() });

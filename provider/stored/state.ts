@@ -89,6 +89,7 @@ export const OBSERVED = {
     expiresAt: z.string(),
   }),
   ClusterUser: z.object({}),
+  Addon: z.object({}),
   ClusterReady: z.object({}),
   PoolStatus: z.object({ replicas: z.number(), readyReplicas: z.number(), ready: z.boolean(), providerIds: strings }),
   Fleet: z.object({}),
@@ -99,4 +100,11 @@ export type ObservedBy<K extends Kind> = z.output<(typeof OBSERVED)[K]>;
 export const observedKeysOf = (kind: Kind): string[] => Object.keys(OBSERVED[kind].shape);
 
 /** The Cluster's inputs that are not its arguments. `founder` holds the settings of the first control plane. */
-export const CLUSTER_WIRING = ["controlPlanes", "founder", "pausedNodes", "workerNames"];
+export const CLUSTER_WIRING = [
+  "controlPlanes",
+  "founder",
+  "pausedNodes",
+  "workerNames",
+  "addonObjects",
+  "unpinnedProviders",
+];

@@ -93,6 +93,11 @@ export interface Component {
   probes?: Input<Probes>;
   /** `{ requests, limits }`, as in a pod. A change restarts the component. By default, kubeadm's CPU request. */
   resources?: Input<object>;
+  /**
+   * Environment variables, such as `HTTPS_PROXY`. Whoever may read pods in kube-system can read them. A change restarts
+   * the component. None by default.
+   */
+  env?: Input<Dict<string>>;
 }
 
 /**
@@ -289,6 +294,12 @@ export interface ClusterClass {
    * restarts the kubelets and the controller managers. None by default.
    */
   cloudProvider?: Input<"external">;
+  /**
+   * Kubernetes' feature gates, for the API server, the controller manager, the scheduler, kube-proxy and every kubelet.
+   * A gate in a component's own settings wins. A change restarts them all, and is rolled back by the first that refuses
+   * it. None by default.
+   */
+  featureGates?: Input<Dict<boolean>>;
   /** How long certificates last. See {@link Certificates} for the defaults and what each change does. */
   certificates?: Input<Certificates>;
   /**

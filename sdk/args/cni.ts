@@ -86,6 +86,17 @@ export interface UpstreamNetwork {
    * the new manifest. Unset by default.
    */
   manifestUrl?: Input<string>;
+  /**
+   * Calico only: the MTU of pods' interfaces and of its tunnels. A change restarts calico-node, and applies to new pods.
+   * By default, Calico detects it.
+   */
+  mtu?: Input<number>;
+  /**
+   * Calico only: how packets travel between nodes. The `CrossSubnet` modes tunnel only between subnets, and the `VXLAN`
+   * modes need no BGP. A change restarts calico-node, and pauses traffic between nodes. By default, as the manifest
+   * says, which is `"IPIP"` upstream.
+   */
+  encapsulation?: Input<"IPIP" | "IPIPCrossSubnet" | "VXLAN" | "VXLANCrossSubnet" | "None">;
 }
 
 /** Arguments of {@link ClusterReady}. */

@@ -1,15 +1,17 @@
 // Fails the build if a public argument, at any depth, is missing from its schema, or the other way round.
 // The compiler's error names the argument's path. provider/config/arguments.ts is tied to the schemas in the same way.
 import type { OutputInstance } from "@pulumi/pulumi";
-import type * as parsedCluster from "../../provider/config/schema/cluster";
+import type { AddonArgs as ParsedAddon } from "../../provider/config/schema/addon";
 import type { CniArgs } from "../../provider/config/schema/cni";
-import type * as parsedNode from "../../provider/config/schema/node";
 import type { UserArgs } from "../../provider/config/schema/user";
+import type { AddonArgs } from "./addon";
 import type { ClusterArgs } from "./cluster";
 import type { BridgeNetwork, CustomNetwork, ManifestNetwork, UpstreamNetwork } from "./cni";
 import type { WorkerNodeArgs } from "./node";
 import type { PoolArgs } from "./pool";
 import type { ClusterUserArgs } from "./security";
+import type * as parsedCluster from "../../provider/config/schema/cluster";
+import type * as parsedNode from "../../provider/config/schema/node";
 
 /** Arguments whose content is free-form, holds itself, or repeats what is checked elsewhere. */
 type Leaf =
@@ -36,6 +38,7 @@ export type Checked = [
   None<Mismatch<Omit<WorkerNodeArgs, "cluster">, parsedNode.NodeArgs>>,
   None<Mismatch<Omit<PoolArgs, "cluster" | "after">, parsedNode.PoolArgs>>,
   None<Mismatch<Omit<ClusterUserArgs, "cluster">, UserArgs>>,
+  None<Mismatch<Omit<AddonArgs, "cluster">, ParsedAddon>>,
   None<Mismatch<BridgeNetwork, CniArgs<"bridge">>>,
   None<Mismatch<Omit<CustomNetwork, "config">, CniArgs<"custom">>>,
   None<Mismatch<ManifestNetwork, CniArgs<"manifest">>>,

@@ -8,7 +8,7 @@ import { attempt, exec, type Finished } from "../lab/exec";
 import { CHECKOUT } from "../lab/settings";
 
 const IMPORTS = `const pulumi = require("@pulumi/pulumi");
-const { Cluster, ControlPlaneNode, WorkerNode, NodePool, CniConfig, ClusterReady, ClusterUser, loadClusterClass } = require("pulumi-kubeadm");
+const { Cluster, ControlPlaneNode, WorkerNode, NodePool, CniConfig, ClusterReady, ClusterUser, Addon, loadClusterClass } = require("pulumi-kubeadm");
 `;
 
 export interface Step {

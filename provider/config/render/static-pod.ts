@@ -85,10 +85,15 @@ export function renderPod(
     .map((path, index) => ({ name: `pulumi-file-${Math.max(-1, ...adoptedFiles) + 1 + index}`, path }));
   const volumes = [
     ...base.spec.volumes,
+    ...(settings.volumes ?? []).map(({ name, hostPath, pathType }) => ({
+      name,
+      hostPath: { path: hostPath, type: pathType },
+    })),
     ...files.map(({ name, path }) => ({ name, hostPath: { path, type: "File" as const } })),
   ];
   const mounts = [
     ...container.volumeMounts,
+    ...(settings.volumes ?? []).map((volume) => pick(volume, ["name", "mountPath", "readOnly"])),
     ...files.map(({ name, path }) => ({ name, mountPath: path, readOnly: true })),
   ];
   const known = [...volumes.map(({ name }) => name), ...(wasOwned?.volumes ?? [])];
@@ -97,13 +102,21 @@ export function renderPod(
   );
   const foreignVolumes =
     live?.spec.volumes.filter(({ name }) => foreignMounts.some((mount) => mount.name === name)) ?? [];
+  // The kubelet would expand $(NAME), and takes $$ for $.
+  const named = Object.entries(settings.env ?? {}).map(([name, value]) => ({
+    name,
+    value: value.replaceAll("$", "$$$$"),
+  }));
   const ownEnv = [
-    ...(container.env ?? []),
+    ...(container.env ?? []).filter(({ name }) => !named.some((own) => own.name === name)),
+    ...named,
     { name: INPUTS, value: settings.inputsHash },
     { name: REVISION, value: revision },
   ];
   const foreignEnv =
-    (live && containerOf(live).env)?.filter(({ name }) => !ownEnv.some((own) => own.name === name)) ?? [];
+    (live && containerOf(live).env)?.filter(
+      ({ name }) => !ownEnv.some((own) => own.name === name) && !wasOwned?.env?.includes(name),
+    ) ?? [];
 
   const changed: Container = {
     ...container,
@@ -116,7 +129,11 @@ export function renderPod(
   const containers: StaticPod["spec"]["containers"] = [changed, ...base.spec.containers.slice(1)];
   return {
     pod: asJson({ ...base, spec: { ...base.spec, containers, volumes: [...volumes, ...foreignVolumes] } }),
-    owned: { flags: unique(ownFlags.map(flagName)), volumes: volumes.map(({ name }) => name) },
+    owned: {
+      flags: unique(ownFlags.map(flagName)),
+      volumes: volumes.map(({ name }) => name),
+      ...(named.length > 0 && { env: named.map(({ name }) => name) }),
+    },
     foreignFlags,
   };
 }
@@ -153,6 +170,12 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
+const variablesOf = (pod: StaticPod): string[] =>
+  (containerOf(pod).env ?? [])
+    .filter(({ name }) => name !== INPUTS && name !== REVISION)
+    .map(({ name, value = "" }) => `${name}=${value}`)
+    .sort();
+
 /** The differences that need a restart, in words. The position of a flag that someone else added does not count. */
 export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
@@ -172,6 +195,7 @@ export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod
       (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && DIFFERENCE.probe(type),
     ),
     differs(mountsOf) && "its volumes differ",
+    differs(variablesOf) && "its environment differs",
     differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && DIFFERENCE.inputs,
   ].filter((difference) => difference !== false);
 }

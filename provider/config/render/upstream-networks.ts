@@ -1,6 +1,7 @@
 // Flannel's and Calico's own manifests, set to the cluster's pod subnet.
+import type { CniArgs, Encapsulation } from "../schema/cni";
 import type { KubeObject } from "../values/manifests";
-import { valueAt } from "../values/objects";
+import { isBag, valueAt } from "../values/objects";
 
 export type UpstreamPlugin = "flannel" | "calico";
 
@@ -8,6 +9,8 @@ interface Container {
   name: string;
   args?: string[];
   env?: { name: string; value?: string; valueFrom?: object }[];
+  livenessProbe?: { exec?: { command: string[] } };
+  readinessProbe?: { exec?: { command: string[] } };
 }
 
 const containerNamed = (objects: KubeObject[], wanted: string): Container | undefined =>
@@ -62,4 +65,43 @@ export function withoutNodeAddress(objects: KubeObject[]): KubeObject[] {
   flannel.env.pop();
   flannel.args?.pop();
   return former;
+}
+
+export const needsBird = (encapsulation: Encapsulation = "IPIP"): boolean => !encapsulation.startsWith("VXLAN");
+
+/** As an IPPool has them. */
+export function calicoModes(encapsulation: Encapsulation): Record<"ipipMode" | "vxlanMode", string> {
+  const modeOf = (tunnel: string): string =>
+    encapsulation.startsWith(tunnel) ? encapsulation.slice(tunnel.length) || "Always" : "Never";
+  return { ipipMode: modeOf("IPIP"), vxlanMode: modeOf("VXLAN") };
+}
+
+/** Errors are worded to follow the manifest's name. */
+export function withCalicoSettings(
+  given: KubeObject[],
+  { mtu, encapsulation }: Pick<CniArgs<"calico">, "mtu" | "encapsulation">,
+): KubeObject[] {
+  if (mtu === undefined && encapsulation === undefined) return given;
+  const objects = structuredClone(given);
+  const config = objects.find(({ kind, metadata }) => kind === "ConfigMap" && metadata.name === "calico-config")?.data;
+  const node = containerNamed(objects, "calico-node");
+  if (!isBag(config) || !node) throw new Error("has no ConfigMap calico-config, as calico.yaml has.");
+  const variables: Record<string, string> = {};
+  if (mtu !== undefined) {
+    config.veth_mtu = String(mtu);
+    // The manifest takes these from the ConfigMap, whose change alone would restart no pod.
+    for (const tunnel of ["IPINIP", "VXLAN", "WIREGUARD"]) variables[`FELIX_${tunnel}MTU`] = String(mtu);
+  }
+  if (encapsulation) {
+    const { ipipMode, vxlanMode } = calicoModes(encapsulation);
+    Object.assign(variables, { CALICO_IPV4POOL_IPIP: ipipMode, CALICO_IPV4POOL_VXLAN: vxlanMode });
+    config.calico_backend = needsBird(encapsulation) ? "bird" : "vxlan";
+  }
+  for (const probe of needsBird(encapsulation) ? [] : [node.livenessProbe, node.readinessProbe])
+    if (probe?.exec) probe.exec.command = probe.exec.command.filter((word) => !word.startsWith("-bird-"));
+  node.env = [
+    ...(node.env ?? []).filter(({ name }) => !(name in variables)),
+    ...Object.entries(variables).map(([name, value]) => ({ name, value })),
+  ];
+  return objects;
 }

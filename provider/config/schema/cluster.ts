@@ -100,6 +100,10 @@ const classSettings = {
   kubeProxy: z.union([z.literal(false), componentConfiguration], {
     error: "must be false, or part of a KubeProxyConfiguration.",
   }),
+  featureGates: dict(
+    checked((name) => /^[A-Z][A-Za-z0-9]*$/.test(name), 'is not the name of a feature gate, such as "ImageVolume".'),
+    flag,
+  ),
   cloudProvider: oneOf(["external"]),
   nodeDefaults: poolSettingsSchema,
   controlPlane: nodeSettingsSchema,

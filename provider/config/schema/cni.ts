@@ -20,7 +20,7 @@ const binary = object(
   },
 );
 
-const manifest = z.string().transform((given, context) => {
+export const manifest = z.string().transform((given, context) => {
   try {
     manifestObjects(given);
     return given;
@@ -34,6 +34,9 @@ const upstream = {
   manifestUrl: url("https", "http", "file"),
 };
 
+const encapsulation = oneOf(["IPIP", "IPIPCrossSubnet", "VXLAN", "VXLANCrossSubnet", "None"]);
+export type Encapsulation = z.output<typeof encapsulation>;
+
 export const cniSchemas = {
   bridge: object(
     { mode: oneOf(["vxlan", "direct"]), mtu: integer(576, 65535), masquerade: flag },
@@ -45,6 +48,6 @@ export const cniSchemas = {
   ),
   manifest: object({}, { plugin: oneOf(["manifest"]), manifests: list(manifest).min(1, "is empty. Give YAML text.") }),
   flannel: object(upstream, { plugin: oneOf(["flannel"]) }),
-  calico: object(upstream, { plugin: oneOf(["calico"]) }),
+  calico: object({ ...upstream, mtu: integer(576, 65535), encapsulation }, { plugin: oneOf(["calico"]) }),
 };
 export type CniArgs<Plugin extends keyof typeof cniSchemas> = z.output<(typeof cniSchemas)[Plugin]>;

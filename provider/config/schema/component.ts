@@ -3,7 +3,7 @@ import { z } from "zod";
 import { isDnsName } from "../values/addresses";
 import { dict, distinctBy, list, object, oneOf } from "./builders";
 import { flags } from "./flags";
-import { checked, flag, integer, word } from "./values";
+import { checked, environmentName, flag, integer, scalar, word } from "./values";
 
 const INT32 = 2 ** 31 - 1;
 
@@ -56,13 +56,23 @@ const quantity = z
     ),
   );
 
+export const volumes = list(volume).refine(
+  distinctBy(({ name }: Volume) => name),
+  "has two volumes of one name. Rename one.",
+);
+
+export const resources = object({ requests: dict(word, quantity), limits: dict(word, quantity) });
+
+const variableName = environmentName.refine(
+  (name) => !name.startsWith("PULUMI_KUBEADM_"),
+  "is a name that the cluster uses itself.",
+);
+
 export const component = object({
   extraArgs: flags,
-  extraVolumes: list(volume).refine(
-    distinctBy(({ name }: Volume) => name),
-    "has two volumes of one name. Rename one.",
-  ),
+  extraVolumes: volumes,
   probes,
-  resources: object({ requests: dict(word, quantity), limits: dict(word, quantity) }),
+  resources,
+  env: dict(variableName, scalar),
 });
 export type Component = z.output<typeof component>;

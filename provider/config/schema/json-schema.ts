@@ -7,6 +7,15 @@ import { classSchema } from "./cluster";
 /** Top-level keys of a class file that are there for YAML anchors or an editor. */
 export const IGNORED_KEY = /^(x-|\.|\$schema$)/;
 
+/** In place of a text, a map with only this key names a file that holds the text. */
+export const INCLUDE_KEY = "$file";
+const INCLUDE = {
+  type: "object",
+  properties: { [INCLUDE_KEY]: { type: "string" } },
+  required: [INCLUDE_KEY],
+  additionalProperties: false,
+};
+
 const SCALAR = { type: ["string", "number", "boolean", "null"] };
 /** Flags as users write them. The zod schema only sees lists, since the SDK converts a map first. */
 const FLAGS = {
@@ -30,11 +39,13 @@ function objectForFiles(schema: Bag): Bag {
     .filter(isBag)
     .filter((branch) => branch.const !== UNKNOWN);
   if (known.length === 1) return objectForFiles({ ...omit(schema, ["anyOf"]), ...known[0] });
+  if (schema.type === "string" && !schema.enum && !schema.const) return { $ref: "#/definitions/text" };
   return mapValues(schema, (inner, key) => (Object.hasOwn(BY_KEY, key) ? BY_KEY[key] : forFiles(inner)));
 }
 
 export const classJsonSchema = (): object => ({
   ...objectForFiles(z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" })),
   title: "A class of pulumi-kubeadm clusters",
+  definitions: { text: { anyOf: [{ type: "string" }, INCLUDE] } },
   patternProperties: { [IGNORED_KEY.source]: {} },
 });

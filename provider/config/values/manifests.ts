@@ -46,3 +46,18 @@ export function manifestObjects(text: string): KubeObject[] {
 }
 
 export const objectName = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.name}`;
+
+/** Such as "Deployment web/shop". */
+export const qualifiedName = ({ kind, metadata: { name, namespace } }: KubeObject): string =>
+  `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+
+export const groupOf = ({ apiVersion }: KubeObject): string => /^(.*)\//.exec(apiVersion)?.[1] ?? "";
+
+/** The same for an object in each version of its group, and whether or not it names the default namespace. */
+export const objectKey = (object: KubeObject): string =>
+  [groupOf(object), object.kind, object.metadata.namespace || "default", object.metadata.name].join("/");
+
+/** The objects of all `manifests`. Of one that is given twice, the last counts, as with kubectl. */
+export const distinctObjects = (manifests: string[]): KubeObject[] => [
+  ...new Map(manifests.flatMap(manifestObjects).map((object) => [objectKey(object), object])).values(),
+];

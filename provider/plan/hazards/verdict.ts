@@ -11,6 +11,7 @@ import { fileEditHazards, fileHazards } from "./files";
 import { type Hazard, refusalOf, warningOf } from "./hazard";
 import { kubeletEditHazards, kubeletHazards } from "./kubelet";
 import { mountHazards } from "./mounts";
+import { proxyHazards } from "./proxy";
 import type { Setup } from "./setup";
 import { tokenEditHazards } from "./tokens";
 
@@ -20,6 +21,7 @@ const OF_SETTINGS = [
   controllerHazards,
   etcdHazards,
   mountHazards,
+  proxyHazards,
   kubeletHazards,
   fileHazards,
   benchmarkHazards,

@@ -1,0 +1,89 @@
+// Applies the objects of a network's or an add-on's manifests, and tells how the cluster's differ from them.
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { bodyOf } from "../../clients/api-request";
+import { Api } from "../../clients/kubernetes";
+import { milliseconds } from "../../config/values/duration";
+import { type KubeObject, objectName } from "../../config/values/manifests";
+import { type Bag, omit, unique } from "../../config/values/objects";
+import { HostError, RERUN, TransientError } from "../../errors";
+import { isWebhookDown } from "../../plan/api-failure";
+import { appliedForm, inApplyOrder, isShortLived, managedFieldsSchema, secretValuesOf } from "../../plan/manifests";
+import { readUntil, retrying } from "../../runtime/waiting";
+import { locator } from "./discovery";
+
+/** How long a new CustomResourceDefinition may take to be served. */
+const DISCOVERY_MS = 20_000;
+
+const liveObject = z.looseObject({ metadata: z.looseObject({ managedFields: managedFieldsSchema }) });
+
+async function awaitPath(api: Api, object: KubeObject, locate: ReturnType<typeof locator>): Promise<string> {
+  const path = await readUntil(api.task, DISCOVERY_MS * api.task.slowness, () => locate(object), Boolean);
+  if (path) return path;
+  throw new HostError(api.controlPlanes.label, {
+    problem: `cannot apply ${objectName(object)}`,
+    because: `the API has no such kind in ${object.apiVersion}`,
+    next: `Correct its kind or apiVersion, or add its CustomResourceDefinition, ${RERUN}`,
+  });
+}
+
+/** The webhook that judges an object may be among the pods that have only just been created. */
+function applyPatiently(api: Api, path: string, body: KubeObject): Promise<unknown> {
+  return retrying(api.task, milliseconds(api.task.timeouts.retry), () =>
+    api.apply(path, body).catch((error: unknown) => {
+      const isEarly = error instanceof HostError && isWebhookDown(error.explanation.because);
+      throw isEarly ? new TransientError(error.where, error.explanation) : error;
+    }),
+  );
+}
+
+export interface Applied {
+  object: KubeObject;
+  path: string;
+}
+
+/** `claim` is called before each object is applied, so that the run after an interruption still knows whose it is. */
+export async function applyObjects(
+  api: Api,
+  objects: KubeObject[],
+  claim: (applied: Applied, exists: boolean) => Promise<unknown>,
+): Promise<Applied[]> {
+  const { task } = api;
+  const locate = locator(api);
+  const all: Applied[] = [];
+  objects.flatMap(secretValuesOf).forEach((value) => task.run.secrets.hide(value));
+  task.hasChanged = true;
+  for (const object of inApplyOrder(objects)) {
+    await task.report(`apply ${objectName(object)}`);
+    const path = await awaitPath(api, object, locate);
+    const live = await api.get(path, liveObject);
+    await claim({ object, path }, !!live);
+    await applyPatiently(api, path, appliedForm(object, live?.metadata.managedFields));
+    all.push({ object, path });
+  }
+  return all;
+}
+
+const contentOf = (object: z.output<typeof liveObject>): Bag => ({
+  ...omit<Bag, string>(object, ["status"]),
+  metadata: omit<Bag, string>(object.metadata, ["managedFields", "resourceVersion", "generation"]),
+});
+
+/** What applying each object again would change. */
+export async function objectDrift(api: Api, objects: KubeObject[]): Promise<string[]> {
+  const locate = locator(api);
+  const drift: string[] = [];
+  objects.flatMap(secretValuesOf).forEach((value) => api.task.run.secrets.hide(value));
+  for (const object of inApplyOrder(objects)) {
+    const path = await locate(object);
+    const live = path && (await api.get(path, liveObject));
+    if (!live) {
+      if (!isShortLived(object)) drift.push(`${objectName(object)} is missing`);
+      continue;
+    }
+    const tried = await api.apply(path, appliedForm(object, live.metadata.managedFields), { isDryRun: true });
+    const wanted = bodyOf(api.controlPlanes.label, path, tried, liveObject);
+    if (!isDeepStrictEqual(contentOf(live), contentOf(wanted))) drift.push(`${objectName(object)} differs`);
+  }
+  return unique(drift);
+}

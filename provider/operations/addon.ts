@@ -1,0 +1,157 @@
+// Applies, observes and deletes an Addon.
+import { Api, apiOf } from "../clients/kubernetes";
+import { readStateConfigMap } from "../clients/state-config-maps";
+import {
+  deleteAddonRecord,
+  readAddonRecords,
+  wantedByAddons,
+  writeAddonRecord,
+} from "../components/manifests/addon-records";
+import { applyObjects, objectDrift } from "../components/manifests/apply";
+import { prune } from "../components/manifests/prune";
+import { awaitRollOut, isWorkloadPath } from "../components/manifests/roll-out";
+import type { Machine } from "../config/machine";
+import type { OfCluster } from "../config/resource-inputs";
+import { distinctObjects } from "../config/values/manifests";
+import { unique } from "../config/values/objects";
+import { HostError } from "../errors";
+import { unversioned } from "../plan/manifests";
+import { awaitsOtherAddon, rollOutObstacle, type Workload, workloadSchema } from "../plan/workloads";
+import { onEach, together } from "../runtime/concurrency";
+import { operation } from "../runtime/operation";
+import type { Task } from "../runtime/task";
+import { type AddonRecord, addonRecordName } from "../stored/cluster-objects";
+import { pendingIf, type Progress } from "../stored/state";
+
+export interface AddonInputs extends OfCluster {
+  controlPlanes: Machine[];
+  manifests: string[];
+  /** The objects' names, for a preview, which shows nothing of manifests that hold a Secret. */
+  objects: string[];
+  wait: boolean;
+  paused: boolean;
+  restoreId?: string;
+}
+type Addon = AddonInputs & { resourceUrn: string };
+
+/** How long nodes get to become Ready through another Addon, before a wait that depends on it is given up. */
+const OTHER_ADDON_MS = 45_000;
+
+const apiFor = (task: Task, { clusterId, cluster, controlPlanes }: AddonInputs): Api =>
+  apiOf(task, clusterId, cluster, controlPlanes);
+const resourceOf = ({ resourceUrn }: Addon): string => resourceUrn.split("::").slice(2).join("::");
+const has = (paths: string[], path: string): boolean => paths.some((one) => unversioned(one) === unversioned(path));
+
+/** The id that an interrupted create, or an earlier stack, has given the same resource. */
+export const formerIdOf = async (task: Task, addon: Addon): Promise<string | undefined> =>
+  (await readAddonRecords(apiFor(task, addon))).find(({ resource }) => resource === resourceOf(addon))?.id;
+
+/** Whether another Addon or the network has created the object. */
+async function isCreatedByProgram(api: Api, path: string): Promise<boolean> {
+  const [records, network] = await together(readAddonRecords(api), readStateConfigMap(api, "network"));
+  return has([...records.flatMap(({ created }) => created), ...(network?.objects ?? [])], path);
+}
+
+interface Applying {
+  api: Api;
+  id: string;
+  addon: Addon;
+}
+
+/** An object that existed before any program applied it is never deleted. */
+async function applyAndRecord({ api, id, addon }: Applying): Promise<{ record: AddonRecord; paths: string[] }> {
+  const found = (await readAddonRecords(api)).find((one) => one.id === id);
+  const record: AddonRecord = { id, applied: [], created: [], ...found, resource: resourceOf(addon) };
+  const applied = await applyObjects(api, distinctObjects(addon.manifests), async ({ path }, exists) => {
+    const isNewlyOurs = !has(record.created, path) && (!exists || (await isCreatedByProgram(api, path)));
+    if (!isNewlyOurs && has(record.applied, path)) return;
+    if (isNewlyOurs) record.created.push(path);
+    record.applied = unique([...record.applied, path]);
+    await writeAddonRecord(api, record);
+  });
+  return { record, paths: applied.map(({ path }) => path) };
+}
+
+/** Returns those of `leavers` that stay because another Addon has them. */
+async function pruneUnwanted(api: Api, id: string, leavers: string[]): Promise<string[]> {
+  if (leavers.length === 0) return [];
+  const others = (await readAddonRecords(api)).filter((one) => one.id !== id);
+  const isWanted = await wantedByAddons(api, others);
+  await prune(
+    api,
+    leavers.filter((path) => !isWanted(path)),
+  );
+  // An Addon that has yet to apply such an object learns from this record that it may delete it.
+  return leavers.filter((path) => isWanted(path) && !others.some(({ created }) => has(created, path)));
+}
+
+const heldLine = ({ kind, metadata }: Workload): string => `${kind} ${metadata.name} has not rolled out`;
+
+/** The Addon that makes the nodes Ready may be waiting for this one, so pods that need it are not awaited for long. */
+async function awaitWorkloads({ api, paths }: Applying & { paths: string[] }): Promise<{ held: Workload[] }> {
+  const { run, slowness } = api.task;
+  const deadline = run.now() + OTHER_ADDON_MS * slowness;
+  const held = await awaitRollOut(api, paths, {
+    problem: "the add-on did not roll out",
+    isExcused: (workload, nodes) => run.now() > deadline && awaitsOtherAddon(workload, nodes),
+  });
+  if (held.length > 0)
+    await api.task.warn(
+      `${held.map(heldLine).join(", and ")}, since every node still waits for a pod network or a cloud controller. The next \`pulumi up\` checks again.`,
+    );
+  return { held };
+}
+
+const APPLY = operation<Applying>()
+  .find("apply the objects", applyAndRecord)
+  // What has left may be what keeps its successor from starting, as by holding a port.
+  .phase("delete what has left the manifests", async ({ api, id, record, paths }) => {
+    const handedOver = await pruneUnwanted(
+      api,
+      id,
+      record.created.filter((path) => !has(paths, path)),
+    );
+    const created = [...paths.filter((path) => has(record.created, path)), ...handedOver];
+    await writeAddonRecord(api, { ...record, applied: paths, created });
+  })
+  .find("wait for the roll-outs", (applying) => (applying.addon.wait ? awaitWorkloads(applying) : { held: [] }));
+
+export async function applyAddon(task: Task, id: string, addon: Addon): Promise<Progress> {
+  const { held } = await APPLY.run(task, { api: apiFor(task, addon), id, addon });
+  return pendingIf(held.map(heldLine));
+}
+
+/** The workloads that the last update did not wait for, and that still have not rolled out. */
+async function stillHeld(api: Api, paths: string[], pending: string[] = []): Promise<string[]> {
+  const awaited = pending.length > 0 ? paths.filter(isWorkloadPath) : [];
+  const workloads = await onEach(awaited, (path) => api.get(path, workloadSchema));
+  return workloads.flatMap((one) =>
+    one && pending.includes(heldLine(one)) && rollOutObstacle(one, 0) ? heldLine(one) : [],
+  );
+}
+
+export async function addonDrift(task: Task, id: string, state: Addon & Progress): Promise<string[]> {
+  const api = apiFor(task, state);
+  const record = (await readAddonRecords(api)).find((one) => one.id === id);
+  return [
+    ...(await objectDrift(api, distinctObjects(state.manifests))),
+    ...(record
+      ? await stillHeld(api, record.applied, state.pending)
+      : [`the ConfigMap ${addonRecordName(id)} is missing`]),
+  ];
+}
+
+export async function deleteAddon(task: Task, id: string, state: Addon): Promise<void> {
+  const api = apiFor(task, state);
+  if (task.run.declared.clusters.get(state.clusterId)?.inputs.paused)
+    throw new HostError(api.controlPlanes.label, {
+      problem: "cannot lose an add-on while it is paused",
+      next: "Put the Addon back, and unpause the cluster first.",
+    });
+  const record = (await readAddonRecords(api)).find((one) => one.id === id);
+  if (!record) return;
+  // Two Addons that are deleted together must not each leave a shared object to the other.
+  await writeAddonRecord(api, { ...record, applied: [] });
+  await pruneUnwanted(api, id, record.created);
+  await deleteAddonRecord(api, id);
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { addonSchema } from "../config/schema/addon";
+import { parse } from "../config/schema/parse";
+import { distinctObjects, qualifiedName } from "../config/values/manifests";
+import { pick } from "../config/values/objects";
+import { hasUnknown, UNKNOWN } from "../config/values/unknown";
+import { addonDrift, type AddonInputs, applyAddon, deleteAddon, formerIdOf } from "../operations/addon";
+import { touched, touches } from "../plan/changes";
+import { objectChanges } from "../plan/manifests";
+import type { Definition } from "../pulumi/definition";
+import { Run } from "../runtime/run";
+import { hasUnfinishedWork } from "../stored/state";
+import {
+  clusterOf,
+  keepUnknown,
+  machinesOf,
+  ofCluster,
+  restoreIdOf,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
+
+/** Deleting these loses data, or all that is in them. */
+const HOLDS_DATA = /^delete (Namespace|CustomResourceDefinition|PersistentVolume|PersistentVolumeClaim) /;
+
+export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId & SentControlPlanes> => ({
+  timeouts: ({ cluster }) => cluster.timeouts,
+
+  check(raw, olds, warn) {
+    const cluster = clusterOf(run, raw);
+    const { manifests, wait } = parse(addonSchema, pick(raw, ["manifests", "wait"]), `Addon "${raw.name}"`);
+    const objects = hasUnknown(manifests) ? undefined : distinctObjects(manifests);
+    run.declared.declareAddonObjects(cluster.name, objects ?? []);
+    const losses = (olds && objects ? objectChanges(distinctObjects(olds.manifests), objects) : []).filter((line) =>
+      HOLDS_DATA.test(line),
+    );
+    if (losses.length > 0) warn(`Unless another Addon takes it over, this edit will ${losses.join(", and ")}.`);
+    return {
+      ...ofCluster(raw, cluster),
+      controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
+      manifests,
+      objects: keepUnknown(objects?.map(qualifiedName) ?? UNKNOWN),
+      wait: wait ?? true,
+      paused: cluster.settings.paused,
+      restoreId: restoreIdOf(cluster.settings, olds),
+    };
+  },
+
+  plan(changed, news, olds) {
+    if (touches(changed, "restoreId")) return ["apply its objects again after the restore"];
+    if (!touches(changed, "manifests")) return [];
+    return hasUnknown(news.manifests)
+      ? ["apply manifests that are not known yet"]
+      : objectChanges(distinctObjects(olds.manifests), distinctObjects(news.manifests));
+  },
+
+  diff: ({ changed }) => ({ replaces: touched(changed, "clusterId") }),
+
+  async create({ task, recordAs }, news) {
+    if (news.paused) return { id: randomUUID(), observed: { incomplete: true } };
+    const id = (await formerIdOf(task, news)) ?? randomUUID();
+    recordAs(id, {});
+    return { id, observed: await applyAddon(task, id, news) };
+  },
+
+  async update(task, { id, state, news, changed }) {
+    const hasWork = hasUnfinishedWork(state) || touches(changed, "manifests", "wait", "restoreId", "name");
+    return hasWork ? applyAddon(task, id, news) : {};
+  },
+
+  read: async (task, id, state) => ({ drift: await addonDrift(task, id, state) }),
+  delete: deleteAddon,
+});

@@ -1,0 +1,57 @@
+import * as pulumi from "@pulumi/pulumi";
+import { addonSchema } from "../provider/config/schema/addon";
+import { parse } from "../provider/config/schema/parse";
+import { distinctObjects, type KubeObject } from "../provider/config/values/manifests";
+import { omit, pick } from "../provider/config/values/objects";
+import { isUnknown } from "../provider/config/values/unknown";
+import { typeToken } from "../provider/stored/state";
+import type { AddonArgs } from "./args/addon";
+import { registryOf } from "./node-registry";
+import { programGuard, waitsForever } from "./program-guard";
+import { ownRetention, propertiesOf } from "./resource";
+import { validate } from "./wire";
+
+/** Only what names an object, since the rest may be secret. */
+const nameOnly = ({ apiVersion, kind, metadata }: KubeObject): KubeObject => ({
+  apiVersion,
+  kind,
+  metadata: pick(metadata, ["name", "namespace"]),
+});
+
+/**
+ * Kubernetes manifests, applied over SSH, so that Pulumi needs no route to the API. It comes after the nodes and the
+ * {@link CniConfig}, unless one of those names it in `dependsOn`.
+ *
+ * @example
+ * ```ts
+ * new Addon("metrics-server", { cluster, manifests: [readFileSync("metrics-server.yaml", "utf8")] });
+ * ```
+ */
+export class Addon extends pulumi.CustomResource {
+  constructor(name: string, args: AddonArgs, opts: pulumi.CustomResourceOptions = {}) {
+    const owner = `Addon "${name}"`;
+    const registry = registryOf(args?.cluster, owner);
+    const own = omit(args, ["cluster"]);
+    const { manifests } = validate(own, (known) => parse(addonSchema, known, owner));
+    const known = isUnknown(manifests) ? [] : manifests.filter((text) => !isUnknown(text));
+    registry.addonObjects.push(...distinctObjects(known).map(nameOnly));
+    const earlier = registry.nodesAndNetwork;
+    const dependsOn = registry.afterThisTurn(() =>
+      registry.awaitedByNodes.has(this) ? earlier : registry.nodesAndNetwork,
+    );
+    super(
+      typeToken("Addon"),
+      name,
+      propertiesOf(
+        "Addon",
+        name,
+        { ...own, cluster: registry.clusterArguments("Addon") },
+        { clusterId: args.cluster.id, controlPlanes: registry.controlPlaneMachines() },
+        opts,
+      ),
+      pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster, dependsOn }),
+    );
+    registry.addons.add(this);
+    programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
+  }
+}
