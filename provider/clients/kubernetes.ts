@@ -10,6 +10,7 @@ import { type KubeNode, listSchema, nodeSchema, type Pod, podSchema } from "../p
 import type { Access, NodeHost } from "../runtime/access";
 import type { Task } from "../runtime/task";
 import { retrying } from "../runtime/waiting";
+import { usefulEnd } from "../ssh/log";
 import { type ApiRequest, type ApiResponse, bodyOf, READYZ, requestOn } from "./api-request";
 import { ControlPlanes } from "./control-planes";
 
@@ -126,4 +127,14 @@ export function apiOf(task: Task, clusterId: string, cluster: ClusterAccess, con
   const live = task.run.declared.clusters.get(clusterId);
   const access = { task, ssh: (live?.inputs ?? cluster).ssh };
   return Api.through(access, cluster.name, live?.declared ?? controlPlanes);
+}
+
+/** The end of a pod's log, after the name of its node. */
+export async function lastWordsOf(api: Api, pod: Pod): Promise<string> {
+  const { message = "" } = await api.request({
+    method: "GET",
+    path: `${podPath(pod)}/log?tailLines=3`,
+    expects: [400, 404, 500],
+  });
+  return `on ${pod.spec.nodeName}:\n${usefulEnd(api.task.run.secrets, message)}`;
 }

@@ -34,3 +34,5 @@ export const isControlPlane = <C extends Placed>(context: C): context is C & { c
   context.role === "controlPlane";
 
 export const hasEtcdMember = (context: Placed): boolean => isControlPlane(context) && !context.cluster.etcd.external;
+
+export const hasHostEtcd = (context: Placed): boolean => isControlPlane(context) && !!context.cluster.etcd.hostService;

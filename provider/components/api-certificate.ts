@@ -14,11 +14,13 @@ import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { valueAt } from "../config/values/objects";
 import { nameDifferences } from "../plan/certificates";
 import { caHash } from "../plan/cluster-id";
+import type { NodeHost } from "../runtime/access";
+import { nonEmptyLines, readIfExists } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";
 import { CURL, sh, stretched } from "../scripts/script";
-import { PKI_DIR, RUN_DIR } from "../stored/paths";
+import { ENDPOINT_MOVE_FILE, PKI_DIR, RUN_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
 import { readPods } from "./static-pod-rendering";
 
@@ -39,39 +41,50 @@ function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, 
   return [...certificateNames(cluster, machine.address), ...ofCluster];
 }
 
+async function pinOf(remote: Remote): Promise<string> {
+  const hash = caHash((await servedCertificate(remote)).toString());
+  return `sha256//${Buffer.from(hash.slice("sha256:".length), "hex").toString("base64")}`;
+}
+
+/** kubeadm adds its standard names to `names`, the host of `cluster.endpoint` among them. */
+export async function reissueApiCertificate(
+  { remote, machine }: NodeHost,
+  cluster: ClusterForControlPlane,
+  names: string[],
+): Promise<void> {
+  const documents = [
+    localConfiguration(machine.identity),
+    { ...clusterConfiguration({ ...cluster, certSANs: names }), certificatesDir: WORK_DIR },
+  ];
+  await remote.run(
+    "reissue the API server's certificate",
+    sh`umask 077; rm -rf ${WORK_DIR}; mkdir -p ${WORK_DIR}; ln -s ${PKI_DIR}/ca.crt ${PKI_DIR}/ca.key ${WORK_DIR}
+      ${kubeadmWith(documents, "init", "phase", "certs", "apiserver")}
+      cd ${PKI_DIR}; cp ${WORK_DIR}/apiserver.key .apiserver.key; cp ${WORK_DIR}/apiserver.crt .apiserver.crt
+      chmod 644 .apiserver.crt; sync .apiserver.key .apiserver.crt
+      mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
+  );
+  const served = sh`${CURL} -k -m ${stretched(2)} -o /dev/null --pinnedpubkey ${await pinOf(remote)} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
+  const obstacle = await pollUntil(remote.task, RELOAD_MS * remote.task.slowness, async () =>
+    (await remote.test(served)) ? undefined : "it has not loaded the new one",
+  );
+  if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);
+}
+
 export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step {
   const { remote, cluster, machine } = context;
   let wanted: string[];
   return {
     name: "reissue the API server's certificate",
     async observe() {
-      const [certificate, { record }] = await Promise.all([servedCertificate(remote), readPods(remote)]);
-      wanted = wantedNames(context, record?.inherited);
+      const [certificate, { record }, formerHosts = ""] = await Promise.all([
+        servedCertificate(remote),
+        readPods(remote),
+        readIfExists(remote, ENDPOINT_MOVE_FILE),
+      ]);
+      wanted = [...wantedNames(context, record?.inherited), ...nonEmptyLines(formerHosts)];
       return nameDifferences(namesIn(certificate), wanted, standardCertificateNames(cluster, machine.identity));
     },
-    async apply() {
-      const documents = [
-        localConfiguration(machine.identity),
-        { ...clusterConfiguration({ ...cluster, certSANs: wanted }), certificatesDir: WORK_DIR },
-      ];
-      await remote.run(
-        "reissue the API server's certificate",
-        sh`umask 077; rm -rf ${WORK_DIR}; mkdir -p ${WORK_DIR}; ln -s ${PKI_DIR}/ca.crt ${PKI_DIR}/ca.key ${WORK_DIR}
-          ${kubeadmWith(documents, "init", "phase", "certs", "apiserver")}
-          cd ${PKI_DIR}; cp ${WORK_DIR}/apiserver.key .apiserver.key; cp ${WORK_DIR}/apiserver.crt .apiserver.crt
-          chmod 644 .apiserver.crt; sync .apiserver.key .apiserver.crt
-          mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
-      );
-      const served = sh`${CURL} -k -m ${stretched(2)} -o /dev/null --pinnedpubkey ${await pin()} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
-      const obstacle = await pollUntil(remote.task, RELOAD_MS * remote.task.slowness, async () =>
-        (await remote.test(served)) ? undefined : "it has not loaded the new one",
-      );
-      if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);
-    },
+    apply: () => reissueApiCertificate(context, cluster, wanted),
   };
-
-  async function pin(): Promise<string> {
-    const hash = caHash((await servedCertificate(remote)).toString());
-    return `sha256//${Buffer.from(hash.slice("sha256:".length), "hex").toString("base64")}`;
-  }
 }

@@ -7,6 +7,7 @@ import { probeMembers } from "../clients/probe-members";
 import type { Machine } from "../config/machine";
 import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { hasEtcdPods } from "../config/settings";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
@@ -34,9 +35,11 @@ async function expiries(remote: Remote, print: Script, isCa = false): Promise<st
 const earliestExpiry = async (remote: Remote, print: Script): Promise<string | undefined> =>
   (await expiries(remote, print)).sort()[0];
 
+export const ETCD_CERTIFICATES = ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
+
 /** The certificates in the PKI folder that `kubeadm certs renew` renews. */
-export function renewedCertificates({ etcd }: ClusterForControlPlane): string[] {
-  const ofEtcd = etcd.external ? [] : ["apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"];
+export function renewedCertificates(cluster: ClusterForControlPlane): string[] {
+  const ofEtcd = hasEtcdPods(cluster) ? ETCD_CERTIFICATES : [];
   return ["apiserver", "apiserver-kubelet-client", "front-proxy-client", ...ofEtcd];
 }
 

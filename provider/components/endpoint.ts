@@ -1,6 +1,6 @@
 // How a node reaches the API servers.
 import type { NodeContext } from "../clients/node-context";
-import { haproxyConfig, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
+import { haproxyConfig, instancesIn, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
 import { formerHaproxyConfig } from "../config/render/former-endpoint";
 import { daemonUnit } from "../config/render/units";
 import { type Endpoint, internalEndpoint } from "../config/settings";
@@ -8,7 +8,7 @@ import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/add
 import { milliseconds } from "../config/values/duration";
 import { unique } from "../config/values/objects";
 import { type HostError, RERUN } from "../errors";
-import { managed } from "../runtime/managed";
+import { managed, type Managed } from "../runtime/managed";
 import { answers } from "../runtime/probes";
 import { gather, holds, look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -18,10 +18,10 @@ import { CURL, lines, PRIVATE_DIR, type Script, sh, stretched, using } from "../
 import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
 import { CONFIG_DIR } from "../stored/paths";
 
-const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
-const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
+export const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
+export const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
 const HAPROXY_FILE = `${CONFIG_DIR}/haproxy.cfg`;
-const KEEPALIVED_FILE = `${CONFIG_DIR}/keepalived.conf`;
+export const KEEPALIVED_FILE = `${CONFIG_DIR}/keepalived.conf`;
 const CHECK_FILE = `${CONFIG_DIR}/check-api.sh`;
 /** Long enough for a cloud load balancer's health checks to pass. */
 const ENDPOINT_GRACE_MS = 55_000;
@@ -31,32 +31,39 @@ export const endpointGraceMs = ({ task }: Remote): number =>
 
 export const isApiReady = (ip: string): Script => answers(`${httpsUrl(ip, API_PORT)}/readyz`);
 
+interface Balancer {
+  name: Managed["name"];
+  unit: string;
+  config: Managed["files"][number];
+}
+
 /** On a reload, the old process keeps its connections until they end. */
-export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]): Step | undefined {
-  if (endpoint !== undefined) return undefined;
+export function runHaproxy(remote: Remote, { name, unit, config }: Balancer): Step {
   const service = {
     Type: "notify",
-    ExecStart: `/usr/bin/env haproxy -Ws -f ${HAPROXY_FILE}`,
+    ExecStart: `/usr/bin/env haproxy -Ws -f ${config.path}`,
     ExecReload: "/bin/sh -c 'kill -USR2 $MAINPID'",
     KillMode: "mixed",
     SuccessExitStatus: "143",
   };
   return managed(remote, {
-    name: "point HAProxy at the control planes",
+    name,
     files: [
-      { path: HAPROXY_FILE, content: haproxyConfig(backends), formerly: [formerHaproxyConfig(backends)] },
+      config,
       {
-        path: unitPath(HAPROXY_UNIT),
+        path: unitPath(unit),
         content: daemonUnit("Load balancer for the Kubernetes API", service, { Before: "kubelet.service" }),
       },
     ],
-    checks: { "HAProxy is stopped": isRunning(HAPROXY_UNIT) },
-    activate: lines([
-      sh`haproxy -cq -f ${HAPROXY_FILE}`,
-      enable(HAPROXY_UNIT),
-      systemctl("reload-or-restart", HAPROXY_UNIT),
-    ]),
+    checks: { "HAProxy is stopped": isRunning(unit) },
+    activate: lines([sh`haproxy -cq -f ${config.path}`, enable(unit), systemctl("reload-or-restart", unit)]),
   });
+}
+
+export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]): Step | undefined {
+  if (endpoint !== undefined) return undefined;
+  const config = { path: HAPROXY_FILE, content: haproxyConfig(backends), formerly: [formerHaproxyConfig(backends)] };
+  return runHaproxy(remote, { name: "point HAProxy at the control planes", unit: HAPROXY_UNIT, config });
 }
 
 function linkNear(printed: string, virtualIp: string, nodeIp: string): string | undefined {
@@ -111,6 +118,7 @@ export function keepalived(
   endpoint: Endpoint,
   nodeIp: string,
   peersFrom: (current: string[]) => string[],
+  { dropsOtherAddresses = false } = {},
 ): Step | undefined {
   if (typeof endpoint !== "object") return undefined;
   const name = "set up keepalived";
@@ -124,7 +132,10 @@ export function keepalived(
     const seen = await gather(remote, { config: sh`cat ${KEEPALIVED_FILE}`, addresses: sh`ip -o -4 addr show` });
     const link = endpoint.interface ?? linkFor(remote, seen.addresses, endpoint.virtualIp, nodeIp);
     const peers = peersFrom(keepalivedPeers(seen.config));
-    const instance = { ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE };
+    const current = instancesIn(seen.config).filter(
+      (one) => !dropsOtherAddresses || one.virtualIp === endpoint.virtualIp,
+    );
+    const instance = { ...endpoint, interface: link, nodeIp, peers, checkScript: CHECK_FILE, current };
     return managed(remote, {
       name,
       files: [
@@ -161,7 +172,10 @@ export function callEndpoint(endpoint: Endpoint, caFile: Script): Script {
   return sh`${CURL} -m ${stretched(3)} -o /dev/null --cacert ${caFile} ${httpsUrl(host, port)}/version`;
 }
 
-export function endpointError({ remote, cluster: { endpoint } }: NodeContext, because: string): HostError {
+export function endpointError(
+  { remote, cluster: { endpoint } }: Pick<NodeContext, "remote" | "cluster">,
+  because: string,
+): HostError {
   const check = {
     undefined: `that it can reach port ${API_PORT} of the control planes`,
     string: `that the endpoint resolves on every node, and forwards TCP, without ending TLS, to port ${API_PORT} of the control planes`,
@@ -181,8 +195,8 @@ export async function checkEndpointBeforeJoin(context: NodeContext, caCertificat
   if (obstacle !== undefined) throw endpointError(context, obstacle);
 }
 
-/** Checks as much of the endpoint as can be checked while no API server runs. */
-export async function checkEndpointBeforeInit(context: NodeContext): Promise<void> {
+/** Checks as much of an endpoint as can be checked before it leads to an API server. */
+export async function checkEndpointIsUsable(context: Pick<NodeContext, "remote" | "cluster">): Promise<void> {
   const { remote, cluster } = context;
   const { host, port } = internalEndpoint(cluster.endpoint);
   if (typeof cluster.endpoint === "string" && !(await remote.test(sh`getent ahosts ${host}`))) {

@@ -1,34 +1,60 @@
 // Keeps a quota change from raising etcd's NOSPACE alarm, and clears the alarm once every member has room.
+import { z } from "zod";
 import { etcdCurl } from "../clients/etcd";
 import { hasEtcdMember, type MemberContext, type NodeContext } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
+import { unique } from "../config/values/objects";
 import { HostError } from "../errors";
-import { hasRoom, quotaOf, spaceAlarm, tooSmallQuota } from "../plan/etcd-quota";
+import { hasRoom, quotaFrom, quotaOf, type Space, spaceAlarm, tooSmallQuota } from "../plan/etcd-quota";
 import type { NodeHost } from "../runtime/access";
-import { onEach } from "../runtime/concurrency";
+import { onEach, together } from "../runtime/concurrency";
 import { look } from "../runtime/reads";
+import { Remote } from "../runtime/remote";
 import { begin } from "../runtime/step";
 import { type Script, sh } from "../scripts/script";
+import { parseJson, strings } from "../stored/json";
+import { hostEtcdSettings } from "./host-etcd";
 import { readPods, type RenderedPod } from "./static-pod-rendering";
 
-interface Space {
-  size: number;
-  hasAlarm: boolean;
+const statusSchema = z.object({
+  header: z.object({ member_id: z.string(), revision: z.string() }),
+  leader: z.string().optional(),
+  dbSize: z.coerce.number(),
+  dbSizeInUse: z.coerce.number().optional(),
+  errors: strings.default([]),
+});
+
+async function quotaOn(remote: Remote): Promise<number> {
+  const { live } = await readPods(remote);
+  return live.etcd ? quotaOf(live.etcd) : quotaFrom((await hostEtcdSettings(remote))["quota-backend-bytes"]);
 }
 
 /** Asks the machine's own etcd member, which needs no quorum. Undefined if that member is down. */
-async function spaceOf({ remote, machine }: NodeHost): Promise<Space | undefined> {
-  const status = await look(remote, sh`${etcdCurl(machine.identity.nodeIp, "/v3/maintenance/status", 4)} -d '{}'`);
-  const size = /"dbSize":"(\d+)"/.exec(status)?.[1];
-  return size ? { size: Number(size), hasAlarm: status.includes("alarm:NOSPACE") } : undefined;
+export async function spaceOf({ remote, machine }: NodeHost): Promise<(Space & { revision: string }) | undefined> {
+  const [printed, quota] = await together(
+    look(remote, sh`${etcdCurl(machine.identity.nodeIp, "/v3/maintenance/status", 4)} -d '{}'`),
+    quotaOn(remote),
+  );
+  const status = parseJson(statusSchema, printed);
+  if (!status) return undefined;
+  const { header, leader, dbSize, dbSizeInUse = dbSize, errors } = status;
+  const alarms = unique(errors.flatMap((error) => /alarm:(\w+)/.exec(error)?.[1] ?? []));
+  return {
+    size: dbSize,
+    inUse: dbSizeInUse,
+    quota,
+    alarms,
+    isLeader: leader === header.member_id,
+    revision: header.revision,
+  };
 }
 
 export const hasSpaceAlarm = async (context: NodeContext): Promise<boolean> =>
-  hasEtcdMember(context) && !!(await spaceOf(context))?.hasAlarm;
+  hasEtcdMember(context) && !!(await spaceOf(context))?.alarms.includes("NOSPACE");
 
 export async function checkNoSpaceAlarm(member: NodeHost): Promise<void> {
-  const [space, { live }] = await Promise.all([spaceOf(member), readPods(member.remote)]);
-  if (space?.hasAlarm) throw new HostError(member.remote.label, spaceAlarm(space.size, quotaOf(live.etcd)));
+  const space = await spaceOf(member);
+  if (space?.alarms.includes("NOSPACE")) throw new HostError(member.remote.label, spaceAlarm(space.size, space.quota));
 }
 
 /** Throws if `pods` lower etcd's quota below the database size on `member`: this machine, or the peer that it joins. */
@@ -58,8 +84,8 @@ export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> 
   const others = (await probeMembers(access, machines)).filter(isMemberOf(clusterId));
   const nodes: [NodeHost, ...NodeHost[]] = [context, ...others];
   const members = await onEach(nodes, async (member) => {
-    const [space, { live }] = await Promise.all([spaceOf(member), readPods(member.remote)]);
-    return { label: member.remote.label, size: space?.size ?? 0, quota: quotaOf(live.etcd) };
+    const { size, quota } = (await spaceOf(member)) ?? { size: 0, quota: Infinity };
+    return { label: member.remote.label, size, quota };
   });
   const full = members.filter(({ size, quota }) => !hasRoom(size, quota));
   const tooLarge = full.find(({ size }) => !hasRoom(size, members[0].quota));

@@ -1,21 +1,18 @@
 // The owners and modes of files that `profile: "cis"` asks for. Taking the profile away leaves them as they are.
+import { KUBELET_CONF } from "../clients/kubelet-api";
 import { hasEtcdMember, type MemberContext } from "../clients/node-context";
 import { POD_COMPONENTS } from "../config/values/components";
 import { managed } from "../runtime/managed";
 import type { Step } from "../runtime/step";
 import { lines, type Script, sh, using } from "../scripts/script";
-import { KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
+import { CONTROL_PLANE_KUBECONFIGS, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 import { manifestPath } from "./static-pod-rendering";
-
-const KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler", "kubelet"].map(
-  (name) => `/etc/kubernetes/${name}.conf`,
-);
 
 /** Prints the paths that only root may read, one to a line. The program's own `files` have the modes that it gives them. */
 const privateFilesBut = (
   own: string[],
 ): Script => sh`{ systemctl show kubelet -p FragmentPath -p DropInPaths --value | tr ' ' '\n'
-  printf '%s\n' ${KUBELET_CONFIG} ${KUBECONFIGS} ${POD_COMPONENTS.map(manifestPath)} ${PKI_DIR}/*.key ${PKI_DIR}/etcd/*.key
+  printf '%s\n' ${KUBELET_CONFIG} ${CONTROL_PLANE_KUBECONFIGS} ${KUBELET_CONF} ${POD_COMPONENTS.map(manifestPath)} ${PKI_DIR}/*.key ${PKI_DIR}/etcd/*.key
   } | grep -vxF ${own.join("\n")} | while read -r path; do [ ! -f "$path" ] || printf '%s\n' "$path"; done`;
 
 export function tightenFileModes(context: MemberContext): Step | false {

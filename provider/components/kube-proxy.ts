@@ -2,7 +2,7 @@
 import { parseAllDocuments } from "yaml";
 import { z } from "zod";
 import { kubeadmWith, validate } from "../clients/kubeadm";
-import { type Api, podPath, SYSTEM_PODS } from "../clients/kubernetes";
+import { type Api, lastWordsOf, podPath, SYSTEM_PODS } from "../clients/kubernetes";
 import { surplus, unnamed } from "../config/inheritance";
 import { clusterConfiguration, kubeProxyConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { readConfig } from "../config/render/yaml";
@@ -17,9 +17,8 @@ import { type ConfigMap, configMapSchema, isReady, isSilent, type Pod, podSchema
 import { onEach } from "../runtime/concurrency";
 import { UndoneError } from "../runtime/transaction";
 import { pollUntil } from "../runtime/waiting";
-import { usefulEnd } from "../ssh/log";
 
-const CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
+export const KUBE_PROXY_CONFIG_MAP = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
 export const KUBE_PROXY_DAEMON_SET = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 const CONFIG = "config.conf";
 const BATCH = 10;
@@ -54,7 +53,7 @@ async function renderConfig(api: Api, cluster: ClusterForControlPlane): Promise<
 
 /** Whether its DaemonSet exists, and its ConfigMap. */
 const readKubeProxy = (api: Api): Promise<[boolean, ConfigMap | undefined]> =>
-  Promise.all([api.has(KUBE_PROXY_DAEMON_SET), api.get(CONFIG_MAP, configMapSchema)]);
+  Promise.all([api.has(KUBE_PROXY_DAEMON_SET), api.get(KUBE_PROXY_CONFIG_MAP, configMapSchema)]);
 
 const proxyPods = (api: Api): Promise<Pod[]> =>
   api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-proxy" });
@@ -78,12 +77,7 @@ async function replacePod(api: Api, old: Pod): Promise<string | undefined> {
   await api.task.run.sleep(STEADY_MS * api.task.slowness);
   const pod = await successor();
   if (!pod || !hasCrashed(pod)) return undefined;
-  const { message = "" } = await api.request({
-    method: "GET",
-    path: `${podPath(pod)}/log?tailLines=3`,
-    expects: [400, 404, 500],
-  });
-  return `on ${old.spec.nodeName}:\n${usefulEnd(api.task.run.secrets, message)}`;
+  return lastWordsOf(api, pod);
 }
 
 /**
@@ -141,12 +135,12 @@ export async function configureKubeProxy(api: Api, cluster: ClusterForControlPla
   const wanted = cluster.kubeProxy && (await renderConfig(api, cluster));
   access.task.hasChanged = true;
   if (wanted === false) {
-    for (const path of [KUBE_PROXY_DAEMON_SET, CONFIG_MAP]) await api.delete(path);
+    for (const path of [KUBE_PROXY_DAEMON_SET, KUBE_PROXY_CONFIG_MAP]) await api.delete(path);
     return;
   }
   if (!daemonSet || !live) return void (await addon(api, cluster));
   const store = (config: string | undefined): Promise<unknown> =>
-    api.request({ method: "PATCH", path: CONFIG_MAP, body: { data: { [CONFIG]: config } } });
+    api.request({ method: "PATCH", path: KUBE_PROXY_CONFIG_MAP, body: { data: { [CONFIG]: config } } });
   await store(wanted);
   const { touched, failure } = await roll(api);
   if (!failure) return;

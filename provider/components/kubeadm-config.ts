@@ -7,6 +7,7 @@ import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
 import { configuredFlags, fullConfiguration } from "../config/render/control-plane-spec";
 import { extraArgs, localConfiguration } from "../config/render/kubeadm";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { readConfig, toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
@@ -18,10 +19,11 @@ import { changedPaths } from "../plan/changes";
 import { type ConfigMap, configMapSchema } from "../plan/objects";
 import type { Step } from "../runtime/step";
 import { ENCRYPTION_FILE } from "../stored/credentials";
+import { ETCD_DATA_DIR } from "../stored/paths";
 import { readCredentialRecord } from "./credential-record";
-import { controlPlaneSpecOf, readPods } from "./static-pod-rendering";
+import { readPods } from "./static-pod-rendering";
 
-const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "certificateValidityPeriod"];
+const CHANGEABLE = ["apiServer", "controllerManager", "scheduler", "etcd", "proxy", "dns", "certificateValidityPeriod"];
 
 export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 
@@ -38,12 +40,21 @@ export function configurationIn(stored: ConfigMap | undefined): Bag {
 export const storedConfiguration = async (api: Api): Promise<Bag> =>
   configurationIn(await api.get(KUBEADM_CONFIG, configMapSchema));
 
+/** Sets some top-level fields, and leaves the rest as it is. */
+export async function amendConfiguration(api: Api, fields: Bag): Promise<void> {
+  const stored = await storedConfiguration(api);
+  const amended = { ...stored, ...fields };
+  if (isDeepStrictEqual(stored, amended)) return;
+  await api.request({
+    method: "PATCH",
+    path: KUBEADM_CONFIG,
+    body: { data: { ClusterConfiguration: toYaml(amended) } },
+  });
+}
+
 /** An adopted cluster may have no controlPlaneEndpoint, and without one kubeadm joins no second control plane. */
 export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Promise<void> {
-  const stored = await storedConfiguration(api);
-  if (stored.controlPlaneEndpoint) return;
-  const data = { ClusterConfiguration: toYaml({ ...stored, controlPlaneEndpoint }) };
-  await api.request({ method: "PATCH", path: KUBEADM_CONFIG, body: { data } });
+  if (!(await storedConfiguration(api)).controlPlaneEndpoint) await amendConfiguration(api, { controlPlaneEndpoint });
 }
 
 /**
@@ -51,7 +62,7 @@ export async function storeEndpoint(api: Api, controlPlaneEndpoint: string): Pro
  */
 function normalized(value: unknown, key = ""): unknown {
   if (key === "certificateValidityPeriod") return milliseconds(String(value));
-  if (key === "dataDir") return undefined;
+  if (key === "dataDir" && value === ETCD_DATA_DIR) return undefined;
   if (Array.isArray(value)) return value.length > 0 ? value.map((item) => normalized(item)) : undefined;
   if (!isBag(value)) return value || undefined;
   const entries = Object.entries(mapValues(value, normalized)).filter(([, inner]) => inner !== undefined);

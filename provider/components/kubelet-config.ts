@@ -93,7 +93,8 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     alters: [KUBELET_CONFIG, KUBELET_CONFIG_COPY, FLAGS_FILE, ...links.map(({ link }) => link)],
     apply: lines([
       kept.length < flags.length && writeChanged([flagsFile]),
-      differences.length > 0 &&
+      // An adopted kubelet may not have read kubeadm's file so far, which then lacks its settings.
+      differences.length + ownDifferences.length > 0 &&
         lines([
           regenerate(context, isUpgrade),
           keepKubeletConfig,

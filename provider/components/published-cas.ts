@@ -4,9 +4,9 @@ import { configMapSchema } from "../plan/objects";
 import { together } from "../runtime/concurrency";
 import { sh } from "../scripts/script";
 import { PKI_DIR } from "../stored/paths";
+import { KUBE_PROXY_CONFIG_MAP } from "./kube-proxy";
 
-const CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
-const KUBE_PROXY = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
+export const CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 const EXTENSION_AUTHENTICATION = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
 
 export const withEmbeddedCa = (kubeconfig: string, ca: string): string =>
@@ -29,7 +29,7 @@ export async function publishCas(api: Api): Promise<void> {
   const data = { "client-ca-file": ca, "requestheader-client-ca-file": frontProxyCa };
   await together(
     embed(api, CLUSTER_INFO, "kubeconfig", ca),
-    embed(api, KUBE_PROXY, "kubeconfig.conf", ca),
+    embed(api, KUBE_PROXY_CONFIG_MAP, "kubeconfig.conf", ca),
     api.request({ method: "PATCH", path: EXTENSION_AUTHENTICATION, body: { data }, expects: [404] }),
   );
 }

@@ -1,12 +1,11 @@
 // Renders a control plane's static pods with its own kubeadm, and keeps what they were last made from.
 import { randomBytes } from "node:crypto";
-import type { NodeContext } from "../clients/node-context";
 import { configuredFlags, fullConfiguration, stillInherited } from "../config/render/control-plane-spec";
-import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
+import { dataDirOf, withDataDir } from "../config/render/etcd-data";
+import { localConfiguration } from "../config/render/kubeadm";
 import { overridesPatch, withOverrides } from "../config/render/pod-overrides";
 import { containerOf, flagsOf, patchFor, type Rendering, renderPod, revisionOf } from "../config/render/static-pod";
 import { readConfig, toYaml } from "../config/render/yaml";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
 import { entryOf } from "../config/values/objects";
@@ -14,7 +13,7 @@ import { together } from "../runtime/concurrency";
 import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { perRun } from "../runtime/run";
-import { type HostFile, sha256 } from "../scripts/files";
+import type { HostFile } from "../scripts/files";
 import { lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
 import type { CredentialRecord } from "../stored/credentials";
 import type { Identity } from "../stored/machine-record";
@@ -25,7 +24,6 @@ import {
   type PodRecord,
   podRecordSchema,
   podRecordText,
-  type PodSettings,
 } from "../stored/pod-record";
 import { type StaticPod, staticPodSchema } from "../stored/static-pod";
 import { readCredentialRecord, recordedFlags, withoutEncryptionFlag } from "./credential-record";
@@ -41,45 +39,10 @@ export interface RenderedPod extends Rendering {
   /** kubeadm's manifest with our changes, and nothing merged from the live pod. */
   base: StaticPod;
   overrides?: PodOverrides;
+  /** For etcd: the folder that the configuration names, if its data is still in another. */
+  dueDataDir?: string;
   /** Flags of the cluster as it was adopted, which the program does not name. */
   inheritedFlags: Flags;
-}
-
-export function controlPlaneSpecOf({
-  cluster,
-  settings,
-  machine,
-}: NodeContext<ClusterForControlPlane>): ControlPlaneSpec {
-  const podSettingsFor = (component: PodComponent): PodSettings => {
-    const { probes, resources } =
-      component === "etcd" ? { probes: undefined, resources: undefined } : cluster[component];
-    const mounted = Object.entries(settings.files)
-      .filter(([, { mountInto }]) => mountInto?.includes(component))
-      .sort(([a], [b]) => (a < b ? -1 : 1));
-    const { caCert, clientCert, clientKey } = (component === "apiServer" && cluster.etcd.external) || {};
-    const hidden = [
-      machine.identity.token,
-      toYaml(resources ?? {})
-        .split("\n")
-        .sort(),
-      mounted.map(([, { content }]) => content),
-      caCert,
-      clientCert,
-      clientKey,
-    ];
-    return {
-      flags: cluster[component].extraArgs,
-      probes,
-      resources,
-      mounts: mounted.map(([path]) => path),
-      inputsHash: sha256(JSON.stringify(hidden)).slice(0, 16),
-    };
-  };
-  const components = POD_COMPONENTS.filter((component) => component !== "etcd" || !cluster.etcd.external);
-  return {
-    configuration: clusterConfiguration(cluster),
-    podSettings: Object.fromEntries(components.map((component) => [component, podSettingsFor(component)])),
-  };
 }
 
 /** By their text. Parsing YAML is slow, and several steps read the same manifests. */
@@ -175,7 +138,11 @@ export async function renderPods(
   const pods = bases.map(({ component, settings: named, kubeadmPod }) => {
     const settings = credentials.isEncrypting ? withoutEncryptionFlag(named) : named;
     const overrides = inherited?.podOverrides?.[component];
-    const base = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
+    const configured = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
+    // A restart must never leave etcd's data behind. Only `moveEtcdData` changes its folder.
+    const [wantedDir, liveDir] = component === "etcd" ? [configured, live.etcd].map(dataDirOf) : [];
+    const isElsewhere = !!liveDir && !!wantedDir && liveDir !== wantedDir;
+    const base = isElsewhere ? withDataDir(configured, liveDir) : configured;
     const recorded = recordedFlags(component, credentials);
     if (recorded.length > 0)
       containerOf(base).command = [
@@ -191,6 +158,7 @@ export async function renderPods(
       live: live[component],
       base: renderPod(component, base, settings, revision).pod,
       overrides,
+      dueDataDir: isElsewhere ? wantedDir : undefined,
       inheritedFlags: setFlags(
         overlayFlags(configuredFlags(inherited?.configuration ?? {}, component), overrides?.flags ?? []),
       ),

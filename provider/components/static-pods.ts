@@ -2,6 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { kubeadmPath } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
+import { dataDirOf } from "../config/render/etcd-data";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { containerOf, podDifferences, readinessUrl, revisionOf, withRevision } from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -9,6 +11,7 @@ import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
 import { asJson } from "../config/values/objects";
 import { minorOf, versionIn } from "../config/values/versions";
+import { RERUN } from "../errors";
 import { quotaOf } from "../plan/etcd-quota";
 import type { FlagsByProgram } from "../plan/node-change";
 import { etcdSeries } from "../plan/upgrade";
@@ -23,7 +26,6 @@ import type { PodRecord } from "../stored/pod-record";
 import type { StaticPod } from "../stored/static-pod";
 import { disarm } from "./etcd-space";
 import {
-  controlPlaneSpecOf,
   manifestPath,
   newRevision,
   patchFile,
@@ -34,7 +36,7 @@ import {
 } from "./static-pod-rendering";
 
 /** The kubelet ignores a name that starts with a dot. */
-const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
+export const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
 
 export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod): Awaited => ({
   pod: POD_NAMES[component],
@@ -51,7 +53,7 @@ export const cannotGoBack = (remote: Remote, running: string, wanted: string): E
   remote.error(`runs Kubernetes ${running}, and cannot go back to ${wanted}`, undefined, `Set version to ${running}.`);
 
 /** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
-const parkApiServer = sh`
+export const parkApiServer = sh`
   mv ${manifestPath("apiServer")} ${PARKED}
   for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
 
@@ -101,6 +103,8 @@ export async function podNeeds(
   const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
   if (running && minorOf(running) > minorOf(cluster.version)) throw cannotGoBack(remote, running, cluster.version);
+  if (cluster.etcd.hostService && state.live.etcd)
+    throw remote.error("runs etcd as a static pod already", undefined, `Take etcd.hostService out, ${RERUN}`);
   const spec = asJson(controlPlaneSpecOf(context));
   const { pods, record } = await renderPods(remote, kubeadmPath(cluster), machine.identity, spec, {
     ...state.record,
@@ -128,8 +132,9 @@ export async function podNeeds(
   const differences = [...differing].flatMap(([component, found]) =>
     found.map((difference) => `${POD_NAMES[component]}: ${difference}`),
   );
+  const { live, dueDataDir } = pods.find(({ component }) => component === "etcd") ?? {};
   return {
-    differences,
+    differences: [...differences, ...(dueDataDir ? [`etcd: its data is in ${dataDirOf(live)}`] : [])],
     pods,
     parts: [
       ...restarted.flatMap((pod) => [

@@ -19,6 +19,7 @@ export interface ClusterInputs extends ClusterForControlPlane {
   adopt?: boolean;
   restore?: Restore;
   rotate?: Rotate;
+  upgradeVia?: string[];
   /**
    * The first control plane's settings, kept only while the Cluster may have to run `kubeadm init`. The key is in
    * existing state, so it cannot be renamed.

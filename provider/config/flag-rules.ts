@@ -47,19 +47,14 @@ const MANAGED: Record<Program, Record<string, string>> = {
   },
   scheduler: CONTROLLER,
   etcd: {
-    ...withoutArgument(
-      "data-dir",
-      "initial-cluster",
-      "initial-cluster-state",
-      "force-new-cluster",
-      "enable-grpc-gateway",
-    ),
+    ...withoutArgument("initial-cluster", "initial-cluster-state", "force-new-cluster", "enable-grpc-gateway"),
     ...withoutArgument(
       "listen-client-urls",
       "listen-peer-urls",
       ...ETCD_TLS,
       ...ETCD_TLS.map((name) => `peer-${name}`),
     ),
+    "data-dir": "etcd.dataDir",
     name: "the node's nodeName",
     "advertise-client-urls": "the node's nodeIp",
     "initial-advertise-peer-urls": "the node's nodeIp",

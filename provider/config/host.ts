@@ -3,7 +3,8 @@ import type { RuntimeReleases } from "./container-runtime";
 import type { Machine } from "./machine";
 import type { NodeSettings } from "./node-settings";
 import { allocatesRanges, withRangesOf } from "./resource-inputs";
-import { type ClusterSettings, type Endpoint, internalEndpoint, type Role } from "./settings";
+import { type ClusterSettings, type Endpoint, hasEtcdPods, internalEndpoint, type Role } from "./settings";
+import { KUBELET_PORT } from "./values/addresses";
 import { pick, valueAt } from "./values/objects";
 import { mergeToml } from "./values/toml";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
@@ -40,6 +41,10 @@ export interface HostSettings extends Pick<
     hasExternalEtcd: boolean;
     hasKubeProxy: boolean;
     etcdImageTag?: string;
+    etcdDataDir?: string;
+    /** Such an etcd counts as external too, as it does for kubeadm. */
+    hasHostEtcd?: true;
+    upgradeVia?: string[];
     /** Set only with `adopt: true`: further settings that the running cluster must match. */
     adopt?: Pick<ClusterSettings, "endpoint"> & { etcdImageTag?: string; allocatesRanges: boolean };
   };
@@ -88,9 +93,12 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     endpoint: endpointKind(cluster.endpoint),
     endpointHost:
       cluster.install.proxy && (hasUnknown(cluster.endpoint) ? UNKNOWN : internalEndpoint(cluster.endpoint).host),
-    hasExternalEtcd: cluster.etcd.external !== undefined,
+    hasExternalEtcd: !hasEtcdPods(cluster),
+    hasHostEtcd: cluster.etcd.hostService || undefined,
+    upgradeVia: cluster.upgradeVia,
     hasKubeProxy: cluster.kubeProxy !== false,
     etcdImageTag: role === "controlPlane" ? cluster.etcd.imageTag : undefined,
+    etcdDataDir: role === "controlPlane" ? cluster.etcd.dataDir : undefined,
     adopt: cluster.adopt
       ? {
           endpoint: cluster.endpoint,
@@ -112,4 +120,4 @@ export const machineOfHost = ({ name, host, ssh }: HostInputs, hostId: string, i
   identity,
 });
 
-export const kubeletPortOf = (kubelet: unknown): number => Number(valueAt(kubelet, ["port"]) ?? 10250);
+export const kubeletPortOf = (kubelet: unknown): number => Number(valueAt(kubelet, ["port"]) ?? KUBELET_PORT);

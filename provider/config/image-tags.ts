@@ -1,4 +1,5 @@
 import gte from "semver/functions/gte";
+import { minorOf } from "./values/versions";
 
 /**
  * Each row applies from its release until the next row. The table only serves to list the images to mirror: machines
@@ -21,3 +22,6 @@ const TAGS = [
 
 export const imageTagsOf = (version: string): (typeof TAGS)[number] =>
   TAGS.findLast(({ from }) => gte(version.replace(/-.*/, ""), from))!;
+
+/** The newest release of a minor version that the table has. */
+export const knownReleaseOf = (minor: number): string => TAGS.findLast(({ from }) => minorOf(from) === minor)!.from;

@@ -21,7 +21,7 @@ export type ClusterForWorker = ClusterAccess &
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
-  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate" | "featureGates"
+  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate" | "featureGates" | "upgradeVia"
 > & {
   imageRepository: string;
 };
@@ -64,13 +64,18 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 }
 
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
-  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "featureGates"]),
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "featureGates", "upgradeVia"]),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),
   etcd: isUnknown(settings.etcd)
     ? settings.etcd
-    : { ...settings.etcd, extraArgs: effectiveFlags("etcd", settings.etcd.extraArgs) },
+    : {
+        ...settings.etcd,
+        extraArgs: effectiveFlags("etcd", settings.etcd.extraArgs),
+        probes: settings.etcd.probes && cascadeProbes(undefined, settings.etcd.probes),
+        hostService: settings.etcd.hostService || undefined,
+      },
   ...clusterForWorker(name, settings),
   imageRepository: settings.install.imageRepository ?? settings.install,
 });

@@ -1,29 +1,17 @@
 // Arguments once parsed and merged, with every default filled in: what state stores and steps read.
-import { runtimeConflicts } from "./container-runtime";
+import { conflicts } from "./conflicts";
 import { withFeatureGates } from "./feature-gates";
-import { ENCRYPTION_FLAG } from "./flag-rules";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
-import { hasOwnEncryption, profileLayers, withAuditVolume } from "./profile";
+import { profileLayers, withAuditVolume } from "./profile";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Component } from "./schema/component";
 import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import type { Ssh } from "./schema/ssh";
-import {
-  API_PORT,
-  contains,
-  type Family,
-  familyOf,
-  type HostPort,
-  LOOPBACK_PORT,
-  overlaps,
-  splitHostPort,
-} from "./values/addresses";
+import { API_PORT, type Family, familyOf, type HostPort, LOOPBACK_PORT, splitHostPort } from "./values/addresses";
 import { milliseconds } from "./values/duration";
 import { type Filled, keysOf, omit } from "./values/objects";
-import { hasUnknown, isUnknown } from "./values/unknown";
-import { releaseOf } from "./values/versions";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
@@ -79,78 +67,6 @@ export type Endpoint = ClusterSettings["endpoint"];
 export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "NoSchedule" };
-
-function conflicts({
-  version,
-  apiServer,
-  install,
-  networking,
-  endpoint,
-  etcd,
-  certificates,
-  backup,
-  restore,
-  encryptSecrets,
-  rotate,
-}: ClusterSettings): string[] {
-  const problems = runtimeConflicts(install);
-  if (!hasUnknown(networking)) {
-    const { podSubnet, serviceSubnet } = networking;
-    if (podSubnet.map(familyOf).join() !== serviceSubnet.map(familyOf).join())
-      problems.push(
-        "networking.podSubnet and networking.serviceSubnet must list IPv4 and IPv6 alike, in the same order.",
-      );
-    for (const pods of podSubnet) {
-      for (const services of serviceSubnet.filter((range) => overlaps(pods, range))) {
-        problems.push(`networking.podSubnet ${pods} overlaps networking.serviceSubnet ${services}. Move one of them.`);
-      }
-    }
-    if (typeof endpoint === "object" && !hasUnknown(endpoint)) {
-      if (serviceSubnet.map(familyOf)[0] === 6)
-        problems.push("endpoint.virtualIp needs IPv4. List the IPv4 subnets first, or use another kind of endpoint.");
-      for (const range of [...podSubnet, ...serviceSubnet].filter((cidr) => contains(cidr, endpoint.virtualIp))) {
-        problems.push(
-          `endpoint.virtualIp is inside ${range}. Choose a free address on the control planes' own subnet.`,
-        );
-      }
-    }
-  }
-  if (Array.isArray(apiServer.extraArgs) && apiServer.extraArgs.some((flag) => /^--anonymous-auth=(f|0)/i.test(flag))) {
-    problems.push(
-      "--anonymous-auth=false would fail the API server's probes and every join. Instead give --authentication-config a file whose anonymous.conditions list only /livez, /readyz and /api/v1/namespaces/kube-public/configmaps/cluster-info.",
-    );
-  }
-  for (const [name, login] of Object.entries(hasUnknown(install.registries) ? {} : (install.registries ?? {}))) {
-    if (!login.username !== !login.password)
-      problems.push(`install.registries["${name}"] has only one of username and password. Give both.`);
-    else if (login.username && name === "_default" && !login.mirrors?.length)
-      problems.push('install.registries["_default"] has a login and no mirrors. Name the registry that it is for.');
-  }
-  if (version && !isUnknown(version) && releaseOf(version).refusesEtcd35 && /^v?3\.5\./.test(etcd.imageTag ?? ""))
-    problems.push(`kubeadm ${version} gives etcd flags that 3.5 lacks. Set etcd.imageTag to a 3.6 release first.`);
-  if (etcd.external && (etcd.imageTag || etcd.extraArgs.length > 0)) {
-    problems.push("etcd.imageTag and etcd.extraArgs have no effect with etcd.external. Remove them.");
-  }
-  if (etcd.external && (backup || restore))
-    problems.push("backup and restore cannot reach etcd.external. Remove them, and use etcd's own tools.");
-  if (encryptSecrets === true && hasOwnEncryption({ apiServer }))
-    problems.push(
-      `encryptSecrets takes over the keys of --${ENCRYPTION_FLAG}. Remove that flag and its file in this edit.`,
-    );
-  if (rotate?.encryptionKey && !encryptSecrets && !isUnknown(apiServer))
-    problems.push(
-      "rotate.encryptionKey replaces the key of encryptSecrets, which is off. Turn that on, or remove the value.",
-    );
-  if (!hasUnknown(certificates)) {
-    const { validity, caValidity, renewBefore = "0s" } = certificates;
-    if (milliseconds(validity) < 60_000) problems.push("certificates.validity must be a minute or more.");
-    if (milliseconds(renewBefore) >= milliseconds(validity))
-      problems.push("certificates.renewBefore must be shorter than validity, or every run would renew.");
-    if (milliseconds(caValidity) < milliseconds(validity))
-      problems.push("certificates.caValidity must not be shorter than validity.");
-  }
-  return problems;
-}
 
 /** If only one of podSubnet and serviceSubnet is given, the other defaults to the same IP families. */
 function subnetDefaults({ networking }: OwnArgs): OwnArgs {
@@ -229,3 +145,6 @@ export const withoutDefaultLogin = (ssh: Ssh): Ssh =>
         ssh,
         (["user", "port"] as const).filter((key) => ssh[key] === CLUSTER_DEFAULTS.ssh[key]),
       );
+
+/** Whether etcd runs in static pods on the control planes, which is the default. */
+export const hasEtcdPods = ({ etcd }: Pick<ClusterSettings, "etcd">): boolean => !etcd.external && !etcd.hostService;

@@ -6,7 +6,7 @@ import { rememberUid } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { adoptFiles } from "../components/user-files";
 import { isSameMachine } from "../config/machine";
-import { adoptKubelet, adoptPods, checkCanFinish, endAdoption } from "../phases/adoption";
+import { adoptKubelet, adoptPods, checkCanFinish, endAdoption, useUsualPkiDir } from "../phases/adoption";
 import { keepTimers } from "../phases/installed-settings";
 import { exemptNewcomer } from "../phases/maintenance";
 import { disownUnlistedNodes } from "../phases/unmanaged-nodes";
@@ -28,6 +28,7 @@ export const ADOPT_NODE = operation<MemberContext>()
     await adoptPods(node, node.differingFiles);
     await keepTimers(node.remote, node.cluster);
   })
+  .phaseIf(isControlPlane, "let new nodes find the CA", useUsualPkiDir)
   .find("record its kubelet's settings", async (node) => ({ kubeletDifferences: await adoptKubelet(node) }))
   .phase("mark the Node as ours", ({ api, machine: { identity }, role, settings }) =>
     api.changeNode(identity.nodeName, (node) => adoptionPatch(node, role, identity.token, settings)),

@@ -1,8 +1,8 @@
 // Where a new Cluster resource gets its cluster: from its control planes, from a backup, or from `kubeadm init`.
 import { Api } from "../clients/kubernetes";
 import { caExpiry } from "../components/certificate-renewal";
+import { adoptDns, configureDns, dnsDrift } from "../components/core-dns";
 import { inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
-import { storedConfiguration } from "../components/kubeadm-config";
 import { newUserName } from "../components/user-bindings";
 import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
@@ -14,14 +14,15 @@ import { firstSharedFiles, pastRotations } from "../phases/first-credentials";
 import { recordCluster } from "../phases/initial-members";
 import { readRestoreMember } from "../phases/restore-member";
 import { allExclusively } from "../runtime/access";
+import { together } from "../runtime/concurrency";
 import { readMachine } from "../runtime/machine-record";
 import type { Task } from "../runtime/task";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
+import { FOLLOW_PROGRAM } from "./follow-program";
 import { firstControlPlaneContext, initialize, peerContexts } from "./init";
 import { restoreCluster } from "./restore";
 import { credentialDrift, type CredentialState, keepOnlyAdmin, secureCluster } from "./secure-cluster";
-import { UPGRADE } from "./upgrade";
 
 async function obtainCluster(
   task: Task,
@@ -91,14 +92,23 @@ export async function createCluster(
   const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
   const adminUser = newUserName(ADMIN_PREFIX);
   if (isRestored) await keepOnlyAdmin(api, adminUser);
-  // The data of an older backup lacks what `kubeadm upgrade apply` adds, such as a newer release's role bindings.
-  if (cluster.restore && (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`)
-    await UPGRADE.run(task, { api, cluster });
+  const current = { api, clusterId: id, cluster };
+  // The data of an older backup may have another endpoint, and lacks what `kubeadm upgrade apply` has added since.
+  const followed =
+    cluster.restore && !cluster.adopt
+      ? await FOLLOW_PROGRAM.run(task, { ...current, changed: [], mayHaveDrift: true, isRestored: true })
+      : undefined;
+  if (cluster.adopt) await adoptDns(api, cluster);
+  else if (cluster.coreDns && !followed) await configureDns(api, cluster.coreDns);
   const adopted = cluster.adopt && {
     inheritedKubeProxy: await inheritedKubeProxy(api, cluster),
   };
-  const credentials = await firstCredentials({ api, clusterId: id, cluster }, adminUser, { foundedAt, isRestored });
-  const pending = [...(cluster.adopt ? await kubeProxyDrift(api, cluster) : []), ...(credentials.pending ?? [])];
+  const credentials = await firstCredentials(current, adminUser, { foundedAt, isRestored });
+  const pending = [
+    ...(cluster.adopt ? (await together(kubeProxyDrift(api, cluster), dnsDrift(api, cluster))).flat() : []),
+    ...(followed?.pending ?? []),
+    ...(credentials.pending ?? []),
+  ];
   task.run.declared.credentials.set(id, { ...credentials, due: [] });
   const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
   if (cluster.controlPlanes.length > 1) await recordCluster(api.controlPlanes.access, cluster.controlPlanes, id);

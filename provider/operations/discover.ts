@@ -4,6 +4,7 @@ import { adminRequest, bodyOf, parseResponse } from "../clients/api-request";
 import { kubeletServer } from "../clients/kubelet-api";
 import { readStateConfigMap } from "../clients/state-config-maps";
 import { readCredentialRecord } from "../components/credential-record";
+import { runsHostEtcd } from "../components/host-etcd";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
 import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
 import { hasRenewalTimer } from "../components/renewal-timer";
@@ -56,6 +57,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
       server: kubeletServer,
       keepalived: sh`cat ${CONFIG_DIR}/keepalived.conf`,
       links: sh`ip -o -4 addr show`,
+      hostEtcd: sh`${runsHostEtcd} && echo yes`,
     }),
   ]);
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
@@ -88,6 +90,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
     pods: live,
     nodes: nodes?.items ?? [],
     hasKubeProxy: !!kubeProxy,
+    hasHostEtcd: !live.etcd && !!seen.hostEtcd,
     isOurs: !!record && !record.builtElsewhere,
     keepalived: seen.keepalived,
     network: (await readStateConfigMap({ get }, "network"))?.plugin,

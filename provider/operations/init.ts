@@ -2,14 +2,14 @@
 import { newToken } from "../clients/join-credentials";
 import type { NodeContext } from "../clients/node-context";
 import type { SharedFiles } from "../components/credential-record";
-import { checkEndpointBeforeInit } from "../components/endpoint";
-import { controlPlaneSpecOf, manifestPath, type RenderedPod } from "../components/static-pod-rendering";
-import { type ClusterInputs, type InitSettings } from "../config/cluster-inputs";
+import { checkEndpointIsUsable } from "../components/endpoint";
+import { manifestPath, type RenderedPod } from "../components/static-pod-rendering";
+import type { ClusterInputs, InitSettings } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
 import { fullConfiguration } from "../config/render/control-plane-spec";
-import { initConfiguration, kubeProxyConfiguration } from "../config/render/kubeadm";
+import { allowingDataDir, initConfiguration, kubeProxyConfiguration, skippedAddons } from "../config/render/kubeadm";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { textAt } from "../config/values/objects";
 import { runHooks } from "../phases/hooks";
 import { bootstrapEtcd, choosePeers, initialClusterFlags, makeAuthorities, undoPeers } from "../phases/initial-members";
 import { type KubeadmOptions, markComplete, registration, runKubeadm } from "../phases/kubeadm-job";
@@ -71,16 +71,14 @@ type Starting = ControlPlane & Variation & { state: MachineState };
 async function kubeadmInit(node: ControlPlane & Variation, options: KubeadmOptions): Promise<void> {
   const { remote, cluster, inherited, skipPhases = [] } = node;
   await begin(remote, "kubeadm init");
+  const configuration = fullConfiguration(controlPlaneSpecOf(node), inherited);
   const documents = [
     initConfiguration(registration(node), newToken(remote.task.run)),
-    fullConfiguration(controlPlaneSpecOf(node), inherited),
+    configuration,
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
-  const skipped = ["show-join-command", ...skipPhases, ...(cluster.kubeProxy ? [] : ["addon/kube-proxy"])];
-  // A restore has filled an adopted cluster's own data folder.
-  const dataDir = textAt(inherited?.configuration, ["etcd", "local", "dataDir"]);
-  const ignored = dataDir ? [`--ignore-preflight-errors=DirAvailable-${dataDir.replaceAll("/", "-")}`] : [];
-  const flags = ["--skip-token-print", `--skip-phases=${skipped.join()}`, ...ignored];
+  const skipped = ["show-join-command", ...skipPhases, ...skippedAddons(configuration)];
+  const flags = ["--skip-token-print", `--skip-phases=${skipped.join()}`, ...allowingDataDir(configuration)];
   await runKubeadm(node, "init", documents, { ...options, flags });
 }
 
@@ -145,7 +143,7 @@ const INIT = operation<Starting>()
     nodes: ({ written }) => written,
     run: ({ remote, pods }) => checkNamedFiles(remote, pods),
   })
-  .phase("check the endpoint", checkEndpointBeforeInit)
+  .phase("check the endpoint", checkEndpointIsUsable)
   .phase("kubeadm init", (node) =>
     hasPeers(node) ? initTogether(node.written) : kubeadmInit(node, { prelude: node.prelude }),
   )

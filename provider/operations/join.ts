@@ -1,10 +1,12 @@
 // Joins one machine to a running cluster. The caller holds the host's lock, and has seen that the machine is no member.
 import { joinToken } from "../clients/join-credentials";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { hasEtcdMember, hasHostEtcd, isControlPlane, type MemberContext } from "../clients/node-context";
 import { inheritRestores } from "../components/backup/fence";
 import { readSharedFiles } from "../components/credential-record";
 import { checkEndpointBeforeJoin } from "../components/endpoint";
 import { checkQuota } from "../components/etcd-space";
+import { refuseToJoin } from "../components/host-etcd";
+import { addLocalProxy } from "../components/local-proxy";
 import { nodeOf } from "../components/node-object";
 import { checkClock, checkPorts } from "../components/reachability";
 import { protectKeys } from "../phases/encryption-keys";
@@ -19,6 +21,7 @@ import { PKI_DIR } from "../stored/paths";
 
 /** `needsReset` says that the machine has leftovers from an earlier try, or from an earlier membership. */
 export const JOIN = operation<MemberContext & { needsReset: boolean }>()
+  .phaseIf(hasHostEtcd, "refuse while etcd is a service of the hosts", ({ remote }) => refuseToJoin(remote))
   .find("find a control plane that is ready", async ({ api }) => ({ peer: await api.readyControlPlane() }))
   .find("compare clocks, and read what the node must share with the cluster", async (node) => {
     const [, inherited, shared, caCertificate] = await together(
@@ -47,6 +50,7 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
     );
     return { pods };
   })
+  .phase("give kube-proxy its way to the API, in a cluster of Kubespray's", addLocalProxy)
   .phase("run the beforeJoin hooks", (node) => runHooks(node, "beforeJoin"))
   // The hooks may be what opens the ports, or brings the files.
   .phase("check ports and files", (node) =>

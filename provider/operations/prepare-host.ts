@@ -13,6 +13,7 @@ import { inspect, type Inspection } from "../phases/inspect-host";
 import { keepHostSettings } from "../phases/installed-settings";
 import { installCleaner } from "../phases/release";
 import { touches } from "../plan/changes";
+import { KUBESPRAY } from "../plan/kubespray";
 import { type NodeHost, remoteOf } from "../runtime/access";
 import { writeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
@@ -60,7 +61,8 @@ const PREPARE_HOST = operation<Preparing>()
         sh`names=$(ls ${MANIFESTS_DIR} 2>/dev/null | grep -vxF ${Object.values(POD_NAMES)
           .map((name) => `${name}.yaml`)
           .join("\n")}) || true
-        [ -z "$names" ] || { mkdir -p ${RECORD_DIR}; printf '%s\n' "$names" >${KEPT_MANIFESTS_FILE}; sync ${KEPT_MANIFESTS_FILE}; }`,
+          [ ! -e ${KUBESPRAY.kubeletConfig} ] || names=$(printf '%s\n' "$names" | grep -vxF ${KUBESPRAY.proxyManifests.join("\n")}) || true
+          [ -z "$names" ] || { mkdir -p ${RECORD_DIR}; printf '%s\n' "$names" >${KEPT_MANIFESTS_FILE}; sync ${KEPT_MANIFESTS_FILE}; }`,
       ),
   )
   .find("claim the machine", claim)

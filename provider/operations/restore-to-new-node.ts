@@ -45,7 +45,7 @@ async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked 
     etcdImageTag: cluster.etcd.imageTag,
   });
   const configuration = { ...unpacked.pods.configuration, kubernetesVersion: cluster.version };
-  checkSameSettings(`The backup ${source.path}`, configuration, cluster, node.machine);
+  checkSameSettings(`The backup ${source.path}`, configuration, cluster, node.machine, true);
   return { unpacked };
 }
 

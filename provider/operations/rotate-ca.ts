@@ -2,6 +2,7 @@
 // signs the new one too.
 import { X509Certificate } from "node:crypto";
 import { keepCertificateChain } from "../components/certificate-chain";
+import { COREDNS } from "../components/core-dns";
 import { restartKubeProxy } from "../components/kube-proxy";
 import { publishCas } from "../components/published-cas";
 import { milliseconds } from "../config/values/duration";
@@ -14,8 +15,6 @@ import { hasReached } from "../plan/rotation";
 import { type AcrossNodes, operation } from "../runtime/operation";
 import { converge } from "../runtime/step";
 import type { Stage } from "../stored/credentials";
-
-const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 
 const onWorkers = (stage: Stage): AcrossNodes<Rotating, Worker> => ({
   nodes: ({ workers }) => workers,

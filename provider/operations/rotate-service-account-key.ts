@@ -9,7 +9,7 @@ import { RERUN } from "../errors";
 import {
   awaitReport,
   checkAreKubeadms,
-  restartsKubelet,
+  kubeletRestart,
   rollNodes,
   type Rotating,
   stageOnControlPlanes,
@@ -103,7 +103,7 @@ async function podsWithOldTokens({ remote }: NodeHost, rotation: Rotation): Prom
 async function renewPodTokens(node: NodeHost, { api, rotation }: Rotating): Promise<void> {
   const { remote } = node;
   if ((await podsWithOldTokens(node, rotation)).length === 0) return;
-  await transact(remote, "restart kubelet, for new tokens", [restartsKubelet(remote)]);
+  await transact(remote, "restart kubelet, for new tokens", [kubeletRestart(remote)]);
   await awaitReport(api, node);
   const remaining = async (): Promise<string | undefined> =>
     (await podsWithOldTokens(node, rotation)).join(", ") || undefined;

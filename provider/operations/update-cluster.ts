@@ -19,12 +19,13 @@ import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 import { unchangedIfUndone } from "../runtime/transaction";
-import { hasUnfinishedWork, type Progress } from "../stored/state";
+import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
+import { FOLLOW_PROGRAM, programDrift } from "./follow-program";
+import { etcdDrift, MAINTAIN_ETCD } from "./maintain-etcd";
 import { replaceExpiredCa } from "./replace-expired-ca";
 import { restoreCluster } from "./restore";
 import { tokenSecrets } from "./rotate-service-account-key";
 import { credentialDrift, keepOnlyAdmin, secureCluster } from "./secure-cluster";
-import { UPGRADE } from "./upgrade";
 
 interface Update {
   task: Task;
@@ -43,10 +44,6 @@ const apiThrough = (update: Pick<Update, "task" | "cluster">, machines: Machine[
   Api.through(accessOf(update), update.cluster.name, machines);
 
 const formerControlPlanes = ({ state }: Update): Machine[] => [...state.controlPlanes, ...state.members];
-
-/** Also true after restoring a backup from before an upgrade, which brings back the old version. */
-const isBehind = async ({ api, cluster, changed }: Prepared): Promise<boolean> =>
-  touches(changed, "version") || (await storedConfiguration(api)).kubernetesVersion !== `v${cluster.version}`;
 
 const isUnfinished = ({ state, cluster }: Update): boolean =>
   hasUnfinishedWork(state) || !!dueRestore(state, cluster) || dueRotations(cluster.rotate, state.rotations).length > 0;
@@ -100,10 +97,24 @@ const UPDATE = operation<Update>()
     task.run.declared.clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
     return { members, api: apiThrough(update, members) };
   })
-  // Control planes that missed a restore join afresh, at the new version.
-  .phaseIf(isBehind, "upgrade the control planes", (update) =>
-    UPGRADE.run(update.task, { api: apiThrough(update, update.restored ?? update.members), cluster: update.cluster }),
+  .phase("defragment etcd, or bring it back from its quota", ({ api, id, cluster }) =>
+    MAINTAIN_ETCD.run(api.task, { api, clusterId: id, cluster }),
   )
+  .find("follow the program's endpoint, images, version and DNS", async (update) => {
+    const { task, id, state, cluster, changed, restored, members } = update;
+    // Control planes that missed a restore join afresh, as the program has them.
+    const api = apiThrough(update, restored ?? members);
+    const following = {
+      api,
+      clusterId: id,
+      cluster,
+      before: state,
+      changed,
+      mayHaveDrift: isUnfinished(update),
+      isRestored: !!restored,
+    };
+    return { pending: (await FOLLOW_PROGRAM.run(task, following)).pending };
+  })
   .phaseIf(kubeProxyDiffers, "configure kube-proxy", (update) => {
     const { task, api, cluster } = update;
     const kubeProxy = cluster.kubeProxy && underlay(stillInheritedKubeProxy(update) ?? {}, cluster.kubeProxy);
@@ -134,7 +145,7 @@ export async function updateCluster(update: Update): Promise<ClusterObserved & P
     "tokenSecrets",
   ]);
   if (!isUnfinished(update) && !touches(changed, ...APPLIED_BY_CLUSTER)) return before;
-  const { members, api, credentials } = await UPDATE.run(task, update);
+  const { members, api, credentials, pending } = await UPDATE.run(task, update);
   task.run.declared.credentials.set(id, { ...credentials, due: [] });
   const caExpiresAt =
     credentials.caHash === state.caHash ? state.caExpiresAt : await caExpiry((await api.readyControlPlane()).remote);
@@ -143,6 +154,7 @@ export async function updateCluster(update: Update): Promise<ClusterObserved & P
   return {
     ...before,
     ...credentials,
+    ...pendingIf([...pending, ...(credentials.pending ?? [])]),
     caExpiresAt,
     members,
     restores,
@@ -154,7 +166,11 @@ async function clusterDrift(api: Api, id: string, cluster: ClusterInputs & Clust
   const version = String((await storedConfiguration(api)).kubernetesVersion).slice(1);
   if (version !== cluster.version) return [`kubeadm's ConfigMap has version ${version}`];
   return (
-    await together(kubeProxyDrift(api, cluster), credentialDrift({ api, clusterId: id, cluster, observed: cluster }))
+    await together(
+      programDrift({ api, clusterId: id, cluster }),
+      kubeProxyDrift(api, cluster),
+      credentialDrift({ api, clusterId: id, cluster, observed: cluster }),
+    )
   ).flat();
 }
 
@@ -166,10 +182,12 @@ export async function refreshCluster(
 ): Promise<{ drift: string[]; observed: Partial<ClusterObserved> }> {
   const api = apiThrough({ task, cluster }, [...cluster.controlPlanes, ...cluster.members]);
   await checkAnyIsReachable(api.controlPlanes, id);
-  // Secrets that cannot be decrypted must not hide the drift that explains it.
+  const ofEtcd = await etcdDrift({ api, clusterId: id, cluster });
   const [drift, tokens] = await together(
-    clusterDrift(api, id, cluster),
+    // An etcd that is full may have taken the API down.
+    clusterDrift(api, id, cluster).catch(ofEtcd.length > 0 ? orIfHostError([]) : undefined),
+    // Secrets that cannot be decrypted must not hide the drift that explains it.
     tokenSecrets({ api }).catch(orIfHostError([])),
   );
-  return { drift, observed: { tokenSecrets: tokens.length > 0 ? tokens : undefined } };
+  return { drift: [...ofEtcd, ...drift], observed: { tokenSecrets: tokens.length > 0 ? tokens : undefined } };
 }

@@ -3,7 +3,7 @@
 import { Api } from "../clients/kubernetes";
 import { probeMembers } from "../clients/probe-members";
 import { readCredentialRecord } from "../components/credential-record";
-import { httpsUrl } from "../config/values/addresses";
+import { httpsUrl, KUBELET_PORT } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import {
   changeControlPlane,
@@ -27,7 +27,7 @@ async function unverifiableNodes({ api }: Reached): Promise<string[]> {
     .map((node) => {
       const url = httpsUrl(
         internalIp(node) ?? node.metadata.name,
-        node.status.daemonEndpoints?.kubeletEndpoint?.Port ?? 10250,
+        node.status.daemonEndpoints?.kubeletEndpoint?.Port ?? KUBELET_PORT,
       );
       return sh`${CURL} -m ${stretched(5)} -o /dev/null --cacert ${CA_FILE} ${url} 2>/dev/null || echo ${node.metadata.name}`;
     });

@@ -7,6 +7,7 @@ import { type Facts, NEEDED_ROOM, neededPrograms } from "../plan/preflight";
 import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { lines, type Script, sh, using } from "../scripts/script";
+import { ETCD_DATA_DIR } from "../stored/paths";
 
 export const presentPrograms = (names: string[]): Script =>
   sh`for name in ${names}; do ! command -v "$name" >/dev/null || echo "$name"; done`;
@@ -49,7 +50,7 @@ async function probe(remote: Remote, host: HostSettings): Promise<z.output<typeo
   const programs = [...neededPrograms(host), "ip", "apt-get", "dnf"];
   const calls = lines([
     host.cluster.install.source === "preinstalled" && sh`probe_preinstalled`,
-    sh`probe ${host.host} ${Object.keys(NEEDED_ROOM).join(" ")} ${programs.join(" ")}`,
+    sh`probe ${host.host} ${Object.keys(NEEDED_ROOM).join(" ")} ${programs.join(" ")} ${host.cluster.etcdDataDir ?? ETCD_DATA_DIR}`,
   ]);
   const printed = printedSchema.safeParse(sectionsIn(await look(remote, using("probe", calls))));
   if (!printed.success) throw remote.error("cannot be inspected", "the probe ended before it had printed every fact");

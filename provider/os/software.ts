@@ -2,9 +2,11 @@
 import { type Download, kubernetesDownload } from "../config/downloads";
 import type { HostSettings } from "../config/host";
 import type { Role } from "../config/settings";
+import { minorOf, versionIn } from "../config/values/versions";
 import { RERUN } from "../errors";
+import { kubeletStops, upgradePath } from "../plan/upgrade";
 import { runJob } from "../runtime/jobs";
-import { holds } from "../runtime/reads";
+import { holds, look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { lines, type Script, sh } from "../scripts/script";
@@ -19,14 +21,16 @@ const VERSION_ARGUMENTS = {
 };
 type ProgramName = keyof typeof VERSION_ARGUMENTS;
 
+interface Program {
+  name: ProgramName;
+  version: string;
+  path: string;
+}
+
 export const CNI_PLUGINS = ["bridge", "host-local", "loopback", "portmap"];
 
 /** A worker that is held back has an older kubelet, but joins with the cluster's kubeadm. */
-export function kubernetesPrograms(
-  role: Role,
-  clusterVersion: string,
-  kubeletVersion: string,
-): { name: ProgramName; version: string; path: string }[] {
+export function kubernetesPrograms(role: Role, clusterVersion: string, kubeletVersion: string): Program[] {
   const versions: [ProgramName, string][] = [
     ["kubeadm", clusterVersion],
     ["kubelet", kubeletVersion],
@@ -116,12 +120,16 @@ export const stageOwnPrograms = ({ role, cluster, kubeletVersion }: HostSettings
     ),
   );
 
-/** Stages the binaries beside the running version. The node's update switches to them. */
-export function installKubernetes(remote: Remote, { role, cluster, kubeletVersion }: HostSettings, arch: string): Step {
-  const programs = kubernetesPrograms(role, cluster.version, kubeletVersion);
+function stagePrograms(
+  remote: Remote,
+  { cluster }: HostSettings,
+  arch: string,
+  what: string,
+  programs: Program[],
+): Step {
   return downloadStep(
     remote,
-    `Kubernetes ${cluster.version}`,
+    `Kubernetes ${what}`,
     lines(programs.map(({ path }) => sh`test -x ${path}`)),
     lines(
       programs.map(
@@ -132,4 +140,37 @@ export function installKubernetes(remote: Remote, { role, cluster, kubeletVersio
       ),
     ),
   );
+}
+
+/** Stages the binaries beside the running version. The node's update switches to them. */
+export function installKubernetes(remote: Remote, host: HostSettings, arch: string): Step {
+  const { role, cluster, kubeletVersion } = host;
+  return stagePrograms(remote, host, arch, cluster.version, kubernetesPrograms(role, cluster.version, kubeletVersion));
+}
+
+/** Stages what a node whose kubelet is at `running` needs of the releases in `upgradeVia`. */
+export function installReleasesBetween(
+  remote: Remote,
+  host: HostSettings,
+  arch: string,
+  running: string,
+): Step | undefined {
+  const { role, cluster, kubeletVersion } = host;
+  const between = upgradePath(running, cluster.version, cluster.upgradeVia).slice(0, -1);
+  const stops = kubeletStops(running, kubeletVersion, cluster.version, cluster.upgradeVia);
+  const programs = [
+    ...between
+      .filter((version) => role === "controlPlane" || stops.some(({ at }) => at === minorOf(version)))
+      .flatMap((version) => kubernetesPrograms(role, version, version).filter(({ name }) => name !== "kubelet")),
+    ...stops.flatMap(({ version }) =>
+      version ? kubernetesPrograms(role, version, version).filter(({ name }) => name === "kubelet") : [],
+    ),
+  ];
+  return programs.length > 0 ? stagePrograms(remote, host, arch, between.join(", "), programs) : undefined;
+}
+
+export async function installedKubelet(remote: Remote): Promise<string> {
+  const version = versionIn(await look(remote, sh`kubelet --version`));
+  if (!version) throw remote.error("cannot tell its kubelet's version", "`kubelet --version` prints none");
+  return version;
 }

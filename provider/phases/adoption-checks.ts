@@ -3,9 +3,10 @@ import gt from "semver/functions/gt";
 import { X509Certificate } from "node:crypto";
 import { posix } from "node:path";
 import { askAsKubelet, kubeletCredential, kubeletServer } from "../clients/kubelet-api";
+import { runsHostEtcd } from "../components/host-etcd";
 import { configurationIn, KUBEADM_CONFIG } from "../components/kubeadm-config";
 import { kubeletFlagsIn, printKubeletCommand } from "../components/kubelet";
-import { manifestPath, readPods } from "../components/static-pod-rendering";
+import { manifestPath, type PodState, readPods } from "../components/static-pod-rendering";
 import type { HostSettings } from "../config/host";
 import { flagValueIn } from "../config/render/static-pod";
 import { NODE_CLASS } from "../config/settings";
@@ -22,6 +23,7 @@ import {
   unsupported,
   unsupportedPods,
 } from "../plan/adoption";
+import { etcdSettingsIn, hostEtcdProblems, KUBESPRAY } from "../plan/kubespray";
 import { configMapSchema, internalIps, nodeSchema } from "../plan/objects";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -49,6 +51,10 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       manifests: sh`ls ${manifestPath("apiServer")}`,
       dropIns: sh`paths=$(systemctl show kubelet -p DropInPaths --value); grep -l '^ *ExecStart=' $paths /dev/null`,
       caKey: sh`ls ${PKI_DIR}/ca.key`,
+      pkiTarget: sh`readlink -f ${PKI_DIR}`,
+      hostEtcd: sh`${runsHostEtcd} && cat ${KUBESPRAY.etcdEnvironment}`,
+      eventsEtcd: sh`systemctl -q is-active etcd-events && echo yes`,
+      kubesprayConfig: sh`cat ${KUBESPRAY.kubeletConfig}`,
     }),
     readPods(remote),
     askAsKubelet(remote, KUBEADM_CONFIG, configMapSchema),
@@ -85,7 +91,13 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
       .filter((path) => posix.basename(path) > posix.basename(DROP_IN))
       .map((path) => `${path} would keep the old kubelet running after an upgrade. Start its name with 15-.`),
     role === "controlPlane" && !seen.caKey && `It lacks ${PKI_DIR}/ca.key. Put the CA's key there.`,
-    ...unsupported(configuration ?? {}, live.apiServer && flagValueIn(live.apiServer, "secure-port")),
+    ...unsupported(
+      configuration ?? {},
+      live.apiServer && flagValueIn(live.apiServer, "secure-port"),
+      seen.pkiTarget.trim(),
+    ),
+    parseConfigFile(seen.kubesprayConfig) === undefined && `${KUBESPRAY.kubeletConfig} is not YAML. Correct it.`,
+    ...(role === "controlPlane" ? etcdProblems(host, seen, live) : []),
   ].filter((problem) => problem !== false);
   if (problems.length > 0)
     throw remote.error("cannot be adopted", listed(problems), `Nothing was changed. Fix that, ${RERUN}`);
@@ -105,4 +117,27 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
     secondaryIp: isDualStack ? secondaryIp : undefined,
     builtElsewhere: { hasSwap: seen.swap !== "" },
   };
+}
+
+/** An etcd on a control plane that we took for an external one would lose a member with each removal, unchecked. */
+function etcdProblems(
+  { cluster }: HostSettings,
+  seen: Record<"hostEtcd" | "eventsEtcd" | "kubesprayConfig", string>,
+  live: PodState["live"],
+): string[] {
+  if (!cluster.hasHostEtcd)
+    return seen.hostEtcd && seen.kubesprayConfig
+      ? ["It runs etcd.service. Set etcd.hostService to true, in place of etcd.external."]
+      : [];
+  if (!seen.hostEtcd)
+    return [
+      `It has no etcd.service with ${KUBESPRAY.etcdEnvironment}, which etcd.hostService needs on every control plane.`,
+    ];
+  const address = (live.apiServer && flagValueIn(live.apiServer, "advertise-address")) ?? "";
+  return [
+    ...hostEtcdProblems(etcdSettingsIn(seen.hostEtcd), address),
+    ...(seen.eventsEtcd
+      ? ["It runs etcd-events.service. Have Kubespray turn etcd_events_cluster_enabled off, and stop that."]
+      : []),
+  ];
 }

@@ -6,40 +6,37 @@ import { namesIn, servedCertificate } from "../components/api-certificate";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { inheritanceFile, kubeletFlagsIn, printKubeletCommand, wiredCommand } from "../components/kubelet";
 import { keepKubeletConfig } from "../components/kubelet-config";
-import {
-  type Carried,
-  controlPlaneSpecOf,
-  manifestPath,
-  podRecordFile,
-  readPods,
-  renderPods,
-} from "../components/static-pod-rendering";
+import { type Carried, manifestPath, podRecordFile, readPods, renderPods } from "../components/static-pod-rendering";
 import { untoleratedDrift } from "../components/static-pods";
 import { surplus, underlay, unnamed } from "../config/inheritance";
 import { pinningOf } from "../config/pinning";
 import { PROBE_TYPES } from "../config/probes";
 import { certificateNames } from "../config/render/kubeadm";
 import { overridesOf, ownDifferences } from "../config/render/pod-overrides";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { containerOf, revisionOf } from "../config/render/static-pod";
 import { execWordsIn } from "../config/render/units";
 import { readConfig } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_NAMES } from "../config/values/components";
-import { byName, type Flags, withoutNamesOf } from "../config/values/flags";
+import { byName, type Flags, valueOf, withoutNamesOf } from "../config/values/flags";
 import { asJson, omit } from "../config/values/objects";
 import { causeOf, RERUN } from "../errors";
 import { changedPaths } from "../plan/changes";
+import { KUBESPRAY } from "../plan/kubespray";
 import { configMapSchema } from "../plan/objects";
 import { hasClaim, withAdoptionEnded } from "../plan/ownership";
 import type { NodeHost } from "../runtime/access";
 import { readMachine, writeRecord } from "../runtime/machine-record";
-import { gather } from "../runtime/reads";
+import { gather, readIfExists } from "../runtime/reads";
 import { writeFile } from "../scripts/files";
 import { lines, sh } from "../scripts/script";
-import { DROP_IN, KUBELET_CONFIG, PINNING_FILE } from "../stored/paths";
+import { DROP_IN, KUBELET_CONFIG, PINNING_FILE, PKI_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
 
 const WIRING_FLAGS = ["--config", "--kubeconfig", "--bootstrap-kubeconfig", "--pod-infra-container-image"];
+
+const SHARED_KUBELET_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubelet-config";
 
 export async function adoptPods(
   context: MemberContext<ClusterForControlPlane>,
@@ -89,15 +86,16 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
   const { kubelet, kubeletExtraArgs } = settings;
   const [seen, shared] = await Promise.all([
     gather(remote, {
-      config: sh`cat ${KUBELET_CONFIG}`,
       command: printKubeletCommand,
       dropIn: sh`cat ${DROP_IN}`,
       unit: sh`systemctl cat kubelet`,
     }),
-    api.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config", configMapSchema),
+    api.get(SHARED_KUBELET_CONFIG, configMapSchema),
   ]);
-  const live = omit(readConfig(seen.config), ["apiVersion", "kind"]);
   const running = byName(kubeletFlagsIn(seen.command));
+  // Kubespray's kubelet reads a file of its own, and not the one that kubeadm has written.
+  const config = await readIfExists(remote, valueOf(running.get("config"), "config") ?? KUBELET_CONFIG);
+  const live = omit(readConfig(config ?? ""), ["apiVersion", "kind"]);
   const differs = ([name, flags]: [string, Flags]): boolean =>
     !isDeepStrictEqual(running.get(name)?.slice(-flags.length) ?? [`!${name}`], flags);
   const differingFlags = [...byName(kubeletExtraArgs)].filter(differs);
@@ -135,6 +133,14 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
     ]),
   );
   return differences;
+}
+
+/** A node that we add has its CA only in kubeadm's usual folder. Kubespray's nodes have it in both. */
+export async function useUsualPkiDir({ api }: MemberContext): Promise<void> {
+  const before = (await api.get(SHARED_KUBELET_CONFIG, configMapSchema))?.data?.kubelet;
+  const kubelet = before?.replaceAll(`${KUBESPRAY.certificatesDir}/`, `${PKI_DIR}/`);
+  if (kubelet !== before)
+    await api.request({ method: "PATCH", path: SHARED_KUBELET_CONFIG, body: { data: { kubelet } } });
 }
 
 export async function checkCanFinish({ remote }: NodeHost): Promise<void> {

@@ -1,6 +1,6 @@
 // The workers, as the Cluster's own update sees them. It comes before theirs, and learns of them from their Hosts.
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { unique } from "../config/values/objects";
+import { pick, unique } from "../config/values/objects";
 import { budgetSize } from "../plan/budget";
 import type { NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
@@ -26,7 +26,7 @@ export async function awaitHosts(run: Run, clusterName: string): Promise<{ faile
   }
 }
 
-export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused">;
+export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused" | "kubeletVersion">;
 
 /** The workers that are members and answer, and the names of the declared ones that cannot be reached. */
 export async function findWorkers(
@@ -37,11 +37,12 @@ export async function findWorkers(
   const { failed, absent } = await awaitHosts(task.run, clusterName);
   const hosts = [...task.run.declared.hostsOf(clusterName)].filter(([, { role }]) => role === "worker");
   const [workers, silent]: [Worker[], string[]] = [[], [...failed, ...absent]];
-  await onEach(hosts, async ([name, { ssh, machine, budget, isPaused }]) => {
+  await onEach(hosts, async ([name, { ssh, machine, ...declared }]) => {
     if (!machine || silent.includes(name)) return;
     for (const status of await probeMembers({ task, ssh }, [machine])) {
       if (status.failure) silent.push(name);
-      else if (isMemberOf(clusterId)(status)) workers.push({ remote: status.remote, machine, budget, isPaused });
+      else if (isMemberOf(clusterId)(status))
+        workers.push({ ...pick(declared, ["budget", "isPaused", "kubeletVersion"]), remote: status.remote, machine });
     }
   });
   return { workers: workers.sort((a, b) => a.machine.name.localeCompare(b.machine.name, "en")), silent };

@@ -2,7 +2,7 @@
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { hasEtcdMember, type MemberContext } from "../clients/node-context";
-import { isMemberOf, type MemberStatus, probeControlPlanes } from "../clients/probe-members";
+import { isMemberOf, type MemberStatus, probeControlPlanes, probeMembers } from "../clients/probe-members";
 import { keepalived } from "../components/endpoint";
 import { isSameMachine, type Machine, nodeIps } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -10,13 +10,14 @@ import { ETCD_PORTS, httpsUrl } from "../config/values/addresses";
 import type { Flags } from "../config/values/flags";
 import { causeOf, HostError, RERUN } from "../errors";
 import { type EtcdMember, joinRefusal, judgeMembershipChange, type MembershipVerdict } from "../plan/quorum";
-import type { Access } from "../runtime/access";
+import { type Access, machinesIn } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
 import { begin, converge } from "../runtime/step";
 import { undoInterrupted } from "../runtime/transaction";
 import { sh, using } from "../scripts/script";
 import { RECORD_DIR } from "../stored/paths";
+import type { ClusterMembers } from "./control-plane-change";
 
 function noMemberError(label: string, statuses: MemberStatus[]): HostError {
   const line = ({ remote, failure }: MemberStatus): string =>
@@ -74,18 +75,22 @@ export async function prepareEtcdMembership(
   await onEach(members, ({ remote }) => remote.exclusively(() => converge(remote, [undoInterrupted(remote)])));
   if (!cluster.etcd.external) await removeStaleMembers(live, statuses, declared);
 
-  // keepalived must list a joining node as a peer first. Otherwise that node hears no VRRP, and takes the virtual IP
-  // too.
-  const peers = nodeIps([...declared, ...live.machines]);
+  return [
+    ...live.machines,
+    ...statuses.filter(({ machine, failure }) => failure && isDeclared(machine)).map(({ machine }) => machine),
+  ];
+}
+
+/** keepalived must list a joining node as a peer first. Otherwise that node hears no VRRP, and takes the virtual IP too. */
+export async function addVirtualIpPeers({ api: { controlPlanes }, clusterId, cluster }: ClusterMembers): Promise<void> {
+  if (typeof cluster.endpoint !== "object") return;
+  const members = (await probeMembers(controlPlanes.access, controlPlanes.machines)).filter(isMemberOf(clusterId));
+  const peers = nodeIps([...cluster.controlPlanes, ...machinesIn(members)]);
   await onEach(members, ({ remote, machine }) =>
     remote.exclusively(() =>
       converge(remote, [keepalived(remote, cluster.endpoint, machine.identity.nodeIp, () => peers)]),
     ),
   );
-  return [
-    ...live.machines,
-    ...statuses.filter(({ machine, failure }) => failure && isDeclared(machine)).map(({ machine }) => machine),
-  ];
 }
 
 const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;

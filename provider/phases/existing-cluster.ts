@@ -7,8 +7,9 @@ import { readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { hasEtcdPods } from "../config/settings";
 import { API_PORT, joinHostPort } from "../config/values/addresses";
-import { type Bag, omit, unique } from "../config/values/objects";
+import { type Bag, omit, pick, unique } from "../config/values/objects";
 import { HostError } from "../errors";
 import { fixedSettingsIn, mismatches, mismatchOf } from "../plan/adoption";
 import { type Access, remoteOf } from "../runtime/access";
@@ -20,16 +21,22 @@ import type { Task } from "../runtime/task";
 import { readUntil } from "../runtime/waiting";
 import { revive } from "./cluster-deletion";
 
-/** `where` names the cluster, or its backup. */
+/** `where` names the cluster, or its backup. A restore goes on to move the endpoint and the images, so those may differ. */
 export function checkSameSettings(
   where: string,
   configuration: Bag,
   cluster: ClusterForControlPlane,
   { identity }: Machine,
+  isRestored: boolean,
 ): void {
-  const server = joinHostPort({ host: identity.nodeIp, port: API_PORT });
-  const wanted = { ...cluster, hasExternalEtcd: !!cluster.etcd.external, etcdImageTag: cluster.etcd.imageTag };
-  const found = mismatches(fixedSettingsIn(configuration, server), wanted, cluster.allocatesRanges);
+  const live = fixedSettingsIn(configuration, joinHostPort({ host: identity.nodeIp, port: API_PORT }));
+  const wanted = {
+    ...cluster,
+    hasExternalEtcd: !hasEtcdPods(cluster),
+    etcdImageTag: cluster.etcd.imageTag,
+    ...(isRestored && pick(live, ["endpoint", "imageRepository"])),
+  };
+  const found = mismatches(live, wanted, cluster.allocatesRanges);
   if (found.length > 0) throw new HostError(where, mismatchOf(found));
 }
 
@@ -69,7 +76,7 @@ export async function findCluster(
     const stored = await storedConfiguration(new Api(controlPlanes));
     const kubernetesVersion =
       (isRestored && podVersion((await readPods(first.remote)).live.apiServer)) || stored.kubernetesVersion;
-    checkSameSettings(controlPlanes.label, { ...stored, kubernetesVersion }, cluster, first.machine);
+    checkSameSettings(controlPlanes.label, { ...stored, kubernetesVersion }, cluster, first.machine, isRestored);
     await revive(controlPlanes, members);
     return { id, members: controlPlanes.machines };
   }

@@ -1,4 +1,5 @@
 // Installs and configures what a node needs. Only containerd may be restarted.
+import { linkHostEtcd } from "../components/host-etcd";
 import type { HostSettings } from "../config/host";
 import { configureBoot } from "../os/boot";
 import { installRuntime } from "../os/container-runtime";
@@ -7,10 +8,11 @@ import { openFirewall } from "../os/firewall";
 import { type Images, listImages, pullImages } from "../os/images";
 import { installAppArmorParser, installKernelModules, installOwnPackages, installPackages } from "../os/packages";
 import { configureProxy } from "../os/proxy";
-import { installKubernetes, stageOwnPrograms } from "../os/software";
+import { installedKubelet, installKubernetes, installReleasesBetween, stageOwnPrograms } from "../os/software";
 import { trustAuthorities } from "../os/trust";
 import { hasClaim } from "../plan/ownership";
-import { neededPrograms } from "../plan/preflight";
+import { endpointPrograms, neededPrograms } from "../plan/preflight";
+import { upgradePath } from "../plan/upgrade";
 import type { NodeHost } from "../runtime/access";
 import { together } from "../runtime/concurrency";
 import { readMachine } from "../runtime/machine-record";
@@ -36,7 +38,7 @@ function stepsOf(
   return {
     trustAndProxy: [trustAuthorities(remote, host.cluster.install.trustedCAs), configureProxy(remote, host, record)],
     packages: [
-      installPackages(remote, builtElsewhere ? ["curl"] : neededPrograms(host)),
+      installPackages(remote, builtElsewhere ? ["curl", ...endpointPrograms(host)] : neededPrograms(host)),
       installOwnPackages(remote, host.packages),
       installAppArmorParser(remote, !isMember && !isPreinstalled),
     ],
@@ -90,6 +92,18 @@ export async function prepare(
     converge(remote, [pull]),
     warnOfImports(remote),
   );
+  if (isMember && host.cluster.upgradeVia) await stageReleasesBetween(remote, host, inspection.arch);
+}
+
+/** A release that cannot be had fails here, before the first step of the upgrade. */
+async function stageReleasesBetween(remote: Remote, host: HostSettings, arch: string): Promise<void> {
+  const running = await installedKubelet(remote);
+  const between = upgradePath(running, host.cluster.version, host.cluster.upgradeVia).slice(0, -1);
+  const pulls = between.map((version) => {
+    const atVersion = { ...host, cluster: { ...host.cluster, version } };
+    return host.role === "controlPlane" && pullImages(remote, atVersion, () => listImages(remote, atVersion));
+  });
+  await converge(remote, [installReleasesBetween(remote, host, arch, running), ...pulls]);
 }
 
 /** Does only what restarts nothing. Returns what else differs from the program. */
@@ -98,7 +112,12 @@ export async function prepareAdopted(remote: Remote, host: HostSettings, inspect
   const plain = stepsOf(remote, { ...host, hostAliases: {}, sysctls: {}, kernelModules: [] }, inspection);
 
   if (steps.software.length > 0) await remote.run("stage its own programs", stageOwnPrograms(host));
-  await converge(remote, [!inspection.record.adoption?.previous && plain.boot, ...steps.software]);
+  const runsHostEtcd = host.role === "controlPlane" && host.cluster.hasHostEtcd;
+  await converge(remote, [
+    !inspection.record.adoption?.previous && plain.boot,
+    ...steps.software,
+    runsHostEtcd && linkHostEtcd(remote),
+  ]);
   return [...(await driftOf([installOwnPackages(remote, host.packages)])), ...(await settingsDrift(steps))];
 }
 

@@ -2,12 +2,13 @@
 import { generateKeyPair } from "node:crypto";
 import { promisify } from "node:util";
 import { kubeadmWith } from "../clients/kubeadm";
-import { type NodeContext } from "../clients/node-context";
+import type { NodeContext } from "../clients/node-context";
 import { probeMembers } from "../clients/probe-members";
 import { canHoldVirtualIp } from "../components/endpoint";
 import { clocksAgree, reachEachOther } from "../components/reachability";
 import type { RenderedPod } from "../components/static-pod-rendering";
 import type { Machine } from "../config/machine";
+import { dataDirOf } from "../config/render/etcd-data";
 import { clusterConfiguration, localConfiguration } from "../config/render/kubeadm";
 import { containerOf } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -16,7 +17,7 @@ import type { Flags } from "../config/values/flags";
 import { qualifiedImage } from "../os/images";
 import { startingTogether } from "../plan/initial-members";
 import { isUnclaimed, permitFor } from "../plan/reset";
-import { type Access, type NodeHost } from "../runtime/access";
+import type { Access, NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { changeRecord, claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
 import { readIfExists } from "../runtime/reads";
@@ -24,7 +25,7 @@ import { begin } from "../runtime/step";
 import { writeFile } from "../scripts/files";
 import { lines, type Script, sh, using } from "../scripts/script";
 import { AUTHORITIES } from "../stored/archive";
-import { PKI_DIR } from "../stored/paths";
+import { ETCD_DATA_DIR, PKI_DIR } from "../stored/paths";
 import { resetMember } from "./reset";
 
 type ControlPlane = NodeContext<ClusterForControlPlane>;
@@ -72,13 +73,11 @@ export const initialClusterFlags = (members: NodeHost[]): Flags => [
 ];
 
 export function bootstrapEtcd(member: NodeHost & { pods: RenderedPod[] }, members: NodeHost[]): Script {
-  const images = member.pods
-    .filter(({ component }) => component === "etcd")
-    .map(({ pod }) => qualifiedImage(containerOf(pod).image));
+  const { pod } = member.pods.find(({ component }) => component === "etcd")!;
   const { nodeName } = member.machine.identity;
   return using(
     "etcd-bootstrap",
-    sh`bootstrap_etcd ${images} ${nodeName} ${peerUrlOf(member)} ${initialCluster(members)}`,
+    sh`bootstrap_etcd ${qualifiedImage(containerOf(pod).image)} ${nodeName} ${peerUrlOf(member)} ${initialCluster(members)} ${dataDirOf(pod) ?? ETCD_DATA_DIR}`,
   );
 }
 

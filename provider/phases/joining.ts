@@ -2,12 +2,12 @@
 import { joinToken, withSharedCertificates } from "../clients/join-credentials";
 import { isKubeletDead } from "../clients/liveness";
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
-import { storeEndpoint } from "../components/kubeadm-config";
+import { storedConfiguration, storeEndpoint } from "../components/kubeadm-config";
 import { readPods } from "../components/static-pod-rendering";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { nodeIps } from "../config/machine";
 import { configuredFlags } from "../config/render/control-plane-spec";
-import { joinConfiguration } from "../config/render/kubeadm";
+import { allowingDataDir, joinConfiguration } from "../config/render/kubeadm";
 import { flagValueIn } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint } from "../config/settings";
@@ -98,14 +98,17 @@ export async function kubeadmJoin(context: MemberContext & { peer: NodeHost; caC
     caHash: caHash(context.caCertificate),
     token: await joinToken(api, clusterId),
   };
-  const run = async (certificateKey?: string): Promise<void> => {
+  const run = async (certificateKey?: string, flags?: string[]): Promise<void> => {
     await begin(remote, "kubeadm join");
-    await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...credentials, certificateKey })]);
+    await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...credentials, certificateKey })], {
+      flags,
+    });
   };
   if (!isControlPlane(context)) return run();
   await storeEndpoint(api, credentials.endpoint);
   try {
-    await withSharedCertificates(api, context.peer, context.cluster, run);
+    const flags = context.cluster.etcd.dataDir ? allowingDataDir(await storedConfiguration(api)) : [];
+    await withSharedCertificates(api, context.peer, context.cluster, (key) => run(key, flags));
   } catch (error) {
     // A learner left behind would block every later join.
     const cleanUp = async (): Promise<void> => {

@@ -15,7 +15,7 @@ import { lines, sh } from "../scripts/script";
 import { type Rotation, type Stage } from "../stored/credentials";
 import { CA_FILE, KUBELET_CERTIFICATE, KUBELET_SERVING_CERTIFICATE } from "../stored/paths";
 import { clusterCaOf } from "./new-cas";
-import { restartsKubelet } from "./staged-rotation";
+import { kubeletRestart } from "./staged-rotation";
 
 /** The kubelet reads this file again as it runs, to judge its callers. */
 export const trustOnWorker = ({ remote }: NodeHost, rotation: Rotation, stage: Stage): Promise<unknown> =>
@@ -68,7 +68,7 @@ export async function reissueKubeletCertificates(
   node.remote.task.hasChanged = true;
   await transact(node.remote, "reissue the kubelet's certificates", [
     { files, alters: links, apply: lines(links.map((link) => sh`ln -sfT ${targetOf(link, rotation)} ${link}`)) },
-    restartsKubelet(node.remote),
+    kubeletRestart(node.remote),
   ]);
   return true;
 }

@@ -17,11 +17,11 @@ import { acceptedAt } from "../plan/rotation";
 import { onEach, together } from "../runtime/concurrency";
 import { readIfExists } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
-import { type Part } from "../runtime/transaction";
-import { type HostFile } from "../scripts/files";
+import type { Part } from "../runtime/transaction";
+import type { HostFile } from "../scripts/files";
 import { CURL, lines, sh, stretched } from "../scripts/script";
 import { CROSS_SIGNED_FILE, type Replacement, type Rotation, SIGNING_CA_FILE, type Stage } from "../stored/credentials";
-import { CA_FILE, PKI_DIR, RUN_DIR } from "../stored/paths";
+import { CA_FILE, CONTROL_PLANE_KUBECONFIGS, PKI_DIR, RUN_DIR } from "../stored/paths";
 import type { ControlPlaneChange } from "./control-plane-change";
 import { checkAreKubeadms } from "./staged-rotation";
 
@@ -30,9 +30,6 @@ const COMMON_NAMES: Record<string, string> = {
   "front-proxy-ca": "front-proxy-ca",
   "etcd/ca": "etcd-ca",
 };
-const KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler"].map(
-  (name) => `/etc/kubernetes/${name}.conf`,
-);
 /** The API server watches its certificate's files, and also polls them every minute. */
 const RELOAD_SECONDS = 70;
 
@@ -92,7 +89,7 @@ export const clusterCaOf = ({ replacements }: Rotation): Replacement => replacem
 const bundlesAt = ({ replacements }: Rotation, stage: Stage): HostFile[] =>
   Object.entries(replacements).map(([name, one]) => sharedFile(`${PKI_DIR}/${name}.crt`, acceptedAt(one, stage)));
 
-const embedCas = sh`for file in ${KUBECONFIGS}; do
+const embedCas = sh`for file in ${CONTROL_PLANE_KUBECONFIGS}; do
     [ ! -e "$file" ] || sed -i -E "s#(certificate-authority-data: *).*#\1$(base64 -w 0 ${CA_FILE})#" "$file"
   done`;
 
@@ -123,7 +120,7 @@ export function reissuedFiles(
       ...Object.entries(rotation.replacements).map(([name, { key }]) => sharedFile(`${PKI_DIR}/${name}.key`, key)),
       sharedFile(CROSS_SIGNED_FILE, rotation.crossSigned ?? ""),
     ],
-    alters: [...leaves.map((name) => `${PKI_DIR}/${name}`), ...KUBECONFIGS],
+    alters: [...leaves.map((name) => `${PKI_DIR}/${name}`), ...CONTROL_PLANE_KUBECONFIGS],
     apply: sh`(trap ${sh`rm -rf ${copy}`.text} EXIT; rm -rf ${copy}; cp -aL ${PKI_DIR} ${copy}
       ${kubeadmWith(documents, "certs", "renew", "all")}
       cat ${CROSS_SIGNED_FILE} >>${copy}/apiserver.crt
@@ -153,7 +150,7 @@ export function reissueCertificates(node: ControlPlaneMember, rotation: Rotation
 export const dropOldCas = (_node: ControlPlaneMember, rotation: Rotation): Change => ({
   purpose: "drop the old CAs",
   files: bundlesAt(rotation, "drop"),
-  alters: [...KUBECONFIGS, SIGNING_CA_FILE],
+  alters: [...CONTROL_PLANE_KUBECONFIGS, SIGNING_CA_FILE],
   apply: lines([embedCas, sh`rm -f ${SIGNING_CA_FILE}`]),
   restarts: [...POD_COMPONENTS],
 });

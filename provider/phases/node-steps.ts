@@ -9,6 +9,7 @@ import { clearSpaceAlarm, hasSpaceAlarm } from "../components/etcd-space";
 import { tightenFileModes } from "../components/file-modes";
 import { storeConfiguration } from "../components/kubeadm-config";
 import { awaitServingCertificate } from "../components/kubelet-serving";
+import { keepLocalProxy } from "../components/local-proxy";
 import { scheduleRenewals } from "../components/renewal-timer";
 import { startComponents } from "../components/static-pod-health";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -52,6 +53,7 @@ export function afterJoinHooks(context: MemberContext): Step {
 export const hostSteps = (context: MemberContext): Steps => [
   isControlPlane(context) && renewCertificates(context),
   ...prerequisites(context),
+  keepLocalProxy(context),
   isControlPlane(context) && keepCertificateChain(context.remote),
   rescueKubelet(context),
   startKubelet(context),

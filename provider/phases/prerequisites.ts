@@ -15,7 +15,6 @@ import {
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import {
   type Carried,
-  controlPlaneSpecOf,
   patchFile,
   podRecordFile,
   type RenderedPod,
@@ -23,6 +22,7 @@ import {
 } from "../components/static-pod-rendering";
 import { fileNeeds } from "../components/user-files";
 import { type Machine, nodeIps } from "../config/machine";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { filesNamedBy } from "../config/render/static-pod";
 import { RERUN } from "../errors";
 import { onEach, together } from "../runtime/concurrency";

@@ -1,6 +1,7 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { restartContainerd, runtimeNeeds } from "../components/container-runtime";
+import { spreadDns } from "../components/core-dns";
 import { checkQuota } from "../components/etcd-space";
 import { validateKubelet } from "../components/kubelet";
 import { kubeletNeeds } from "../components/kubelet-config";
@@ -23,6 +24,7 @@ import { applyAndRecover } from "./containerd-restart";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
+import { moveEtcdData } from "./etcd-data";
 import { finishMaintenance, maintain, type Maintenance } from "./maintenance";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
 
@@ -123,12 +125,18 @@ const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined;
     await awaitServing(context);
     await finishMaintenance(context, maintenance);
   })
-  .phase("uncordon", uncordon);
+  .phase("uncordon", uncordon)
+  .phase("spread DNS again, which the drain may have gathered on one node", ({ api }) => spreadDns(api));
 
 /** Returns the flags that others have set. */
 export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
   const { remote } = context;
-  const needs = await observeNeeds(context);
+  let needs = await observeNeeds(context);
+  if (needs.pods.some(({ dueDataDir }) => dueDataDir)) {
+    await checkNoManifestCopies(remote);
+    await unchangedIfUndone(remote.task, () => moveEtcdData(context, needs.pods));
+    needs = await observeNeeds(context);
+  }
   const { parts, needsDrain, foreign, pods } = needs;
   if (parts.length === 0 && !isMaintained) return foreign;
   await together(

@@ -1,6 +1,7 @@
 // The phases of repairing an unhealthy node.
 import { Etcd } from "../clients/etcd";
-import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
+import { hasEtcdMember, hasHostEtcd, isControlPlane, type MemberContext } from "../clients/node-context";
+import { refuseToJoin } from "../components/host-etcd";
 import { forgetNode, nodeOf } from "../components/node-object";
 import type { HealthCheck } from "../config/health-check";
 import { milliseconds } from "../config/values/duration";
@@ -36,6 +37,7 @@ export async function checkMayRejoin(context: MemberContext, { total }: Health):
     await throughSurvivors(context);
     checkIsNotEndpoint(context);
   }
+  if (hasHostEtcd(context)) refuseToJoin(remote);
   if (hasEtcdMember(context)) {
     const etcd = new Etcd(api.controlPlanes);
     await etcd.checkMayLeave(remote.label, nodeIp);

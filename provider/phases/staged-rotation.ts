@@ -10,7 +10,7 @@ import { milliseconds, seconds } from "../config/values/duration";
 import { valuesOf } from "../config/values/flags";
 import { omit, unique } from "../config/values/objects";
 import { RERUN } from "../errors";
-import { isNetworkPending, isReady } from "../plan/objects";
+import { isNetworkPending, isReady, isSilent } from "../plan/objects";
 import { hasReached } from "../plan/rotation";
 import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
@@ -22,7 +22,7 @@ import { converge } from "../runtime/step";
 import { type Part, undoInterrupted } from "../runtime/transaction";
 import { pollUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
-import { type Rotation, type Stage } from "../stored/credentials";
+import type { Rotation, Stage } from "../stored/credentials";
 import { RECORD_DIR } from "../stored/paths";
 import { changeControlPlane, type ControlPlaneChange, type Reached } from "./control-plane-change";
 import { findWorkers, rollWorkers, type Worker } from "./declared-workers";
@@ -44,18 +44,17 @@ export interface Rotating extends Reached {
 /** "held": by `keepOldCa`. Or else the nodes that it waits for. */
 export type Outcome = "done" | "held" | string[];
 
-export async function findParticipants({
-  api,
-  cluster,
-  clusterId,
-  controlPlanes,
-}: Reached): Promise<Pick<Rotating, "workers" | "absentees">> {
+export async function findParticipants(
+  { api, cluster, clusterId, controlPlanes }: Reached,
+  { ignoresSilent = false } = {},
+): Promise<Pick<Rotating, "workers" | "absentees">> {
   const { workers, silent } = await findWorkers(api.task, cluster.name, clusterId);
   const reached = new Set([...controlPlanes, ...workers].map(({ machine }) => machine.identity.nodeName));
   const declared = silent.map(
     (name) => api.task.run.declared.hostsOf(cluster.name).get(name)?.machine?.identity.nodeName,
   );
   const unlisted = (await api.nodes())
+    .filter((node) => !ignoresSilent || !isSilent(node))
     .map(({ metadata }) => metadata.name)
     .filter((name) => !reached.has(name) && !declared.includes(name));
   return {
@@ -138,7 +137,7 @@ export const recordAsDone = ({ controlPlanes }: Pick<Reached, "controlPlanes">, 
     })),
   );
 
-export const restartsKubelet = (remote: Remote): Part => ({
+export const kubeletRestart = (remote: Remote): Part => ({
   apply: explained(restartKubelet(undefined, seconds(remote.task.timeouts.retry))),
   undo: restartKubelet(undefined, seconds(remote.task.timeouts.retry)),
 });
@@ -158,7 +157,7 @@ export async function awaitReport(api: Api, node: NodeHost): Promise<void> {
 
 /** Runs on the control planes one at a time, and then on the workers within their pools' budgets. */
 export async function rollNodes(
-  { controlPlanes, workers }: Rotating,
+  { controlPlanes, workers }: { controlPlanes: NodeHost[]; workers: Worker[] },
   disturb: (node: NodeHost) => Promise<unknown>,
 ): Promise<void> {
   const locked = (node: NodeHost): Promise<unknown> =>

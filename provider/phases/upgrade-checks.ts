@@ -5,43 +5,48 @@ import { probeMembers } from "../clients/probe-members";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { readPods } from "../components/static-pod-rendering";
 import { cannotGoBack, imageTag, podVersion } from "../components/static-pods";
+import type { ClusterInputs } from "../config/cluster-inputs";
 import { isSameMachine, type Machine } from "../config/machine";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
 import { causeOf, HostError, RERUN } from "../errors";
 import { SEPARATELY } from "../plan/cluster-change";
 import { isMarked, isSilent } from "../plan/objects";
-import { etcdRefusal } from "../plan/upgrade";
+import { etcdRefusal, etcdSteps } from "../plan/upgrade";
 import { onEach, together } from "../runtime/concurrency";
 import { awaitHosts } from "./declared-workers";
 import type { UpgradeTarget } from "./upgrade-static-pods";
 
-/** The Host of a control plane that leaves is being deleted, and so has not staged the new version. */
-export function checkNoneLeaves({ controlPlanes: { label, machines } }: Api, declared: Machine[]): void {
+/** The Host of a control plane that leaves is being deleted, and so has not been given the new software. */
+export function checkNoneLeaves(
+  { controlPlanes: { label, machines } }: Api,
+  declared: Machine[],
+  problem = "cannot be upgraded",
+): void {
   const leaver = machines.find((member) => !declared.some((other) => isSameMachine(member, other)));
-  if (leaver)
-    throw new HostError(label, { problem: `cannot be upgraded while ${leaver.name} leaves`, next: SEPARATELY });
+  if (leaver) throw new HostError(label, { problem: `${problem} while ${leaver.name} leaves`, next: SEPARATELY });
 }
 
+/** Waits for the Hosts. `what` is what they get in this run, and `problem` starts the error if one has failed. */
 export async function awaitStaging(
-  { task, controlPlanes: { label } }: Api,
-  { name, version }: ClusterForControlPlane,
+  { task, controlPlanes: { label, clusterName } }: Api,
+  what: string,
+  problem: string,
 ): Promise<void> {
-  await task.report(`${label}: wait until every machine has ${version}`);
-  const { failed, absent } = await awaitHosts(task.run, name);
+  await task.report(`${label}: wait until every machine has ${what}`);
+  const { failed, absent } = await awaitHosts(task.run, clusterName);
   if (failed.length > 0)
     throw new HostError(label, {
-      problem: "was not upgraded",
+      problem,
       because: `${failed.join(", ")} could not be made ready`,
       next: "See that Host's error.",
     });
   if (absent.length > 0)
     await task.warn(
-      `${label}: going on although ${absent.join(", ")} has not been given ${version}, since its Host is not targeted, or waits for the cluster.`,
+      `${label}: going on although ${absent.join(", ")} has not been given ${what}, since its Host is not targeted, or waits for the cluster.`,
     );
 }
 
-export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPlane): Promise<UpgradeTarget[]> {
+export async function findUpgradeTargets(api: Api, cluster: ClusterInputs): Promise<UpgradeTarget[]> {
   const { access, machines } = api.controlPlanes;
   const statuses = await probeMembers(access, machines);
   for (const { remote, failure } of statuses) {
@@ -64,12 +69,12 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterForControlPla
           "Put version back, and run `pulumi up --refresh` first.",
         );
       if (gt(running, cluster.version)) throw cannotGoBack(remote, running, cluster.version);
-      const refusal =
-        state.live.etcd &&
-        etcdRefusal(
-          { version: running, imageTag: imageTag(state.live.etcd) },
-          { ...cluster.etcd, version: cluster.version },
-        );
+      const steps = etcdSteps(
+        { version: running, imageTag: imageTag(state.live.etcd) },
+        { ...cluster.etcd, version: cluster.version },
+        cluster.upgradeVia,
+      );
+      const refusal = state.live.etcd && steps.map((step) => etcdRefusal(...step)).find(Boolean);
       if (refusal) throw new HostError(remote.label, { problem: "cannot be upgraded", next: refusal });
       return { remote, machine, ...state };
     },

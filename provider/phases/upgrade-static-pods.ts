@@ -1,7 +1,9 @@
 // Upgrades one control plane's static pods, as a transaction.
 import { adminRequest } from "../clients/api-request";
 import { kubeadmPath } from "../clients/kubeadm";
+import { Api } from "../clients/kubernetes";
 import { renewAll } from "../components/certificate-renewal";
+import { keepingDns } from "../components/core-dns";
 import { checkQuota } from "../components/etcd-space";
 import { binaryLinks, switchLinks } from "../components/kubelet";
 import { keepKubeletConfig } from "../components/kubelet-config";
@@ -17,7 +19,8 @@ import {
 import { awaited, imageTag, restart, revised } from "../components/static-pods";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
-import { clusterConfiguration, upgradeConfiguration, withTimeouts } from "../config/render/kubeadm";
+import { fullConfiguration } from "../config/render/control-plane-spec";
+import { podsConfiguration, skippedAddons, upgradeConfiguration, withTimeouts } from "../config/render/kubeadm";
 import { podDifferences, revisionOf } from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -26,7 +29,7 @@ import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
 import { flagName, type Flags, flagValue } from "../config/values/flags";
-import { mapValues, valueAt } from "../config/values/objects";
+import { mapValues, textAt, valueAt } from "../config/values/objects";
 import { releaseOf } from "../config/values/versions";
 import { etcdSeries } from "../plan/upgrade";
 import { awaitNewPod, awaitPod, markTime, podFailure } from "../runtime/probes";
@@ -93,11 +96,11 @@ function specForUpgrade(
         .flatMap((flag) => (isEncryptionFlag(flag) || isNewPath(flag, before(flag)) ? before(flag).slice(0, 1) : flag)),
       ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
     ];
-    if ("extraVolumes" in component)
-      component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
+    if (name !== "etcd") component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
     return { ...settings, flags: component.extraArgs };
   });
-  return { podSettings: kept, configuration: clusterConfiguration(next) };
+  next.etcd.dataDir = textAt(configuration, ["etcd", "local", "dataDir"]);
+  return { podSettings: kept, configuration: podsConfiguration(next) };
 }
 
 /**
@@ -134,7 +137,7 @@ function swapAhead(
 }
 
 export async function upgradeStaticPods(
-  member: UpgradeTarget,
+  member: UpgradeTarget & { api: Api },
   cluster: ClusterForControlPlane,
   verb: "apply" | "node",
 ): Promise<void> {
@@ -155,7 +158,10 @@ export async function upgradeStaticPods(
   const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
     ({ name }) => name !== "kubelet",
   );
-  const skipped = cluster.kubeProxy === false && releaseOf(cluster.version).hasApplyPhases ? ["addon/kube-proxy"] : [];
+  const skipped = releaseOf(cluster.version).hasApplyPhases
+    ? skippedAddons(fullConfiguration(spec, state.record!.inherited))
+    : [];
+  const dns = await keepingDns(member.api);
   const configuration = withTimeouts(upgradeConfiguration(verb, cluster.version, skipped), remote.task.slowness);
   const part: Part = {
     action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
@@ -168,13 +174,18 @@ export async function upgradeStaticPods(
       ...links.map(({ link }) => link),
     ],
     apply: lines([
+      dns.before,
       watchedKubeadm(kubeadm, verb, configuration),
+      dns.after,
       ...pods.map(({ component, pod }) => awaitNewPod(awaited(remote, component, pod))),
       keepKubeletConfig,
       switchLinks(links),
       sh`rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-*`,
     ]),
-    undo: lines(undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live)))),
+    undo: lines([
+      dns.after,
+      ...undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live))),
+    ]),
   };
   remote.task.hasChanged = true;
   await transact(remote, `upgrade to ${cluster.version}`, [

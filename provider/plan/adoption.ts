@@ -3,18 +3,20 @@ import { posix } from "node:path";
 import { containerOf, flagValueIn } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
-import { type Flags, valueOf } from "../config/values/flags";
 import { API_PORT, ETCD_PORTS, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
+import { type Flags, valueOf } from "../config/values/flags";
 import { type Bag, textAt, valueAt } from "../config/values/objects";
 import { type Explanation, listed, RERUN } from "../errors";
 import { KUBELET_CERTIFICATE, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
 import type { StaticPod } from "../stored/static-pod";
+import { KUBESPRAY } from "./kubespray";
 
 /** What cannot change once a cluster exists, or must not by adopting it. */
 export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoint" | "networking"> {
   imageRepository: string;
   hasExternalEtcd: boolean;
+  hasKubesprayEtcd?: boolean;
   etcdImageTag?: string;
 }
 
@@ -34,6 +36,7 @@ export function fixedSettingsIn(configuration: Bag, server: string): FixedSettin
     },
     imageRepository: text("imageRepository"),
     hasExternalEtcd: valueAt(configuration, ["etcd", "external"]) !== undefined,
+    hasKubesprayEtcd: text("etcd", "external", "caFile").startsWith(KUBESPRAY.etcdCertificatesDir) || undefined,
     etcdImageTag: text("etcd", "local", "imageTag") || undefined,
   };
 }
@@ -56,7 +59,10 @@ export function mismatches(live: FixedSettings, wanted: FixedSettings, allocates
     !hasPodSubnet &&
       allocatesRanges &&
       `networking.podSubnet is unset: give the range that the pod network uses, and put "${ALLOCATOR_OFF}" in controllerManager.extraArgs`,
-    live.hasExternalEtcd !== wanted.hasExternalEtcd && `etcd.external is ${live.hasExternalEtcd ? "set" : "unset"}`,
+    live.hasExternalEtcd !== wanted.hasExternalEtcd &&
+      (live.hasKubesprayEtcd
+        ? "etcd.hostService is true, or etcd.external is set if etcd has machines of its own"
+        : `etcd.external is ${live.hasExternalEtcd ? "set" : "unset"}`),
     !!live.etcdImageTag && !wanted.etcdImageTag && `etcd.imageTag is "${live.etcdImageTag}"`,
   ].filter((mismatch) => mismatch !== false);
 }
@@ -67,11 +73,11 @@ export const endpointMismatch = (live: FixedSettings & { endpoint: string }, { e
     ? [`endpoint is "${live.endpoint}"`]
     : [];
 
-/** Settings that prevent adoption, since no argument can express them. */
-export function unsupported(configuration: Bag, securePort: string | undefined): string[] {
+/** Settings that prevent adoption, since no argument can express them. `pkiTarget` is where the PKI folder links to. */
+export function unsupported(configuration: Bag, securePort: string | undefined, pkiTarget = PKI_DIR): string[] {
   const { certificatesDir = PKI_DIR } = configuration as { certificatesDir?: string };
   return [
-    certificatesDir !== PKI_DIR &&
+    ![PKI_DIR, pkiTarget].includes(certificatesDir) &&
       `Its certificates are in ${certificatesDir}. Only a cluster that has them in ${PKI_DIR} can be adopted.`,
     !!securePort &&
       Number(securePort) !== API_PORT &&
@@ -87,7 +93,7 @@ const KUBELET_PATHS: Record<string, string> = {
 export const movedKubeletPaths = (flags: Flags): string[] =>
   Object.entries(KUBELET_PATHS).flatMap(([name, path]) => {
     const given = valueOf(flags, name);
-    return given && posix.join(given, ".") !== path
+    return given && ![path, KUBESPRAY.kubeletConfig].includes(posix.join(given, "."))
       ? `Its kubelet has --${name}=${given}. Have it use ${path}, as kubeadm does.`
       : [];
   });

@@ -15,6 +15,6 @@ export const mayBeRefusal = (status: number, message = ""): boolean =>
 export function adviceOnRefusal(message = ""): string {
   if (isWebhookDown(message)) return `Bring that webhook's server back, or delete its configuration, ${RERUN}`;
   if (message.includes("database space exceeded"))
-    return "etcd has raised its NOSPACE alarm. Raise --quota-backend-bytes in etcd.extraArgs, or make room in etcd, and run `pulumi up --refresh`.";
+    return "etcd has raised its NOSPACE alarm. `pulumi up --refresh` compacts it. If that is not enough, raise --quota-backend-bytes in etcd.extraArgs.";
   return `Fix that, ${RERUN}`;
 }

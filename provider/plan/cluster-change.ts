@@ -1,5 +1,6 @@
 // Edits that a running cluster cannot take.
 import { clusterPathsWith } from "../config/arguments";
+import type { ClusterInputs } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint, isEndpoint } from "../config/settings";
@@ -8,13 +9,13 @@ import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unkno
 import { touches } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
-type Cluster = ClusterForControlPlane & { controlPlanes: Machine[] };
+type Cluster = ClusterForControlPlane & Pick<ClusterInputs, "controlPlanes" | "upgradeVia" | "adopt">;
 
 /** The Cluster stores `install.imageRepository` without the rest of `install`. */
 const storedPath = (path: string): string => path.replace(/^install\./, "");
 
 /** The inputs that the Cluster's own update applies. */
-export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster")];
+export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster").map(storedPath)];
 
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
@@ -31,7 +32,22 @@ function endpointRefusal(olds: Cluster, { controlPlanes }: Pick<Cluster, "contro
   const isAt = (machine: Machine): boolean => isEndpoint(olds.endpoint, machine);
   const serving = olds.controlPlanes.find(isAt);
   if (!serving || hasUnknown(controlPlanes) || controlPlanes.some(isAt)) return false;
-  return `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}.`;
+  return `the endpoint is the address of ${serving.name}, so that control plane can only be replaced by one at ${host}. Change endpoint first.`;
+}
+
+function hostEtcdRefusals(olds: Cluster, { etcd, adopt, controlPlanes }: Cluster): (string | false)[] {
+  const grows =
+    Array.isArray(controlPlanes) &&
+    controlPlanes.some(({ hostId }) => !olds.controlPlanes.some((old) => old.hostId === hostId));
+  return [
+    etcd.hostService === true &&
+      !olds.etcd.hostService &&
+      "etcd.hostService cannot be turned on once the cluster exists. Take it out.",
+    etcd.hostService === true &&
+      grows &&
+      !adopt &&
+      "no control plane can join with etcd.hostService. Take that out, which moves etcd into static pods.",
+  ];
 }
 
 /** Values that a preview does not know yet are checked during `pulumi up`. */
@@ -49,9 +65,11 @@ export function clusterRefusals(
     !isUnknown(news.etcd) &&
       !olds.etcd.external !== !news.etcd.external &&
       `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
-    (isKnown("version") && upgradeRefusal(olds.version, news.version)) ?? false,
-    endpointRefusal(olds, news),
+    ...(isUnknown(news.etcd) ? [] : hostEtcdRefusals(olds, { ...news, etcd: news.etcd })),
+    (isKnown("version") && isKnown("upgradeVia") && upgradeRefusal(olds.version, news.version, news.upgradeVia)) ??
+      false,
+    !touches(changed, "endpoint") && endpointRefusal(olds, news),
   ].filter((problem) => problem !== false);
 }
 
-export const SEPARATELY = "Remove or replace a running control plane in one edit, and change version in another.";
+export const SEPARATELY = "Remove or replace a running control plane in one edit, and make this change in another.";

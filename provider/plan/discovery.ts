@@ -17,6 +17,7 @@ import { type CredentialRecord, ENCRYPTION_FILE } from "../stored/credentials";
 import type { StaticPod } from "../stored/static-pod";
 import { fixedSettingsIn } from "./adoption";
 import { mirrorsIn } from "./installed";
+import { KUBESPRAY } from "./kubespray";
 import { internalIp, isSilent, type KubeNode } from "./objects";
 
 export interface Discovery {
@@ -27,6 +28,8 @@ export interface Discovery {
   pods: Partial<Record<PodComponent, StaticPod>>;
   nodes: KubeNode[];
   hasKubeProxy: boolean;
+  /** The inspected machine runs etcd as a service. */
+  hasHostEtcd?: boolean;
   /**
    * This provider built the cluster. If so, `keepalived` is keepalived's configuration, and `network` is the
    * CniConfig's plugin.
@@ -63,6 +66,7 @@ function flagsFor(component: PodComponent, { configuration, pods }: Discovery): 
       ([name, flags]) =>
         name !== "anonymous-auth" &&
         !flags.includes(`--${ENCRYPTION_FLAG}=${ENCRYPTION_FILE}`) &&
+        !flags.some((flag) => flag.includes(KUBESPRAY.certificatesDir)) &&
         arePrintable(flags) &&
         [running.get(name), effectiveFlags(component, flags)].every((one) => isDeepStrictEqual(one, flags)),
     )
@@ -155,9 +159,12 @@ export function clusterArguments(discovery: Discovery): Bag {
     etcd: {
       imageTag: etcdImageTag,
       ...component("etcd"),
-      external: { endpoints: valueAt(configuration, ["etcd", "external", "endpoints"]) },
+      ...(discovery.hasHostEtcd
+        ? { hostService: true }
+        : { external: { endpoints: valueAt(configuration, ["etcd", "external", "endpoints"]) } }),
     },
     kubeProxy: hasKubeProxy && undefined,
+    coreDns: valueAt(configuration, ["dns", "disabled"]) ? false : undefined,
   };
   const defaults = { install: { imageRepository: "registry.k8s.io" }, certificates: certificatesOf({}) };
   const sections = { apiServer: {}, controllerManager: {}, scheduler: {}, networking: {}, etcd: { external: {} } };

@@ -24,7 +24,7 @@ const clash = ({ machine: a }: Candidate, { machine: b }: Candidate): boolean =>
   (["token", "nodeName", "nodeIp"] as const).some((key) => a.identity[key] === b.identity[key]);
 
 export function startingTogether<T extends Candidate>(first: T, others: T[], cluster: Components): T[] {
-  // A start that fails is erased and repeated, which cannot be done to etcd data that is not in /var/lib/etcd.
+  // A start that fails is erased and repeated, which cannot be done to etcd data that is not all in its data folder.
   if (cluster.etcd.external || cluster.etcd.extraArgs.some((flag) => flagName(flag) === "wal-dir")) return [];
   return others.filter(
     (other) =>

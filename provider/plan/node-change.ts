@@ -5,9 +5,9 @@ import { changedParts, describeRelease } from "../config/container-runtime";
 import { etcdOverrides, ownDefaults } from "../config/flag-rules";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import { pinningOf } from "../config/pinning";
-import { type ClusterForControlPlane, type ClusterForWorker, type MemberSettings } from "../config/resource-inputs";
+import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../config/resource-inputs";
 import type { UserFile } from "../config/schema/node";
-import type { Role } from "../config/settings";
+import { hasEtcdPods, type Role } from "../config/settings";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../config/values/components";
 import { areKnownFlags, type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
 import { entriesOf, keysOf, valueAt } from "../config/values/objects";
@@ -29,7 +29,7 @@ const flagsPath = (program: Program): string =>
 export function mergedFlags(node: Node, foreign: FlagsByProgram = {}): Partial<Record<Program, MaybeUnknown<Flags>>> {
   const { etcd }: Partial<ClusterForControlPlane> = node.cluster;
   const programs: Program[] = [
-    ...(etcd ? POD_COMPONENTS.filter((name) => name !== "etcd" || !etcd.external) : []),
+    ...(etcd ? POD_COMPONENTS.filter((name) => name !== "etcd" || hasEtcdPods({ etcd })) : []),
     "kubelet",
   ];
   const merge = (program: Program): MaybeUnknown<Flags> => {
@@ -63,13 +63,19 @@ function changedFiles({ files: before }: Node, { files: after }: Node): [string,
   return entries.filter(([path]) => changedPaths(before[path], after[path]).length > 0);
 }
 
-function restartedPods(changed: string[], files: UserFile[]): PodComponent[] {
+const ETCD_POD_SETTINGS = ["extraArgs", "imageTag", "dataDir", "resources", "probes", "extraVolumes"].map(
+  (name) => `cluster.etcd.${name}`,
+);
+
+function restartedPods(changed: string[], files: UserFile[], cluster: ClusterForControlPlane): PodComponent[] {
   const reasons = (component: PodComponent): string[] => {
-    if (component === "etcd") return ["cluster.etcd.extraArgs", "cluster.etcd.imageTag"];
+    if (component === "etcd") return ETCD_POD_SETTINGS;
     return [`cluster.${component}`, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];
   };
   const isMounted = (component: PodComponent): boolean => files.some(({ mountInto }) => mountInto?.includes(component));
-  return POD_COMPONENTS.filter((component) => touches(changed, ...reasons(component)) || isMounted(component));
+  return POD_COMPONENTS.filter((component) => component !== "etcd" || hasEtcdPods(cluster)).filter(
+    (component) => touches(changed, "cluster.imageRepository", ...reasons(component)) || isMounted(component),
+  );
 }
 
 export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
@@ -86,12 +92,13 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   const repins = after !== undefined && before !== after;
   const replaced = changedParts(olds.runtime, news.runtime);
   const drains = isUpgrade || maintenance || repins || replaced.length > 0;
-  const pods = isControlPlane ? restartedPods(changed, files) : [];
+  const pods = "apiServer" in news.cluster ? restartedPods(changed, files, news.cluster as ClusterForControlPlane) : [];
   const lines = [
     ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
     isUpgrade && isControlPlane && `upgrade the control plane to ${version}`,
     drains && "drain",
     ...replaced.map((part) => `change ${describeRelease(part, news.runtime?.[part] ?? "")}`),
+    touches(changed, "cluster.etcd.dataDir") && "stop etcd, and move its data",
     ...pods.map(
       (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
     ),

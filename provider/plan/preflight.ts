@@ -7,10 +7,11 @@ import {
   type Family,
   familyOf,
   isDnsName,
+  KUBELET_PORT,
   LOOPBACK_PORT,
 } from "../config/values/addresses";
 import { releaseOf } from "../config/values/versions";
-import { CNI_CONFIG_DIR } from "../stored/paths";
+import { CNI_CONFIG_DIR, ETCD_DATA_DIR } from "../stored/paths";
 
 export interface Facts {
   machine: string;
@@ -60,16 +61,17 @@ const removalOf = (link: string): string => (link === "tunl0" ? "ip addr flush d
 /** kubeadm's own limits. */
 const CONTROL_PLANE_NEEDS = { cpus: 2, memoryMiB: 1700 };
 
+export const endpointPrograms = ({ role, cluster }: HostSettings): string[] => [
+  ...(cluster.endpoint === "loopback" ? ["haproxy"] : []),
+  ...(role === "controlPlane" && cluster.endpoint === "virtualIp" ? ["keepalived"] : []),
+];
+
 /** Small programs, each from the system package of the same name. */
-export function neededPrograms({ role, cluster }: HostSettings): string[] {
-  const hasKeepalived = role === "controlPlane" && cluster.endpoint === "virtualIp";
-  return [
-    ...["curl", "iptables", "conntrack"],
-    ...(cluster.install.source === "preinstalled" ? [] : ["tar"]),
-    ...(cluster.endpoint === "loopback" ? ["haproxy"] : []),
-    ...(hasKeepalived ? ["keepalived"] : []),
-  ];
-}
+export const neededPrograms = (host: HostSettings): string[] => [
+  ...["curl", "iptables", "conntrack"],
+  ...(host.cluster.install.source === "preinstalled" ? [] : ["tar"]),
+  ...endpointPrograms(host),
+];
 
 /** The address that the user reaches is the likeliest to be the one that other nodes reach. */
 export function chooseNodeIp({ addresses, hostAddresses, defaultRoutes }: Facts, family: Family): string | undefined {
@@ -93,7 +95,7 @@ export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string 
 function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): number[] {
   const etcd = cluster.hasExternalEtcd ? [] : Object.values(ETCD_PORTS);
   const loopback = cluster.endpoint === "loopback" && !isClaimed ? [LOOPBACK_PORT] : [];
-  return [10250, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
+  return [KUBELET_PORT, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
 }
 
 function diskProblems({ disks }: Facts, { cluster }: HostSettings): (string | false)[] {
@@ -186,7 +188,7 @@ function joiningProblems(facts: Facts, host: HostSettings, isClaimed: boolean): 
     isControlPlane &&
       !host.cluster.hasExternalEtcd &&
       facts.hasEtcdData &&
-      "/var/lib/etcd holds etcd data. Move it away.",
+      `${host.cluster.etcdDataDir ?? ETCD_DATA_DIR} holds etcd data. Move it away.`,
     ...inRange("podSubnet"),
     ...inRange("serviceSubnet"),
   ];

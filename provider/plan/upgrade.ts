@@ -1,16 +1,48 @@
 // Which changes of version Kubernetes and etcd allow.
-import lt from "semver/functions/lt";
-import { imageTagsOf } from "../config/image-tags";
+import { rsort } from "semver";
+import { imageTagsOf, knownReleaseOf } from "../config/image-tags";
 import { InvalidInput } from "../config/schema/parse";
 import { hasUnknown, type MaybeUnknown } from "../config/values/unknown";
 import { KUBELET_SKEW, minorOf, releaseOf } from "../config/values/versions";
+import lt from "semver/functions/lt";
 
-export function upgradeRefusal(from: string, to: string): string | undefined {
+const minorsBetween = (from: string, to: string): number[] =>
+  Array.from({ length: Math.max(0, minorOf(to) - minorOf(from) - 1) }, (_, index) => minorOf(from) + 1 + index);
+
+/** Of several releases of one minor version, the newest counts. */
+const releaseIn = (via: string[], minor: number): string | undefined =>
+  rsort(via.filter((one) => minorOf(one) === minor))[0];
+
+/** The releases that the control planes go through, ending with `to`. */
+export const upgradePath = (from: string, to: string, via: string[] = []): string[] => [
+  ...minorsBetween(from, to).flatMap((minor) => releaseIn(via, minor) ?? []),
+  to,
+];
+
+export function upgradeRefusal(from: string, to: string, via: string[] = []): string | undefined {
   if (lt(to, from))
     return `version cannot go back from ${from} to ${to}. Put it back, or build a new cluster and move the workloads.`;
-  const next = minorOf(from) + 1;
-  if (minorOf(to) <= next) return undefined;
-  return `version cannot skip from ${from} to ${to}. Upgrade to the newest 1.${next} first, and then one minor release at a time.`;
+  const between = minorsBetween(from, to);
+  if (between.every((minor) => releaseIn(via, minor))) return undefined;
+  const releases = between.map((minor) => `"${releaseIn(via, minor) ?? knownReleaseOf(minor)}"`);
+  return `version cannot skip from ${from} to ${to}. To go through the releases in between, add this line, with newer patches if you like:\n  upgradeVia: [${releases.join(", ")}],`;
+}
+
+/** A kubelet's upgrade in the middle of the control planes': it goes to `version` while they run the minor release `at`. */
+export interface KubeletStop {
+  at: number;
+  version?: string;
+}
+
+/**
+ * As few stops as keep a kubelet within its skew on the cluster's way to `cluster`. `target` is the kubelet's own version
+ * at the end. A stop whose release the program does not name has no `version`, and ends the list.
+ */
+export function kubeletStops(kubelet: string, target: string, cluster: string, via: string[] = []): KubeletStop[] {
+  const at = minorOf(kubelet) + KUBELET_SKEW;
+  if (minorOf(cluster) <= at || minorOf(target) <= minorOf(kubelet)) return [];
+  const version = minorOf(target) <= at ? target : releaseIn(via, at);
+  return [{ at, version }, ...(version ? kubeletStops(version, target, cluster, via) : [])];
 }
 
 /** A worker's own `version`, against the cluster's. */
@@ -64,3 +96,10 @@ export function etcdRefusal(from: EtcdChoice, to: EtcdChoice): string | undefine
   if (!(after < before || after > before + 1)) return undefined;
   return `etcd cannot go from 3.${before} to 3.${after}. Set etcd.imageTag to a 3.${before} or 3.${before + 1} release.`;
 }
+
+/** Each step of an upgrade, as etcd sees it. The new `imageTag` applies from the first. */
+export const etcdSteps = (from: EtcdChoice, to: EtcdChoice, via?: string[]): [EtcdChoice, EtcdChoice][] =>
+  upgradePath(from.version, to.version, via).map((version, index, path) => [
+    index === 0 ? from : { ...to, version: path[index - 1]! },
+    { ...to, version },
+  ]);

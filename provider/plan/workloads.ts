@@ -1,7 +1,6 @@
 // Whether pods have come up, or never will.
-import type { IDaemonSet, IDeployment } from "kubernetes-models/apps/v1";
-import type { IStatefulSet } from "kubernetes-models/apps/v1/StatefulSet";
-import type { IJob } from "kubernetes-models/batch/v1/Job";
+import type { IDaemonSet, IDeployment, IStatefulSet } from "kubernetes-models/apps/v1";
+import type { IJob } from "kubernetes-models/batch/v1";
 import { z } from "zod";
 import { shaped } from "../stored/json";
 import {

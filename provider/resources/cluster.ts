@@ -6,19 +6,21 @@ import { nodeSettings, type NodeSettings } from "../config/node-settings";
 import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
 import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
-import { parseCluster } from "../config/settings";
+import { internalEndpoint, parseCluster } from "../config/settings";
+import { joinHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS } from "../config/values/components";
 import { manifestObjects } from "../config/values/manifests";
 import { type Bag, mapValues, omit, pick } from "../config/values/objects";
-import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
+import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
 import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
-import { APPLIED_BY_CLUSTER, clusterRefusals, losesControlPlane, SEPARATELY } from "../plan/cluster-change";
+import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
+import { clusterPlan, clusterWarnings } from "../plan/cluster-plan";
 import { originLines } from "../plan/origins";
-import { dueRotations, ROTATION_KINDS, ROTATION_PLANS, rotationWarning } from "../plan/rotation";
+import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
@@ -57,8 +59,9 @@ const rollBackWarning = (restore: Restore): string =>
  */
 function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
   const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
-  const shared = ({ version, controlPlanes, restore, rotate, encryptSecrets }: ClusterInputs): object => ({
+  const shared = ({ version, endpoint, controlPlanes, restore, rotate, encryptSecrets }: ClusterInputs): object => ({
     version,
+    endpoint: hasUnknown(news.endpoint) ? undefined : endpoint,
     encryptSecrets: !!encryptSecrets,
     rotate: news.rotate && omit(rotate ?? {}, ["kubeconfig"]),
     restore: news.restore && restore?.id,
@@ -69,6 +72,17 @@ function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | 
   const problem = olds ? `its ${change} cannot change` : "it cannot be created";
   const fix = olds ? "Unpause that, or pause the whole cluster to hold the edit." : "Unpause it first.";
   throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
+}
+
+/** Such a provider takes a kubeconfig with another server for another cluster, and deletes all its resources. */
+function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: ClusterInputs): void {
+  const [before, after] = [olds, news].map(({ endpoint }) =>
+    hasUnknown(endpoint) ? undefined : joinHostPort(internalEndpoint(endpoint)),
+  );
+  if (name && !news.kubeconfig.server && after && before !== after)
+    throw new InvalidInput([
+      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the endpoint moves. Put endpoint back, give the provider clusterIdentifier: cluster.id, and run \`pulumi up\` first.`,
+    ]);
 }
 
 export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
@@ -96,6 +110,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       adopt: settings.adopt || undefined,
       restore: settings.restore,
       rotate: settings.rotate,
+      upgradeVia: settings.upgradeVia,
       founder:
         olds && !settings.restore
           ? undefined
@@ -110,6 +125,11 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     run.declared.workerNames.set(raw.name, raw.workerNames);
     run.declared.declareAddonObjects(raw.name, manifestObjects(raw.addonObjects ?? ""));
     checkClusterHazards(run, news, olds, warn);
+    if (olds) checkProvidersArePinned(raw.unpinnedProviders ?? [], olds, news);
+    if (!olds && news.etcd.hostService === true && !news.adopt)
+      throw new InvalidInput([
+        `Cluster "${raw.name}": etcd.hostService describes a cluster that exists. Set adopt: true, or remove it.`,
+      ]);
     if (!olds && news.restore)
       warn(
         "restore is set, so the cluster is created from that backup, unless its control planes already run a cluster.",
@@ -129,27 +149,10 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       : [];
   },
 
-  plan: (changed, news, olds) =>
-    [
-      touches(changed, "restore.id") &&
-        !!news.restore &&
-        "stop the control planes, and roll all data back to the backup",
-      ...membershipPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
-      touches(changed, "kubeProxy") &&
-        (news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),
-      touches(changed, "version") && !news.etcd.external && "take a backup",
-      touches(changed, "version") &&
-        `upgrade the control planes to ${isUnknown(news.version) ? "the new version" : news.version}, one at a time`,
-      touches(changed, "encryptSecrets") &&
-        !news.encryptSecrets !== !olds.encryptSecrets &&
-        `${news.encryptSecrets ? "encrypt" : "decrypt"} every Secret, and restart each API server twice`,
-      touches(changed, "certificates.kubeletServing") &&
-        !!olds.certificates.kubeletServing &&
-        "restart each API server, to stop verifying kubelets",
-      ...ROTATION_KINDS.map(
-        (kind) => touches(changed, `rotate.${kind}`) && !!news.rotate?.[kind] && ROTATION_PLANS[kind],
-      ),
-    ].filter((line) => line !== false),
+  plan: (changed, news, olds) => [
+    ...membershipPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
+    ...clusterPlan(changed, olds, news),
+  ],
 
   diff({ id, state, news, changed, isDeclared }) {
     const problems = clusterRefusals(state, news, changed);
@@ -186,9 +189,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
         isCaEnding &&
           !due.includes("ca") &&
           `The cluster's CA is valid until ${state.caExpiresAt}. Replace it before then, with rotate.ca.`,
-        touches(changed, "version") &&
-          losesControlPlane(state, news) &&
-          `Changing version while removing a control plane works only if that control plane is down. ${SEPARATELY}`,
+        ...(isDeclared ? clusterWarnings(changed, state, news) : []),
       ]
         .filter(Boolean)
         .join(" "),

@@ -68,6 +68,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     run.declared.declareHost(cluster.name, raw.name, {
       role,
       runtime,
+      kubeletVersion: node.version ?? cluster.settings.version,
       ssh: cluster.settings.ssh,
       isPaused: node.paused,
       budget: pick(node, ["pool", "maxUnavailable"]),
@@ -87,7 +88,11 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     return [
       touches(changed, "kubeletVersion") && !isUpgrade && "stage the kubelet",
       isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
-      restartsContainerd ? "restart containerd" : isUpgrade && "restart containerd if the pause image is new",
+      touches(changed, "cluster.install.imageRepository") && "pull Kubernetes' images",
+      restartsContainerd
+        ? "restart containerd"
+        : touches(changed, "cluster.version", "cluster.install.imageRepository") &&
+          "restart containerd if the pause image is new",
       touches(changed, "cluster.install.registries") && "update registry mirrors",
       touches(changed, "hostAliases") && "update /etc/hosts",
       ...changedParts(olds.runtime, news.runtime).map((part) => `stage ${PART_NAMES[part]}`),

@@ -4,7 +4,7 @@ import { changedParts } from "../config/container-runtime";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
-import { NODE_CLASS, type Role } from "../config/settings";
+import { hasEtcdPods, NODE_CLASS, type Role } from "../config/settings";
 import { omit } from "../config/values/objects";
 import { hasUnknown } from "../config/values/unknown";
 import { deleteNodeResource } from "../operations/delete-node";
@@ -40,20 +40,21 @@ function refusal(run: Run, state: NodeInputs & NodeObserved, news: NodeInputs): 
   if (!isControlPlane(news) || !isControlPlane(state)) return undefined;
   const from = { ...state.cluster.etcd, version: state.cluster.version };
   const to = { ...news.cluster.etcd, version: news.cluster.version };
-  return !to.external && !upgradeRefusal(from.version, to.version) ? etcdRefusal(from, to) : undefined;
+  // The Cluster judges an upgrade through several releases.
+  return hasEtcdPods(state.cluster) && !upgradeRefusal(from.version, to.version) ? etcdRefusal(from, to) : undefined;
 }
 
 /** Each is given once for a cluster, on the first node that it concerns. */
 function versionWarnings(run: Run, state: NodeInputs & NodeObserved, news: NodeInputs): string[] {
   if (hasUnknown([news.version, news.cluster])) return [];
   const [from, to] = [state, news].map(
-    (one) => isControlPlane(one) && !one.cluster.etcd.external && { ...one.cluster.etcd, version: one.cluster.version },
+    (one) => isControlPlane(one) && hasEtcdPods(one.cluster) && { ...one.cluster.etcd, version: one.cluster.version },
   );
   const staying = omit(
     state.runtimeVersions ?? {},
     changedParts(state.runtime, news.runtime).filter((part) => part !== "cniPlugins"),
   );
-  const advice = from && to && etcdAdvice(from, to);
+  const advice = from && to && !upgradeRefusal(from.version, to.version) && etcdAdvice(from, to);
 
   const all = [...runtimeWarnings(staying, news.version, news.cluster.isPreinstalled), ...(advice ? [advice] : [])];
   return all.filter((text) => isFirstWarning(run, news.cluster.name, text));

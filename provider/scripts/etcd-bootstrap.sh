@@ -1,13 +1,13 @@
 # Prepares the data of an etcd member that starts together with the others.
 
-# bootstrap_etcd IMAGE NAME PEER_URL INITIAL_CLUSTER
+# bootstrap_etcd IMAGE NAME PEER_URL INITIAL_CLUSTER DATA_DIR
 # Runs etcd, with no network, just until it has written down its members. Its static pod can then have
 # --initial-cluster-state=existing from the start, and so never founds a second cluster on an empty disk.
 bootstrap_etcd() (
-  data=/var/lib/etcd container=pulumi-kubeadm-bootstrap
+  data=$5 container=pulumi-kubeadm-bootstrap
   [ ! -e "$data/member" ] || { echo "$data holds etcd data already."; exit 1; }
   # This marker lets a reset erase the folder.
-  : >/var/lib/pulumi-kubeadm/ran-etcd
+  printf '%s\n' "$data" >>/var/lib/pulumi-kubeadm/ran-etcd
   sync /var/lib/pulumi-kubeadm/ran-etcd
   mkdir -p "$data"
   chmod 700 "$data"

@@ -36,11 +36,13 @@ containerd_config() {
   containerd config dump | grep -E 'disabled_plugins|SystemdCgroup'
 }
 
+# etcd_data FOLDER
+# A folder that the user chose may hold other things too.
 etcd_data() {
-  find /var/lib/etcd/ -mindepth 1 -maxdepth 1 ! -name lost+found
+  if [ "$1" = /var/lib/etcd ]; then find "$1/" -mindepth 1 -maxdepth 1 ! -name lost+found; else ls -d "$1/member"; fi
 }
 
-# probe HOST FOLDERS PROGRAMS
+# probe HOST FOLDERS PROGRAMS ETCD_FOLDER
 # HOST is the address that the program gives. FOLDERS and PROGRAMS are lists of words.
 # shellcheck disable=SC2086
 probe() {
@@ -62,7 +64,7 @@ probe() {
   fact clusterFiles ls -d /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf /etc/kubernetes/manifests/etcd.yaml \
     /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/kube-controller-manager.yaml \
     /etc/kubernetes/manifests/kube-scheduler.yaml
-  fact etcdData etcd_data
+  fact etcdData etcd_data "$4"
   fact cniFiles ls -A /etc/cni/net.d
 }
 

@@ -52,6 +52,8 @@ type ShellFile =
   | "approver"
   | "backup"
   | "etcd-bootstrap"
+  | "etcd-move"
+  | "etcd-stop"
   | "etcd-tools"
   | "firewall"
   | "folders"

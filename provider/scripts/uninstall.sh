@@ -15,6 +15,12 @@ remove_haproxy() {
   rm -f "$config_dir/haproxy.cfg"
 }
 
+# What a worker has in place of the proxy that Kubespray runs as a static pod.
+remove_local_proxy() {
+  remove_unit pulumi-kubeadm-local-proxy
+  rm -f "$config_dir/local-proxy.cfg"
+}
+
 remove_fence() {
   remove_unit pulumi-kubeadm-fence
   rm -f "$config_dir/fence.sh"

@@ -5,6 +5,7 @@ export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
 export const POOL_ANNOTATION = "pulumi-kubeadm/pool";
 /** On a Node that we cordoned, and that any later run may therefore uncordon. */
 export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
+/** On a Node, and on CoreDNS's Deployment: what the program has set there, and may therefore take back. */
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 /** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */
 export const EXCLUDED_ANNOTATION = "pulumi-kubeadm/excluded";
@@ -41,6 +42,8 @@ export const PENDING_MARKERS = {
   "keep the API server's certificate chain": "keep-the-certificate-chain",
   "schedule renewals": "schedule-renewals",
   "tighten file modes": "tighten-file-modes",
+  "reach the host's etcd": "reach-the-host-etcd",
+  "stand in for Kubespray's proxy": "stand-in-for-kubespray-proxy",
   "remember its Node": "remember-its-Node",
   "schedule backups": "schedule-backups",
   "set the proxy": "set-the-proxy",
@@ -53,3 +56,7 @@ export const PENDING_MARKERS = {
   "watch for control planes that missed the restore": "watch-for-control-planes-that-missed-the-restore",
   "write the clean-up script": "write-the-clean-up-script",
 };
+
+/** The start of the name of each ConfigMap with a Corefile of ours. A hash of the Corefile follows. */
+export const COREFILE_PREFIX = "pulumi-kubeadm-coredns-";
+export const COREFILE_LABEL = "pulumi-kubeadm/corefile";

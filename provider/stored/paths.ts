@@ -91,3 +91,13 @@ export const UPGRADE_BACKUP_DIR = `${RECORD_DIR}/snapshots`;
 export const RESTORE_DIR = `${RECORD_DIR}/restore`;
 
 export const DROP_IN = `${UNIT_DIR}/kubelet.service.d/20-pulumi-kubeadm.conf`;
+
+/** On each control plane while the endpoint moves. It lists the former hosts, which stay in the certificate, one to a line. */
+export const ENDPOINT_MOVE_FILE = `${RECORD_DIR}/endpoint-move`;
+/** On a control plane that was adopted with `etcd.hostService`. It names etcd's folder until that runs as a pod. */
+export const HOST_ETCD_FILE = `${RECORD_DIR}/host-etcd`;
+
+/** Those that kubeadm writes on a control plane, besides the kubelet's. */
+export const CONTROL_PLANE_KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler"].map(
+  (name) => `/etc/kubernetes/${name}.conf`,
+);

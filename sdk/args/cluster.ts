@@ -136,6 +136,22 @@ export interface Etcd {
    */
   extraArgs?: Input<Flags>;
   /**
+   * The folder of etcd's data on each control plane. A change stops one member at a time, and moves its data there.
+   * @defaultValue `"/var/lib/etcd"`
+   */
+  dataDir?: Input<string>;
+  /** `{ requests, limits }`, as in a pod. A change restarts one member at a time. By default, kubeadm's requests. */
+  resources?: Input<object>;
+  /** etcd's probes, which the cluster's `probes` leave alone. A change restarts one member at a time. By default, kubeadm's. */
+  probes?: Input<Probes>;
+  /** Host paths to mount. A change restarts one member at a time. None by default. */
+  extraVolumes?: Input<Input<Volume>[]>;
+  /**
+   * For an adopted cluster whose etcd runs as `etcd.service` on each control plane, as Kubespray's does. Taking it out
+   * moves one member at a time into a static pod, with its data. It cannot be turned on later. Off by default.
+   */
+  hostService?: Input<boolean>;
+  /**
    * Separate etcd clusters for some kinds of object. A change restarts the API servers, and does not move objects that
    * are already stored. None by default.
    */
@@ -147,7 +163,24 @@ export interface Etcd {
   external?: Input<ExternalEtcd>;
 }
 
-/** An address that keepalived moves between the control planes. Cannot change once the cluster exists. */
+/**
+ * Settings of the cluster's DNS. A change replaces its pods, each before the old one ends, and is rolled back if they do
+ * not come up.
+ */
+export interface CoreDns {
+  /** How many pods, which are spread over the nodes. By default, as many as run, which is 2 in a new cluster. */
+  replicas?: Input<number>;
+  /** `{ requests, limits }`, as in a pod. A change replaces the pods. By default, kubeadm's. */
+  resources?: Input<object>;
+  /** The name servers for names outside the cluster, such as `"192.0.2.53"`. By default, those of the pod's node. */
+  upstreams?: Input<Input<string>[]>;
+  /** By domain, the name servers that answer for it. None by default. */
+  stubDomains?: Input<Dict<Input<string>[]>>;
+  /** A whole Corefile, in place of `upstreams` and `stubDomains`. By default, that of the ConfigMap `coredns`. */
+  corefile?: Input<string>;
+}
+
+/** An address that keepalived moves between the control planes. A change moves the endpoint. */
 export interface VirtualIp {
   /** A free IPv4 address on the control planes' subnet. */
   virtualIp: Input<string>;
@@ -246,7 +279,7 @@ export interface Restore {
 export interface ClusterClass {
   /**
    * The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. The cluster or a class must set it. A change
-   * upgrades the cluster, by at most one minor release.
+   * upgrades the cluster, by one minor release unless `upgradeVia` lists those in between.
    */
   version?: Input<string>;
   /**
@@ -321,6 +354,11 @@ export interface ClusterClass {
    */
   kubeProxy?: Input<false | object>;
   /**
+   * Settings of CoreDNS, or `false` to bring your own DNS. Changing it to `false` deletes CoreDNS and its Service. See
+   * {@link CoreDns} for what other changes do. By default, as kubeadm installs it.
+   */
+  coreDns?: Input<false | CoreDns>;
+  /**
    * Takes scheduled backups on each control plane, and a last backup before a destroy. A change restarts nothing. None
    * by default.
    */
@@ -337,7 +375,8 @@ export interface ClusterArgs extends ClusterClass {
    */
   clusterClass?: Input<ClusterClass | Input<ClusterClass>[]>;
   /**
-   * How nodes reach the API: your load balancer as `"name:port"`, or a virtual IP. It cannot change once the cluster exists.
+   * How nodes reach the API: your load balancer as `"name:port"`, or a virtual IP. A change proves the new
+   * way from every node, restarts the kubelets and kube-proxy, and then takes the old way down.
    * @defaultValue HAProxy on each node's loopback, which follows the control planes
    */
   endpoint?: Input<string | VirtualIp>;
@@ -367,4 +406,9 @@ export interface ClusterArgs extends ClusterClass {
   restore?: Input<Restore>;
   /** Replaces credentials. See {@link Rotate} for what each change does. None by default. */
   rotate?: Input<Rotate>;
+  /**
+   * One release of each minor version between the running one and `version`, through which the control planes go. Others
+   * in the list are ignored, so it can stay. A change by itself restarts nothing. None by default.
+   */
+  upgradeVia?: Input<Input<string>[]>;
 }

@@ -55,7 +55,8 @@ export interface Install {
    */
   source?: Input<"upstream" | "preinstalled" | Mirror>;
   /**
-   * The repository of Kubernetes' own images. It cannot change once the cluster exists.
+   * The repository of Kubernetes' own images. A change pulls them everywhere, and then restarts containerd, each
+   * static pod, kube-proxy and CoreDNS.
    * @defaultValue `"registry.k8s.io"`
    */
   imageRepository?: Input<string>;

@@ -67,6 +67,11 @@ export function printProgram(name: string, discovery: Discovery, host: string, s
     "",
     ...(secrets.length > 0 ? [...secrets, "const config = new Config();", ""] : []),
     ...omissions(discovery),
+    ...(discovery.hasHostEtcd
+      ? [
+          '// Do not run Kubespray on these machines again. Once this program has run, see "From Kubespray" in docs/adoption.md.',
+        ]
+      : []),
     ...(valueAt(found, ["networking", "podSubnet"])
       ? []
       : ["// kubeadm was given no pod subnet. Set networking.podSubnet to the pod network's own."]),

@@ -16,7 +16,7 @@ const SSH = [
     `ControlPath=${RUN_DIR}/ssh-%h`,
   ],
 ];
-const asRoot = async ({ address }: LabHost, script: string) =>
+export const asRoot = async ({ address }: LabHost, script: string) =>
   (await exec([...SSH, `root@${address}`, "bash -e"], { input: `main() {\n${script}\n}\nmain </dev/null` })).trim();
 const KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 const kubectl = (host: LabHost, args: string) => asRoot(host, `${KUBECTL} ${args}`);

@@ -109,7 +109,7 @@ export class Kube {
     return this.fetchUrl(`http://${service}.default.svc.cluster.local`, from);
   }
 
-  private async fetchUrl(url: string, from: Pick<LabHost, "name">): Promise<string> {
+  async fetchUrl(url: string, from: Pick<LabHost, "name">): Promise<string> {
     const name = `client-${Date.now()}`;
     const script = `for try in $(seq 100); do wget -q -T 2 -O- '${url}' 2>/dev/null && exit; sleep 1; done; exit 1`;
     const spec = {

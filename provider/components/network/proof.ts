@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { Api } from "../../clients/kubernetes";
 import { type CniSettings, isPerNode } from "../../config/cni-settings";
 import type { Machine } from "../../config/machine";
+import { needsBird } from "../../config/render/upstream-networks";
 import { familyOf } from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
 import { causeOf, HostError, messageOf, orIfHostError, RERUN, UnreachableError } from "../../errors";
@@ -31,7 +32,13 @@ interface Path {
 function carrierOf(network: TestedNetwork): [string, Opening[]] {
   if (network.plugin === "flannel" || (network.plugin === "bridge" && network.mode === "vxlan"))
     return ["UDP 8472", [VXLAN]];
-  if (network.plugin === "calico") return ["TCP 179 and IP-in-IP", [tcp(179)]];
+  if (network.plugin === "calico" && !needsBird(network.encapsulation))
+    return ["UDP 4789", [{ port: 4789, protocol: "udp" }]];
+  if (network.plugin === "calico")
+    return [
+      `TCP 179 and ${network.encapsulation === "None" ? "packets with the pods' addresses" : "IP-in-IP"}`,
+      [tcp(179)],
+    ];
   return [network.plugin === "manifest" ? "the network's own traffic" : "packets with the pods' addresses", []];
 }
 

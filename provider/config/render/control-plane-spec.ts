@@ -7,7 +7,7 @@ import { flagName, type Flags, flagsFromEntries } from "../values/flags";
 import { asJson, type Bag, entriesOf, valueAt } from "../values/objects";
 import { unnamedOverrides } from "./pod-overrides";
 
-const EXTERNAL_ETCD_FLAGS = ["--etcd-servers", "--etcd-cafile", "--etcd-certfile", "--etcd-keyfile"];
+export const EXTERNAL_ETCD_FLAGS = ["--etcd-servers", "--etcd-cafile", "--etcd-certfile", "--etcd-keyfile"];
 
 const sectionOf = (component: PodComponent): string[] => (component === "etcd" ? ["etcd", "local"] : [component]);
 
@@ -22,10 +22,12 @@ export function stillInherited(
   inheritance: Inheritance,
   { configuration, podSettings }: ControlPlaneSpec,
 ): Inheritance {
+  const hasDataDir = valueAt(configuration, ["etcd", "local", "dataDir"]) !== undefined;
   const flagsOf = (component: PodComponent): Flags => [
     ...configuredFlags(configuration, component),
     ...(podSettings[component]?.flags ?? []),
-    ...(component === "apiServer" && !podSettings.etcd ? EXTERNAL_ETCD_FLAGS : []),
+    ...(component === "apiServer" && valueAt(configuration, ["etcd", "external"]) ? EXTERNAL_ETCD_FLAGS : []),
+    ...(component === "etcd" && hasDataDir ? ["--data-dir"] : []),
   ];
   const named = POD_COMPONENTS.map((component) =>
     sectionOf(component).reduceRight<Bag>((inner, key) => ({ [key]: inner }), {
@@ -34,9 +36,10 @@ export function stillInherited(
   ).reduce(underlay, asJson({ ...configuration }));
   const podOverrides = Object.fromEntries(
     entriesOf(inheritance.podOverrides ?? {}).map(([component, overrides]) => {
-      const volumes = configuredVolumes(configuration, component).flatMap((one) => [one.name, one.mountPath]);
-      const mounts = podSettings[component]?.mounts ?? [];
-      return [component, unnamedOverrides(overrides, flagsOf(component), [...volumes, ...mounts])];
+      const { mounts = [], volumes = configuredVolumes(configuration, component) } = podSettings[component] ?? {};
+      const taken = [...volumes.flatMap((one) => [one.name, one.mountPath]), ...mounts];
+      if (component === "etcd" && hasDataDir) taken.push("etcd-data");
+      return [component, unnamedOverrides(overrides, flagsOf(component), taken)];
     }),
   );
   return { ...inheritance, configuration: unnamed(inheritance.configuration, named), podOverrides };

@@ -6,7 +6,7 @@ import { unique } from "../values/objects";
  * The backend `ready` carries no traffic. It counts the API servers whose /readyz passes within a second.
  * While there is such a server, `api` checks /readyz too. While there is none, `api` only checks for life.
  */
-export function haproxyConfig(controlPlaneIps: string[]): string {
+export function haproxyConfig(controlPlaneIps: string[], port = LOOPBACK_PORT): string {
   const servers = unique(controlPlaneIps)
     .sort()
     .map((host, index) => `  server cp${index} ${joinHostPort({ host, port: API_PORT })}`);
@@ -34,7 +34,7 @@ backend ready
   default-server check check-ssl verify none inter 750ms fall 1 rise 2
 ${servers.join("\n")}
 listen api
-  bind 127.0.0.1:${LOOPBACK_PORT}
+  bind 127.0.0.1:${port}
   timeout check 2s
   option httpchk
   http-check send meth GET uri-lf %[nbsrv(ready),mul(proc.was_ready),iif(/readyz,alive)]
@@ -55,9 +55,32 @@ export interface VrrpInstance {
   checkScript: string;
   /** keepalived counts a check that takes longer as failed. */
   checkSeconds: number;
+  /** The instances that the machine has now. Those of other addresses stay, as they must while the endpoint moves. */
+  current?: RunningInstance[];
 }
 
+export interface RunningInstance {
+  name: string;
+  virtualIp: string;
+  routerId: number;
+  text: string;
+}
+
+export const instancesIn = (config: string): RunningInstance[] =>
+  config
+    .split(/^(?=vrrp_instance )/m)
+    .slice(1)
+    .map((text) => ({
+      name: text.split(" ")[1]!,
+      virtualIp: /virtual_ipaddress \{\s*(\S+)/.exec(text)?.[1] ?? "",
+      routerId: Number(/virtual_router_id (\d+)/.exec(text)?.[1]),
+      text,
+    }));
+
 const lastByte = (address: string): number => addressBytes(address).at(-1)!;
+
+export const routerIdOf = ({ virtualIp, routerId }: Pick<VrrpInstance, "virtualIp" | "routerId">): number =>
+  routerId ?? (lastByte(virtualIp) || 255);
 
 export function keepalivedConfig({
   virtualIp,
@@ -67,7 +90,13 @@ export function keepalivedConfig({
   peers,
   checkScript,
   checkSeconds,
+  current = [],
 }: VrrpInstance): string {
+  const others = current.filter((one) => one.virtualIp !== virtualIp);
+  // A reload drops the address of an instance whose name changes.
+  const name =
+    current.find((one) => one.virtualIp === virtualIp)?.name ??
+    (others.some((one) => one.name === "api") ? `api_${virtualIp.replaceAll(".", "_")}` : "api");
   // The node lists itself as a peer, so that a lone control plane already uses unicast, as later ones will.
   // Priorities differ so that two VRRP backups do not take over at once. A higher priority takes over sooner.
   return `global_defs {
@@ -82,11 +111,11 @@ vrrp_script api {
   rise 2
   init_fail
 }
-vrrp_instance api {
+vrrp_instance ${name} {
   state BACKUP
   nopreempt
   interface ${link}
-  virtual_router_id ${routerId ?? (lastByte(virtualIp) || 255)}
+  virtual_router_id ${routerIdOf({ virtualIp, routerId })}
   priority ${150 + (lastByte(nodeIp) % 100)}
   advert_int 1
   unicast_src_ip ${nodeIp}
@@ -103,7 +132,7 @@ ${unique([nodeIp, ...peers])
     api
   }
 }
-`;
+${others.map(({ text }) => text).join("")}`;
 }
 
 export const keepalivedPeers = (config: string): string[] =>

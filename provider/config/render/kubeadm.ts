@@ -1,15 +1,15 @@
 // kubeadm's v1beta4 documents.
 import type { Identity } from "../../stored/machine-record";
-import { CRI_SOCKET, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
+import { CRI_SOCKET, ETCD_DATA_DIR, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
 import { etcdOverrides, ownDefaults } from "../flag-rules";
 import type { NodeSettings } from "../node-settings";
 import type { KubeadmSettings } from "../resource-inputs";
 import { internalEndpoint } from "../settings";
-import { API_PORT, firstAddress, joinHostPort, splitHostPort } from "../values/addresses";
+import { API_PORT, ETCD_PORTS, firstAddress, httpsUrl, joinHostPort, splitHostPort } from "../values/addresses";
 import type { PodComponent } from "../values/components";
 import { seconds } from "../values/duration";
 import { type Flags, flagValue, mergeFlags, setFlags, spelledName } from "../values/flags";
-import { mapValues, textAt, unique } from "../values/objects";
+import { mapValues, textAt, unique, valueAt } from "../values/objects";
 
 const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
@@ -37,6 +37,20 @@ export function standardCertificateNames({ networking, endpoint }: KubeadmSettin
   ];
 }
 
+/** With `hostService`, this only keeps kubeadm's commands away from etcd. The pods get the adopted section: see `podsConfiguration`. */
+function etcdSection({ external, hostService, imageTag, dataDir, extraArgs: flags }: KubeadmSettings["etcd"]): object {
+  const endpoints = hostService ? [httpsUrl("127.0.0.1", ETCD_PORTS.client)] : external?.endpoints;
+  return endpoints
+    ? { external: { endpoints, ...EXTERNAL_ETCD_FILES } }
+    : { local: { imageTag, dataDir, extraArgs: extraArgs(flags) } };
+}
+
+/** The configuration that the static pods are rendered from, over what an adopted cluster has inherited. */
+export const podsConfiguration = (settings: KubeadmSettings): object => ({
+  ...clusterConfiguration(settings),
+  ...(settings.etcd.hostService && { etcd: undefined }),
+});
+
 export function clusterConfiguration(settings: KubeadmSettings): object {
   const { networking, etcd, certificates } = settings;
   const component = (name: Exclude<PodComponent, "etcd">, managed: Flags = []): object => ({
@@ -59,9 +73,8 @@ export function clusterConfiguration(settings: KubeadmSettings): object {
     apiServer: { ...component("apiServer", etcdOverrides(etcd.resourceServers)), certSANs: certificateNames(settings) },
     controllerManager: component("controllerManager"),
     scheduler: component("scheduler"),
-    etcd: etcd.external
-      ? { external: { endpoints: etcd.external.endpoints, ...EXTERNAL_ETCD_FILES } }
-      : { local: { imageTag: etcd.imageTag, extraArgs: extraArgs(etcd.extraArgs) } },
+    etcd: etcdSection(etcd),
+    dns: settings.coreDns === false ? { disabled: true } : undefined,
     proxy: { disabled: settings.kubeProxy === false },
   };
 }
@@ -132,6 +145,7 @@ export function initConfiguration(node: Registration, token?: string): object {
 /** Our own checks replace three of kubeadm's preflight checks. The first two fail while there is no pod network. */
 export function upgradeConfiguration(verb: "apply" | "node", version: string, skipPhases: string[]): object {
   const ignorePreflightErrors = ["CreateJob", "ControlPlaneNodesReady", "SystemVerification"];
+  if (skipPhases.includes("addon/coredns")) ignorePreflightErrors.push("CoreDNSUnsupportedPlugins", "CoreDNSMigration");
   const options = { patches: { directory: PATCHES_DIR }, ignorePreflightErrors, skipPhases };
   return {
     apiVersion,
@@ -181,4 +195,18 @@ const MINUTES: Record<string, Record<string, number>> = {
 export function withTimeouts(document: object, slowness: number): object {
   const minutes = slowness > 1 && MINUTES[textAt(document, ["kind"]) ?? ""];
   return minutes ? { ...document, timeouts: mapValues(minutes, (count) => `${count * slowness}m`) } : document;
+}
+
+/** Before 1.33, kubeadm does not always heed `disabled`. */
+export const skippedAddons = (configuration: object): string[] => [
+  ...(valueAt(configuration, ["proxy", "disabled"]) ? ["addon/kube-proxy"] : []),
+  ...(valueAt(configuration, ["dns", "disabled"]) ? ["addon/coredns"] : []),
+];
+
+/** kubeadm wants etcd's folder empty, but a disk has lost+found there, and a restore its data. We check the folder ourselves. */
+export function allowingDataDir(configuration: object): string[] {
+  const dataDir = textAt(configuration, ["etcd", "local", "dataDir"]);
+  return dataDir && dataDir !== ETCD_DATA_DIR
+    ? [`--ignore-preflight-errors=DirAvailable-${dataDir.replaceAll("/", "-")}`]
+    : [];
 }

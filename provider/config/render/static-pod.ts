@@ -170,14 +170,11 @@ function mountsOf(pod: StaticPod): string[] {
   return mounts.map(({ name, mountPath, readOnly }) => JSON.stringify([source(name), mountPath, !!readOnly])).sort();
 }
 
-const variablesOf = (pod: StaticPod): string[] =>
-  (containerOf(pod).env ?? [])
-    .filter(({ name }) => name !== INPUTS && name !== REVISION)
-    .map(({ name, value = "" }) => `${name}=${value}`)
-    .sort();
+const variablesOf = (pod: StaticPod, names: string[] = []): string[] =>
+  names.map((name) => containerOf(pod).env?.findLast((one) => one.name === name)?.value ?? "");
 
 /** The differences that need a restart, in words. The position of a flag that someone else added does not count. */
-export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
+export function podDifferences({ pod, owned, foreignFlags }: Rendering, live: StaticPod | undefined): string[] {
   if (!live) return ["its manifest is missing"];
   const wanted = withoutNamesOf(flagsOf(pod), foreignFlags);
   const found = withoutNamesOf(flagsOf(live), foreignFlags);
@@ -195,7 +192,7 @@ export function podDifferences({ pod, foreignFlags }: Rendering, live: StaticPod
       (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && DIFFERENCE.probe(type),
     ),
     differs(mountsOf) && "its volumes differ",
-    differs(variablesOf) && "its environment differs",
+    differs((one) => variablesOf(one, owned.env)) && "its environment differs",
     differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && DIFFERENCE.inputs,
   ].filter((difference) => difference !== false);
 }

@@ -2,8 +2,9 @@ import { z } from "zod";
 import { isHost } from "../values/addresses";
 import { backup, restore } from "./backup";
 import { dict, list, object, oneOf } from "./builders";
-import { component, probes } from "./component";
+import { absolutePath, component, probes, resources, volumes } from "./component";
 import { componentConfiguration } from "./component-configuration";
+import { coreDns } from "./core-dns";
 import { flags } from "./flags";
 import { installSchema } from "./install";
 import { nodeSettingsSchema, poolSettingsSchema } from "./node";
@@ -42,6 +43,14 @@ const resourceServer = object(
 const etcd = object({
   imageTag: checked((tag) => /^\w[\w.-]{0,127}$/.test(tag), 'is not an image tag. Write one such as "3.5.16-0".'),
   extraArgs: flags,
+  dataDir: absolutePath.refine(
+    (path) => /^(\/[\w.@+-]+)+$/.test(path) && !/^\/(dev|etc|proc|run|sys|tmp)(\/|$)/.test(path),
+    "must be a folder that lasts, outside /etc, with only letters, digits and . _ - @ + in its names.",
+  ),
+  resources,
+  probes,
+  extraVolumes: volumes,
+  hostService: flag,
   resourceServers: list(resourceServer),
   external: object(
     {},
@@ -100,6 +109,7 @@ const classSettings = {
   kubeProxy: z.union([z.literal(false), componentConfiguration], {
     error: "must be false, or part of a KubeProxyConfiguration.",
   }),
+  coreDns,
   featureGates: dict(
     checked((name) => /^[A-Z][A-Za-z0-9]*$/.test(name), 'is not the name of a feature gate, such as "ImageVolume".'),
     flag,
@@ -134,5 +144,6 @@ export const clusterSchema = object({
   adopt: flag,
   restore,
   rotate,
+  upgradeVia: list(version),
 });
 export type ClusterArgs = z.output<typeof clusterSchema>;

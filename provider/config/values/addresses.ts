@@ -2,6 +2,7 @@ import ipaddr from "ipaddr.js";
 import { isIP, isIPv6 } from "node:net";
 
 export const API_PORT = 6443;
+export const KUBELET_PORT = 10250;
 export const ETCD_PORTS = { client: 2379, peer: 2380 };
 /** Where each node's own HAProxy listens. */
 export const LOOPBACK_PORT = 6444;

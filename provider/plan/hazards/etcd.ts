@@ -1,6 +1,7 @@
 // Flags of etcd that lose its data, at once or at the next restart.
 import { posix } from "node:path";
 import { type Flags, valueOf } from "../../config/values/flags";
+import { hasUnknown } from "../../config/values/unknown";
 import { ETCD_DATA_DIR } from "../../stored/paths";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, isTrue, isWithin, type Setup } from "./setup";
@@ -15,15 +16,26 @@ const BY_RESTORE = "take a backup now, and restore it onto new control plane mac
 const DEFAULT_REQUEST_BYTES = 1.5 * 2 ** 20;
 const NAME_CHECKS = ["peer-cert-allowed-cn", "peer-cert-allowed-hostname", "client-cert-allowed-hostname"];
 
-export function etcdHazards({ flags: { etcd: flags } }: Setup): Hazard[] {
+export function etcdHazards({ flags: { etcd: flags }, controlPlane }: Setup): Hazard[] {
   if (!flags) return [];
+  const { dataDir = ETCD_DATA_DIR, extraVolumes = [] } = controlPlane?.etcd ?? {};
+  const isLogElsewhere =
+    !!valueOf(flags, "wal-dir") && !hasUnknown([dataDir, extraVolumes]) && !isWithin(walDirOf(flags), dataDir);
+  const isLogMounted =
+    isLogElsewhere && extraVolumes.some(({ mountPath, readOnly }) => !readOnly && isWithin(walDirOf(flags), mountPath));
   return found(
-    !isWithin(walDirOf(flags), ETCD_DATA_DIR) && {
-      problem: `${flag("wal-dir")} is a folder that the program cannot mount from the machine, so etcd loses its write-ahead log when its container restarts, and then takes no writes.`,
-      instead: `Remove it. To give etcd a faster disk, mount that at ${ETCD_DATA_DIR} before the node joins.`,
-      wayOut: `If no member runs with it yet, remove it. Otherwise removing it or restarting etcd loses the log too: ${BY_RESTORE}.`,
-      breaks: ["wal-dir"],
+    isLogMounted && {
+      problem: `${flag("wal-dir")} is outside etcd's data folder, so a backup cannot be restored onto these control planes.`,
+      instead: "To give etcd a faster disk, set etcd.dataDir.",
+      wayOut: `To be rid of it, ${BY_RESTORE}.`,
     },
+    isLogElsewhere &&
+      !isLogMounted && {
+        problem: `${flag("wal-dir")} is a folder that the program does not mount from the machine, so etcd loses its write-ahead log when its container restarts, and then takes no writes.`,
+        instead: "Remove it. To give etcd a faster disk, set etcd.dataDir.",
+        wayOut: `If no member runs with it yet, remove it. Otherwise removing it or restarting etcd loses the log too: ${BY_RESTORE}.`,
+        breaks: ["wal-dir"],
+      },
     isTrue(valueOf(flags, "unsafe-no-fsync")) && {
       problem: `${flag("unsafe-no-fsync")} lets a power cut corrupt etcd's data.`,
       instead: "Remove it, unless the cluster is disposable.",
@@ -54,7 +66,8 @@ export function etcdHazards({ flags: { etcd: flags } }: Setup): Hazard[] {
 export function etcdEditHazards(before: Setup, after: Setup, isSameMachine: boolean): Hazard[] {
   const [was, now] = [before.flags.etcd, after.flags.etcd];
   if (!was || !now || walDirOf(was) === walDirOf(now)) return [];
-  const isReported = isWithin(walDirOf(was), ETCD_DATA_DIR) && !isWithin(walDirOf(now), ETCD_DATA_DIR);
+  const losesLog = (setup: Setup): boolean => etcdHazards(setup).some(({ breaks }) => breaks?.includes("wal-dir"));
+  const isReported = !losesLog(before) && losesLog(after);
   const isMovedByHand = now.includes("!wal-dir");
   return found(
     !isReported && {

@@ -20,7 +20,7 @@ const KUBEADM_MOUNTS: Record<PodComponent, Mount[]> = {
   apiServer: CERTIFICATES,
   controllerManager: [...CERTIFICATES, ...readOnly("/etc/kubernetes/controller-manager.conf")],
   scheduler: readOnly("/etc/kubernetes/scheduler.conf"),
-  etcd: [{ mountPath: ETCD_DATA_DIR }, { mountPath: `${PKI_DIR}/etcd` }],
+  etcd: [{ mountPath: `${PKI_DIR}/etcd` }],
 };
 
 const READS = /(^|-)(file|config|kubeconfig|manifest|certificate-authority|filepath-\w+|sni-cert-key)$/;
@@ -36,14 +36,15 @@ function pathsIn(flags: Flags, name: string): string[] {
 
 /** The pod's mounts, or undefined while a preview does not know them all. */
 function mountsOf(component: PodComponent, { controlPlane, files }: Setup): Mount[] | undefined {
-  const volumes = (component === "etcd" ? undefined : controlPlane?.[component]?.extraVolumes) ?? [];
+  const volumes = controlPlane?.[component]?.extraVolumes ?? [];
   const entries = Object.entries(files ?? {});
   if (!files || hasUnknown(volumes) || entries.some(([, file]) => isUnknown(file) || hasUnknown(file.mountInto)))
     return undefined;
   const mounted = entries
     .filter(([, file]) => !isUnknown(file) && file.mountInto?.includes(component))
     .map(([path]) => path);
-  return [...volumes, ...KUBEADM_MOUNTS[component], ...readOnly(...mounted)];
+  const data = component === "etcd" ? [{ mountPath: controlPlane?.etcd.dataDir ?? ETCD_DATA_DIR }] : [];
+  return [...volumes, ...data, ...KUBEADM_MOUNTS[component], ...readOnly(...mounted)];
 }
 
 /** The innermost mount decides. */
@@ -53,7 +54,7 @@ const mountAt = (mounts: Mount[], path: string): Mount | undefined =>
     .sort((a, b) => b.mountPath.length - a.mountPath.length)[0];
 
 function hazardsOf(component: PodComponent, flags: Flags, mounts: Mount[]): Hazard[] {
-  const volumes = component === "etcd" ? undefined : `${component}.extraVolumes`;
+  const volumes = `${component}.extraVolumes`;
   const pod = POD_NAMES[component];
   return unique(setFlags(flags).map(flagName)).flatMap((name) => {
     const places = pathsIn(flags, name)
@@ -64,12 +65,12 @@ function hazardsOf(component: PodComponent, flags: Flags, mounts: Mount[]): Haza
         READS.test(name) &&
         places.includes(undefined) && {
           problem: `${flagIn(component, name)} names a file that the program does not mount into ${pod}, which cannot start without it.`,
-          instead: `On every control plane, give the file an entry in files with mountInto: ["${component}"]${volumes ? `, or mount its folder with ${volumes}` : ""}.`,
+          instead: `On every control plane, give the file an entry in files with mountInto: ["${component}"], or mount its folder with ${volumes}.`,
         },
       WRITES.test(name) &&
         places.some((mount) => !mount || mount.readOnly) && {
           problem: `${flagIn(component, name)} is on no writable volume of ${pod}, so the log cannot be written, or is lost at each restart.`,
-          instead: volumes ? `Mount its folder with ${volumes}, or give "-" for standard output.` : "Log to stderr.",
+          instead: `Mount its folder with ${volumes}, or ${component === "etcd" ? "log to stderr" : 'give "-" for standard output'}.`,
         },
     );
   });

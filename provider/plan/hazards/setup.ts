@@ -1,7 +1,7 @@
 // The settings that are checked for hazards, and helpers that read flags as the components do.
 import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../../config/resource-inputs";
 import type { UserFile } from "../../config/schema/node";
-import type { ClusterSettings } from "../../config/settings";
+import { type ClusterSettings, hasEtcdPods } from "../../config/settings";
 import { POD_COMPONENTS, type Program } from "../../config/values/components";
 import { type Flags, valuesOf } from "../../config/values/flags";
 import { type Bag, isBag, valueAt } from "../../config/values/objects";
@@ -34,7 +34,7 @@ export type Subject = Partial<Omit<MemberSettings, "kubelet" | "kubeletExtraArgs
 export function setupOf(subject: Subject, networking: Setup["networking"]): Setup {
   const { cluster, kubelet, files } = subject;
   const controlPlane = "apiServer" in cluster ? cluster : undefined;
-  const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane?.etcd.external);
+  const pods = POD_COMPONENTS.filter((name) => name !== "etcd" || !controlPlane || hasEtcdPods(controlPlane));
   const given: [Program, unknown][] = [
     ...pods.map((name): [Program, unknown] => [name, valueAt(controlPlane, [name, "extraArgs"])]),
     ["kubelet", subject.kubeletExtraArgs],

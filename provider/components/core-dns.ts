@@ -1,0 +1,186 @@
+// Configures, spreads and removes CoreDNS.
+import { isDeepStrictEqual } from "node:util";
+import { bodyOf } from "../clients/api-request";
+import { kubeadmWith } from "../clients/kubeadm";
+import { Api, lastWordsOf, podPath, SYSTEM_PODS } from "../clients/kubernetes";
+import { localConfiguration } from "../config/render/kubeadm";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import type { CoreDns } from "../config/schema/core-dns";
+import { milliseconds } from "../config/values/duration";
+import { omit, pick } from "../config/values/objects";
+import { HostError, messageOf, orIfHostError, RERUN } from "../errors";
+import {
+  adoptionDnsPatch,
+  configMapOf,
+  corefileConfigMap,
+  corefileOf,
+  crowdedPod,
+  type DnsDeployment,
+  dnsPatch,
+  type DnsWishes,
+  upgradePatch,
+} from "../plan/core-dns";
+import { configMapSchema, isReady, type Pod, podSchema, withSpecAndStatus } from "../plan/objects";
+import { lastingFailure, rollOutObstacle, whyUnscheduled } from "../plan/workloads";
+import { together } from "../runtime/concurrency";
+import { begin } from "../runtime/step";
+import { UndoneError } from "../runtime/transaction";
+import { pollUntil, readUntil } from "../runtime/waiting";
+import { writeFile } from "../scripts/files";
+import { type Script, sh } from "../scripts/script";
+import { shaped } from "../stored/json";
+import { COREFILE_LABEL, OWNED_ANNOTATION } from "../stored/names";
+import { PATCHES_DIR } from "../stored/paths";
+import { storedConfiguration } from "./kubeadm-config";
+import { currentPodsOf } from "./manifests/roll-out";
+
+export const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
+const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
+const OBJECTS = [COREDNS, "/api/v1/namespaces/kube-system/services/kube-dns", `${CONFIG_MAPS}/coredns`];
+const deploymentSchema = shaped<DnsDeployment>(withSpecAndStatus);
+
+const dnsPods = (api: Api): Promise<Pod[]> => api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-dns" });
+
+/** Only a convenience, so a failure is no error. */
+export async function spreadDns(api: Api): Promise<void> {
+  const move = async (): Promise<void> => {
+    const pods = await dnsPods(api);
+    const pod = pods.length > 1 && crowdedPod(pods, await api.nodes());
+    if (!pod) return;
+    await api.task.report(`move a DNS pod off ${pod.spec.nodeName}`);
+    const body = { preconditions: { uid: pod.metadata.uid }, gracePeriodSeconds: isReady(pod) ? undefined : 1 };
+    await api.request({ method: "DELETE", path: podPath(pod), body, expects: [404, 409] });
+    await readUntil(
+      api.task,
+      15_000 * api.task.slowness,
+      () => api.has(podPath(pod)),
+      (isThere) => !isThere,
+      200,
+    );
+  };
+  await move().catch(orIfHostError(undefined));
+}
+
+async function wishesOf(api: Api, settings: CoreDns): Promise<DnsWishes & { corefile?: string }> {
+  const base = (await api.get(`${CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
+  try {
+    const corefile = corefileOf(settings, base);
+    return {
+      ...pick(settings, ["replicas", "resources"]),
+      corefile,
+      configMap: corefile && corefileConfigMap(corefile),
+    };
+  } catch (error) {
+    throw new HostError(api.controlPlanes.label, {
+      problem: "cannot configure CoreDNS",
+      because: `the Corefile in the ConfigMap kube-system/coredns ${messageOf(error)}`,
+      next: `Give the whole of it in coreDns.corefile, ${RERUN}`,
+    });
+  }
+}
+
+async function patch(api: Api, body: object, query = ""): Promise<DnsDeployment> {
+  const response = await api.request({ method: "PATCH", path: COREDNS + query, body });
+  return bodyOf(api.controlPlanes.label, COREDNS, response, deploymentSchema);
+}
+
+export async function adoptDns(api: Api, { coreDns }: ClusterForControlPlane): Promise<void> {
+  const live = await api.get(COREDNS, deploymentSchema);
+  const body = live && adoptionDnsPatch(live, coreDns ? await wishesOf(api, coreDns) : {});
+  if (body) await patch(api, body);
+}
+
+/** With `false`, whatever serves DNS is the user's own affair. */
+export async function dnsDrift(api: Api, { coreDns }: ClusterForControlPlane): Promise<string[]> {
+  const live = coreDns === false ? undefined : await api.get(COREDNS, deploymentSchema);
+  if (!live) return coreDns ? ["CoreDNS is missing"] : [];
+  const wishes = coreDns ? await wishesOf(api, coreDns) : {};
+  const body = dnsPatch(live, wishes);
+  if (!body) return [];
+  const stored =
+    wishes.configMap && (await api.get(`${CONFIG_MAPS}/${wishes.configMap}`, configMapSchema))?.data?.Corefile;
+  const { spec } = await patch(api, body, "?dryRun=All");
+  const isSame = stored === wishes.corefile && isDeepStrictEqual(live.spec, spec);
+  return isSame ? [] : ["CoreDNS differs"];
+}
+
+/** Why the pods of the Deployment as it is now do not come up, if they do not. */
+async function rollOutFailure(api: Api): Promise<string | undefined> {
+  const { task } = api;
+  let crash: string | undefined;
+  const obstacle = await pollUntil(task, milliseconds(task.timeouts.retry), async () => {
+    const deployment = await api.get(COREDNS, deploymentSchema);
+    const waiting = deployment && rollOutObstacle(deployment, 0);
+    if (!waiting) return undefined;
+    await task.report(`waiting: ${waiting}`);
+    const pods = await currentPodsOf(api, deployment);
+    const crashed = pods.find(
+      (pod) => !isReady(pod) && pod.status.containerStatuses?.some(({ restartCount }) => restartCount > 1),
+    );
+    crash = crashed ? await lastWordsOf(api, crashed) : pods.map(lastingFailure).find(Boolean);
+    return crash ? undefined : [waiting, ...pods.flatMap((pod) => whyUnscheduled(pod) ?? []).slice(0, 1)].join(": ");
+  });
+  return crash ?? obstacle;
+}
+
+/** Keeps the one in use, and the one before, which pods that are still ending have mounted. */
+async function deleteOldCorefiles(api: Api, kept: (string | undefined)[]): Promise<void> {
+  const names = (await api.list(CONFIG_MAPS, configMapSchema, { labelSelector: COREFILE_LABEL })).map(
+    ({ metadata }) => metadata.name,
+  );
+  for (const name of names.filter((one) => !kept.includes(one))) await api.delete(`${CONFIG_MAPS}/${name}`);
+}
+
+export async function removeDns(api: Api): Promise<void> {
+  api.task.hasChanged = true;
+  for (const path of OBJECTS) await api.delete(path);
+  await deleteOldCorefiles(api, []);
+}
+
+/** Installs kubeadm's CoreDNS, over whatever has the same names. */
+export async function installDns(api: Api): Promise<void> {
+  const [{ remote, machine }, stored] = await together(api.readyControlPlane(), storedConfiguration(api));
+  const documents = [localConfiguration(machine.identity), omit(stored, ["dns"])];
+  await begin(remote, "install CoreDNS");
+  await remote.run("install CoreDNS", kubeadmWith(documents, "init", "phase", "addon", "coredns"));
+}
+
+/** It is not waited for where no DNS pod runs, as before there is a pod network. */
+export async function configureDns(api: Api, settings: CoreDns | undefined): Promise<void> {
+  if (settings && !(await api.has(COREDNS))) await installDns(api);
+  const [before, wishes] = await together(api.get(COREDNS, deploymentSchema), wishesOf(api, settings ?? {}));
+  const body = before && dnsPatch(before, wishes);
+  if (!before || !body) return;
+  api.task.hasChanged = true;
+  if (wishes.configMap) {
+    const metadata = { name: wishes.configMap, labels: { [COREFILE_LABEL]: "" } };
+    const data = { Corefile: wishes.corefile };
+    await api.apply(`${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
+  }
+  await patch(api, body);
+  const failure = before.status.availableReplicas ? await rollOutFailure(api) : undefined;
+  if (failure) {
+    const annotations = { [OWNED_ANNOTATION]: before.metadata.annotations?.[OWNED_ANNOTATION] ?? null };
+    await patch(api, { metadata: { annotations }, spec: pick(before.spec, ["replicas", "template"]) });
+    throw new UndoneError(api.controlPlanes.label, {
+      problem: "CoreDNS does not start",
+      because: `${failure}\nWhat it had before is back.`,
+      next: `Correct or revert coreDns, ${RERUN}`,
+    });
+  }
+  await deleteOldCorefiles(api, [wishes.configMap, configMapOf(before)]);
+  await spreadDns(api);
+}
+
+const PATCH_FILE = `${PATCHES_DIR}/corednsdeployment+json.json`;
+
+/** Surrounds `kubeadm upgrade`. The patch does not stay, since the ConfigMap that it names will not. */
+export async function keepingDns(api: Api): Promise<{ before: Script; after: Script }> {
+  const live = await api.get(COREDNS, deploymentSchema);
+  const operations = live ? upgradePatch(live) : [];
+  const after = sh`rm -f ${PATCH_FILE}`;
+  return {
+    before: operations.length > 0 ? writeFile({ path: PATCH_FILE, content: JSON.stringify(operations) }) : after,
+    after,
+  };
+}

@@ -1,0 +1,50 @@
+// The places in the cluster that say where its API is.
+import { Api } from "../clients/kubernetes";
+import { type HostPort, httpsUrl, joinHostPort, splitHostPort } from "../config/values/addresses";
+import { textAt } from "../config/values/objects";
+import { configMapSchema } from "../plan/objects";
+import { KUBE_PROXY_CONFIG_MAP, restartKubeProxy } from "./kube-proxy";
+import { amendConfiguration, storedConfiguration } from "./kubeadm-config";
+import { CLUSTER_INFO } from "./published-cas";
+
+const serverIn = (kubeconfig: string | undefined): string | undefined =>
+  /^ *server: *(\S+)/m.exec(kubeconfig ?? "")?.[1];
+
+async function serverAt(api: Api, path: string, key: string): Promise<string | undefined> {
+  return serverIn((await api.get(path, configMapSchema))?.data?.[key]);
+}
+
+/** Returns whether the ConfigMap exists. */
+async function point(api: Api, path: string, key: string, server: string): Promise<boolean> {
+  const before = (await api.get(path, configMapSchema))?.data?.[key];
+  if (before && serverIn(before) !== server)
+    await api.request({
+      method: "PATCH",
+      path,
+      body: { data: { [key]: before.replace(/(?<=^ *server: *)\S+/m, server) } },
+    });
+  return !!before;
+}
+
+export const kubeProxyServer = (api: Api): Promise<string | undefined> =>
+  serverAt(api, KUBE_PROXY_CONFIG_MAP, "kubeconfig.conf");
+
+/** Its pods restart even if the ConfigMap is right, since an earlier run may have stopped in between. */
+export async function pointKubeProxy(api: Api, server: string): Promise<void> {
+  if (await point(api, KUBE_PROXY_CONFIG_MAP, "kubeconfig.conf", server)) await restartKubeProxy(api);
+}
+
+/** As "host:port". An adopted cluster may have no controlPlaneEndpoint. */
+export async function publishedEndpoint(api: Api): Promise<string | undefined> {
+  const given =
+    textAt(await storedConfiguration(api), ["controlPlaneEndpoint"]) ||
+    (await serverAt(api, CLUSTER_INFO, "kubeconfig"));
+  const parsed = given && splitHostPort(given);
+  return parsed ? joinHostPort(parsed) : undefined;
+}
+
+/** What joins and upgrades read. */
+export async function publishEndpoint(api: Api, endpoint: HostPort): Promise<void> {
+  await point(api, CLUSTER_INFO, "kubeconfig", httpsUrl(endpoint.host, endpoint.port));
+  await amendConfiguration(api, { controlPlaneEndpoint: joinHostPort(endpoint) });
+}

@@ -1,0 +1,246 @@
+// Moves the cluster to the program's endpoint. The old way stays up until nothing on any node uses it.
+import { isDeepStrictEqual } from "node:util";
+import { isMemberOf, probeMembers } from "../clients/probe-members";
+import { namesIn, reissueApiCertificate, servedCertificate } from "../components/api-certificate";
+import { checkEndpointIsUsable } from "../components/endpoint";
+import { removeLocalProxy } from "../components/local-proxy";
+import { pointKubeProxy, publishedEndpoint, publishEndpoint } from "../components/published-endpoint";
+import { routerIdOf, type RunningInstance } from "../config/render/endpoint";
+import { type Endpoint, internalEndpoint } from "../config/settings";
+import { joinHostPort, splitHostPort } from "../config/values/addresses";
+import { unique } from "../config/values/objects";
+import { HostError, RERUN } from "../errors";
+import { checkAllTakePart, type ClusterMembers, reachControlPlanes } from "../phases/control-plane-change";
+import type { Worker } from "../phases/declared-workers";
+import {
+  type Mover,
+  proveWay,
+  runningInstances,
+  serverOf,
+  setOldWaysRunning,
+  setUpWay,
+  switchWay,
+  takeDownOtherWays,
+  usersOfOldWays,
+} from "../phases/endpoint-ways";
+import { findParticipants, rollNodes } from "../phases/staged-rotation";
+import { checkNoneLeaves } from "../phases/upgrade-checks";
+import type { NodeHost } from "../runtime/access";
+import { onEach, together } from "../runtime/concurrency";
+import { operation } from "../runtime/operation";
+import { existingPaths, nonEmptyLines, readIfExists } from "../runtime/reads";
+import { begin } from "../runtime/step";
+import { UndoneError } from "../runtime/transaction";
+import { readUntil } from "../runtime/waiting";
+import { writeFile } from "../scripts/files";
+import { sh } from "../scripts/script";
+import { ENDPOINT_MOVE_FILE } from "../stored/paths";
+
+export interface EndpointMove extends ClusterMembers {
+  /** The endpoint to go back to if the new one does not work. Unset after a restore, which has no way back. */
+  from?: { endpoint: Endpoint };
+}
+
+interface Moving extends EndpointMove {
+  controlPlanes: Mover[];
+  workers: (Worker & Mover)[];
+  /** Those that keepalived holds. */
+  instances: RunningInstance[];
+  /** An earlier run has begun a move, so some nodes may depend on the new way already. */
+  isResumed: boolean;
+}
+
+/** How long connections over the old way get to end. */
+const DRAINING_MS = 20_000;
+
+const nodes = ({ controlPlanes, workers }: Moving): Mover[] => [...controlPlanes, ...workers];
+const virtualIpsOf = ({ instances }: Moving): string[] => unique(instances.map(({ virtualIp }) => virtualIp));
+const hasBegun = async (controlPlanes: NodeHost[]): Promise<boolean> =>
+  (await onEach(controlPlanes, ({ remote }) => existingPaths(remote, [ENDPOINT_MOVE_FILE]))).flat().length > 0;
+
+/** A node that misses the move would be cut off. One that is silent and unlisted is on its way out. */
+async function findNodes(move: EndpointMove): Promise<Omit<Moving, keyof EndpointMove>> {
+  const { api, from } = move;
+  const reached = await reachControlPlanes(move);
+  const { workers, absentees } = await findParticipants(reached, { ignoresSilent: true });
+  if (from) {
+    checkNoneLeaves(api, move.cluster.controlPlanes, "cannot move its endpoint");
+    await checkAllTakePart(reached, "move its endpoint");
+    if (absentees.length > 0)
+      throw new HostError(api.controlPlanes.label, {
+        problem: "cannot move its endpoint",
+        because: absentees.slice(0, 5).join(", and "),
+        next: "Put endpoint back. Bring back, list or remove each such node in an edit of its own.",
+      });
+  } else if (absentees.length > 0)
+    await api.task.warn(
+      `${api.controlPlanes.label}: these may still use the backup's endpoint: ${absentees.slice(0, 5).join(", and ")}.`,
+    );
+  const { controlPlanes } = reached;
+  const instances = (await onEach(controlPlanes, runningInstances)).flat();
+  const movers = workers.map((worker) => ({ ...controlPlanes[0]!, ...worker, role: "worker" as const }));
+  return { controlPlanes, workers: movers, instances, isResumed: await hasBegun(controlPlanes) };
+}
+
+async function checkIsFree({ controlPlanes: [first], cluster: { endpoint }, instances }: Moving): Promise<void> {
+  if (!first) return;
+  if (typeof endpoint !== "object" || !instances.some(({ virtualIp }) => virtualIp === endpoint.virtualIp))
+    await checkEndpointIsUsable(first);
+  const rival =
+    typeof endpoint === "object" &&
+    instances.find((one) => one.virtualIp !== endpoint.virtualIp && one.routerId === routerIdOf(endpoint));
+  if (rival)
+    throw first.remote.error(
+      "cannot hold both virtual IPs during the move",
+      `${rival.virtualIp} has the router id ${rival.routerId} too`,
+      `Give the new one another endpoint.routerId, ${RERUN}`,
+    );
+}
+
+const readNames = async ({ remote }: NodeHost): Promise<string[]> => namesIn(await servedCertificate(remote));
+
+async function addName(node: Mover, { api, from }: Moving): Promise<void> {
+  const { remote, cluster } = node;
+  const [names, earlier = "", published] = await together(
+    readNames(node),
+    readIfExists(remote, ENDPOINT_MOVE_FILE),
+    publishedEndpoint(api),
+  );
+  const hosts = [
+    from && internalEndpoint(from.endpoint).host,
+    published && splitHostPort(published)?.host,
+    ...nonEmptyLines(earlier),
+  ];
+  const content = unique(hosts.filter((host) => host && names.includes(host)))
+    .map((host) => `${host}\n`)
+    .join("");
+  await begin(remote, "add the endpoint to the API server's certificate");
+  await remote.run("note that the endpoint moves", writeFile({ path: ENDPOINT_MOVE_FILE, content }));
+  if (!names.includes(internalEndpoint(cluster.endpoint).host)) await reissueApiCertificate(node, cluster, names);
+}
+
+const endMove = ({ remote }: NodeHost): Promise<unknown> =>
+  remote.exclusively(() => remote.run("note that the endpoint has moved", sh`rm -f ${ENDPOINT_MOVE_FILE}`));
+
+/** Takes back all that came before the proof. */
+async function goBack(moving: Moving, endpoint: Endpoint, namesBefore: string[][]): Promise<void> {
+  const asBefore = (node: Mover): Mover => ({ ...node, cluster: { ...node.cluster, endpoint } });
+  await onEach(nodes(moving).map(asBefore), takeDownOtherWays);
+  await onEach([...moving.controlPlanes.map(asBefore).entries()], ([index, node]) =>
+    node.remote.exclusively(async () => {
+      if (!isDeepStrictEqual(await readNames(node), namesBefore[index]))
+        await reissueApiCertificate(node, node.cluster, namesBefore[index]!);
+      await endMove(node);
+    }),
+  );
+}
+
+const OPEN_NEW_WAY = operation<Moving>()
+  .everywhere("add its name to the certificates", {
+    nodes: ({ controlPlanes }) => controlPlanes,
+    run: (node, moving) => node.remote.exclusively(() => addName(node, moving)),
+  })
+  .phaseIf(
+    ({ isResumed }) => isResumed,
+    "start what an earlier try has stopped",
+    (moving) => onEach(nodes(moving), (node) => setOldWaysRunning(node, "start")),
+  )
+  .everywhere("set it up", { nodes, run: setUpWay })
+  .phase("prove it from every node", async (moving) => {
+    await moving.api.task.report("try the new endpoint from every node");
+    await onEach(nodes(moving), (node) => proveWay(node, virtualIpsOf(moving)));
+  });
+
+async function openNewWay(moving: Moving): Promise<void> {
+  const { api, from, isResumed } = moving;
+  const namesBefore = await onEach(moving.controlPlanes, readNames);
+  try {
+    await OPEN_NEW_WAY.run(api.task, moving);
+  } catch (error) {
+    if (!from || isResumed || !(error instanceof HostError)) throw error;
+    await api.task.report("take the new endpoint down again");
+    await goBack(moving, from.endpoint, namesBefore);
+    throw new UndoneError(error.where, {
+      ...error.explanation,
+      next: `The cluster still uses its old endpoint. ${error.explanation.next}`,
+    });
+  }
+}
+
+async function switchNodes(moving: Moving): Promise<void> {
+  const byToken = new Map(nodes(moving).map((node) => [node.machine.identity.token, node]));
+  await rollNodes(moving, ({ machine }) => switchWay(byToken.get(machine.identity.token)!));
+}
+
+async function findHoldouts(moving: Moving): Promise<{ holdouts: string[] }> {
+  const { task, controlPlanes } = moving.api;
+  const list = async (): Promise<string[]> =>
+    (await onEach(nodes(moving), (node) => usersOfOldWays(node, virtualIpsOf(moving)))).flat();
+  const holdouts = await readUntil(task, DRAINING_MS * task.slowness, list, (found) => found.length === 0, 2000);
+  if (holdouts.length > 0)
+    await task.warn(
+      `${controlPlanes.label}: the old endpoint stays up, since ${holdouts.slice(0, 5).join(", ")} still uses it. Point that at the new one, ${RERUN}`,
+    );
+  return { holdouts };
+}
+
+/** A load balancer of the user's may itself forward to the old way. */
+async function proveAlone(moving: Moving): Promise<void> {
+  await onEach(nodes(moving), (node) => setOldWaysRunning(node, "stop"));
+  await onEach(nodes(moving), (node) => proveWay(node, [])).catch(async (error: unknown) => {
+    await onEach(nodes(moving), (node) => setOldWaysRunning(node, "start"));
+    throw error;
+  });
+}
+
+const TAKE_DOWN_OLD_WAY = operation<Moving>()
+  .phaseIf(
+    ({ cluster, instances }) => typeof cluster.endpoint === "string" && instances.length > 0,
+    "prove the new way without it",
+    proveAlone,
+  )
+  .everywhere("remove it", {
+    nodes,
+    async run(node) {
+      await begin(node.remote, "take down the old endpoint");
+      await takeDownOtherWays(node);
+      if (node.role === "worker") await removeLocalProxy(node.remote);
+    },
+  })
+  .everywhere("record that the move is done", { nodes: ({ controlPlanes }) => controlPlanes, run: endMove });
+
+const MOVE = operation<EndpointMove>()
+  .find("check that every node can take part", findNodes)
+  .phase("check that the new endpoint is free, or resolves", checkIsFree)
+  .phase("open the new way", openNewWay)
+  .phase("publish it for joins and upgrades", ({ api, cluster }) =>
+    publishEndpoint(api, internalEndpoint(cluster.endpoint)),
+  )
+  .phase("move the kubeconfigs and the kubelets", switchNodes)
+  .phase("move kube-proxy", (moving) => pointKubeProxy(moving.api, serverOf(moving)))
+  .find("look for programs that still use the old way", findHoldouts)
+  .phaseIf(
+    ({ holdouts }) => holdouts.length === 0,
+    "take down the old way",
+    (moving) => TAKE_DOWN_OLD_WAY.run(moving.api.task, moving),
+  );
+
+const UNFINISHED = "the move of its endpoint is unfinished";
+
+/** Returns what is left for the next run. `cluster.version` must be the release that the control planes run. */
+export async function moveEndpoint(move: EndpointMove): Promise<string[]> {
+  const { holdouts } = await MOVE.run(move.api.task, move);
+  return holdouts.length > 0 ? [UNFINISHED] : [];
+}
+
+/** A restore brings back the endpoint of its backup. */
+export async function endpointDrift({ api, clusterId, cluster }: ClusterMembers): Promise<string[]> {
+  const [published, statuses] = await together(
+    publishedEndpoint(api),
+    probeMembers(api.controlPlanes.access, api.controlPlanes.machines),
+  );
+  if (await hasBegun(statuses.filter(isMemberOf(clusterId)))) return [UNFINISHED];
+  return published && published !== joinHostPort(internalEndpoint(cluster.endpoint))
+    ? [`kubeadm's ConfigMap has the endpoint ${published}`]
+    : [];
+}

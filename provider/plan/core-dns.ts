@@ -1,0 +1,119 @@
+// CoreDNS as the program describes it. Our Corefile has a ConfigMap of its own, since an upgrade checks and rewrites kubeadm's.
+import { createHash } from "node:crypto";
+import type { CoreDns } from "../config/schema/core-dns";
+import { keysOf, unique } from "../config/values/objects";
+import { COREFILE_PREFIX, OWNED_ANNOTATION } from "../stored/names";
+import { isReady, type KubeNode, type Pod } from "./objects";
+import type { Workload } from "./workloads";
+
+export type DnsDeployment = Extract<Workload, { kind: "Deployment" }>;
+
+const KUBEADM = {
+  replicas: 2,
+  resources: { limits: { memory: "170Mi" }, requests: { cpu: "100m", memory: "70Mi" } },
+  configMap: "coredns",
+};
+
+/** Undefined if `base`, the Corefile of kubeadm's ConfigMap, is what the program asks for. Errors follow "it". */
+export function corefileOf({ corefile, upstreams, stubDomains = {} }: CoreDns, base: string): string | undefined {
+  if (corefile) return corefile;
+  if (!upstreams && Object.keys(stubDomains).length === 0) return undefined;
+  const ofRoot = /^(\.(?::53)?\s*\{$(?:(?!^\})[^])*?^\s*forward\s+\.)[^{\n]*/m;
+  if (!base.trim() || (upstreams && !ofRoot.test(base)))
+    throw new Error("has no `forward .` line in a block for the root zone");
+  const stubs = Object.entries(stubDomains)
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([zone, servers]) => `${zone}:53 {\n    errors\n    cache 30\n    forward . ${servers.join(" ")}\n}\n`);
+  return [`${(upstreams ? base.replace(ofRoot, `$1 ${upstreams.join(" ")} `) : base).trimEnd()}\n`, ...stubs].join("");
+}
+
+export const corefileConfigMap = (corefile: string): string =>
+  COREFILE_PREFIX + createHash("sha256").update(corefile).digest("hex").slice(0, 10);
+
+export const configMapOf = ({ spec }: DnsDeployment): string | undefined =>
+  spec.template.spec?.volumes?.find(({ name }) => name === "config-volume")?.configMap?.name;
+
+/** What the program sets. `configMap` holds its Corefile. */
+export interface DnsWishes extends Pick<CoreDns, "replicas" | "resources"> {
+  configMap?: string;
+}
+
+const ownedFields = (wishes: DnsWishes): string[] => keysOf(KUBEADM).filter((field) => wishes[field] !== undefined);
+
+const ownedIn = ({ metadata }: DnsDeployment): string[] => metadata.annotations?.[OWNED_ANNOTATION]?.split(",") ?? [];
+
+/** Marks a field that an earlier program set. It stays until the adopting program sets it too. */
+const KEPT = "kept:";
+
+export function adoptionDnsPatch(live: DnsDeployment, wishes: DnsWishes): object | undefined {
+  const kept = ownedIn(live).map((entry) =>
+    entry.startsWith(KEPT) || ownedFields(wishes).includes(entry) ? entry : KEPT + entry,
+  );
+  return kept.length > 0 ? { metadata: { annotations: { [OWNED_ANNOTATION]: kept.join(",") } } } : undefined;
+}
+
+/** No pod ends before its successor is ready, so a Corefile that does not work never takes DNS down. */
+const STRATEGY = { type: "RollingUpdate", rollingUpdate: { maxUnavailable: 0, maxSurge: "25%" } };
+
+/** A merge patch. A field that the program has set and no longer does goes back to kubeadm's, and the rest stay. */
+export function dnsPatch(live: DnsDeployment, wishes: DnsWishes): object | undefined {
+  const [owned, named] = [ownedIn(live), ownedFields(wishes)];
+  const kept = owned.filter((entry) => entry.startsWith(KEPT) && !named.includes(entry.slice(KEPT.length)));
+  if (owned.length === kept.length && named.length === 0) return undefined;
+  const wanted = <Field extends keyof typeof KUBEADM>(field: Field): DnsWishes[Field] | undefined =>
+    wishes[field] ?? (owned.includes(field) ? KUBEADM[field] : undefined);
+  const { containers = [], volumes = [] } = live.spec.template.spec ?? {};
+  const name = wanted("configMap");
+  const spec = {
+    containers: containers.map((one, index) =>
+      index === 0 ? { ...one, resources: wanted("resources") ?? one.resources } : one,
+    ),
+    volumes: volumes.map((one) =>
+      name && one.name === "config-volume"
+        ? { ...one, configMap: { ...one.configMap, name, items: [{ key: "Corefile", path: "Corefile" }] } }
+        : one,
+    ),
+  };
+  return {
+    metadata: { annotations: { [OWNED_ANNOTATION]: [...named, ...kept].join(",") || null } },
+    spec: { replicas: wanted("replicas"), strategy: STRATEGY, template: { spec } },
+  };
+}
+
+/** A kubeadm patch with which an upgrade keeps what the program has set on `live`. kubeadm keeps the replicas by itself. */
+export function upgradePatch({ metadata, spec }: DnsDeployment): object[] {
+  const owned = metadata.annotations?.[OWNED_ANNOTATION];
+  const { containers, volumes } = spec.template.spec ?? {};
+  const fields = {
+    "/metadata/annotations": { [OWNED_ANNOTATION]: owned },
+    "/spec/strategy": STRATEGY,
+    "/spec/template/spec/containers/0/resources": owned?.includes("resources") && (containers?.[0]?.resources ?? {}),
+    "/spec/template/spec/volumes":
+      owned?.includes("configMap") && volumes?.filter(({ name }) => name === "config-volume"),
+  };
+  return owned ? Object.entries(fields).flatMap(([path, value]) => (value ? { op: "add", path, value } : [])) : [];
+}
+
+/**
+ * The pod to move if all DNS pods are on one node and another could take one. The scheduler prefers to keep them apart,
+ * but has no choice while only one node is Ready, and never moves a pod. Another pod is sure to be ready meanwhile.
+ */
+export function crowdedPod(all: Pod[], nodes: KubeNode[]): Pod | undefined {
+  const pods = all.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const [taken, ...others] = unique(pods.map(({ spec }) => spec.nodeName));
+  const [candidate, ...rest] = pods.toSorted((a, b) => Number(isReady(a)) - Number(isReady(b)));
+  if (!taken || others.length > 0 || !candidate?.spec.affinity?.podAntiAffinity || !rest.some(isReady))
+    return undefined;
+  const { tolerations = [], nodeSelector = {} } = candidate.spec;
+  const couldTake = (node: KubeNode): boolean =>
+    node.metadata.name !== taken &&
+    isReady(node) &&
+    !node.spec.unschedulable &&
+    Object.entries(nodeSelector).every(([key, value]) => node.metadata.labels?.[key] === value) &&
+    (node.spec.taints ?? []).every(
+      ({ key, effect }) =>
+        effect === "PreferNoSchedule" ||
+        tolerations.some((one) => one.key === key && (one.effect ?? effect) === effect),
+    );
+  return nodes.some(couldTake) ? candidate : undefined;
+}
