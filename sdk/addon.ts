@@ -3,7 +3,7 @@ import { addonSchema } from "../provider/config/schema/addon";
 import { parse } from "../provider/config/schema/parse";
 import { distinctObjects, type KubeObject } from "../provider/config/values/manifests";
 import { omit, pick } from "../provider/config/values/objects";
-import { isUnknown } from "../provider/config/values/unknown";
+import { hasUnknown, isUnknown } from "../provider/config/values/unknown";
 import { typeToken } from "../provider/stored/state";
 import type { AddonArgs } from "./args/addon";
 import { registryOf } from "./node-registry";
@@ -35,9 +35,10 @@ export class Addon extends pulumi.CustomResource {
     const { manifests } = validate(own, (known) => parse(addonSchema, known, owner));
     const known = isUnknown(manifests) ? [] : manifests.filter((text) => !isUnknown(text));
     registry.addonObjects.push(...distinctObjects(known).map(nameOnly));
+    if (hasUnknown(manifests)) registry.unseenAddons.push(name);
     const earlier = registry.nodesAndNetwork;
     const dependsOn = registry.afterThisTurn(() =>
-      registry.awaitedByNodes.has(this) ? earlier : registry.nodesAndNetwork,
+      registry.isAwaitedByNodes(this) ? earlier : registry.nodesAndNetwork,
     );
     super(
       typeToken("Addon"),
@@ -51,7 +52,7 @@ export class Addon extends pulumi.CustomResource {
       ),
       pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster, dependsOn }),
     );
-    registry.addons.add(this);
+    registry.addons.set(this, [opts.dependsOn].flat());
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

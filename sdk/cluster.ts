@@ -96,8 +96,11 @@ export class Cluster extends pulumi.CustomResource {
       Object.fromEntries(registry.controlPlanes.map((one) => [one.name, one.isPaused])),
     );
     const workerNames = registry.after(() => registry.workers.map((worker) => worker.name));
-    const addonObjects = registry.after(() => JSON.stringify({ kind: "List", items: registry.addonObjects }));
-    const unpinnedProviders = registry.after(() => registry.unpinnedProviders);
+    const ofOthers = {
+      addonObjects: registry.after(() => JSON.stringify({ kind: "List", items: registry.addonObjects })),
+      unseenAddons: registry.after(() => registry.unseenAddons),
+      unpinnedProviders: registry.after(() => registry.unpinnedProviders),
+    };
     super(
       typeToken("Cluster"),
       name,
@@ -109,8 +112,7 @@ export class Cluster extends pulumi.CustomResource {
           controlPlanes,
           pausedNodes,
           workerNames,
-          addonObjects,
-          unpinnedProviders,
+          ...ofOthers,
           caExpiresAt: undefined,
           foundedAt: undefined,
           members: undefined,

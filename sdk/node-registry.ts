@@ -44,11 +44,14 @@ export class NodeRegistry {
   network: pulumi.CustomResource | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
-  readonly addons = new Set<pulumi.Resource>();
+  /** Each Addon, with what it names in `dependsOn`. */
+  readonly addons = new Map<unknown, unknown[]>();
+  /** The names of those whose manifests are Outputs. */
+  readonly unseenAddons: string[] = [];
   /** The objects in those manifests of the Addons that are plain text. */
   readonly addonObjects: KubeObject[] = [];
   /** What a node or the network names in `dependsOn`. An Addon among these must not wait for them in turn. */
-  readonly awaitedByNodes = new Set<unknown>();
+  private readonly awaitedByNodes = new Set<unknown>();
   /** The names of the Kubernetes providers that take a kubeconfig of the cluster, and have no `clusterIdentifier`. */
   readonly unpinnedProviders: string[] = [];
   /** Whether a node is known to be paused. A `paused` that is an Output does not count. */
@@ -86,6 +89,14 @@ export class NodeRegistry {
 
   noteDependencies({ dependsOn }: pulumi.ResourceOptions): void {
     for (const resource of [dependsOn].flat()) this.awaitedByNodes.add(resource);
+    // A Set's loop also visits what is added meanwhile.
+    if (dependsOn)
+      for (const resource of this.awaitedByNodes)
+        this.addons.get(resource)?.forEach((one) => this.awaitedByNodes.add(one));
+  }
+
+  isAwaitedByNodes(addon: pulumi.Resource): boolean {
+    return this.awaitedByNodes.has(addon);
   }
 
   get hasOwnRanges(): boolean {

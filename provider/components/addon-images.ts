@@ -26,18 +26,15 @@ export async function moveImages(
   { imageRepository, kubeProxy }: ClusterForControlPlane,
   isUpgrade: boolean,
 ): Promise<void> {
+  const stored = await storedConfiguration(api);
   api.task.hasChanged = true;
-  if (!isUpgrade) {
-    const stored = await storedConfiguration(api);
-    const hasOwnDns = ["disabled", "imageRepository"].some((key) => valueAt(stored, ["dns", key]));
-    const dns = `${imageRepository}/${imageRepository === DEFAULT_REPOSITORY ? "coredns/" : ""}coredns`;
-    if (kubeProxy && (await setImage(api, KUBE_PROXY_DAEMON_SET, `${imageRepository}/kube-proxy`)))
-      await restartKubeProxy(api);
-    if (!hasOwnDns && (await setImage(api, COREDNS, dns)))
-      await awaitRollOut(api, [COREDNS], {
-        problem: "CoreDNS did not roll out",
-        isExcused: (workload, nodes) => awaitsOtherAddon(workload, nodes),
-      });
-  }
+  // This comes first, so that a run which takes a failed edit back finds something that differs.
   await amendConfiguration(api, { imageRepository });
+  if (isUpgrade) return;
+  const hasOwnDns = ["disabled", "imageRepository"].some((key) => valueAt(stored, ["dns", key]));
+  const dns = `${imageRepository}/${imageRepository === DEFAULT_REPOSITORY ? "coredns/" : ""}coredns`;
+  if (kubeProxy && (await setImage(api, KUBE_PROXY_DAEMON_SET, `${imageRepository}/kube-proxy`)))
+    await restartKubeProxy(api);
+  if (!hasOwnDns && (await setImage(api, COREDNS, dns)))
+    await awaitRollOut(api, [COREDNS], { problem: "CoreDNS did not roll out", isExcused: awaitsOtherAddon });
 }

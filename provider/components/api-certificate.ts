@@ -15,11 +15,12 @@ import { valueAt } from "../config/values/objects";
 import { nameDifferences } from "../plan/certificates";
 import { caHash } from "../plan/cluster-id";
 import type { NodeHost } from "../runtime/access";
-import { nonEmptyLines, readIfExists } from "../runtime/reads";
+import { readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";
 import { CURL, sh, stretched } from "../scripts/script";
+import { endpointMoveSchema } from "../stored/endpoint-move";
 import { ENDPOINT_MOVE_FILE, PKI_DIR, RUN_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
 import { readPods } from "./static-pod-rendering";
@@ -77,12 +78,12 @@ export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step
   return {
     name: "reissue the API server's certificate",
     async observe() {
-      const [certificate, { record }, formerHosts = ""] = await Promise.all([
+      const [certificate, { record }, move] = await Promise.all([
         servedCertificate(remote),
         readPods(remote),
-        readIfExists(remote, ENDPOINT_MOVE_FILE),
+        readJsonFile(remote, ENDPOINT_MOVE_FILE, endpointMoveSchema),
       ]);
-      wanted = [...wantedNames(context, record?.inherited), ...nonEmptyLines(formerHosts)];
+      wanted = [...wantedNames(context, record?.inherited), ...(move?.former ?? []).map(({ host }) => host)];
       return nameDifferences(namesIn(certificate), wanted, standardCertificateNames(cluster, machine.identity));
     },
     apply: () => reissueApiCertificate(context, cluster, wanted),

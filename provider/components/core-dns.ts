@@ -20,9 +20,9 @@ import {
   type DnsWishes,
   upgradePatch,
 } from "../plan/core-dns";
-import { configMapSchema, isReady, type Pod, podSchema, withSpecAndStatus } from "../plan/objects";
+import { configMapSchema, isReady, type Pod, podSchema, servedObject, withSpecAndStatus } from "../plan/objects";
 import { lastingFailure, rollOutObstacle, whyUnscheduled } from "../plan/workloads";
-import { together } from "../runtime/concurrency";
+import { onEach, together } from "../runtime/concurrency";
 import { begin } from "../runtime/step";
 import { UndoneError } from "../runtime/transaction";
 import { pollUntil, readUntil } from "../runtime/waiting";
@@ -36,7 +36,8 @@ import { currentPodsOf } from "./manifests/roll-out";
 
 export const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
-const OBJECTS = [COREDNS, "/api/v1/namespaces/kube-system/services/kube-dns", `${CONFIG_MAPS}/coredns`];
+const SERVICES = "/api/v1/namespaces/kube-system/services";
+const OBJECTS = [COREDNS, `${SERVICES}/kube-dns`, `${CONFIG_MAPS}/coredns`];
 const deploymentSchema = shaped<DnsDeployment>(withSpecAndStatus);
 
 const dnsPods = (api: Api): Promise<Pod[]> => api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-dns" });
@@ -131,7 +132,14 @@ async function deleteOldCorefiles(api: Api, kept: (string | undefined)[]): Promi
   for (const name of names.filter((one) => !kept.includes(one))) await api.delete(`${CONFIG_MAPS}/${name}`);
 }
 
+/** Kubespray's CoreDNS has the same names as kubeadm's, but for its Service. */
+export async function hasForeignDns(api: Pick<Api, "get">): Promise<boolean> {
+  const [ours, theirs] = await onEach(["kube-dns", "coredns"], (name) => api.get(`${SERVICES}/${name}`, servedObject));
+  return !ours && !!theirs;
+}
+
 export async function removeDns(api: Api): Promise<void> {
+  if (await hasForeignDns(api)) return;
   api.task.hasChanged = true;
   for (const path of OBJECTS) await api.delete(path);
   await deleteOldCorefiles(api, []);

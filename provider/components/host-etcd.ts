@@ -43,8 +43,8 @@ export function linkHostEtcd(remote: Remote): Step {
   return onlyIf(async () => (await existingPaths(remote, [manifestPath("etcd")])).length === 0, step);
 }
 
-/** Stands in for a backup, which needs etcd's pod. A resumed operation keeps the snapshot of its first try. */
-export async function snapshotHostEtcd({ remote, machine }: NodeHost, name: string): Promise<void> {
+/** Stands in for a backup, which needs etcd's pod. A resumed operation keeps the snapshot of its first try. `spare` earlier ones stay. */
+export async function snapshotHostEtcd({ remote, machine }: NodeHost, name: string, spare = 0): Promise<void> {
   const file = `${UPGRADE_BACKUP_DIR}/etcd-${name}.db`;
   const tls = sh`--cacert ${CLIENT_DIR}/ca.crt --cert ${CLIENT_DIR}/healthcheck-client.crt --key ${CLIENT_DIR}/healthcheck-client.key`;
   await begin(remote, "take a snapshot of etcd");
@@ -54,7 +54,7 @@ export async function snapshotHostEtcd({ remote, machine }: NodeHost, name: stri
     script: sh`[ -z "$(find ${file} -mmin -60 2>/dev/null)" ] || exit 0
       ${NO_PROXY}; umask 077; mkdir -p ${UPGRADE_BACKUP_DIR}
       etcdctl --endpoints ${httpsUrl(machine.identity.nodeIp, ETCD_PORTS.client)} ${tls} snapshot save ${file}
-      find ${UPGRADE_BACKUP_DIR} -name 'etcd-before-*.db' -mmin +60 -delete`,
+      ls -t ${UPGRADE_BACKUP_DIR}/etcd-before-*.db | tail -n +${spare + 2} | xargs -r rm`,
   });
 }
 

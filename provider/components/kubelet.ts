@@ -25,7 +25,7 @@ import {
   HOST_SCRIPT,
   INHERITANCE_FILE,
   KUBELET_CERTIFICATE,
-  PATCHES_DIR,
+  KUBELET_PATCH_FILE,
   PINNING_FILE,
   PKI_DIR,
   UID_FILE,
@@ -149,7 +149,7 @@ export async function kubeletFiles(
   });
   const files = [
     {
-      path: `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      path: KUBELET_PATCH_FILE,
       content: toYaml(kubeletConfiguration(settings)),
       mode: "600",
     },

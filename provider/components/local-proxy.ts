@@ -1,17 +1,22 @@
-// In Kubespray's clusters, kube-proxy reaches the API on each node's own port 6443. A worker that we add needs one too.
+// In Kubespray's clusters, kube-proxy and the pod network reach the API on each node's own port 6443. A worker that we add needs one too.
+import { Api, SYSTEM_PODS } from "../clients/kubernetes";
 import type { MemberContext, NodeContext } from "../clients/node-context";
 import { nodeIps } from "../config/machine";
 import { haproxyConfig } from "../config/render/endpoint";
 import { API_PORT } from "../config/values/addresses";
 import { installPackages } from "../os/packages";
+import { isLoopback } from "../plan/hazards/setup";
 import { KUBESPRAY } from "../plan/kubespray";
-import { holds } from "../runtime/reads";
+import { isMirrorPod, podSchema } from "../plan/objects";
+import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
+import { existingPaths, holds } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
 import { converge, onlyIf, type Step } from "../runtime/step";
 import { sh, using } from "../scripts/script";
-import { CONFIG_DIR, MANIFESTS_DIR } from "../stored/paths";
+import { CONFIG_DIR, ENDPOINT_MOVE_FILE, MANIFESTS_DIR } from "../stored/paths";
 import { runHaproxy } from "./endpoint";
-import { kubeProxyServer } from "./published-endpoint";
+import { calicoServer, kubeProxyServer } from "./published-endpoint";
 
 const FILE = `${CONFIG_DIR}/local-proxy.cfg`;
 
@@ -20,17 +25,30 @@ function localProxy({ remote, declared }: NodeContext): Step {
   return runHaproxy(remote, { name: "stand in for Kubespray's proxy", unit: "pulumi-kubeadm-local-proxy", config });
 }
 
-/** Such a cluster still has an endpoint of the user's own, since a move takes kube-proxy along. */
-const mayNeedOne = ({ role, cluster }: NodeContext): boolean =>
-  role === "worker" && typeof cluster.endpoint === "string";
+/** Whether kube-proxy or the pod network still counts on each node's own port 6443. */
+async function isCountedOn(api: Api): Promise<boolean> {
+  const [server, calico, proxies] = await together(
+    kubeProxyServer(api),
+    calicoServer(api),
+    api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app in (kube-nginx,kube-haproxy)" }),
+  );
+  return (
+    server === KUBESPRAY.server || (calico?.port === API_PORT && isLoopback(calico.host)) || proxies.some(isMirrorPod)
+  );
+}
 
-export async function addLocalProxy(context: MemberContext): Promise<void> {
-  if (mayNeedOne(context) && (await kubeProxyServer(context.api)) === KUBESPRAY.server)
-    await converge(context.remote, [installPackages(context.remote, ["haproxy"]), localProxy(context)]);
+/** A move to one of our endpoints takes the proxies down as it ends. */
+export async function addLocalProxy(context: MemberContext & { peer: NodeHost }): Promise<void> {
+  const { api, remote, role, cluster, peer } = context;
+  const mayNeedOne =
+    role === "worker" &&
+    (typeof cluster.endpoint === "string" || (await existingPaths(peer.remote, [ENDPOINT_MOVE_FILE])).length > 0);
+  if (mayNeedOne && (await isCountedOn(api)))
+    await converge(remote, [installPackages(remote, ["haproxy"]), localProxy(context)]);
 }
 
 export const keepLocalProxy = (context: NodeContext): Step | false =>
-  mayNeedOne(context) && onlyIf(() => holds(context.remote, sh`[ -e ${FILE} ]`), localProxy(context));
+  context.role === "worker" && onlyIf(() => holds(context.remote, sh`[ -e ${FILE} ]`), localProxy(context));
 
 /** Ours, or Kubespray's own. */
 export const removeLocalProxy = (remote: Remote): Promise<unknown> =>

@@ -1,10 +1,14 @@
 // The places in the cluster that say where its API is.
+import { isDeepStrictEqual } from "node:util";
 import { Api } from "../clients/kubernetes";
+import { deleteStateConfigMap } from "../clients/state-config-maps";
 import { type HostPort, httpsUrl, joinHostPort, splitHostPort } from "../config/values/addresses";
 import { textAt } from "../config/values/objects";
+import { isLoopback } from "../plan/hazards/setup";
 import { configMapSchema } from "../plan/objects";
 import { KUBE_PROXY_CONFIG_MAP, restartKubeProxy } from "./kube-proxy";
 import { amendConfiguration, storedConfiguration } from "./kubeadm-config";
+import { awaitRollOut } from "./manifests/roll-out";
 import { CLUSTER_INFO } from "./published-cas";
 
 const serverIn = (kubeconfig: string | undefined): string | undefined =>
@@ -46,5 +50,27 @@ export async function publishedEndpoint(api: Api): Promise<string | undefined> {
 /** What joins and upgrades read. */
 export async function publishEndpoint(api: Api, endpoint: HostPort): Promise<void> {
   await point(api, CLUSTER_INFO, "kubeconfig", httpsUrl(endpoint.host, endpoint.port));
+  await deleteStateConfigMap(api, "kube-proxy-server");
   await amendConfiguration(api, { controlPlaneEndpoint: joinHostPort(endpoint) });
+}
+
+const CALICO_SERVER = "/api/v1/namespaces/kube-system/configmaps/kubernetes-services-endpoint";
+const CALICO_NODE = "/apis/apps/v1/namespaces/kube-system/daemonsets/calico-node";
+
+/** Unset if Calico goes through the Service, or is not there. */
+export async function calicoServer(api: Api): Promise<HostPort | undefined> {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } =
+    (await api.get(CALICO_SERVER, configMapSchema))?.data ?? {};
+  return host ? { host, port: Number(port) } : undefined;
+}
+
+/** Only a Calico that uses each node's own proxy, as Kubespray's does, since that proxy is about to go. */
+export async function pointCalico(api: Api, { host, port }: HostPort): Promise<void> {
+  const now = await calicoServer(api);
+  if (!now || !(isLoopback(now.host) || isDeepStrictEqual(now, { host, port }))) return;
+  const data = { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: String(port) };
+  const template = { metadata: { annotations: { "pulumi-kubeadm/endpoint": joinHostPort({ host, port }) } } };
+  await api.request({ method: "PATCH", path: CALICO_SERVER, body: { data } });
+  await api.request({ method: "PATCH", path: CALICO_NODE, body: { spec: { template } }, expects: [404] });
+  await awaitRollOut(api, [CALICO_NODE], { problem: "calico-node did not take the new endpoint" });
 }

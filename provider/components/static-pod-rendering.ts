@@ -4,7 +4,15 @@ import { configuredFlags, fullConfiguration, stillInherited } from "../config/re
 import { dataDirOf, withDataDir } from "../config/render/etcd-data";
 import { localConfiguration } from "../config/render/kubeadm";
 import { overridesPatch, withOverrides } from "../config/render/pod-overrides";
-import { containerOf, flagsOf, patchFor, type Rendering, renderPod, revisionOf } from "../config/render/static-pod";
+import {
+  containerOf,
+  flagsOf,
+  hostPathOf,
+  patchFor,
+  type Rendering,
+  renderPod,
+  revisionOf,
+} from "../config/render/static-pod";
 import { readConfig, toYaml } from "../config/render/yaml";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
@@ -17,7 +25,7 @@ import type { HostFile } from "../scripts/files";
 import { lines, PRIVATE_DIR, type Script, sh } from "../scripts/script";
 import type { CredentialRecord } from "../stored/credentials";
 import type { Identity } from "../stored/machine-record";
-import { MANIFESTS_DIR, PATCHES_DIR, POD_RECORD_FILE } from "../stored/paths";
+import { MANIFESTS_DIR, PATCHES_DIR, PKI_DIR, POD_RECORD_FILE } from "../stored/paths";
 import {
   type ControlPlaneSpec,
   type PodOverrides,
@@ -117,6 +125,18 @@ export const podRecordFile = (record: PodRecord): HostFile => ({
   mode: "600",
 });
 
+/** The flags name files in the PKI folder, which a pod of Kubespray's has only under another path. */
+function withRecordedFlags(pod: StaticPod, recorded: Flags): StaticPod {
+  if (recorded.length === 0) return pod;
+  const container = containerOf(pod);
+  container.command = [...container.command.slice(0, 1), ...setFlags(overlayFlags(flagsOf(pod), recorded))];
+  if (!hostPathOf(pod, PKI_DIR)) {
+    container.volumeMounts.push({ name: "pulumi-pki", mountPath: PKI_DIR, readOnly: true });
+    pod.spec.volumes.push({ name: "pulumi-pki", hostPath: { path: PKI_DIR, type: "Directory" } });
+  }
+  return pod;
+}
+
 /** Each pod keeps the revision that it runs with, so that rendering alone restarts nothing. */
 export async function renderPods(
   remote: Remote,
@@ -138,25 +158,22 @@ export async function renderPods(
   const pods = bases.map(({ component, settings: named, kubeadmPod }) => {
     const settings = credentials.isEncrypting ? withoutEncryptionFlag(named) : named;
     const overrides = inherited?.podOverrides?.[component];
-    const configured = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
+    const configured = withRecordedFlags(
+      overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod,
+      recordedFlags(component, credentials),
+    );
+    const joinFlags = liveJoinFlags ?? etcdJoinFlags;
+    if (component === "etcd")
+      containerOf(configured).command = [...withoutNamesOf(containerOf(configured).command, joinFlags), ...joinFlags];
     // A restart must never leave etcd's data behind. Only `moveEtcdData` changes its folder.
     const [wantedDir, liveDir] = component === "etcd" ? [configured, live.etcd].map(dataDirOf) : [];
     const isElsewhere = !!liveDir && !!wantedDir && liveDir !== wantedDir;
     const base = isElsewhere ? withDataDir(configured, liveDir) : configured;
-    const recorded = recordedFlags(component, credentials);
-    if (recorded.length > 0)
-      containerOf(base).command = [
-        ...containerOf(base).command.slice(0, 1),
-        ...setFlags(overlayFlags(flagsOf(base), recorded)),
-      ];
-    const joinFlags = liveJoinFlags ?? etcdJoinFlags;
-    if (component === "etcd")
-      containerOf(base).command = [...withoutNamesOf(containerOf(base).command, joinFlags), ...joinFlags];
     const revision = revisionOf(live[component]) ?? newRevision();
     return {
       component,
       live: live[component],
-      base: renderPod(component, base, settings, revision).pod,
+      base: renderPod(component, configured, settings, revision).pod,
       overrides,
       dueDataDir: isElsewhere ? wantedDir : undefined,
       inheritedFlags: setFlags(

@@ -20,6 +20,7 @@ import { awaitsOtherAddon, rollOutObstacle, type Workload, workloadSchema } from
 import { onEach, together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
+import { readUntil } from "../runtime/waiting";
 import { type AddonRecord, addonRecordName } from "../stored/cluster-objects";
 import { pendingIf, type Progress } from "../stored/state";
 
@@ -56,6 +57,8 @@ interface Applying {
   api: Api;
   id: string;
   addon: Addon;
+  /** The last run has left objects for this one to delete. */
+  wasDeferred: boolean;
 }
 
 /** An object that existed before any program applied it is never deleted. */
@@ -64,25 +67,54 @@ async function applyAndRecord({ api, id, addon }: Applying): Promise<{ record: A
   const record: AddonRecord = { id, applied: [], created: [], ...found, resource: resourceOf(addon) };
   const applied = await applyObjects(api, distinctObjects(addon.manifests), async ({ path }, exists) => {
     const isNewlyOurs = !has(record.created, path) && (!exists || (await isCreatedByProgram(api, path)));
-    if (!isNewlyOurs && has(record.applied, path)) return;
+    if (!isNewlyOurs && has(record.applied, path)) return has(record.created, path);
     if (isNewlyOurs) record.created.push(path);
     record.applied = unique([...record.applied, path]);
     await writeAddonRecord(api, record);
+    return has(record.created, path);
   });
   return { record, paths: applied.map(({ path }) => path) };
 }
 
-/** Returns those of `leavers` that stay because another Addon has them. */
+/** Returns those of `leavers` that stay because another Addon, or the network, has them. */
 async function pruneUnwanted(api: Api, id: string, leavers: string[]): Promise<string[]> {
   if (leavers.length === 0) return [];
   const others = (await readAddonRecords(api)).filter((one) => one.id !== id);
-  const isWanted = await wantedByAddons(api, others);
+  const [isWantedByAddon, network] = await together(wantedByAddons(api, others), readStateConfigMap(api, "network"));
+  const isWanted = (path: string): boolean =>
+    isWantedByAddon(path) || has(network?.applied ?? network?.objects ?? [], path);
   await prune(
     api,
     leavers.filter((path) => !isWanted(path)),
   );
   // An Addon that has yet to apply such an object learns from this record that it may delete it.
   return leavers.filter((path) => isWanted(path) && !others.some(({ created }) => has(created, path)));
+}
+
+const DEFERRED = "objects that have left its manifests are not deleted yet";
+const CHECK_MS = 5000;
+
+/** An Addon whose manifests are Outputs, and that comes after this one, may be about to take a leaver over. */
+async function isHandOverPossible({ api: { task }, addon }: Applying): Promise<boolean> {
+  const unseen = (): Promise<boolean> =>
+    Promise.resolve(!!task.run.declared.unseenAddons.get(addon.cluster.name)?.size);
+  return readUntil(task, CHECK_MS, unseen, (isUnseen) => !isUnseen);
+}
+
+async function pruneLeavers(
+  applying: Applying & { record: AddonRecord; paths: string[] },
+): Promise<{ isDeferred: boolean }> {
+  const { api, id, record, paths, wasDeferred } = applying;
+  const leavers = record.created.filter((path) => !has(paths, path));
+  const isDeferred = leavers.length > 0 && !wasDeferred && (await isHandOverPossible(applying));
+  if (isDeferred)
+    await api.task.warn(
+      `The ${DEFERRED}, since a later Addon may take them over. The next \`pulumi up\` deletes the rest.`,
+    );
+  const staying = isDeferred ? leavers : await pruneUnwanted(api, id, leavers);
+  const created = [...paths.filter((path) => has(record.created, path)), ...staying];
+  await writeAddonRecord(api, { ...record, applied: paths, created });
+  return { isDeferred };
 }
 
 const heldLine = ({ kind, metadata }: Workload): string => `${kind} ${metadata.name} has not rolled out`;
@@ -105,20 +137,15 @@ async function awaitWorkloads({ api, paths }: Applying & { paths: string[] }): P
 const APPLY = operation<Applying>()
   .find("apply the objects", applyAndRecord)
   // What has left may be what keeps its successor from starting, as by holding a port.
-  .phase("delete what has left the manifests", async ({ api, id, record, paths }) => {
-    const handedOver = await pruneUnwanted(
-      api,
-      id,
-      record.created.filter((path) => !has(paths, path)),
-    );
-    const created = [...paths.filter((path) => has(record.created, path)), ...handedOver];
-    await writeAddonRecord(api, { ...record, applied: paths, created });
-  })
+  .find("delete what has left the manifests", pruneLeavers)
   .find("wait for the roll-outs", (applying) => (applying.addon.wait ? awaitWorkloads(applying) : { held: [] }));
 
-export async function applyAddon(task: Task, id: string, addon: Addon): Promise<Progress> {
-  const { held } = await APPLY.run(task, { api: apiFor(task, addon), id, addon });
-  return pendingIf(held.map(heldLine));
+/** `before` is the resource's state, unless the manifests have changed since. */
+export async function applyAddon(task: Task, id: string, addon: Addon, before: Progress = {}): Promise<Progress> {
+  const wasDeferred = !!before.pending?.includes(DEFERRED);
+  task.run.declared.addonIds.add(id);
+  const { held, isDeferred } = await APPLY.run(task, { api: apiFor(task, addon), id, addon, wasDeferred });
+  return pendingIf([...held.map(heldLine), ...(isDeferred ? [DEFERRED] : [])]);
 }
 
 /** The workloads that the last update did not wait for, and that still have not rolled out. */
@@ -134,6 +161,7 @@ export async function addonDrift(task: Task, id: string, state: Addon & Progress
   const api = apiFor(task, state);
   const record = (await readAddonRecords(api)).find((one) => one.id === id);
   return [
+    ...(state.pending ?? []).filter((line) => line === DEFERRED),
     ...(await objectDrift(api, distinctObjects(state.manifests))),
     ...(record
       ? await stillHeld(api, record.applied, state.pending)
@@ -142,6 +170,8 @@ export async function addonDrift(task: Task, id: string, state: Addon & Progress
 }
 
 export async function deleteAddon(task: Task, id: string, state: Addon): Promise<void> {
+  // `--replace` has given its record to the new resource.
+  if (task.run.declared.addonIds.has(id)) return;
   const api = apiFor(task, state);
   if (task.run.declared.clusters.get(state.clusterId)?.inputs.paused)
     throw new HostError(api.controlPlanes.label, {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { adminRequest, bodyOf, parseResponse } from "../clients/api-request";
 import { kubeletServer } from "../clients/kubelet-api";
 import { readStateConfigMap } from "../clients/state-config-maps";
+import { hasForeignDns } from "../components/core-dns";
 import { readCredentialRecord } from "../components/credential-record";
 import { runsHostEtcd } from "../components/host-etcd";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
@@ -22,7 +23,7 @@ import { readMachine } from "../runtime/machine-record";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { sh } from "../scripts/script";
-import { CONFIG_DIR, DROP_IN, PATCHES_DIR, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
+import { CONFIG_DIR, DROP_IN, KUBELET_PATCH_FILE, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
 
 async function readManaged(remote: Remote): Promise<ManagedSettings> {
   const [installed, credentials, renews, seen] = await Promise.all([
@@ -32,7 +33,7 @@ async function readManaged(remote: Remote): Promise<ManagedSettings> {
     gather(remote, {
       staged: sh`ls ${SOFTWARE_DIR}/v*/bin/kubeadm`,
       files: sh`cut -d ' ' -f 2- ${RECORD_DIR}/files/*.entry`,
-      kubelet: sh`cat ${PATCHES_DIR}/kubeletconfiguration+merge.yaml`,
+      kubelet: sh`cat ${KUBELET_PATCH_FILE}`,
       dropIn: sh`cat ${DROP_IN}`,
     }),
   ]);
@@ -90,6 +91,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
     pods: live,
     nodes: nodes?.items ?? [],
     hasKubeProxy: !!kubeProxy,
+    hasForeignDns: await hasForeignDns({ get }),
     hasHostEtcd: !live.etcd && !!seen.hostEtcd,
     isOurs: !!record && !record.builtElsewhere,
     keepalived: seen.keepalived,

@@ -52,12 +52,12 @@ const isBehind = async ({ api, cluster, changed }: Following): Promise<boolean> 
 const isStacking = ({ before, cluster }: Following): boolean => !!before?.etcd.hostService && !cluster.etcd.hostService;
 
 async function followEndpoint(following: Following): Promise<{ pending: string[] }> {
-  const { api, before, isRestored } = following;
+  const { api, before, changed, isRestored } = following;
   if (!(await isDue("endpoint", endpointDrift)(following))) return { pending: [] };
   await awaitStaging(api, "the programs for the endpoint", "has not moved its endpoint");
   const move = {
     ...(await asRunning(following)),
-    from: isRestored || !before ? undefined : { endpoint: before.endpoint },
+    from: before && touches(changed, "endpoint") && !isRestored ? { endpoint: before.endpoint } : undefined,
   };
   let pending: string[] = [];
   await unchangedIfUndone(api.task, async () => void (pending = await moveEndpoint(move)));

@@ -118,36 +118,40 @@ async function defragmentInTurn(found: Found): Promise<void> {
     left = await measure(left);
     const next = left.find(({ space }) => !space.isLeader) ?? left[0];
     if (!next) return;
-    const refusal = await etcd.checkMayRestart(next.remote.label, next.machine.identity.nodeIp).then(
-      () => undefined,
-      (error: Error) => error,
-    );
-    // A full etcd takes no writes anyway, and a pause costs it no data. Otherwise this must not block the repair of a member.
-    if (refusal && !isFull(found)) return api.task.warn(`etcd was not defragmented. ${refusal.message}`);
+    // A full etcd takes no writes anyway, and a pause costs it no data.
+    if (!isFull(found)) await etcd.checkMayRestart(next.remote.label, next.machine.identity.nodeIp);
     await defragment(next, etcd);
     left = left.filter((one) => one !== next);
   }
 }
 
-/** If the data itself is too large, only a higher quota helps, which the control planes' own updates apply. */
-async function disarmIfRoom({ cluster, members }: Found): Promise<void> {
+/** If the data itself is too large, only a higher quota helps, which the control planes' own updates apply. Returns whether the alarm is off. */
+async function disarmIfRoom({ cluster, members }: Found): Promise<boolean> {
   const now = await measure(members);
   const full = now.filter(({ space }) => !hasRoom(space.size, space.quota));
   const wanted = quotaFrom(valueOf(cluster.etcd.extraArgs, "quota-backend-bytes"));
   const hopeless = full.find(({ space }) => !hasRoom(space.size, wanted) || wanted <= space.quota);
   if (hopeless) throw new HostError(hopeless.remote.label, spaceAlarm(hopeless.space.size, hopeless.space.quota));
   const [first] = now;
-  if (!first || full.length > 0) return;
+  if (!first || full.length > 0) return false;
   await begin(first.remote, "clear etcd's NOSPACE alarm");
   await first.remote.run("clear etcd's NOSPACE alarm", disarm(first.machine.identity.nodeIp));
   await checkNoSpaceAlarm(first);
+  return true;
 }
 
 export const MAINTAIN_ETCD = operation<Maintaining>()
   .find("measure each member", findMembers)
   .phaseIf(isFull, "compact", compact)
-  .phase("defragment the members that need it, and the leader last", defragmentInTurn)
-  .phaseIf(isFull, "clear the alarm", disarmIfRoom);
+  .phase("defragment the members that need it, and the leader last", (found) =>
+    // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
+    defragmentInTurn(found).catch((error: unknown) =>
+      error instanceof HostError
+        ? found.api.task.warn(`etcd was not defragmented. ${error.message}`)
+        : Promise.reject(error as Error),
+    ),
+  )
+  .find("clear the alarm", async (found) => ({ staysFull: isFull(found) && !(await disarmIfRoom(found)) }));
 
 /** Also shows the largest database on the Cluster's row, and warns of what no update can mend. */
 export async function etcdDrift(maintaining: Maintaining): Promise<string[]> {

@@ -4,20 +4,26 @@ import { isMemberOf, probeMembers } from "../clients/probe-members";
 import { namesIn, reissueApiCertificate, servedCertificate } from "../components/api-certificate";
 import { checkEndpointIsUsable } from "../components/endpoint";
 import { removeLocalProxy } from "../components/local-proxy";
-import { pointKubeProxy, publishedEndpoint, publishEndpoint } from "../components/published-endpoint";
+import { pointCalico, pointKubeProxy, publishedEndpoint, publishEndpoint } from "../components/published-endpoint";
+import { isSameMachine } from "../config/machine";
 import { routerIdOf, type RunningInstance } from "../config/render/endpoint";
 import { type Endpoint, internalEndpoint } from "../config/settings";
 import { joinHostPort, splitHostPort } from "../config/values/addresses";
 import { unique } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
-import { checkAllTakePart, type ClusterMembers, reachControlPlanes } from "../phases/control-plane-change";
+import {
+  checkAllTakePart,
+  type ClusterMembers,
+  controlPlaneOf,
+  reachControlPlanes,
+} from "../phases/control-plane-change";
 import type { Worker } from "../phases/declared-workers";
 import {
   type Mover,
+  pauseVirtualIp,
   proveWay,
   runningInstances,
   serverOf,
-  setOldWaysRunning,
   setUpWay,
   switchWay,
   takeDownOtherWays,
@@ -28,16 +34,20 @@ import { checkNoneLeaves } from "../phases/upgrade-checks";
 import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
-import { existingPaths, nonEmptyLines, readIfExists } from "../runtime/reads";
+import { readJsonFile } from "../runtime/reads";
 import { begin } from "../runtime/step";
 import { UndoneError } from "../runtime/transaction";
 import { readUntil } from "../runtime/waiting";
 import { writeFile } from "../scripts/files";
 import { sh } from "../scripts/script";
+import { type EndpointMoveRecord, endpointMoveSchema } from "../stored/endpoint-move";
 import { ENDPOINT_MOVE_FILE } from "../stored/paths";
 
 export interface EndpointMove extends ClusterMembers {
-  /** The endpoint to go back to if the new one does not work. Unset after a restore, which has no way back. */
+  /**
+   * The endpoint to go back to if the new one does not work. Unset if no edit asks for the move, or after a restore:
+   * then it has no way back, and goes on without the nodes that cannot take part.
+   */
   from?: { endpoint: Endpoint };
 }
 
@@ -46,8 +56,10 @@ interface Moving extends EndpointMove {
   workers: (Worker & Mover)[];
   /** Those that keepalived holds. */
   instances: RunningInstance[];
-  /** An earlier run has begun a move, so some nodes may depend on the new way already. */
-  isResumed: boolean;
+  /** Those of an earlier run that has begun a move, so that some nodes may depend on the new way already. */
+  records: EndpointMoveRecord[];
+  /** The nodes that cannot take part, in words. */
+  absentees: string[];
 }
 
 /** How long connections over the old way get to end. */
@@ -55,8 +67,18 @@ const DRAINING_MS = 20_000;
 
 const nodes = ({ controlPlanes, workers }: Moving): Mover[] => [...controlPlanes, ...workers];
 const virtualIpsOf = ({ instances }: Moving): string[] => unique(instances.map(({ virtualIp }) => virtualIp));
-const hasBegun = async (controlPlanes: NodeHost[]): Promise<boolean> =>
-  (await onEach(controlPlanes, ({ remote }) => existingPaths(remote, [ENDPOINT_MOVE_FILE]))).flat().length > 0;
+
+const readRecord = ({ remote }: NodeHost): Promise<EndpointMoveRecord | undefined> =>
+  readJsonFile(remote, ENDPOINT_MOVE_FILE, endpointMoveSchema);
+const readRecords = async (controlPlanes: NodeHost[]): Promise<EndpointMoveRecord[]> =>
+  (await onEach(controlPlanes, readRecord)).filter((one) => !!one);
+const writeRecord = ({ remote }: NodeHost, record: EndpointMoveRecord): Promise<unknown> =>
+  remote.exclusively(() =>
+    remote.run(
+      "note that the endpoint moves",
+      writeFile({ path: ENDPOINT_MOVE_FILE, content: JSON.stringify(record) }),
+    ),
+  );
 
 /** A node that misses the move would be cut off. One that is silent and unlisted is on its way out. */
 async function findNodes(move: EndpointMove): Promise<Omit<Moving, keyof EndpointMove>> {
@@ -72,14 +94,23 @@ async function findNodes(move: EndpointMove): Promise<Omit<Moving, keyof Endpoin
         because: absentees.slice(0, 5).join(", and "),
         next: "Put endpoint back. Bring back, list or remove each such node in an edit of its own.",
       });
-  } else if (absentees.length > 0)
-    await api.task.warn(
-      `${api.controlPlanes.label}: these may still use the backup's endpoint: ${absentees.slice(0, 5).join(", and ")}.`,
-    );
-  const { controlPlanes } = reached;
-  const instances = (await onEach(controlPlanes, runningInstances)).flat();
-  const movers = workers.map((worker) => ({ ...controlPlanes[0]!, ...worker, role: "worker" as const }));
-  return { controlPlanes, workers: movers, instances, isResumed: await hasBegun(controlPlanes) };
+  }
+  const paused = api.task.run.declared.pausedControlPlanes.get(move.cluster.name) ?? [];
+  const controlPlanes = reached.controlPlanes.filter(
+    ({ machine }) =>
+      !paused.includes(machine.name) && move.cluster.controlPlanes.some((other) => isSameMachine(other, machine)),
+  );
+  return {
+    controlPlanes,
+    workers: workers.map((worker) => ({ ...controlPlaneOf(reached, worker), ...worker, role: "worker" as const })),
+    instances: (await onEach(controlPlanes, runningInstances)).flat(),
+    records: await readRecords(controlPlanes),
+    absentees: [
+      ...absentees,
+      ...reached.failures.map(({ where }) => `${where} is down`),
+      ...paused.map((name) => `${name} is paused`),
+    ],
+  };
 }
 
 async function checkIsFree({ controlPlanes: [first], cluster: { endpoint }, instances }: Moving): Promise<void> {
@@ -101,21 +132,17 @@ const readNames = async ({ remote }: NodeHost): Promise<string[]> => namesIn(awa
 
 async function addName(node: Mover, { api, from }: Moving): Promise<void> {
   const { remote, cluster } = node;
-  const [names, earlier = "", published] = await together(
-    readNames(node),
-    readIfExists(remote, ENDPOINT_MOVE_FILE),
-    publishedEndpoint(api),
-  );
-  const hosts = [
-    from && internalEndpoint(from.endpoint).host,
-    published && splitHostPort(published)?.host,
-    ...nonEmptyLines(earlier),
+  const [names, earlier, published] = await together(readNames(node), readRecord(node), publishedEndpoint(api));
+  const candidates = [
+    from && internalEndpoint(from.endpoint),
+    published ? splitHostPort(published) : undefined,
+    ...(earlier?.former ?? []),
   ];
-  const content = unique(hosts.filter((host) => host && names.includes(host)))
-    .map((host) => `${host}\n`)
-    .join("");
+  const former = candidates.flatMap((one) =>
+    one && names.includes(one.host) ? [[joinHostPort(one), one] as const] : [],
+  );
   await begin(remote, "add the endpoint to the API server's certificate");
-  await remote.run("note that the endpoint moves", writeFile({ path: ENDPOINT_MOVE_FILE, content }));
+  await writeRecord(node, { former: [...new Map(former).values()] });
   if (!names.includes(internalEndpoint(cluster.endpoint).host)) await reissueApiCertificate(node, cluster, names);
 }
 
@@ -140,11 +167,6 @@ const OPEN_NEW_WAY = operation<Moving>()
     nodes: ({ controlPlanes }) => controlPlanes,
     run: (node, moving) => node.remote.exclusively(() => addName(node, moving)),
   })
-  .phaseIf(
-    ({ isResumed }) => isResumed,
-    "start what an earlier try has stopped",
-    (moving) => onEach(nodes(moving), (node) => setOldWaysRunning(node, "start")),
-  )
   .everywhere("set it up", { nodes, run: setUpWay })
   .phase("prove it from every node", async (moving) => {
     await moving.api.task.report("try the new endpoint from every node");
@@ -152,12 +174,12 @@ const OPEN_NEW_WAY = operation<Moving>()
   });
 
 async function openNewWay(moving: Moving): Promise<void> {
-  const { api, from, isResumed } = moving;
+  const { api, from, records } = moving;
   const namesBefore = await onEach(moving.controlPlanes, readNames);
   try {
     await OPEN_NEW_WAY.run(api.task, moving);
   } catch (error) {
-    if (!from || isResumed || !(error instanceof HostError)) throw error;
+    if (!from || records.length > 0 || !(error instanceof HostError)) throw error;
     await api.task.report("take the new endpoint down again");
     await goBack(moving, from.endpoint, namesBefore);
     throw new UndoneError(error.where, {
@@ -174,23 +196,25 @@ async function switchNodes(moving: Moving): Promise<void> {
 
 async function findHoldouts(moving: Moving): Promise<{ holdouts: string[] }> {
   const { task, controlPlanes } = moving.api;
+  const former = (await readRecords(moving.controlPlanes)).flatMap((record) => record.former);
   const list = async (): Promise<string[]> =>
-    (await onEach(nodes(moving), (node) => usersOfOldWays(node, virtualIpsOf(moving)))).flat();
-  const holdouts = await readUntil(task, DRAINING_MS * task.slowness, list, (found) => found.length === 0, 2000);
+    (await onEach(nodes(moving), (node) => usersOfOldWays(node, virtualIpsOf(moving), former))).flat();
+  const users = await readUntil(task, DRAINING_MS * task.slowness, list, (found) => found.length === 0, 2000);
+  const holdouts = [...users.map((user) => `${user} still uses it`), ...moving.absentees];
   if (holdouts.length > 0)
     await task.warn(
-      `${controlPlanes.label}: the old endpoint stays up, since ${holdouts.slice(0, 5).join(", ")} still uses it. Point that at the new one, ${RERUN}`,
+      `${controlPlanes.label}: the old endpoint stays up, since ${holdouts.slice(0, 5).join(", and ")}. Fix that, ${RERUN}`,
     );
   return { holdouts };
 }
 
-/** A load balancer of the user's may itself forward to the old way. */
+/** Well within the time after which a Node counts as down. */
+const PAUSE_SECONDS = 12;
+
+/** A load balancer of the user's may itself forward to the old virtual IP. */
 async function proveAlone(moving: Moving): Promise<void> {
-  await onEach(nodes(moving), (node) => setOldWaysRunning(node, "stop"));
-  await onEach(nodes(moving), (node) => proveWay(node, [])).catch(async (error: unknown) => {
-    await onEach(nodes(moving), (node) => setOldWaysRunning(node, "start"));
-    throw error;
-  });
+  await onEach(moving.controlPlanes, (node) => pauseVirtualIp(node, PAUSE_SECONDS));
+  await onEach(nodes(moving), (node) => proveWay(node, [], (PAUSE_SECONDS * 1000) / 2));
 }
 
 const TAKE_DOWN_OLD_WAY = operation<Moving>()
@@ -209,8 +233,7 @@ const TAKE_DOWN_OLD_WAY = operation<Moving>()
   })
   .everywhere("record that the move is done", { nodes: ({ controlPlanes }) => controlPlanes, run: endMove });
 
-const MOVE = operation<EndpointMove>()
-  .find("check that every node can take part", findNodes)
+const SWITCH = operation<Moving>()
   .phase("check that the new endpoint is free, or resolves", checkIsFree)
   .phase("open the new way", openNewWay)
   .phase("publish it for joins and upgrades", ({ api, cluster }) =>
@@ -218,6 +241,23 @@ const MOVE = operation<EndpointMove>()
   )
   .phase("move the kubeconfigs and the kubelets", switchNodes)
   .phase("move kube-proxy", (moving) => pointKubeProxy(moving.api, serverOf(moving)))
+  .phase("move a Calico that calls the API directly", ({ api, cluster }) =>
+    pointCalico(api, internalEndpoint(cluster.endpoint)),
+  )
+  .everywhere("record that all nodes have moved", {
+    nodes: ({ controlPlanes, absentees }) => (absentees.length > 0 ? [] : controlPlanes),
+    run: async (node) => writeRecord(node, { former: [], ...(await readRecord(node)), switchedTo: serverOf(node) }),
+  });
+
+async function needsSwitch(moving: Moving): Promise<boolean> {
+  const { api, cluster, records } = moving;
+  const isPublished = (await publishedEndpoint(api)) === joinHostPort(internalEndpoint(cluster.endpoint));
+  return !!moving.from || !isPublished || !records.some(({ switchedTo }) => switchedTo === serverOf(moving));
+}
+
+const MOVE = operation<EndpointMove>()
+  .find("check that every node can take part", findNodes)
+  .phaseIf(needsSwitch, "prove the new way, and switch to it", (moving) => SWITCH.run(moving.api.task, moving))
   .find("look for programs that still use the old way", findHoldouts)
   .phaseIf(
     ({ holdouts }) => holdouts.length === 0,
@@ -239,7 +279,7 @@ export async function endpointDrift({ api, clusterId, cluster }: ClusterMembers)
     publishedEndpoint(api),
     probeMembers(api.controlPlanes.access, api.controlPlanes.machines),
   );
-  if (await hasBegun(statuses.filter(isMemberOf(clusterId)))) return [UNFINISHED];
+  if ((await readRecords(statuses.filter(isMemberOf(clusterId)))).length > 0) return [UNFINISHED];
   return published && published !== joinHostPort(internalEndpoint(cluster.endpoint))
     ? [`kubeadm's ConfigMap has the endpoint ${published}`]
     : [];

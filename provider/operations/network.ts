@@ -3,15 +3,17 @@ import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { objectDrift } from "../components/manifests/apply";
 import { awaitRollOut } from "../components/manifests/roll-out";
-import { applyNetwork, deleteNetworkObjects, objectsOf, setCalicoPool } from "../components/network/applied";
+import { applyNetwork, deleteNetworkObjects, objectsOf } from "../components/network/applied";
+import { calicoPoolOf, setCalicoPool } from "../components/network/calico-pool";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
 import { isFatal, testable, testNetwork, withFirewallAdvice } from "../components/network/proof";
 import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
 import { isSameMachine, type Machine } from "../config/machine";
-import { needsBird, withoutNodeAddress } from "../config/render/upstream-networks";
+import { needsBird, withoutBirdProbes, withoutNodeAddress } from "../config/render/upstream-networks";
 import type { ClusterAccess } from "../config/resource-inputs";
+import type { KubeObject } from "../config/values/manifests";
 import { HostError } from "../errors";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
@@ -57,7 +59,7 @@ const networkOf = (task: Task, inputs: PerNodeInputs, leaving: NetworkNode[] = [
 });
 
 const recordPlugin = async (api: Api, plugin: string): Promise<void> =>
-  writeStateConfigMap(api, "network", { plugin, objects: (await readStateConfigMap(api, "network"))?.objects ?? [] });
+  writeStateConfigMap(api, "network", { objects: [], ...(await readStateConfigMap(api, "network")), plugin });
 
 /** Nodes are deleted after this resource's update, and call back to have their routes removed. */
 export function followRemovals(run: Run, inputs: NetworkInputs, leaving: NetworkNode[] = []): void {
@@ -73,18 +75,22 @@ const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
     if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
   });
 
-async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings, before?: NetworkInputs): Promise<void> {
+async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings): Promise<void> {
   const { cluster } = news;
-  const [was, now] = [before, news].map((one) => (one?.plugin === "calico" ? one.encapsulation : undefined));
-  // BIRD carries the routes of every mode but VXLAN, so it must run both before the pool needs it and until it does not.
-  if (now && !needsBird(now)) await setCalicoPool(api, now);
-  const paths = await applyNetwork(api, news.plugin, await objectsOf(api, news, cluster.podSubnets[0]!));
-  await awaitRollOut(api, paths, {
-    problem: "the pod network did not roll out",
-    // Other pods may have nowhere to run until a cloud provider's controller has initialized the nodes.
-    isExcused: ({ kind }) => cluster.hasCloudProvider && kind !== "DaemonSet",
-  });
-  if ((now ?? was) && needsBird(now)) await setCalicoPool(api, now);
+  const objects = await objectsOf(api, news, cluster.podSubnets[0]!);
+  const rollOut = async (some: KubeObject[]): Promise<unknown> =>
+    awaitRollOut(api, await applyNetwork(api, news.plugin, some), {
+      problem: "the pod network did not roll out",
+      // Other pods may have nowhere to run until a cloud provider's controller has initialized the nodes.
+      isExcused: ({ kind }) => cluster.hasCloudProvider && kind !== "DaemonSet",
+    });
+  if (news.plugin !== "calico") return void (await rollOut(objects));
+  const { due, usesVxlan } = await calicoPoolOf(api, news.encapsulation);
+  // BIRD carries the routes of every mode but VXLAN. Its probe wants a peer, which the first node to run it would lack.
+  if (due && needsBird(due) && usesVxlan) await rollOut(withoutBirdProbes(objects));
+  if (due) await setCalicoPool(api, news.encapsulation);
+  await rollOut(objects);
+  if (news.encapsulation) await setCalicoPool(api, news.encapsulation);
 }
 
 /** `changesAll` is false when only the nodes have changed. */
@@ -108,7 +114,7 @@ async function apply(
   const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving), isUnchanged) : [];
   if (!isPerNode(news) && changesAll) {
     if (served.length === 0 && cluster.hasKubeProxy) await awaitKubeProxies(api, news.nodes);
-    await applyManifests(api, news, before);
+    await applyManifests(api, news);
   }
   for (const { name } of down)
     await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
@@ -192,6 +198,8 @@ async function setUpDrift(task: Task, state: NetworkInputs & Progress): Promise<
     const api = apiFor(task, state);
     const objects = await objectsOf(api, state, state.cluster.podSubnets[0]!);
     const drift = await objectDrift(api, objects);
+    if (state.plugin === "calico" && (await calicoPoolOf(api, state.encapsulation)).due)
+      drift.push("Calico's pool has another encapsulation");
     if (drift.length === 0 || state.plugin !== "flannel") return drift;
     const former = await objectDrift(api, withoutNodeAddress(objects));
     return drift.filter((difference) => former.includes(difference));

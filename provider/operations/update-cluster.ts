@@ -36,7 +36,7 @@ interface Update {
   changed: string[];
 }
 
-type Prepared = Update & { api: Api; restored?: Machine[] };
+type Prepared = Update & { api: Api; members: Machine[]; restored?: Machine[] };
 
 const accessOf = ({ task, cluster }: Pick<Update, "task" | "cluster">): Access => ({ task, ssh: cluster.ssh });
 
@@ -55,7 +55,8 @@ const kubeProxyDiffers = async (update: Prepared): Promise<boolean> =>
   touches(update.changed, "kubeProxy") ||
   (isUnfinished(update) && (await kubeProxyDrift(update.api, update.cluster)).length > 0);
 
-const UPDATE = operation<Update>()
+/** None of this needs the API. */
+const PREPARE = operation<Update>()
   .phase("replace a CA that has expired", async (update) => {
     const { id: clusterId, state, cluster } = update;
     if (!cluster.rotate?.ca || !dueRotations(cluster.rotate, state.rotations).includes("ca")) return;
@@ -97,9 +98,11 @@ const UPDATE = operation<Update>()
     task.run.declared.clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
     return { members, api: apiThrough(update, members) };
   })
-  .phase("defragment etcd, or bring it back from its quota", ({ api, id, cluster }) =>
-    MAINTAIN_ETCD.run(api.task, { api, clusterId: id, cluster }),
-  )
+  .find("defragment etcd, or bring it back from its quota", async ({ api, id, cluster }) => ({
+    isEtcdFull: (await MAINTAIN_ETCD.run(api.task, { api, clusterId: id, cluster })).staysFull,
+  }));
+
+const UPDATE = operation<Prepared>()
   .find("follow the program's endpoint, images, version and DNS", async (update) => {
     const { task, id, state, cluster, changed, restored, members } = update;
     // Control planes that missed a restore join afresh, as the program has them.
@@ -145,7 +148,12 @@ export async function updateCluster(update: Update): Promise<ClusterObserved & P
     "tokenSecrets",
   ]);
   if (!isUnfinished(update) && !touches(changed, ...APPLIED_BY_CLUSTER)) return before;
-  const { members, api, credentials, pending } = await UPDATE.run(task, update);
+  const prepared = await PREPARE.run(task, update);
+  const { members, api, isEtcdFull, restored } = prepared;
+  // The control planes' own updates raise the quota, and so bring the API back.
+  if (isEtcdFull && !restored && !touches(changed, ...APPLIED_BY_CLUSTER) && !(await api.isUp()))
+    return { ...before, members, pending: ["it could not be checked while etcd was full"] };
+  const { credentials, pending } = await UPDATE.run(task, prepared);
   task.run.declared.credentials.set(id, { ...credentials, due: [] });
   const caExpiresAt =
     credentials.caHash === state.caHash ? state.caExpiresAt : await caExpiry((await api.readyControlPlane()).remote);

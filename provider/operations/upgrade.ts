@@ -3,6 +3,7 @@
 import { lte, sort } from "semver";
 import { Etcd } from "../clients/etcd";
 import type { Api } from "../clients/kubernetes";
+import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { takeBackupAt } from "../components/backup/upgrade-backup";
 import { checkNoSpaceAlarm } from "../components/etcd-space";
 import { snapshotHostEtcd } from "../components/host-etcd";
@@ -61,7 +62,10 @@ async function goThroughReleases(upgrade: Upgrade): Promise<void> {
 }
 
 const UPGRADE_STEP = operation<UpgradeStep>()
-  .find("note where kube-proxy reaches the API", async ({ api }) => ({ proxyServer: await kubeProxyServer(api) }))
+  .phase("note a kube-proxy that uses each node's own proxy", async ({ api }) => {
+    if ((await kubeProxyServer(api)) === KUBESPRAY.server)
+      await writeStateConfigMap(api, "kube-proxy-server", KUBESPRAY.server);
+  })
   .find("check that every control plane can take the version", async ({ api, cluster }) => ({
     targets: await findUpgradeTargets(api, cluster),
   }))
@@ -78,11 +82,12 @@ const UPGRADE_STEP = operation<UpgradeStep>()
     run: (target, upgrade) => upgradeControlPlane({ ...upgrade, ...target, verb: "node" }),
   })
   // kubeadm has pointed it at controlPlaneEndpoint, which in Kubespray's clusters is only the first control plane.
-  .phaseIf(
-    ({ proxyServer }) => proxyServer === KUBESPRAY.server,
-    "keep kube-proxy on each node's own proxy",
-    async ({ api }) => (await kubeProxyServer(api)) !== KUBESPRAY.server && pointKubeProxy(api, KUBESPRAY.server),
-  );
+  .phase("put such a kube-proxy back", async ({ api }) => {
+    const server = await readStateConfigMap(api, "kube-proxy-server");
+    if (!server) return;
+    await pointKubeProxy(api, server);
+    await deleteStateConfigMap(api, "kube-proxy-server");
+  });
 
 const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
   .phaseIf(runsEtcd, "check that etcd keeps its quorum", ({ api, remote, machine }) =>
@@ -94,7 +99,7 @@ const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
     "take a backup",
     (node) =>
       node.cluster.etcd.hostService
-        ? snapshotHostEtcd(node, `before-${node.cluster.version}`)
+        ? snapshotHostEtcd(node, `before-${node.cluster.version}`, node.index)
         : takeBackupAt(node, node.cluster.backup, {
             id: node.cluster.version,
             when: "before the upgrade",

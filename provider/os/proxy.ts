@@ -1,10 +1,10 @@
 // `install.proxy`, for downloads and containerd. kubeadm is not given the proxy, which it would copy into the cluster's pods.
 import type { HostSettings } from "../config/host";
-import { environmentFile, proxyVariables } from "../config/render/proxy";
+import { differsOnlyInEndpoint, environmentFile, proxyVariables } from "../config/render/proxy";
 import { unitFile } from "../config/render/units";
 import { keeping, leaveAlone } from "../runtime/kept-settings";
 import { managed } from "../runtime/managed";
-import { nonEmptyLines } from "../runtime/reads";
+import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { lazily, type Step } from "../runtime/step";
 import { sh, using } from "../scripts/script";
@@ -39,13 +39,20 @@ function setProxy(remote: Remote, host: HostSettings, node: Omit<Identity, "host
       sh`for ip in ${[node.nodeIp, node.secondaryIp ?? []]}; do ip -o addr show to "$ip" | grep -Eo '[0-9a-f.:]+/[0-9]+'; done`,
     );
     const content = environmentFile(proxyVariables(host, node.nodeName, nonEmptyLines(own)));
+    // containerd never calls the API, so a new endpoint is no reason to restart it.
+    const isOnlyEndpoint = differsOnlyInEndpoint(
+      await look(remote, sh`cat ${PROXY_FILE}`),
+      content,
+      host,
+      node.nodeName,
+    );
     return managed(remote, {
       name,
       files: [
         { path: PROXY_FILE, content, mode: "600" },
         { path: DROP_IN, content: unitFile({ Service: { EnvironmentFile: `-${PROXY_FILE}` } }) },
       ],
-      activate,
+      activate: isOnlyEndpoint ? undefined : activate,
     });
   });
 }

@@ -1,4 +1,5 @@
 // One node's part in a move of the endpoint: a new way to the API, its proof, the switch, and the end of the old way.
+import { isIP } from "node:net";
 import { KUBELET_CONF } from "../clients/kubelet-api";
 import type { Member } from "../clients/node-context";
 import {
@@ -6,7 +7,6 @@ import {
   endpointError,
   endpointGraceMs,
   haproxy,
-  HAPROXY_UNIT,
   keepalived,
   KEEPALIVED_FILE,
   KEEPALIVED_UNIT,
@@ -15,16 +15,15 @@ import { nodeIps } from "../config/machine";
 import { instancesIn, type RunningInstance } from "../config/render/endpoint";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint } from "../config/settings";
-import { API_PORT, httpsUrl, joinHostPort, LOOPBACK_PORT } from "../config/values/addresses";
+import { API_PORT, type HostPort, httpsUrl, joinHostPort, LOOPBACK_PORT } from "../config/values/addresses";
 import { unique } from "../config/values/objects";
 import type { NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
-import { readIfExists } from "../runtime/reads";
+import { look, readIfExists } from "../runtime/reads";
 import { converge, type Step } from "../runtime/step";
 import { transact } from "../runtime/transaction";
 import { pollUntil } from "../runtime/waiting";
 import { lines, type Script, sh, using } from "../scripts/script";
-import { unitPath } from "../scripts/systemd";
 import { CA_FILE, CONTROL_PLANE_KUBECONFIGS } from "../stored/paths";
 import { changeControlPlane } from "./control-plane-change";
 import { awaitReport, kubeletRestart } from "./staged-rotation";
@@ -67,10 +66,14 @@ export const doomedWays = ({ role, cluster }: Mover, virtualIps: string[]): stri
   ].filter((way) => typeof cluster.endpoint === "string" || way !== joinHostPort(internalEndpoint(cluster.endpoint)));
 
 /** Throws unless the endpoint leads from this node to one of the cluster's API servers, by a way that stays. */
-export async function proveWay(node: Mover, virtualIps: string[]): Promise<void> {
+export async function proveWay(
+  node: Mover,
+  virtualIps: string[],
+  limitMs = endpointGraceMs(node.remote),
+): Promise<void> {
   const { remote, cluster } = node;
   const call = sh`${callEndpoint(cluster.endpoint, sh`${CA_FILE}`)} -w '%{remote_ip} %{remote_port}'`;
-  const obstacle = await pollUntil(remote.task, endpointGraceMs(remote), async () => {
+  const obstacle = await pollUntil(remote.task, limitMs, async () => {
     const { code, stdout, stderr } = await remote.attempt(call);
     if (code !== 0) return stderr;
     const [host = "", port] = stdout.split(" ");
@@ -129,21 +132,34 @@ export async function switchWay(node: Mover): Promise<void> {
   await remote.run("reconnect its watches", RESTART_WATCHERS);
 }
 
-/** The programs on the node that still have a connection over a way that is to go. */
-export async function usersOfOldWays(node: Mover, virtualIps: string[]): Promise<string[]> {
-  const filter = doomedWays(node, virtualIps)
-    .map((way) => `dst ${way}`)
-    .join(" or ");
+async function addressesOf({ remote }: Mover, { host, port }: HostPort): Promise<string[]> {
+  const printed = isIP(host) ? host : await look(remote, sh`getent ahosts ${host}`);
+  return unique(printed.match(/^[\da-f.:]+/gm) ?? []).map((address) => joinHostPort({ host: address, port }));
+}
+
+/** The programs on the node that still have a connection over a way that is to go, or by a name that is to leave the certificates. */
+export async function usersOfOldWays(node: Mover, virtualIps: string[], former: HostPort[]): Promise<string[]> {
+  const [current = [], ...earlier] = await onEach([internalEndpoint(node.cluster.endpoint), ...former], (one) =>
+    addressesOf(node, one),
+  );
+  const staying = [
+    ...current,
+    ...[...peersOf(node), "127.0.0.1", "::1"].map((host) => joinHostPort({ host, port: API_PORT })),
+  ];
+  const ways = unique([...doomedWays(node, virtualIps), ...earlier.flat().filter((way) => !staying.includes(way))]);
+  const filter = ways.map((way) => `dst ${way}`).join(" or ");
   const printed =
     filter && (await node.remote.run("list its connections", sh`ss -tnpH state established ${`( ${filter} )`}`));
   return unique([...printed.matchAll(/\("([^"]+)"/g)].map(([, name]) => `${name} on ${node.machine.name}`));
 }
 
-export const setOldWaysRunning = ({ remote }: Mover, verb: "start" | "stop"): Promise<unknown> =>
+/** It starts again by itself, also if the run is killed meanwhile. */
+export const pauseVirtualIp = ({ remote }: Mover, seconds: number): Promise<unknown> =>
   remote.exclusively(() =>
     remote.run(
-      `${verb} the old way to the API`,
-      lines([HAPROXY_UNIT, KEEPALIVED_UNIT].map((unit) => sh`[ ! -e ${unitPath(unit)} ] || systemctl ${verb} ${unit}`)),
+      "let go of the old virtual IP",
+      sh`systemd-run -q --collect --on-active=${seconds} --timer-property=AccuracySec=1 systemctl start ${KEEPALIVED_UNIT}
+        systemctl stop ${KEEPALIVED_UNIT} 2>/dev/null || true`,
     ),
   );
 

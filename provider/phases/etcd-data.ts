@@ -8,6 +8,7 @@ import { toYaml } from "../config/render/yaml";
 import { RERUN } from "../errors";
 import { isWithin } from "../plan/hazards/setup";
 import { awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import { existingPaths } from "../runtime/reads";
 import { transact } from "../runtime/transaction";
 import { functionsOf, lines, sh, using } from "../scripts/script";
 import { UNDO_DIR } from "../stored/paths";
@@ -15,6 +16,8 @@ import type { StaticPod } from "../stored/static-pod";
 import { awaitServing, checkQuorum } from "./serving";
 
 const FORMER_MANIFEST = `${UNDO_DIR}/etcd.yaml`;
+
+const UNPARK = sh`[ ! -e ${PARKED} ] || mv ${PARKED} ${manifestPath("apiServer")}`;
 
 async function checkMove({ remote }: MemberContext, live: StaticPod, from: string, to: string): Promise<void> {
   const walDir = flagValueIn(live, "wal-dir");
@@ -44,10 +47,7 @@ export async function moveEtcdData(context: MemberContext, pods: RenderedPod[]):
   const revision = newRevision();
   const moved = withRevision(withDataDir(etcd.live, to), revision);
   const functions = functionsOf("etcd-move");
-  const startApiServer = lines([
-    sh`[ ! -e ${PARKED} ] || mv ${PARKED} ${manifestPath("apiServer")}`,
-    apiServer?.live && awaitPod(awaited(remote, "apiServer", apiServer.live)),
-  ]);
+  const startApiServer = lines([UNPARK, apiServer?.live && awaitPod(awaited(remote, "apiServer", apiServer.live))]);
   remote.task.hasChanged = true;
   await transact(remote, `move etcd's data to ${to}`, [
     {
@@ -64,10 +64,22 @@ export async function moveEtcdData(context: MemberContext, pods: RenderedPod[]):
       ]),
       undo: lines([
         functions,
+        sh`trap ${UNPARK.text} EXIT`,
         sh`[ ! -e ${FORMER_MANIFEST} ] || undo_move ${from} ${to} ${FORMER_MANIFEST} ${revision}`,
         startApiServer,
       ]),
     },
   ]);
   await awaitServing(context);
+}
+
+/** A manifest that is missing says nothing of where the data is. On an empty folder, a lone etcd would found a new cluster. */
+export async function checkHasEtcdData({ remote }: MemberContext, pods: RenderedPod[]): Promise<void> {
+  const dir = dataDirOf(pods.find(({ component, live }) => component === "etcd" && !live)?.pod);
+  if (dir && (await existingPaths(remote, [`${dir}/member`])).length === 0)
+    throw remote.error(
+      "cannot start etcd",
+      `its manifest is missing, and ${dir} holds no data`,
+      `Put the manifest back, or set etcd.dataDir to the folder that has the data, or replace the machine, ${RERUN}`,
+    );
 }

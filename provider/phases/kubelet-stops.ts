@@ -3,28 +3,31 @@
 import { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { binaryLinks, switchLinks } from "../components/kubelet";
-import { keepKubeletConfig } from "../components/kubelet-config";
+import { linkTools } from "../components/kubelet";
+import { kubeletNeeds } from "../components/kubelet-config";
 import { readRemovalSettings } from "../components/removal-settings";
 import type { ClusterInputs } from "../config/cluster-inputs";
 import { nodeSettings } from "../config/node-settings";
+import { readConfig } from "../config/render/yaml";
 import { memberSettings } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
+import { omit } from "../config/values/objects";
 import { KUBELET_SKEW, minorOf, versionIn } from "../config/values/versions";
 import { HostError } from "../errors";
 import { isSilent, type KubeNode } from "../plan/objects";
 import { kubeletStops } from "../plan/upgrade";
 import type { NodeHost } from "../runtime/access";
+import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
+import { readIfExists, readJsonFile } from "../runtime/reads";
 import { converge } from "../runtime/step";
 import { transact, undoInterrupted } from "../runtime/transaction";
-import { lines, sh } from "../scripts/script";
-import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY, PATCHES_DIR } from "../stored/paths";
+import { kubeletInheritanceSchema } from "../stored/adopted-settings";
+import { INHERITANCE_FILE, KUBELET_PATCH_FILE } from "../stored/paths";
 import { putBackInService, uncordon } from "./cordon";
 import { findWorkers, rollWorkers } from "./declared-workers";
 import { drain } from "./drain";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
-import { kubeletRestart } from "./staged-rotation";
 
 interface Upgrading {
   api: Api;
@@ -66,22 +69,20 @@ async function contextOf(
   return { api, clusterId, cluster, remote, machine, role, settings, declared: cluster.controlPlanes };
 }
 
-async function switchKubelet({ remote, role, cluster, settings }: MemberContext): Promise<void> {
-  const links = binaryLinks({ role, cluster, settings });
-  const { apply, undo } = kubeletRestart(remote);
+/** The kubelet keeps the settings that the machine has. Only one that is still as it was adopted lacks our files. */
+async function switchKubelet(context: MemberContext): Promise<void> {
+  const { remote } = context;
+  const [patch, inherited] = await together(
+    readIfExists(remote, KUBELET_PATCH_FILE),
+    readJsonFile(remote, INHERITANCE_FILE, kubeletInheritanceSchema),
+  );
+  const [kubelet = {}, kubeletExtraArgs = []] = patch
+    ? [omit(readConfig(patch), ["apiVersion", "kind"])]
+    : (inherited?.adoptedWith ?? []);
+  await converge(remote, [linkTools(context)]);
+  const { parts } = await kubeletNeeds({ ...context, settings: { ...context.settings, kubelet, kubeletExtraArgs } });
   remote.task.hasChanged = true;
-  await transact(remote, `upgrade kubelet to ${settings.version}`, [
-    {
-      alters: [KUBELET_CONFIG, KUBELET_CONFIG_COPY, FLAGS_FILE, ...links.map(({ link }) => link)],
-      apply: lines([
-        switchLinks(links),
-        sh`kubeadm upgrade node phase kubelet-config --patches ${PATCHES_DIR}`,
-        keepKubeletConfig,
-        apply,
-      ]),
-      undo,
-    },
-  ]);
+  await transact(remote, "upgrade the kubelet", patch ? parts.map((part) => omit(part, ["files"])) : parts);
 }
 
 const STOP = operation<MemberContext & { before: KubeNode }>()

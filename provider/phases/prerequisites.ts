@@ -24,14 +24,17 @@ import { fileNeeds } from "../components/user-files";
 import { type Machine, nodeIps } from "../config/machine";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { filesNamedBy } from "../config/render/static-pod";
+import { textAt } from "../config/values/objects";
 import { RERUN } from "../errors";
 import { onEach, together } from "../runtime/concurrency";
 import { look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { converge, type Steps } from "../runtime/step";
-import { transact } from "../runtime/transaction";
+import { type Part, transact } from "../runtime/transaction";
 import { sh } from "../scripts/script";
 import { CROSS_SIGNED_FILE } from "../stored/credentials";
+import { PKI_DIR } from "../stored/paths";
+import type { Inheritance } from "../stored/pod-record";
 import { RESTART_CONTAINERD } from "./reconfigure";
 
 /**
@@ -50,6 +53,14 @@ export function prerequisites(context: NodeContext & { awaitsVirtualIp?: boolean
       !context.awaitsVirtualIp &&
       keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
   ];
+}
+
+/** An adopted cluster may have kubeadm keep its certificates elsewhere, and we look for them in the usual folder. */
+function linkCertificatesDir(inherited: Inheritance | undefined): Part {
+  const dir = textAt(inherited?.configuration, ["certificatesDir"]) ?? PKI_DIR;
+  return dir === PKI_DIR
+    ? {}
+    : { apply: sh`mkdir -p ${PKI_DIR}; [ ${dir} -ef ${PKI_DIR} ] || ln -sT ${PKI_DIR} ${dir}` };
 }
 
 /** Writes all that `kubeadm init` or `join` reads, so that the node starts as the program wants it and restarts nothing afterwards. */
@@ -77,7 +88,7 @@ export async function writePrerequisites(
   await transact(remote, "write its configuration", [
     ...files.parts,
     ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
-    ...(rendered ? [placeSharedFiles(shared)] : []),
+    ...(rendered ? [placeSharedFiles(shared), linkCertificatesDir(carried.inherited)] : []),
     { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
     { apply: switchLinks(binaryLinks(context)) },
     // kubeadm reloads systemd before it starts the kubelet.

@@ -24,7 +24,7 @@ import { applyAndRecover } from "./containerd-restart";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
-import { moveEtcdData } from "./etcd-data";
+import { checkHasEtcdData, moveEtcdData } from "./etcd-data";
 import { finishMaintenance, maintain, type Maintenance } from "./maintenance";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
 
@@ -143,6 +143,7 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
     validateKubelet(context),
     checkDroppedFiles(context, needs),
     checkQuota(context, pods),
+    checkHasEtcdData(context, pods),
     isControlPlane(context) && checkNoManifestCopies(remote),
   );
   // This change may be what brings the API back.

@@ -8,11 +8,14 @@ import { cannotGoBack, imageTag, podVersion } from "../components/static-pods";
 import type { ClusterInputs } from "../config/cluster-inputs";
 import { isSameMachine, type Machine } from "../config/machine";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
+import { releaseOf, versionIn } from "../config/values/versions";
 import { causeOf, HostError, RERUN } from "../errors";
 import { SEPARATELY } from "../plan/cluster-change";
 import { isMarked, isSilent } from "../plan/objects";
 import { etcdRefusal, etcdSteps } from "../plan/upgrade";
 import { onEach, together } from "../runtime/concurrency";
+import { look } from "../runtime/reads";
+import { sh } from "../scripts/script";
 import { awaitHosts } from "./declared-workers";
 import type { UpgradeTarget } from "./upgrade-static-pods";
 
@@ -76,6 +79,13 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterInputs): Prom
       );
       const refusal = state.live.etcd && steps.map((step) => etcdRefusal(...step)).find(Boolean);
       if (refusal) throw new HostError(remote.label, { problem: "cannot be upgraded", next: refusal });
+      const endsEtcd35 = cluster.etcd.hostService && releaseOf(cluster.version).refusesEtcd35;
+      if (endsEtcd35 && versionIn(await look(remote, sh`etcd --version`))?.startsWith("3.5."))
+        throw remote.error(
+          "cannot be upgraded",
+          `its etcd 3.5 could never move into a static pod of ${cluster.version}`,
+          "Put version back, and take etcd.hostService out first.",
+        );
       return { remote, machine, ...state };
     },
   );

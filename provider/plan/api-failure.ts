@@ -14,6 +14,8 @@ export const mayBeRefusal = (status: number, message = ""): boolean =>
 
 export function adviceOnRefusal(message = ""): string {
   if (isWebhookDown(message)) return `Bring that webhook's server back, or delete its configuration, ${RERUN}`;
+  if (message.includes("field is immutable"))
+    return `Put that field back. Or, if the object may be created anew, delete it with kubectl, ${RERUN}`;
   if (message.includes("database space exceeded"))
     return "etcd has raised its NOSPACE alarm. `pulumi up --refresh` compacts it. If that is not enough, raise --quota-backend-bytes in etcd.extraArgs.";
   return `Fix that, ${RERUN}`;

@@ -30,6 +30,7 @@ export interface Discovery {
   hasKubeProxy: boolean;
   /** The inspected machine runs etcd as a service. */
   hasHostEtcd?: boolean;
+  hasForeignDns?: boolean;
   /**
    * This provider built the cluster. If so, `keepalived` is keepalived's configuration, and `network` is the
    * CniConfig's plugin.
@@ -164,7 +165,7 @@ export function clusterArguments(discovery: Discovery): Bag {
         : { external: { endpoints: valueAt(configuration, ["etcd", "external", "endpoints"]) } }),
     },
     kubeProxy: hasKubeProxy && undefined,
-    coreDns: valueAt(configuration, ["dns", "disabled"]) ? false : undefined,
+    coreDns: valueAt(configuration, ["dns", "disabled"]) || discovery.hasForeignDns ? false : undefined,
   };
   const defaults = { install: { imageRepository: "registry.k8s.io" }, certificates: certificatesOf({}) };
   const sections = { apiServer: {}, controllerManager: {}, scheduler: {}, networking: {}, etcd: { external: {} } };

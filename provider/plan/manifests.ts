@@ -52,7 +52,7 @@ function withEncodedData({ stringData, ...secret }: KubeObject): KubeObject {
  * The body of a server-side apply. It leaves out what controllers have taken over, which would otherwise change back
  * and forth: an autoscaler's replicas, an injected CA, and the rules of an aggregated role.
  */
-export function appliedForm(given: KubeObject, managedFields: ManagedFields = []): KubeObject {
+export function appliedForm(given: KubeObject, managedFields: ManagedFields = [], isAutoscaled = false): KubeObject {
   const object: Bag = {
     ...omit<Bag, string>(given.kind === "Secret" ? withEncodedData(given) : given, ["status"]),
     metadata: omit<Bag, string>(given.metadata, SET_BY_SERVER),
@@ -61,8 +61,7 @@ export function appliedForm(given: KubeObject, managedFields: ManagedFields = []
     ({ manager = "" }) => manager !== FIELD_MANAGER && !manager.startsWith("kubectl"),
   );
   if (given.kind === "ClusterRole" && object.aggregationRule) delete object.rules;
-  if (isBag(object.spec) && ofControllers.some(({ subresource }) => subresource === "scale"))
-    object.spec = omit(object.spec, ["replicas"]);
+  if (isBag(object.spec) && isAutoscaled) object.spec = omit(object.spec, ["replicas"]);
   const hasInjectedCa = ofControllers.some(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes('"f:caBundle"'));
   return (hasInjectedCa ? withoutKey(object, "caBundle") : object) as KubeObject;
 }

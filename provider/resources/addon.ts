@@ -31,6 +31,7 @@ export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId &
     const { manifests, wait } = parse(addonSchema, pick(raw, ["manifests", "wait"]), `Addon "${raw.name}"`);
     const objects = hasUnknown(manifests) ? undefined : distinctObjects(manifests);
     run.declared.declareAddonObjects(cluster.name, objects ?? []);
+    run.declared.unseenAddons.get(cluster.name)?.delete(raw.name);
     const losses = (olds && objects ? objectChanges(distinctObjects(olds.manifests), objects) : []).filter((line) =>
       HOLDS_DATA.test(line),
     );
@@ -65,7 +66,7 @@ export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId &
 
   async update(task, { id, state, news, changed }) {
     const hasWork = hasUnfinishedWork(state) || touches(changed, "manifests", "wait", "restoreId", "name");
-    return hasWork ? applyAddon(task, id, news) : {};
+    return hasWork ? applyAddon(task, id, news, touches(changed, "manifests") ? {} : state) : {};
   },
 
   read: async (task, id, state) => ({ drift: await addonDrift(task, id, state) }),

@@ -38,6 +38,8 @@ interface Sent extends SentControlPlanes {
   workerNames: string[];
   /** As JSON: the names of the objects in its Addons, which one of them must not delete before another has taken them over. */
   addonObjects?: string;
+  /** The names of those Addons whose manifests are Outputs. */
+  unseenAddons?: string[];
   /** The Kubernetes providers that take its kubeconfig and have no `clusterIdentifier`. */
   unpinnedProviders?: string[];
 }
@@ -123,6 +125,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
     run.declared.workerNames.set(raw.name, raw.workerNames);
+    run.declared.unseenAddons.set(raw.name, new Set(raw.unseenAddons));
     run.declared.declareAddonObjects(raw.name, manifestObjects(raw.addonObjects ?? ""));
     checkClusterHazards(run, news, olds, warn);
     if (olds) checkProvidersArePinned(raw.unpinnedProviders ?? [], olds, news);

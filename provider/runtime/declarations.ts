@@ -55,6 +55,10 @@ export class Declarations {
   readonly pausedControlPlanes = new Map<string, string[]>();
   /** By the cluster's name: the names of its workers. */
   readonly workerNames = new Map<string, string[]>();
+  /** By the cluster's name: the Addons whose manifests are Outputs, and that have not been checked yet. */
+  readonly unseenAddons = new Map<string, Set<string>>();
+  /** The ids of the Addons that this run has applied. */
+  readonly addonIds = new Set<string>();
   /** A Host or Cluster could not be created. With `--continue-on-error`, deletes follow all the same. */
   hasFailedCreate = false;
   private readonly addonObjects = new Map<string, Map<string, KubeObject>>();

@@ -28,15 +28,14 @@ check_move() (
 )
 
 # switch_folder FROM TO MANIFEST
-# MANIFEST is a file that runs etcd on TO. Putting it in place is what makes the copy count.
+# MANIFEST is a file that runs etcd on TO. Putting it in place is what makes the copy count. Data in TO is out of date.
 switch_folder() {
   [ ! -e "$manifest" ] || mv "$manifest" "$parked"
   sync "${manifest%/*}"
   await_etcd_exit
   if ! is_same_folder "$1" "$2"; then
-    rm -rf --one-file-system "$2/.member.draft"
-    cp -a "$1/member" "$2/.member.draft"
-    rm -rf --one-file-system "$2/member"
+    rm -rf --one-file-system "$2/member" "$2/.member.draft"
+    cp -a "$1/member" "$2/.member.draft" || { mv "$parked" "$manifest"; return 1; }
     mv -T "$2/.member.draft" "$2/member"
     sync -f "$2"
   fi

@@ -6,15 +6,18 @@ import { foreignSettings, strings } from "./json";
 export interface StateConfigMaps {
   /** The names of the Nodes in each group of a health check. */
   health: Record<string, string[]>;
-  /** `objects` are the API paths of the objects that the network's manifests created. */
-  network: { plugin: string; objects: string[] };
+  /** `objects` are the API paths of the objects that the network's manifests created, and `applied` those that they hold. */
+  network: { plugin: string; objects: string[]; applied?: string[] };
+  /** During an upgrade: where kube-proxy reached the API before kubeadm rewrote that. */
+  "kube-proxy-server": string;
   /** The id of the newest CniConfig. After a rename, the old CniConfig may not have been deleted yet. */
   "network-owner": string;
 }
 
 export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.ZodType<StateConfigMaps[Topic]> } = {
   health: z.record(z.string(), strings),
-  network: z.object({ plugin: z.string(), objects: strings }),
+  network: z.object({ plugin: z.string(), objects: strings, applied: strings.optional() }),
+  "kube-proxy-server": z.string(),
   "network-owner": z.string(),
 };
 

@@ -92,8 +92,8 @@ export const RESTORE_DIR = `${RECORD_DIR}/restore`;
 
 export const DROP_IN = `${UNIT_DIR}/kubelet.service.d/20-pulumi-kubeadm.conf`;
 
-/** On each control plane while the endpoint moves. It lists the former hosts, which stay in the certificate, one to a line. */
-export const ENDPOINT_MOVE_FILE = `${RECORD_DIR}/endpoint-move`;
+/** On each control plane while the endpoint moves. See `endpointMoveSchema`. */
+export const ENDPOINT_MOVE_FILE = `${RECORD_DIR}/endpoint-move.json`;
 /** On a control plane that was adopted with `etcd.hostService`. It names etcd's folder until that runs as a pod. */
 export const HOST_ETCD_FILE = `${RECORD_DIR}/host-etcd`;
 
@@ -101,3 +101,5 @@ export const HOST_ETCD_FILE = `${RECORD_DIR}/host-etcd`;
 export const CONTROL_PLANE_KUBECONFIGS = ["admin", "super-admin", "controller-manager", "scheduler"].map(
   (name) => `/etc/kubernetes/${name}.conf`,
 );
+
+export const KUBELET_PATCH_FILE = `${PATCHES_DIR}/kubeletconfiguration+merge.yaml`;

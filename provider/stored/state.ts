@@ -106,5 +106,6 @@ export const CLUSTER_WIRING = [
   "pausedNodes",
   "workerNames",
   "addonObjects",
+  "unseenAddons",
   "unpinnedProviders",
 ];

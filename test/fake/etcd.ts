@@ -3,6 +3,12 @@ import { addressOf, etcdServes, type FakeHost, hostOf, runsPod, type World } fro
 
 const idOf = (name: string) => `10${name.slice(1)}`;
 
+const spaceOf = ({ etcdSpace }: World, { name }: FakeHost) => ({
+  dbSize: String(etcdSpace?.large.includes(name) ? 2 ** 31 : 4096),
+  dbSizeInUse: "4096",
+  errors: etcdSpace?.hasAlarm ? ["memberID:101 alarm:NOSPACE "] : undefined,
+});
+
 /** Undefined if the member gives no answer. */
 export function callEtcd(world: World, host: FakeHost, path: string, body: string): object | undefined {
   const { linearizable, ID } = JSON.parse(body) as { linearizable?: boolean; ID?: string };
@@ -15,5 +21,8 @@ export function callEtcd(world: World, host: FakeHost, path: string, body: strin
   }
   const leader = idOf(world.etcd.find((name) => hostOf(world, name).isUp) ?? "h0");
   const members = world.etcd.map((name) => ({ ID: idOf(name), name, peerURLs: [`https://${addressOf(name)}:2380`] }));
-  return { header, ...{ "cluster/member/list": { members }, "maintenance/status": { leader, dbSize: "4096" } }[path] };
+  return {
+    header,
+    ...{ "cluster/member/list": { members }, "maintenance/status": { leader, ...spaceOf(world, host) } }[path],
+  };
 }

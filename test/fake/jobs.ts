@@ -30,6 +30,7 @@ function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): vo
     : ["pki/ca.crt"];
   for (const path of [...copied, "kubelet.conf"].map((name) => `/etc/kubernetes/${name}`))
     put(host.files, path, releasedFile("h1", path));
+  if (!isControlPlane) put(host.files, "/etc/kubernetes/kubelet.conf", "server: https://127.0.0.1:6444\n");
   put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
   if (isControlPlane) {
     writeStaticPods(host);
@@ -71,6 +72,8 @@ function change(world: World, host: FakeHost, transaction: string): string {
   if (script.includes("\nrestart_kubelet "))
     note((kubelet ?? host.kubeletVersion) === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
   host.kubeletVersion = kubelet ?? host.kubeletVersion;
+  const [, server] = /server: \*\)\.\*#\\1([^#]+)#' '\/etc\/kubernetes\/kubelet.conf/.exec(script) ?? [];
+  if (server) put(host.files, "/etc/kubernetes/kubelet.conf", `server: ${server}\n`);
   return script;
 }
 
@@ -104,6 +107,11 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   if (host.lastJobFailed) return;
   const stage = /^hook-h\d+-(\w+)/.exec(name)?.[1];
   if (stage) return void world.events.push(`${name.split("-")[1]}: ${stage} hook`);
+  if (name === "etcd") {
+    const isCompaction = script.includes("kv/compaction");
+    if (!isCompaction) world.etcdSpace!.large = world.etcdSpace!.large.filter((one) => one !== host.name);
+    return void world.events.push(isCompaction ? "compact" : `${host.name}: defragment`);
+  }
   if (name === "backup") return void world.events.push(`${host.name}: back up`);
   if (name === "reset") return script.includes("kubeadm reset") ? reset(world, host, script) : undefined;
   if (name === "download")

@@ -1,4 +1,5 @@
 // A fake host's answers to the scripts that only read it.
+import { callEtcd } from "./etcd";
 import { below, differingPaths } from "./files";
 import { releasedFile, releasedListing, releasedPaths } from "./released";
 import { everyMatch, firstMatch, pattern, wordsIn } from "./words";
@@ -85,6 +86,8 @@ function comparison(host: FakeHost, script: string): string | undefined {
 export function look(world: World, host: FakeHost, script: string): string {
   if (/^probe '/m.test(script)) return probe(host, script);
   if (script.includes("kubelet_failures")) return "";
+  if (script.includes("/v3/maintenance/status"))
+    return JSON.stringify(callEtcd(world, host, "maintenance/status", "{}") ?? "");
   const [test] = firstMatch(script, pattern`^\(([^]*)\n\) >/dev/null; echo yes$`);
   if (test) return passes(world, host, test) ? "yes\n" : "";
   const found = archiveRead(host, script) ?? fileRead(host, script) ?? comparison(host, script);

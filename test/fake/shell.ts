@@ -70,6 +70,11 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
     "\nunreached ": print(() => ""),
     "^head -c 32 ": print(() => randomBytes(32).toString("base64")),
     "^for server in ": print(() => storedSecret(world)),
+    "%\\{remote_ip\\}": () =>
+      host.cannotReach && script.includes(host.cannotReach)
+        ? failed("curl: (7) Failed to connect", 7)
+        : succeeded("192.0.2.99 1"),
+    "^ss -tnpH ": print(() => ""),
     "kubernetes.io~projected": print(() => ""),
     "--dry-run": print(() => dryRun(yaml, host.ip, host.name)),
     "config images 'list'": print(() => imageList(clusterConfigurationIn(yaml).kubernetesVersion).join("")),
@@ -96,6 +101,14 @@ function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'certs' 'front-proxy-ca'"))
     for (const path of AUTHORITIES.map((name) => `/etc/kubernetes/pki/${name}`))
       put(host.files, path, releasedFile("h1", path));
+  if (script.includes("DEACTIVATE") && world.etcdSpace) {
+    world.etcdSpace.hasAlarm = world.etcdSpace.large.length > 0;
+    world.events.push("disarm");
+  }
+  if (/^remove_haproxy$/m.test(script) && host.files.has("/etc/pulumi-kubeadm/haproxy.cfg")) {
+    erase(host.files, "/etc/pulumi-kubeadm/haproxy.cfg");
+    world.events.push(`${host.name}: remove HAProxy`);
+  }
   if (script.includes("/restore/work'")) erase(host.files, UNPACKED);
   const [, repair] = /(restart) containerd \|\| true; systemctl restart kubelet|(?:reboot\.target)/.exec(script) ?? [];
   if (repair || script.includes("reboot.target"))

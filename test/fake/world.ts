@@ -13,6 +13,8 @@ export interface FakeHost {
   /** A job whose script matches this fails. */
   failsJob?: RegExp;
   lastJobFailed?: boolean;
+  /** An endpoint's address that does not answer this host. */
+  cannotReach?: string;
 }
 
 export interface ApiObject {
@@ -29,6 +31,8 @@ export interface World {
   objects: Map<string, ApiObject>;
   /** The names of the hosts whose etcd is a member. */
   etcd: string[];
+  /** `large` are the members whose databases have reached the quota. */
+  etcdSpace?: { hasAlarm: boolean; large: string[] };
   /** A PodDisruptionBudget allows no eviction. */
   refusesEvictions?: boolean;
   /** What was done that a user would notice, such as "h2: reset", in order. */

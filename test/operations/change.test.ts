@@ -93,3 +93,32 @@ describe("repairing a worker", () => {
       });
     });
 });
+
+describe("upgrading through several releases", () => {
+  const from = (version: string, more = {}) => small({ cluster: { version, ...more } });
+  const upgradeVia = ["1.32.1", "1.33.1", "1.34.1"];
+  const step = ["h1: back up", "h1: upgrade apply"];
+  const kubelets = (...drain: string[]) =>
+    ["h1", "h4"].flatMap((host) =>
+      ["beforeDrain hook", "cordon", ...(host === "h4" ? drain : []), "upgrade kubelet", "uncordon"].map(
+        (event) => `${host}: ${event}`,
+      ),
+    );
+
+  describe("four of them, with one stop for the kubelets", () => {
+    itIsSafe({
+      given: () => runningCluster(from("1.31.1")),
+      run: (stack) => stack.up(from("1.35.1", { upgradeVia })),
+      events: [...step, ...step, ...step, ...kubelets("evict"), ...step, ...kubelets()],
+      skipsReads: true,
+    });
+  });
+
+  it("does not begin while a kubelet could not follow", async () => {
+    const stack = await runningCluster(from("1.31.1"));
+    stack.host("h4").isKubeletStopped = true;
+    const { message, events } = await refusal(stack, () => stack.up(from("1.35.1", { upgradeVia })));
+    expect(message).to.include("the kubelet of h4 is 1.31.1");
+    expect(events).to.deep.equal([]);
+  });
+});

@@ -224,7 +224,12 @@ async function startWorkerProxy(worker: LabHost, controlPlanes: LabHost[]) {
   };
   await worker.write(
     "/etc/kubernetes/manifests/nginx-proxy.yml",
-    stringify({ apiVersion: "v1", kind: "Pod", metadata: { name: "nginx-proxy", namespace: "kube-system" }, spec }),
+    stringify({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name: "nginx-proxy", namespace: "kube-system", labels: { "k8s-app": "kube-nginx" } },
+      spec,
+    }),
   );
   await eventually("the worker's proxy", () => worker.succeeds("curl -fsk https://localhost:6443/readyz"));
   await worker.run(
@@ -270,6 +275,7 @@ export async function buildKubesprayCluster(layout: Layout) {
     `export KUBECONFIG=/etc/kubernetes/admin.conf
     kubectl -n kube-system get configmap kube-proxy -o yaml | sed 's#server: .*#server: https://127.0.0.1:6443#' | kubectl replace -f -
     kubectl -n kube-system delete pods -l k8s-app=kube-proxy
+    kubectl -n kube-system create configmap kubernetes-services-endpoint --from-literal KUBERNETES_SERVICE_HOST=localhost --from-literal KUBERNETES_SERVICE_PORT=6443
     grep -v disabled: /etc/kubernetes/kubeadm-config.yaml >dns.yaml
     kubeadm init phase addon coredns --config dns.yaml --print-manifest | sed -E '/^kind: Service$/,/^---/s/^  name: kube-dns/  name: coredns/; s/10.233.0.10/${KUBESPRAY_DNS}/' | kubectl apply -f -`,
   );

@@ -57,6 +57,11 @@ describe("a class file", () => {
   for (const [name, text] of Object.entries(saved))
     it(`reads the same with ${name}`, () => void expect(load(text)).to.deep.equal(load(CLEAN)));
 
+  it("includes a file from its own folder, however that was saved", () => {
+    writeFileSync(join(dir, "motd"), "\uFEFFhello\r\n");
+    expect(load(CLEAN.replace(/content: \|\s+hello/, "content: { $file: motd }"))).to.deep.equal(load(CLEAN));
+  });
+
   const bomb = Array.from(
     { length: 12 },
     (_, level) =>
@@ -82,6 +87,16 @@ describe("a class file", () => {
       `${CLEAN}  machineSpec: { image: 22.10 }`,
       /class\.yaml:22: 22\.10 would be read as the number 22\.1/,
     ],
+    [
+      "a missing include",
+      CLEAN.replace(/content: \|\s+hello/, "content: { $file: absent }"),
+      /class\.yaml:\d+: cannot read absent/,
+    ],
+    [
+      "an include with more",
+      CLEAN.replace(/content: \|\s+hello/, "content: { $file: a, mode: 1 }"),
+      /takes a path, and no other key/,
+    ],
     ["nothing", "# to come\n", /is empty/],
     ["aliases without end", bomb.join("\n"), /Excessive alias count/],
   ];
@@ -100,7 +115,13 @@ describe("the JSON Schema", () => {
 
   it("accepts what the loader does, and not a misspelt key or choice", () => {
     const example = readFileSync(join(CHECKOUT, "examples/fleet/class.yaml"), "utf8");
-    const texts = [example, CLEAN, CLEAN.replaceAll('"', ""), CLEAN.replace("labels", "lables"), "cloudProvider: aws"];
+    const texts = [
+      example,
+      CLEAN.replace(/content: \|\s+hello/, "content: { $file: motd }"),
+      CLEAN.replaceAll('"', ""),
+      CLEAN.replace("labels", "lables"),
+      "cloudProvider: aws",
+    ];
     expect(texts.map(accepts)).to.deep.equal([true, true, true, false, false]);
   });
 });

@@ -3,26 +3,29 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { utils } from "ssh2";
-import ts from "typescript";
+import { cniSettings } from "../../provider/config/cni-settings";
 import { hostSettings } from "../../provider/config/host";
+import { nodeSettings } from "../../provider/config/node-settings";
 import { configuredVolumes } from "../../provider/config/render/control-plane-spec";
 import { clusterConfiguration } from "../../provider/config/render/kubeadm";
+import { manifestUrlOf } from "../../provider/config/render/upstream-networks";
 import { clusterForControlPlane } from "../../provider/config/resource-inputs";
 import type { Ssh } from "../../provider/config/schema/ssh";
-import { cniSettings } from "../../provider/config/cni-settings";
-import { nodeSettings } from "../../provider/config/node-settings";
-import { manifestUrlOf } from "../../provider/config/render/upstream-networks";
 import { CONTROL_PLANE_TAINT, internalEndpoint } from "../../provider/config/settings";
 import { milliseconds } from "../../provider/config/values/duration";
-import { asJson, type Bag } from "../../provider/config/values/objects";
+import { asJson, type Bag, textAt } from "../../provider/config/values/objects";
 import { isRenewalDue } from "../../provider/plan/certificates";
 import { Secrets } from "../../provider/redaction";
+import { addon } from "../../provider/resources/addon";
 import { Logins } from "../../provider/ssh/credentials";
 import { givenRoute } from "../../provider/ssh/route";
+import { ETCD_DATA_DIR } from "../../provider/stored/paths";
 import { listArtifacts } from "../../sdk/artifacts";
 import { FakeStack } from "../fake/stack";
 import { claimedWorld, renderedFiles } from "../golden/cases";
+import { newRun } from "../support/run";
 import { clusterSettings } from "../support/settings";
+import ts from "typescript";
 
 /** The text of each tag, by "Interface.argument". */
 function documentedDefaults(): Map<string, string> {
@@ -78,6 +81,19 @@ async function effectOf(args: Bag, workerArgs: Bag = {}) {
 const hooked = (hook: Bag) =>
   effectOf({}, asJson({ hooks: { beforeDrain: { one: { run: "echo a hook", ...hook } } } }));
 
+/** kubeadm takes a missing one for its own default. */
+const dataDirIn = (configuration: object) => textAt(configuration, ["etcd", "local", "dataDir"]) ?? ETCD_DATA_DIR;
+
+const ADDON = {
+  name: "a",
+  resourceUrn: "a",
+  secretPaths: [],
+  cluster: { name: "c" },
+  clusterId: "c",
+  controlPlanes: [],
+  manifests: [],
+};
+
 /** Defaults that apply only where the argument is used: the effect of a value, and a value whose effect differs. */
 const APPLIED: Record<string, [effect: (value: never) => unknown, other: unknown]> = {
   // The value goes to kubeadm, which takes a missing one for false.
@@ -89,6 +105,11 @@ const APPLIED: Record<string, [effect: (value: never) => unknown, other: unknown
     },
     true,
   ],
+  "Etcd.dataDir": [
+    (dataDir) => dataDirIn(clusterConfiguration(clusterForControlPlane("c", cluster({ etcd: { dataDir } })))),
+    "/srv/etcd",
+  ],
+  "AddonArgs.wait": [(wait) => addon(newRun()).check({ ...ADDON, wait }, undefined, () => undefined).wait, false],
   "Backup.schedule": [(schedule) => effectOf({ backup: { directory: "/b", schedule } }), "hourly"],
   "Backup.keep": [(keep) => effectOf({ backup: { directory: "/b", keep } }), 1],
   "ClusterArgs.adopt": [(adopt) => effectOf({ adopt }), true],

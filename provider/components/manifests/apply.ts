@@ -6,11 +6,12 @@ import { Api } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
 import { type KubeObject, objectName } from "../../config/values/manifests";
 import { type Bag, omit, unique } from "../../config/values/objects";
-import { HostError, RERUN, TransientError } from "../../errors";
+import { causeOf, HostError, RERUN, TransientError } from "../../errors";
 import { isWebhookDown } from "../../plan/api-failure";
 import { appliedForm, inApplyOrder, isShortLived, managedFieldsSchema, secretValuesOf } from "../../plan/manifests";
 import { readUntil, retrying } from "../../runtime/waiting";
 import { locator } from "./discovery";
+import { deleteAndAwait } from "./prune";
 
 /** How long a new CustomResourceDefinition may take to be served. */
 const DISCOVERY_MS = 20_000;
@@ -27,6 +28,31 @@ async function awaitPath(api: Api, object: KubeObject, locate: ReturnType<typeof
   });
 }
 
+const autoscalerSchema = z.object({
+  spec: z.object({ scaleTargetRef: z.object({ kind: z.string(), name: z.string() }) }),
+});
+
+/** A person's tool scales in the same way as an autoscaler, and what that did is drift. */
+async function bodyFor(
+  api: Api,
+  object: KubeObject,
+  live: z.output<typeof liveObject> | undefined,
+): Promise<KubeObject> {
+  const { kind, metadata } = object;
+  const scalers = (live?.metadata.managedFields ?? []).filter(({ subresource }) => subresource === "scale");
+  const path = `/apis/autoscaling/v2/namespaces/${encodeURIComponent(metadata.namespace || "default")}/horizontalpodautoscalers`;
+  const isAutoscaled =
+    scalers.some(({ manager }) => manager?.includes("autoscaler")) ||
+    (scalers.length > 0 &&
+      (await api.list(path, autoscalerSchema)).some(
+        ({ spec: { scaleTargetRef: target } }) => target.kind === kind && target.name === metadata.name,
+      ));
+  return appliedForm(object, live?.metadata.managedFields, isAutoscaled);
+}
+
+const isImmutable = (error: unknown): boolean =>
+  error instanceof HostError && causeOf(error).includes("field is immutable");
+
 /** The webhook that judges an object may be among the pods that have only just been created. */
 function applyPatiently(api: Api, path: string, body: KubeObject): Promise<unknown> {
   return retrying(api.task, milliseconds(api.task.timeouts.retry), () =>
@@ -42,11 +68,14 @@ export interface Applied {
   path: string;
 }
 
-/** `claim` is called before each object is applied, so that the run after an interruption still knows whose it is. */
+/**
+ * `claim` is called before each object is applied, so that the run after an interruption still knows whose it is. It
+ * says whether the program has created the object.
+ */
 export async function applyObjects(
   api: Api,
   objects: KubeObject[],
-  claim: (applied: Applied, exists: boolean) => Promise<unknown>,
+  claim: (applied: Applied, exists: boolean) => Promise<boolean>,
 ): Promise<Applied[]> {
   const { task } = api;
   const locate = locator(api);
@@ -57,8 +86,13 @@ export async function applyObjects(
     await task.report(`apply ${objectName(object)}`);
     const path = await awaitPath(api, object, locate);
     const live = await api.get(path, liveObject);
-    await claim({ object, path }, !!live);
-    await applyPatiently(api, path, appliedForm(object, live?.metadata.managedFields));
+    const [isOurs, body] = [await claim({ object, path }, !!live), await bodyFor(api, object, live)];
+    await applyPatiently(api, path, body).catch(async (error: unknown) => {
+      // A Job cannot change, so a new release's runs in place of the old.
+      if (!isOurs || object.kind !== "Job" || !isImmutable(error)) throw error;
+      await deleteAndAwait(api, path);
+      await applyPatiently(api, path, body);
+    });
     all.push({ object, path });
   }
   return all;
@@ -81,7 +115,7 @@ export async function objectDrift(api: Api, objects: KubeObject[]): Promise<stri
       if (!isShortLived(object)) drift.push(`${objectName(object)} is missing`);
       continue;
     }
-    const tried = await api.apply(path, appliedForm(object, live.metadata.managedFields), { isDryRun: true });
+    const tried = await api.apply(path, await bodyFor(api, object, live), { isDryRun: true });
     const wanted = bodyOf(api.controlPlanes.label, path, tried, liveObject);
     if (!isDeepStrictEqual(contentOf(live), contentOf(wanted))) drift.push(`${objectName(object)} differs`);
   }

@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { z } from "zod";
 import { Api } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
-import { HostError, RERUN } from "../../errors";
+import { causeOf, HostError, orIfHostError, RERUN } from "../../errors";
 import { nameInPath } from "../../plan/manifests";
 import { together } from "../../runtime/concurrency";
 import { readUntil } from "../../runtime/waiting";
@@ -25,7 +25,7 @@ const definitionSchema = z.object({
   spec: z.object({
     group: z.string(),
     names: z.object({ plural: z.string() }),
-    versions: z.array(z.object({ name: z.string(), served: z.boolean() })),
+    versions: z.array(z.object({ name: z.string(), served: z.boolean(), storage: z.boolean() })),
   }),
 });
 const groupsSchema = z.object({
@@ -36,12 +36,20 @@ const servicesSchema = z.object({ spec: z.object({ group: z.string().optional(),
 /** What Kubernetes and leader elections put in any namespace. */
 const AUTOMATIC = /^(events|endpoints|leases)\/|^serviceaccounts\/default$|^configmaps\/kube-root-ca\.crt$/;
 
-/** Those objects of a collection that would not go by themselves. */
-async function lastingIn(api: Api, collection: string): Promise<string[]> {
+interface Content {
+  name: string;
+  hasOwner: boolean;
+}
+
+/** Those objects of a collection that are not going already. */
+async function lastingIn(api: Api, collection: string): Promise<Content[]> {
   return (await api.list(collection, storedObject))
-    .filter(({ metadata }) => !metadata.deletionTimestamp && !metadata.ownerReferences?.length)
-    .map(({ metadata }) => `${posix.basename(collection)}/${metadata.name}`)
-    .filter((name) => !AUTOMATIC.test(name));
+    .filter(({ metadata }) => !metadata.deletionTimestamp)
+    .map(({ metadata }) => ({
+      name: `${posix.basename(collection)}/${metadata.name}`,
+      hasOwner: !!metadata.ownerReferences?.length,
+    }))
+    .filter(({ name }) => !AUTOMATIC.test(name));
 }
 
 /** An aggregated API is not asked, since its server may be gone already. */
@@ -62,21 +70,24 @@ async function collectionsIn(api: Api, namespace: string): Promise<string[]> {
   return collections;
 }
 
-/** The names of the objects that deleting `path` would take along. */
-async function contentsOf(api: Api, path: string): Promise<string[]> {
+/** The objects that deleting `path` would take along. */
+async function contentsOf(api: Api, path: string): Promise<Content[]> {
   const [, namespace] = /^\/api\/v1\/namespaces\/([^/]+)$/.exec(path) ?? [];
   const collections = namespace ? await collectionsIn(api, namespace) : [];
   const definition = path.includes("/customresourcedefinitions/") ? await api.get(path, definitionSchema) : undefined;
-  const version = definition?.spec.versions.find(({ served }) => served)?.name;
+  // Any other version may need a conversion webhook, which has gone by now.
+  const version = definition?.spec.versions
+    .filter(({ served }) => served)
+    .sort((a, b) => Number(b.storage) - Number(a.storage))[0]?.name;
   if (definition && version)
     collections.push(`/apis/${definition.spec.group}/${version}/${definition.spec.names.plural}`);
-  const contents: string[] = [];
+  const contents: Content[] = [];
   for (const collection of collections) contents.push(...(await lastingIn(api, collection)));
   return contents;
 }
 
 /** Waits for the object's finalizers, since their controller may be the next to go. */
-async function deleteAndAwait(api: Api, path: string): Promise<void> {
+export async function deleteAndAwait(api: Api, path: string): Promise<void> {
   const { task } = api;
   await task.report(`delete ${nameInPath(path)}`);
   const propagationPolicy = isWorkloadPath(path) ? "Foreground" : "Background";
@@ -100,6 +111,8 @@ async function deleteAndAwait(api: Api, path: string): Promise<void> {
 }
 
 const MOST_NAMED = 3;
+/** How long the garbage collector gets for the objects whose owners have just been deleted. */
+const COLLECTION_MS = 15_000;
 
 /** `paths` are in the order of applying. */
 export async function prune(api: Api, paths: string[]): Promise<void> {
@@ -108,7 +121,16 @@ export async function prune(api: Api, paths: string[]): Promise<void> {
   const backwards = paths.toReversed();
   for (const path of [...backwards.filter((one) => !holdsOthers(one)), ...backwards.filter(holdsOthers)]) {
     api.task.hasChanged = true;
-    const contents = await contentsOf(api, path);
+    const found = await readUntil(
+      api.task,
+      COLLECTION_MS * api.task.slowness,
+      () =>
+        contentsOf(api, path).catch((error: unknown) =>
+          orIfHostError([{ name: `what cannot be listed (${causeOf(error)})`, hasOwner: false }])(error),
+        ),
+      (some) => some.length === 0 || some.some(({ hasOwner }) => !hasOwner),
+    );
+    const contents = found.map(({ name }) => name);
     if (contents.length === 0) await deleteAndAwait(api, path);
     else
       await api.task.warn(

@@ -2,17 +2,15 @@
 import { Api } from "../../clients/kubernetes";
 import { readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
 import type { AppliedSettings } from "../../config/cni-settings";
-import { calicoModes, manifestUrlOf, withCalicoSettings, withPodSubnet } from "../../config/render/upstream-networks";
-import type { Encapsulation } from "../../config/schema/cni";
+import { manifestUrlOf, withCalicoSettings, withPodSubnet } from "../../config/render/upstream-networks";
 import { distinctObjects, type KubeObject, manifestObjects } from "../../config/values/manifests";
 import { messageOf, RERUN } from "../../errors";
 import { curl, shownUrl } from "../../os/software";
 import { nameInPath, unversioned } from "../../plan/manifests";
 import { PRIVATE_DIR, sh } from "../../scripts/script";
+import type { StateConfigMaps } from "../../stored/cluster-objects";
 import { readAddonRecords, wantedByAddons } from "../manifests/addon-records";
 import { applyObjects } from "../manifests/apply";
-
-const CALICO_POOL = "/apis/crd.projectcalico.org/v1/ippools/default-ipv4-ippool";
 
 /** A control plane downloads the manifest, so that it takes the same route as the machines' other downloads. */
 export async function objectsOf(api: Api, settings: AppliedSettings, podSubnet: string): Promise<KubeObject[]> {
@@ -34,19 +32,23 @@ export async function objectsOf(api: Api, settings: AppliedSettings, podSubnet: 
 
 /** Returns each object's API path. An object that existed before we first applied it is never deleted. */
 export async function applyNetwork(api: Api, plugin: string, objects: KubeObject[]): Promise<string[]> {
-  let created = (await readStateConfigMap(api, "network"))?.objects ?? [];
+  const record: StateConfigMaps["network"] = { objects: [], ...(await readStateConfigMap(api, "network")), plugin };
+  const ofAddons = (await readAddonRecords(api)).flatMap(({ created }) => created.map(unversioned));
   const applied = await applyObjects(api, objects, async ({ path }, exists) => {
-    if (!exists && !created.includes(path))
-      await writeStateConfigMap(api, "network", { plugin, objects: (created = [...created, path]) });
+    if (!record.objects.includes(path) && (!exists || ofAddons.includes(unversioned(path)))) {
+      record.objects = [...record.objects, path];
+      await writeStateConfigMap(api, "network", record);
+    }
+    return record.objects.includes(path);
   });
-  const wanted = new Set(applied.map(({ path }) => unversioned(path)));
-  const isWanted = (path: string): boolean => wanted.has(unversioned(path));
+  const paths = applied.map(({ path }) => path);
+  const isWanted = (path: string): boolean => paths.map(unversioned).includes(unversioned(path));
   await deleteNetworkObjects(
     api,
-    created.filter((path) => !isWanted(path)),
+    record.objects.filter((path) => !isWanted(path)),
   );
-  await writeStateConfigMap(api, "network", { plugin, objects: created.filter(isWanted) });
-  return applied.map(({ path }) => path);
+  await writeStateConfigMap(api, "network", { plugin, objects: record.objects.filter(isWanted), applied: paths });
+  return paths;
 }
 
 /** Waits for nothing, since pods cannot end once their network has gone. An object that an Addon has too stays. */
@@ -56,9 +58,4 @@ export async function deleteNetworkObjects(api: Api, paths: string[]): Promise<v
     await api.task.report(`delete ${nameInPath(path)}`);
     await api.request({ method: "DELETE", path, body: { propagationPolicy: "Background" }, expects: [404, 409] });
   }
-}
-
-/** calico-node reads its variables only to create its pool, so a later change must go to the pool itself. */
-export async function setCalicoPool(api: Api, encapsulation: Encapsulation = "IPIP"): Promise<void> {
-  await api.request({ method: "PATCH", path: CALICO_POOL, body: { spec: calicoModes(encapsulation) }, expects: [404] });
 }

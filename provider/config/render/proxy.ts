@@ -29,3 +29,20 @@ export function proxyVariables({ cluster }: HostSettings, nodeName: string, own:
     ),
   );
 }
+
+/** For two environment files. The endpoint's entry in no_proxy lies between the last Service range and the node's name. */
+export function differsOnlyInEndpoint(
+  before: string,
+  after: string,
+  { cluster }: HostSettings,
+  nodeName: string,
+): boolean {
+  const withoutEndpoint = (text: string): string[] =>
+    text
+      .split(",")
+      .filter(
+        (_, index, entries) =>
+          entries[index - 1] !== cluster.networking.serviceSubnet.at(-1) || entries[index + 1] !== nodeName,
+      );
+  return before !== after && withoutEndpoint(before).join() === withoutEndpoint(after).join();
+}

@@ -97,11 +97,17 @@ export function withCalicoSettings(
     Object.assign(variables, { CALICO_IPV4POOL_IPIP: ipipMode, CALICO_IPV4POOL_VXLAN: vxlanMode });
     config.calico_backend = needsBird(encapsulation) ? "bird" : "vxlan";
   }
-  for (const probe of needsBird(encapsulation) ? [] : [node.livenessProbe, node.readinessProbe])
-    if (probe?.exec) probe.exec.command = probe.exec.command.filter((word) => !word.startsWith("-bird-"));
   node.env = [
     ...(node.env ?? []).filter(({ name }) => !(name in variables)),
     ...Object.entries(variables).map(([name, value]) => ({ name, value })),
   ];
+  return needsBird(encapsulation) ? objects : withoutBirdProbes(objects);
+}
+
+export function withoutBirdProbes(given: KubeObject[]): KubeObject[] {
+  const objects = structuredClone(given);
+  const { livenessProbe, readinessProbe } = containerNamed(objects, "calico-node") ?? {};
+  for (const probe of [livenessProbe, readinessProbe])
+    if (probe?.exec) probe.exec.command = probe.exec.command.filter((word) => !word.startsWith("-bird-"));
   return objects;
 }

@@ -84,6 +84,9 @@ scenario("3 + 1 in Kubespray's layout", { hosts: 5, versions }, (lab) => {
     expect(await commandLine(h2, "etcd")).to.include("--quota-backend-bytes=4294967296");
     for (const worker of [h4, h5])
       await eventually("the old proxy to end", async () => (await worker.run("ss -ltnH 'sport = :6443'")) === "");
+    expect(
+      await lab.kube.do("get configmap kubernetes-services-endpoint -n kube-system -o jsonpath={.data}"),
+    ).to.include("6444");
     await h2.run("systemctl start pulumi-kubeadm-backup; ls /var/backups/kubernetes/*.tar.gz");
     await expectMarker(lab.kube);
     await lab.expectSettled("--refresh");
@@ -136,8 +139,12 @@ scenario(
 
     it("takes a flag, and its kubelets keep their settings", async () => {
       const before = await reservations(lab, h3);
+      const { scheduler } = lab.spec.cluster as { scheduler: { extraArgs: string[] } };
       await lab.up(
-        lab.withCluster({ scheduler: { extraArgs: ["--v=2"] }, nodeDefaults: { kubelet: { maxPods: 50 } } }),
+        lab.withCluster({
+          scheduler: { ...scheduler, extraArgs: [...scheduler.extraArgs, "--v=2"] },
+          nodeDefaults: { kubelet: { maxPods: 50 } },
+        }),
       );
       expect(await commandLine(h1, "kube-scheduler")).to.include.members(["--v=2", "--bind-address=::"]);
       expect(await reservations(lab, h3)).to.deep.equal(before);

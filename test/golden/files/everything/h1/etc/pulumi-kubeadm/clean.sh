@@ -82,6 +82,12 @@ remove_haproxy() {
   rm -f "$config_dir/haproxy.cfg"
 }
 
+# What a worker has in place of the proxy that Kubespray runs as a static pod.
+remove_local_proxy() {
+  remove_unit pulumi-kubeadm-local-proxy
+  rm -f "$config_dir/local-proxy.cfg"
+}
+
 remove_fence() {
   remove_unit pulumi-kubeadm-fence
   rm -f "$config_dir/fence.sh"
@@ -353,6 +359,18 @@ erase_etcd_data() {
   rm "$record_dir/ran-etcd"
 }
 
+# The etcd.service of a control plane that was adopted from Kubespray, and the keys that it has left.
+remove_host_etcd() {
+  [ -e "$record_dir/host-etcd" ] || return 0
+  ! systemctl cat etcd >/dev/null 2>&1 || systemctl -q disable --now etcd
+  if [ -s "$record_dir/host-etcd" ]; then
+    cat "$record_dir/host-etcd" >>"$record_dir/ran-etcd"
+    sync "$record_dir/ran-etcd"
+  fi
+  empty_folders /etc/ssl/etcd/ssl
+  rm "$record_dir/host-etcd"
+}
+
 # Static pods that the machine had before our claim are the user's own, and stay.
 erase_manifests() {
   [ -s "$record_dir/kept-manifests" ] || { empty_folders /etc/kubernetes/manifests; return; }
@@ -387,6 +405,7 @@ reset_node() (
     { etcd_data_dir; etcd_folder wal-dir '*-*.wal'; } >>"$record_dir/ran-etcd"
     sync "$record_dir/ran-etcd"
   fi
+  [ "$1" != controlPlane ] || remove_host_etcd
   stop_containers
   unmount_volumes
   # A pod's log folder ends in its UID, which for a static pod has no dashes.
@@ -399,13 +418,14 @@ reset_node() (
     "$config_dir/patches"
   erase_etcd_data
   remove_haproxy
+  remove_local_proxy
   remove_pod_network
   remove_packet_rules
   for name in admin super-admin kubelet bootstrap-kubelet controller-manager scheduler; do
     rm -f "/etc/kubernetes/$name.conf"
   done
   rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf "$config_dir/check-membership.sh"
-  for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods; do
+  for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods endpoint-move; do
     rm -rf "${record_dir:?}/$name"
   done
   systemctl daemon-reload
@@ -453,6 +473,7 @@ undo_adoption() {
   rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf
   systemctl daemon-reload
   remove_boot_settings
+  [ ! -s "$record_dir/host-etcd" ] || find /etc/kubernetes/pki/etcd/ -maxdepth 1 -type l -delete || true
   rm -rf --one-file-system "$config_dir"
   empty_record_dir
 }
