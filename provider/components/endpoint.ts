@@ -18,7 +18,7 @@ import { CURL, lines, PRIVATE_DIR, type Script, sh, stretched, using } from "../
 import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
 import { CONFIG_DIR } from "../stored/paths";
 
-export const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
+const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
 export const KEEPALIVED_UNIT = "pulumi-kubeadm-keepalived";
 const HAPROXY_FILE = `${CONFIG_DIR}/haproxy.cfg`;
 export const KEEPALIVED_FILE = `${CONFIG_DIR}/keepalived.conf`;

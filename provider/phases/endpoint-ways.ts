@@ -58,7 +58,7 @@ export const runningInstances = async ({ remote }: NodeHost): Promise<RunningIns
   instancesIn((await readIfExists(remote, KEEPALIVED_FILE)) ?? "");
 
 /** As "host:port": the ways from this node that the move takes down. `virtualIps` are all that keepalived holds. */
-export const doomedWays = ({ role, cluster }: Mover, virtualIps: string[]): string[] =>
+const doomedWays = ({ role, cluster }: Mover, virtualIps: string[]): string[] =>
   [
     LOOPBACK,
     ...virtualIps.map((host) => joinHostPort({ host, port: API_PORT })),

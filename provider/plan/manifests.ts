@@ -41,11 +41,11 @@ function withoutKey(value: unknown, key: string): unknown {
 
 /** A server-side apply cannot take a key out of `stringData` again. */
 function withEncodedData({ stringData, ...secret }: KubeObject): KubeObject {
-  if (!isBag(stringData)) return secret as KubeObject;
+  if (!isBag(stringData)) return secret;
   const encoded = mapValues(stringData, (text) =>
     typeof text === "string" ? Buffer.from(text).toString("base64") : text,
   );
-  return { ...(secret as KubeObject), data: { ...(isBag(secret.data) && secret.data), ...encoded } };
+  return { ...secret, data: { ...(isBag(secret.data) && secret.data), ...encoded } };
 }
 
 /**

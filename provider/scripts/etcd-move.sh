@@ -16,7 +16,7 @@ is_same_folder() {
 check_move() (
   [ -d "$1/member/snap" ] || { echo "$1 holds no etcd data"; exit; }
   case $2/ in "$1"/member/*) echo "$2 is within etcd's data"; exit ;; esac
-  mkdir -p "$(dirname "$2")" && { [ -d "$2" ] || mkdir -m 700 "$2"; } || { echo "$2 cannot be made"; exit; }
+  [ -d "$2" ] || { mkdir -p "$(dirname "$2")" && mkdir -m 700 "$2"; } || { echo "$2 cannot be made"; exit; }
   ! is_same_folder "$1" "$2" || exit 0
   [ ! -e "$2/member" ] || { echo "$2/member holds other etcd data"; exit; }
   for part in member member/snap member/wal; do
@@ -32,7 +32,7 @@ check_move() (
 switch_folder() {
   [ ! -e "$manifest" ] || mv "$manifest" "$parked"
   sync "${manifest%/*}"
-  await_etcd_exit
+  await_etcd_exit || { mv "$parked" "$manifest"; return 1; }
   if ! is_same_folder "$1" "$2"; then
     rm -rf --one-file-system "$2/member" "$2/.member.draft"
     cp -a "$1/member" "$2/.member.draft" || { mv "$parked" "$manifest"; return 1; }
@@ -51,11 +51,22 @@ drop_copy() {
   is_same_folder "$1" "$2" || rm -rf --one-file-system "$1/member" "$1/.member.draft"
 }
 
+# A kubelet that has not reached the API since it started, as after a power cut, ends no pod whose manifest is gone.
+end_etcd() {
+  mv "$manifest" "$parked"
+  systemctl stop kubelet
+  sleep 2
+  etcd_pid=$(find_etcd)
+  [ -z "$etcd_pid" ] || kill "$etcd_pid" || true
+  systemctl start kubelet || true
+}
+
 # undo_move FROM TO FORMER_MANIFEST REVISION
 # REVISION is in the manifest that runs etcd on TO. Once that has been in place, the data in FROM may be behind.
 undo_move() {
   [ -e "$manifest" ] || mv "$parked" "$manifest"
   if grep -qF "$4" "$manifest"; then
+    end_etcd
     switch_folder "$2" "$1" "$3"
   elif ! grep -qF -- "$2" "$manifest" || cmp -s "$3" "$manifest"; then
     rm -f "$parked"

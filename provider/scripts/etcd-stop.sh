@@ -1,7 +1,11 @@
 # Waits until etcd has let go of its data.
 
 # etcd closes its ports before it has written everything, so this looks for the process that had them.
-etcd_pid=$(ss -ltnpH 'sport = :2380' | sed -nE 's/.*pid=([0-9]+).*/\1/p' | head -n 1)
+find_etcd() {
+  ss -ltnpH 'sport = :2380' | sed -nE 's/.*pid=([0-9]+).*/\1/p' | head -n 1
+}
+
+etcd_pid=$(find_etcd)
 
 await_etcd_exit() (
   # The kubelet may be just starting one.

@@ -99,7 +99,7 @@ describe("an edit to a cluster", () => {
         install: UNKNOWN,
       }),
     ],
-    ["a skipped release", cluster({ version: "1.35.0" }), /add this line.*\n  upgradeVia: \["1\.34\.\d+"\],$/],
+    ["a skipped release", cluster({ version: "1.35.0" }), /add this line.*\n {2}upgradeVia: \["1\.34\.\d+"\],$/],
     ["a downgrade", cluster({ version: "1.33.3" }), /cannot go back/],
     ["a DNS domain", cluster({ networking: { dnsDomain: "other" } }), /networking\.dnsDomain cannot change/],
     ["another endpoint", cluster(direct)],

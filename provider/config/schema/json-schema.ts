@@ -43,9 +43,17 @@ function objectForFiles(schema: Bag): Bag {
   return mapValues(schema, (inner, key) => (Object.hasOwn(BY_KEY, key) ? BY_KEY[key] : forFiles(inner)));
 }
 
-export const classJsonSchema = (): object => ({
-  ...objectForFiles(z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" })),
-  title: "A class of pulumi-kubeadm clusters",
-  definitions: { text: { anyOf: [{ type: "string" }, INCLUDE] } },
-  patternProperties: { [IGNORED_KEY.source]: {} },
-});
+export function classJsonSchema(): object {
+  const schema = objectForFiles(
+    z.toJSONSchema(classSchema, { target: "draft-7", io: "input", unrepresentable: "any" }),
+  );
+  return {
+    ...schema,
+    title: "A class of pulumi-kubeadm clusters",
+    definitions: {
+      ...(isBag(schema.definitions) && schema.definitions),
+      text: { anyOf: [{ type: "string" }, INCLUDE] },
+    },
+    patternProperties: { [IGNORED_KEY.source]: {} },
+  };
+}

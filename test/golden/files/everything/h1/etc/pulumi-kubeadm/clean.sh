@@ -425,7 +425,7 @@ reset_node() (
     rm -f "/etc/kubernetes/$name.conf"
   done
   rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf "$config_dir/check-membership.sh"
-  for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods endpoint-move; do
+  for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods endpoint-move.json; do
     rm -rf "${record_dir:?}/$name"
   done
   systemctl daemon-reload
