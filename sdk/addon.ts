@@ -53,6 +53,8 @@ export class Addon extends pulumi.CustomResource {
       pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster, dependsOn }),
     );
     registry.addons.set(this, [opts.dependsOn].flat());
+    registry.afterNodes.push(this);
+    if (!opts.retainOnDelete) registry.addonNames.push(name);
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

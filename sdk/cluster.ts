@@ -62,6 +62,9 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
       members,
       tokens: registry.members.map(({ machine }) => machine.identity.token),
       hasNetwork: !!registry.network,
+      addresses: Object.fromEntries(registry.members.map(({ name, machine }) => [name, machine.address])),
+      retained: registry.members.filter(({ isRetained }) => isRetained).map(({ name }) => name),
+      addons: registry.addonNames,
       pools: registry.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
     // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
@@ -129,7 +132,12 @@ export class Cluster extends pulumi.CustomResource {
     );
 
     const { resource, kubeconfig, expiresAt } = declareKubeconfig(this, registry);
-    resource.urn.apply(() => programGuard.hasThrown || declareFleet(this, registry, resource));
+    // The Fleet sums up a preview, and so must come after the Addons and users there.
+    const others = (): pulumi.Output<string>[] =>
+      pulumi.runtime.isDryRun() ? registry.afterNodes.map(({ urn }) => urn) : [];
+    resource.urn
+      .apply(() => pulumi.all(others()))
+      .apply(() => programGuard.hasThrown || declareFleet(this, registry, resource));
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
     this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
   }

@@ -83,6 +83,7 @@ export function declareKubeconfig(cluster: pulumi.CustomResource, registry: Node
     { parent, deletedWith: parent, additionalSecretOutputs: ["credential"], dependsOn: readyAfter(registry) },
   );
   programGuard.mustRegister(issued, () => "");
+  if (user) registry.afterNodes.push(issued);
   // The server's address is not stored with the credential, where it would go stale when that machine is replaced.
   const settings = settingsOf(registry, ["endpoint", "kubeconfig"]);
   const kubeconfig = pulumi.secret(

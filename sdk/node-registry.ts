@@ -27,6 +27,7 @@ export interface DeclaredNode {
   machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
   pool?: string;
   isPaused: pulumi.Output<boolean>;
+  isRetained: boolean;
   outputs: OutputsOf<NodeOutputs>;
 }
 
@@ -46,6 +47,8 @@ export class NodeRegistry {
   readiness: pulumi.CustomResource | undefined;
   /** Each Addon, with what it names in `dependsOn`. */
   readonly addons = new Map<unknown, unknown[]>();
+  /** The names of those that delete their objects when they leave the program. */
+  readonly addonNames: string[] = [];
   /** The names of those whose manifests are Outputs. */
   readonly unseenAddons: string[] = [];
   /** The objects in those manifests of the Addons that are plain text. */
@@ -54,6 +57,8 @@ export class NodeRegistry {
   private readonly awaitedByNodes = new Set<unknown>();
   /** The names of the Kubernetes providers that take a kubeconfig of the cluster, and have no `clusterIdentifier`. */
   readonly unpinnedProviders: string[] = [];
+  /** The Addons, and each ClusterUser's Kubeconfig. */
+  readonly afterNodes: pulumi.Resource[] = [];
   /** Whether a node is known to be paused. A `paused` that is an Output does not count. */
   hasPausedNode = false;
   /** Whether a control plane may have an afterJoin hook, which the nodes after it may count on. */

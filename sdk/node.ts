@@ -170,6 +170,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         machine,
         pool: pool?.name,
         isPaused: host.output("paused"),
+        isRetained: opts.retainOnDelete === true,
         outputs,
       });
       programGuard.mustRegister(resource, () =>

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { type Bag, isBag, mapValues, omit, pick } from "../provider/config/values/objects";
 import { PACKED } from "../provider/pulumi/packing";
+import { IS_PREVIEW } from "../provider/pulumi/preview";
 import { type Kind, providerStub, typeToken } from "../provider/stored/state";
 import { laterValuesIn, secretPathsOf, toWire } from "./wire";
 
@@ -42,7 +43,13 @@ export function propertiesOf(
   const cluster = isBag(args.cluster) ? wiredCluster(args.cluster) : undefined;
   const constants = Object.keys(wiring).filter((key) => typeof wiring[key] === "string");
   const packed = Promise.all([urn, secretPathsOf(own), cluster?.secretPaths ?? []]).then(([resourceUrn, ...paths]) =>
-    JSON.stringify({ ...pick(wiring, constants), name, resourceUrn, secretPaths: paths.flat().sort() }),
+    JSON.stringify({
+      ...pick(wiring, constants),
+      name,
+      resourceUrn,
+      secretPaths: paths.flat().sort(),
+      [IS_PREVIEW]: pulumi.runtime.isDryRun(),
+    }),
   );
   return {
     ...own,

@@ -168,6 +168,7 @@ export async function configureDns(api: Api, settings: CoreDns | undefined): Pro
   await patch(api, body);
   const failure = before.status.availableReplicas ? await rollOutFailure(api) : undefined;
   if (failure) {
+    await api.task.report("ROLL BACK CoreDNS");
     const annotations = { [OWNED_ANNOTATION]: before.metadata.annotations?.[OWNED_ANNOTATION] ?? null };
     await patch(api, { metadata: { annotations }, spec: pick(before.spec, ["replicas", "template"]) });
     throw new UndoneError(api.controlPlanes.label, {

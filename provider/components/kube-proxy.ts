@@ -91,7 +91,7 @@ async function roll(api: Api, only?: string[]): Promise<{ touched: string[]; fai
   while (queue.length > 0) {
     const batch = queue.splice(0, touched.length === 0 ? 1 : BATCH);
     touched.push(...batch.map(({ spec }) => spec.nodeName ?? ""));
-    await api.task.report(`restart kube-proxy on ${touched.slice(-batch.length).join(", ")}`);
+    await api.task.report(`${only ? "ROLL BACK" : "restart"} kube-proxy on ${touched.slice(-batch.length).join(", ")}`);
     const failure = (await onEach(batch, (pod) => replacePod(api, pod))).find(Boolean);
     if (failure) return { touched, failure };
   }

@@ -17,7 +17,7 @@ import { awaited } from "./static-pods";
 
 const GLANCE_MS = 3000;
 
-async function downComponents(remote: Remote, live: PodState["live"]): Promise<PodComponent[]> {
+export async function downComponents(remote: Remote, live: PodState["live"]): Promise<PodComponent[]> {
   const present = POD_COMPONENTS.filter((component) => live[component]);
   const isUp = await Promise.all(present.map((component) => holds(remote, answers(readinessUrl(live[component]!)))));
   return present.filter((_, index) => !isUp[index]);

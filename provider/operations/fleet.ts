@@ -32,6 +32,11 @@ export interface FleetInputs extends OfCluster {
   /** Unset in state that the first release wrote. */
   hasNetwork?: boolean;
   verifiesKubelets?: true;
+  /** These three tell the next preview what a removal means. Each is unset in the state of earlier releases. */
+  addresses?: Record<string, string>;
+  /** The names of the nodes with `retainOnDelete`. */
+  retained?: string[];
+  addons?: string[];
 }
 
 function targetsOf({ members }: FleetInputs): Record<string, string[]> {

@@ -19,7 +19,7 @@ import {
   quotaFrom,
   spaceAlarm,
   spaceDrift,
-  spaceWarnings,
+  spaceProblems,
 } from "../plan/etcd-quota";
 import type { NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
@@ -160,6 +160,7 @@ export async function etcdDrift(maintaining: Maintaining): Promise<string[]> {
   const [largest] = members.toSorted((a, b) => b.space.size - a.space.size);
   if (!largest) return [];
   await task.report(`etcd: ${describeSpace(largest.space)}, ${largest.space.alarms.join(" and ") || "no"} alarm`);
-  for (const warning of spaceWarnings(largest.machine.name, largest.space)) await task.warn(warning);
+  for (const { problem, next } of spaceProblems(largest.machine.name, largest.space))
+    await task.warn(`${problem}. ${next}`);
   return unique(members.flatMap(({ machine, space }) => spaceDrift(machine.name, space)));
 }

@@ -180,7 +180,7 @@ async function openNewWay(moving: Moving): Promise<void> {
     await OPEN_NEW_WAY.run(api.task, moving);
   } catch (error) {
     if (!from || records.length > 0 || !(error instanceof HostError)) throw error;
-    await api.task.report("take the new endpoint down again");
+    await api.task.report("ROLL BACK: take the new endpoint down again");
     await goBack(moving, from.endpoint, namesBefore);
     throw new UndoneError(error.where, {
       ...error.explanation,

@@ -193,7 +193,7 @@ export async function updateNetwork(
   return apply(task, news, state, changesAll);
 }
 
-async function setUpDrift(task: Task, state: NetworkInputs & Progress): Promise<string[]> {
+export async function setUpDrift(task: Task, state: NetworkInputs & Progress): Promise<string[]> {
   if (!isPerNode(state)) {
     const api = apiFor(task, state);
     const objects = await objectsOf(api, state, state.cluster.podSubnets[0]!);

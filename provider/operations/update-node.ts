@@ -2,7 +2,7 @@
 import { Api } from "../clients/kubernetes";
 import { checkIsDown } from "../clients/liveness";
 import { isControlPlane, type MemberContext } from "../clients/node-context";
-import { warnOfBackups } from "../components/backup/schedule";
+import { backupProblem } from "../components/backup/schedule";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { storeRemovalSettings } from "../components/removal-settings";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
@@ -23,7 +23,7 @@ import { observeMember } from "./observe-node";
 import { reconcileNode } from "./reconcile";
 import { repairNode, type RepairState } from "./repair";
 
-function contextOf(role: Role, task: Task, inputs: NodeInputs): MemberContext {
+export function contextOf(role: Role, task: Task, inputs: NodeInputs): MemberContext {
   const { machine, cluster, clusterId, controlPlanes } = inputs;
   const access = { task, ssh: cluster.ssh };
   // The only control plane may be one that is about to leave.
@@ -160,7 +160,7 @@ export async function refreshNode(
   const { drift, observed } = await look().catch(orAsBefore(asBefore));
   if (isControlPlane(context) && observed)
     await together(
-      warnOfBackups(context),
+      backupProblem(context).then((problem) => problem && task.warn(problem.message)),
       checkNoManifestCopies(context.remote).catch((error: unknown) => task.warn(messageOf(error))),
     );
   return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };

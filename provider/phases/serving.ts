@@ -19,6 +19,7 @@ import { sh } from "../scripts/script";
 export async function awaitServing(context: Member): Promise<void> {
   const { api, remote, machine, cluster } = context;
   if (!isControlPlane(context)) return;
+  await remote.task.report(`${remote.label}: check that it serves`);
   if (hasEtcdMember(context)) await new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp);
   const itself = new ControlPlanes(api.controlPlanes.access, cluster.name, [machine]);
   await itself.any("reach the API server", (controlPlane) =>
@@ -58,6 +59,7 @@ export async function freshnessTest({ remote }: NodeHost): Promise<(node: KubeNo
 export async function awaitKubelet(context: MemberContext, before: KubeNode | undefined): Promise<void> {
   const { api, remote, machine, settings } = context;
   const hadNoNetwork = !!before && isNetworkPending(before) && !isCordonedByUs(before);
+  await remote.task.report(`${remote.label}: wait for its Node`);
   const isFresh = await freshnessTest(context);
   const unready = async (): Promise<string | undefined> => {
     const node = await api.node(machine.identity.nodeName);

@@ -62,11 +62,15 @@ export const spaceDrift = (name: string, space: Space): string[] =>
   ].filter((line) => line !== false);
 
 /** What it cannot mend. */
-export const spaceWarnings = (name: string, space: Space): string[] =>
+export const spaceProblems = (name: string, space: Space): Explanation[] =>
   [
-    space.alarms.includes("CORRUPT") &&
-      "etcd has raised its CORRUPT alarm. `etcdctl alarm list` names the member: replace that control plane, or restore a backup.",
+    space.alarms.includes("CORRUPT") && {
+      problem: "etcd has raised its CORRUPT alarm",
+      next: "`etcdctl alarm list` names the member: replace that control plane, or restore a backup.",
+    },
     space.inUse >= space.quota * NEARLY_FULL &&
-      !space.alarms.includes("NOSPACE") &&
-      `etcd on ${name} has ${describeSpace(space)}, and takes no writes once it is full. ${MAKE_ROOM}, or delete objects.`,
-  ].filter((line) => line !== false);
+      !space.alarms.includes("NOSPACE") && {
+        problem: `etcd on ${name} has ${describeSpace(space)}, and takes no writes once it is full`,
+        next: `${MAKE_ROOM}, or delete objects.`,
+      },
+  ].filter((one) => one !== false);

@@ -12,6 +12,7 @@ import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../c
 import { areKnownFlags, type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
 import { entriesOf, keysOf, valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
+import { type Action, disrupts, present } from "./actions";
 import { hasExpired, isRenewalDue } from "./certificates";
 import { changedPaths, touched, touches } from "./changes";
 import { decideRepair, type Decision } from "./health";
@@ -78,7 +79,7 @@ function restartedPods(changed: string[], files: UserFile[], cluster: ClusterFor
   );
 }
 
-export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
+export function nodePlan(changed: string[], olds: Node, news: Node): Action[] {
   const entries = changedFiles(olds, news);
   const files = entries.map(([, file]) => file);
   const restarts = (unit: "kubelet" | "containerd"): boolean => files.some(({ restart }) => restart?.includes(unit));
@@ -93,25 +94,31 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
   const replaced = changedParts(olds.runtime, news.runtime);
   const drains = isUpgrade || maintenance || repins || replaced.length > 0;
   const pods = "apiServer" in news.cluster ? restartedPods(changed, files, news.cluster as ClusterForControlPlane) : [];
-  const lines = [
+  const interruptsAll = isControlPlane ? ({ interrupts: "etcd" } as const) : {};
+  const restart = (component: PodComponent): Action =>
+    component === "etcd"
+      ? disrupts("restart etcd, and kube-apiserver with it", {
+          brief: "restart etcd and kube-apiserver",
+          interrupts: "etcd",
+        })
+      : disrupts(`restart ${POD_NAMES[component]}`, component === "apiServer" ? { interrupts: component } : {});
+  return present([
     ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
     isUpgrade && isControlPlane && `upgrade the control plane to ${version}`,
-    drains && "drain",
-    ...replaced.map((part) => `change ${describeRelease(part, news.runtime?.[part] ?? "")}`),
-    touches(changed, "cluster.etcd.dataDir") && "stop etcd, and move its data",
-    ...pods.map(
-      (component) => `restart ${POD_NAMES[component]}${component === "etcd" ? ", and kube-apiserver with it" : ""}`,
-    ),
+    drains && disrupts("drain"),
+    ...replaced.map((part) => disrupts(`change ${describeRelease(part, news.runtime?.[part] ?? "")}`)),
+    touches(changed, "cluster.etcd.dataDir") && disrupts("stop etcd, and move its data", interruptsAll),
+    ...pods.map(restart),
     touches(changed, "cluster.etcd.resourceServers") && "objects already stored are not moved between etcds",
-    restarts("containerd") && "restart containerd",
-    repins && "drop the kubelet's CPU and memory checkpoints, and restart it",
+    restarts("containerd") && disrupts("restart containerd"),
+    repins && disrupts("drop the kubelet's CPU and memory checkpoints, and restart it"),
     !isUpgrade &&
       !repins &&
       (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
-      "restart kubelet; pods keep running",
-    isUpgrade && `upgrade kubelet to ${version}`,
-    maintenance && (isUnknown(maintenance) || maintenance.run) && "run the maintenance script",
-    maintenance && !isUnknown(maintenance) && maintenance.reboot && "reboot",
+      disrupts("restart kubelet; pods keep running", { brief: "restart kubelet, while pods keep running" }),
+    isUpgrade && disrupts(`upgrade kubelet to ${version}`),
+    maintenance && (isUnknown(maintenance) || !!maintenance.run) && disrupts("run the maintenance script"),
+    maintenance && !isUnknown(maintenance) && maintenance.reboot && disrupts("reboot", interruptsAll),
     drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
@@ -120,8 +127,7 @@ export function nodePlan(changed: string[], olds: Node, news: Node): string[] {
     touches(changed, "cluster.backup") && "update the backup timer; nothing restarts",
     touches(changed, "cluster.certSANs", "cluster.kubeconfig.server") &&
       "reissue the API server's certificate; nothing restarts",
-  ];
-  return [...new Set(lines.filter((line): line is string => !!line))];
+  ]);
 }
 
 /** The flags that others added, and that the Pulumi program has neither set nor removed since. */
@@ -158,7 +164,7 @@ export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): 
 /**
  * A worker's kubelet renews its own certificate, so a stored date in the past is only a reason to check the machine.
  */
-export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }: NodeInputs): boolean {
+export function needsRenewal({ certificatesExpireAt }: Partial<NodeObserved>, { cluster }: NodeInputs): boolean {
   const { certificates }: Partial<ClusterForControlPlane> = cluster;
   // The timer renews them unseen, so the stored date says nothing. A refresh finds a timer that has failed.
   if (certificates?.autoRenew) return false;
@@ -167,5 +173,20 @@ export function needsRenewal({ certificatesExpireAt }: NodeObserved, { cluster }
     : hasExpired(certificatesExpireAt);
 }
 
-export const repairOf = ({ health, tried }: NodeObserved, { healthCheck }: NodeInputs): Decision | undefined =>
-  hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried);
+export const repairOf = (
+  { health, tried }: Partial<NodeObserved>,
+  { healthCheck }: NodeInputs,
+): Decision | undefined => (hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried));
+
+/** What an update does though no input has changed. */
+export function upkeepPlan(role: Role, observed: Partial<NodeObserved>, news: NodeInputs): Action[] {
+  const { repair } = repairOf(observed, news) ?? {};
+  const interrupts = role === "controlPlane" && repair !== "restart" ? "etcd" : undefined;
+  const loss =
+    repair === "rejoin" ? `ERASES ${news.machine.name}, which is unhealthy, and has it join again.` : undefined;
+  return present([
+    repair && { brief: `repair it with a ${repair}`, interrupts, loss },
+    role === "controlPlane" &&
+      needsRenewal(observed, news) && { brief: "renew certificates, and restart the static pods", interrupts: "etcd" },
+  ]);
+}

@@ -3,8 +3,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { dynamic } from "@pulumi/pulumi";
 import { InvalidInput } from "../config/schema/parse";
 import { slownessOf } from "../config/settings";
-import { asJson, type Bag, omit, pick, unique } from "../config/values/objects";
+import { asJson, type Bag, omit, pick } from "../config/values/objects";
 import { HostError, messageOf } from "../errors";
+import { textsOf } from "../plan/actions";
 import { changedPaths } from "../plan/changes";
 import { perRun, type Run } from "../runtime/run";
 import { hasUnfinishedWork, type Kind, observedKeysOf, progressSchema, STATE_VERSION } from "../stored/state";
@@ -12,10 +13,13 @@ import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { unpacked } from "./packing";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
+import { IS_PREVIEW } from "./preview";
+import { ResourcePreview } from "./resource-preview";
 import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
 import { dependsOnFailure } from "./skipped";
 import { newTask, type ResourceTask } from "./task";
 
+/** Earlier releases stored a `plan`. */
 const DISPLAY_ONLY = ["plan", "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
@@ -51,7 +55,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
   // Pulumi passes untyped property maps. These casts are safe because this package wrote the maps: the SDK builds the
   // raw inputs, `check` returns the inputs, and `create` and `update` return the state. Parsing them again would
   // reject the unknown values of a preview.
-  type Checked = Bag & Named & Inputs & Partial<Observed> & { plan?: string[]; drift?: string[] };
+  type Checked = Bag & Named & Inputs & Partial<Observed> & { drift?: string[] };
   type Stored = Bag & State<Inputs, Observed>;
   const asRaw = (properties: Bag): Raw<Sent> => properties as Raw<Sent>;
   const asInputs = (properties: Bag): Checked => properties as Checked;
@@ -105,17 +109,14 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     }
   }
 
-  function planOf(raw: Raw<Sent>, olds: Checked, news: Checked): string[] {
-    const changed = differences(olds, news).filter((path) => path !== "paused");
-    const lines = [
-      ...definition.plan(changed, news, olds),
-      ...(olds.drift ?? []).map((difference) => `fix: ${difference}`),
-      ...((changed.length > 0 && definition.origins?.(raw, changed, news, olds)) || []),
-    ];
-    return unique(lines).map(redact);
-  }
+  const realDifferences = (olds: Bag, news: Bag): string[] =>
+    differences(olds, news).filter((path) => path !== "paused");
 
-  async function check(olds: Bag, raw: Raw<Sent>): Promise<dynamic.CheckResult<Bag>> {
+  const preview = new ResourcePreview(run, engine, kind, definition, (olds, news) =>
+    realDifferences(olds as Bag, news as Bag),
+  );
+
+  async function check(olds: Bag, raw: Raw<Sent>, isPreview: boolean): Promise<dynamic.CheckResult<Bag>> {
     const previous = olds.stateVersion === undefined ? undefined : asInputs(olds);
     if (dependsOnFailure(kind, raw)) {
       definition.onFailedCreate?.();
@@ -133,12 +134,10 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
       );
       declared.set(merged.resourceUrn, isPaused(inputs));
       for (const warning of warnings) await warn(merged.resourceUrn, warning);
-      if (!previous) {
-        if (isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
-        return { inputs: seal(inputs) };
-      }
-      const plan = planOf(raw, previous, asInputs(inputs));
-      if (!isPaused(inputs)) return { inputs: seal(plan.length > 0 ? { ...inputs, plan } : inputs) };
+      if (isPreview && !isPaused(inputs)) await preview.checked(raw, asInputs(inputs), previous);
+      if (!previous && isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
+      if (!previous || !isPaused(inputs)) return { inputs: seal(inputs) };
+      const plan = textsOf(preview.planOf(raw, { ...previous, pending: previous.drift }, asInputs(inputs)));
       const kept = asJson(held(omit(olds, ["plan"]), inputs));
       const what =
         plan.length > 0
@@ -163,11 +162,9 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const { unread = false } = change.state;
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
-    // `check` sees no outputs, so pending fixes reach the plan only through a refresh. Warn of those that did not.
-    const unshown = (change.state.pending ?? []).filter((line) => !asInputs(news).plan?.includes(`fix: ${line}`));
-    if (change.isDeclared && unshown.length > 0)
-      await warn(change.news.resourceUrn, `\`pulumi up\` fixes this: ${unshown.join("; ")}.`);
-    return { changes: replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state), replaces };
+    const changes = replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state);
+    if (changes && replaces.length === 0) await preview.updating(change.state, change.news);
+    return { changes, replaces };
   }
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
@@ -203,8 +200,8 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
 
   return {
     check(olds, sent) {
-      const raw = asRaw(unpacked(sent));
-      return guarded("check", [olds, raw], () => check(olds, raw));
+      const { [IS_PREVIEW]: isPreview, ...raw } = unpacked(sent);
+      return guarded("check", [olds, raw], () => check(olds, asRaw(raw), isPreview === true));
     },
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
     // Pulumi finds this provider through a property of the state, so `read` is never called without state.

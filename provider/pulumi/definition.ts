@@ -1,6 +1,8 @@
 import type { Timeouts } from "../config/settings";
 import type { Bag } from "../config/values/objects";
 import type { HostError } from "../errors";
+import type { Action } from "../plan/actions";
+import type { PlannedChange, Summary } from "../plan/summary";
 import type { Task } from "../runtime/task";
 import type { Progress } from "../stored/state";
 
@@ -43,7 +45,13 @@ export interface Definition<Inputs, Observed, Sent> {
   /** Extra inputs that exist only to appear in Pulumi's diff, derived from the real inputs and the last observation. */
   shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */
-  plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed>): string[];
+  plan(changed: string[], news: Inputs, olds: Inputs & Partial<Observed> & Progress): Action[];
+  /** What a create will do, for the summary of a preview. */
+  creation?(news: Named & Inputs): Action[];
+  /** The name of its cluster, and for a worker its share of a roll-out. */
+  place(inputs: Named & Inputs): Pick<PlannedChange, "pool" | "maxUnavailable"> & { cluster: string };
+  /** The summary of its cluster's preview, from the resource that is checked last. */
+  summary?(news: Inputs, olds: Inputs | undefined): Summary | undefined;
   /** Which layer each changed value came from. */
   origins?(raw: Raw<Sent>, changed: string[], news: Inputs, olds: Inputs): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */

@@ -13,6 +13,8 @@ export interface Engine {
   connect(): void;
   /** Replaces the text on a resource's row. */
   status(urn: string, text: string): Promise<void>;
+  /** Shows a text below the rows. */
+  inform(urn: string, text: string): Promise<void>;
   warn(urn: string, text: string): Promise<void>;
 }
 
@@ -36,6 +38,10 @@ export class GrpcEngine implements Engine {
   }
 
   status(urn: string, text: string): Promise<void> {
+    return this.log(urn, LogSeverity.INFO, text, true);
+  }
+
+  inform(urn: string, text: string): Promise<void> {
     return this.log(urn, LogSeverity.INFO, text);
   }
 
@@ -43,9 +49,9 @@ export class GrpcEngine implements Engine {
     return this.log(urn, LogSeverity.WARNING, text);
   }
 
-  private log(urn: string, severity: LogSeverity, text: string): Promise<void> {
+  private log(urn: string, severity: LogSeverity, text: string, isEphemeral = false): Promise<void> {
     const request = new LogRequest().setUrn(urn).setSeverity(severity).setMessage(text);
-    request.setEphemeral(severity === LogSeverity.INFO);
+    request.setEphemeral(isEphemeral);
     return new Promise((resolve) => this.connect().log(request, () => resolve()));
   }
 }

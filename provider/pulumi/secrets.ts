@@ -3,7 +3,7 @@ import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/val
 import { hasUnknown, isUnknown } from "../config/values/unknown";
 import { type Secrets, SHORTEST } from "../redaction";
 
-const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
+export const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
 const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword", "clientKey"];
 const CREDENTIAL_TEXT =
@@ -49,6 +49,8 @@ export const uniquePaths = (paths: string[][]): string[][] => [
 /** A list that holds a secret is encrypted as a whole. */
 export const seal = (properties: Bag): Bag =>
   mapSecrets(properties, asWhole, (value) => (hasUnknown(value) ? value : { ...SECRET_SIGNATURE, value }));
+
+export const maskedSecrets = (properties: Bag): Bag => mapSecrets(properties, asMerged, () => "[secret]");
 
 interface Leaf {
   path: string[];

@@ -27,7 +27,11 @@ export function newTask(run: Run, engine: Engine, urn: string, timeouts: Timeout
       shown = text;
       const redacted = run.secrets.redact(text);
       record(redacted);
-      await engine.status(urn, redacted);
+      // Pulumi's own columns leave little room, so a step names its machine without the address.
+      await engine.status(
+        urn,
+        redacted.replace(/^(.+?) \(\S+\): |^Cluster "[^"]*": /, (_, name?: string) => (name ? `${name}: ` : "")),
+      );
     },
     async finish() {
       try {

@@ -2,11 +2,13 @@ import { randomUUID } from "node:crypto";
 import { addonSchema } from "../config/schema/addon";
 import { parse } from "../config/schema/parse";
 import { distinctObjects, qualifiedName } from "../config/values/manifests";
-import { pick } from "../config/values/objects";
+import { pick, unique } from "../config/values/objects";
 import { hasUnknown, UNKNOWN } from "../config/values/unknown";
 import { addonDrift, type AddonInputs, applyAddon, deleteAddon, formerIdOf } from "../operations/addon";
+import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import { objectChanges } from "../plan/manifests";
+import { someOf } from "../plan/summary";
 import type { Definition } from "../pulumi/definition";
 import { Run } from "../runtime/run";
 import { hasUnfinishedWork } from "../stored/state";
@@ -15,6 +17,7 @@ import {
   keepUnknown,
   machinesOf,
   ofCluster,
+  placeInCluster,
   restoreIdOf,
   type SentClusterId,
   type SentControlPlanes,
@@ -25,6 +28,7 @@ const HOLDS_DATA = /^delete (Namespace|CustomResourceDefinition|PersistentVolume
 
 export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId & SentControlPlanes> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
@@ -48,12 +52,17 @@ export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId &
   },
 
   plan(changed, news, olds) {
-    if (touches(changed, "restoreId")) return ["apply its objects again after the restore"];
+    if (touches(changed, "restoreId")) return [disrupts("apply its objects again after the restore")];
     if (!touches(changed, "manifests")) return [];
-    return hasUnknown(news.manifests)
-      ? ["apply manifests that are not known yet"]
-      : objectChanges(distinctObjects(olds.manifests), distinctObjects(news.manifests));
+    if (hasUnknown(news.manifests)) return [disrupts("apply manifests that are not known yet")];
+    const changes = objectChanges(distinctObjects(olds.manifests), distinctObjects(news.manifests));
+    const doomed = changes.filter((line) => HOLDS_DATA.test(line)).map((line) => line.slice("delete ".length));
+    const loss = doomed.length > 0 ? `DELETES ${someOf(doomed)}, unless another Addon takes over.` : undefined;
+    const verbs = unique(changes.map((line) => line.split(" ")[0]!));
+    return changes.length > 0 ? [...changes, { brief: `${someOf(verbs)} objects`, loss }] : [];
   },
+
+  creation: () => [disrupts("apply its objects")],
 
   diff: ({ changed }) => ({ replaces: touched(changed, "clusterId") }),
 

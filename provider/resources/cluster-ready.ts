@@ -6,7 +6,14 @@ import type { OfCluster } from "../config/resource-inputs";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
-import { clusterOf, machinesOf, type MaybeUnknownFields, ofCluster, type SentClusterId } from "./inputs";
+import {
+  clusterOf,
+  machinesOf,
+  type MaybeUnknownFields,
+  ofCluster,
+  placeInCluster,
+  type SentClusterId,
+} from "./inputs";
 
 type AwaitedNode = Machine & { uid: string; isControlPlane: boolean; isPaused: boolean };
 
@@ -35,6 +42,7 @@ async function awaitNewcomers(
 
 export const clusterReady = (run: Run): Definition<Inputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check: (raw, olds) => ({ ...ofCluster(raw, clusterOf(run, raw)), nodes: machinesOf(raw.nodes, olds?.nodes) }),
 

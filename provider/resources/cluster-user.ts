@@ -7,12 +7,21 @@ import type { OfCluster } from "../config/resource-inputs";
 import { parse } from "../config/schema/parse";
 import { type Grant, userSchema } from "../config/schema/user";
 import { hasUnknown } from "../config/values/unknown";
+import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { hasUnfinishedWork } from "../stored/state";
-import { clusterOf, machinesOf, ofCluster, restoreIdOf, type SentClusterId, type SentControlPlanes } from "./inputs";
+import {
+  clusterOf,
+  machinesOf,
+  ofCluster,
+  placeInCluster,
+  restoreIdOf,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
 
 interface Inputs extends OfCluster {
   controlPlanes: Machine[];
@@ -30,6 +39,7 @@ const described = (roles: Grant[]): string[] =>
 
 export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId & SentControlPlanes> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds) {
     const cluster = clusterOf(run, raw);
@@ -47,8 +57,11 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
     return [
       ...before.filter((role) => !after.includes(role)).map((role) => `revoke ${role}`),
       ...after.filter((role) => !before.includes(role)).map((role) => `grant ${role}`),
+      ...(before.join() === after.join() ? [] : [{ brief: "change a user's roles" }]),
     ];
   },
+
+  creation: () => [disrupts("add a user")],
 
   diff: ({ changed }) => ({ replaces: touched(changed, "clusterId") }),
 

@@ -15,6 +15,7 @@ import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
 import { refreshCluster, updateCluster } from "../operations/update-cluster";
+import { disrupts } from "../plan/actions";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
@@ -89,6 +90,7 @@ function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: Cl
 
 export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
   timeouts: ({ timeouts }) => timeouts,
+  place: ({ name }) => ({ cluster: name }),
 
   check(raw, olds, warn) {
     run.declared.clusterNames.add(raw.name);
@@ -156,6 +158,13 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     ...membershipPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
     ...clusterPlan(changed, olds, news),
   ],
+
+  creation({ name, adopt, restore }) {
+    if (adopt) return [disrupts("adopt it; nothing restarts")];
+    if (restore) return [disrupts("create it from the backup")];
+    const hasKnownMachine = [...run.declared.hostsOf(name).values()].some(({ machine }) => machine);
+    return [disrupts(`kubeadm init${hasKnownMachine ? ", unless its control planes already run it" : ""}`)];
+  },
 
   diff({ id, state, news, changed, isDeclared }) {
     const problems = clusterRefusals(state, news, changed);

@@ -15,6 +15,7 @@ import {
   SWITCHING,
   updateNetwork,
 } from "../operations/network";
+import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
@@ -28,6 +29,7 @@ import {
   machinesOf,
   type MaybeUnknownFields,
   membershipPlan,
+  placeInCluster,
   restoreIdOf,
   type SentClusterId,
 } from "./inputs";
@@ -55,6 +57,7 @@ function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefin
 
 export const cniConfig = (run: Run): Definition<NetworkInputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds, warn) {
     const { name, settings } = clusterOf(run, raw);
@@ -83,19 +86,22 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, object, Sent> => 
     return [
       ...(isPerNode(news) ? membershipPlan(olds.nodes, news.nodes, "routes to") : []),
       touches(changed, "mode", "routes") &&
-        "switch the routes on every node; traffic between nodes pauses until all have",
-      touches(changed, "encapsulation") && "switch Calico's pool; traffic between nodes pauses until every node has",
+        disrupts("switch the routes on every node; traffic between nodes pauses until all have"),
+      touches(changed, "encapsulation") &&
+        disrupts("switch Calico's pool; traffic between nodes pauses until every node has"),
       news.plugin === "calico" &&
         touches(changed, "encapsulation", "mtu") &&
-        "restart calico-node on one node at a time",
+        disrupts("restart calico-node on one node at a time"),
       touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
       touches(changed, "masquerade") && "update the firewall rules on every node",
       touches(changed, "binaries") && "install CNI plugins on every node",
       (touches(changed, "fileName") || news.nodes.some(hasNewFile)) && "write CNI files; they apply to new pods",
       touches(changed, "manifests", "version", "manifestUrl") &&
-        "apply the manifests, delete what has left them, and wait for the roll-out",
+        disrupts("apply the manifests, delete what has left them, and wait for the roll-out"),
     ].filter((line) => line !== false);
   },
+
+  creation: ({ plugin }) => [disrupts(`set up ${plugin}`)],
 
   diff({ state, news, changed, isDeclared }) {
     if (isDeclared) followRemovals(run, news, listOrNone(state.nodes));

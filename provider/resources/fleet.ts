@@ -4,6 +4,7 @@
 import { randomUUID } from "node:crypto";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
+import { mapValues } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
 import {
   fleetDrift,
@@ -14,15 +15,18 @@ import {
   publishFleet,
 } from "../operations/fleet";
 import { deletionsOf } from "../phases/deletions";
+import { type Action, disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import type { Change, Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
+import { fleetSummary } from "./fleet-summary";
 import {
   clusterOf,
   keepUnknown,
   machinesOf,
   type MaybeUnknownFields,
   ofCluster,
+  placeInCluster,
   restoreIdOf,
   type SentClusterId,
   type SentControlPlanes,
@@ -33,6 +37,9 @@ interface Sent extends SentClusterId, SentControlPlanes {
   /** Each machine's identity token. Unset for a Host that has failed. */
   tokens: (MaybeUnknown<string> | null | undefined)[];
   hasNetwork: boolean;
+  addresses?: Record<string, MaybeUnknown<string>>;
+  retained?: string[];
+  addons?: string[];
   pools: PoolArguments[];
 }
 
@@ -43,8 +50,14 @@ type DiffInputs = Omit<FleetInputs, "members"> & { members: MaybeUnknown<FleetNo
 const networkWarning = (hadNetwork: true | undefined): string =>
   `${hadNetwork ? "Deleting the CniConfig" : "If this edit deletes a CniConfig, that"} takes the pod network away: every node turns NotReady, and pods reach nothing until there is another. To leave the network in place, give the CniConfig retainOnDelete and run \`pulumi up\` first.`;
 
+const verificationPlan = (news: FleetInputs, olds: FleetInputs): Action[] =>
+  news.verifiesKubelets && !olds.verifiesKubelets
+    ? [disrupts("restart each API server, to verify kubelets", { interrupts: "apiServer" })]
+    : [];
+
 export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
@@ -89,13 +102,20 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       members,
       hasNetwork,
       verifiesKubelets: cluster.settings.certificates.kubeletServing || undefined,
+      addresses: mapValues(raw.addresses ?? {}, (address, name) =>
+        isUnknown(address) ? (olds?.addresses?.[name] ?? address) : address,
+      ),
+      retained: raw.retained,
+      addons: raw.addons,
     };
   },
 
-  plan: (changed, news) =>
-    touches(changed, "verifiesKubelets") && news.verifiesKubelets
-      ? ["restart each API server, to verify kubelets"]
-      : [],
+  plan: (_changed, news, olds) => verificationPlan(news, olds),
+
+  summary(news, olds) {
+    const actions = olds ? verificationPlan(news, olds) : [];
+    return fleetSummary(run, news, olds, actions.length > 0 ? [{ kind: "Fleet", name: "", actions }] : []);
+  },
 
   // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
   diff({ state, news, changed }: Omit<Change<FleetInputs, object>, "news"> & { news: DiffInputs }) {

@@ -9,6 +9,7 @@ import { isUnknown } from "../config/values/unknown";
 import { UnreachableError } from "../errors";
 import { createHost, refreshHost, updateHost } from "../operations/prepare-host";
 import { releaseHost } from "../operations/release-host";
+import { disrupts } from "../plan/actions";
 import { changedPaths, touched, touches } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
@@ -39,6 +40,7 @@ const loginsOf = ({ cluster: { install } }: Inputs): object =>
 
 export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: ({ clusterName }) => ({ cluster: clusterName }),
 
   check(raw, olds, warn) {
     const cluster = clusterOf(run, raw);
@@ -67,6 +69,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     const runtime = runtimeReleases(cluster.settings.install, before);
     run.declared.declareHost(cluster.name, raw.name, {
       role,
+      address: node.host,
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
       ssh: cluster.settings.ssh,
@@ -90,9 +93,9 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
       touches(changed, "cluster.install.imageRepository") && "pull Kubernetes' images",
       restartsContainerd
-        ? "restart containerd"
+        ? disrupts("restart containerd")
         : touches(changed, "cluster.version", "cluster.install.imageRepository") &&
-          "restart containerd if the pause image is new",
+          disrupts("restart containerd if the pause image is new"),
       touches(changed, "cluster.install.registries") && "update registry mirrors",
       touches(changed, "hostAliases") && "update /etc/hosts",
       ...changedParts(olds.runtime, news.runtime).map((part) => `stage ${PART_NAMES[part]}`),

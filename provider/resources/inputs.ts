@@ -95,3 +95,8 @@ export function membershipPlan(olds: Machine[], news: Machine[], what: string): 
     ...lacking(olds, news).map(({ name }) => `drop ${what} ${name}`),
   ];
 }
+
+/** For a resource that keeps its cluster's name under `cluster`. */
+export const placeInCluster = ({ cluster }: { cluster: { name: string } }): { cluster: string } => ({
+  cluster: cluster.name,
+});

@@ -17,7 +17,7 @@ import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import type { ObservedBy } from "../stored/state";
-import { clusterOf, machinesOf, type SentClusterId, type SentControlPlanes } from "./inputs";
+import { clusterOf, machinesOf, placeInCluster, type SentClusterId, type SentControlPlanes } from "./inputs";
 
 interface Inputs {
   clusterId: string;
@@ -67,6 +67,7 @@ type Sent = SentClusterId & SentControlPlanes & { user?: string; validity?: unkn
 
 export const kubeconfig = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds) {
     const { name, settings } = clusterOf(run, raw);
@@ -79,7 +80,7 @@ export const kubeconfig = (run: Run): Definition<Inputs, Observed, Sent> => ({
     };
   },
 
-  plan: () => [],
+  plan: () => [{ brief: "issue a new kubeconfig" }],
 
   // Update only to replace the certificate. An update makes the kubeconfig unknown in the preview, so everything that is
   // built on it shows as replaced.

@@ -11,7 +11,15 @@ import { deleteNodeResource } from "../operations/delete-node";
 import { createNode, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
 import { touches } from "../plan/changes";
 import { dataRefusal } from "../plan/named-files";
-import { mergedFlags, needsRenewal, nodePlan, realChanges, repairOf, stillForeign } from "../plan/node-change";
+import {
+  mergedFlags,
+  needsRenewal,
+  nodePlan,
+  realChanges,
+  repairOf,
+  stillForeign,
+  upkeepPlan,
+} from "../plan/node-change";
 import { runtimeWarnings } from "../plan/runtime-support";
 import { etcdAdvice, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
@@ -62,6 +70,7 @@ function versionWarnings(run: Run, state: NodeInputs & NodeObserved, news: NodeI
 
 export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved, SentNode> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: ({ cluster, pool, maxUnavailable }) => ({ cluster: cluster.name, pool, maxUnavailable }),
   check: (raw, olds, warn) => checkNode(run, role, raw, olds, warn),
   origins: (raw, changed, news, olds) =>
     nodeOrigins(run, role, raw, realChanges(changed, olds, news, undefined), news, olds),
@@ -71,7 +80,10 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
     return { flags: Object.fromEntries(flags), foreignFlags: stillForeign(inputs, foreignFlags) };
   },
 
-  plan: (changed, news, olds) => nodePlan(realChanges(changed, olds, news, olds.foreignFlags), olds, news),
+  plan: (changed, news, olds) => [
+    ...upkeepPlan(role, olds, news),
+    ...nodePlan(realChanges(changed, olds, news, olds.foreignFlags), olds, news),
+  ],
 
   diff({ state, news, changed, isDeclared }) {
     if (touches(changed, "machine.hostId", "machine.identity.token")) return { replaces: ["machine"] };

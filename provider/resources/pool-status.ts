@@ -15,6 +15,7 @@ import {
   machinesOf,
   type MaybeUnknownFields,
   ofCluster,
+  placeInCluster,
   type SentClusterId,
   type SentControlPlanes,
 } from "./inputs";
@@ -49,6 +50,7 @@ async function observe(task: Task, { clusterId, cluster, controlPlanes, members 
 
 export const poolStatus = (run: Run): Definition<Inputs, PoolStatus, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  place: placeInCluster,
 
   check(raw, olds) {
     return {

@@ -22,6 +22,7 @@ export interface DeclaredCluster {
 
 export interface DeclaredHost {
   role: Role;
+  address: string;
   ssh: Ssh;
   isPaused: boolean;
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;

@@ -20,6 +20,8 @@ export interface Job {
   next?: string;
   /** Called every few seconds while the job runs. If it throws, the job is stopped. */
   watch?: () => Promise<void>;
+  /** A folder in which the job marks how far it is, and a function that is given the names in it. */
+  progress?: { dir: string; show: (names: string[]) => Promise<void> };
 }
 
 export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
@@ -27,6 +29,7 @@ export type JobState = "not started" | "running" | "succeeded" | "failed" | "unk
 const TIMED_OUT = "124";
 /** Seconds between two calls of `watch`, which competes with the job for the machine. */
 const WATCH_SECONDS = 8;
+const PROGRESS_SECONDS = 2;
 /** After an update of a library, Ubuntu's needrestart restarts the units that use it, which would run a job twice. */
 const NEEDRESTART_FILE = {
   path: "/etc/needrestart/conf.d/pulumi-kubeadm.conf",
@@ -73,11 +76,13 @@ async function observe(
 ): Promise<{ state: JobState; subState: string; code: string }> {
   const printed = await remote.run(
     job.purpose,
-    sh`! flock -w ${WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
+    sh`! flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
       systemctl show ${unitOf(job)} -p SubState -p ExecMainStatus
-      [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes`,
+      [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes
+${lines([job.progress && sh`echo Marks=$(ls ${job.progress.dir} 2>/dev/null)`])}`,
   );
   const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(printed)?.[1] ?? "";
+  if (field("Marks")) await job.progress?.show(field("Marks").split(" "));
   return {
     state: jobState(field("SubState"), field("Ours") === "yes"),
     subState: field("SubState"),

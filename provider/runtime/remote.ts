@@ -1,4 +1,6 @@
 // Runs scripts on one machine over SSH, with reconnects and the host's lock.
+import type { Duplex } from "node:stream";
+import type { HostPort } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
 import { causeOf, HostError, RERUN, TransientError, UnreachableError } from "../errors";
 import type { Script } from "../scripts/script";
@@ -94,6 +96,11 @@ export class Remote {
     this.task.run.signal.throwIfAborted();
     roundTrips(this.task.run).requests++;
     return session.request(server, { ...request, seconds: request.seconds * this.task.slowness });
+  }
+
+  /** One try to open a TCP connection from the machine. */
+  async forward(to: HostPort): Promise<Duplex> {
+    return (await this.open()).forward(to);
   }
 
   /** Returns what a script prints. If it fails, the error reads "cannot <purpose>". */

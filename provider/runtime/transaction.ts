@@ -10,7 +10,7 @@ import type { Remote } from "./remote";
 import type { Step } from "./step";
 import type { Task } from "./task";
 
-const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
+export const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
 const PUT_BACK = "What it had before is back, and running.";
 
 export interface Part {
@@ -66,13 +66,23 @@ export async function unchangedIfUndone(task: Task, action: () => Promise<void>)
   });
 }
 
+/** What a transaction is doing, by the marks in its folder. */
+export function currentAction(purpose: string, parts: Pick<Part, "action">[], marks: string[]): string {
+  const begun = parts.filter((_, index) => marks.includes(`begun-${index}`));
+  const action = begun.findLast((part) => part.action)?.action ?? parts.find((part) => part.action)?.action ?? purpose;
+  return marks.includes("undoing") ? `ROLL BACK, after a failure to ${action}` : action;
+}
+
 export async function transact(remote: Remote, purpose: string, parts: Part[]): Promise<void> {
-  await remote.task.report(`${remote.label}: ${parts.flatMap(({ action }) => action ?? []).join(", ") || purpose}`);
+  const show = (marks: string[]): Promise<void> =>
+    remote.task.report(`${remote.label}: ${currentAction(purpose, parts, marks)}`);
+  await show([]);
   try {
     await runJob(remote, {
       name: "change",
       purpose,
       script: transaction(parts),
+      progress: { dir: UNDO_DIR, show },
       next: `Correct or revert the edit, ${RERUN}`,
     });
   } catch (error) {

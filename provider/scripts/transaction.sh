@@ -73,6 +73,7 @@ transact() {
   cat "$PRIVATE/log"
   [ -s "$PRIVATE/cause" ] || tail -n 8 "$PRIVATE/log" >"$PRIVATE/cause"
   outcome=$put_back
+  : >"$undo_dir/undoing"
   sh "$undo_dir/undo.sh" || outcome='What it had before is back, and did not come up either.'
   printf '%s\n' "$cause_follows"
   cat "$PRIVATE/cause"

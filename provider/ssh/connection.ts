@@ -3,7 +3,7 @@ import type { Client } from "ssh2";
 import { joinHostPort } from "../config/values/addresses";
 import { HostError, TransientError } from "../errors";
 import type { Logins } from "./credentials";
-import { dial, dialThrough } from "./dial";
+import { dial, dialFrom, dialThrough } from "./dial";
 import { Forwarding } from "./forwarding";
 import { fingerprint } from "./host-key";
 import { HostLock } from "./lock";
@@ -64,6 +64,7 @@ export class Connection implements HostLink {
     return {
       execute: (script) => this.shells.run(where, client, script),
       request: (server, request) => forwarding.request(server, request),
+      forward: (to) => dialFrom(where, client, to, this.pace),
       takeLock: () => this.lock.ensure(where, client),
     };
   }

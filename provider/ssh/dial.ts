@@ -75,3 +75,20 @@ export function dialThrough(where: string, bastion: Client, end: HostPort, { slo
     throw new BastionSilentError(where, { problem, because: "its bastion has stopped answering", next });
   });
 }
+
+/** A connection to a service, from the machine that `client` is logged in to. */
+export const dialFrom = (where: string, client: Client, end: HostPort, { slowness }: Pace): Promise<Duplex> =>
+  forward(client, end, TIMEOUT_MS * slowness).catch((error: unknown) => {
+    const problem = `cannot forward a connection to port ${end.port}`;
+    throw isProhibited(error)
+      ? new HostError(where, {
+          problem,
+          because: "sshd forbids it",
+          next: `Set AllowTcpForwarding in its sshd_config, ${RERUN}`,
+        })
+      : new TransientError(where, {
+          problem,
+          because: messageOf(error),
+          next: `Start what should listen there, ${RERUN}`,
+        });
+  });

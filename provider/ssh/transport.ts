@@ -1,5 +1,6 @@
 // How scripts reach hosts. Everything above this interface runs the same against SSH and against a test's fake.
 import type { HostPort } from "../config/values/addresses";
+import type { Duplex } from "node:stream";
 import type { Ssh } from "../config/schema/ssh";
 import { HostError, TransientError } from "../errors";
 import type { Script } from "../scripts/script";
@@ -63,6 +64,8 @@ export interface Session {
   execute(script: Script): Promise<Result>;
   /** Sends a request from the host, over a forwarded connection that stays open for the next. */
   request(server: HttpsServer, request: HttpRequest): Promise<Forwarded>;
+  /** Opens a TCP connection from the host. */
+  forward(to: HostPort): Promise<Duplex>;
   /**
    * Takes the host's lock, unless this session holds it already. Returns false if another run holds the lock, or has
    * left a job running.

@@ -1,99 +1,59 @@
 #!/usr/bin/env node
-import { existsSync, readFileSync } from "node:fs";
-import { parseArgs } from "node:util";
-import { parse } from "../../provider/config/schema/parse";
-import { sshSchema } from "../../provider/config/schema/ssh";
-import { host as hostSchema } from "../../provider/config/schema/values";
-import { splitLogin } from "../../provider/config/values/addresses";
+import { setTimeout } from "node:timers/promises";
 import { messageOf } from "../../provider/errors";
-import { discover } from "../../provider/operations/discover";
 import { Secrets } from "../../provider/redaction";
-import { Remote } from "../../provider/runtime/remote";
-import { Run, SYSTEM_CLOCK } from "../../provider/runtime/run";
-import { configPath } from "../../provider/ssh/config-file";
 import { SshTransport } from "../../provider/ssh/ssh-transport";
-import { printProgram } from "./print-program";
+import { check } from "./check";
+import { type Command, type Context, EXIT, ExitError, presentable, table } from "./command";
+import { discover } from "./discover";
+import { status } from "./status";
+import { support } from "./support";
+import { tunnel } from "./tunnel";
+import { packageVersion } from "./version";
 
-const HELP = `Usage: pulumi-kubeadm discover [options] [USER@]HOST[:PORT]
+const COMMANDS = new Map<string, Command>(Object.entries({ status, check, tunnel, support, discover }));
 
-Reads a kubeadm cluster through one of its control planes, and prints a Pulumi program that adopts it.
-It changes nothing. USER is root by default; any other needs sudo.
+const HELP = `Usage: pulumi-kubeadm COMMAND [options]
 
-Options:
-  -i, --identity FILE    A private key. By default, the SSH agent is used
-  -p, --port PORT        22 by default
-  -J, --bastion LOGIN    Connect through [USER@]HOST[:PORT]
-  -F, --config FILE      An OpenSSH configuration, or "none". By default, ~/.ssh/config if it exists
-  -n, --name NAME        The Cluster's name in the program; "main" by default
-  -h, --help
+${table([...COMMANDS].map(([name, { purpose }]) => [`  ${name}`, purpose])).join("\n")}
 
-It reads SSH_PASSPHRASE, SSH_PASSWORD and SUDO_PASSWORD from the environment, if they are set.
-It exits with 0 after printing the program, 1 if the cluster cannot be read, and 2 on wrong usage.
-`;
-const OPTIONS = {
-  identity: { type: "string", short: "i" },
-  port: { type: "string", short: "p" },
-  bastion: { type: "string", short: "J" },
-  config: { type: "string", short: "F" },
-  name: { type: "string", short: "n", default: "main" },
-  help: { type: "boolean", short: "h" },
-} as const;
-const VARIABLES = { passphrase: "SSH_PASSPHRASE", password: "SSH_PASSWORD", sudoPassword: "SUDO_PASSWORD" };
-const TIMEOUTS = { connect: "10s", retry: "10s", command: "1m" };
+No command changes a machine. Each has --help, which lists its options and exit codes. --version prints the version.`;
 
-function parseLogin(login: string): ReturnType<typeof splitLogin> {
-  const parts = splitLogin(login);
-  return { ...parts, host: parse(hostSchema, parts.host, "The host") };
+/** How long the connections get to close. One to a machine that hangs would keep the process alive. */
+const CLOSING_MS = 300;
+
+async function dispatch(args: string[], context: Context): Promise<number> {
+  const own = args.slice(0, args.includes("--") ? args.indexOf("--") : undefined);
+  // Options may come before the command's name.
+  const index = own.findIndex(
+    (word, at) => COMMANDS.has(word) && !/^(-[ipJFns]|--(name|stack|cluster))$/.test(own[at - 1] ?? ""),
+  );
+  const command = COMMANDS.get(own[index] ?? "");
+  if (own.includes("--version")) console.log(packageVersion());
+  else if (own[0] === "help" || own.includes("--help") || own.includes("-h")) console.log(command?.help ?? HELP);
+  else if (command) return command.run(args.toSpliced(index, 1), context);
+  else
+    throw new ExitError(
+      `${own[0] ? `There is no command "${own[0]}". ` : ""}Give one of: ${[...COMMANDS.keys()].join(", ")}.`,
+      EXIT.usage,
+    );
+  return EXIT.ok;
 }
 
-function configFileOf(given: string | undefined): string | true | undefined {
-  if (given === undefined) return existsSync(configPath(true)) || undefined;
-  return given === "none" ? undefined : given;
-}
-
-/** Parses the command line, and returns the command to run. Throws on wrong usage. */
-function commandOf(run: Run, args: string[]): () => Promise<string> {
-  const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
-  if (values.help) return () => Promise.resolve(HELP);
-  const [verb, login, ...rest] = positionals;
-  if (verb !== "discover" || !login || rest.length > 0) throw new Error("Give the command discover, and one host.");
-  const { user, host, port } = parseLogin(login);
-  const given = {
-    user,
-    port: values.port ?? port,
-    privateKey: values.identity && readFileSync(values.identity, "utf8"),
-    configFile: configFileOf(values.config),
-    bastion: values.bastion && parseLogin(values.bastion),
-    ...Object.fromEntries(
-      Object.entries(VARIABLES).flatMap(([key, env]) => (process.env[env] ? [[key, { env }]] : [])),
-    ),
-  };
-  const ssh = parse(sshSchema, given, "The login");
-  const silently = (): Promise<void> => Promise.resolve();
-  const task = { run, timeouts: TIMEOUTS, slowness: 1, hasChanged: false, report: silently, warn: silently };
-  return async () =>
-    printProgram(values.name, await discover(new Remote(task, "The host", { address: host, ssh })), host, ssh);
-}
-
-async function main(): Promise<number> {
+async function main(): Promise<void> {
   const secrets = new Secrets();
-  const run = new Run({
-    transport: new SshTransport(secrets),
-    secrets,
-    clock: SYSTEM_CLOCK,
-    signal: new AbortController().signal,
+  const transport = new SshTransport(secrets);
+  // A reader such as `head` may go away early.
+  process.stdout.on("error", () => undefined);
+  const code = await dispatch(process.argv.slice(2), { secrets, transport }).catch((error: unknown) => {
+    const failure = error instanceof ExitError ? error.code : EXIT.failed;
+    console.error(
+      presentable(secrets, messageOf(error)) + (failure === EXIT.usage ? "\nSee `pulumi-kubeadm --help`." : ""),
+    );
+    return failure;
   });
-  let command: (() => Promise<string>) | undefined;
-  try {
-    command = commandOf(run, process.argv.slice(2));
-    process.stdout.write(await command());
-    return 0;
-  } catch (error) {
-    console.error(secrets.redact(messageOf(error)), command ? "" : "\nSee `pulumi-kubeadm --help`.");
-    return command ? 1 : 2;
-  } finally {
-    await run.transport.close();
-  }
+  await Promise.race([transport.close(), setTimeout(CLOSING_MS)]);
+  process.stdout.write("", () => process.exit(code));
 }
 
-void main().then((code) => (process.exitCode = code));
+void main();

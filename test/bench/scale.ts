@@ -1,51 +1,14 @@
 // Previews of many nodes, whose state is generated from the fixture's real worker. No key is given, so any SSH would fail them.
-import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fixtureSpec, fixtureState, importState, type State } from "../fixtures/fixture";
+import { importState, type State } from "../fixtures/fixture";
+import { specOf, stateOf } from "../fixtures/many-workers";
 import { bash } from "../lab/exec";
-import { h2 } from "../lab/host";
 import { program } from "../support/program";
-import { Stack, type StoredResource } from "../support/stack";
+import { Stack } from "../support/stack";
 import { compare, timed, type Timing } from "./report";
-
-/** The default has room for 256 nodes. */
-const POD_SUBNET = "10.244.0.0/14";
-const addressOf = (index: number) => `198.18.${index >> 8}.${index & 255}`;
-
-function withWorkers(state: State, count: number): State {
-  const { resources } = state.deployment;
-  const own = resources.filter(({ urn }) => urn.endsWith("::w"));
-  const { identity } = own[0]!.outputs as { identity: { token: string } };
-  const ids = [...own.map(({ id }) => id), identity.token, own[1]!.outputs.uid as string];
-  const copiers = Array.from({ length: count }, (_, index) => {
-    const names = [
-      ['::w"', `::w${index}"`],
-      ['"w"', `"w${index}"`],
-      ['"h2"', `"w${index}"`],
-      [h2.address, addressOf(index)],
-    ];
-    const pairs = [...names, ...ids.map((id) => [id, randomUUID()])];
-    return <T>(value: T) =>
-      JSON.parse(pairs.reduce((text, [from, to]) => text.replaceAll(from!, to!), JSON.stringify(value))) as T;
-  });
-  const isOwn = (item: unknown) =>
-    typeof item === "string" ? item.endsWith("::w") : (item as { name?: string }).name === "w";
-  const byName = (a: { name?: string }, b: { name?: string }) => (a.name ?? "").localeCompare(b.name ?? "", "en");
-  // Wherever a list has the worker, it gets all of them.
-  const grown = (resource: StoredResource) =>
-    JSON.parse(JSON.stringify(resource), (_, value: unknown) =>
-      Array.isArray(value) && value.some(isOwn)
-        ? (value as object[]).flatMap((item) => (isOwn(item) ? copiers.map((copy) => copy(item)) : [item])).sort(byName)
-        : value,
-    ) as StoredResource;
-  const all = resources.flatMap((resource) =>
-    own.includes(resource) ? copiers.map((copy) => copy(resource)) : [grown(resource)],
-  );
-  return { ...state, deployment: { ...state.deployment, resources: all } };
-}
 
 const providerOf = async ({ dir }: Stack) =>
   (
@@ -109,17 +72,11 @@ async function emptyStack(state: State, isLoaded: boolean): Promise<Stack> {
   return stack;
 }
 
-const stateOf = (count: number): State =>
-  withWorkers(JSON.parse(JSON.stringify(fixtureState()).replaceAll("10.244.0.0/16", POD_SUBNET)) as State, count);
-
 export async function measureScale(count: number, rounds: number): Promise<string> {
   const state = stateOf(count);
   const [ours, empty] = [await Stack.create(), await emptyStack(state, false)];
   await importState(ours, state);
-  const spec = fixtureSpec(
-    Object.fromEntries(Array.from({ length: count }, (_, index) => [`w${index}`, { host: addressOf(index) }])),
-  );
-  ours.write(program({ ...spec, cluster: { ...spec.cluster, networking: { podSubnet: POD_SUBNET } } }));
+  ours.write(program(specOf(count)));
   const peaks: number[] = [];
   const title = `No-change preview of ${count} nodes, against as many empty resources`;
   const row = await compare(

@@ -15,7 +15,7 @@ scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab)
     const cluster = { version: OLD, backup: { directory, schedule: "yearly" } };
     const output = await lab.up({ cluster, controlPlanes: { a: h1, b: h2, c: h3 }, workers: { w: h4 } });
     await writeMarker(lab.kube);
-    expect(output).to.match(/c \(.*kubeadm init/);
+    expect(output).to.match(/\bc: kubeadm init/);
     expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
   });
 

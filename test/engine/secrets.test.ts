@@ -22,14 +22,13 @@ describe("one secret in a class", function () {
   }
 
   it("is in no preview, and masks no path or flag of any layer", async () => {
-    const { stdout } = await withClasses(
+    const edited = withClasses(
       { controlPlane: { files: { "/etc/kubernetes/extra": { content: "plain" } } } },
       { apiServer: { extraArgs: { "event-ttl": "2h", "oidc-client-id": secret } } },
       { apiServer: { extraArgs: ["--audit-log-maxage=3"] } },
-    ).run("preview", "--json");
-    expect(stdout).not.to.include(SECRET);
-    const { steps } = JSON.parse(stdout) as { steps: { newState?: { inputs?: { plan?: string[] } } }[] };
-    const plan = steps.flatMap(({ newState }) => newState?.inputs?.plan ?? []).join("\n");
+    );
+    for (const view of ["--json", "--diff"]) expect((await edited.run("preview", view)).output).not.to.include(SECRET);
+    const plan = (await edited.preview()).flatMap((step) => step.plan).join("\n");
     expect(plan).not.to.include("[secret]");
     expect(plan)
       .to.include("--event-ttl comes from clusterClass[1]")

@@ -64,6 +64,7 @@ export class FakeStack {
         host.isUp
           ? Promise.resolve({
               takeLock: () => Promise.resolve(true),
+              forward: () => Promise.reject(new Error("sshd forbids forwarding.")),
               // Like an sshd that forbids forwarding, so the provider calls curl.
               request: () => Promise.resolve("unavailable"),
               execute: ({ text }) => {
@@ -83,6 +84,7 @@ export class FakeStack {
     const providers = providersOf(new Run({ transport, clock, secrets: new Secrets(), signal: kill.signal }), {
       connect: () => undefined,
       status: () => Promise.resolve(),
+      inform: () => Promise.resolve(),
       warn: (_urn, text) => Promise.resolve(void this.warnings.push(text)),
     });
     const start = this.world.events.length;

@@ -15,7 +15,7 @@ export interface Step {
   op: string;
   kind: string;
   name: string;
-  /** The new inputs' plan in words. */
+  /** The plan on its row, in words. */
   plan: string[];
 }
 
@@ -47,6 +47,8 @@ export async function pulumiEnvironment(dir: string): Promise<NodeJS.ProcessEnv>
     PULUMI_BACKEND_URL: `file://${join(dir, "state")}`,
     PULUMI_CONFIG_PASSPHRASE: "lab",
     PULUMI_SKIP_UPDATE_CHECK: "true",
+    // For --event-log.
+    PULUMI_DEBUG_COMMANDS: "true",
     SSH_AUTH_SOCK: undefined,
     NODE_OPTIONS: undefined,
   };
@@ -143,17 +145,38 @@ export class Stack {
 
   /** The steps of a preview that would change something. */
   async preview(...args: string[]): Promise<Step[]> {
-    const { steps = [] } = JSON.parse((await this.run("preview", "--json", ...args)).stdout) as {
-      steps?: { op: string; urn: string; newState?: { inputs?: { plan?: string[] } } }[];
-    };
+    const log = join(this.dir, "events.json");
+    const { stdout } = await this.run("preview", "--json", "--event-log", log, ...args);
+    const { steps = [] } = JSON.parse(stdout) as { steps?: { op: string; urn: string }[] };
+    const plans = new Map(
+      readFileSync(log, "utf8")
+        .trim()
+        .split("\n")
+        .flatMap(
+          (line) => (JSON.parse(line) as { diagnosticEvent?: { urn: string; message: string } }).diagnosticEvent ?? [],
+        )
+        .flatMap(({ urn, message }) => {
+          const plan = /^plan for .+?: (.*)/.exec(message)?.[1];
+          return plan ? [[urn, plan.split(" | ")] as const] : [];
+        }),
+    );
     return steps
       .filter(({ op, urn }) => !["same", "refresh"].includes(op) && urn.includes("kubeadm:"))
-      .map(({ op, urn, newState }) => ({
+      .map(({ op, urn }) => ({
         op,
         kind: /(\w+)::[^:]+$/.exec(urn)![1]!,
         name: urn.split("::").at(-1)!,
-        plan: newState?.inputs?.plan ?? [],
+        plan: plans.get(urn) ?? [],
       }));
+  }
+
+  /** The lines of each cluster's summary in a plain preview. */
+  async summary(...args: string[]): Promise<string[]> {
+    const { output } = await this.run("preview", ...args);
+    const [, below = ""] = output.split("Diagnostics:");
+    return (below.match(/Cluster "[^"]*"(: only settings| will change).*(\n {6}.*)*/g) ?? []).flatMap((text) =>
+      text.replaceAll(/\n {8,}/g, " ").split(/\n */),
+    );
   }
 
   /** Such as "update WorkerNode w-1", sorted. */

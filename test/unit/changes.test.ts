@@ -4,6 +4,7 @@ import { clusterForControlPlane, clusterForWorker, memberSettings } from "../../
 import { CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
 import { asJson } from "../../provider/config/values/objects";
 import { UNKNOWN } from "../../provider/config/values/unknown";
+import { textsOf } from "../../provider/plan/actions";
 import { budgetHolders, budgetSize } from "../../provider/plan/budget";
 import { isRenewalDue, nameDifferences } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
@@ -69,7 +70,7 @@ describe("the plan for a node", () => {
     it(`for ${name} is: ${plan.join(", ") || "nothing"}`, () => {
       const [olds, news] = [node(role, {}), node(role, edit)];
       expect(
-        nodePlan(realChanges(changedPaths(olds, news), olds, news, { apiServer: ["--theirs=1"] }), olds, news),
+        textsOf(nodePlan(realChanges(changedPaths(olds, news), olds, news, { apiServer: ["--theirs=1"] }), olds, news)),
       ).to.deep.equal(plan);
     });
   }

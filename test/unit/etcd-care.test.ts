@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import type { Bag } from "../../provider/config/values/objects";
-import { type Space, spaceDrift, spaceWarnings } from "../../provider/plan/etcd-quota";
+import { type Space, spaceDrift } from "../../provider/plan/etcd-quota";
 import { etcdSettingsIn, hostEtcdProblems, imageRefusal, stackedInheritance } from "../../provider/plan/kubespray";
 import { clusterSettings } from "../support/settings";
 

@@ -3,7 +3,7 @@ import type { MemberContext } from "../../clients/node-context";
 import { unitFile } from "../../config/render/units";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import type { Backup } from "../../config/schema/backup";
-import { RERUN } from "../../errors";
+import { HostError, RERUN } from "../../errors";
 import { withKeptBackup } from "../../plan/kept";
 import { keeping, leaveAlone, readKept } from "../../runtime/kept-settings";
 import { managed } from "../../runtime/managed";
@@ -12,8 +12,8 @@ import { lazily, type Step } from "../../runtime/step";
 import { lines, sh, using } from "../../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
 import { isSameBackup, withChecksum } from "../../stored/backup-script";
-import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR } from "../../stored/paths";
-import { backupScript } from "./script";
+import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR, UPGRADE_BACKUP_DIR } from "../../stored/paths";
+import { archiveStem, backupScript } from "./script";
 
 const UNIT = "pulumi-kubeadm-backup";
 const TIMER = `${UNIT}.timer`;
@@ -86,9 +86,12 @@ function setTimer(
 }
 
 /** No `pulumi up` can fix a failed or missed backup, so each is a warning and not drift. */
-export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterForControlPlane>): Promise<void> {
+export async function backupProblem({
+  remote,
+  cluster,
+}: MemberContext<ClusterForControlPlane>): Promise<HostError | undefined> {
   const backup = withKeptBackup(await readKept(remote), cluster.backup);
-  if (!backup) return;
+  if (!backup) return undefined;
   const { failure, missed } = await gather(remote, {
     failure: sh`systemctl -q is-failed ${UNIT} && { echo; journalctl _SYSTEMD_INVOCATION_ID="$(systemctl show ${UNIT} -p InvocationID --value)" -n 3 -o cat --no-pager; }`,
     missed: sh`last=$(stat -c %Y ${SUCCESS_MARKER})
@@ -96,8 +99,23 @@ export async function warnOfBackups({ remote, cluster }: MemberContext<ClusterFo
       [ -n "$due" ] && [ $(($(date -d "$due" +%s) + ${LIMIT_SECONDS})) -lt "$(date +%s)" ] && printf %s "$due"`,
   });
   const next = `See \`journalctl -u ${UNIT}\` there. \`systemctl start ${UNIT}\` takes one now.`;
-  const problem = failure
-    ? remote.error("its last backup failed", remote.usefulEnd(failure), next)
-    : missed && remote.error("its backup is overdue", `one was due on ${missed}`, next);
-  if (problem) await remote.task.warn(problem.message);
+  if (failure) return remote.error("its last backup failed", remote.usefulEnd(failure), next);
+  return missed ? remote.error("its backup is overdue", `one was due on ${missed}`, next) : undefined;
+}
+
+/** The newest archive that this control plane has written, on a schedule or before an upgrade. */
+export async function lastBackup({
+  remote,
+  cluster,
+  clusterId,
+  machine,
+}: MemberContext<ClusterForControlPlane>): Promise<{ path: string; takenAt: string } | undefined> {
+  const directory = withKeptBackup(await readKept(remote), cluster.backup)?.directory || UPGRADE_BACKUP_DIR;
+  const stem = archiveStem(clusterId, machine.identity.nodeName);
+  const printed = await look(
+    remote,
+    sh`stat -c '%Y %n' ${`${directory}/${stem}-`}[0-9]*Z.tar.gz | sort -n | tail -n 1`,
+  );
+  const [, seconds, path] = /^(\d+) (.+)/.exec(printed) ?? [];
+  return path ? { path, takenAt: new Date(Number(seconds) * 1000).toISOString() } : undefined;
 }

@@ -13,9 +13,12 @@ function uploadCommand(command = ""): string {
 }
 
 /** An archive's name has the cluster and the node, so that machines which share a directory prune only their own. */
+export const archiveStem = (clusterId: string, nodeName: string): string =>
+  `${clusterId.replace(/^.*:/, "").slice(0, 8)}-${nodeName.slice(0, 200)}`;
+
 export function backupScript(backup: Backup, clusterId: string, { nodeName, nodeIp }: Identity): Script {
   const { directory, keep = DEFAULT_KEEP } = backup;
-  const stem = `${clusterId.replace(/^.*:/, "").slice(0, 8)}-${nodeName.slice(0, 200)}`;
+
   return lines([
     PREAMBLE,
     functionsOf("backup"),
@@ -24,7 +27,7 @@ export function backupScript(backup: Backup, clusterId: string, { nodeName, node
     sh`keep=${keep}`,
     sh`upload=${uploadCommand(backup.upload)}`,
     sh`cluster_id=${clusterId} node_name=${nodeName}`,
-    sh`etcd_url=${httpsUrl(nodeIp, ETCD_PORTS.client)} stem=${stem}`,
+    sh`etcd_url=${httpsUrl(nodeIp, ETCD_PORTS.client)} stem=${archiveStem(clusterId, nodeName)}`,
     sh`take_backup`,
   ]);
 }

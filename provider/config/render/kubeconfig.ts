@@ -13,6 +13,8 @@ export function renderKubeconfig(
   proxyUrl: string | undefined,
   credential: ClientCredential,
   userName = "admin",
+  /** The name to expect in the server's certificate, if not that in `server`. */
+  serverName?: string,
 ): string {
   const user = `${name}-${userName}`;
   return stringify(
@@ -22,7 +24,12 @@ export function renderKubeconfig(
       clusters: [
         {
           name,
-          cluster: { server, "proxy-url": proxyUrl, "certificate-authority-data": credential.certificateAuthority },
+          cluster: {
+            server,
+            "proxy-url": proxyUrl,
+            "tls-server-name": serverName,
+            "certificate-authority-data": credential.certificateAuthority,
+          },
         },
       ],
       users: [

@@ -46,7 +46,9 @@ scenario("etcd on three control planes", { hosts: 3 }, (lab) => {
     const output = await lab.up({}, "--refresh");
     const after = await Promise.all(hosts.map(statusOf));
     for (const { dbSize, errors } of after) expect([dbSize < QUOTA / 4, errors]).to.deep.equal([true, undefined]);
-    const order = [...output.matchAll(/\((\S+)\): defragment etcd/g)].map(([, address]) => address);
+    const order = [...output.matchAll(/\b([abc]): defragment etcd/g)].map(
+      ([, name]) => hosts["abc".indexOf(name!)]!.address,
+    );
     expect(order).to.have.members(hosts.map(({ address }) => address));
     expect(order.at(-1)).to.equal(
       hosts[before.findIndex(({ header, leader }) => header.member_id === leader)]!.address,
@@ -81,7 +83,7 @@ scenario("etcd on three control planes", { hosts: 3 }, (lab) => {
       },
     });
     const run = lab.edit(edit).start(...UP);
-    await run.printed(/\.12\): move etcd's data/);
+    await run.printed(/\bb: move etcd's data/);
     await h2.run("timeout 120 sh -c 'until [ -e /var/second/member ]; do sleep 0.05; done'");
     await Promise.all([h2.reboot(), run.kill()]);
     await lab.stack.cancel();

@@ -73,7 +73,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     ]);
     await underLoad(lab, async () => {
       const run = lab.stack.start(...UP);
-      await run.printed(/b \(.*kubeadm upgrade node/);
+      await run.printed(/\bb: .*kubeadm upgrade node/);
       await eventually("the job", () => h2.succeeds("pgrep kubeadm"));
       await run.kill();
       expect(await kubeletVersions()).not.to.include("1.34");

@@ -34,20 +34,20 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
 
   it("loses a control plane's power during init", async () => {
     const run = lab.stack.start(...UP);
-    await run.printed(/c \(.*kubeadm init/);
+    await run.printed(/\bc: kubeadm init/);
     await eventually("etcd's manifest", has(h3, "/etc/kubernetes/manifests/etcd.yaml"));
     await h3.reboot();
     expect((await run.finished).output).to.match(/c \(.*the machine rebooted meanwhile/);
   });
 
   it("is killed during init, and again as its nodes join", async () => {
-    await killAt(/c \(.*kubeadm init/, has(h3, "/etc/kubernetes/manifests/etcd.yaml"));
-    await killAt(/w \(.*kubeadm join/);
+    await killAt(/\bc: kubeadm init/, has(h3, "/etc/kubernetes/manifests/etcd.yaml"));
+    await killAt(/\bw: kubeadm join/);
   });
 
   it("converges as the one cluster that joins would give", async () => {
     const ca = await h1.run("cat /etc/kubernetes/pki/ca.crt");
-    expect(await lab.up()).not.to.match(/kubeadm init|\): reset/);
+    expect(await lab.up()).not.to.match(/kubeadm init|\w: reset/);
     expect(await etcdMembers(h2)).to.deep.equal(["h1", "h2", "h3"]);
     expect(await lab.kube.readiness()).to.deep.equal({ h1: true, h2: true, h3: true, h4: true });
     const shared = "cd /etc/kubernetes/pki; sha256sum ca.* front-proxy-ca.* etcd/ca.* sa.*; stat -c '%a %n' ca.* sa.*";

@@ -62,7 +62,7 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
     await interrupt(UP, /kubeadm init/, cutPower(h1), has(h1, "/etc/kubernetes/manifests/etcd.yaml"));
     await interrupt(UP, /kubeadm init/, killAll, has(h1, "/etc/kubernetes/manifests/etcd.yaml"));
     const ca = await h1.run("cat /etc/kubernetes/pki/ca.crt");
-    await interrupt(UP, /w \(.*kubeadm join/, killAll, has(h4, "/var/lib/pulumi-kubeadm/incomplete"));
+    await interrupt(UP, /\bw: kubeadm join/, killAll, has(h4, "/var/lib/pulumi-kubeadm/incomplete"));
     await interrupt(UP, /set up the pod network/, ctrlC);
     await lab.up();
     expect(await h1.run("cat /etc/kubernetes/pki/ca.crt")).to.equal(ca);
@@ -79,15 +79,13 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
         `for chain in INPUT OUTPUT; do iptables ${verb} $chain -p tcp --dport 2380 --tcp-flags PSH PSH -j DROP; done`,
       );
     await dropPeerData("-A");
-    await interrupt(UP, /b \(.*kubeadm join/, cutPower(h2), () =>
-      h1.succeeds(`${ETCDCTL} member list | grep -q true$`),
-    );
+    await interrupt(UP, /\bb: kubeadm join/, cutPower(h2), () => h1.succeeds(`${ETCDCTL} member list | grep -q true$`));
     await dropPeerData("-D");
   });
 
   it("join: killed during one control plane's join, and the link cut during the next", async () => {
-    await interrupt(UP, /b \(.*kubeadm join/, killAll, has(h2, "/etc/kubernetes/manifests/kube-apiserver.yaml"));
-    await interrupt(UP, /c \(.*kubeadm join/, cutLink(h3));
+    await interrupt(UP, /\bb: kubeadm join/, killAll, has(h2, "/etc/kubernetes/manifests/kube-apiserver.yaml"));
+    await interrupt(UP, /\bc: kubeadm join/, cutLink(h3));
     await expectConverged([h1, h2, h3], [h4]);
   });
 
@@ -96,10 +94,10 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
     await lab.kube.serve("held", { nodeName: h2.name });
     await lab.kube.budget("held", 1);
     lab.edit({ controlPlanes: { c: h3 } });
-    await interrupt(UP, /b \(.*cannot be evicted/, killAll);
+    await interrupt(UP, /\bb: .*cannot be evicted/, killAll);
     await lab.kube.do("delete deployment,service,poddisruptionbudget held");
-    await interrupt(UP, /b \(.*leave etcd/, killCliOnly);
-    await interrupt(UP, /a \(.*\): reset/, killAll, has(h1, "/var/lib/pulumi-kubeadm/incomplete"));
+    await interrupt(UP, /\bb: leave etcd/, killCliOnly);
+    await interrupt(UP, /\ba: reset/, killAll, has(h1, "/var/lib/pulumi-kubeadm/incomplete"));
     await expectConverged([h3], [h4]);
     for (const host of [h1, h2]) expect(await leftovers(host), host.name).to.equal("");
   });
@@ -115,14 +113,14 @@ scenario("runs that are interrupted", { hosts: 4 }, (lab) => {
 
   it("join: killed, and the user takes the control plane out again", async () => {
     lab.edit({ controlPlanes: { c: h3, d: h1 } });
-    await interrupt(UP, /d \(.*kubeadm join/, killAll, has(h1, "/var/lib/pulumi-kubeadm/incomplete"));
+    await interrupt(UP, /\bd: kubeadm join/, killAll, has(h1, "/var/lib/pulumi-kubeadm/incomplete"));
     lab.edit({ controlPlanes: { c: h3 } });
     await expectConverged([h3], [h4]);
     expect(await leftovers(h1)).to.equal("");
   });
 
   it("destroy: the power goes during a reset", async () => {
-    await interrupt(DESTROY, /c \(.*reset and clean up/, cutPower(h3), has(h3, "/var/lib/pulumi-kubeadm/incomplete"));
+    await interrupt(DESTROY, /\bc: reset and clean up/, cutPower(h3), has(h3, "/var/lib/pulumi-kubeadm/incomplete"));
     await lab.stack.destroy();
     expect(await lab.stack.resources()).to.deep.equal([]);
     for (const host of [h3, h4]) expect(await leftovers(host), host.name).to.equal("");

@@ -84,7 +84,7 @@ scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) =>
       (await edited.preview()).find(({ name, kind }) => name === "web-h2" && kind === "WorkerNode")?.plan,
     ).to.include.members(["drain", "run the maintenance script", "reboot", "uncordon"]);
     const running = edited.start(...UP);
-    await running.printed(/web-h[23] \(.*\): reboot/);
+    await running.printed(/\bweb-h[23]: reboot/);
     await running.kill();
     await lab.stack.cancel();
     await lab.up();

@@ -204,7 +204,7 @@ scenario("machines as they are", { hosts: 1 }, (lab) => {
       [pinned, "static"],
       [worker(), "none"],
     ] as const) {
-      expect(await lab.up(change)).to.match(/w \(.*\): drain/);
+      expect(await lab.up(change)).to.match(/\bw: drain/);
       expect(await h2.run("cat /var/lib/kubelet/cpu_manager_state")).to.include(`"policyName":"${policy}"`);
     }
     expect(await lab.kube.fetch("web", h1)).to.equal("hello");

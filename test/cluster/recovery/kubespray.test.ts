@@ -76,7 +76,7 @@ scenario("3 + 1 in Kubespray's layout", { hosts: 5, versions }, (lab) => {
 
   it("becomes a plain cluster in one edit, although the run is killed, and keeps its members", async () => {
     const edit = lab.withCluster({ etcd: {}, endpoint: undefined, backup });
-    await lab.killUp(edit, /\.12\): move etcd into a static pod/);
+    await lab.killUp(edit, /\bb: move etcd into a static pod/);
     await lab.up(edit);
     expect([await memberIds(h1), await etcdMembers(h1)]).to.deep.equal([members, ["h1", "h2", "h3"]]);
     for (const host of controlPlanes)

@@ -90,15 +90,15 @@ scenario("a new CA for 3 + 2", { hosts: 6 }, (lab) => {
   it("resumes after a kill in each stage, and stops for keepOldCa and for a paused node", async () => {
     const old = await savedKubeconfig(lab.stack);
     await whileCalled(async () => {
-      await lab.killUp(rotated({ ca: "2", keepOldCa: true }), /b \(.*trust the new CAs/);
-      await lab.killUp({}, /b \(.*reissue its certificates/);
-      await lab.killUp({}, /w1 \(.*reissue the kubelet's certificates/);
+      await lab.killUp(rotated({ ca: "2", keepOldCa: true }), /\bb: .*trust the new CAs/);
+      await lab.killUp({}, /\bb: .*reissue its certificates/);
+      await lab.killUp({}, /\bw1: .*reissue the kubelet's certificates/);
       await lab.up();
       await lab.expectSettled("--refresh");
       const paused = { ...rotated({ ca: "2" }), workers: { w1: h4, w2: { host: h5, paused: true } } };
       expect(await lab.up(paused)).to.match(/STILL ACCEPTS ITS OLD CAS, since w2 is paused/);
       for (const kube of [old, lab.kube]) expect(await answerTo(kube, "get nodes")).to.include("h1");
-      await lab.killUp({ workers: { w1: h4, w2: h5 } }, /b \(.*drop the old CAs/);
+      await lab.killUp({ workers: { w1: h4, w2: h5 } }, /\bb: .*drop the old CAs/);
       await lab.up();
     });
     expect(await answerTo(old, "get nodes")).to.include("You must be logged in");

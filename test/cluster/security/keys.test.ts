@@ -35,7 +35,7 @@ scenario("the keys of 2 + 1", { hosts: 3 }, (lab) => {
   });
 
   it("put every Secret under a new key, although the run is killed halfway", async () => {
-    await lab.killUp(lab.withCluster({ rotate: { encryptionKey: "1" } }), /b \(.*write with the new encryption key/);
+    await lab.killUp(lab.withCluster({ rotate: { encryptionKey: "1" } }), /\bb: .*write with the new encryption key/);
     await lab.kube.through(h1).do("annotate secret second rewritten=yes");
     expect(await keysInEtcd(h1)).to.have.length(2);
     await eventually("the other API server to read it", () =>
@@ -75,7 +75,7 @@ scenario("the keys of 2 + 1", { hosts: 3 }, (lab) => {
       await lab.previewed(lab.withCluster({ rotate: { encryptionKey: "1", serviceAccountKey: "1" } }), "--refresh"),
     ).to.include("long-lived tokens were in default/robot");
     const stop = await startCallingFromPod(lab.kube, h3);
-    await lab.killUp({}, /a \(.*sign with the new service account key/);
+    await lab.killUp({}, /\ba: .*sign with the new service account key/);
     expect(await lab.up()).to.include("default/robot");
     expect((await stop()).failures.filter((failure) => failure.endsWith("401"))).to.deep.equal([]);
     expect(await Promise.all([...old, await token()].map(statusOf))).to.deep.equal(["401", "401", "200"]);

@@ -63,7 +63,7 @@ scenario("slips with three control planes", { hosts: 4 }, (lab) => {
   it("can read on every control plane what one encrypted before its edit was rolled back", async () => {
     const broken = { ...cluster, ...encryptedWith("one", "identity"), scheduler: { extraArgs: ["--no-such-flag"] } };
     const run = lab.edit({ cluster: broken }).start(...UP);
-    await run.printed(/a \(.*restart kube-apiserver, restart kube-scheduler/);
+    await run.printed(/\ba: restart kube-apiserver$/m);
     await eventually("a Secret to be written with the key", () =>
       h1.succeeds(`export KUBECONFIG=/etc/kubernetes/admin.conf
         kubectl -s https://${h1.address}:6443 --request-timeout 2s annotate secret marker --overwrite at=$(date +%s%N)

@@ -1,0 +1,198 @@
+// Looks at a whole cluster, and changes nothing. Every read has a deadline, so that dead machines cost seconds.
+import { ControlPlanes } from "../clients/control-planes";
+import { Etcd } from "../clients/etcd";
+import { Api } from "../clients/kubernetes";
+import type { MemberContext } from "../clients/node-context";
+import type { ClusterInputs } from "../config/cluster-inputs";
+import { withOwnContainerdConfig } from "../config/host";
+import type { Machine } from "../config/machine";
+import type { StoredCluster, StoredResource } from "../config/stored-cluster";
+import { HostError, UnreachableError } from "../errors";
+import { hostDrift } from "../phases/host-software";
+import { machineStatus } from "../phases/machine-status";
+import { hasExpired, isRenewalDue, renewalLeadMs, urgentLeadMs } from "../plan/certificates";
+import { isReady, type KubeNode, readiness } from "../plan/objects";
+import type { EtcdMember } from "../plan/quorum";
+import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
+import type { Task } from "../runtime/task";
+import { observeMember } from "./observe-node";
+import { contextOf } from "./update-node";
+
+const MACHINE_MS = 12_000;
+const DRIFT_MS = 20_000;
+/** One process serves every login. */
+const MS_PER_NODE = 60;
+
+/** How a resource other than a node or a Host differs from the program. */
+export type DriftReader = (task: Task, resource: StoredResource) => Promise<string[]>;
+
+interface Looked {
+  context: MemberContext;
+  status: NodeStatus;
+}
+
+/** Undefined once the time is up. A host's failure is returned. */
+async function bounded<T>(task: Task, limitMs: number, read: () => Promise<T>): Promise<T | HostError | undefined> {
+  try {
+    return (await task.run.within(limitMs * task.slowness, read))?.value;
+  } catch (error) {
+    if (error instanceof HostError) return error;
+    throw error;
+  }
+}
+
+async function lookAt(
+  task: Task,
+  { kind, outputs }: StoredCluster["nodes"][number],
+  limitMs: number,
+  isRotationHeld: boolean,
+): Promise<Looked> {
+  const role = kind === "WorkerNode" ? "worker" : "controlPlane";
+  const context = contextOf(role, task, outputs);
+  const { name, address, identity } = outputs.machine;
+  const status: NodeStatus = { name, role, address, nodeName: identity.nodeName, isPaused: outputs.paused };
+  const seen = await bounded(
+    task,
+    limitMs,
+    async () => (await context.remote.probe()) ?? machineStatus(context, isRotationHeld),
+  );
+  if (seen instanceof HostError) status.failure = { ...seen.explanation, isSilent: seen instanceof UnreachableError };
+  else if (seen) status.machine = seen;
+  else
+    status.failure = {
+      problem: "does not answer in time",
+      next: "See whether the machine hangs, or is overloaded.",
+      isSilent: false,
+    };
+  return { context, status };
+}
+
+const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
+  node
+    ? {
+        readiness: isReady(node) ? "Ready" : "NotReady",
+        reason: isReady(node) ? undefined : readiness(node)?.message,
+        isCordoned: !!node.spec.unschedulable,
+        kubeletVersion: node.status.nodeInfo?.kubeletVersion.slice(1),
+      }
+    : { readiness: "missing", isCordoned: false };
+
+/** On any other node, reading drift would wait for what is down. */
+const isSound = ({ machine }: NodeStatus): boolean =>
+  !!machine &&
+  !machine.estrangement &&
+  [machine.stoppedUnits, machine.downComponents, machine.halfDone].every((list) => list.length === 0);
+
+function expiriesOf({ cluster, kubeconfig }: StoredCluster, nodes: NodeStatus[]): ClusterStatus["expiries"] {
+  if (!cluster) return [];
+  const { certificates, caExpiresAt } = cluster.outputs;
+  const leadMs = certificates.autoRenew ? urgentLeadMs(certificates) : renewalLeadMs(certificates);
+  const earliest = (role: NodeStatus["role"]): string | undefined =>
+    nodes.flatMap((node) => (node.role === role && node.machine?.certificatesExpireAt) || []).sort()[0];
+  const [ofControlPlanes, ofKubelets] = [earliest("controlPlane"), earliest("worker")];
+  return [
+    {
+      what: "a control plane's certificate",
+      at: ofControlPlanes,
+      isDue: hasExpired(ofControlPlanes, Date.now() + leadMs),
+    },
+    { what: "a kubelet's certificate", at: ofKubelets, isDue: hasExpired(ofKubelets) },
+    { what: "the kubeconfig", at: kubeconfig?.expiresAt, isDue: isRenewalDue(kubeconfig?.expiresAt, certificates) },
+    { what: "the CA", at: caExpiresAt, isDue: isRenewalDue(caExpiresAt, { validity: certificates.caValidity }) },
+  ].flatMap(({ at, ...rest }) => (at ? { ...rest, at } : []));
+}
+
+/** The machines of a cluster's nodes, and the way to its API through those control planes whose API server is ready. */
+export async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: Looked[]; api?: Api }> {
+  const isHeld = isRotationHeld(stored);
+  const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
+  const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, isHeld)));
+  const serving = looked.filter(({ status }) => status.machine?.isApiReady).map(({ context }) => context.machine);
+  const ssh = stored.cluster?.outputs.ssh;
+  return { looked, api: ssh && serving.length > 0 ? Api.through({ task, ssh }, stored.name, serving) : undefined };
+}
+
+const isRotationHeld = ({ cluster }: StoredCluster): boolean =>
+  Object.values(cluster?.outputs.rotations ?? {}).includes("held");
+
+export async function clusterStatus(
+  task: Task,
+  stored: StoredCluster,
+  driftOfResource: DriftReader,
+): Promise<ClusterStatus> {
+  const { name, cluster, resources } = stored;
+  const { looked, api } = await lookAtMachines(task, stored);
+  const failures: Problem[] = [];
+  const read = async <T>(action: () => Promise<T>): Promise<T | undefined> => {
+    const found = await bounded(task, DRIFT_MS + MS_PER_NODE * looked.length, action);
+    if (!(found instanceof HostError)) return found;
+    failures.push({ where: found.where, ...found.explanation });
+    return undefined;
+  };
+  const machinesWhere = (holds: (status: NodeStatus) => unknown): Machine[] =>
+    looked.filter(({ status }) => holds(status)).map(({ context }) => context.machine);
+  const withQuorum = machinesWhere(({ machine }) => machine?.hasEtcdQuorum);
+  const readMembers = ({ ssh }: ClusterInputs): Promise<EtcdMember[]> =>
+    new Etcd(
+      new ControlPlanes(
+        { task, ssh },
+        name,
+        withQuorum,
+        machinesWhere(({ role }) => role === "controlPlane"),
+      ),
+    ).members();
+  const hosts = new Map(stored.hosts.map((host) => [host.id, host]));
+  const readNodeDrift = async ({ context, status }: Looked, through: Api): Promise<void> => {
+    const host = hosts.get(context.machine.hostId);
+    status.drift = await read(async () => {
+      const [ofNode, ofHost] = await Promise.all([
+        observeMember({
+          ...context,
+          api: new Api(
+            new ControlPlanes(through.controlPlanes.access, name, through.controlPlanes.machines, context.declared),
+          ),
+        }),
+        host && hostDrift(context.remote, withOwnContainerdConfig(host.outputs), host.id),
+      ]);
+      return [...(ofHost ?? []), ...ofNode.drift];
+    });
+  };
+  const others = api ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind)) : [];
+  const [members, kubeNodes, drift] = await Promise.all([
+    cluster && withQuorum.length > 0 ? read(() => readMembers(cluster.outputs)) : undefined,
+    api && read(() => api.nodes()),
+    Promise.all(
+      others.map(async (resource) => ({
+        where: `${resource.kind} "${resource.outputs.name}"`,
+        differences: (await read(() => driftOfResource(task, resource))) ?? [],
+      })),
+    ),
+    api && Promise.all(looked.filter(({ status }) => isSound(status)).map((one) => readNodeDrift(one, api))),
+  ]);
+  const byName = new Map(kubeNodes?.map((node) => [node.metadata.name, node]));
+  const nodes = looked.map(({ status }) => ({
+    ...status,
+    node: kubeNodes && nodeStatusOf(byName.get(status.nodeName)),
+  }));
+  const joined = new Set(stored.nodes.map(({ outputs }) => outputs.machine.hostId));
+  return {
+    name,
+    id: cluster?.id,
+    version: cluster?.outputs.version,
+    isApiUp: !!api,
+    nodes,
+    etcd: cluster && !cluster.outputs.etcd.external ? { members } : undefined,
+    expiries: expiriesOf(stored, nodes),
+    hasBackupSchedule: !!cluster?.outputs.backup,
+    drift: drift.filter(({ differences }) => differences.length > 0),
+    failures,
+    halfDone: [
+      ...stored.pendingOperations,
+      ...resources
+        .filter(({ outputs }) => outputs.incomplete && !outputs.paused)
+        .map(({ kind, outputs }) => `${kind} ${outputs.name} failed partway`),
+      ...stored.hosts.filter(({ id }) => !joined.has(id)).map(({ outputs }) => `${outputs.name} has no node`),
+    ],
+    isRotationHeld: isRotationHeld(stored),
+  };
+}

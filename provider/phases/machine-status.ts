@@ -1,0 +1,97 @@
+// A first look at a node's machine, which needs no API and waits for nothing.
+import { READYZ, requestOn } from "../clients/api-request";
+import { isOwnEtcdHealthy } from "../clients/etcd";
+import { hasEtcdMember, hasHostEtcd, isControlPlane, type MemberContext } from "../clients/node-context";
+import { backupProblem, lastBackup } from "../components/backup/schedule";
+import { runtimeVersionsOf } from "../components/container-runtime";
+import { readCredentialRecord } from "../components/credential-record";
+import { spaceOf } from "../components/etcd-space";
+import { downComponents } from "../components/static-pod-health";
+import { readPods } from "../components/static-pod-rendering";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { POD_NAMES } from "../config/values/components";
+import { entriesOf } from "../config/values/objects";
+import { versionIn } from "../config/values/versions";
+import { orIfHostError } from "../errors";
+import { belongsTo, isInOtherCluster } from "../plan/ownership";
+import type { MachineStatus } from "../plan/status";
+import { claimantOf, readMachine } from "../runtime/machine-record";
+import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
+import { UNDO_SCRIPT } from "../runtime/transaction";
+import { sh } from "../scripts/script";
+import { AFTER_JOIN_MARKER, ENDPOINT_MOVE_FILE, INCOMPLETE_MARKER, RESTART_MARKER } from "../stored/paths";
+import { expiryOf } from "./node-steps";
+
+const READY_MS = 4000;
+
+const HALF_DONE = {
+  [INCOMPLETE_MARKER]: "its join or removal is half done",
+  [AFTER_JOIN_MARKER]: "its join is half done",
+  [UNDO_SCRIPT]: "a change is half done",
+  [RESTART_MARKER]: "a renewal of its certificates is half done",
+  [ENDPOINT_MOVE_FILE]: "a move of the endpoint is half done",
+};
+
+async function controlPlaneStatus(
+  context: MemberContext<ClusterForControlPlane>,
+): Promise<Partial<MachineStatus> & { isRotating: boolean }> {
+  const { remote } = context;
+  const hasEtcd = hasEtcdMember(context);
+  const [ready, hasEtcdQuorum, space, down, backup, problem, { ca, serviceAccountKey }] = await Promise.all([
+    remote.task.run.within(READY_MS * remote.task.slowness, () =>
+      requestOn(context, READYZ).catch(orIfHostError(undefined)),
+    ),
+    hasEtcd && isOwnEtcdHealthy(context),
+    hasEtcd ? spaceOf(context) : undefined,
+    readPods(remote).then(({ live }) => downComponents(remote, live)),
+    lastBackup(context),
+    backupProblem(context),
+    readCredentialRecord(remote),
+  ]);
+  return {
+    isApiReady: !!ready?.value,
+    hasEtcdQuorum,
+    space,
+    downComponents: down.map((component) => POD_NAMES[component]),
+    lastBackup: backup,
+    backupProblem: problem?.explanation,
+    isRotating: !!(ca ?? serviceAccountKey),
+  };
+}
+
+/** `isRotationHeld` says that the program has stopped a rotation on purpose. */
+export async function machineStatus(context: MemberContext, isRotationHeld: boolean): Promise<MachineStatus> {
+  const { remote, machine, clusterId } = context;
+  const units = ["kubelet", "containerd", ...(hasHostEtcd(context) ? ["etcd"] : [])];
+  const [state, seen, runtime, markers, certificatesExpireAt] = await Promise.all([
+    readMachine(remote),
+    gather(remote, {
+      kubelet: sh`kubelet --version`,
+      stopped: sh`for unit in ${units}; do systemctl -q is-active "$unit" || echo "$unit"; done`,
+      jobs: sh`systemctl list-units --plain --no-legend --state=running 'pulumi-kubeadm-job-*'`,
+    }),
+    runtimeVersionsOf(remote),
+    existingPaths(remote, Object.keys(HALF_DONE)),
+    expiryOf(context),
+  ]);
+  const isOurs = belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
+  const hasLeft = state.membership === "none" ? "is not in the cluster" : undefined;
+  const estrangement = isOurs ? hasLeft : "has been rebuilt, or taken over";
+  const { isRotating = false, ...own } =
+    !estrangement && isControlPlane(context) ? await controlPlaneStatus(context) : {};
+  return {
+    estrangement,
+    kubeletVersion: versionIn(seen.kubelet),
+    containerdVersion: runtime.containerd,
+    stoppedUnits: nonEmptyLines(seen.stopped),
+    downComponents: [],
+    certificatesExpireAt,
+    jobs: seen.jobs.match(/(?<=pulumi-kubeadm-job-)\S+(?=\.service)/g) ?? [],
+    halfDone: [
+      ...entriesOf(HALF_DONE).flatMap(([path, text]) => (markers.includes(path) ? text : [])),
+      ...(state.record?.adoption ? ["its adoption is half done"] : []),
+      ...(isRotating && !isRotationHeld ? ["a rotation is half done"] : []),
+    ],
+    ...own,
+  };
+}

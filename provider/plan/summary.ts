@@ -1,0 +1,159 @@
+// One cluster's summary in a preview: a few lines, however many nodes it has.
+import { entryOf, unique } from "../config/values/objects";
+import { hasUnknown } from "../config/values/unknown";
+import type { Kind } from "../stored/state";
+import { type Action, type Disruption, FIX } from "./actions";
+import type { Budget } from "./budget";
+
+/** What a run will do to one resource. Nodes that leave the program have the kind "removal". */
+export interface PlannedChange {
+  kind: Kind | "removal";
+  name: string;
+  actions: Action[];
+  isNew?: boolean;
+  pool?: string;
+  maxUnavailable?: Budget;
+}
+
+export interface Topology {
+  /** The control planes that are members before and after the run. */
+  controlPlanes: string[];
+  hasStackedEtcd: boolean;
+}
+
+const MOST_NAMES = 3;
+const MOST_FIXES = 3;
+const MOST_LOSSES = 4;
+/** Pulumi indents a message by four columns. */
+const WIDTH = 96;
+
+/** Such as "w-1 and w-2", or "w-1, w-2, w-3 and 497 more". */
+export function someOf(names: string[]): string {
+  const shown =
+    names.length > MOST_NAMES + 1 ? [...names.slice(0, MOST_NAMES), `${names.length - MOST_NAMES} more`] : names;
+  return shown.length > 1 ? `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}` : shown.join();
+}
+
+const counted = (changes: PlannedChange[], plural: string): string =>
+  changes.length > MOST_NAMES ? `${changes.length} ${plural}` : someOf(changes.map(({ name }) => name));
+
+const disruptionsOf = ({ actions }: PlannedChange): Disruption[] =>
+  actions.filter((action) => typeof action !== "string");
+
+function paceOfWorkers(changes: PlannedChange[]): string {
+  const [budget, ...others] = unique(changes.map(({ maxUnavailable = 1 }) => maxUnavailable));
+  if (others.length > 0 || hasUnknown(budget)) return "within maxUnavailable";
+  return `${budget === 1 ? "one" : budget} at a time${unique(changes.map(({ pool }) => pool)).length > 1 ? " in each pool" : ""}`;
+}
+
+interface Stage {
+  kinds: PlannedChange["kind"][];
+  /** Who acts. */
+  subject(changes: PlannedChange[]): string;
+  /** How several of them take turns. */
+  pace?(changes: PlannedChange[]): string;
+}
+
+/** In the order of a run. */
+const STAGES: Stage[] = [
+  { kinds: ["Host"], subject: (changes) => counted(changes, "machines") },
+  { kinds: ["Cluster"], subject: () => "The cluster" },
+  {
+    kinds: ["ControlPlaneNode"],
+    subject: (changes) => counted(changes, "control planes"),
+    pace: () => "one at a time",
+  },
+  { kinds: ["WorkerNode"], subject: (changes) => counted(changes, "workers"), pace: paceOfWorkers },
+  { kinds: ["CniConfig"], subject: () => "The pod network" },
+  {
+    kinds: ["Addon"],
+    subject: (changes) => `${changes.length > MOST_NAMES ? "" : "Addon "}${counted(changes, "Addons")}`,
+  },
+  { kinds: ["ClusterUser", "Kubeconfig"], subject: () => "Access" },
+  { kinds: ["Fleet"], subject: () => "The control planes" },
+  { kinds: ["removal"], subject: (changes) => counted(changes, "nodes") },
+];
+
+/** Each distinct action once. One that only some of `changes` have says which. */
+function actionList(changes: PlannedChange[]): string[] {
+  const owners = new Map<string, PlannedChange[]>();
+  // The longest list gives the order, since the others are mostly parts of it.
+  for (const change of changes.toSorted((a, b) => b.actions.length - a.actions.length))
+    for (const brief of unique(disruptionsOf(change).map(({ brief }) => brief)))
+      entryOf(owners, brief, () => []).push(change);
+  const all = [...owners].map(([brief, some]) =>
+    some.length < changes.length ? `${brief} (${counted(some, "of them")})` : brief,
+  );
+  const fixes = all.filter((line) => line.startsWith(FIX));
+  const hidden = fixes.length - MOST_FIXES;
+  return [
+    ...all.filter((line) => !line.startsWith(FIX)),
+    ...fixes.slice(0, MOST_FIXES),
+    ...(hidden > 0 ? [`fix ${hidden} more`] : []),
+  ];
+}
+
+function stageLine(stage: Stage, changes: PlannedChange[]): string {
+  const running = changes.filter(({ isNew }) => !isNew);
+  const pace = running.length > 1 && stage.pace ? `, ${stage.pace(running)}` : "";
+  return `${stage.subject(changes)}${pace}: ${actionList(changes).join("; ")}`;
+}
+
+function apiLine(disruptions: Disruption[], { controlPlanes, hasStackedEtcd }: Topology): string {
+  const interrupts = (what: Disruption["interrupts"]): boolean => disruptions.some((one) => one.interrupts === what);
+  const isAlone = controlPlanes.length === 1;
+  if (interrupts("all")) return "The API is down until the restore is done. Pods keep running.";
+  if (isAlone && (interrupts("apiServer") || interrupts("etcd")))
+    return `The API pauses, since ${controlPlanes[0]} is the only control plane.`;
+  if (controlPlanes.length === 2 && hasStackedEtcd && interrupts("etcd"))
+    return "The API pauses, since etcd needs both of its two members.";
+  return isAlone && disruptions.some(({ brief }) => brief.startsWith(FIX))
+    ? "The API pauses only if a fix restarts the control plane."
+    : "The API stays up.";
+}
+
+function wrapped(line: string): string[] {
+  const rows = [""];
+  for (const word of line.split(" "))
+    if (rows.at(-1)!.trim() && rows.at(-1)!.length + word.length >= WIDTH) rows.push(`     ${word}`);
+    else rows[rows.length - 1] += rows.at(-1) ? ` ${word}` : `  ${word}`;
+  return rows;
+}
+
+export interface Summary {
+  text: string;
+  losesData: boolean;
+}
+
+/** Undefined if nothing changes. */
+export function summarize(clusterName: string, given: PlannedChange[], topology: Topology): Summary | undefined {
+  if (given.length === 0) return undefined;
+  const changes = given
+    .filter((change) => disruptionsOf(change).length > 0)
+    .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  if (changes.length === 0)
+    return { text: `Cluster "${clusterName}": only settings change, and nothing restarts.`, losesData: false };
+  const disruptions = changes.flatMap(disruptionsOf);
+  const losses = unique(disruptions.flatMap(({ loss }) => loss ?? []));
+  const steps = STAGES.flatMap((stage) => {
+    const own = changes.filter(({ kind }) => stage.kinds.includes(kind));
+    return own.length > 0 ? stageLine(stage, own) : [];
+  });
+  // A rollback concerns the whole cluster, so it comes before what is erased.
+  const [rollbacks, erasures] = [true, false].map((is) =>
+    losses.filter((loss) => loss.startsWith("ROLLS BACK") === is),
+  ) as [string[], string[]];
+  const lines = [
+    ...rollbacks,
+    ...erasures.slice(0, MOST_LOSSES),
+    ...(erasures.length > MOST_LOSSES
+      ? [`${erasures.length - MOST_LOSSES} more like these; the rows above name them.`]
+      : []),
+    ...steps.map((step, index) => `${index + 1}. ${step}`),
+    ...(changes.some(({ kind, isNew }) => kind === "Cluster" && isNew) ? [] : [apiLine(disruptions, topology)]),
+  ];
+  return {
+    text: [`Cluster "${clusterName}" will change, in this order:`, ...lines.flatMap(wrapped)].join("\n"),
+    losesData: losses.length > 0,
+  };
+}
