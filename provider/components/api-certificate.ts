@@ -2,7 +2,6 @@
 import { X509Certificate } from "node:crypto";
 import { z } from "zod";
 import { kubeadmWith } from "../clients/kubeadm";
-import type { NodeContext } from "../clients/node-context";
 import {
   certificateNames,
   clusterConfiguration,
@@ -35,8 +34,10 @@ export const servedCertificate = async (remote: Remote): Promise<X509Certificate
 export const namesIn = ({ subjectAltName }: X509Certificate): string[] =>
   subjectAltName!.split(", ").map((entry) => entry.slice(entry.indexOf(":") + 1));
 
+type Certified = NodeHost & { cluster: ClusterForControlPlane };
+
 /** An adopted API server keeps the names that it had, and the node's `host` is not added to them. */
-function wantedNames({ cluster, machine }: NodeContext<ClusterForControlPlane>, inherited?: Inheritance): string[] {
+function wantedNames({ cluster, machine }: Certified, inherited?: Inheritance): string[] {
   const ofCluster = z.array(z.string()).parse(valueAt(inherited?.configuration, ["apiServer", "certSANs"]) ?? []);
   if (inherited?.names) return [...certificateNames(cluster), ...inherited.names];
   return [...certificateNames(cluster, machine.address), ...ofCluster];
@@ -72,7 +73,8 @@ export async function reissueApiCertificate(
   if (obstacle) throw remote.error("cannot reissue the API server's certificate", obstacle);
 }
 
-export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step {
+/** While the endpoint moves, the earlier endpoints stay in the certificate, unless `dropsFormer` is set. */
+export function certifyNames(context: Certified, { dropsFormer = false } = {}): Step {
   const { remote, cluster, machine } = context;
   let wanted: string[];
   return {
@@ -81,7 +83,7 @@ export function certifyNames(context: NodeContext<ClusterForControlPlane>): Step
       const [certificate, { record }, move] = await Promise.all([
         servedCertificate(remote),
         readPods(remote),
-        readJsonFile(remote, ENDPOINT_MOVE_FILE, endpointMoveSchema),
+        dropsFormer ? undefined : readJsonFile(remote, ENDPOINT_MOVE_FILE, endpointMoveSchema),
       ]);
       wanted = [...wantedNames(context, record?.inherited), ...(move?.former ?? []).map(({ host }) => host)];
       return nameDifferences(namesIn(certificate), wanted, standardCertificateNames(cluster, machine.identity));

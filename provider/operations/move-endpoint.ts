@@ -1,7 +1,7 @@
 // Moves the cluster to the program's endpoint. The old way stays up until nothing on any node uses it.
 import { isDeepStrictEqual } from "node:util";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { namesIn, reissueApiCertificate, servedCertificate } from "../components/api-certificate";
+import { certifyNames, namesIn, reissueApiCertificate, servedCertificate } from "../components/api-certificate";
 import { checkEndpointIsUsable } from "../components/endpoint";
 import { removeLocalProxy } from "../components/local-proxy";
 import { pointCalico, pointKubeProxy, publishedEndpoint, publishEndpoint } from "../components/published-endpoint";
@@ -35,7 +35,7 @@ import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import { readJsonFile } from "../runtime/reads";
-import { begin } from "../runtime/step";
+import { begin, converge } from "../runtime/step";
 import { UndoneError } from "../runtime/transaction";
 import { readUntil } from "../runtime/waiting";
 import { writeFile } from "../scripts/files";
@@ -230,6 +230,10 @@ const TAKE_DOWN_OLD_WAY = operation<Moving>()
       await takeDownOtherWays(node);
       if (node.role === "worker") await removeLocalProxy(node.remote);
     },
+  })
+  .everywhere("take its name out of the certificates", {
+    nodes: ({ controlPlanes }) => controlPlanes,
+    run: (node) => node.remote.exclusively(() => converge(node.remote, [certifyNames(node, { dropsFormer: true })])),
   })
   .everywhere("record that the move is done", { nodes: ({ controlPlanes }) => controlPlanes, run: endMove });
 

@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import type { Bag } from "../../provider/config/values/objects";
-import { type Space, spaceDrift } from "../../provider/plan/etcd-quota";
+import { type Space, spaceDrift, spaceProblems } from "../../provider/plan/etcd-quota";
 import { etcdSettingsIn, hostEtcdProblems, imageRefusal, stackedInheritance } from "../../provider/plan/kubespray";
 import { clusterSettings } from "../support/settings";
 
@@ -27,7 +27,7 @@ describe("an etcd member", () => {
   for (const [name, given, drift, warning = /^$/] of cases)
     it(name, () => {
       expect(spaceDrift("a", given)).to.have.length(drift);
-      expect(spaceWarnings("a", given).join()).to.match(warning);
+      expect(JSON.stringify(spaceProblems("a", given)).slice(1, -1)).to.match(warning);
     });
 });
 
