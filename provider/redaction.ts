@@ -3,10 +3,12 @@ import { stripVTControlCharacters } from "node:util";
 
 /** Shorter secrets, such as "true" or a user name, are not masked, since that would also mask ordinary words. */
 export const SHORTEST = 6;
+export const MASK = "[secret]";
+
 const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])/g,
-  /(?<=:\/\/)[^/\s:@]+:[^/\s@]+(?=@)/g,
+  /(?<=:\/\/)[^/\s:@]+:[^/\s]+(?=@)/g,
 ];
 
 /** The secrets that one run has seen. */
@@ -27,6 +29,6 @@ export class Secrets {
   redact(given: string): string {
     const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
     const longestFirst = [...this.known].sort((a, b) => b.length - a.length);
-    return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, "[secret]"), text);
+    return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, MASK), text);
   }
 }

@@ -54,7 +54,7 @@ export class Addon extends pulumi.CustomResource {
     );
     registry.addons.set(this, [opts.dependsOn].flat());
     registry.afterNodes.push(this);
-    if (!opts.retainOnDelete) registry.addonNames.push(name);
+    registry.dependents.push({ kind: "Addon", name, isRetained: !!opts.retainOnDelete });
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

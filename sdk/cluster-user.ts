@@ -13,6 +13,11 @@ import { validate } from "./wire";
 /**
  * A kubeconfig with only the given roles. Deleting the resource takes them away at once, and renaming it issues a new
  * kubeconfig in place of the old. Its `id` is the user's name in the cluster and in its audit log.
+ *
+ * @example
+ * ```ts
+ * new ClusterUser("alice", { cluster, roles: [{ clusterRole: "edit", namespace: "shop" }] });
+ * ```
  */
 export class ClusterUser extends pulumi.CustomResource {
   /** The kubeconfig, as secret YAML. `pulumi up` renews it as it does the cluster's. */
@@ -41,6 +46,7 @@ export class ClusterUser extends pulumi.CustomResource {
         dependsOn: readyAfter(registry),
       }),
     );
+    registry.dependents.push({ kind: "ClusterUser", name, isRetained: !!opts.retainOnDelete });
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
     ({ kubeconfig: this.kubeconfig, expiresAt: this.expiresAt } = declareKubeconfig(args.cluster, registry, {
       resource: this,

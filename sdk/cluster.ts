@@ -64,7 +64,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
       hasNetwork: !!registry.network,
       addresses: Object.fromEntries(registry.members.map(({ name, machine }) => [name, machine.address])),
       retained: registry.members.filter(({ isRetained }) => isRetained).map(({ name }) => name),
-      addons: registry.addonNames,
+      dependents: registry.dependents.toSorted((a, b) => a.name.localeCompare(b.name, "en")),
       pools: registry.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
     // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
@@ -76,6 +76,11 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
 /**
  * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its first CA, and it is
  * never replaced: a change that would need that fails the preview.
+ *
+ * @example
+ * ```ts
+ * new Cluster("prod", { version: "1.34.3", ssh, endpoint: { virtualIp: "192.0.2.10" }, profile: "cis" });
+ * ```
  */
 export class Cluster extends pulumi.CustomResource {
   /** An administrator's kubeconfig, as secret YAML. It is ready once the nodes and the {@link CniConfig} are. */

@@ -23,6 +23,11 @@ function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: Declar
 /**
  * The pod network. Creating it finishes when every node is Ready and cluster DNS runs, and it is updated as nodes are
  * added and removed. Leave it out to install a network yourself, through the cluster's kubeconfig.
+ *
+ * @example
+ * ```ts
+ * new CniConfig("pods", { cluster, plugin: "bridge" });
+ * ```
  */
 export class CniConfig extends pulumi.CustomResource {
   constructor(name: string, args: CniConfigArgs, opts: pulumi.CustomResourceOptions = {}) {
@@ -56,6 +61,7 @@ export class CniConfig extends pulumi.CustomResource {
     );
     registry.network = this;
     registry.noteDependencies(opts);
+    registry.dependents.push({ kind: "CniConfig", name, isRetained: !!opts.retainOnDelete });
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));
   }
 }

@@ -6,6 +6,7 @@ import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/se
 import { MOST_NODES } from "../provider/config/values/limits";
 import type { KubeObject } from "../provider/config/values/manifests";
 import { type Bag, entryOf, isBag, pick } from "../provider/config/values/objects";
+import type { Dependent } from "../provider/operations/fleet";
 import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
 import { programGuard } from "./program-guard";
@@ -47,8 +48,6 @@ export class NodeRegistry {
   readiness: pulumi.CustomResource | undefined;
   /** Each Addon, with what it names in `dependsOn`. */
   readonly addons = new Map<unknown, unknown[]>();
-  /** The names of those that delete their objects when they leave the program. */
-  readonly addonNames: string[] = [];
   /** The names of those whose manifests are Outputs. */
   readonly unseenAddons: string[] = [];
   /** The objects in those manifests of the Addons that are plain text. */
@@ -57,6 +56,7 @@ export class NodeRegistry {
   private readonly awaitedByNodes = new Set<unknown>();
   /** The names of the Kubernetes providers that take a kubeconfig of the cluster, and have no `clusterIdentifier`. */
   readonly unpinnedProviders: string[] = [];
+  readonly dependents: Dependent[] = [];
   /** The Addons, and each ClusterUser's Kubeconfig. */
   readonly afterNodes: pulumi.Resource[] = [];
   /** Whether a node is known to be paused. A `paused` that is an Output does not count. */

@@ -181,7 +181,14 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
   };
 }
 
-/** A machine that runs the API server, the controllers and, unless `etcd.external` is set, an etcd member. */
+/**
+ * A machine that runs the API server, the controllers and, unless `etcd.external` is set, an etcd member.
+ *
+ * @example
+ * ```ts
+ * new ControlPlaneNode("cp-1", { cluster, host: "192.0.2.11" });
+ * ```
+ */
 export class ControlPlaneNode extends pulumi.CustomResource {
   /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;
@@ -197,7 +204,14 @@ export class ControlPlaneNode extends pulumi.CustomResource {
   }
 }
 
-/** A machine that runs workloads. Taking it out of the program drains and resets it. */
+/**
+ * A machine that runs workloads. Taking it out of the program drains and resets it.
+ *
+ * @example
+ * ```ts
+ * new WorkerNode("w-1", { cluster, host: "192.0.2.21", labels: { disk: "ssd" } });
+ * ```
+ */
 export class WorkerNode extends pulumi.CustomResource {
   /** The name of the Node in Kubernetes. */
   readonly nodeName: pulumi.Output<string>;

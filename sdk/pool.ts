@@ -58,7 +58,14 @@ function slotsOf(
   });
 }
 
-/** Workers that share their settings and a disruption budget. Its outputs are what the cluster reports. */
+/**
+ * Workers that share their settings and a disruption budget. Its outputs are what the cluster reports.
+ *
+ * @example
+ * ```ts
+ * new NodePool("web", { cluster, maxUnavailable: 2, nodes: { a: { host: "192.0.2.21" }, b: { host: "192.0.2.22" } } });
+ * ```
+ */
 export class NodePool<Spec extends object = Record<string, unknown>> extends pulumi.ComponentResource {
   /** Its workers, by name: `<pool>-<key>` or `<pool>-<index>`. */
   readonly nodes: Record<string, WorkerNode>;

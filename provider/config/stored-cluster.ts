@@ -9,6 +9,8 @@ export interface StoredResource<Outputs = Bag> {
   kind: Kind;
   id: string;
   outputs: Outputs & Progress & { name: string };
+  /** The outputs without those values that the state has as secrets. */
+  maskedOutputs: unknown;
 }
 
 export interface StoredCluster {

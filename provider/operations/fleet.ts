@@ -24,6 +24,13 @@ export interface FleetNode {
   isChecked: boolean;
 }
 
+/** A resource that puts something into the cluster. */
+export interface Dependent {
+  kind: "CniConfig" | "Addon" | "ClusterUser";
+  name: string;
+  isRetained: boolean;
+}
+
 export interface FleetInputs extends OfCluster {
   controlPlanes: Machine[];
   members: FleetNode[];
@@ -36,7 +43,7 @@ export interface FleetInputs extends OfCluster {
   addresses?: Record<string, string>;
   /** The names of the nodes with `retainOnDelete`. */
   retained?: string[];
-  addons?: string[];
+  dependents?: Dependent[];
 }
 
 function targetsOf({ members }: FleetInputs): Record<string, string[]> {

@@ -10,6 +10,7 @@ import { isExpelled } from "../phases/etcd-membership";
 import { isMaintenanceDue } from "../phases/maintenance";
 import { afterJoinHooks, closingSteps, expiryOf, hostSteps } from "../phases/node-steps";
 import { observeNeeds } from "../phases/reconfigure";
+import { NOT_IN_CLUSTER } from "../plan/node-change";
 import { belongsTo, isInOtherCluster } from "../plan/ownership";
 import { claimantOf, readMachine } from "../runtime/machine-record";
 import { driftOf } from "../runtime/step";
@@ -28,7 +29,7 @@ export async function observeMember(
   const state = await readMachine(context.remote);
   if (!belongsTo(state.record, claimantOf(context.machine))) return { drift: ["the machine has been rebuilt"] };
   if (isInOtherCluster(state, context.clusterId)) return { drift: ["it is in another cluster"] };
-  if (state.membership !== "member" || (await isExpelled(context))) return { drift: ["it is not in the cluster"] };
+  if (state.membership !== "member" || (await isExpelled(context))) return { drift: [NOT_IN_CLUSTER] };
   const [{ differences, foreign }, certificatesExpireAt, isEtcdFull, runtimeVersions] = await Promise.all([
     observeNeeds(context),
     expiryOf(context),

@@ -6,6 +6,7 @@ import type { MemberContext } from "../clients/node-context";
 import type { ClusterInputs } from "../config/cluster-inputs";
 import { withOwnContainerdConfig } from "../config/host";
 import type { Machine } from "../config/machine";
+import type { ClusterForControlPlane } from "../config/resource-inputs";
 import type { StoredCluster, StoredResource } from "../config/stored-cluster";
 import { HostError, UnreachableError } from "../errors";
 import { hostDrift } from "../phases/host-software";
@@ -83,9 +84,15 @@ const isSound = ({ machine }: NodeStatus): boolean =>
   !machine.estrangement &&
   [machine.stoppedUnits, machine.downComponents, machine.halfDone].every((list) => list.length === 0);
 
-function expiriesOf({ cluster, kubeconfig }: StoredCluster, nodes: NodeStatus[]): ClusterStatus["expiries"] {
-  if (!cluster) return [];
-  const { certificates, caExpiresAt } = cluster.outputs;
+/** The control planes apply most settings, and so have newer ones than the Cluster. */
+const settingsOf = ({ cluster, nodes }: StoredCluster): ClusterForControlPlane | undefined =>
+  (nodes.find(({ kind }) => kind === "ControlPlaneNode")?.outputs.cluster as ClusterForControlPlane | undefined) ??
+  cluster?.outputs;
+
+function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["expiries"] {
+  const { certificates } = settingsOf(stored) ?? {};
+  if (!certificates) return [];
+  const [{ kubeconfig }, caExpiresAt] = [stored, stored.cluster?.outputs.caExpiresAt];
   const leadMs = certificates.autoRenew ? urgentLeadMs(certificates) : renewalLeadMs(certificates);
   const earliest = (role: NodeStatus["role"]): string | undefined =>
     nodes.flatMap((node) => (node.role === role && node.machine?.certificatesExpireAt) || []).sort()[0];
@@ -103,7 +110,7 @@ function expiriesOf({ cluster, kubeconfig }: StoredCluster, nodes: NodeStatus[])
 }
 
 /** The machines of a cluster's nodes, and the way to its API through those control planes whose API server is ready. */
-export async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: Looked[]; api?: Api }> {
+async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: Looked[]; api?: Api }> {
   const isHeld = isRotationHeld(stored);
   const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
   const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, isHeld)));
@@ -123,10 +130,16 @@ export async function clusterStatus(
   const { name, cluster, resources } = stored;
   const { looked, api } = await lookAtMachines(task, stored);
   const failures: Problem[] = [];
-  const read = async <T>(action: () => Promise<T>): Promise<T | undefined> => {
+  const read = async <T>(where: string, action: () => Promise<T>): Promise<T | undefined> => {
     const found = await bounded(task, DRIFT_MS + MS_PER_NODE * looked.length, action);
-    if (!(found instanceof HostError)) return found;
-    failures.push({ where: found.where, ...found.explanation });
+    if (found instanceof HostError) failures.push({ where: found.where, ...found.explanation });
+    else if (found === undefined)
+      failures.push({
+        where,
+        problem: "could not be read in time",
+        next: "See whether the control planes are overloaded, and try again.",
+      });
+    else return found;
     return undefined;
   };
   const machinesWhere = (holds: (status: NodeStatus) => unknown): Machine[] =>
@@ -144,7 +157,7 @@ export async function clusterStatus(
   const hosts = new Map(stored.hosts.map((host) => [host.id, host]));
   const readNodeDrift = async ({ context, status }: Looked, through: Api): Promise<void> => {
     const host = hosts.get(context.machine.hostId);
-    status.drift = await read(async () => {
+    status.drift = await read(context.remote.label, async () => {
       const [ofNode, ofHost] = await Promise.all([
         observeMember({
           ...context,
@@ -159,13 +172,13 @@ export async function clusterStatus(
   };
   const others = api ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind)) : [];
   const [members, kubeNodes, drift] = await Promise.all([
-    cluster && withQuorum.length > 0 ? read(() => readMembers(cluster.outputs)) : undefined,
-    api && read(() => api.nodes()),
+    cluster && withQuorum.length > 0 ? read("etcd", () => readMembers(cluster.outputs)) : undefined,
+    api && read("The list of Nodes", () => api.nodes()),
     Promise.all(
-      others.map(async (resource) => ({
-        where: `${resource.kind} "${resource.outputs.name}"`,
-        differences: (await read(() => driftOfResource(task, resource))) ?? [],
-      })),
+      others.map(async (resource) => {
+        const where = `${resource.kind} "${resource.outputs.name}"`;
+        return { where, differences: (await read(where, () => driftOfResource(task, resource))) ?? [] };
+      }),
     ),
     api && Promise.all(looked.filter(({ status }) => isSound(status)).map((one) => readNodeDrift(one, api))),
   ]);
@@ -183,7 +196,7 @@ export async function clusterStatus(
     nodes,
     etcd: cluster && !cluster.outputs.etcd.external ? { members } : undefined,
     expiries: expiriesOf(stored, nodes),
-    hasBackupSchedule: !!cluster?.outputs.backup,
+    hasBackupSchedule: !!settingsOf(stored)?.backup,
     drift: drift.filter(({ differences }) => differences.length > 0),
     failures,
     halfDone: [

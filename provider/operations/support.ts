@@ -53,6 +53,15 @@ const READS: Record<string, Script> = {
 /** By path in the archive. */
 export type Files = Record<string, string>;
 
+/** Secrets are masked first, since YAML may quote or fold a text. */
+const yamlOf = ({ run }: Task, value: unknown): string =>
+  stringify(
+    JSON.parse(
+      JSON.stringify(value, (_key, inner: unknown) => (typeof inner === "string" ? run.secrets.redact(inner) : inner)),
+    ),
+    { lineWidth: 0 },
+  );
+
 /** A failure or a delay becomes a file of its own, since a report is most needed when things are down. */
 async function collect(task: Task, folder: string, read: () => Promise<Files>): Promise<Files> {
   const failed = (text: string): Files => ({ "not-read.txt": `${text}\n` });
@@ -66,17 +75,15 @@ async function collect(task: Task, folder: string, read: () => Promise<Files>): 
 }
 
 /** A pod's environment may hold anything. */
-function withoutEnvironment(manifest: string): string {
+function withoutEnvironment(task: Task, manifest: string): string {
   const pod = parseConfigFile(manifest);
-  return pod
-    ? stringify(withoutUsersText(pod, () => undefined))
-    : "It is not valid YAML, and so could not be scrubbed.\n";
+  return pod ? yamlOf(task, withoutUsersText(pod)) : "It is not valid YAML, and so could not be scrubbed.\n";
 }
 
 async function machineFiles(remote: Remote): Promise<Files> {
   await remote.connect();
   return mapValues(await gather(remote, READS), (text, name) =>
-    text && name.startsWith("manifests/") ? withoutEnvironment(text) : text,
+    text && name.startsWith("manifests/") ? withoutEnvironment(remote.task, text) : text,
   );
 }
 
@@ -95,7 +102,8 @@ async function apiFiles(api: Api): Promise<Files> {
     api.list("/api/v1/namespaces/kube-system/events", eventSchema, { limit: "1000" }),
   );
   return {
-    "nodes.yaml": stringify(
+    "nodes.yaml": yamlOf(
+      api.task,
       nodes.map(({ metadata: { name, labels }, spec, status }) => ({
         name,
         labels,
@@ -103,20 +111,21 @@ async function apiFiles(api: Api): Promise<Files> {
         status: { ...status, images: undefined },
       })),
     ),
-    "kube-system-pods.yaml": stringify(
+    "kube-system-pods.yaml": yamlOf(
+      api.task,
       pods.map(({ metadata: { name }, spec: { nodeName }, status }) => ({ name, nodeName, status })),
     ),
-    "kube-system-events.yaml": stringify(events),
+    "kube-system-events.yaml": yamlOf(api.task, events),
   };
 }
 
-/** The resources in `stored.resources` have their secrets masked already. `names` are the machines to read. `others` are files to scrub and add. */
+/** `names` are the machines to read. `others` are files to scrub and add. */
 export async function supportFiles(task: Task, stored: StoredCluster, names: string[], others: Files): Promise<Files> {
   const { secrets } = task.run;
-  const state = stored.resources.map(({ kind, id, outputs }) => ({
+  const state = stored.resources.map(({ kind, id, maskedOutputs }) => ({
     kind,
     id,
-    outputs: withoutUsersText(outputs, (text) => void secrets.hide(text)),
+    outputs: withoutUsersText(maskedOutputs, (text) => void secrets.hide(text)),
   }));
   const hosts = stored.hosts.filter(({ outputs }) => names.includes(outputs.name));
   const cluster = stored.cluster?.outputs;
@@ -133,7 +142,7 @@ export async function supportFiles(task: Task, stored: StoredCluster, names: str
   ]);
   const files = collected.reduce<Files>((all, more) => ({ ...all, ...more }), {
     ...others,
-    "state.yaml": stringify(state, { lineWidth: 0, aliasDuplicateObjects: false }),
+    "state.yaml": yamlOf(task, state),
   });
   return mapValues(files, (text) => scrubText(secrets.redact(text)));
 }

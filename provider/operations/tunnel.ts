@@ -10,6 +10,8 @@ import type { NodeHost } from "../runtime/access";
 
 export const LOOPBACK = "127.0.0.1";
 
+const RECHECK_MS = 3000;
+
 export interface Tunnel {
   port: number;
   close(): void;
@@ -20,9 +22,19 @@ const connectThrough = ({ remote, machine }: NodeHost): Promise<Duplex> =>
 
 /** Port 0 takes a free one. Throws unless a connection can be made now. */
 export async function openTunnel({ access, clusterName, machines }: ControlPlanes, port: number): Promise<Tunnel> {
+  const { run, slowness } = access.task;
   let current: NodeHost | undefined;
+  let checkedAt = 0;
+  // An API server that is cut off from etcd still accepts connections.
+  const reuse = async (controlPlane: NodeHost): Promise<Duplex | undefined> => {
+    if (run.now() - checkedAt > RECHECK_MS) {
+      if (!(await run.within(RECHECK_MS * slowness, () => requestOn(controlPlane, READYZ)))) return undefined;
+      checkedAt = run.now();
+    }
+    return connectThrough(controlPlane);
+  };
   const connect = async (): Promise<Duplex> => {
-    const channel = current && (await connectThrough(current).catch(orIfHostError(undefined)));
+    const channel = current && (await reuse(current).catch(orIfHostError(undefined)));
     if (channel) return channel;
     const failedLast = machines.toSorted((a, b) => Number(a === current?.machine) - Number(b === current?.machine));
     return new ControlPlanes(access, clusterName, failedLast).any("reach the API", async (controlPlane) => {

@@ -7,6 +7,8 @@ export interface Disruption {
   brief: string;
   /** What it takes down: an API server, an etcd member with its API server, or every control plane at once. */
   interrupts?: "apiServer" | "etcd" | "all";
+  /** A preview cannot tell what it will restart. */
+  isUncertain?: boolean;
   /** The sentence that heads the summary, if the action erases or rolls back data. */
   loss?: string;
 }

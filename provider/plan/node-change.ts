@@ -12,6 +12,7 @@ import { POD_COMPONENTS, POD_NAMES, type PodComponent, type Program } from "../c
 import { areKnownFlags, type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
 import { entriesOf, keysOf, valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
+import type { Progress } from "../stored/state";
 import { type Action, disrupts, present } from "./actions";
 import { hasExpired, isRenewalDue } from "./certificates";
 import { changedPaths, touched, touches } from "./changes";
@@ -178,13 +179,19 @@ export const repairOf = (
   { healthCheck }: NodeInputs,
 ): Decision | undefined => (hasUnknown(healthCheck) ? undefined : decideRepair(health, healthCheck, tried));
 
+export const NOT_IN_CLUSTER = "it is not in the cluster";
+
 /** What an update does though no input has changed. */
-export function upkeepPlan(role: Role, observed: Partial<NodeObserved>, news: NodeInputs): Action[] {
+export function upkeepPlan(role: Role, observed: Partial<NodeObserved> & Progress, news: NodeInputs): Action[] {
   const { repair } = repairOf(observed, news) ?? {};
   const interrupts = role === "controlPlane" && repair !== "restart" ? "etcd" : undefined;
   const loss =
     repair === "rejoin" ? `ERASES ${news.machine.name}, which is unhealthy, and has it join again.` : undefined;
   return present([
+    observed.pending?.includes(NOT_IN_CLUSTER) && {
+      brief: "reset, and join again",
+      loss: `ERASES what is left on ${news.machine.name}, which is no longer in the cluster.`,
+    },
     repair && { brief: `repair it with a ${repair}`, interrupts, loss },
     role === "controlPlane" &&
       needsRenewal(observed, news) && { brief: "renew certificates, and restart the static pods", interrupts: "etcd" },

@@ -77,8 +77,8 @@ function silence({ node, failure }: NodeStatus, isApiUp: boolean): Explanation |
 function nodeProblems(one: NodeStatus, isApiUp: boolean): (Explanation | false | undefined)[] {
   const { machine, node, drift = [], isPaused } = one;
   if (!machine) return [silence(one, isApiUp)];
-  if (machine.estrangement) return [{ problem: machine.estrangement, next: FIX_DRIFT }];
   const fix = isPaused ? `Unpause it. ${FIX_DRIFT}` : FIX_DRIFT;
+  if (machine.estrangement) return [{ problem: machine.estrangement, next: fix }];
   const isStopped = machine.stoppedUnits.length > 0;
   return [
     ...machine.stoppedUnits.map((unit) => ({

@@ -19,6 +19,8 @@ export interface Topology {
   /** The control planes that are members before and after the run. */
   controlPlanes: string[];
   hasStackedEtcd: boolean;
+  /** The control plane whose own address is the endpoint. */
+  endpointOwner?: string;
 }
 
 const MOST_NAMES = 3;
@@ -99,16 +101,20 @@ function stageLine(stage: Stage, changes: PlannedChange[]): string {
   return `${stage.subject(changes)}${pace}: ${actionList(changes).join("; ")}`;
 }
 
-function apiLine(disruptions: Disruption[], { controlPlanes, hasStackedEtcd }: Topology): string {
+function apiLine(changes: PlannedChange[], { controlPlanes, hasStackedEtcd, endpointOwner }: Topology): string {
+  const disruptions = changes
+    .filter(({ kind }) => ["Cluster", "ControlPlaneNode", "Fleet"].includes(kind))
+    .flatMap(disruptionsOf);
   const interrupts = (what: Disruption["interrupts"]): boolean => disruptions.some((one) => one.interrupts === what);
-  const isAlone = controlPlanes.length === 1;
   if (interrupts("all")) return "The API is down until the restore is done. Pods keep running.";
-  if (isAlone && (interrupts("apiServer") || interrupts("etcd")))
-    return `The API pauses, since ${controlPlanes[0]} is the only control plane.`;
-  if (controlPlanes.length === 2 && hasStackedEtcd && interrupts("etcd"))
-    return "The API pauses, since etcd needs both of its two members.";
-  return isAlone && disruptions.some(({ brief }) => brief.startsWith(FIX))
-    ? "The API pauses only if a fix restarts the control plane."
+  const lone =
+    controlPlanes.length === 1
+      ? `${controlPlanes[0]} is the only control plane`
+      : endpointOwner && `${endpointOwner} is its endpoint`;
+  const reason = lone || (controlPlanes.length === 2 && hasStackedEtcd && "etcd needs both of its two members");
+  if (reason && (interrupts("etcd") || (lone && interrupts("apiServer")))) return `The API pauses, since ${reason}.`;
+  return reason && disruptions.some(({ isUncertain }) => isUncertain)
+    ? `The API may pause, since ${reason}.`
     : "The API stays up.";
 }
 
@@ -150,7 +156,7 @@ export function summarize(clusterName: string, given: PlannedChange[], topology:
       ? [`${erasures.length - MOST_LOSSES} more like these; the rows above name them.`]
       : []),
     ...steps.map((step, index) => `${index + 1}. ${step}`),
-    ...(changes.some(({ kind, isNew }) => kind === "Cluster" && isNew) ? [] : [apiLine(disruptions, topology)]),
+    ...(changes.some(({ kind, isNew }) => kind === "Cluster" && isNew) ? [] : [apiLine(changes, topology)]),
   ];
   return {
     text: [`Cluster "${clusterName}" will change, in this order:`, ...lines.flatMap(wrapped)].join("\n"),

@@ -24,8 +24,8 @@ export class ResourcePreview<Inputs extends object, Observed, Sent> {
     const changed = this.differences(olds, news);
     return present([
       ...this.definition.plan(changed, news, olds),
-      ...(olds.pending ?? []).map((difference) => disrupts(FIX + difference)),
-      olds.incomplete && { brief: `${FIX}the last run did not finish` },
+      ...(olds.pending ?? []).map((difference) => disrupts(FIX + difference, { isUncertain: true })),
+      olds.incomplete && { brief: `${FIX}the last run did not finish`, isUncertain: true },
       ...((changed.length > 0 && this.definition.origins?.(raw, changed, news, olds)) || []),
     ]);
   }

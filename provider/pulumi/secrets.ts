@@ -50,8 +50,6 @@ export const uniquePaths = (paths: string[][]): string[][] => [
 export const seal = (properties: Bag): Bag =>
   mapSecrets(properties, asWhole, (value) => (hasUnknown(value) ? value : { ...SECRET_SIGNATURE, value }));
 
-export const maskedSecrets = (properties: Bag): Bag => mapSecrets(properties, asMerged, () => "[secret]");
-
 interface Leaf {
   path: string[];
   text: string;

@@ -1,11 +1,12 @@
 // The Fleet is checked after all else of its cluster, and so can sum up the preview.
+import { splitHostPort } from "../config/values/addresses";
+import { isUnknown } from "../config/values/unknown";
+import type { Dependent, FleetInputs } from "../operations/fleet";
 import { disrupts } from "../plan/actions";
 import { joinsAndRemovals, type NewNode } from "../plan/membership-plan";
-import { type PlannedChange, someOf, summarize, type Summary } from "../plan/summary";
-import type { FleetInputs } from "../operations/fleet";
+import { type PlannedChange, someOf, summarize, type Summary, type Topology } from "../plan/summary";
 import { previewOf } from "../pulumi/preview";
 import type { Run } from "../runtime/run";
-import { isUnknown } from "../config/values/unknown";
 
 const isNewNode = (change: PlannedChange): change is PlannedChange & Pick<NewNode, "kind"> =>
   !!change.isNew && (change.kind === "ControlPlaneNode" || change.kind === "WorkerNode");
@@ -22,11 +23,11 @@ function membershipChanges(
     .filter(({ hostId }) => !hostIds.has(hostId))
     .map(({ name }) => ({ name, address: olds?.addresses?.[name], isRetained: !!olds?.retained?.includes(name) }));
   const newcomers = planned.filter(isNewNode).map(({ kind, name }): NewNode => {
-    const { address, machine, former } = hosts.get(name) ?? {};
+    const { address, routeSuffix, machine, former } = hosts.get(name) ?? {};
     return {
       kind,
       name,
-      address: isUnknown(address) ? undefined : address,
+      address: address && !isUnknown(address) ? address + routeSuffix : undefined,
       host: machine ? "kept" : former ? "replaced" : "new",
     };
   });
@@ -34,21 +35,35 @@ function membershipChanges(
 }
 
 function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedChange[] {
-  const addons = (olds?.addons ?? []).filter((name) => !news.addons?.includes(name));
-  const loss = `DELETES the objects of the Addon ${someOf(addons)}, unless another Addon takes them over.`;
-  const hasLostNetwork = olds?.hasNetwork && !news.hasNetwork;
-  return [
-    ...addons.map((name) => ({ kind: "Addon" as const, name, actions: [disrupts("delete its objects", { loss })] })),
-    ...(hasLostNetwork
-      ? [
-          {
-            kind: "CniConfig" as const,
-            name: "",
-            actions: [disrupts("remove it; pods reach nothing until there is another")],
-          },
-        ]
-      : []),
-  ];
+  // A CniConfig under a new name takes the network over.
+  const isDeclared = ({ kind, name }: Dependent): boolean =>
+    !!news.dependents?.some((other) => other.kind === kind && (other.name === name || kind === "CniConfig"));
+  const deleted = (olds?.dependents ?? []).filter((one) => !one.isRetained && !isDeclared(one));
+  const namesOf = (kind: Dependent["kind"]): string =>
+    someOf(deleted.filter((one) => one.kind === kind).map(({ name }) => name));
+  const actions = {
+    CniConfig: disrupts("remove it; pods reach nothing until there is another"),
+    Addon: disrupts("delete its objects", {
+      loss: `DELETES the objects of the Addon ${namesOf("Addon")}, unless another Addon takes them over.`,
+    }),
+    ClusterUser: disrupts(`end the access of ${namesOf("ClusterUser")}`),
+  };
+  return deleted.map(({ kind, name }) => ({ kind, name, actions: [actions[kind]] }));
+}
+
+function topologyOf(run: Run, news: FleetInputs, olds: FleetInputs | undefined): Topology {
+  const hosts = run.declared.hostsOf(news.cluster.name);
+  const staying = news.controlPlanes.filter(({ name, hostId }) =>
+    olds?.controlPlanes.some((old) => old.hostId === hostId || old.address === hosts.get(name)?.address),
+  );
+  const { etcd, endpoint } = run.declared.clusters.get(news.clusterId)?.inputs ?? {};
+  const host = typeof endpoint === "string" ? splitHostPort(endpoint)?.host : undefined;
+  return {
+    controlPlanes: staying.map(({ name }) => name),
+    hasStackedEtcd: !etcd?.external,
+    endpointOwner:
+      host && olds?.controlPlanes.find(({ address, identity }) => [address, identity.nodeIp].includes(host))?.name,
+  };
 }
 
 export function fleetSummary(
@@ -59,18 +74,10 @@ export function fleetSummary(
 ): Summary | undefined {
   const { name } = news.cluster;
   const planned = [...previewOf(run, name).changes.values()];
-  const staying = news.controlPlanes.filter(({ hostId }) => olds?.controlPlanes.some((old) => old.hostId === hostId));
+  const others = planned.filter((change) => !isNewNode(change));
   return summarize(
     name,
-    [
-      ...planned.filter((change) => !isNewNode(change)),
-      ...own,
-      ...membershipChanges(run, news, olds, planned),
-      ...deletions(news, olds),
-    ],
-    {
-      controlPlanes: staying.map((machine) => machine.name),
-      hasStackedEtcd: !run.declared.clusters.get(news.clusterId)?.inputs.etcd.external,
-    },
+    [...others, ...own, ...membershipChanges(run, news, olds, planned), ...deletions(news, olds)],
+    topologyOf(run, news, olds),
   );
 }

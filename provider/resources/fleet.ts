@@ -7,6 +7,7 @@ import { InvalidInput } from "../config/schema/parse";
 import { mapValues } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
 import {
+  type Dependent,
   fleetDrift,
   type FleetInputs,
   type FleetNode,
@@ -39,7 +40,7 @@ interface Sent extends SentClusterId, SentControlPlanes {
   hasNetwork: boolean;
   addresses?: Record<string, MaybeUnknown<string>>;
   retained?: string[];
-  addons?: string[];
+  dependents?: Dependent[];
   pools: PoolArguments[];
 }
 
@@ -103,10 +104,12 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       hasNetwork,
       verifiesKubelets: cluster.settings.certificates.kubeletServing || undefined,
       addresses: mapValues(raw.addresses ?? {}, (address, name) =>
-        isUnknown(address) ? (olds?.addresses?.[name] ?? address) : address,
+        isUnknown(address)
+          ? (olds?.addresses?.[name] ?? address)
+          : address + (run.declared.hostsOf(cluster.name).get(name)?.routeSuffix ?? ""),
       ),
       retained: raw.retained,
-      addons: raw.addons,
+      dependents: raw.dependents,
     };
   },
 

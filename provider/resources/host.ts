@@ -11,6 +11,7 @@ import { createHost, refreshHost, updateHost } from "../operations/prepare-host"
 import { releaseHost } from "../operations/release-host";
 import { disrupts } from "../plan/actions";
 import { changedPaths, touched, touches } from "../plan/changes";
+import { routeSuffix } from "../plan/membership-plan";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
@@ -70,6 +71,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     run.declared.declareHost(cluster.name, raw.name, {
       role,
       address: node.host,
+      routeSuffix: routeSuffix(node.ssh),
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
       ssh: cluster.settings.ssh,

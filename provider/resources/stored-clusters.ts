@@ -5,7 +5,7 @@ import { type Bag, entryOf, isBag, keysOf, mapValues } from "../config/values/ob
 import { setUpDrift } from "../operations/network";
 import type { DriftReader } from "../operations/status";
 import { hideSecrets, SECRET_SIGNATURE } from "../pulumi/secrets";
-import type { Secrets } from "../redaction";
+import { MASK, type Secrets } from "../redaction";
 import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { type Kind, OBSERVED, STATE_VERSION, typeToken } from "../stored/state";
@@ -36,11 +36,12 @@ export const exportSchema = z.object({
 const KINDS = new Map(keysOf(OBSERVED).map((kind) => [typeToken(kind), kind]));
 
 /** The export wraps each secret, as JSON. */
-function revealed(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map((item) => revealed(item));
+function replaceSecrets(value: unknown, by: (secret: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => replaceSecrets(item, by));
   if (!isBag(value)) return value;
-  if (!keysOf(SECRET_SIGNATURE).some((key) => key in value)) return mapValues(value, (inner) => revealed(inner));
-  return revealed(JSON.parse(String(value.plaintext)));
+  if (!keysOf(SECRET_SIGNATURE).some((key) => key in value))
+    return mapValues(value, (inner) => replaceSecrets(inner, by));
+  return by(replaceSecrets(JSON.parse(String(value.plaintext)), by));
 }
 
 const clusterNameOf = (kind: Kind, properties: Bag): unknown =>
@@ -54,13 +55,17 @@ export function storedClusters({ deployment }: z.output<typeof exportSchema>, se
   const file = (resource: z.output<typeof resourceSchema>, operation: string | undefined): void => {
     const kind = KINDS.get(resource.type);
     if (!kind) return;
-    const outputs = revealed(operation ? resource.inputs : resource.outputs) as StoredResource["outputs"];
+    const given = operation ? resource.inputs : resource.outputs;
+    // A list is wrapped as a whole if one item is secret, so `hideSecrets` picks those.
+    const outputs = replaceSecrets(given, (secret) =>
+      typeof secret === "string" ? secrets.hide(secret) : secret,
+    ) as StoredResource["outputs"];
     if (Number(outputs.stateVersion) > STATE_VERSION)
       throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
     hideSecrets(secrets, outputs);
     const own = entryOf(byName, String(clusterNameOf(kind, outputs)), () => ({ resources: [], pendingOperations: [] }));
     if (operation) own.pendingOperations.push(`${operation} ${kind} ${outputs.name}`);
-    else own.resources.push({ kind, id: resource.id, outputs });
+    else own.resources.push({ kind, id: resource.id, outputs, maskedOutputs: replaceSecrets(given, () => MASK) });
   };
   const resources = deployment?.resources ?? [];
   const urns = new Set(resources.map(({ urn }) => urn));

@@ -23,6 +23,7 @@ export interface DeclaredCluster {
 export interface DeclaredHost {
   role: Role;
   address: string;
+  routeSuffix: string;
   ssh: Ssh;
   isPaused: boolean;
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;

@@ -29,7 +29,7 @@ async function dispatch(args: string[], context: Context): Promise<number> {
     (word, at) => COMMANDS.has(word) && !/^(-[ipJFns]|--(name|stack|cluster))$/.test(own[at - 1] ?? ""),
   );
   const command = COMMANDS.get(own[index] ?? "");
-  if (own.includes("--version")) console.log(packageVersion());
+  if (!command && own.includes("--version")) console.log(packageVersion());
   else if (own[0] === "help" || own.includes("--help") || own.includes("-h")) console.log(command?.help ?? HELP);
   else if (command) return command.run(args.toSpliced(index, 1), context);
   else

@@ -3,13 +3,13 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { create } from "tar";
 import type { StoredCluster } from "../../provider/config/stored-cluster";
-import { unique } from "../../provider/config/values/objects";
+import { omit, unique } from "../../provider/config/values/objects";
 import { type Files, supportFiles } from "../../provider/operations/support";
-import { maskedSecrets } from "../../provider/pulumi/secrets";
+import type { Problem } from "../../provider/plan/status";
 import { type Command, type Context, EXIT, ExitError, parseOptions } from "./command";
 import { printStatus } from "./print-status";
 import { onlookerTask, readClusters, STACK_HELP, STACK_NOTES, STACK_OPTIONS } from "./stack";
-import { type Report, reportOn } from "./status";
+import { reportOn } from "./status";
 import { packageVersion } from "./version";
 
 const MOST_WORKERS = 10;
@@ -22,7 +22,7 @@ const OPTIONS = {
 } as const;
 
 /** Every control plane, and some workers, of which those with a problem come first. */
-function machinesToRead({ hosts }: StoredCluster, { problems }: Report): string[] {
+function machinesToRead({ hosts }: StoredCluster, problems: Problem[]): string[] {
   const namesOf = (role: string): string[] =>
     hosts.filter(({ outputs }) => outputs.role === role).map(({ outputs }) => outputs.name);
   const troubled = namesOf("worker").filter((name) => problems.some(({ where }) => where.startsWith(`${name} (`)));
@@ -31,13 +31,15 @@ function machinesToRead({ hosts }: StoredCluster, { problems }: Report): string[
 
 async function filesOf(context: Context, stored: StoredCluster, named: string[]): Promise<Files> {
   const task = onlookerTask(context, stored);
-  const report = await reportOn(task, stored);
-  const resources = stored.resources.map((one) => ({
-    ...one,
-    outputs: { ...maskedSecrets(one.outputs), name: one.outputs.name },
-  }));
-  return supportFiles(task, { ...stored, resources }, [...machinesToRead(stored, report), ...named], {
-    "status.txt": `${printStatus(report, report.problems)}\n`,
+  // The archive may be for the very bug that ends this.
+  const report = await reportOn(task, stored).catch((error: Error) => error);
+  // A backup's failure quotes the user's upload command.
+  const problems =
+    report instanceof Error
+      ? []
+      : report.problems.map((one) => (one.problem.includes("backup") ? omit(one, ["because"]) : one));
+  return supportFiles(task, stored, [...machinesToRead(stored, problems), ...named], {
+    "status.txt": `${report instanceof Error ? report.stack : printStatus(report, problems)}\n`,
     "versions.txt": `pulumi-kubeadm ${packageVersion()}\nNode.js ${process.version} on ${process.platform} ${process.arch}\n`,
   });
 }
@@ -47,8 +49,8 @@ export const support: Command = {
   help: `Usage: pulumi-kubeadm support [options]
 
 Writes a .tar.gz with the status, the state, and the logs and manifests of the control planes and of up to ${MOST_WORKERS} workers.
-It reads no key, kubeconfig or Secret. It masks the stack's secrets, and leaves out your files, manifests, scripts and
-their logs. Names and addresses stay, so look through it before you send it.
+It reads no key, kubeconfig or Secret. It masks the stack's secrets of six characters or more, and leaves out your files,
+manifests, scripts and their logs. Names and addresses stay, so look through it before you send it.
 
 Options:
 ${STACK_HELP}

@@ -9,11 +9,14 @@ const docs = readdirSync(join(CHECKOUT, "docs")).filter(
   (name) => name.endsWith(".md") && !GENERATED_PAGES.includes(name),
 );
 const pages = ["README.md", "CONTRIBUTING.md", ...docs.map((name) => `docs/${name}`)];
+const REFERENCE = "docs/reference.md";
 const read = (page: string) => readFileSync(join(CHECKOUT, page), "utf8");
 
 /** What a sample that is no whole program takes as given. */
 const CONTEXT = `import * as kubernetes from "@pulumi/kubernetes";
-import { Cluster, ClusterUser, NodePool, loadClusterClass } from "pulumi-kubeadm";
+import { Config } from "@pulumi/pulumi";
+import { readFileSync } from "node:fs";
+import { Addon, Cluster, ClusterUser, CniConfig, ControlPlaneNode, NodePool, WorkerNode, loadClusterClass } from "pulumi-kubeadm";
 import type { ClusterClass, Dict, HealthCheck, Hooks, HostFile, Install, PoolSettings, Ssh } from "pulumi-kubeadm";
 declare const cluster: Cluster, ssh: Ssh, overrides: ClusterClass;
 declare const policy: string, password: string, sudoPassword: string, companyCa: string, proxyUrl: string;
@@ -26,8 +29,11 @@ describe("the manual", function () {
     const dir = join(CHECKOUT, "temp/samples");
     rmSync(dir, { recursive: true, force: true });
     mkdirSync(dir, { recursive: true });
-    for (const page of pages)
-      for (const [index, text] of samplesIn(page, "ts").entries())
+    // The reference has each class's @example, among its signatures.
+    const samples = (page: string) =>
+      samplesIn(page, "ts").filter((text) => page !== REFERENCE || /^new \w+\("/.test(text));
+    for (const page of [...pages, REFERENCE])
+      for (const [index, text] of samples(page).entries())
         writeFileSync(
           join(dir, `${page.replace(/\W/g, "-")}-${index}.ts`),
           text.startsWith("import") ? text : `${CONTEXT}\n{\n${text}}`,

@@ -167,7 +167,7 @@ describe("a preview", function () {
   });
 
   // These need other providers' plugins, and are only type-checked.
-  const needsPlugin = ["cilium", "cloud-pool"];
+  const needsPlugin = ["addons", "cilium", "cloud-pool"];
   for (const example of readdirSync(join(CHECKOUT, "examples")).filter(
     (name) => existsSync(join(CHECKOUT, "examples", name, "Pulumi.yaml")) && !needsPlugin.includes(name),
   )) {
