@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { fixtureProgram, fixtureSpec, fixtureState, importState } from "../fixtures/fixture";
+import { fixtureProgram, fixtureSpec, fixtureState, importState, RELEASES } from "../fixtures/fixture";
 import { program } from "../support/program";
 import { Stack } from "../support/stack";
 
@@ -9,11 +9,12 @@ describe("the state of an earlier release", function () {
   before(async () => (stack = await Stack.create()));
   after(() => stack?.remove());
 
-  it("gives an empty preview", async () => {
-    await importState(stack, fixtureState());
-    expect(await stack.resources()).to.have.length.above(5);
-    expect(await stack.write(fixtureProgram()).changes()).to.deep.equal([]);
-  });
+  for (const release of RELEASES)
+    it(`gives an empty preview, for ${release}`, async () => {
+      await importState(stack, fixtureState(release));
+      expect(await stack.resources()).to.have.length.above(5);
+      expect(await stack.write(fixtureProgram(release)).changes()).to.deep.equal([]);
+    });
 
   it("is not rolled back again by the id of any restore that it has had", async () => {
     const state = fixtureState();

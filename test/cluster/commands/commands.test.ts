@@ -89,7 +89,7 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
           upload: `echo ${SECRETS.upload} "$1"; test ! -e /root/fail`,
         },
         apiServer: {
-          extraArgs: { "audit-log-maxage": "3", "oidc-username-claim": code(`pulumi.secret("${SECRETS.flag}")`) },
+          extraArgs: { "audit-log-maxage": "3", "external-hostname": code(`pulumi.secret("${SECRETS.flag}")`) },
           env: { LOGIN: SECRETS.env },
         },
         nodeDefaults: {
