@@ -9,7 +9,7 @@ const UNKNOWN = "?";
 
 function nodeRow({ name, role, address, machine, node, drift, isPaused }: NodeStatus): string[] {
   const state = [
-    node?.readiness ?? UNKNOWN,
+    node?.readiness ?? (machine && UNKNOWN),
     node?.isCordoned && "cordoned",
     isPaused && "paused",
     !machine && "no SSH",
@@ -49,7 +49,7 @@ function backupLine({ nodes, hasBackupSchedule }: ClusterStatus): string {
   const backups = nodes.flatMap(({ name, machine }) => (machine?.lastBackup ? [{ name, ...machine.lastBackup }] : []));
   const [last] = backups.sort((a, b) => b.takenAt.localeCompare(a.takenAt));
   if (last) return `${last.takenAt.slice(0, 16).replace("T", " ")} UTC, on ${last.name}: ${last.path}`;
-  return hasBackupSchedule ? "none found" : "none; set backup on the Cluster";
+  return hasBackupSchedule ? "none on the control planes that answer" : "none; set backup on the Cluster";
 }
 
 const problemLines = ({ where, problem, because, next }: Problem): string =>

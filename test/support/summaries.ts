@@ -106,6 +106,14 @@ export function describeSummaries(count: 2 | 499): void {
       ]);
     });
 
+    it("leaves nothing in a saved plan that the run then lacks", async () => {
+      stack.write(program({ ...spec, cluster: { ...spec.cluster, timeouts: { connect: "4m" } } }));
+      await stack.run("preview", "--save-plan", "plan.json");
+      expect(await stack.up("--plan", "plan.json"))
+        .to.match(/\d+ updated/)
+        .and.not.include("settings change");
+    });
+
     it("gives way to a refusal, if a new endpoint would cost a Kubernetes provider its resources", async () => {
       const after = `new pulumi.ProviderResource("kubernetes", "k", { kubeconfig: cluster.kubeconfig });`;
       const moved = { ...spec, cluster: { ...spec.cluster, endpoint: "api.example.com:6443" } };
