@@ -65,7 +65,7 @@ export const clusterPlan = (
 ): Action[] => {
   const restore = touches(changed, "restore.id") && dueRestore(olds, news);
   const rotations = dueRotations(news.rotate, olds.rotations).filter(
-    (kind) => hasUnfinishedWork(olds) || touches(changed, `rotate.${kind}`, "rotate.keepOldCa"),
+    (kind) => (olds.members && hasUnfinishedWork(olds)) || touches(changed, `rotate.${kind}`, "rotate.keepOldCa"),
   );
   return present([
     restore && restoring(restore),

@@ -8,7 +8,14 @@ import { HostError, messageOf } from "../errors";
 import { textsOf } from "../plan/actions";
 import { changedPaths } from "../plan/changes";
 import { perRun, type Run } from "../runtime/run";
-import { hasUnfinishedWork, type Kind, observedKeysOf, progressSchema, STATE_VERSION } from "../stored/state";
+import {
+  hasUnfinishedWork,
+  type Kind,
+  observedKeysOf,
+  progressSchema,
+  refuseNewerState,
+  STATE_VERSION,
+} from "../stored/state";
 import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { unpacked } from "./packing";
@@ -41,9 +48,7 @@ function presentable({ secrets }: Run, error: unknown, title: string, call: stri
 
 function received({ secrets }: Run, properties: Bag): void {
   hideSecrets(secrets, properties);
-  if (Number(properties.stateVersion) > STATE_VERSION) {
-    throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
-  }
+  refuseNewerState(properties);
 }
 
 export function adapt<Inputs extends object, Observed extends object, Sent>(

@@ -8,7 +8,7 @@ import { hideSecrets, SECRET_SIGNATURE } from "../pulumi/secrets";
 import { MASK, type Secrets } from "../redaction";
 import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
-import { type Kind, OBSERVED, STATE_VERSION, typeToken } from "../stored/state";
+import { type Kind, OBSERVED, refuseNewerState, typeToken } from "../stored/state";
 import { addon } from "./addon";
 import { cluster } from "./cluster";
 import { clusterUser } from "./cluster-user";
@@ -60,8 +60,7 @@ export function storedClusters({ deployment }: z.output<typeof exportSchema>, se
     const outputs = replaceSecrets(given, (secret) =>
       typeof secret === "string" ? secrets.hide(secret) : secret,
     ) as StoredResource["outputs"];
-    if (Number(outputs.stateVersion) > STATE_VERSION)
-      throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
+    refuseNewerState(outputs);
     hideSecrets(secrets, outputs);
     const own = entryOf(byName, String(clusterNameOf(kind, outputs)), () => ({ resources: [], pendingOperations: [] }));
     if (operation) own.pendingOperations.push(`${operation} ${kind} ${outputs.name}`);

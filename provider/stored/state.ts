@@ -5,6 +5,11 @@ import { identitySchema, machineSchema } from "./machine-record";
 
 export const STATE_VERSION = 1;
 
+export function refuseNewerState({ stateVersion }: Record<string, unknown>): void {
+  if (Number(stateVersion) > STATE_VERSION)
+    throw new Error("A newer release of pulumi-kubeadm wrote this stack's state. Upgrade the package.");
+}
+
 export type Kind = keyof typeof OBSERVED;
 
 export const typeToken = (kind: Kind): string => `pulumi-nodejs:dynamic/kubeadm:${kind}`;
