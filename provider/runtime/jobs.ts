@@ -79,7 +79,7 @@ async function observe(
     sh`! flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
       systemctl show ${unitOf(job)} -p SubState -p ExecMainStatus
       [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes
-${lines([job.progress && sh`echo Marks=$(ls ${job.progress.dir} 2>/dev/null)`])}`,
+${lines([job.progress && sh`echo "Marks=$(cd ${job.progress.dir} 2>/dev/null && echo *)"`])}`,
   );
   const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(printed)?.[1] ?? "";
   if (field("Marks")) await job.progress?.show(field("Marks").split(" "));
