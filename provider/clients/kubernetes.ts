@@ -15,6 +15,7 @@ import { type ApiRequest, type ApiResponse, bodyOf, READYZ, requestOn } from "./
 import { ControlPlanes } from "./control-planes";
 
 export const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
+export const SYSTEM_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const WEBHOOK_PATIENCE_MS = 15_000;
 
 export class Api {

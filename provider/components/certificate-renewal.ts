@@ -11,7 +11,7 @@ import { hasEtcdPods } from "../config/settings";
 import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
 import { RERUN } from "../errors";
-import { hasExpired, renewalLeadMs, urgentLeadMs } from "../plan/certificates";
+import { controlPlaneLeadMs, hasExpired } from "../plan/certificates";
 import type { Access, NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
@@ -104,8 +104,7 @@ export function renewCertificates({ remote, machine, cluster, api }: MemberConte
     name: "renew certificates",
     async observe() {
       expiresAt = await controlPlaneExpiry(remote, cluster);
-      const { certificates } = cluster;
-      const leadMs = certificates.autoRenew ? urgentLeadMs(certificates) : renewalLeadMs(certificates);
+      const leadMs = controlPlaneLeadMs(cluster.certificates);
       return hasExpired(expiresAt, Date.now() + leadMs)
         ? [`its certificates ${hasExpired(expiresAt) ? "expired" : "expire"} on ${expiresAt}`]
         : [];

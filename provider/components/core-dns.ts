@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { bodyOf } from "../clients/api-request";
 import { kubeadmWith } from "../clients/kubeadm";
-import { Api, lastWordsOf, podPath, SYSTEM_PODS } from "../clients/kubernetes";
+import { Api, lastWordsOf, podPath, SYSTEM_CONFIG_MAPS, SYSTEM_PODS } from "../clients/kubernetes";
 import { localConfiguration } from "../config/render/kubeadm";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import type { CoreDns } from "../config/schema/core-dns";
@@ -35,9 +35,9 @@ import { storedConfiguration } from "./kubeadm-config";
 import { currentPodsOf } from "./manifests/roll-out";
 
 export const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
-const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
+
 const SERVICES = "/api/v1/namespaces/kube-system/services";
-const OBJECTS = [COREDNS, `${SERVICES}/kube-dns`, `${CONFIG_MAPS}/coredns`];
+const OBJECTS = [COREDNS, `${SERVICES}/kube-dns`, `${SYSTEM_CONFIG_MAPS}/coredns`];
 const deploymentSchema = shaped<DnsDeployment>(withSpecAndStatus);
 
 const dnsPods = (api: Api): Promise<Pod[]> => api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-dns" });
@@ -63,7 +63,7 @@ export async function spreadDns(api: Api): Promise<void> {
 }
 
 async function wishesOf(api: Api, settings: CoreDns): Promise<DnsWishes & { corefile?: string }> {
-  const base = (await api.get(`${CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
+  const base = (await api.get(`${SYSTEM_CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
   try {
     const corefile = corefileOf(settings, base);
     return {
@@ -99,7 +99,7 @@ export async function dnsDrift(api: Api, { coreDns }: ClusterForControlPlane): P
   const body = dnsPatch(live, wishes);
   if (!body) return [];
   const stored =
-    wishes.configMap && (await api.get(`${CONFIG_MAPS}/${wishes.configMap}`, configMapSchema))?.data?.Corefile;
+    wishes.configMap && (await api.get(`${SYSTEM_CONFIG_MAPS}/${wishes.configMap}`, configMapSchema))?.data?.Corefile;
   const { spec } = await patch(api, body, "?dryRun=All");
   const isSame = stored === wishes.corefile && isDeepStrictEqual(live.spec, spec);
   return isSame ? [] : ["CoreDNS differs"];
@@ -126,10 +126,10 @@ async function rollOutFailure(api: Api): Promise<string | undefined> {
 
 /** Keeps the one in use, and the one before, which pods that are still ending have mounted. */
 async function deleteOldCorefiles(api: Api, kept: (string | undefined)[]): Promise<void> {
-  const names = (await api.list(CONFIG_MAPS, configMapSchema, { labelSelector: COREFILE_LABEL })).map(
+  const names = (await api.list(SYSTEM_CONFIG_MAPS, configMapSchema, { labelSelector: COREFILE_LABEL })).map(
     ({ metadata }) => metadata.name,
   );
-  for (const name of names.filter((one) => !kept.includes(one))) await api.delete(`${CONFIG_MAPS}/${name}`);
+  for (const name of names.filter((one) => !kept.includes(one))) await api.delete(`${SYSTEM_CONFIG_MAPS}/${name}`);
 }
 
 /** Kubespray's CoreDNS has the same names as kubeadm's, but for its Service. */
@@ -163,7 +163,7 @@ export async function configureDns(api: Api, settings: CoreDns | undefined): Pro
   if (wishes.configMap) {
     const metadata = { name: wishes.configMap, labels: { [COREFILE_LABEL]: "" } };
     const data = { Corefile: wishes.corefile };
-    await api.apply(`${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
+    await api.apply(`${SYSTEM_CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
   }
   await patch(api, body);
   const failure = before.status.availableReplicas ? await rollOutFailure(api) : undefined;

@@ -79,7 +79,7 @@ export function disarm(ip: string): Script {
  * quota too.
  */
 export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> {
-  const { remote, api, machine, clusterId } = context;
+  const { api, machine, clusterId } = context;
   const { access, machines } = api.controlPlanes.without(machine);
   const others = (await probeMembers(access, machines)).filter(isMemberOf(clusterId));
   const nodes: [NodeHost, ...NodeHost[]] = [context, ...others];
@@ -91,8 +91,13 @@ export async function clearSpaceAlarm(context: MemberContext): Promise<boolean> 
   const tooLarge = full.find(({ size }) => !hasRoom(size, members[0].quota));
   if (tooLarge) throw new HostError(tooLarge.label, spaceAlarm(tooLarge.size, tooLarge.quota));
   if (full.length > 0) return false;
-  await begin(remote, "clear etcd's NOSPACE alarm");
-  await remote.run("clear etcd's NOSPACE alarm", disarm(machine.identity.nodeIp));
-  await checkNoSpaceAlarm(context);
+  await disarmThrough(context);
   return true;
+}
+
+/** Clears every member's NOSPACE alarm, and throws if it comes back. */
+export async function disarmThrough(member: NodeHost): Promise<void> {
+  await begin(member.remote, "clear etcd's NOSPACE alarm");
+  await member.remote.run("clear etcd's NOSPACE alarm", disarm(member.machine.identity.nodeIp));
+  await checkNoSpaceAlarm(member);
 }

@@ -11,7 +11,7 @@ import { amendConfiguration, storedConfiguration } from "./kubeadm-config";
 import { awaitRollOut } from "./manifests/roll-out";
 import { CLUSTER_INFO } from "./published-cas";
 
-const serverIn = (kubeconfig: string | undefined): string | undefined =>
+export const serverIn = (kubeconfig: string | undefined): string | undefined =>
   /^ *server: *(\S+)/m.exec(kubeconfig ?? "")?.[1];
 
 async function serverAt(api: Api, path: string, key: string): Promise<string | undefined> {

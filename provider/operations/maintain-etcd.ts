@@ -2,7 +2,7 @@
 import { Etcd, etcdCurl } from "../clients/etcd";
 import { Api } from "../clients/kubernetes";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { checkNoSpaceAlarm, disarm, spaceOf } from "../components/etcd-space";
+import { disarmThrough, spaceOf } from "../components/etcd-space";
 import { hostEtcdSettings } from "../components/host-etcd";
 import { readPods } from "../components/static-pod-rendering";
 import { dataDirOf } from "../config/render/etcd-data";
@@ -134,9 +134,7 @@ async function disarmIfRoom({ cluster, members }: Found): Promise<boolean> {
   if (hopeless) throw new HostError(hopeless.remote.label, spaceAlarm(hopeless.space.size, hopeless.space.quota));
   const [first] = now;
   if (!first || full.length > 0) return false;
-  await begin(first.remote, "clear etcd's NOSPACE alarm");
-  await first.remote.run("clear etcd's NOSPACE alarm", disarm(first.machine.identity.nodeIp));
-  await checkNoSpaceAlarm(first);
+  await disarmThrough(first);
   return true;
 }
 

@@ -11,7 +11,7 @@ import type { StoredCluster, StoredResource } from "../config/stored-cluster";
 import { HostError, UnreachableError } from "../errors";
 import { hostDrift } from "../phases/host-software";
 import { machineStatus } from "../phases/machine-status";
-import { hasExpired, isRenewalDue, renewalLeadMs, urgentLeadMs } from "../plan/certificates";
+import { controlPlaneLeadMs, hasExpired, isRenewalDue } from "../plan/certificates";
 import { isReady, type KubeNode, readiness } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
 import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
@@ -93,7 +93,7 @@ function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["
   const { certificates } = settingsOf(stored) ?? {};
   if (!certificates) return [];
   const [{ kubeconfig }, caExpiresAt] = [stored, stored.cluster?.outputs.caExpiresAt];
-  const leadMs = certificates.autoRenew ? urgentLeadMs(certificates) : renewalLeadMs(certificates);
+  const leadMs = controlPlaneLeadMs(certificates);
   const earliest = (role: NodeStatus["role"]): string | undefined =>
     nodes.flatMap((node) => (node.role === role && node.machine?.certificatesExpireAt) || []).sort()[0];
   const [ofControlPlanes, ofKubelets] = [earliest("controlPlane"), earliest("worker")];

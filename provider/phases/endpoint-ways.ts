@@ -11,6 +11,7 @@ import {
   KEEPALIVED_FILE,
   KEEPALIVED_UNIT,
 } from "../components/endpoint";
+import { serverIn } from "../components/published-endpoint";
 import { nodeIps } from "../config/machine";
 import { instancesIn, type RunningInstance } from "../config/render/endpoint";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -93,7 +94,7 @@ const repoint = (node: Mover, file: string): Script =>
 
 /** A control plane's components call its own API server, where they can. That stays as it is. */
 async function isAstray(node: Mover, file: string): Promise<boolean> {
-  const server = /^ *server: *(\S+)/m.exec((await readIfExists(node.remote, file)) ?? "")?.[1];
+  const server = serverIn(await readIfExists(node.remote, file));
   const own = node.role === "controlPlane" ? [node.machine.identity.nodeIp, "127.0.0.1", "localhost"] : [];
   return !!server && ![serverOf(node), ...own.map((host) => httpsUrl(host, API_PORT))].includes(server);
 }

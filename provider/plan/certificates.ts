@@ -16,6 +16,10 @@ export const renewalLeadMs = ({ validity, renewBefore }: Lifetimes): number =>
 /** The last part of the lead, in which the renewal timer waits for nothing, and `pulumi up` steps in for it. */
 export const urgentLeadMs = (lifetimes: Lifetimes): number => renewalLeadMs(lifetimes) / 4;
 
+/** How long before their end `pulumi up` renews a control plane's certificates. */
+export const controlPlaneLeadMs = (lifetimes: Lifetimes & { autoRenew?: boolean }): number =>
+  lifetimes.autoRenew ? urgentLeadMs(lifetimes) : renewalLeadMs(lifetimes);
+
 /** `expiresAt` is an ISO date. */
 export const isRenewalDue = (expiresAt: string | undefined, lifetimes: Lifetimes, now = Date.now()): boolean =>
   hasExpired(expiresAt, now + renewalLeadMs(lifetimes));

@@ -1,5 +1,5 @@
 // Which objects each Addon has. Two may share an object, or hand one over, as when an Addon is renamed or split.
-import { Api } from "../../clients/kubernetes";
+import { Api, SYSTEM_CONFIG_MAPS } from "../../clients/kubernetes";
 import { HostError, orIfHostError, RERUN } from "../../errors";
 import { unversioned } from "../../plan/manifests";
 import { configMapSchema } from "../../plan/objects";
@@ -7,10 +7,8 @@ import { ADDON_LABEL, type AddonRecord, addonRecordName, addonRecordSchema } fro
 import { parseJson } from "../../stored/json";
 import { locator } from "./discovery";
 
-const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
-
 export async function readAddonRecords(api: Api): Promise<AddonRecord[]> {
-  const found = await api.list(CONFIG_MAPS, configMapSchema, { labelSelector: ADDON_LABEL });
+  const found = await api.list(SYSTEM_CONFIG_MAPS, configMapSchema, { labelSelector: ADDON_LABEL });
   return found.map(({ metadata, data }) => {
     const record = parseJson(addonRecordSchema, data?.json ?? "");
     if (record) return record;
@@ -24,11 +22,11 @@ export async function readAddonRecords(api: Api): Promise<AddonRecord[]> {
 export async function writeAddonRecord(api: Api, record: AddonRecord): Promise<void> {
   const metadata = { name: addonRecordName(record.id), labels: { [ADDON_LABEL]: "" } };
   const data = { json: JSON.stringify(record) };
-  await api.apply(`${CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
+  await api.apply(`${SYSTEM_CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
 }
 
 export const deleteAddonRecord = (api: Api, id: string): Promise<void> =>
-  api.delete(`${CONFIG_MAPS}/${addonRecordName(id)}`);
+  api.delete(`${SYSTEM_CONFIG_MAPS}/${addonRecordName(id)}`);
 
 /** Tests whether one of `records` has applied the object at a path, or an Addon of the program is about to. */
 export async function wantedByAddons(api: Api, records: AddonRecord[]): Promise<(path: string) => boolean> {
