@@ -1,9 +1,10 @@
 // The part of a Cluster's update that concerns its credentials: encryption, rotations, and what a restore has undone.
 // The control planes' records say which rotations are done, so a run that was killed never repeats one.
 import { Api } from "../clients/kubernetes";
+import type { ControlPlaneMember } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
 import { adminDrift, bindAdmin, newUserName, revokeOthers } from "../components/user-bindings";
-import { type ClusterInputs, type ClusterObserved } from "../config/cluster-inputs";
+import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
 import { keysOf, pick } from "../config/values/objects";
@@ -19,7 +20,7 @@ import { recordAsDone } from "../phases/staged-rotation";
 import { caHash } from "../plan/cluster-id";
 import { dueRotations, rotationId, rotationIds, type Rotations } from "../plan/rotation";
 import { sh } from "../scripts/script";
-import { ADMIN_PREFIX, type CredentialRecord } from "../stored/credentials";
+import { ADMIN_PREFIX } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { decryptSecrets, encryptionDrift, encryptSecrets } from "./encrypt-secrets";
@@ -78,18 +79,25 @@ async function setAdmin({ api, cluster, clusterId, observed, before }: Securing)
 }
 
 /** What the control planes have begun, and the program no longer asks for. Each is safe to leave as it is. */
-function abandonedChanges(records: CredentialRecord[], cluster: ClusterInputs): string[] {
+async function abandonedChanges(controlPlanes: ControlPlaneMember[], cluster: ClusterInputs): Promise<string[]> {
+  const records = await recordsOf({ controlPlanes });
   const wanted = [...doneAmong(records), ...rotationIds(cluster.rotate)];
   const kinds = keysOf(STAGED).filter((kind) =>
     records.some((record) => record[kind] && !wanted.includes(record[kind].id)),
   );
-  const isTakenOver = hasOwnEncryption(cluster) && records.some(({ isEncrypting }) => isEncrypting);
+  const usesOurKey = records.some(({ isEncrypting }) => isEncrypting);
+  const isTakenOver = usesOurKey && hasOwnEncryption(cluster);
+  const isHalfEncrypted =
+    usesOurKey && !isTakenOver && !cluster.encryptSecrets && (await encryptionDrift(controlPlanes)).length > 0;
   return [
     ...kinds.map(
       (kind) => `it still accepts its old ${STAGED[kind].what}; give rotate.${kind} its last value, or a new one`,
     ),
     ...(isTakenOver
       ? [`encryptSecrets has taken over, so --${ENCRYPTION_FLAG} is ignored; put that setting back`]
+      : []),
+    ...(isHalfEncrypted
+      ? ["it has begun to encrypt Secrets; set encryptSecrets to true to finish, or to false to go back"]
       : []),
   ];
 }
@@ -117,18 +125,18 @@ async function changeControlPlanes(securing: Securing): Promise<{ rotations: Rot
       );
     }
   }
-  const abandoned = abandonedChanges(await recordsOf(reached), cluster);
+  const abandoned = await abandonedChanges(reached.controlPlanes, cluster);
   for (const line of abandoned) await api.task.warn(`${label}: ${line}.`);
   return { rotations, pending: [...pending, ...abandoned] };
 }
 
 /** A run that failed has left the old inputs in state, so they do not show what it began. */
-const mayHaveWork = ({ rotate, encryptSecrets, ...progress }: ClusterInputs & Progress): boolean =>
+const mayChangeCredentials = ({ rotate, encryptSecrets, ...progress }: ClusterInputs & Progress): boolean =>
   !!rotate || encryptSecrets !== undefined || hasUnfinishedWork(progress);
 
 export async function secureCluster(securing: Securing): Promise<CredentialState & Progress> {
   const { api, cluster, before, observed, isRestored } = securing;
-  if (!isRestored && !turnsServingOff(securing) && ![cluster, before ?? cluster].some(mayHaveWork))
+  if (!isRestored && !turnsServingOff(securing) && ![cluster, before ?? cluster].some(mayChangeCredentials))
     return pick(observed, ["adminUser", "rotations", "caHash"]);
   const { rotations, pending } = await changeControlPlanes(securing);
   // This comes last, so that a failure above leaves the stack's kubeconfig working.
@@ -150,7 +158,7 @@ export async function credentialDrift({
   observed,
 }: Omit<Securing, "isRestored">): Promise<string[]> {
   const ofAdmin = observed.adminUser ? await adminDrift(api, observed.adminUser) : [];
-  if (!mayHaveWork(cluster) && !cluster.adopt) return ofAdmin;
+  if (!mayChangeCredentials(cluster) && !cluster.adopt) return ofAdmin;
   const statuses = await probeMembers(api.controlPlanes.access, api.controlPlanes.machines);
   const controlPlanes = statuses
     .filter(isMemberOf(clusterId))
@@ -162,7 +170,7 @@ export async function credentialDrift({
     ...ofAdmin,
     ...(rejectsNewNodes ? ["its API servers verify kubelets, although certificates.kubeletServing is off"] : []),
     ...dueRotations(cluster.rotate, observed.rotations).map((kind) => `rotate.${kind} is unfinished`),
-    ...abandonedChanges(records, cluster),
+    ...(await abandonedChanges(controlPlanes, cluster)),
     ...(cluster.encryptSecrets ? await encryptionDrift(controlPlanes) : []),
   ];
 }

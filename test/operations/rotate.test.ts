@@ -2,6 +2,7 @@ import { expect } from "chai";
 import { publicKeyOf } from "../../provider/clients/x509";
 import { certificatesIn } from "../../provider/config/values/credentials";
 import type { Bag } from "../../provider/config/values/objects";
+import { ENCRYPTION_FILE } from "../../provider/stored/credentials";
 import { keysOn } from "../fake/secrets";
 import type { FakeStack } from "../fake/stack";
 import { encryptedWith } from "../support/encryption";
@@ -70,6 +71,24 @@ describe("encryptSecrets", () => {
     stack.host("h2").failsJob = undefined;
     expect(await stack.up(own)).to.deep.equal([]);
     expect(stack.warnings.join()).to.include("encryptSecrets has taken over");
+  });
+
+  it("says so on every run when a failed first encryption is reverted, until told to go back", async () => {
+    const stack = await runningCluster(pair());
+    stack.host("h2").failsJob = /encryption/;
+    await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
+    stack.host("h2").failsJob = undefined;
+    const warningsOf = async (run: () => Promise<unknown>) => {
+      stack.warnings.length = 0;
+      await run();
+      return stack.warnings.join();
+    };
+    expect(await warningsOf(() => stack.up(pair()))).to.include("it has begun to encrypt Secrets");
+    await stack.refresh();
+    expect(await warningsOf(() => stack.up(pair()))).to.include("it has begun to encrypt Secrets");
+    expect(await warningsOf(() => stack.up(pair({ encryptSecrets: false })))).not.to.include("encrypt");
+    secretIsReadable(stack);
+    expect(stack.host("h1").files.has(ENCRYPTION_FILE)).to.equal(false);
   });
 });
 
