@@ -76,6 +76,13 @@ describe("containerd's configuration", () => {
     ]);
   });
 
+  it("keeps a machine's own folder of mirrors behind ours, where containerd reads a list", () => {
+    const own = `[plugins."${CRI}".registry]\nconfig_path = "/etc/mirrors"`;
+    const toml = containerdConfig(own, { ...wishes, version: "1.7.0", hasRegistries: true })!;
+    expect(toml).to.include('config_path = "/etc/containerd/certs.d:/etc/mirrors"');
+    expect(containerdConfig(toml, { ...wishes, version: "1.7.0", hasRegistries: true })).to.equal(undefined);
+  });
+
   it("loses a setting that the user has taken out", () => {
     const userConfig = '[debug]\nlevel = "info"';
     const before = containerdConfig("", { ...wishes, userConfig })!;

@@ -63,15 +63,17 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
       { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
     );
   }
-  const dirs = String(at(images, "registry", "config_path"));
   // From containerd 2.1, image pulls treat a colon-separated config_path as a single directory name.
-  if (hasRegistries && !(gte(version, "2.1.0") ? [dirs] : dirs.split(":")).includes(REGISTRY_HOSTS_DIR)) {
+  const takesList = !gte(version, "2.1.0");
+  const given = textAt(current, ["plugins", images, "registry", "config_path"]) ?? "";
+  const dirs = takesList ? given.split(":").filter(Boolean) : [given];
+  if (hasRegistries && !dirs.includes(REGISTRY_HOSTS_DIR)) {
     if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
       throw new Error(
         "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
       );
     }
-    parts.push({ [images]: { registry: { config_path: REGISTRY_HOSTS_DIR } } });
+    parts.push({ [images]: { registry: { config_path: [REGISTRY_HOSTS_DIR, ...(takesList ? dirs : [])].join(":") } } });
   }
   return parts.length > 0 ? { version: BigInt(format), plugins: parts.reduce(mergeTables) } : {};
 }
