@@ -124,7 +124,10 @@ export class Api {
 export const podPath = ({ metadata }: Pod): string => `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
 
 /** The API of a cluster, through the control planes that the program lists now, or else those of the state. */
-export function apiOf(task: Task, clusterId: string, cluster: ClusterAccess, controlPlanes: Machine[]): Api {
+export function apiOf(
+  task: Task,
+  { clusterId, cluster, controlPlanes = [] }: { clusterId: string; cluster: ClusterAccess; controlPlanes?: Machine[] },
+): Api {
   const live = task.run.declared.clusters.get(clusterId);
   const access = { task, ssh: (live?.inputs ?? cluster).ssh };
   return Api.through(access, cluster.name, live?.declared ?? controlPlanes);

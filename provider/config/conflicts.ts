@@ -10,6 +10,9 @@ import { isBag } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 import { releaseOf } from "./values/versions";
 
+/** The fields of `etcd` that go into its static pod. */
+export const ETCD_POD_SETTINGS = ["imageTag", "extraArgs", "dataDir", "resources", "probes", "extraVolumes"] as const;
+
 function generalConflicts({
   version,
   apiServer,
@@ -85,9 +88,9 @@ function etcdConflicts({
   profile,
 }: ClusterSettings): (string | false)[] {
   if (isUnknown(etcd)) return [];
-  const ofPods = (["imageTag", "extraArgs", "dataDir", "resources", "probes", "extraVolumes"] as const)
-    .filter((name) => Object.keys(etcd[name] ?? {}).length > 0)
-    .map((name) => `etcd.${name}`);
+  const ofPods = ETCD_POD_SETTINGS.filter((name) => Object.keys(etcd[name] ?? {}).length > 0).map(
+    (name) => `etcd.${name}`,
+  );
   const needingPods = Object.entries({
     profile,
     backup,

@@ -38,14 +38,12 @@ type Addon = AddonInputs & { resourceUrn: string };
 /** How long nodes get to become Ready through another Addon, before a wait that depends on it is given up. */
 const OTHER_ADDON_MS = 45_000;
 
-const apiFor = (task: Task, { clusterId, cluster, controlPlanes }: AddonInputs): Api =>
-  apiOf(task, clusterId, cluster, controlPlanes);
 const resourceOf = ({ resourceUrn }: Addon): string => resourceUrn.split("::").slice(2).join("::");
 const has = (paths: string[], path: string): boolean => paths.some((one) => unversioned(one) === unversioned(path));
 
 /** The id that an interrupted create, or an earlier stack, has given the same resource. */
 export const formerIdOf = async (task: Task, addon: Addon): Promise<string | undefined> =>
-  (await readAddonRecords(apiFor(task, addon))).find(({ resource }) => resource === resourceOf(addon))?.id;
+  (await readAddonRecords(apiOf(task, addon))).find(({ resource }) => resource === resourceOf(addon))?.id;
 
 /** Whether another Addon or the network has created the object. */
 async function isCreatedByProgram(api: Api, path: string): Promise<boolean> {
@@ -144,7 +142,7 @@ const APPLY = operation<Applying>()
 export async function applyAddon(task: Task, id: string, addon: Addon, before: Progress = {}): Promise<Progress> {
   const wasDeferred = !!before.pending?.includes(DEFERRED);
   task.run.declared.addonIds.add(id);
-  const { held, isDeferred } = await APPLY.run(task, { api: apiFor(task, addon), id, addon, wasDeferred });
+  const { held, isDeferred } = await APPLY.run(task, { api: apiOf(task, addon), id, addon, wasDeferred });
   return pendingIf([...held.map(heldLine), ...(isDeferred ? [DEFERRED] : [])]);
 }
 
@@ -158,7 +156,7 @@ async function stillHeld(api: Api, paths: string[], pending: string[] = []): Pro
 }
 
 export async function addonDrift(task: Task, id: string, state: Addon & Progress): Promise<string[]> {
-  const api = apiFor(task, state);
+  const api = apiOf(task, state);
   const record = (await readAddonRecords(api)).find((one) => one.id === id);
   return [
     ...(state.pending ?? []).filter((line) => line === DEFERRED),
@@ -172,7 +170,7 @@ export async function addonDrift(task: Task, id: string, state: Addon & Progress
 export async function deleteAddon(task: Task, id: string, state: Addon): Promise<void> {
   // `--replace` has given its record to the new resource.
   if (task.run.declared.addonIds.has(id)) return;
-  const api = apiFor(task, state);
+  const api = apiOf(task, state);
   if (task.run.declared.clusters.get(state.clusterId)?.inputs.paused)
     throw new HostError(api.controlPlanes.label, {
       problem: "cannot lose an add-on while it is paused",

@@ -59,7 +59,7 @@ export const pausedNames = ({ members }: FleetInputs): string[] =>
   members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
 
 export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetInputs & Progress): Promise<Progress> {
-  const api = apiOf(task, news.clusterId, news.cluster, news.controlPlanes);
+  const api = apiOf(task, news);
   const names = news.members.map(({ nodeName }) => nodeName);
   if (news.adopt) {
     const known = new Set(olds?.adopt ? olds.members.map(({ hostId }) => hostId) : []);
@@ -92,7 +92,7 @@ export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetIn
 export async function fleetDrift(task: Task, state: FleetInputs & Progress): Promise<string[]> {
   const unverified = (state.pending ?? []).filter((line) => line === UNVERIFIED);
   if (!hasTargets(state)) return unverified;
-  const stored = await readStateConfigMap(apiOf(task, state.clusterId, state.cluster, state.controlPlanes), "health");
+  const stored = await readStateConfigMap(apiOf(task, state), "health");
   return isDeepStrictEqual(stored, targetsOf(state))
     ? unverified
     : [...unverified, "the ConfigMap pulumi-kubeadm-health differs"];

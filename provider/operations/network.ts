@@ -39,12 +39,7 @@ export type NetworkInputs = CniSettings & {
 export const SWITCHING =
   "Remove the CniConfig and run `pulumi up`. Then add the new one, and have every node rebooted with maintenance. Pods have no network in between.";
 const apiFor = (task: Task, { clusterId, cluster, nodes }: NetworkInputs): Api =>
-  apiOf(
-    task,
-    clusterId,
-    cluster,
-    nodes.filter(({ isControlPlane }) => isControlPlane),
-  );
+  apiOf(task, { clusterId, cluster, controlPlanes: nodes.filter(({ isControlPlane }) => isControlPlane) });
 
 type PerNodeInputs = Extract<NetworkInputs, { plugin: "bridge" | "custom" }>;
 

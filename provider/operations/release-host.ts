@@ -48,7 +48,7 @@ async function leaveWithoutNode(
 ): Promise<void> {
   const { role, name, machine, kubeletVersion } = host;
 
-  const stored = await readRemovalSettings(apiOf(remote.task, clusterId, cluster, []), machine);
+  const stored = await readRemovalSettings(apiOf(remote.task, { clusterId, cluster }), machine);
   // A member whose record has no cluster id was joined by a release that did not store `drain` and `hooks` either.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
@@ -69,7 +69,7 @@ async function leaveWithoutMachine(remote: Remote, host: DeletedHost): Promise<b
   const { declared } = remote.task.run;
   for (const [id, cluster] of declared.clusters) {
     if (declared.listingOf(host.machine, id) !== "unlisted") continue;
-    const node = await apiOf(remote.task, id, cluster.inputs, []).node(nodeName);
+    const node = await apiOf(remote.task, { clusterId: id, cluster: cluster.inputs }).node(nodeName);
     if (node?.metadata.annotations?.[MACHINE_ANNOTATION] !== token) continue;
     await leaveWithoutNode(remote, host, id, cluster);
     return true;

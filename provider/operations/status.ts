@@ -16,6 +16,7 @@ import { isReady, type KubeNode, readiness } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
 import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
 import type { Task } from "../runtime/task";
+import { attemptWithin } from "../runtime/waiting";
 import { observeMember } from "./observe-node";
 import { contextOf } from "./update-node";
 
@@ -32,16 +33,6 @@ interface Looked {
   status: NodeStatus;
 }
 
-/** Undefined once the time is up. A host's failure is returned. */
-async function bounded<T>(task: Task, limitMs: number, read: () => Promise<T>): Promise<T | HostError | undefined> {
-  try {
-    return (await task.run.within(limitMs * task.slowness, read))?.value;
-  } catch (error) {
-    if (error instanceof HostError) return error;
-    throw error;
-  }
-}
-
 async function lookAt(
   task: Task,
   { kind, outputs }: StoredCluster["nodes"][number],
@@ -52,7 +43,7 @@ async function lookAt(
   const context = contextOf(role, task, outputs);
   const { name, address, identity } = outputs.machine;
   const status: NodeStatus = { name, role, address, nodeName: identity.nodeName, isPaused: outputs.paused };
-  const seen = await bounded(
+  const seen = await attemptWithin(
     task,
     limitMs,
     async () => (await context.remote.probe()) ?? machineStatus(context, isRotationHeld),
@@ -122,16 +113,13 @@ async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ look
 const isRotationHeld = ({ cluster }: StoredCluster): boolean =>
   Object.values(cluster?.outputs.rotations ?? {}).includes("held");
 
-export async function clusterStatus(
-  task: Task,
-  stored: StoredCluster,
-  driftOfResource: DriftReader,
-): Promise<ClusterStatus> {
-  const { name, cluster, resources } = stored;
-  const { looked, api } = await lookAtMachines(task, stored);
-  const failures: Problem[] = [];
-  const read = async <T>(where: string, action: () => Promise<T>): Promise<T | undefined> => {
-    const found = await bounded(task, DRIFT_MS + MS_PER_NODE * looked.length, action);
+/** Reads within a deadline, and gives undefined for a read that fails. */
+type Read = <T>(where: string, action: () => Promise<T>) => Promise<T | undefined>;
+
+const notingFailuresIn =
+  (failures: Problem[], task: Task, limitMs: number): Read =>
+  async (where, action) => {
+    const found = await attemptWithin(task, limitMs, action);
     if (found instanceof HostError) failures.push({ where: found.where, ...found.explanation });
     else if (found === undefined)
       failures.push({
@@ -142,37 +130,56 @@ export async function clusterStatus(
     else return found;
     return undefined;
   };
+
+function etcdMembers(task: Task, { name, ssh }: ClusterInputs, looked: Looked[]): Promise<EtcdMember[]> {
   const machinesWhere = (holds: (status: NodeStatus) => unknown): Machine[] =>
     looked.filter(({ status }) => holds(status)).map(({ context }) => context.machine);
   const withQuorum = machinesWhere(({ machine }) => machine?.hasEtcdQuorum);
-  const readMembers = ({ ssh }: ClusterInputs): Promise<EtcdMember[]> =>
-    new Etcd(
-      new ControlPlanes(
-        { task, ssh },
-        name,
-        withQuorum,
-        machinesWhere(({ role }) => role === "controlPlane"),
-      ),
-    ).members();
-  const hosts = new Map(stored.hosts.map((host) => [host.id, host]));
+  const all = machinesWhere(({ role }) => role === "controlPlane");
+  return new Etcd(new ControlPlanes({ task, ssh }, name, withQuorum, all)).members();
+}
+
+async function nodeDrift(
+  { name, hosts }: StoredCluster,
+  context: MemberContext,
+  { controlPlanes }: Api,
+): Promise<string[]> {
+  const host = hosts.find(({ id }) => id === context.machine.hostId);
+  const api = new Api(new ControlPlanes(controlPlanes.access, name, controlPlanes.machines, context.declared));
+  const [ofNode, ofHost] = await Promise.all([
+    observeMember({ ...context, api }),
+    host && hostDrift(context.remote, withOwnContainerdConfig(host.outputs), host.id),
+  ]);
+  return [...(ofHost ?? []), ...ofNode.drift];
+}
+
+function halfDoneIn({ nodes, hosts, resources, pendingOperations }: StoredCluster): string[] {
+  const joined = new Set(nodes.map(({ outputs }) => outputs.machine.hostId));
+  return [
+    ...pendingOperations,
+    ...resources
+      .filter(({ outputs }) => outputs.incomplete && !outputs.paused)
+      .map(({ kind, outputs }) => `${kind} ${outputs.name} failed partway`),
+    ...hosts.filter(({ id }) => !joined.has(id)).map(({ outputs }) => `${outputs.name} has no node`),
+  ];
+}
+
+export async function clusterStatus(
+  task: Task,
+  stored: StoredCluster,
+  driftOfResource: DriftReader,
+): Promise<ClusterStatus> {
+  const { name, cluster, resources } = stored;
+  const { looked, api } = await lookAtMachines(task, stored);
+  const failures: Problem[] = [];
+  const read = notingFailuresIn(failures, task, DRIFT_MS + MS_PER_NODE * looked.length);
   const readNodeDrift = async ({ context, status }: Looked, through: Api): Promise<void> => {
-    const host = hosts.get(context.machine.hostId);
-    status.drift = await read(context.remote.label, async () => {
-      const [ofNode, ofHost] = await Promise.all([
-        observeMember({
-          ...context,
-          api: new Api(
-            new ControlPlanes(through.controlPlanes.access, name, through.controlPlanes.machines, context.declared),
-          ),
-        }),
-        host && hostDrift(context.remote, withOwnContainerdConfig(host.outputs), host.id),
-      ]);
-      return [...(ofHost ?? []), ...ofNode.drift];
-    });
+    status.drift = await read(context.remote.label, () => nodeDrift(stored, context, through));
   };
+  const hasQuorum = looked.some(({ status }) => status.machine?.hasEtcdQuorum);
   const others = api ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind)) : [];
   const [members, kubeNodes, drift] = await Promise.all([
-    cluster && withQuorum.length > 0 ? read("etcd", () => readMembers(cluster.outputs)) : undefined,
+    cluster && hasQuorum ? read("etcd", () => etcdMembers(task, cluster.outputs, looked)) : undefined,
     api && read("The list of Nodes", () => api.nodes()),
     Promise.all(
       others.map(async (resource) => {
@@ -187,7 +194,6 @@ export async function clusterStatus(
     ...status,
     node: kubeNodes && nodeStatusOf(byName.get(status.nodeName)),
   }));
-  const joined = new Set(stored.nodes.map(({ outputs }) => outputs.machine.hostId));
   return {
     name,
     id: cluster?.id,
@@ -199,13 +205,7 @@ export async function clusterStatus(
     hasBackupSchedule: !!settingsOf(stored)?.backup,
     drift: drift.filter(({ differences }) => differences.length > 0),
     failures,
-    halfDone: [
-      ...stored.pendingOperations,
-      ...resources
-        .filter(({ outputs }) => outputs.incomplete && !outputs.paused)
-        .map(({ kind, outputs }) => `${kind} ${outputs.name} failed partway`),
-      ...stored.hosts.filter(({ id }) => !joined.has(id)).map(({ outputs }) => `${outputs.name} has no node`),
-    ],
+    halfDone: halfDoneIn(stored),
     isRotationHeld: isRotationHeld(stored),
   };
 }

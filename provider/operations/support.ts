@@ -15,6 +15,7 @@ import { together } from "../runtime/concurrency";
 import { gather } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Task } from "../runtime/task";
+import { attemptWithin } from "../runtime/waiting";
 import { type Script, sh, using } from "../scripts/script";
 import { FLAGS_FILE, KUBELET_CONFIG, LOG_DIR, MANIFESTS_DIR, RECORD_FILE } from "../stored/paths";
 
@@ -64,11 +65,11 @@ const yamlOf = ({ run }: Task, value: unknown): string =>
 
 /** A failure or a delay becomes a file of its own, since a report is most needed when things are down. */
 async function collect(task: Task, folder: string, read: () => Promise<Files>): Promise<Files> {
-  const failed = (text: string): Files => ({ "not-read.txt": `${text}\n` });
-  const files = await task.run.within(LIMIT_MS * task.slowness, read).then(
-    (found) => found?.value ?? failed("It did not answer in time."),
-    (error: unknown) => (error instanceof HostError ? failed(error.message) : Promise.reject(error as Error)),
-  );
+  const found = await attemptWithin(task, LIMIT_MS, read);
+  const files =
+    found && !(found instanceof HostError)
+      ? found
+      : { "not-read.txt": `${found?.message ?? "It did not answer in time."}\n` };
   return Object.fromEntries(
     Object.entries(files).flatMap(([name, text]) => (text ? [[`${folder}/${name}`, text]] : [])),
   );

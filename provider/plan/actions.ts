@@ -11,6 +11,8 @@ export interface Disruption {
   isUncertain?: boolean;
   /** The sentence that heads the summary, if the action erases or rolls back data. */
   loss?: string;
+  /** Its loss is the whole cluster's, and so comes before the others. */
+  isRollback?: boolean;
 }
 
 /** A plain text disturbs nothing. */

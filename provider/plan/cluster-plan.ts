@@ -26,6 +26,7 @@ function restoring(restore: Restore): Action {
   const backup = hasUnknown(restore) ? "the backup" : (restore.from.localPath ?? restore.from.hostPath);
   return disrupts("stop the control planes, and roll all data back to the backup", {
     interrupts: "all",
+    isRollback: true,
     loss: `ROLLS BACK all that is stored in the cluster to ${backup}. Every later change is lost.`,
   });
 }

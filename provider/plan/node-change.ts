@@ -1,6 +1,7 @@
 // What an edit means for one node: which of its changes count, and what they will disturb.
 import { isDeepStrictEqual } from "node:util";
 import { clusterPathsWith, nodePathsWith } from "../config/arguments";
+import { ETCD_POD_SETTINGS } from "../config/conflicts";
 import { changedParts, describeRelease } from "../config/container-runtime";
 import { etcdOverrides, ownDefaults } from "../config/flag-rules";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
@@ -65,13 +66,11 @@ function changedFiles({ files: before }: Node, { files: after }: Node): [string,
   return entries.filter(([path]) => changedPaths(before[path], after[path]).length > 0);
 }
 
-const ETCD_POD_SETTINGS = ["extraArgs", "imageTag", "dataDir", "resources", "probes", "extraVolumes"].map(
-  (name) => `cluster.etcd.${name}`,
-);
+const ETCD_POD_PATHS = ETCD_POD_SETTINGS.map((name) => `cluster.etcd.${name}`);
 
 function restartedPods(changed: string[], files: UserFile[], cluster: ClusterForControlPlane): PodComponent[] {
   const reasons = (component: PodComponent): string[] => {
-    if (component === "etcd") return ETCD_POD_SETTINGS;
+    if (component === "etcd") return ETCD_POD_PATHS;
     return [`cluster.${component}`, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];
   };
   const isMounted = (component: PodComponent): boolean => files.some(({ mountInto }) => mountInto?.includes(component));

@@ -3,7 +3,7 @@ import { unique } from "../config/values/objects";
 import type { Explanation } from "../errors";
 import { hasExpired } from "./certificates";
 import { describeSpace, spaceProblems } from "./etcd-quota";
-import type { ClusterStatus, NodeStatus, Problem } from "./status";
+import { type ClusterStatus, etcdSpacesOf, type NodeStatus, type Problem } from "./status";
 import { someOf } from "./summary";
 
 const FIX_DRIFT = "Read `pulumi preview --refresh`, and run `pulumi up --refresh`.";
@@ -42,8 +42,7 @@ function outage(status: ClusterStatus): Explanation | undefined {
 }
 
 function etcdProblems(status: ClusterStatus): Explanation[] {
-  const spaces = status.nodes.flatMap(({ name, machine }) => (machine?.space ? [{ name, space: machine.space }] : []));
-  const [largest] = spaces.sort((a, b) => b.space.size - a.space.size);
+  const [largest] = etcdSpacesOf(status);
   const members = status.etcd?.members ?? [];
   const down = members.filter(({ isHealthy }) => !isHealthy).map(({ name }) => name);
   const spare = members.length - down.length - (Math.floor(members.length / 2) + 1);
@@ -52,12 +51,12 @@ function etcdProblems(status: ClusterStatus): Explanation[] {
       problem: `etcd is down on ${someOf(down)}${spare > 0 ? "" : ", and would lose quorum with one more member"}`,
       next: "Bring that control plane back or replace it, before you restart any other.",
     },
-    !!largest?.space.alarms.includes("NOSPACE") && {
+    !!largest?.alarms.includes("NOSPACE") && {
       problem: "etcd has raised its NOSPACE alarm, and takes no writes",
-      because: `its database has ${describeSpace(largest.space)}`,
+      because: `its database has ${describeSpace(largest)}`,
       next: "Run `pulumi up --refresh`, which compacts it.",
     },
-    ...(largest ? spaceProblems(largest.name, largest.space) : []),
+    ...(largest ? spaceProblems(largest.name, largest) : []),
   ].filter((one) => one !== false);
 }
 

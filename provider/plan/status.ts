@@ -62,3 +62,9 @@ export interface ClusterStatus {
   halfDone: string[];
   isRotationHeld: boolean;
 }
+
+/** The size of each etcd member that answered, the largest first. */
+export const etcdSpacesOf = ({ nodes }: ClusterStatus): (Space & { name: string })[] =>
+  nodes
+    .flatMap(({ name, machine }) => (machine?.space ? [{ name, ...machine.space }] : []))
+    .sort((a, b) => b.size - a.size);

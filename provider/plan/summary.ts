@@ -140,15 +140,13 @@ export function summarize(clusterName: string, given: PlannedChange[], topology:
   if (changes.length === 0)
     return { text: `Cluster "${clusterName}": only settings change, and nothing restarts.`, losesData: false };
   const disruptions = changes.flatMap(disruptionsOf);
-  const losses = unique(disruptions.flatMap(({ loss }) => loss ?? []));
+  const lossesOf = (some: Disruption[]): string[] => unique(some.flatMap(({ loss }) => loss ?? []));
+  const rollbacks = lossesOf(disruptions.filter(({ isRollback }) => isRollback));
+  const erasures = lossesOf(disruptions.filter(({ isRollback }) => !isRollback));
   const steps = STAGES.flatMap((stage) => {
     const own = changes.filter(({ kind }) => stage.kinds.includes(kind));
     return own.length > 0 ? stageLine(stage, own) : [];
   });
-  // A rollback concerns the whole cluster, so it comes before what is erased.
-  const [rollbacks, erasures] = [true, false].map((is) =>
-    losses.filter((loss) => loss.startsWith("ROLLS BACK") === is),
-  ) as [string[], string[]];
   const lines = [
     ...rollbacks,
     ...erasures.slice(0, MOST_LOSSES),
@@ -160,6 +158,6 @@ export function summarize(clusterName: string, given: PlannedChange[], topology:
   ];
   return {
     text: [`Cluster "${clusterName}" will change, in this order:`, ...lines.flatMap(wrapped)].join("\n"),
-    losesData: losses.length > 0,
+    losesData: rollbacks.length + erasures.length > 0,
   };
 }

@@ -36,7 +36,7 @@ async function awaitNewcomers(
     .filter(({ uid, isPaused }) => !uids.has(uid) && !isPaused)
     .map(({ identity }) => identity.nodeName);
   const controlPlanes = nodes.filter(({ isControlPlane }) => isControlPlane);
-  if (names.length > 0) await awaitNetwork(apiOf(task, clusterId, cluster, controlPlanes), names, true);
+  if (names.length > 0) await awaitNetwork(apiOf(task, { clusterId, cluster, controlPlanes }), names, true);
   return {};
 }
 

@@ -1,6 +1,6 @@
 // A ClusterUser's roles. Its id is its name in the cluster. Its certificate is a Kubeconfig resource of its own, so that a
 // change of roles leaves the kubeconfig known in a preview.
-import { Api, apiOf } from "../clients/kubernetes";
+import { apiOf } from "../clients/kubernetes";
 import { newUserName, roleDrift, setRoles } from "../components/user-bindings";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
@@ -11,7 +11,6 @@ import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import type { Definition } from "../pulumi/definition";
 import { Run } from "../runtime/run";
-import type { Task } from "../runtime/task";
 import { hasUnfinishedWork } from "../stored/state";
 import {
   clusterOf,
@@ -28,9 +27,6 @@ interface Inputs extends OfCluster {
   roles: Grant[];
   restoreId?: string;
 }
-
-const apiFor = (task: Task, { clusterId, cluster, controlPlanes }: Inputs): Api =>
-  apiOf(task, clusterId, cluster, controlPlanes);
 
 const described = (roles: Grant[]): string[] =>
   hasUnknown(roles)
@@ -69,18 +65,18 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
     const id = newUserName(`pulumi-user-${news.name}-`);
     recordAs(id, {});
     task.hasChanged = true;
-    await setRoles(apiFor(task, news), id, news.roles);
+    await setRoles(apiOf(task, news), id, news.roles);
     return { id, observed: {} };
   },
 
   async update(task, { id, state, news, changed }) {
     if (hasUnfinishedWork(state) || touches(changed, "roles", "restoreId")) {
       task.hasChanged = true;
-      await setRoles(apiFor(task, news), id, news.roles);
+      await setRoles(apiOf(task, news), id, news.roles);
     }
     return {};
   },
 
-  read: async (task, id, state) => ({ drift: await roleDrift(apiFor(task, state), id, state.roles) }),
-  delete: (task, id, state) => setRoles(apiFor(task, state), id, []),
+  read: async (task, id, state) => ({ drift: await roleDrift(apiOf(task, state), id, state.roles) }),
+  delete: (task, id, state) => setRoles(apiOf(task, state), id, []),
 });

@@ -36,7 +36,7 @@ type PoolStatus = ObservedBy<"PoolStatus">;
 
 async function observe(task: Task, { clusterId, cluster, controlPlanes, members }: Inputs): Promise<PoolStatus> {
   const names = new Set(members.map(({ nodeName }) => nodeName));
-  const nodes = (await apiOf(task, clusterId, cluster, controlPlanes).nodes()).filter(({ metadata }) =>
+  const nodes = (await apiOf(task, { clusterId, cluster, controlPlanes }).nodes()).filter(({ metadata }) =>
     names.has(metadata.name),
   );
   const readyReplicas = nodes.filter(isReady).length;

@@ -1,5 +1,5 @@
 // Retries and polling, with deadlines.
-import { TransientError } from "../errors";
+import { HostError, TransientError } from "../errors";
 import type { Task } from "./task";
 
 const FIRST_DELAY_MS = 200;
@@ -77,4 +77,18 @@ export async function readUntil<T>(
     reading = await read();
   }
   return reading;
+}
+
+/** For a look at what may be down. It gives undefined once the time is up, and returns a host's failure. */
+export async function attemptWithin<T>(
+  task: Task,
+  limitMs: number,
+  read: () => Promise<T>,
+): Promise<T | HostError | undefined> {
+  try {
+    return (await task.run.within(limitMs * task.slowness, read))?.value;
+  } catch (error) {
+    if (error instanceof HostError) return error;
+    throw error;
+  }
 }

@@ -1,7 +1,7 @@
 // A cluster's status, for a person.
 import { unique } from "../../provider/config/values/objects";
 import { describeSpace } from "../../provider/plan/etcd-quota";
-import type { ClusterStatus, NodeStatus, Problem } from "../../provider/plan/status";
+import { type ClusterStatus, etcdSpacesOf, type NodeStatus, type Problem } from "../../provider/plan/status";
 import { hasLostQuorum } from "../../provider/plan/status-problems";
 import { table } from "./command";
 
@@ -27,9 +27,7 @@ function nodeRow({ name, role, address, machine, node, drift, isPaused }: NodeSt
 
 function etcdLine(status: ClusterStatus): string {
   if (!status.etcd) return "external";
-  const spaces = status.nodes
-    .flatMap(({ name, machine }) => (machine?.space ? [{ name, ...machine.space }] : []))
-    .sort((a, b) => b.size - a.size);
+  const spaces = etcdSpacesOf(status);
   const { members } = status.etcd;
   const names = members
     ?.map(({ name, isHealthy, isLearner }) => name + (isHealthy ? (isLearner ? " (learner)" : "") : " (down)"))
