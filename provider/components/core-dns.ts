@@ -62,6 +62,11 @@ export async function spreadDns(api: Api): Promise<void> {
   await move().catch(orIfHostError(undefined));
 }
 
+/** An adoption restarts nothing, so the nodes that it brings leave DNS where it is. */
+export async function spreadDnsToNewNodes(api: Api, clusterId: string, areFirstNodes: boolean): Promise<void> {
+  if (!areFirstNodes || !api.task.run.declared.clusters.get(clusterId)?.inputs.adopt) await spreadDns(api);
+}
+
 async function wishesOf(api: Api, settings: CoreDns): Promise<DnsWishes & { corefile?: string }> {
   const base = (await api.get(`${SYSTEM_CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
   try {

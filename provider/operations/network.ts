@@ -1,6 +1,7 @@
 // Sets up, changes and removes the pod network of a CniConfig.
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import { spreadDnsToNewNodes } from "../components/core-dns";
 import { objectDrift } from "../components/manifests/apply";
 import { awaitRollOut } from "../components/manifests/roll-out";
 import { applyNetwork, deleteNetworkObjects, objectsOf } from "../components/network/applied";
@@ -137,6 +138,7 @@ async function apply(
       fresh.map(({ identity }) => identity.nodeName),
       awaitsDns,
     ).catch((error: unknown) => withFirewallAdvice(api, news, fresh, error));
+  if (fresh.length > 0 && awaitsDns) await spreadDnsToNewNodes(api, news.clusterId, served.length === 0);
   if (!isPerNode(news)) await prove();
   return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { apiOf } from "../clients/kubernetes";
+import { spreadDnsToNewNodes } from "../components/core-dns";
 import { awaitNetwork } from "../components/network/ready";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
@@ -36,7 +37,10 @@ async function awaitNewcomers(
     .filter(({ uid, isPaused }) => !uids.has(uid) && !isPaused)
     .map(({ identity }) => identity.nodeName);
   const controlPlanes = nodes.filter(({ isControlPlane }) => isControlPlane);
-  if (names.length > 0) await awaitNetwork(apiOf(task, { clusterId, cluster, controlPlanes }), names, true);
+  if (names.length === 0) return {};
+  const api = apiOf(task, { clusterId, cluster, controlPlanes });
+  await awaitNetwork(api, names, true);
+  await spreadDnsToNewNodes(api, clusterId, known.length === 0);
   return {};
 }
 

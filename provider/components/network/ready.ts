@@ -8,7 +8,6 @@ import { isReady, type Pod, podName, podSchema, readiness } from "../../plan/obj
 import { lastingFailure } from "../../plan/workloads";
 import type { NodeHost } from "../../runtime/access";
 import { pollUntil, readUntil } from "../../runtime/waiting";
-import { spreadDns } from "../core-dns";
 import { connects } from "../reachability";
 
 /** A node that gets no kube-proxy pod in this time is one that the DaemonSet leaves out. */
@@ -99,5 +98,4 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     ),
   );
   if (remaining) throw fail(remaining);
-  if (awaitsDns) await spreadDns(api);
 }

@@ -54,7 +54,9 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   });
 
   it("refuses at preview to skip a minor release, or to go back", async () => {
-    expect(await lab.refused(lab.withCluster({ version: "1.35.0" }))).to.include("Upgrade to the newest 1.34 first");
+    expect(await lab.refused(lab.withCluster({ version: "1.35.0" }))).to.match(
+      /cannot skip from 1\.33\.4 to 1\.35\.0[^]*upgradeVia: \["1\.34\.\d+"\]/,
+    );
     expect(await lab.refused(lab.withCluster({ version: "1.33.1" }))).to.include("version cannot go back from 1.33.4");
   });
 

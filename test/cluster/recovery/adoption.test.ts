@@ -190,8 +190,17 @@ scenario("a cluster of our own that leaves its stack", { hosts: 3 }, (lab) => {
     nodeDefaults: { kubeletExtraArgs: ["--v=1"] },
   };
 
+  /** A run that adds a node would move one of these pods, and an adoption must not. */
+  async function gatherDnsOnControlPlane() {
+    await lab.kube.do("cordon h2");
+    await lab.kube.do("delete pod -n kube-system -l k8s-app=kube-dns --field-selector spec.nodeName=h2");
+    await lab.kube.do("rollout status -n kube-system deployment/coredns");
+    await lab.kube.do("uncordon h2");
+  }
+
   it("is adopted into a new stack after its state is deleted", async () => {
     await lab.up({ cluster: settings, controlPlanes: { cp: h1 }, workers: { w: h2 } });
+    await gatherDnsOnControlPlane();
     const { id } = await lab.stack.outputs();
     lab.stack.remove();
     lab.stack = await Stack.create("second");

@@ -178,7 +178,8 @@ scenario("a cluster whose only control plane is lost", { hosts: 4 }, (lab) => {
     const restarted = await restartedBy([h2], () =>
       lab.up({ cluster: { ...cluster, restore }, controlPlanes: { cp: h3 } }),
     );
-    expect(restarted).to.deep.equal({});
+    // DNS is spread again, which may move the worker's pod.
+    expect((restarted.h2 ?? []).filter((program) => program !== "coredns")).to.deep.equal([]);
     expect((await lab.stack.outputs()).id).to.equal(id);
     await expectData(lab);
     expect(await old.readiness()).to.deep.equal({ h2: true, h3: true });

@@ -107,6 +107,14 @@ scenario("a green run means a healthy cluster, and errors tell the truth", { hos
     expect(Number(first![1])).to.be.below(Number(second![0]));
   });
 
+  async function setQuotaByHand(bytes: number) {
+    const flag = `--quota-backend-bytes=${bytes}`;
+    await h1.run(`sed -i 's/--quota-backend-bytes=[0-9]*/${flag}/' /etc/kubernetes/manifests/etcd.yaml`);
+    await eventually("etcd to take its quota", () =>
+      h1.succeeds(`pgrep -ax etcd | grep -qe ${flag} && ${ETCDCTL} member list`),
+    );
+  }
+
   it("refuses a quota that etcd's data has passed, by the alarm's name", async () => {
     expect(await lab.failedUp(withQuota(500_000))).to.include("NOSPACE");
     expect([await alarms(), (await commandLine(h1, "etcd")).join()].join()).not.to.match(/NOSPACE|quota/);
@@ -115,7 +123,11 @@ scenario("a green run means a healthy cluster, and errors tell the truth", { hos
 
   it("names the alarm of a full etcd, and clears it once there is room", async () => {
     await lab.up(withQuota(16 * 2 ** 20));
-    await h1.run(`for try in $(seq 40); do head -c 1M /dev/urandom | ${ETCDCTL} put ballast$try || break; done`);
+    // The data itself must pass the quota, or defragmenting would make room.
+    await setQuotaByHand(64 * 2 ** 20);
+    await h1.run(`for try in $(seq 20); do head -c 1M /dev/urandom | ${ETCDCTL} put ballast$try; done`);
+    await setQuotaByHand(16 * 2 ** 20);
+    await h1.run(`${ETCDCTL} put ballast more || true`);
     expect(await alarms()).to.include("NOSPACE");
     expect(await lab.stack.failedUp("--refresh")).to.match(/NOSPACE[^]*quota-backend-bytes/);
     await lab.up(base);
