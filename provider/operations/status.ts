@@ -1,4 +1,5 @@
 // Looks at a whole cluster, and changes nothing. Every read has a deadline, so that dead machines cost seconds.
+import { X509Certificate } from "node:crypto";
 import { ControlPlanes } from "../clients/control-planes";
 import { Etcd } from "../clients/etcd";
 import { Api } from "../clients/kubernetes";
@@ -14,6 +15,7 @@ import { machineStatus } from "../phases/machine-status";
 import { controlPlaneLeadMs, hasExpired, isRenewalDue } from "../plan/certificates";
 import { isReady, type KubeNode, readiness } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
+import { rotationIds } from "../plan/rotation";
 import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
 import type { Task } from "../runtime/task";
 import { attemptWithin } from "../runtime/waiting";
@@ -31,7 +33,19 @@ export type DriftReader = (task: Task, resource: StoredResource) => Promise<stri
 interface Looked {
   context: MemberContext;
   status: NodeStatus;
+  /** It neither answered nor failed, and so would hold up each later read that asks it. */
+  hangs: boolean;
 }
+
+/** A bastion's failure says nothing of the machine behind it. */
+const failureOf = (error: HostError, label: string): NodeStatus["failure"] =>
+  error.where === label
+    ? { ...error.explanation, isSilent: error instanceof UnreachableError }
+    : {
+        ...error.explanation,
+        problem: `is out of reach. ${error.where}: ${error.explanation.problem}`,
+        isSilent: false,
+      };
 
 async function lookAt(
   task: Task,
@@ -48,7 +62,7 @@ async function lookAt(
     limitMs,
     async () => (await context.remote.probe()) ?? machineStatus(context, isRotationHeld),
   );
-  if (seen instanceof HostError) status.failure = { ...seen.explanation, isSilent: seen instanceof UnreachableError };
+  if (seen instanceof HostError) status.failure = failureOf(seen, context.remote.label);
   else if (seen) status.machine = seen;
   else
     status.failure = {
@@ -56,7 +70,7 @@ async function lookAt(
       next: "See whether the machine hangs, or is overloaded.",
       isSilent: false,
     };
-  return { context, status };
+  return { context, status, hangs: !seen };
 }
 
 const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
@@ -65,6 +79,9 @@ const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
         readiness: isReady(node) ? "Ready" : "NotReady",
         reason: isReady(node) ? undefined : readiness(node)?.message,
         isCordoned: !!node.spec.unschedulable,
+        pressures: node.status.conditions?.flatMap(({ type, status }) =>
+          type.endsWith("Pressure") && status === "True" ? type : [],
+        ),
         kubeletVersion: node.status.nodeInfo?.kubeletVersion.slice(1),
       }
     : { readiness: "missing", isCordoned: false };
@@ -81,9 +98,10 @@ const settingsOf = ({ cluster, nodes }: StoredCluster): ClusterForControlPlane |
   cluster?.outputs;
 
 function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["expiries"] {
-  const { certificates } = settingsOf(stored) ?? {};
+  const { certificates, etcd } = settingsOf(stored) ?? {};
   if (!certificates) return [];
   const [{ kubeconfig }, caExpiresAt] = [stored, stored.cluster?.outputs.caExpiresAt];
+  const ofEtcd = etcd?.external && new Date(new X509Certificate(etcd.external.clientCert).validTo).toISOString();
   const leadMs = controlPlaneLeadMs(certificates);
   const earliest = (role: NodeStatus["role"]): string | undefined =>
     nodes.flatMap((node) => (node.role === role && node.machine?.certificatesExpireAt) || []).sort()[0];
@@ -95,6 +113,7 @@ function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["
       isDue: hasExpired(ofControlPlanes, Date.now() + leadMs),
     },
     { what: "a kubelet's certificate", at: ofKubelets, isDue: hasExpired(ofKubelets) },
+    { what: "etcd.external.clientCert", at: ofEtcd, isDue: hasExpired(ofEtcd, Date.now() + leadMs) },
     { what: "the kubeconfig", at: kubeconfig?.expiresAt, isDue: isRenewalDue(kubeconfig?.expiresAt, certificates) },
     { what: "the CA", at: caExpiresAt, isDue: isRenewalDue(caExpiresAt, { validity: certificates.caValidity }) },
   ].flatMap(({ at, ...rest }) => (at ? { ...rest, at } : []));
@@ -111,7 +130,7 @@ async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ look
 }
 
 const isRotationHeld = ({ cluster }: StoredCluster): boolean =>
-  Object.values(cluster?.outputs.rotations ?? {}).includes("held");
+  rotationIds(cluster?.outputs.rotate).some((id) => cluster?.outputs.rotations?.[id] === "held");
 
 /** Reads within a deadline, and gives undefined for a read that fails. */
 type Read = <T>(where: string, action: () => Promise<T>) => Promise<T | undefined>;
@@ -177,7 +196,10 @@ export async function clusterStatus(
     status.drift = await read(context.remote.label, () => nodeDrift(stored, context, through));
   };
   const hasQuorum = looked.some(({ status }) => status.machine?.hasEtcdQuorum);
-  const others = api ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind)) : [];
+  const others =
+    api && !looked.some(({ hangs }) => hangs)
+      ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind))
+      : [];
   const [members, kubeNodes, drift] = await Promise.all([
     cluster && hasQuorum ? read("etcd", () => etcdMembers(task, cluster.outputs, looked)) : undefined,
     api && read("The list of Nodes", () => api.nodes()),

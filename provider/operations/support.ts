@@ -30,7 +30,7 @@ const podLog = (name: string): Script =>
 
 /** The logs of hooks, of maintenance and of a backup's upload are left out, since the user's own scripts wrote them. */
 const READS: Record<string, Script> = {
-  "machine.txt": sh`set +e; date -u; uname -a; cat /etc/os-release; uptime; free -m; df -h -x overlay -x tmpfs; ip -br address; ip route; ss -ltn; systemctl --failed --no-pager`,
+  "machine.txt": sh`set +e; date -u; uname -a; cat /etc/os-release; uptime; free -m; timeout 5 df -hl -x overlay -x tmpfs; ip -br address; ip route; ss -ltn; systemctl --failed --no-pager`,
   "record.json": sh`cat ${RECORD_FILE}`,
   "kubelet-config.yaml": sh`cat ${KUBELET_CONFIG}`,
   "kubeadm-flags.env": sh`cat ${FLAGS_FILE}`,

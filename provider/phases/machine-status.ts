@@ -7,7 +7,7 @@ import { runtimeVersionsOf } from "../components/container-runtime";
 import { readCredentialRecord } from "../components/credential-record";
 import { spaceOf } from "../components/etcd-space";
 import { downComponents } from "../components/static-pod-health";
-import { readPods } from "../components/static-pod-rendering";
+import { manifestPath, readPods } from "../components/static-pod-rendering";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_NAMES } from "../config/values/components";
 import { entriesOf } from "../config/values/objects";
@@ -62,7 +62,9 @@ async function controlPlaneStatus(
 /** `isRotationHeld` says that the program has stopped a rotation on purpose. */
 export async function machineStatus(context: MemberContext, isRotationHeld: boolean): Promise<MachineStatus> {
   const { remote, machine, clusterId } = context;
-  const units = ["kubelet", "containerd", ...(hasHostEtcd(context) ? ["etcd"] : [])];
+  // A run that moves etcd into a static pod has stopped the service before the node's state says so.
+  const ofEtcd = hasHostEtcd(context) && (await existingPaths(remote, [manifestPath("etcd")])).length === 0;
+  const units = ["kubelet", "containerd", ...(ofEtcd ? ["etcd"] : [])];
   const [state, seen, runtime, markers, certificatesExpireAt] = await Promise.all([
     readMachine(remote),
     gather(remote, {

@@ -9,6 +9,12 @@ import { someOf } from "./summary";
 const FIX_DRIFT = "Read `pulumi preview --refresh`, and run `pulumi up --refresh`.";
 const FINISH = "If no run is under way, run `pulumi up --refresh`, which finishes it.";
 
+/** For what a run does not renew unasked. */
+const RENEWALS: Record<string, string> = {
+  "the CA": "Give rotate.ca a new value, and run `pulumi up`.",
+  "etcd.external.clientCert": "Give etcd.external a new clientCert and clientKey, and run `pulumi up`.",
+};
+
 const labelOf = ({ name, address }: NodeStatus): string => `${name} (${address})`;
 const controlPlanesOf = ({ nodes }: ClusterStatus): NodeStatus[] => nodes.filter(({ role }) => role === "controlPlane");
 
@@ -79,10 +85,15 @@ function nodeProblems(one: NodeStatus, isApiUp: boolean): (Explanation | false |
   const fix = isPaused ? `Unpause it. ${FIX_DRIFT}` : FIX_DRIFT;
   if (machine.estrangement) return [{ problem: machine.estrangement, next: fix }];
   const isStopped = machine.stoppedUnits.length > 0;
+  // A job may have stopped a unit on purpose, and starting it by hand would spoil its work.
+  const finish = machine.jobs.length > 0 ? `Wait: the job ${someOf(machine.jobs)} still runs there.` : FINISH;
+  const isInTheMiddle = machine.jobs.length > 0 || machine.halfDone.length > 0;
   return [
     ...machine.stoppedUnits.map((unit) => ({
       problem: `${unit} is stopped`,
-      next: `\`journalctl -u ${unit}\` there says why, and \`systemctl start ${unit}\` starts it.`,
+      next: isInTheMiddle
+        ? finish
+        : `\`journalctl -u ${unit}\` there says why, and \`systemctl start ${unit}\` starts it.`,
     })),
     // Without quorum every component fails, and the outage says why.
     isApiUp &&
@@ -96,12 +107,13 @@ function nodeProblems(one: NodeStatus, isApiUp: boolean): (Explanation | false |
         because: node.reason,
         next: `See \`kubectl describe node ${one.nodeName}\`, and \`journalctl -u kubelet\` there.`,
       },
+    !!node?.pressures?.length && {
+      problem: `its Node has ${someOf(node.pressures)}, and evicts pods`,
+      next: `See \`kubectl describe node ${one.nodeName}\`, and free what it lacks.`,
+    },
     node?.readiness === "missing" && { problem: "its Node is gone", next: fix },
     machine.backupProblem,
-    ...machine.halfDone.map((problem) => ({
-      problem,
-      next: machine.jobs.length > 0 ? `Wait: the job ${someOf(machine.jobs)} still runs there.` : FINISH,
-    })),
+    ...machine.halfDone.map((problem) => ({ problem, next: finish })),
     drift.length > 0 && { problem: "differs from the program", because: drift.join("; "), next: fix },
   ];
 }
@@ -114,7 +126,7 @@ export function problemsOf(status: ClusterStatus, now = Date.now()): Problem[] {
     .filter(({ isDue }) => isDue)
     .map(({ what, at: date }) => ({
       problem: `${what} ${hasExpired(date, now) ? "expired" : "will expire"} on ${date.slice(0, 10)}`,
-      next: what === "the CA" ? "Give rotate.ca a new value, and run `pulumi up`." : "Run `pulumi up --refresh`.",
+      next: RENEWALS[what] ?? "Run `pulumi up --refresh`.",
     }));
   return [
     ...at(cluster, [outage(status), ...etcdProblems(status), ...expiring]),

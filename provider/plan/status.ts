@@ -39,7 +39,14 @@ export interface NodeStatus {
   machine?: MachineStatus;
   failure?: Explanation & { isSilent: boolean };
   /** Unset while the API is down. */
-  node?: { readiness: "Ready" | "NotReady" | "missing"; reason?: string; isCordoned: boolean; kubeletVersion?: string };
+  node?: {
+    readiness: "Ready" | "NotReady" | "missing";
+    reason?: string;
+    isCordoned: boolean;
+    kubeletVersion?: string;
+    /** Conditions such as DiskPressure, under which a Node stays Ready. */
+    pressures?: string[];
+  };
   /** Unset if it was not read, as on a node with a worse problem. */
   drift?: string[];
 }

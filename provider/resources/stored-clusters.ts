@@ -62,7 +62,10 @@ export function storedClusters({ deployment }: z.output<typeof exportSchema>, se
     ) as StoredResource["outputs"];
     refuseNewerState(outputs);
     hideSecrets(secrets, outputs);
-    const own = entryOf(byName, String(clusterNameOf(kind, outputs)), () => ({ resources: [], pendingOperations: [] }));
+    // A rename with an alias updates few resources, and reaches only the inputs of the rest.
+    const name =
+      clusterNameOf(kind, replaceSecrets(resource.inputs, (secret) => secret) as Bag) ?? clusterNameOf(kind, outputs);
+    const own = entryOf(byName, String(name), () => ({ resources: [], pendingOperations: [] }));
     if (operation) own.pendingOperations.push(`${operation} ${kind} ${outputs.name}`);
     else own.resources.push({ kind, id: resource.id, outputs, maskedOutputs: replaceSecrets(given, () => MASK) });
   };
@@ -94,7 +97,9 @@ export function storedClusters({ deployment }: z.output<typeof exportSchema>, se
 
 /** What a refresh reports, but for its proof of the pod network, which sets up links and pods on the machines. */
 export const driftOfResource: DriftReader = async (task, { kind, id, outputs }) => {
-  if (kind === "CniConfig") return setUpDrift(task, outputs as never);
+  // Flannel's and Calico's manifests would be downloaded at each look, which a monitor must not depend on.
+  if (kind === "CniConfig")
+    return ["flannel", "calico"].includes(String(outputs.plugin)) ? [] : setUpDrift(task, outputs as never);
   const definitions: Partial<
     Record<Kind, (run: Run) => { read(task: Task, id: string, state: never): Promise<{ drift: string[] } | "gone"> }>
   > = { Cluster: cluster, Addon: addon, ClusterUser: clusterUser, Fleet: fleet };

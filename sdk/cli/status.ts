@@ -20,7 +20,8 @@ export const status: Command = {
   help: `Usage: pulumi-kubeadm status [options]
 
 Shows the nodes, etcd, certificates, last backup and half-done operations of each cluster in a stack.
-Drift is measured against the last \`pulumi up\`. A question mark stands for what could not be read.
+Drift is measured against the last \`pulumi up\`, and leaves out Flannel's and Calico's objects.
+A question mark stands for what could not be read.
 
 Options:
 ${STACK_HELP}

@@ -1,6 +1,9 @@
 import { expect } from "chai";
 import type { ClusterStatus, MachineStatus, NodeStatus } from "../../provider/plan/status";
 import { problemsOf } from "../../provider/plan/status-problems";
+import { Secrets } from "../../provider/redaction";
+import { exportSchema, storedClusters } from "../../provider/resources/stored-clusters";
+import { fixtureState } from "../fixtures/fixture";
 
 const space = { size: 10, inUse: 9, quota: 100, alarms: [], isLeader: false };
 const machine: MachineStatus = {
@@ -76,6 +79,21 @@ describe("the problems of a status", () => {
       /Wait: the job change/,
     ],
     [
+      "a kubelet that a job has stopped",
+      cluster({}, { machine: { ...machine, stoppedUnits: ["kubelet"], jobs: ["change"] } }),
+      /^kubelet is stopped\. Wait: the job change[^\n]*$/,
+    ],
+    [
+      "a Ready node that evicts",
+      cluster({}, { node: { readiness: "Ready", isCordoned: false, pressures: ["DiskPressure"] } }),
+      /^its Node has DiskPressure/,
+    ],
+    [
+      "an external etcd's certificate near its end",
+      cluster({ expiries: [{ what: "etcd.external.clientCert", at: "2000-01-01", isDue: true }] }),
+      /Give etcd.external a new clientCert/,
+    ],
+    [
       "a CA near its end",
       cluster({ expiries: [{ what: "the CA", at: "2000-01-01", isDue: true }] }),
       /^the CA expired on 2000-01-01.*rotate\.ca/,
@@ -90,4 +108,20 @@ describe("the problems of a status", () => {
           .map(({ problem, next }) => `${problem}. ${next}`)
           .join("\n"),
       ).to.match(expected));
+});
+
+describe("the clusters of a stack's state", () => {
+  it("are one, after a rename that has reached the inputs of all resources and the outputs of some", () => {
+    const state = exportSchema.parse(fixtureState("0.2.0"));
+    for (const { type, inputs, outputs } of state.deployment!.resources!)
+      for (const properties of /:(Host|\w+Node)$/.test(type) ? [inputs, outputs] : [inputs]) {
+        if (type.endsWith(":Cluster")) properties.name = "renamed";
+        if (properties.clusterName) properties.clusterName = "renamed";
+        if (properties.cluster) Object.assign(properties.cluster, { name: "renamed" });
+      }
+    const found = storedClusters(state, new Secrets());
+    expect(found.map(({ name, nodes, kubeconfig }) => [name, nodes.length, !!kubeconfig])).to.deep.equal([
+      ["renamed", 2, true],
+    ]);
+  });
 });

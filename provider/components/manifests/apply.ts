@@ -9,12 +9,14 @@ import { type Bag, omit, unique } from "../../config/values/objects";
 import { causeOf, HostError, RERUN, TransientError } from "../../errors";
 import { isWebhookDown } from "../../plan/api-failure";
 import { appliedForm, inApplyOrder, isShortLived, managedFieldsSchema, secretValuesOf } from "../../plan/manifests";
+import { together } from "../../runtime/concurrency";
 import { readUntil, retrying } from "../../runtime/waiting";
 import { locator } from "./discovery";
 import { deleteAndAwait } from "./prune";
 
 /** How long a new CustomResourceDefinition may take to be served. */
 const DISCOVERY_MS = 20_000;
+const OBJECTS_AT_ONCE = 8;
 
 const liveObject = z.looseObject({ metadata: z.looseObject({ managedFields: managedFieldsSchema }) });
 
@@ -103,21 +105,24 @@ const contentOf = (object: z.output<typeof liveObject>): Bag => ({
   metadata: omit<Bag, string>(object.metadata, ["managedFields", "resourceVersion", "generation"]),
 });
 
+async function driftOfObject(api: Api, object: KubeObject, path: string | undefined): Promise<string[]> {
+  const live = path && (await api.get(path, liveObject));
+  if (!live) return isShortLived(object) ? [] : [`${objectName(object)} is missing`];
+  const tried = await api.apply(path, await bodyFor(api, object, live), { isDryRun: true });
+  const wanted = bodyOf(api.controlPlanes.label, path, tried, liveObject);
+  return isDeepStrictEqual(contentOf(live), contentOf(wanted)) ? [] : [`${objectName(object)} differs`];
+}
+
 /** What applying each object again would change. */
 export async function objectDrift(api: Api, objects: KubeObject[]): Promise<string[]> {
   const locate = locator(api);
-  const drift: string[] = [];
   objects.flatMap(secretValuesOf).forEach((value) => api.task.run.secrets.hide(value));
-  for (const object of inApplyOrder(objects)) {
-    const path = await locate(object);
-    const live = path && (await api.get(path, liveObject));
-    if (!live) {
-      if (!isShortLived(object)) drift.push(`${objectName(object)} is missing`);
-      continue;
-    }
-    const tried = await api.apply(path, await bodyFor(api, object, live), { isDryRun: true });
-    const wanted = bodyOf(api.controlPlanes.label, path, tried, liveObject);
-    if (!isDeepStrictEqual(contentOf(live), contentOf(wanted))) drift.push(`${objectName(object)} differs`);
+  const located: [KubeObject, string | undefined][] = [];
+  for (const object of inApplyOrder(objects)) located.push([object, await locate(object)]);
+  const drift: string[] = [];
+  for (let start = 0; start < located.length; start += OBJECTS_AT_ONCE) {
+    const some = located.slice(start, start + OBJECTS_AT_ONCE);
+    drift.push(...(await together(...some.map(([object, path]) => driftOfObject(api, object, path)))).flat());
   }
   return unique(drift);
 }

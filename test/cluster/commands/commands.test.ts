@@ -242,4 +242,11 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
       .and.include("nodes/c/etcd.log");
     expect((await cliIn(lab.stack, "tunnel", "--", "true")).code).to.equal(1);
   });
+
+  it("status names a bastion that is down, and blames no machine behind it", async () => {
+    await h5.kill();
+    expect(await shown())
+      .to.include(`The bastion ${h5.address}`)
+      .and.not.include("Start the machine");
+  });
 });
