@@ -138,16 +138,20 @@ async function disarmIfRoom({ cluster, members }: Found): Promise<boolean> {
   return true;
 }
 
-export const MAINTAIN_ETCD = operation<Maintaining>()
+/** A member pauses while it is defragmented, so `isAnnounced` must say that the preview has named that. */
+export const MAINTAIN_ETCD = operation<Maintaining & { isAnnounced: boolean }>()
   .find("measure each member", findMembers)
   .phaseIf(isFull, "compact", compact)
-  .phase("defragment the members that need it, and the leader last", (found) =>
-    // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
-    defragmentInTurn(found).catch((error: unknown) =>
-      error instanceof HostError
-        ? found.api.task.warn(`etcd was not defragmented. ${error.message}`)
-        : Promise.reject(error as Error),
-    ),
+  .phaseIf(
+    (found) => found.isAnnounced || isFull(found),
+    "defragment the members that need it, and the leader last",
+    (found) =>
+      // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
+      defragmentInTurn(found).catch((error: unknown) =>
+        error instanceof HostError
+          ? found.api.task.warn(`etcd was not defragmented. ${error.message}`)
+          : Promise.reject(error as Error),
+      ),
   )
   .find("clear the alarm", async (found) => ({ staysFull: isFull(found) && !(await disarmIfRoom(found)) }));
 

@@ -98,9 +98,10 @@ const PREPARE = operation<Update>()
     task.run.declared.clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
     return { members, api: apiThrough(update, members) };
   })
-  .find("defragment etcd, or bring it back from its quota", async ({ api, id, cluster }) => ({
-    isEtcdFull: (await MAINTAIN_ETCD.run(api.task, { api, clusterId: id, cluster })).staysFull,
-  }));
+  .find("defragment etcd, or bring it back from its quota", async ({ api, id, cluster, state }) => {
+    const maintaining = { api, clusterId: id, cluster, isAnnounced: hasUnfinishedWork(state) };
+    return { isEtcdFull: (await MAINTAIN_ETCD.run(api.task, maintaining)).staysFull };
+  });
 
 const UPDATE = operation<Prepared>()
   .find("follow the program's endpoint, images, version and DNS", async (update) => {

@@ -86,7 +86,7 @@ export async function createNode(
 
 interface NodeChange {
   id: string;
-  state: NodeObserved & Progress;
+  state: NodeInputs & NodeObserved & Progress;
   news: NodeInputs;
   /** Dotted paths. */
   changed: string[];

@@ -79,9 +79,20 @@ function restartedPods(changed: string[], files: UserFile[], cluster: ClusterFor
   );
 }
 
+/** Kubernetes evicts for such a taint at once, past disruption budgets and `maxUnavailable`. */
+function evictions({ taints: before }: Node, { taints: after }: Node): Action[] {
+  if (hasUnknown(after)) return [disrupts("evict pods, if a new taint has the effect NoExecute")];
+  return (after ?? [])
+    .filter((taint) => taint.effect === "NoExecute" && !before?.some((old) => isDeepStrictEqual(old, taint)))
+    .map(({ key }) => disrupts(`evict the pods that do not tolerate ${key}, all at once`));
+}
+
 export function nodePlan(changed: string[], olds: Node, news: Node): Action[] {
   const entries = changedFiles(olds, news);
   const files = entries.map(([, file]) => file);
+  const hasUnknownFiles =
+    entries.length > 0 &&
+    (isUnknown(news.files) || files.some((file) => isUnknown(file) || hasUnknown([file.mountInto, file.restart])));
   const restarts = (unit: "kubelet" | "containerd"): boolean => files.some(({ restart }) => restart?.includes(unit));
   const isControlPlane = "apiServer" in news.cluster;
   const isUpgrade = touches(changed, "version");
@@ -110,7 +121,9 @@ export function nodePlan(changed: string[], olds: Node, news: Node): Action[] {
     touches(changed, "cluster.etcd.dataDir") && disrupts("stop etcd, and move its data", interruptsAll),
     ...pods.map(restart),
     touches(changed, "cluster.etcd.resourceServers") && "objects already stored are not moved between etcds",
+    hasUnknownFiles && disrupts("restart what its files ask for, which is not known yet", { isUncertain: true }),
     restarts("containerd") && disrupts("restart containerd"),
+    touches(changed, "cluster.isPreinstalled") && disrupts("restart kubelet if its program moves"),
     repins && disrupts("drop the kubelet's CPU and memory checkpoints, and restart it"),
     !isUpgrade &&
       !repins &&
@@ -118,9 +131,13 @@ export function nodePlan(changed: string[], olds: Node, news: Node): Action[] {
       disrupts("restart kubelet; pods keep running", { brief: "restart kubelet, while pods keep running" }),
     isUpgrade && disrupts(`upgrade kubelet to ${version}`),
     maintenance && (isUnknown(maintenance) || !!maintenance.run) && disrupts("run the maintenance script"),
-    maintenance && !isUnknown(maintenance) && maintenance.reboot && disrupts("reboot", interruptsAll),
+    maintenance && !isUnknown(maintenance) && maintenance.reboot === true && disrupts("reboot", interruptsAll),
+    maintenance &&
+      (isUnknown(maintenance) || isUnknown(maintenance.reboot)) &&
+      disrupts("reboot if maintenance asks for it", { isUncertain: true }),
     drains && "uncordon",
     ...touched(changed, "labels", "annotations", "taints").map((what) => `set ${what}; nothing restarts`),
+    ...(touches(changed, "taints") ? evictions(olds, news) : []),
     touches(changed, "controlPlanes") && news.cluster.endpoint === undefined && "reload HAProxy; open connections stay",
     touches(changed, "restoreId") && "reapply its Node's settings after the restore",
     touches(changed, "cluster.certificates.autoRenew") && "update the renewal timer; nothing restarts",
@@ -164,10 +181,12 @@ export function isStateOnly(role: Role, { cluster }: NodeInputs, path: string): 
 /**
  * A worker's kubelet renews its own certificate, so a stored date in the past is only a reason to check the machine.
  */
-export function needsRenewal({ certificatesExpireAt }: Partial<NodeObserved>, { cluster }: NodeInputs): boolean {
+export function needsRenewal(state: NodeInputs & Partial<NodeObserved>, { cluster }: NodeInputs): boolean {
+  const { certificatesExpireAt } = state;
   const { certificates }: Partial<ClusterForControlPlane> = cluster;
+  const { certificates: before }: Partial<ClusterForControlPlane> = state.cluster;
   // The timer renews them unseen, so the stored date says nothing. A refresh finds a timer that has failed.
-  if (certificates?.autoRenew) return false;
+  if (certificates?.autoRenew && before?.autoRenew) return false;
   return certificates
     ? !hasUnknown(certificates) && isRenewalDue(certificatesExpireAt, certificates)
     : hasExpired(certificatesExpireAt);
@@ -181,7 +200,11 @@ export const repairOf = (
 export const NOT_IN_CLUSTER = "it is not in the cluster";
 
 /** What an update does though no input has changed. */
-export function upkeepPlan(role: Role, observed: Partial<NodeObserved> & Progress, news: NodeInputs): Action[] {
+export function upkeepPlan(
+  role: Role,
+  observed: NodeInputs & Partial<NodeObserved> & Progress,
+  news: NodeInputs,
+): Action[] {
   const { repair } = repairOf(observed, news) ?? {};
   const interrupts = role === "controlPlane" && repair !== "restart" ? "etcd" : undefined;
   const loss =

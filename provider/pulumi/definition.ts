@@ -51,7 +51,7 @@ export interface Definition<Inputs, Observed, Sent> {
   /** The name of its cluster, and for a worker its share of a roll-out. */
   place(inputs: Named & Inputs): Pick<PlannedChange, "pool" | "maxUnavailable"> & { cluster: string };
   /** The summary of its cluster's preview, from the resource that is checked last. */
-  summary?(news: Inputs, olds: Inputs | undefined): Summary | undefined;
+  summary?(raw: Raw<Sent>, news: Inputs, olds: Inputs | undefined): Summary | undefined;
   /** Which layer each changed value came from. */
   origins?(raw: Raw<Sent>, changed: string[], news: Inputs, olds: Inputs): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */

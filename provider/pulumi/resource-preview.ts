@@ -37,7 +37,7 @@ export class ResourcePreview<Inputs extends object, Observed, Sent> {
     if (olds) this.sent.set(news.resourceUrn, raw);
     else this.note(news, { actions: this.definition.creation?.(news) ?? [], isNew: true });
     // Pulumi checks a replacement twice.
-    const summary = !preview.isShown && this.definition.summary?.(news, olds);
+    const summary = !preview.isShown && this.definition.summary?.(raw, news, olds);
     if (!summary) return;
     preview.isShown = true;
     await this.engine[summary.losesData ? "warn" : "inform"](

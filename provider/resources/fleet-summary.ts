@@ -1,4 +1,5 @@
 // The Fleet is checked after all else of its cluster, and so can sum up the preview.
+import type { ClusterSettings } from "../config/settings";
 import { splitHostPort } from "../config/values/addresses";
 import { isUnknown } from "../config/values/unknown";
 import type { Dependent, FleetInputs } from "../operations/fleet";
@@ -51,16 +52,30 @@ function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedCha
   return deleted.map(({ kind, name }) => ({ kind, name, actions: [actions[kind]] }));
 }
 
-function topologyOf(run: Run, news: FleetInputs, olds: FleetInputs | undefined): Topology {
+/** A Cluster that is renamed without an alias gets a new Fleet, which does not know who the members were. */
+function unseenRemovals(run: Run, news: FleetInputs): PlannedChange[] {
+  const isRenamed = [...run.declared.hostsOf(news.cluster.name).values()].some(({ former }) => former?.isRenamed);
+  const loss = "ERASES any node that this edit also removes. Look for rows that delete a Host.";
+  return isRenamed
+    ? [{ kind: "removal", name: "Any such node", actions: [{ brief: "drain, reset, and delete the Node", loss }] }]
+    : [];
+}
+
+function topologyOf(
+  run: Run,
+  { etcd, endpoint }: ClusterSettings,
+  news: FleetInputs,
+  olds: FleetInputs | undefined,
+): Topology {
   const hosts = run.declared.hostsOf(news.cluster.name);
   const staying = news.controlPlanes.filter(({ name, hostId }) =>
     olds?.controlPlanes.some((old) => old.hostId === hostId || old.address === hosts.get(name)?.address),
   );
-  const { etcd, endpoint } = run.declared.clusters.get(news.clusterId)?.inputs ?? {};
   const host = typeof endpoint === "string" ? splitHostPort(endpoint)?.host : undefined;
   return {
-    controlPlanes: staying.map(({ name }) => name),
-    hasStackedEtcd: !etcd?.external,
+    // If all are replaced, whatever the Cluster restarts is on the old ones.
+    controlPlanes: (staying.length > 0 ? staying : (olds?.controlPlanes ?? [])).map(({ name }) => name),
+    hasStackedEtcd: !etcd.external,
     endpointOwner:
       host && olds?.controlPlanes.find(({ address, identity }) => [address, identity.nodeIp].includes(host))?.name,
   };
@@ -68,6 +83,7 @@ function topologyOf(run: Run, news: FleetInputs, olds: FleetInputs | undefined):
 
 export function fleetSummary(
   run: Run,
+  settings: ClusterSettings,
   news: FleetInputs,
   olds: FleetInputs | undefined,
   own: PlannedChange[],
@@ -77,7 +93,13 @@ export function fleetSummary(
   const others = planned.filter((change) => !isNewNode(change));
   return summarize(
     name,
-    [...others, ...own, ...membershipChanges(run, news, olds, planned), ...deletions(news, olds)],
-    topologyOf(run, news, olds),
+    [
+      ...others,
+      ...own,
+      ...(olds ? [] : unseenRemovals(run, news)),
+      ...membershipChanges(run, news, olds, planned),
+      ...deletions(news, olds),
+    ],
+    topologyOf(run, settings, news, olds),
   );
 }

@@ -15,6 +15,7 @@ import {
   pausedNames,
   publishFleet,
 } from "../operations/fleet";
+import { UNVERIFIED } from "../operations/verify-kubelets";
 import { deletionsOf } from "../phases/deletions";
 import { type Action, disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
@@ -115,9 +116,15 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
 
   plan: (_changed, news, olds) => verificationPlan(news, olds),
 
-  summary(news, olds) {
+  summary(raw, news, olds) {
     const actions = olds ? verificationPlan(news, olds) : [];
-    return fleetSummary(run, news, olds, actions.length > 0 ? [{ kind: "Fleet", name: "", actions }] : []);
+    return fleetSummary(
+      run,
+      clusterOf(run, raw).settings,
+      news,
+      olds,
+      actions.length > 0 ? [{ kind: "Fleet", name: "", actions }] : [],
+    );
   },
 
   // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
@@ -132,6 +139,11 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
         (!isIdle && touches(changed, "members", "controlPlanes", "cluster")) ||
         (!!news.adopt && touches(changed, "members", "adopt")) ||
         touches(changed, "restoreId", "verifiesKubelets"),
+      // The summary is printed before Pulumi shows the Fleet its own state.
+      warning:
+        news.verifiesKubelets && state.pending?.includes(UNVERIFIED)
+          ? "`pulumi up` restarts each API server, to verify kubelets, once every kubelet has its certificate."
+          : undefined,
     };
   },
 

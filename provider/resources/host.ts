@@ -90,6 +90,10 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
         "containerdConfig",
         ...["containerdConfig", "trustedCAs", "proxy"].map((key) => `cluster.install.${key}`),
       ) || changedPaths(loginsOf(olds), loginsOf(news)).length > 0;
+    // A containerd that we did not set up may read neither our folder of mirrors nor our settings yet.
+    const hasMirrors = ({ cluster }: Inputs): boolean => Object.keys(cluster.install.registries ?? {}).length > 0;
+    const isPreinstalled = ({ cluster }: Inputs): boolean => cluster.install.source === "preinstalled";
+    const mayReconfigure = (hasMirrors(news) && !hasMirrors(olds)) || isPreinstalled(olds) !== isPreinstalled(news);
     return [
       touches(changed, "kubeletVersion") && !isUpgrade && "stage the kubelet",
       isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
@@ -98,6 +102,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
         ? disrupts("restart containerd")
         : touches(changed, "cluster.version", "cluster.install.imageRepository") &&
           disrupts("restart containerd if the pause image is new"),
+      !restartsContainerd && mayReconfigure && disrupts("restart containerd if its configuration changes"),
       touches(changed, "cluster.install.registries") && "update registry mirrors",
       touches(changed, "hostAliases") && "update /etc/hosts",
       ...changedParts(olds.runtime, news.runtime).map((part) => `stage ${PART_NAMES[part]}`),

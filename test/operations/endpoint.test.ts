@@ -46,3 +46,14 @@ describe("an etcd that has filled its quota", () => {
     skipsReads: true,
   });
 });
+
+describe("a fragmented etcd", () => {
+  it("is left alone by an edit whose preview did not name it, and defragmented after a refresh", async () => {
+    const stack = await runningCluster(program({ controlPlanes: { a }, workers: {} }));
+    stack.world.etcdSpace = { hasAlarm: false, large: ["h1"] };
+    const edited = program({ controlPlanes: { a }, workers: {}, cluster: { rotate: { kubeconfig: "1" } } });
+    expect(await stack.up(edited)).not.to.include("h1: defragment");
+    await stack.refresh();
+    expect(await stack.up(edited)).to.deep.equal(["h1: defragment"]);
+  });
+});

@@ -96,6 +96,10 @@ export function describeSummaries(count: 2 | 499): void {
       ]);
     });
 
+    it("warns of the removals that a cluster's new name hides", async () => {
+      expect((await summaryOf({}, { name: "renamed" }))[1]).to.match(/^ERASES any node that this edit also removes/);
+    });
+
     it("names a network that is deleted, and a machine behind another port of the same address", async () => {
       const { host } = spec.workers!.w1 as { host: string };
       expect(

@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import type { NodeInputs } from "../../provider/config/node-inputs";
 import { nodeSettings } from "../../provider/config/node-settings";
 import { clusterForControlPlane, clusterForWorker, memberSettings } from "../../provider/config/resource-inputs";
 import { CONTROL_PLANE_LABEL, type Role } from "../../provider/config/settings";
@@ -9,7 +10,7 @@ import { budgetHolders, budgetSize } from "../../provider/plan/budget";
 import { isRenewalDue, nameDifferences } from "../../provider/plan/certificates";
 import { changedPaths } from "../../provider/plan/changes";
 import { clusterRefusals } from "../../provider/plan/cluster-change";
-import { nodePlan, realChanges } from "../../provider/plan/node-change";
+import { needsRenewal, nodePlan, realChanges } from "../../provider/plan/node-change";
 import type { KubeNode } from "../../provider/plan/objects";
 import { restartRefusal } from "../../provider/plan/quorum";
 import { checkSkew, etcdRefusal } from "../../provider/plan/upgrade";
@@ -56,6 +57,43 @@ describe("the plan for a node", () => {
       { files: { "/a": { content: "", mountInto: ["apiServer"] } } },
       ["write /a", "restart kube-apiserver"],
     ],
+    [
+      "a taint that keeps pods off",
+      "worker",
+      { taints: [{ key: "k", effect: "NoSchedule" }] },
+      ["set taints; nothing restarts"],
+    ],
+    [
+      "a taint that evicts",
+      "worker",
+      { taints: [{ key: "k", effect: "NoExecute" }] },
+      ["set taints; nothing restarts", "evict the pods that do not tolerate k, all at once"],
+    ],
+    [
+      "files that are not known yet",
+      "worker",
+      { files: UNKNOWN },
+      ["write files", "restart what its files ask for, which is not known yet"],
+    ],
+    [
+      "a file that is not known yet",
+      "worker",
+      { files: { "/a": UNKNOWN } },
+      ["write /a", "restart what its files ask for, which is not known yet"],
+    ],
+    ["a file's content that is not known yet", "worker", { files: { "/a": { content: UNKNOWN } } }, ["write /a"]],
+    [
+      "a reboot that is not known yet",
+      "worker",
+      { maintenance: { id: "1", reboot: UNKNOWN } },
+      ["drain", "reboot if maintenance asks for it", "uncordon"],
+    ],
+    [
+      "another source of software",
+      "worker",
+      { cluster: { install: { source: "preinstalled" } } },
+      ["restart kubelet if its program moves"],
+    ],
     ["a kubelet setting", "worker", { kubelet: { maxPods: 5 } }, ["restart kubelet; pods keep running"]],
     ["a version", "worker", { cluster: { version: "1.34.3" } }, ["drain", "upgrade kubelet to 1.34.3", "uncordon"]],
     ["a version, on a worker that is held back", "worker", { cluster: { version: "1.34.3" }, version: "1.33.4" }, []],
@@ -74,6 +112,17 @@ describe("the plan for a node", () => {
       ).to.deep.equal(plan);
     });
   }
+
+  it("trusts the stored expiry until the renewal timer has been set up", () => {
+    const [byRuns, byTimer] = [false, true].map(
+      (autoRenew) => node("controlPlane", { cluster: { certificates: { autoRenew } } }) as NodeInputs,
+    ) as [NodeInputs, NodeInputs];
+    const certificatesExpireAt = new Date().toISOString();
+    expect([byRuns, byTimer].map((olds) => needsRenewal({ ...olds, certificatesExpireAt }, byTimer))).to.deep.equal([
+      true,
+      false,
+    ]);
+  });
 });
 
 describe("an edit to a cluster", () => {
