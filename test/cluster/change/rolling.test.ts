@@ -86,11 +86,10 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     expect(await lab.kube.do("get nodes --field-selector spec.unschedulable=true -o name")).to.equal("node/h3");
     expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
     expect(await commandLine(h2, "kube-scheduler")).to.include.members(["--profiling=false", "--v=1"]);
-    expect(
-      await lab.kube.do(
-        "get pods -n kube-system -l component=kube-scheduler -o jsonpath={..readinessProbe.periodSeconds}",
-      ),
-    ).to.equal("5 5 5");
+    // A kubelet that could not create a mirror pod while its API server restarted tries again a minute or two later.
+    const schedulers = "-n kube-system -l component=kube-scheduler";
+    await eventually("three mirror pods", async () => (await lab.kube.pods(schedulers)).length === 3, 180);
+    expect(await lab.kube.do(`get pods ${schedulers} -o jsonpath={..readinessProbe.periodSeconds}`)).to.equal("5 5 5");
     expect(await h1.run("find /var/lib/pulumi-kubeadm/snapshots -size +50k")).to.match(/^\S+-h1-\w+\.tar\.gz$/);
     expect(await h5.run("cat /etc/containerd/config.toml")).to.include("runtimes.gpu");
     await lab.expectSettled("--refresh");
