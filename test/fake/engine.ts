@@ -1,11 +1,13 @@
 // A small stand-in for the Pulumi engine and for the SDK's wiring. It calls one resource at a time.
 import type { dynamic } from "@pulumi/pulumi";
+import { expect } from "chai";
 import {
   clusterArgumentsSentTo,
   type ClusterReader,
   HOST_ARGUMENTS,
   nodeArgumentsSentTo,
 } from "../../provider/config/arguments";
+import { IS_PREVIEW } from "../../provider/pulumi/preview";
 import type { Kind } from "../../provider/stored/state";
 import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
 import { addressOf } from "./world";
@@ -47,11 +49,15 @@ function unsealed<T>(value: T): T {
 export class Engine {
   private readonly declared = new Set<Resource>();
 
-  /** `state` is changed in place. `isKilled` tells that the engine is no longer there to record a result. */
+  /**
+   * `state` is changed in place. `isKilled` tells that the engine is no longer there to record a result.
+   * A preview has no unknown values, and so takes only a program whose resources all exist.
+   */
   constructor(
     private readonly state: State,
     private readonly providers: Providers,
     private readonly isKilled: () => boolean,
+    private readonly isPreview = false,
   ) {}
 
   async up({ name = "main", stack = "test", cluster: own, controlPlanes, workers = {}, network }: Program) {
@@ -139,7 +145,7 @@ export class Engine {
       hasNetwork: !!network,
       pools: [],
     });
-    await this.destroy();
+    if (!this.isPreview) await this.destroy();
   }
 
   /** Deletes what no `up` of this engine has declared, or only the resources that `isTarget` picks among those. */
@@ -170,13 +176,14 @@ export class Engine {
   private async declare(kind: Kind, name: string, properties: Bag, deletedWith?: string): Promise<Resource> {
     const [provider, urn] = [this.providers(kind), `${kind}::${name}`];
     const old = this.state.find((resource) => resource.urn === urn && !resource.isReplaced);
-    const raw = asJson({ ...properties, name, resourceUrn: urn, secretPaths: [] });
+    const raw = asJson({ ...properties, name, resourceUrn: urn, secretPaths: [], [IS_PREVIEW]: this.isPreview });
     const { inputs = {}, failures = [] } = unsealed(await provider.check(old?.inputs ?? {}, raw));
     if (failures.length > 0) throw new Error(failures.map(({ reason }) => reason).join("\n"));
     const { changes, replaces = [] } = old ? await provider.diff(old.id, old.outputs, inputs) : {};
     // The engine checks a replacement again, as a new resource.
     if (replaces.length > 0) await provider.check({}, raw);
     const kept = replaces.length > 0 ? undefined : old;
+    if (this.isPreview) return kept ?? expect.fail(`The fake cannot preview the creation of ${urn}.`);
     const record = (id: string, outputs: Bag): Resource => {
       this.checkIsAlive();
       const resource = Object.assign(kept ?? {}, { kind, urn, id, inputs, outputs: unsealed(outputs), deletedWith });

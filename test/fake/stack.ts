@@ -1,9 +1,12 @@
 // A Pulumi stack on fake hosts. The provider is the real one, from its adapter down to its Transport.
 import { Secrets } from "../../provider/redaction";
 import { providersOf } from "../../provider/resources/providers";
+import { exportSchema, storedClusters } from "../../provider/resources/stored-clusters";
 import { Run } from "../../provider/runtime/run";
 import { noAnswer } from "../../provider/ssh/dial";
 import type { HostLink, Transport } from "../../provider/ssh/transport";
+import { typeToken } from "../../provider/stored/state";
+import { reportOn } from "../../sdk/cli/status";
 import { FakeClock } from "./clock";
 import { Engine, type Program, type Providers, type State } from "./engine";
 import { execute, type MayRead } from "./shell";
@@ -14,6 +17,8 @@ export interface Faults {
   killsAfter?: (script: string) => boolean;
   mayRead?: MayRead;
 }
+
+const silently = () => Promise.resolve();
 
 export class FakeStack {
   /** Every script that a host has been sent. */
@@ -53,7 +58,49 @@ export class FakeStack {
     this.state = [];
   }
 
+  /** The lines of a preview's summary. */
+  async summary(program: Program): Promise<string[]> {
+    const printed: string[] = [];
+    const print = (_urn: string, text: string) => Promise.resolve(void printed.push(text));
+    await this.withRun((run) => {
+      const providers = providersOf(run, { connect: () => undefined, status: silently, inform: print, warn: print });
+      return new Engine(this.state, ((kind) => providers[kind]) as Providers, () => false, true).up(program);
+    });
+    return printed
+      .filter((text) => text.startsWith('Cluster "'))
+      .flatMap((text) => text.split("\n"))
+      .map((line) => line.trim());
+  }
+
+  /** The problems that `status` finds, such as "w: kubelet is stopped". Drift is left out, as the fake's certificates never fit. */
+  problems(): Promise<string[]> {
+    return this.withRun(async (run) => {
+      const resources = this.state.map((resource) => ({ ...resource, type: typeToken(resource.kind) }));
+      const [stored] = storedClusters(exportSchema.parse({ deployment: { resources } }), run.secrets);
+      const timeouts = { connect: "1s", retry: "1s", command: "1m" };
+      const task = { run, timeouts, slowness: 1, hasChanged: false, report: silently, warn: silently };
+      const { problems } = await reportOn(task, stored!);
+      return problems
+        .filter(({ problem }) => problem !== "differs from the program")
+        .map(({ where, problem }) => `${where.replace(/ \(.*/, "")}: ${problem}`);
+    });
+  }
+
   private async withEngine(action: (engine: Engine) => Promise<void>): Promise<string[]> {
+    const start = this.world.events.length;
+    await this.withRun((run, signal) => {
+      const providers = providersOf(run, {
+        connect: () => undefined,
+        status: silently,
+        inform: silently,
+        warn: (_urn, text) => Promise.resolve(void this.warnings.push(text)),
+      });
+      return action(new Engine(this.state, ((kind) => providers[kind]) as Providers, () => signal.aborted));
+    });
+    return this.world.events.slice(start);
+  }
+
+  private withRun<T>(action: (run: Run, signal: AbortSignal) => Promise<T>): Promise<T> {
     const [clock, kill, { killsAfter, mayRead = () => true }] = [
       new FakeClock(this.world),
       new AbortController(),
@@ -70,6 +117,7 @@ export class FakeStack {
               execute: ({ text }) => {
                 clock.noteActivity();
                 this.scripts.push(text);
+                if (host.hangs) return new Promise<never>(() => undefined);
                 const result = execute(this.world, host, text, mayRead);
                 if (killsAfter?.(text)) kill.abort();
                 return Promise.resolve(result);
@@ -81,17 +129,8 @@ export class FakeStack {
     });
     const links = new Map(this.world.hosts.map((host) => [host.ip, linkTo(host)]));
     const transport: Transport = { linkTo: ({ address }) => links.get(address)!, close: () => Promise.resolve() };
-    const providers = providersOf(new Run({ transport, clock, secrets: new Secrets(), signal: kill.signal }), {
-      connect: () => undefined,
-      status: () => Promise.resolve(),
-      inform: () => Promise.resolve(),
-      warn: (_urn, text) => Promise.resolve(void this.warnings.push(text)),
-    });
-    const start = this.world.events.length;
     this.faults = {};
-    await action(new Engine(this.state, ((kind) => providers[kind]) as Providers, () => kill.signal.aborted)).finally(
-      () => kill.abort(),
-    );
-    return this.world.events.slice(start);
+    const run = new Run({ transport, clock, secrets: new Secrets(), signal: kill.signal });
+    return action(run, kill.signal).finally(() => kill.abort());
   }
 }

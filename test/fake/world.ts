@@ -6,6 +6,8 @@ export interface FakeHost {
   ip: string;
   files: Files;
   isUp: boolean;
+  /** It takes a login, and finishes no script. */
+  hangs?: boolean;
   /** A second IPv4 address, which a Host finds and nothing calls. */
   otherAddress?: string;
   kubeletVersion?: string;
