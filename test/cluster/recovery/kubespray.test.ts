@@ -6,7 +6,7 @@ import { labSettings, privateKey } from "../../lab/lab";
 import { KEY_FILE } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { connectPods } from "../../support/by-hand";
-import { cli } from "../../support/cli";
+import { cli, cliIn } from "../../support/cli";
 import { on } from "../../support/kube";
 import { buildKubesprayCluster, SCHEDULER_CONFIG } from "../../support/kubespray";
 import { expectMarker, writeMarker } from "../../support/marker";
@@ -53,6 +53,7 @@ scenario("3 + 1 in Kubespray's layout", { hosts: 5, versions }, (lab) => {
       await lab.expectSettled("--refresh");
     });
     expect(restarted).to.deep.equal({});
+    expect((await cliIn(lab.stack, "status")).output).to.include(": healthy\n");
     await writeMarker(lab.kube);
     [members, reserved] = [await memberIds(h1), await reservations(lab, h4)];
     expect(reserved).to.have.nested.property("kubeReserved.memory", "256Mi");
@@ -77,6 +78,10 @@ scenario("3 + 1 in Kubespray's layout", { hosts: 5, versions }, (lab) => {
   it("becomes a plain cluster in one edit, although the run is killed, and keeps its members", async () => {
     const edit = lab.withCluster({ etcd: {}, endpoint: undefined, backup });
     await lab.killUp(edit, /\bb: move etcd into a static pod/);
+    // Two etcds on one data directory would corrupt it.
+    expect((await cliIn(lab.stack, "status")).output)
+      .to.include("Cluster")
+      .and.not.include("systemctl start etcd");
     await lab.up(edit);
     expect([await memberIds(h1), await etcdMembers(h1)]).to.deep.equal([members, ["h1", "h2", "h3"]]);
     for (const host of controlPlanes)
