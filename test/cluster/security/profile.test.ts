@@ -159,7 +159,7 @@ scenario("a new cluster with the CIS profile", { hosts: 3 }, (lab) => {
     lab.edit(before);
   });
 
-  it("decrypts its Secrets and keeps logs working when the profile is taken out, and is left clean", async () => {
+  it("decrypts its Secrets and keeps logs working when the profile is taken out", async () => {
     await lab.up(lab.withCluster({ profile: undefined }));
     expect(await keysInEtcd(h1)).to.deep.equal(["identity"]);
     expect((await commandLine(h1, "kube-apiserver")).join(" ")).not.to.match(
@@ -168,6 +168,25 @@ scenario("a new cluster with the CIS profile", { hosts: 3 }, (lab) => {
     await expectMarker(lab.kube);
     expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
     await lab.expectSettled("--refresh");
+  });
+
+  it("verifies no kubelet while a node is paused, and then announces the restart", async () => {
+    const verifies = async () =>
+      (await commandLine(h1, "kube-apiserver")).join().includes("kubelet-certificate-authority");
+    await lab.up({
+      ...lab.withCluster({ certificates: { kubeletServing: true } }),
+      workers: { w1: h2, w2: { host: h3, paused: true } },
+    });
+    expect(await verifies()).to.equal(false);
+    expect(await lab.previewed({ workers: { w1: h2, w2: h3 } })).to.include(
+      "restarts each API server, to verify kubelets",
+    );
+    await lab.up();
+    expect(await verifies()).to.equal(true);
+    expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
+  });
+
+  it("is left clean", async () => {
     await lab.stack.destroy();
     expect(await leftovers(h1)).to.equal("");
   });
