@@ -159,6 +159,20 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
     expect((await cliIn(lab.stack, "support", "--output", "report.tar.gz")).code).to.equal(2);
   });
 
+  it("support still reads a machine on which a dead mount makes df hang", async () => {
+    await h4.run("printf '#!/bin/sh\\nexec sleep 600\\n' >/usr/local/bin/df; chmod +x /usr/local/bin/df");
+    const { code, output } = await cliIn(lab.stack, "support", "-o", "hung.tar.gz");
+    await h4.run("rm /usr/local/bin/df");
+    expect(code, output).to.equal(0);
+    const machine = await exec([
+      "tar",
+      "-xzOf",
+      join(lab.stack.dir, "hung.tar.gz"),
+      "pulumi-kubeadm-support/lab/nodes/w/machine.txt",
+    ]);
+    expect(machine).to.include(h4.address).and.not.include("Mounted on");
+  });
+
   it("status is content once its advice is followed", async () => {
     await h1.run("rm /root/fail; systemctl start pulumi-kubeadm-backup");
     await lab.up({}, "--refresh");
