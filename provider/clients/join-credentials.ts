@@ -2,18 +2,12 @@
 import { randomBytes, randomInt } from "node:crypto";
 import { clusterConfiguration, localConfiguration, TOKEN_LIFETIME_MINUTES } from "../config/render/kubeadm";
 import type { KubeadmSettings } from "../config/resource-inputs";
-import { milliseconds } from "../config/values/duration";
-import { HostError, RERUN } from "../errors";
-import { configMapSchema } from "../plan/objects";
 import type { NodeHost } from "../runtime/access";
 import { perRun, type Run } from "../runtime/run";
-import { pollUntil } from "../runtime/waiting";
 import { kubeadmWith } from "./kubeadm";
 import type { Api } from "./kubernetes";
-import { watching } from "./watch";
 
 const SECRETS = "/api/v1/namespaces/kube-system/secrets";
-const PUBLIC_CONFIG_MAPS = "/api/v1/namespaces/kube-public/configmaps";
 const REUSE_MS = 5 * 60_000;
 const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
 
@@ -36,25 +30,10 @@ async function issueToken(api: Api): Promise<string> {
       "token-secret": secret,
       expiration: new Date(date.getTime() + TOKEN_LIFETIME_MINUTES * 60_000).toISOString(),
       "usage-bootstrap-authentication": "true",
-      "usage-bootstrap-signing": "true",
       "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
     },
   });
-  // Wait until cluster-info is signed for the token. Otherwise `kubeadm join` would sleep for 5 s before it retries.
-  const limit = api.task.timeouts.retry;
-  const unsigned = async (): Promise<string | undefined> => {
-    const info = await api.get(`${PUBLIC_CONFIG_MAPS}/cluster-info`, configMapSchema);
-    return info?.data?.[`jws-kubeconfig-${id}`] ? undefined : `the controller manager did not sign it within ${limit}`;
-  };
-  const obstacle = await watching(api, [[PUBLIC_CONFIG_MAPS]], (pause) =>
-    pollUntil(api.task, milliseconds(limit), unsigned, pause),
-  );
-  if (!obstacle) return `${id}.${secret}`;
-  throw new HostError(api.controlPlanes.label, {
-    problem: "cannot issue a join token",
-    because: obstacle,
-    next: `Check that kube-controller-manager runs, with its bootstrapsigner controller, ${RERUN}`,
-  });
+  return `${id}.${secret}`;
 }
 
 /** By cluster id. */

@@ -1,5 +1,5 @@
 // Installs, reconfigures and removes kube-proxy.
-import { parseAllDocuments } from "yaml";
+import { parseAllDocuments, parseDocument } from "yaml";
 import { z } from "zod";
 import { kubeadmWith, validate } from "../clients/kubeadm";
 import { type Api, lastWordsOf, podPath, SYSTEM_PODS } from "../clients/kubernetes";
@@ -9,7 +9,7 @@ import { readConfig } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
-import type { Bag } from "../config/values/objects";
+import { type Bag, isBag } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { mismatchOf } from "../plan/adoption";
 import { changedPaths, touches } from "../plan/changes";
@@ -129,6 +129,31 @@ export async function kubeProxyDrift(api: Api, cluster: ClusterForControlPlane):
   return changed.filter((path) => touches([path], ...named)).map((path) => `kube-proxy's ${path} differs`);
 }
 
+const store = (api: Api, config: string | undefined): Promise<unknown> =>
+  api.request({ method: "PATCH", path: KUBE_PROXY_CONFIG_MAP, body: { data: { [CONFIG]: config } } });
+
+const gatesIn = (settings: unknown): Bag =>
+  isBag(settings) && isBag(settings.featureGates) ? settings.featureGates : {};
+
+/**
+ * An upgrade restarts kube-proxy with the stored settings, and the new release may refuse a gate that the same edit changes
+ * or removes. So those are stored first. New gates, which the running release may refuse, follow the upgrade.
+ */
+export async function storeChangedGates(api: Api, before: unknown, after: unknown): Promise<void> {
+  const [olds, news] = [gatesIn(before), gatesIn(after)];
+  const changed = Object.keys({ ...olds, ...news }).filter((name) => olds[name] !== news[name]);
+  const text = changed.length > 0 && (await api.get(KUBE_PROXY_CONFIG_MAP, configMapSchema))?.data?.[CONFIG];
+  if (!text) return;
+  const config = parseDocument(text);
+  const stored = changed.filter((name) => config.hasIn(["featureGates", name]));
+  if (stored.length === 0) return;
+  for (const name of stored)
+    if (typeof news[name] === "boolean") config.setIn(["featureGates", name], news[name]);
+    else config.deleteIn(["featureGates", name]);
+  api.task.hasChanged = true;
+  await store(api, config.toString());
+}
+
 export async function configureKubeProxy(api: Api, cluster: ClusterForControlPlane): Promise<void> {
   const { label, access } = api.controlPlanes;
   const [daemonSet, live] = await readKubeProxy(api);
@@ -139,12 +164,10 @@ export async function configureKubeProxy(api: Api, cluster: ClusterForControlPla
     return;
   }
   if (!daemonSet || !live) return void (await addon(api, cluster));
-  const store = (config: string | undefined): Promise<unknown> =>
-    api.request({ method: "PATCH", path: KUBE_PROXY_CONFIG_MAP, body: { data: { [CONFIG]: config } } });
-  await store(wanted);
+  await store(api, wanted);
   const { touched, failure } = await roll(api);
   if (!failure) return;
-  await store(live.data?.[CONFIG]);
+  await store(api, live.data?.[CONFIG]);
   const isBack = !(await roll(api, touched)).failure;
   const because = `${failure}\nWhat it had before is back, and ${isBack ? "running" : "did not come up either"}.`;
   throw new (isBack ? UndoneError : HostError)(label, {

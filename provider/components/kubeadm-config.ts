@@ -7,6 +7,7 @@ import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
 import { configuredFlags, fullConfiguration } from "../config/render/control-plane-spec";
 import { extraArgs, localConfiguration } from "../config/render/kubeadm";
+import { withoutDefaultHttpEndpoints } from "../config/render/kubeadm-releases";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { readConfig, toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -30,7 +31,7 @@ export const KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm
 /** Taken for empty, a damaged configuration would be replaced by one without the cluster's own settings. */
 export function configurationIn(stored: ConfigMap | undefined): Bag {
   const text = stored?.data?.ClusterConfiguration ?? "";
-  if (parseConfigFile(text) !== undefined) return readConfig(text);
+  if (parseConfigFile(text) !== undefined) return withoutDefaultHttpEndpoints(readConfig(text));
   throw new HostError("The ConfigMap kube-system/kubeadm-config", {
     problem: "its ClusterConfiguration is not valid YAML",
     next: `Correct it, ${RERUN}`,

@@ -19,6 +19,7 @@ import { hasFile, writeChanged } from "../scripts/files";
 import { lines, type Script, sh, using } from "../scripts/script";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY, PATCHES_DIR, PINNING_FILE } from "../stored/paths";
 import { binaryLinks, kubeletFiles, switchLinks } from "./kubelet";
+import { RESOLVED_RESOLV_CONF } from "./shared-kubelet-config";
 
 export const keepKubeletConfig = sh`chmod 600 ${KUBELET_CONFIG}; install -m 600 ${KUBELET_CONFIG} ${KUBELET_CONFIG_COPY}`;
 const dropCheckpoints = using(
@@ -60,6 +61,7 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     copy: sh`cat ${KUBELET_CONFIG_COPY}`,
     flags: sh`cat ${FLAGS_FILE}`,
     installed: sh`kubelet --version`,
+    lacksResolved: sh`[ -e ${RESOLVED_RESOLV_CONF} ] || echo yes`,
     // The kubelet binary is slow to start, so ask the running one only if it is not the installed one.
     running: sh`program=/proc/"$(systemctl show kubelet -p MainPID --value)"/exe
       [ "$program" -ef "$(command -v kubelet)" ] || "$program" --version`,
@@ -77,7 +79,12 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
     ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
   ];
+  const hasOthersResolvConf =
+    !!seen.lacksResolved &&
+    live.resolvConf === RESOLVED_RESOLV_CONF &&
+    (settings.kubelet.resolvConf ?? inherited?.settings.resolvConf) === undefined;
   const differences = [
+    ...(hasOthersResolvConf ? ["the kubelet's resolvConf is of systemd-resolved, which does not run there"] : []),
     ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
     ...(isAsAdopted ? [] : ownDifferences),
     ...changedPaths(copy, live)

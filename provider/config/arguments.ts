@@ -55,7 +55,7 @@ const CLUSTER_ARGUMENTS = {
   featureGates: { sentTo: ["WorkerNode"], change: "layer" },
   version: { sentTo: CLUSTER_READERS, change: "cluster" },
   kubeProxy: { sentTo: [...HOSTS, "CniConfig"], change: "cluster" },
-  coreDns: { sentTo: [], change: "cluster" },
+  coreDns: { sentTo: HOSTS, change: "cluster" },
   upgradeVia: { sentTo: HOSTS, change: "hosts" },
   ssh: { sentTo: CLUSTER_READERS, change: "always stored" },
   timeouts: { sentTo: CLUSTER_READERS, change: "always stored" },

@@ -48,7 +48,7 @@ function generalConflicts({
   }
   if (Array.isArray(apiServer.extraArgs) && apiServer.extraArgs.some((flag) => /^--anonymous-auth=(f|0)/i.test(flag))) {
     problems.push(
-      "--anonymous-auth=false would fail the API server's probes and every join. Instead give --authentication-config a file whose anonymous.conditions list only /livez, /readyz and /api/v1/namespaces/kube-public/configmaps/cluster-info.",
+      "--anonymous-auth=false would fail the API server's probes. Instead give --authentication-config a file whose anonymous.conditions list only /livez and /readyz.",
     );
   }
   for (const [name, login] of Object.entries(hasUnknown(install.registries) ? {} : (install.registries ?? {}))) {

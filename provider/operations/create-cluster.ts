@@ -3,6 +3,7 @@ import { Api } from "../clients/kubernetes";
 import { caExpiry } from "../components/certificate-renewal";
 import { adoptDns, configureDns, dnsDrift } from "../components/core-dns";
 import { inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { newUserName } from "../components/user-bindings";
 import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
@@ -91,6 +92,7 @@ export async function createCluster(
   clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
   const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
   const adminUser = newUserName(ADMIN_PREFIX);
+  if (foundedAt) await unshareResolvConf(api);
   if (isRestored) await keepOnlyAdmin(api, adminUser);
   const current = { api, clusterId: id, cluster };
   // The data of an older backup may have another endpoint, and lacks what `kubeadm upgrade apply` has added since.

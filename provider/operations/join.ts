@@ -9,6 +9,7 @@ import { refuseToJoin } from "../components/host-etcd";
 import { addLocalProxy } from "../components/local-proxy";
 import { nodeOf } from "../components/node-object";
 import { checkClock, checkPorts } from "../components/reachability";
+import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { protectKeys } from "../phases/encryption-keys";
 import { etcdJoinFlags } from "../phases/etcd-membership";
 import { runHooks } from "../phases/hooks";
@@ -43,10 +44,11 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
   })
   .find("write what kubeadm reads", async (node) => {
     const { api, clusterId, etcdJoinFlags, inherited, shared } = node;
-    // Request the token now, so that the controller manager signs it while the files are written.
+    // Create the token now, so that every API server learns of it while the files are written.
     const [pods] = await together(
       writePrerequisites(node, api.controlPlanes.machines, { etcdJoinFlags, inherited, shared }),
       joinToken(api, clusterId),
+      unshareResolvConf(api),
     );
     return { pods };
   })

@@ -4,14 +4,17 @@ import { lte, sort } from "semver";
 import { Etcd } from "../clients/etcd";
 import type { Api } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import { closeDiscoveryAgain, noteClosedDiscovery } from "../components/anonymous-discovery";
 import { takeBackupAt } from "../components/backup/upgrade-backup";
 import { checkNoSpaceAlarm } from "../components/etcd-space";
 import { snapshotHostEtcd } from "../components/host-etcd";
-import { storedConfiguration } from "../components/kubeadm-config";
+import { amendConfiguration, storedConfiguration } from "../components/kubeadm-config";
 import { kubeProxyServer, pointKubeProxy } from "../components/published-endpoint";
+import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { type PodState, readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
 import type { ClusterInputs } from "../config/cluster-inputs";
+import { withoutRemovedGates } from "../config/render/kubeadm-releases";
 import { versionIn } from "../config/values/versions";
 import { catchUpKubelets, checkKubeletsCanFollow } from "../phases/kubelet-stops";
 import { awaitStaging, checkAllAreListed, checkNoneLeaves, findUpgradeTargets } from "../phases/upgrade-checks";
@@ -41,6 +44,7 @@ export const UPGRADE = operation<Upgrade>()
     awaitStaging(api, cluster.version, "was not upgraded"),
   )
   .phase("check that every kubelet can follow", checkKubeletsCanFollow)
+  .phase("keep one machine's resolvConf from the others", ({ api }) => unshareResolvConf(api))
   .phase("go through each release", goThroughReleases);
 
 const storedVersion = async (api: Api): Promise<string | undefined> =>
@@ -70,12 +74,17 @@ const UPGRADE_STEP = operation<UpgradeStep>()
     targets: await findUpgradeTargets(api, cluster),
   }))
   .phase("check that the program lists every control plane", ({ api }) => checkAllAreListed(api, "cannot be upgraded"))
+  .phase("drop the gates that the new kubeadm lacks", async ({ api, cluster }) =>
+    amendConfiguration(api, withoutRemovedGates(await storedConfiguration(api), cluster.version)),
+  )
+  .phase("note a cluster that has no anonymous discovery", ({ api }) => noteClosedDiscovery(api))
   .rolling("kubeadm upgrade apply, on one control plane", {
     nodes: (upgrade) =>
       [...upgrade.targets.filter((target) => !hasVersion(target, upgrade)), ...upgrade.targets].slice(0, 1),
     isDone: async (_target, { api, cluster }) => (await storedVersion(api)) === cluster.version,
     run: (target, upgrade) => upgradeControlPlane({ ...upgrade, ...target, verb: "apply" }),
   })
+  .phase("take anonymous discovery away again", ({ api }) => closeDiscoveryAgain(api))
   .rolling("kubeadm upgrade node, on the others", {
     nodes: ({ targets }) => targets,
     isDone: async ({ remote }, upgrade) => hasVersion(await readPods(remote), upgrade),

@@ -4,6 +4,7 @@ import type { HostSettings } from "../config/host";
 import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
 import { imagesConfiguration } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
+import type { Bag } from "../config/values/objects";
 import { RERUN } from "../errors";
 import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
@@ -21,32 +22,51 @@ const nameOf = (image: string): string => /([^/:]+):[^/]*$/.exec(image)![1]!;
 export const qualifiedImage = (image: string): string =>
   /^([^/]*[.:][^/]*|localhost)\//.test(image) ? image : `docker.io/${image}`;
 
-function kubeadmImages({ role, cluster }: HostSettings, ...args: string[]): Script {
+/** What decides the images, beyond a Host's own settings. */
+export interface ImageSettings {
+  /** The section of kubeadm's ClusterConfiguration. */
+  dns?: Bag;
+  etcdRepository?: string;
+  skipsEtcd?: boolean;
+}
+
+function kubeadmImages(
+  { role, cluster }: HostSettings,
+  { dns, etcdRepository, skipsEtcd }: ImageSettings,
+): (...args: string[]) => Script {
   const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
-  const etcd = role === "controlPlane" && !cluster.hasExternalEtcd ? { imageTag: cluster.etcdImageTag } : undefined;
-  const config = toYaml(imagesConfiguration(cluster.version, cluster.install.imageRepository, etcd));
-  return sh`printf %s ${config} | ${kubeadm} config images ${args} --config /dev/stdin`;
+  const hasEtcd = role === "controlPlane" && !cluster.hasExternalEtcd && !skipsEtcd;
+  const configuration = imagesConfiguration(
+    cluster.version,
+    { imageRepository: cluster.install.imageRepository, dns, proxy: { disabled: !cluster.hasKubeProxy } },
+    hasEtcd ? { imageTag: cluster.etcdImageTag, imageRepository: etcdRepository } : undefined,
+  );
+  return (...args) => sh`printf %s ${toYaml(configuration)} | ${kubeadm} config images ${args} --config /dev/stdin`;
 }
 
 export interface Images {
   needed: string[];
   pause?: string;
+  /** Has kubeadm pull them through the CRI. */
+  pull: Script;
 }
 
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
-export async function listImages(remote: Remote, host: HostSettings): Promise<Images> {
-  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, "list")));
+export async function listImages(remote: Remote, host: HostSettings, settings: ImageSettings): Promise<Images> {
+  const images = kubeadmImages(host, settings);
+  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", images("list")));
   const { hasKubeProxy } = host.cluster;
   const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
   const names = [
     "pause",
-    "coredns",
+    ...(settings.dns?.disabled ? [] : ["coredns"]),
     ...(hasKubeProxy ? ["kube-proxy"] : []),
     ...(host.role === "controlPlane" ? ofControlPlane : []),
   ];
   return {
     needed: all.filter((image) => names.includes(nameOf(image))).map(qualifiedImage),
     pause: all.find((image) => nameOf(image) === "pause"),
+    pull: images("pull", "--cri-socket", CRI_SOCKET),
   };
 }
 
@@ -71,7 +91,7 @@ export function pullImages(remote: Remote, host: HostSettings, images: () => Pro
         script: sh`${useProxy}; pids=; failed=
           ${lines(missing.map((image) => sh`ctr -n k8s.io images pull ${flags} ${image} >/dev/null 2>&1 & pids="$pids $!"`))}
           for pid in $pids; do wait "$pid" || failed=yes; done
-          [ -z "$failed" ] || ${kubeadmImages(host, "pull", "--cri-socket", CRI_SOCKET)}`,
+          [ -z "$failed" ] || ${(await images()).pull}`,
         next: `Check install.imageRepository and install.registries, and that the machine can reach them, ${RERUN}`,
       });
     },

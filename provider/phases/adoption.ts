@@ -6,6 +6,7 @@ import { namesIn, servedCertificate } from "../components/api-certificate";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { inheritanceFile, kubeletFlagsIn, printKubeletCommand, wiredCommand } from "../components/kubelet";
 import { keepKubeletConfig } from "../components/kubelet-config";
+import { editSharedKubeletConfig, readSharedKubeletConfig } from "../components/shared-kubelet-config";
 import { type Carried, manifestPath, podRecordFile, readPods, renderPods } from "../components/static-pod-rendering";
 import { untoleratedDrift } from "../components/static-pods";
 import { surplus, underlay, unnamed } from "../config/inheritance";
@@ -24,7 +25,6 @@ import { asJson, omit } from "../config/values/objects";
 import { causeOf, RERUN } from "../errors";
 import { changedPaths } from "../plan/changes";
 import { KUBESPRAY } from "../plan/kubespray";
-import { configMapSchema } from "../plan/objects";
 import { hasClaim, withAdoptionEnded } from "../plan/ownership";
 import type { NodeHost } from "../runtime/access";
 import { readMachine, writeRecord } from "../runtime/machine-record";
@@ -35,8 +35,6 @@ import { DROP_IN, KUBELET_CONFIG, PINNING_FILE, PKI_DIR } from "../stored/paths"
 import type { Inheritance } from "../stored/pod-record";
 
 const WIRING_FLAGS = ["--config", "--kubeconfig", "--bootstrap-kubeconfig", "--pod-infra-container-image"];
-
-const SHARED_KUBELET_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubelet-config";
 
 export async function adoptPods(
   context: MemberContext<ClusterForControlPlane>,
@@ -90,7 +88,7 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
       dropIn: sh`cat ${DROP_IN}`,
       unit: sh`systemctl cat kubelet`,
     }),
-    api.get(SHARED_KUBELET_CONFIG, configMapSchema),
+    readSharedKubeletConfig(api),
   ]);
   const running = byName(kubeletFlagsIn(seen.command));
   // Kubespray's kubelet reads a file of its own, and not the one that kubeadm has written.
@@ -108,7 +106,7 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
     ? execWordsIn(seen.dropIn)
     : withoutNamesOf([...running.values()].flat(), WIRING_FLAGS);
   const inherited = {
-    settings: unnamed(surplus(live, readConfig(shared?.data?.kubelet ?? "")), kubelet),
+    settings: unnamed(surplus(live, readConfig(shared)), kubelet),
     flags: withoutNamesOf(atRisk, kubeletExtraArgs),
   };
   const repins =
@@ -136,12 +134,8 @@ export async function adoptKubelet({ remote, api, settings }: MemberContext): Pr
 }
 
 /** A node that we add has its CA only in kubeadm's usual folder. Kubespray's nodes have it in both. */
-export async function useUsualPkiDir({ api }: MemberContext): Promise<void> {
-  const before = (await api.get(SHARED_KUBELET_CONFIG, configMapSchema))?.data?.kubelet;
-  const kubelet = before?.replaceAll(`${KUBESPRAY.certificatesDir}/`, `${PKI_DIR}/`);
-  if (kubelet !== before)
-    await api.request({ method: "PATCH", path: SHARED_KUBELET_CONFIG, body: { data: { kubelet } } });
-}
+export const useUsualPkiDir = ({ api }: MemberContext): Promise<void> =>
+  editSharedKubeletConfig(api, (yaml) => yaml.replaceAll(`${KUBESPRAY.certificatesDir}/`, `${PKI_DIR}/`));
 
 export async function checkCanFinish({ remote }: NodeHost): Promise<void> {
   const failure = await remote.probe();

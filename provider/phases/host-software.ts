@@ -1,6 +1,6 @@
 // Installs and configures what a node needs. Only containerd may be restarted.
 import { linkHostEtcd } from "../components/host-etcd";
-import type { HostSettings } from "../config/host";
+import type { HostInputs } from "../config/host";
 import { configureBoot } from "../os/boot";
 import { installRuntime } from "../os/container-runtime";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "../os/containerd";
@@ -19,22 +19,28 @@ import { readMachine } from "../runtime/machine-record";
 import type { Remote } from "../runtime/remote";
 import { converge, convergeIndependent, driftOf, type Step, type Steps } from "../runtime/step";
 import { isRunning } from "../scripts/systemd";
+import { imageSettingsOf } from "./adopted-images";
 import { inTurn, type TakeTurn } from "./containerd-restart";
 import type { Inspection } from "./inspect-host";
 
 type HostSteps = { trustAndProxy: Step[] } & Record<"packages" | "software", Steps> &
   Record<"firewall" | "boot" | "registries" | "containerd" | "pull", Step>;
 
+/** Lists the images once, when they are first asked for. */
+function imagesOf(remote: Remote, host: HostInputs): () => Promise<Images> {
+  let listed: Images | undefined;
+  return async () => (listed ??= await listImages(remote, host, await imageSettingsOf(remote.task, host)));
+}
+
 function stepsOf(
   remote: Remote,
-  host: HostSettings,
+  host: HostInputs,
   machine: Pick<Inspection, "record" | "arch" | "isMember">,
 ): HostSteps {
   const { record, arch, isMember } = machine;
   const { builtElsewhere } = record;
   const isPreinstalled = host.cluster.install.source === "preinstalled";
-  let listed: Images | undefined;
-  const images = async (): Promise<Images> => (listed ??= await listImages(remote, host));
+  const images = imagesOf(remote, host);
   return {
     trustAndProxy: [trustAuthorities(remote, host.cluster.install.trustedCAs), configureProxy(remote, host, record)],
     packages: [
@@ -60,7 +66,7 @@ const settingsDrift = ({ trustAndProxy, boot, firewall, registries, containerd }
 
 export async function prepare(
   node: NodeHost,
-  host: HostSettings,
+  host: HostInputs,
   inspection: Inspection,
   takeTurn: TakeTurn,
 ): Promise<void> {
@@ -96,18 +102,18 @@ export async function prepare(
 }
 
 /** A release that cannot be had fails here, before the first step of the upgrade. */
-async function stageReleasesBetween(remote: Remote, host: HostSettings, arch: string): Promise<void> {
+async function stageReleasesBetween(remote: Remote, host: HostInputs, arch: string): Promise<void> {
   const running = await installedKubelet(remote);
   const between = upgradePath(running, host.cluster.version, host.cluster.upgradeVia).slice(0, -1);
   const pulls = between.map((version) => {
     const atVersion = { ...host, cluster: { ...host.cluster, version } };
-    return host.role === "controlPlane" && pullImages(remote, atVersion, () => listImages(remote, atVersion));
+    return host.role === "controlPlane" && pullImages(remote, atVersion, imagesOf(remote, atVersion));
   });
   await converge(remote, [installReleasesBetween(remote, host, arch, running), ...pulls]);
 }
 
 /** Does only what restarts nothing. Returns what else differs from the program. */
-export async function prepareAdopted(remote: Remote, host: HostSettings, inspection: Inspection): Promise<string[]> {
+export async function prepareAdopted(remote: Remote, host: HostInputs, inspection: Inspection): Promise<string[]> {
   const steps = stepsOf(remote, host, inspection);
   const plain = stepsOf(remote, { ...host, hostAliases: {}, sysctls: {}, kernelModules: [] }, inspection);
 
@@ -122,7 +128,7 @@ export async function prepareAdopted(remote: Remote, host: HostSettings, inspect
 }
 
 /** Undefined if the machine no longer has the claim. Images are left out: the kubelet removes unused ones. */
-export async function hostDrift(remote: Remote, host: HostSettings, hostId: string): Promise<string[] | undefined> {
+export async function hostDrift(remote: Remote, host: HostInputs, hostId: string): Promise<string[] | undefined> {
   const { record, membership } = await readMachine(remote);
   if (!hasClaim(record, hostId)) return undefined;
   const steps = stepsOf(remote, host, { record, arch: "", isMember: membership === "member" });

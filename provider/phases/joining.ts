@@ -7,14 +7,13 @@ import { readPods } from "../components/static-pod-rendering";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { nodeIps } from "../config/machine";
 import { configuredFlags } from "../config/render/control-plane-spec";
-import { allowingDataDir, joinConfiguration } from "../config/render/kubeadm";
+import { allowingDataDir, discoveryKubeconfig, joinConfiguration } from "../config/render/kubeadm";
 import { flagValueIn } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { flagName } from "../config/values/flags";
 import { messageOf, RERUN } from "../errors";
-import { caHash } from "../plan/cluster-id";
 import { isWithin } from "../plan/hazards/setup";
 import { internalIp, isNodeOf, type KubeNode } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
@@ -93,19 +92,16 @@ export async function inheritanceOf(
 /** The CAs come from `peer`, as the files that must match them did. */
 export async function kubeadmJoin(context: MemberContext & { peer: NodeHost; caCertificate: string }): Promise<void> {
   const { remote, api, cluster, clusterId } = context;
-  const credentials = {
-    endpoint: joinHostPort(internalEndpoint(cluster.endpoint)),
-    caHash: caHash(context.caCertificate),
-    token: await joinToken(api, clusterId),
-  };
+  const endpoint = joinHostPort(internalEndpoint(cluster.endpoint));
+  const token = await joinToken(api, clusterId);
+  const input = discoveryKubeconfig(`https://${endpoint}`, context.caCertificate, token);
   const run = async (certificateKey?: string, flags?: string[]): Promise<void> => {
     await begin(remote, "kubeadm join");
-    await runKubeadm(context, "join", [joinConfiguration(registration(context), { ...credentials, certificateKey })], {
-      flags,
-    });
+    const configuration = joinConfiguration(registration(context), { token, certificateKey });
+    await runKubeadm(context, "join", [configuration], { flags, input });
   };
   if (!isControlPlane(context)) return run();
-  await storeEndpoint(api, credentials.endpoint);
+  await storeEndpoint(api, endpoint);
   try {
     const flags = context.cluster.etcd.dataDir ? allowingDataDir(await storedConfiguration(api)) : [];
     await withSharedCertificates(api, context.peer, context.cluster, (key) => run(key, flags));

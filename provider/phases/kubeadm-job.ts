@@ -37,6 +37,8 @@ export const markComplete = sh`rm -f ${INCOMPLETE_MARKER}; sync ${RECORD_DIR}`;
 
 export interface KubeadmOptions {
   flags?: string[];
+  /** A document for kubeadm's standard input. */
+  input?: object;
   /** Runs just before kubeadm. */
   prelude?: Script;
   /** Runs once kubeadm has succeeded. By default, it makes the machine count as a member. */
@@ -49,7 +51,7 @@ export async function runKubeadm(
   context: NodeContext,
   verb: "init" | "join",
   given: object[],
-  { flags = [], prelude, ending = markComplete, watch }: KubeadmOptions = {},
+  { flags = [], input, prelude, ending = markComplete, watch }: KubeadmOptions = {},
 ): Promise<void> {
   const { remote, machine } = context;
   const documents = given.map((document) => withTimeouts(document, remote.task.slowness));
@@ -60,7 +62,8 @@ export async function runKubeadm(
     prelude,
     sh`: >${AFTER_JOIN_MARKER}; printf %s ${toYaml(...documents)} >"$PRIVATE/kubeadm.yaml"`,
     verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity.nodeIp),
-    sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags}`,
+    input && sh`printf %s ${toYaml(input)} >"$PRIVATE/input.yaml"`,
+    sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags} ${input ? sh`<"$PRIVATE/input.yaml"` : []}`,
     keepKubeletConfig,
     // kubeadm's files must reach the disk before the marker's removal does.
     sh`sync -f /etc/kubernetes /var/lib/kubelet`,

@@ -7,6 +7,7 @@ import { validateKubelet } from "../components/kubelet";
 import { kubeletNeeds } from "../components/kubelet-config";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { nodeOf } from "../components/node-object";
+import { unshareResolvConf } from "../components/shared-kubelet-config";
 import type { RenderedPod } from "../components/static-pod-rendering";
 import { podNeeds } from "../components/static-pods";
 import { fileNeeds, withoutOriginal } from "../components/user-files";
@@ -147,7 +148,11 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
     isControlPlane(context) && checkNoManifestCopies(remote),
   );
   // This change may be what brings the API back.
-  const before = (await context.api.isUp()) ? await nodeOf(context) : undefined;
+  const isUp = await context.api.isUp();
+  const [before] = await together(
+    isUp ? nodeOf(context) : undefined,
+    isUp && needs.restartsKubelet && unshareResolvConf(context.api),
+  );
   const maintenance = isMaintained ? context.settings.maintenance : undefined;
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context)) await protectKeys(context, pods, context);

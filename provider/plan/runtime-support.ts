@@ -1,7 +1,8 @@
-// Whether a node's containerd and runc are releases that still get fixes, and that suit its Kubernetes.
+// Whether a node's Kubernetes, containerd and runc are releases that still get fixes, and that suit each other.
 import { lt, major, minor } from "semver";
 import { PINNED } from "../config/container-runtime";
-import { minorOf } from "../config/values/versions";
+import type { HostSettings } from "../config/host";
+import { minorOf, NEWEST_MINOR, releaseOf } from "../config/values/versions";
 
 /** containerd's support matrix (its RELEASES.md). By Kubernetes' minor version: the first patch of each series. */
 const MATRIX: Record<number, string[]> = {
@@ -39,4 +40,23 @@ export function runtimeWarnings(
         `${part} ${versions[part]} is older than ${PINNED[part]}, which this package pins. Set install.${part}Version to update it.`,
     ),
   ].filter((warning) => warning !== false);
+}
+
+/** A machine keeps the containerd that it comes with, unless the program names another. */
+export const ownContainerdWarnings = (containerd: string | undefined, host: HostSettings): string[] =>
+  host.runtime?.containerd || host.cluster.install.containerdVersion
+    ? []
+    : runtimeWarnings({ containerd }, host.kubeletVersion, host.cluster.install.source === "preinstalled");
+
+const isPastEndOfLife = (version: string, now: number): boolean => now > Date.parse(releaseOf(version).endOfLife);
+
+export function endOfLifeWarnings(version: string, now: number): string[] {
+  if (!isPastEndOfLife(version, now)) return [];
+  const later = Array.from(
+    { length: NEWEST_MINOR - minorOf(version) },
+    (_, index) => `1.${minorOf(version) + 1 + index}`,
+  );
+  const supported = later.find((minor) => !isPastEndOfLife(`${minor}.0`, now));
+  const next = supported ? `Move to ${supported} or later.` : "Update pulumi-kubeadm, and move to a later release.";
+  return [`Kubernetes 1.${minorOf(version)} has had no security fixes since ${releaseOf(version).endOfLife}. ${next}`];
 }

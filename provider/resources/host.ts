@@ -3,17 +3,19 @@ import { changedParts, PART_NAMES, runtimeReleases } from "../config/container-r
 import { type HostInputs, hostSettings, machineOfHost, withOwnContainerdConfig } from "../config/host";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
-import { NODE_CLASS, type Role } from "../config/settings";
+import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
 import { pick } from "../config/values/objects";
-import { isUnknown } from "../config/values/unknown";
+import { hasUnknown, isUnknown } from "../config/values/unknown";
 import { UnreachableError } from "../errors";
 import { createHost, refreshHost, updateHost } from "../operations/prepare-host";
 import { releaseHost } from "../operations/release-host";
 import { disrupts } from "../plan/actions";
 import { changedPaths, touched, touches } from "../plan/changes";
 import { routeSuffix } from "../plan/membership-plan";
+import { endOfLifeWarnings, runtimeWarnings } from "../plan/runtime-support";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
+import { isFirstWarning } from "../runtime/warnings";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
 import { argumentsOf, clusterOf, type SentCluster } from "./inputs";
 
@@ -38,6 +40,17 @@ function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): s
 
 const loginsOf = ({ cluster: { install } }: Inputs): object =>
   Object.entries(install.registries ?? {}).filter(([, { username }]) => username);
+
+/** What the program alone shows of a node's releases. Each warning is given once for a cluster. */
+function releaseWarnings(run: Run, { name, settings }: ParsedCluster, ownVersion: string | undefined): string[] {
+  const { containerdVersion: containerd, runcVersion: runc } = settings.install;
+  const version = ownVersion ?? settings.version;
+  if (isUnknown(version)) return [];
+  return [
+    ...endOfLifeWarnings(version, run.now()),
+    ...(hasUnknown([containerd, runc]) ? [] : runtimeWarnings({ containerd, runc }, version, false)),
+  ].filter((text) => isFirstWarning(run, name, text));
+}
 
 export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
@@ -66,6 +79,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
         `The program renames its cluster and changes its ${moved} in one edit. That is refused unless a control plane of the cluster stays in the program. Make one change, run \`pulumi up\`, and then make the other.`,
       );
 
+    releaseWarnings(run, cluster, node.version).forEach(warn);
     const before = olds && !moved ? { install: olds.cluster.install, releases: olds.runtime } : undefined;
     const runtime = runtimeReleases(cluster.settings.install, before);
     run.declared.declareHost(cluster.name, raw.name, {
@@ -74,6 +88,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       routeSuffix: routeSuffix(node.ssh),
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
+      hasCoreDns: cluster.settings.coreDns !== false,
       ssh: cluster.settings.ssh,
       isPaused: node.paused,
       budget: pick(node, ["pool", "maxUnavailable"]),

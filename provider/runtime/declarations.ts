@@ -29,6 +29,7 @@ export interface DeclaredHost {
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
   runtime: RuntimeReleases | undefined;
   kubeletVersion: string;
+  hasCoreDns: boolean;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
   progress: "queued" | "working" | "done" | "failed";
   /** Unset until a new Host has claimed its machine. */

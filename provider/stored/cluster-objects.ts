@@ -2,6 +2,8 @@
 import { z } from "zod";
 import { foreignSettings, strings } from "./json";
 
+export const discoverySubjectsSchema = z.array(z.looseObject({ name: z.string() }));
+
 /** By topic: what resources must know of each other when no program runs, as in a refresh. */
 export interface StateConfigMaps {
   /** The names of the Nodes in each group of a health check. */
@@ -10,6 +12,8 @@ export interface StateConfigMaps {
   network: { plugin: string; objects: string[]; applied?: string[] };
   /** During an upgrade: where kube-proxy reached the API before kubeadm rewrote that. */
   "kube-proxy-server": string;
+  /** During an upgrade: who could read cluster-info before kubeadm opened it to everyone. */
+  "discovery-subjects": z.output<typeof discoverySubjectsSchema>;
   /** The id of the newest CniConfig. After a rename, the old CniConfig may not have been deleted yet. */
   "network-owner": string;
 }
@@ -18,6 +22,7 @@ export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.Zod
   health: z.record(z.string(), strings),
   network: z.object({ plugin: z.string(), objects: strings, applied: strings.optional() }),
   "kube-proxy-server": z.string(),
+  "discovery-subjects": discoverySubjectsSchema,
   "network-owner": z.string(),
 };
 

@@ -61,13 +61,6 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
       ),
     };
   if (path.includes("/kube-node-lease/")) return { spec: { renewTime: new Date(world.now).toISOString() } };
-  if (path.endsWith("/cluster-info")) {
-    const ids = [...world.objects.keys()].flatMap((key) => /bootstrap-token-(\w+)/.exec(key)?.[1] ?? []);
-    return {
-      metadata: { name: "cluster-info", uid: "0", resourceVersion: "1", creationTimestamp: LONG_AGO },
-      data: Object.fromEntries(ids.map((id) => [`jws-kubeconfig-${id}`, "signed"])),
-    };
-  }
   const object = world.objects.get(path);
   return object && withStatus(world, object);
 }

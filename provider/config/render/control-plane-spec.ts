@@ -4,7 +4,8 @@ import { underlay, unnamed } from "../inheritance";
 import type { Volume } from "../schema/component";
 import { POD_COMPONENTS, type PodComponent } from "../values/components";
 import { flagName, type Flags, flagsFromEntries } from "../values/flags";
-import { asJson, type Bag, entriesOf, valueAt } from "../values/objects";
+import { asJson, type Bag, entriesOf, textAt, valueAt } from "../values/objects";
+import { withoutDefaultHttpEndpoints, withoutRemovedGates } from "./kubeadm-releases";
 import { unnamedOverrides } from "./pod-overrides";
 
 export const EXTERNAL_ETCD_FLAGS = ["--etcd-servers", "--etcd-cafile", "--etcd-certfile", "--etcd-keyfile"];
@@ -17,7 +18,10 @@ export const configuredFlags = (configuration: object, component: PodComponent):
 export const configuredVolumes = (configuration: object, component: PodComponent): Volume[] =>
   (valueAt(configuration, [component, "extraVolumes"]) ?? []) as Volume[];
 
-/** Drops each inherited setting that the Pulumi program now sets, even to `null`. It is never inherited again. */
+/**
+ * Drops each inherited setting that the Pulumi program now sets, even to `null`, or that its release of kubeadm lacks. It
+ * is never inherited again.
+ */
 export function stillInherited(
   inheritance: Inheritance,
   { configuration, podSettings }: ControlPlaneSpec,
@@ -42,7 +46,13 @@ export function stillInherited(
       return [component, unnamedOverrides(overrides, flagsOf(component), taken)];
     }),
   );
-  return { ...inheritance, configuration: unnamed(inheritance.configuration, named), podOverrides };
+  const version = textAt(configuration, ["kubernetesVersion"]);
+  const own = withoutDefaultHttpEndpoints(inheritance.configuration, configuration);
+  return {
+    ...inheritance,
+    configuration: unnamed(version ? withoutRemovedGates(own, version) : own, named),
+    podOverrides,
+  };
 }
 
 export const fullConfiguration = (spec: ControlPlaneSpec, inheritance: Inheritance | undefined): Bag =>

@@ -86,9 +86,9 @@ export const bareConfiguration = (version: string): object => ({
 });
 
 /** Just enough for `kubeadm config images`. Without `etcd`, kubeadm leaves out the etcd image. */
-export function imagesConfiguration(version: string, imageRepository: string, etcd?: { imageTag?: string }): object {
+export function imagesConfiguration(version: string, settings: object, etcd?: object): object {
   const elsewhere = { external: { endpoints: ["http://localhost:2379"] } };
-  return { ...bareConfiguration(version), imageRepository, etcd: etcd ? { local: etcd } : elsewhere };
+  return { ...bareConfiguration(version), ...settings, etcd: etcd ? { local: etcd } : elsewhere };
 }
 
 export const kubeProxyConfiguration = (settings: object): object => ({
@@ -158,22 +158,33 @@ export function upgradeConfiguration(verb: "apply" | "node", version: string, sk
 }
 
 export interface JoinCredentials {
-  endpoint: string;
   token: string;
-  caHash: string;
   /** Only for a control plane. */
   certificateKey?: string;
 }
 
-export function joinConfiguration(
-  node: Registration,
-  { endpoint, token, caHash, certificateKey }: JoinCredentials,
-): object {
+/** What a joining node trusts. With this file kubeadm needs no anonymous request, which a cluster may forbid. */
+export const discoveryKubeconfig = (server: string, caCertificate: string, token: string): object => ({
+  apiVersion: "v1",
+  kind: "Config",
+  clusters: [
+    {
+      name: "kubernetes",
+      cluster: { server, "certificate-authority-data": Buffer.from(caCertificate).toString("base64") },
+    },
+  ],
+  users: [{ name: "joining", user: { token } }],
+  contexts: [{ name: "join", context: { cluster: "kubernetes", user: "joining" } }],
+  "current-context": "join",
+});
+
+/** kubeadm must get the `discoveryKubeconfig` on its standard input. */
+export function joinConfiguration(node: Registration, { token, certificateKey }: JoinCredentials): object {
   return {
     apiVersion,
     kind: "JoinConfiguration",
     ...nodeParts(node),
-    discovery: { bootstrapToken: { apiServerEndpoint: endpoint, token, caCertHashes: [caHash] } },
+    discovery: { file: { kubeConfigPath: "/dev/stdin" }, tlsBootstrapToken: token },
     controlPlane: certificateKey && { localAPIEndpoint: localAPIEndpoint(node), certificateKey },
   };
 }

@@ -2,6 +2,8 @@ import semverMinor from "semver/functions/minor";
 
 /** How a Kubernetes minor release differs from others. Images and flags come from the release's own kubeadm. */
 export interface Release {
+  /** The day on which upstream's fixes end. */
+  endOfLife: string;
   /** The etcd minor version that this release's kubeadm installs. */
   etcd: string;
   /** kubeadm writes etcd's flags in their 3.6 form, whatever the image. */
@@ -16,12 +18,19 @@ export interface Release {
 
 const INFRA_IMAGE = ["pod-infra-container-image"];
 const RELEASES: Record<number, Release> = {
-  31: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: false, removedKubeletFlags: [] },
-  32: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
-  33: { etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
-  34: { etcd: "3.6", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
-  35: { etcd: "3.6", refusesCgroupV1: true, hasApplyPhases: true, removedKubeletFlags: INFRA_IMAGE },
+  31: { endOfLife: "2025-11-11", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: false, removedKubeletFlags: [] },
+  32: { endOfLife: "2026-02-28", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  33: { endOfLife: "2026-06-28", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  34: { endOfLife: "2026-10-27", etcd: "3.6", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  35: {
+    endOfLife: "2027-02-28",
+    etcd: "3.6",
+    refusesCgroupV1: true,
+    hasApplyPhases: true,
+    removedKubeletFlags: INFRA_IMAGE,
+  },
   36: {
+    endOfLife: "2027-06-28",
     etcd: "3.6",
     refusesCgroupV1: true,
     hasApplyPhases: true,
@@ -29,6 +38,7 @@ const RELEASES: Record<number, Release> = {
     refusesEtcd35: true,
   },
   37: {
+    endOfLife: "2027-10-28",
     etcd: "3.7",
     refusesCgroupV1: true,
     hasApplyPhases: true,
@@ -39,6 +49,8 @@ const RELEASES: Record<number, Release> = {
 
 export const OLDEST_MINOR = Math.min(...Object.keys(RELEASES).map(Number));
 export const NEWEST_MINOR = Math.max(...Object.keys(RELEASES).map(Number));
+/** The newest release that the tests run. */
+export const NEWEST_TESTED = "1.37.2";
 /** How many minor releases a kubelet may be behind the API servers. */
 export const KUBELET_SKEW = 3;
 

@@ -1,12 +1,10 @@
-// The API server's authentication and authorization files, where `files` shows their content.
+// The API server's authorization file, where `files` shows its content.
 import { valueOf } from "../../config/values/flags";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { valueAt } from "../../config/values/objects";
 import { AUTHORIZERS } from "./api-server";
 import { found, type Hazard } from "./hazard";
 import { flagIn, type Setup } from "./setup";
-
-const CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 
 /** The `key` of each item of a list in the file that a flag names. Unset if there is no such list to read. */
 function listedIn({ flags, files }: Setup, flag: string, list: string[], key: string): unknown[] | undefined {
@@ -19,7 +17,6 @@ function listedIn({ flags, files }: Setup, flag: string, list: string[], key: st
 
 export function authFileHazards(setup: Setup): Hazard[] {
   const types = listedIn(setup, "authorization-config", ["authorizers"], "type");
-  const paths = listedIn(setup, "authentication-config", ["anonymous", "conditions"], "path") ?? [];
   return found(
     ...Object.entries(AUTHORIZERS).map(
       ([type, effect]) =>
@@ -28,10 +25,5 @@ export function authFileHazards(setup: Setup): Hazard[] {
           instead: "List Node and RBAC among its authorizers.",
         },
     ),
-    paths.length > 0 &&
-      !paths.includes(CLUSTER_INFO) && {
-        problem: `The file of ${flagIn("apiServer", "authentication-config")} closes cluster-info to anonymous requests, so no node can join.`,
-        instead: `Add ${CLUSTER_INFO} to anonymous.conditions.`,
-      },
   );
 }

@@ -8,7 +8,6 @@ const flag = (name: string): string => flagIn("controllerManager", name);
 
 /** Each controller's short name, its long name without "-controller", and what happens without it. */
 const NEEDED: [string, string, string][] = [
-  ["bootstrapsigner", "bootstrap-signer", "no node can join"],
   ["tokencleaner", "token-cleaner", "expired join tokens pile up"],
   ["csrapproving", "certificatesigningrequest-approving", "kubelets get no certificates"],
   ["csrsigning", "certificatesigningrequest-signing", "kubelets get no certificates"],
@@ -23,8 +22,8 @@ const NEEDED: [string, string, string][] = [
   ["garbagecollector", "garbage-collector", "deleted workloads leave their pods running"],
   ["namespace", "namespace", "no namespace can be deleted"],
 ];
-/** "*" leaves these out, so kubeadm names them. */
-const OFF_BY_DEFAULT = ["bootstrapsigner", "tokencleaner"];
+/** "*" leaves this out, so kubeadm names it. */
+const OFF_BY_DEFAULT = "tokencleaner";
 
 const allocatesRanges = (flags: Flags): boolean => !isFalse(valueOf(flags, "allocate-node-cidrs"));
 
@@ -34,7 +33,7 @@ function missingControllers(flags: Flags): Hazard | false {
   const missing = NEEDED.filter(([short, long]) => {
     if (short === "nodeipam" && !allocatesRanges(flags)) return false;
     const entry = listed.find((item) => [short, `${long}-controller`].includes(item.replace(/^-/, "")));
-    return entry ? entry.startsWith("-") : !listed.includes("*") || OFF_BY_DEFAULT.includes(short);
+    return entry ? entry.startsWith("-") : !listed.includes("*") || short === OFF_BY_DEFAULT;
   });
   return (
     missing.length > 0 && {

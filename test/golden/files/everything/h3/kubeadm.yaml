@@ -13,8 +13,6 @@ nodeRegistration:
 patches:
   directory: "/etc/pulumi-kubeadm/patches"
 discovery:
-  bootstrapToken:
-    apiServerEndpoint: "127.0.0.1:6444"
-    token: <secret>
-    caCertHashes:
-      - "sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3"
+  file:
+    kubeConfigPath: "/dev/stdin"
+  tlsBootstrapToken: <secret>
