@@ -177,9 +177,16 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
 
 export const listOwnMirrors = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml`;
 
-/** containerd reads the hosts.toml files at each pull, so nothing restarts. */
+/**
+ * containerd reads the hosts.toml files at each pull, so nothing restarts. A registry with only a login gets no file, which
+ * would hide the machine's own mirrors of it.
+ */
 export function configureRegistries(remote: Remote, install: Install): Step {
-  const own = mapValues(install.registries, ({ mirrors = [] }) => `${OURS}\n${registryHosts(mirrors)}`);
+  const own = Object.fromEntries(
+    Object.entries(install.registries).flatMap(([name, { mirrors = [] }]) =>
+      mirrors.length > 0 ? [[name, `${OURS}\n${registryHosts(mirrors)}`]] : [],
+    ),
+  );
   return keeping(remote, namedMirrors(install), (kept) => writeMirrors(remote, { ...own, ...kept.mirrors }));
 }
 

@@ -2,6 +2,7 @@
 import type { HostSettings } from "../config/host";
 import { isBag } from "../config/values/objects";
 import {
+  commandLine,
   type Firewall,
   firewallAdvice,
   firewallsIn,
@@ -55,7 +56,7 @@ const refuseToReplace = ({ add }: Rule): Script[] =>
 
 /** The way back is noted first, so that an interruption leaves no rule behind. A rule that was there is not ours. */
 function addRule({ add, remove = [] }: Rule): Script {
-  const wayBack = remove.join(" ");
+  const wayBack = commandLine(remove);
   return sh`grep -qsxF ${wayBack} ${FIREWALL_FILE} || printf '%s\n' ${wayBack} >>${FIREWALL_FILE}
     ${add} >/dev/null`;
 }
@@ -71,7 +72,7 @@ export function openFirewall(remote: Remote, host: HostSettings, nodeIp: string)
         ({ kind }) => kind === "ufw" || kind === "firewalld",
       );
       missing = firewall ? await missingRules(remote, firewall, openingsOf(host, openPorts.kubelet)) : [];
-      return missing.map(({ add }) => `its firewall lacks \`${add.join(" ")}\``);
+      return missing.map(({ add }) => `its firewall lacks \`${commandLine(add)}\``);
     },
     apply: async () =>
       void (await remote.run(

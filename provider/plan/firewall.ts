@@ -1,10 +1,12 @@
 // The commands that let a cluster's traffic through a machine's own firewall.
+import coerce from "semver/functions/coerce";
+import lt from "semver/functions/lt";
 import type { HostSettings } from "../config/host";
 import { API_PORT, ETCD_PORTS, familyOf } from "../config/values/addresses";
 
 export type Firewall =
   | { kind: "firewalld"; zone: string }
-  | { kind: "ufw" }
+  | { kind: "ufw"; version: string }
   | { kind: "iptables"; hook: string }
   /** `chain` is a family, a table and a name. */
   | { kind: "nftables"; hook: string; chain: string[] };
@@ -21,7 +23,7 @@ export const firewallsIn = (printed: string): Firewall[] =>
     if (kind === "firewalld") return [{ kind, zone: first }];
     if (kind === "nftables") return [{ kind, hook: first, chain }];
     if (kind === "iptables") return [{ kind, hook: first }];
-    return kind === "ufw" ? [{ kind }] : [];
+    return kind === "ufw" ? [{ kind, version: first }] : [];
   });
 
 /** All that a node needs. A Host does not know the pod network, and opens the port of `bridge` and Flannel. */
@@ -39,7 +41,7 @@ export const openingsOf = ({ role, cluster }: HostSettings, kubeletPort: number)
 export interface Rule {
   add: string[];
   remove?: string[];
-  /** Succeeds if firewalld has the rule. */
+  /** Succeeds if the rule is there. Without it, the rule is among those that ufw lists. */
   query?: string[];
 }
 
@@ -57,12 +59,30 @@ function firewalldRules(zone: string, opening: Opening): Rule[] {
   });
 }
 
-function ufwRules(opening: Opening): Rule[] {
+/** ufw knows VRRP from 0.36.2. Before that, its manual has other protocols go in before.rules, which it loads at its start. */
+function oldUfwVrrpRules(): Rule[] {
+  const [file, words] = ["/etc/ufw/before.rules", ["ufw-before-input", "-p", "112", "-j", "ACCEPT"]];
+  const line = `-A ${words.join(" ")}`;
+  const iptables = (verb: string): string[] => ["iptables", "-w", verb, ...words];
+  return [
+    {
+      add: ["sed", "-i", `/^:ufw-before-input /a ${line}`, file],
+      remove: ["sed", "-i", `/^${line}$/d`, file],
+      query: ["grep", "-qxF", "--", line, file],
+    },
+    { add: iptables("-I"), remove: iptables("-D"), query: iptables("-C") },
+  ];
+}
+
+function ufwRules(version: string, opening: Opening): Rule[] {
   const rule = (route: string[], ...words: string[]): Rule => ({
     add: ["ufw", ...route, "allow", ...words],
     remove: ["ufw", ...route, "delete", "allow", ...words],
   });
-  if (opening === "vrrp") return [rule([], "to", "0.0.0.0/0", "proto", "vrrp")];
+  if (opening === "vrrp")
+    return lt(coerce(version) ?? "0.0.0", "0.36.2")
+      ? oldUfwVrrpRules()
+      : [rule([], "to", "0.0.0.0/0", "proto", "vrrp")];
   if ("port" in opening) return [rule([], `${opening.port}/${opening.protocol}`)];
   const { podSubnet } = opening;
   return [rule([], "from", podSubnet), rule(["route"], "from", podSubnet), rule(["route"], "to", podSubnet)];
@@ -89,13 +109,17 @@ export const rulesFor = (firewall: Firewall, openings: Opening[]): Rule[] =>
     if (firewall.kind === "firewalld") return firewalldRules(firewall.zone, opening);
     if (firewall.kind === "nftables") return nftablesRules(firewall.hook, firewall.chain, opening);
     return firewall.kind === "ufw"
-      ? ufwRules(opening)
+      ? ufwRules(firewall.version, opening)
       : iptablesRules(opening).filter(({ add }) => add.includes(firewall.hook));
   });
 
+/** A rule's words as one would type them. None of them holds a quote. */
+export const commandLine = (words: string[]): string =>
+  words.map((word) => (word.includes(" ") ? `'${word}'` : word)).join(" ");
+
 /** Names a machine's firewall, with the command for `rules` on a line of its own. Empty if there are no rules. */
 export function firewallAdvice(label: string, { kind }: Firewall, rules: Rule[]): string[] {
-  const command = rules.map(({ add }) => `sudo ${add.join(" ")}`).join(" && ");
+  const command = rules.map(({ add }) => `sudo ${commandLine(add)}`).join(" && ");
   const how = rules[0]?.remove
     ? 'Give the node firewall: "open", or run there'
     : "Run this there, and save it with its other rules";

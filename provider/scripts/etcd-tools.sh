@@ -1,5 +1,26 @@
 # Runs etcd's own tools from its image, so that they always match the server.
 
+# The ctr of containerd 2.4.0 splits --mount at its commas, and takes the command's flags for its own.
+ctr_cannot_run() { ctr --version | grep -Eq ' v?2\.4\.0([^0-9]|$)'; }
+
+# with_programs_of IMAGE COMMAND...
+# Runs the command on the machine itself, with the image's programs first on PATH. etcd's need no library.
+with_programs_of() (
+  root=$(mktemp -d /run/pulumi-kubeadm-image.XXXXXX)
+  trap 'ctr -n k8s.io images unmount --rm "$root" >/dev/null; rmdir "$root"' EXIT
+  ctr -n k8s.io images mount "$1" "$root" >/dev/null || exit
+  shift
+  PATH=$root/usr/local/bin:$root/usr/bin:$PATH
+  "$@" </dev/null
+)
+
+# bind_mount FOLDER
+# Prints a value for ctr's --mount, which is a line of CSV.
+bind_mount() (
+  folder=$(printf %s "$1" | sed 's/"/""/g')
+  printf 'type=bind,"src=%s","dst=%s",options=rbind:rw' "$folder" "$folder"
+)
+
 # in_etcd_image IMAGE FOLDER FOLDER COMMAND...
 # The command sees both folders at their own paths.
 in_etcd_image() (
@@ -7,10 +28,12 @@ in_etcd_image() (
   shift 3
   # ctr knows an image of Docker Hub only by its full name.
   case ${image%%/*} in *[.:]* | localhost) ;; *) image=docker.io/$image ;; esac
-  ctr -n k8s.io run --rm --net-host \
-    --mount "type=bind,src=$first,dst=$first,options=rbind:rw" \
-    --mount "type=bind,src=$second,dst=$second,options=rbind:rw" \
-    "$image" "pulumi-kubeadm-$$-$(date +%s%N)" "$@" </dev/null
+  if ctr_cannot_run; then
+    with_programs_of "$image" "$@"
+  else
+    ctr -n k8s.io run --rm --net-host --mount "$(bind_mount "$first")" --mount "$(bind_mount "$second")" \
+      "$image" "pulumi-kubeadm-$$-$(date +%s%N)" "$@" </dev/null
+  fi
 )
 
 # etcd_utility IMAGE FOLDER FOLDER ARGUMENT...

@@ -13,14 +13,14 @@ filtering_nft_chains() {
 }
 
 # active_firewalls NODE_IP
-# Prints a line for each: "firewalld ZONE", "ufw", "nftables HOOK FAMILY TABLE CHAIN" or "iptables CHAIN".
+# Prints a line for each: "firewalld ZONE", "ufw VERSION", "nftables HOOK FAMILY TABLE CHAIN" or "iptables CHAIN".
 active_firewalls() (
   if systemctl -q is-active firewalld; then
     link=$(ip -o addr show to "$1" | awk '{ print $2; exit }')
     zone=$(firewall-cmd --get-zone-of-interface="$link" 2>/dev/null) || zone=$(firewall-cmd --get-default-zone)
     echo "firewalld $zone"
   elif ufw status 2>/dev/null | grep -qx 'Status: active'; then
-    echo ufw
+    ufw version | sed -n 1p
   else
     filtering_nft_chains
     for chain in INPUT FORWARD; do

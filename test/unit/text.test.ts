@@ -63,17 +63,12 @@ describe("containerd's configuration", () => {
     expect(cni("2.1.0")).to.nested.include({ "cni.bin_dirs[0]": "/opt/cni/bin" });
   });
 
-  it("takes the newest format for a new file, and one folder of mirrors from 2.1", () => {
+  it("takes the newest format for a new file", () => {
     const of = (current: string, version: string) =>
       containerdConfig(current, { ...wishes, version, hasRegistries: true })!;
     expect(
       [of("", "2.2.0"), of("", "2.3.5"), of("version = 3", "2.3.5")].map((toml) => parseToml(toml).version),
     ).to.deep.equal([3, 4, 3]);
-    const listed = `[plugins."${CRI}".registry]\nconfig_path = "/etc/containerd/certs.d:/etc/docker/certs.d"`;
-    expect([of(listed, "1.7.0"), of(listed, "2.1.0")].map((toml) => toml.includes("docker"))).to.deep.equal([
-      true,
-      false,
-    ]);
   });
 
   it("keeps a machine's own folder of mirrors behind ours, where containerd reads a list", () => {

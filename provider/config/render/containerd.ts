@@ -5,7 +5,8 @@ import { isDeepStrictEqual } from "node:util";
 import { CNI_PLUGIN_DIR, CRI_SOCKET } from "../../stored/paths";
 import type { Install } from "../schema/install";
 import { type Bag, mapValues, textAt, valueAt } from "../values/objects";
-import { isTable, mergeTables, readToml, writeToml } from "../values/toml";
+import { mergeTables, readToml, subtractTables, writeToml } from "../values/toml";
+import { withServersInPlugins, withServersInSections } from "./containerd-servers";
 
 export const REGISTRY_HOSTS_DIR = "/etc/containerd/certs.d";
 
@@ -28,21 +29,26 @@ export interface ContainerdSettings {
   previousLogins?: string[];
 }
 
-function subtract(base: Bag, gone: Bag): Bag {
-  const kept = Object.entries(base).flatMap(([key, value]): [string, unknown][] => {
-    if (!isTable(value) || !isTable(gone[key])) return key in gone && key !== "version" ? [] : [[key, value]];
-    const rest = subtract(value, gone[key]);
-    return Object.keys(rest).length > 0 ? [[key, rest]] : [];
-  });
-  return Object.fromEntries(kept);
-}
-
 /** The format version that a configuration declares, or that its plugin names imply. */
 function formatOf(config: Bag): number | undefined {
   if (typeof config.version === "bigint") return Number(config.version);
   const plugins = Object.keys(config.plugins ?? {});
   if (plugins.includes(RUNTIME) || plugins.includes(IMAGES)) return 3;
   return plugins.includes(CRI) ? 2 : undefined;
+}
+
+/** Puts our folder of mirrors before the machine's own. `current` is the section of the plugin that pulls images. */
+function mirrorSettings(current: unknown, version: string): Bag {
+  const given = (textAt(current, ["registry", "config_path"]) ?? "").split(":").filter(Boolean);
+  const hasOurs = given.includes(REGISTRY_HOSTS_DIR);
+  if (!hasOurs && Object.keys(valueAt(current, ["registry", "mirrors"]) ?? {}).length > 0)
+    throw new Error(
+      "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
+    );
+  const dirs = hasOurs ? given : [REGISTRY_HOSTS_DIR, ...given];
+  // From containerd 2.1, images are pulled by the transfer service, which takes a list for the name of one folder.
+  const needsLocalPull = dirs.length > 1 && gte(version, "2.1.0");
+  return { registry: { config_path: dirs.join(":") }, ...(needsLocalPull && { use_local_image_pull: true }) };
 }
 
 function required(format: number, current: Bag, { version, pauseImage, hasRegistries }: ContainerdSettings): Bag {
@@ -63,18 +69,7 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
       { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
     );
   }
-  // From containerd 2.1, image pulls treat a colon-separated config_path as a single directory name.
-  const takesList = !gte(version, "2.1.0");
-  const given = textAt(current, ["plugins", images, "registry", "config_path"]) ?? "";
-  const dirs = takesList ? given.split(":").filter(Boolean) : [given];
-  if (hasRegistries && !dirs.includes(REGISTRY_HOSTS_DIR)) {
-    if (Object.keys(at(images, "registry", "mirrors") ?? {}).length > 0) {
-      throw new Error(
-        "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
-      );
-    }
-    parts.push({ [images]: { registry: { config_path: [REGISTRY_HOSTS_DIR, ...(takesList ? dirs : [])].join(":") } } });
-  }
+  if (hasRegistries) parts.push({ [images]: mirrorSettings(at(images), version) });
   return parts.length > 0 ? { version: BigInt(format), plugins: parts.reduce(mergeTables) } : {};
 }
 
@@ -101,7 +96,7 @@ export function loginHosts(registries: NonNullable<Install["registries"]>): Reco
 const DEFAULT_FOLDERS = { root: "/var/lib/containerd", state: "/run/containerd" };
 
 function checkPaths(current: Bag, wanted: Bag, { hasPods }: ContainerdSettings): void {
-  const socket = textAt(wanted, ["grpc", "address"]);
+  const socket = textAt(withServersInSections(wanted), ["grpc", "address"]);
   if (socket && `unix://${socket.replace(/^\/var\/run\//, "/run/")}` !== CRI_SOCKET)
     throw new Error(`its grpc.address is ${socket}, and the kubelet calls it at ${CRI_SOCKET}`);
   for (const [key, folder] of Object.entries(DEFAULT_FOLDERS)) {
@@ -125,23 +120,26 @@ export function cniFoldersIn(toml: string): { config?: string; plugins: string[]
 /** The new config.toml, or undefined if `currentToml` already says all that is needed. Other settings are kept. */
 export function containerdConfig(currentToml: string, settings: ContainerdSettings): string | undefined {
   const current = readToml(currentToml);
-  const user = readToml(settings.userConfig);
+  const [given, previous] = [settings.userConfig, settings.previousUserConfig].map(readToml) as [Bag, Bag];
   const dropped = Object.fromEntries((settings.previousLogins ?? []).map((host) => [host, true]));
-  const base = [CRI, IMAGES]
-    .map((plugin) => loginsIn(plugin, dropped))
-    .reduce(subtract, subtract(current, readToml(settings.previousUserConfig)));
-  const named = formatOf(base) ?? formatOf(user) ?? (major(settings.version) >= 2 ? 3 : 2);
+  const base = [
+    withServersInPlugins(previous),
+    withServersInSections(previous),
+    ...[CRI, IMAGES].map((plugin) => loginsIn(plugin, dropped)),
+  ].reduce(subtractTables, current);
+  const named = formatOf(base) ?? formatOf(given) ?? (major(settings.version) >= 2 ? 3 : 2);
   // containerd refuses a drop-in of a newer format than the main file's, and other tools write the newest.
-  const isOpen = named === 3 && (base.version ?? user.version) === undefined;
+  const isOpen = named === 3 && (base.version ?? given.version) === undefined;
   const format = isOpen && gte(settings.version, "2.3.0") ? 4 : named;
   if (format < 2) throw new Error("its configuration is in format 1, which `containerd config migrate` can convert");
   if (format > 2 && major(settings.version) < 2)
     throw new Error(`containerd 1.x cannot read format ${format}; use the plugin name "${CRI}"`);
-  if (format > 2 !== (formatOf(user) ?? format) > 2) {
+  if (format > 2 !== (formatOf(given) ?? format) > 2) {
     throw new Error(
-      `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(user)}`,
+      `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(given)}`,
     );
   }
+  const user = format >= 4 ? withServersInPlugins(given) : withServersInSections(given);
   const logins = loginsIn(format === 2 ? CRI : IMAGES, settings.logins ?? {});
   const wanted = [required(format, mergeTables(base, user), settings), logins, user].reduce(mergeTables, base);
   if (Object.keys(user).length > 0) wanted.version = BigInt(format);
