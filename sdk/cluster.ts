@@ -5,6 +5,7 @@ import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
 import { declareKubeconfig, settingsOf } from "./kubeconfig";
+import { LaterResources } from "./later-resources";
 import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, propertiesOf } from "./resource";
@@ -45,7 +46,7 @@ function beforeJoinOnly(hooks: unknown): unknown {
 }
 
 /** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
-function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulumi.Resource): void {
+function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulumi.Resource[]): void {
   const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
     ...{ name, role, pool, isPaused },
     hostId: machine.hostId,
@@ -67,8 +68,8 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
       dependents: registry.dependents.toSorted((a, b) => a.name.localeCompare(b.name, "en")),
       pools: registry.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
-    // Only `protect` fails a destroy's preview, before the workloads that use the kubeconfig are deleted.
-    { parent: cluster, protect: registry.hasPausedNode, retainOnDelete: false, dependsOn: kubeconfig },
+    // Only `protect` fails a destroy's preview.
+    { parent: cluster, protect: registry.hasPausedNode, retainOnDelete: false, dependsOn },
   );
   programGuard.mustRegister(fleet, () => "");
 }
@@ -79,7 +80,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, kubeconfig: pulu
  *
  * @example
  * ```ts
- * new Cluster("prod", { version: "1.34.3", ssh, endpoint: { virtualIp: "192.0.2.10" }, profile: "cis" });
+ * new Cluster("prod", { version: "1.37.2", ssh, endpoint: { virtualIp: "192.0.2.10" }, profile: "cis" });
  * ```
  */
 export class Cluster extends pulumi.CustomResource {
@@ -140,9 +141,15 @@ export class Cluster extends pulumi.CustomResource {
     // The Fleet sums up a preview, and so must come after the Addons and users there.
     const others = (): pulumi.Output<string>[] =>
       pulumi.runtime.isDryRun() ? registry.afterNodes.map(({ urn }) => urn) : [];
+    const later = new LaterResources();
     resource.urn
       .apply(() => pulumi.all(others()))
-      .apply(() => programGuard.hasThrown || declareFleet(this, registry, resource));
+      .apply(() => (registry.hasPausedNode ? later.registered() : undefined))
+      .apply(
+        () =>
+          programGuard.hasThrown ||
+          declareFleet(this, registry, [resource, ...(registry.hasPausedNode ? later.all : [])]),
+      );
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
     this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
   }

@@ -1,7 +1,15 @@
 // Fails a program that ends before all its resources are registered, which Pulumi would treat as a success. The guard
 // listens to process events, so there is one guard per process.
 import type * as pulumi from "@pulumi/pulumi";
+import * as sdkState from "@pulumi/pulumi/runtime/state";
 import { programError } from "./program-error";
+
+/**
+ * After a failure or Ctrl-C, the engine turns registrations away, and the SDK leaves those resources waiting. The SDK's types
+ * leave out the store in which it notes that.
+ */
+const hasEngineStopped = (): boolean =>
+  (sdkState as { getStore?: () => { terminated?: boolean } }).getStore?.().terminated === true;
 
 class ProgramGuard {
   /** Pulumi still deploys what a program declared before it threw, so the nodes it never reached would look removed. */
@@ -18,7 +26,8 @@ class ProgramGuard {
     process.prependListener("beforeExit", (code) => {
       const reasons = new Set([...this.unregistered.values()].map((explain) => explain()).filter(Boolean));
       this.unregistered.clear();
-      if (reasons.size > 0 && !code && !this.hasThrown) throw programError([...reasons].join("\n"));
+      if (reasons.size > 0 && !code && !this.hasThrown && !hasEngineStopped())
+        throw programError([...reasons].join("\n"));
     });
   }
 

@@ -6,7 +6,7 @@ import type { Machine } from "../config/machine";
 import { nodeSettings } from "../config/node-settings";
 import { memberSettings } from "../config/resource-inputs";
 import { entryOf } from "../config/values/objects";
-import { causeOf, HostError, HostKeyError, UnreachableError } from "../errors";
+import { causeOf, type Explanation, HostError, HostKeyError, UnreachableError } from "../errors";
 import { removeLogins } from "../os/containerd";
 import { fateSeenFrom } from "../phases/cluster-deletion";
 import { deletionsOf } from "../phases/deletions";
@@ -104,6 +104,20 @@ async function fateOf(
   return deletedClusters.get(clusterId)?.fate ?? seen;
 }
 
+/** Pulumi may delete a worker's Host ahead of the Cluster, and does not say whether the Cluster will follow. */
+function awaitClusterDeletion(
+  remote: Remote,
+  host: DeletedHost,
+  clusterId: string,
+  { next }: Explanation,
+): Promise<void> {
+  const { task, label } = remote;
+  entryOf(deletionsOf(task.run).waitingWorkers, clusterId, () => []).push(() => releaseReachedHost(remote, host));
+  return task.warn(
+    `${label} is reset only if this run goes on to delete its cluster. If not, it keeps running. ${next}`,
+  );
+}
+
 async function keep(
   remote: Remote,
   host: DeletedHost,
@@ -123,9 +137,7 @@ async function keep(
       ? letGo(remote, adoption.previous)
       : undefined;
   if (reason === "cluster stays" && host.role === "worker")
-    entryOf(deletionsOf(remote.task.run).waitingWorkers, clusterId, () => []).push(() =>
-      releaseReachedHost(remote, host),
-    );
+    return awaitClusterDeletion(remote, host, clusterId, explanation);
   if (reason === "other claim") await dropClaim();
   const next = reason === "other cluster" ? "It is forgotten." : explanation.next;
   await remote.task.warn(`${remote.label} was not reset, since ${explanation.because}. ${next}`);
