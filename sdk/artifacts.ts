@@ -8,7 +8,7 @@ import { validate } from "./wire";
 
 /** Arguments of {@link listArtifacts}. */
 export interface ArtifactsArgs {
-  /** The Kubernetes release, such as `"1.34.3"`. */
+  /** The Kubernetes release, such as `"1.37.2"`. */
   version: string;
   /**
    * The machines' CPU architecture.

@@ -7,7 +7,7 @@ import { Config } from "@pulumi/pulumi";
 import { Addon, Cluster, CniConfig, ControlPlaneNode, WorkerNode } from "pulumi-kubeadm";
 
 const cluster = new Cluster("addons", {
-  version: "1.34.3",
+  version: "1.37.2",
   ssh: { user: "ops", privateKey: new Config().requireSecret("sshKey") },
   // With this, metrics-server can verify the kubelets.
   certificates: { kubeletServing: true },

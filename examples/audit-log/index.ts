@@ -11,7 +11,7 @@ const content = JSON.stringify({
 });
 
 const cluster = new Cluster("prod", {
-  version: "1.34.3",
+  version: "1.37.2",
   ssh: { user: "ops", privateKey: config.requireSecret("sshKey") },
   apiServer: {
     extraArgs: { "audit-policy-file": path, "audit-log-path": "/var/log/audit/api.log", "audit-log-maxage": "30" },

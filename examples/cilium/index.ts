@@ -3,7 +3,7 @@ import { Config } from "@pulumi/pulumi";
 import { Cluster, ClusterReady, ControlPlaneNode, WorkerNode } from "pulumi-kubeadm";
 
 const ssh = { user: "ops", privateKey: new Config().requireSecret("sshKey") };
-const cluster = new Cluster("cilium", { version: "1.34.3", ssh, kubeProxy: false });
+const cluster = new Cluster("cilium", { version: "1.37.2", ssh, kubeProxy: false });
 new ControlPlaneNode("cp-1", { cluster, host: "192.0.2.11" });
 new WorkerNode("w-1", { cluster, host: "192.0.2.21" });
 

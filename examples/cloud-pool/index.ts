@@ -59,7 +59,7 @@ const targets = new hcloud.LoadBalancerTarget(
 const cluster = new Cluster(
   "cloud",
   {
-    version: "1.34.3",
+    version: "1.37.2",
     ssh: { privateKey: config.requireSecret("sshKey") },
     endpoint: interpolate`${inside.ip}:6443`,
     kubeconfig: { server: interpolate`${balancer.ipv4}:6443` },

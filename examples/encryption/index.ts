@@ -14,7 +14,7 @@ const content = jsonStringify({
 });
 
 const cluster = new Cluster("prod", {
-  version: "1.34.3",
+  version: "1.37.2",
   ssh: { user: "ops", privateKey: config.requireSecret("sshKey") },
   apiServer: { extraArgs: { "encryption-provider-config": path } },
 });

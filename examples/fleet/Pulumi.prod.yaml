@@ -1,6 +1,6 @@
 config:
   fleet:cluster:
-    version: 1.33.4
+    version: 1.36.3
     endpoint: k8s.example.com:6443
   fleet:controlPlanes:
     cp-1: 198.51.100.11

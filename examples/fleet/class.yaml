@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../docs/cluster-class.schema.json
-version: 1.34.3
+version: 1.37.2
 ssh:
   user: ops
 apiServer:

@@ -8,7 +8,7 @@ const workers = { "w-1": "192.0.2.21", "w-2": "192.0.2.22" };
 const cluster = new Cluster(
   "prod",
   {
-    version: "1.34.3",
+    version: "1.37.2",
     ssh: { user: "ops", privateKey: new Config().requireSecret("sshKey") },
     endpoint: { virtualIp: "192.0.2.10" },
   },

@@ -2,7 +2,7 @@ import { Config } from "@pulumi/pulumi";
 import { Cluster, CniConfig, ControlPlaneNode, WorkerNode } from "pulumi-kubeadm";
 
 const cluster = new Cluster("ranges", {
-  version: "1.34.3",
+  version: "1.37.2",
   ssh: { user: "ops", privateKey: new Config().requireSecret("sshKey") },
   networking: { podSubnet: ["10.64.0.0/16", "2001:db8:64::/56"] },
 });

@@ -15,7 +15,7 @@ const content = JSON.stringify({
 });
 
 const cluster = new Cluster("prod", {
-  version: "1.34.3",
+  version: "1.37.2",
   ssh: { user: "ops", privateKey: config.requireSecret("sshKey") },
   apiServer: { extraArgs: { "authentication-config": path } },
 });

@@ -1,7 +1,7 @@
 config:
   stacks:protect: true
   stacks:cluster:
-    version: 1.33.4
+    version: 1.36.3
     endpoint: k8s.example.com:6443
     networking:
       podSubnet: 10.32.0.0/14

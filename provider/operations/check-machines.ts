@@ -6,6 +6,7 @@ import { familyOf } from "../config/values/addresses";
 import { HostError } from "../errors";
 import { gatherFacts } from "../os/facts";
 import { ARCHITECTURES, chooseNodeIp, preflightProblems } from "../plan/preflight";
+import { ownContainerdWarnings } from "../plan/runtime-support";
 import { readMachine } from "../runtime/machine-record";
 import { look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -22,6 +23,7 @@ export interface CheckedMachine {
   problems: string[];
   /** Why it can be a worker only. */
   controlPlaneProblems: string[];
+  warnings?: string[];
 }
 
 async function checkMachine(remote: Remote, address: string, cluster: ParsedCluster): Promise<CheckedMachine> {
@@ -49,6 +51,7 @@ async function checkMachine(remote: Remote, address: string, cluster: ParsedClus
     },
     problems,
     controlPlaneProblems: judge(asControlPlane).filter((problem) => !problems.includes(problem)),
+    warnings: ownContainerdWarnings(facts.versions.containerd, asWorker),
   };
 }
 

@@ -14,6 +14,7 @@ import { keepHostSettings } from "../phases/installed-settings";
 import { installCleaner } from "../phases/release";
 import { touches } from "../plan/changes";
 import { KUBESPRAY } from "../plan/kubespray";
+import { ownContainerdWarnings } from "../plan/runtime-support";
 import { type NodeHost, remoteOf } from "../runtime/access";
 import { writeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
@@ -72,6 +73,7 @@ const PREPARE_HOST = operation<Preparing>()
     ({ remote, host }) => keepHostSettings(remote, host),
   )
   .phaseIf(({ isNew }) => isNew, "warn of a public address", warnOfPublicAddress)
+  .phaseIf(({ isNew }) => isNew, "warn of its own containerd, before anything is installed", warnOfOwnContainerd)
   // Other resources need to know a paused Host's machine, but nothing is installed on it.
   .phaseIf(isActive, "write the clean-up script", ({ remote, record }) =>
     converge(remote, [installCleaner(remote, record)]),
@@ -91,6 +93,11 @@ async function warnOfPublicAddress({ remote, host, record: { nodeIp } }: Inspect
   await remote.task.warn(
     `${remote.label} talks to other nodes from the public address ${nodeIp}. Unless a firewall keeps others out, etcd, the kubelet and unencrypted pod traffic are on the internet. Give each node a nodeIp in a private network.`,
   );
+}
+
+async function warnOfOwnContainerd({ remote, host, containerd }: Inspected): Promise<void> {
+  for (const text of ownContainerdWarnings(containerd, host))
+    if (isFirstWarning(remote.task.run, host.clusterName, text)) await remote.task.warn(`${remote.label}: ${text}`);
 }
 
 async function claim({ remote, host, hostId, keys, record, onClaim }: Inspected): Promise<{ machine: Machine }> {

@@ -19,6 +19,8 @@ export interface Inspection {
   /** The machine is in no cluster, and no program has claimed it. */
   isNew: boolean;
   clusterId?: string;
+  /** The release of containerd that the machine has now. */
+  containerd?: string;
 }
 
 /** The record that a running machine would have if `owner` had built it. */
@@ -105,5 +107,6 @@ export async function inspect(remote: Remote, host: HostSettings, owner: Owner, 
     isMember: membership === "member",
     isNew: !isClaimed,
     clusterId,
+    containerd: facts.versions.containerd,
   };
 }

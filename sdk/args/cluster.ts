@@ -278,7 +278,7 @@ export interface Restore {
  */
 export interface ClusterClass {
   /**
-   * The Kubernetes release, from 1.31 to 1.37, such as `"1.34.3"`. The cluster or a class must set it. A change
+   * The Kubernetes release, from 1.31 to 1.37, such as `"1.37.2"`. The cluster or a class must set it. A change
    * upgrades the cluster, by one minor release unless `upgradeVia` lists those in between.
    */
   version?: Input<string>;

@@ -1,12 +1,12 @@
 import { parseCluster } from "../../provider/config/settings";
+import { NEWEST_TESTED } from "../../provider/config/values/versions";
 import { type CheckedMachine, checkMachines } from "../../provider/operations/check-machines";
+import { endOfLifeWarnings } from "../../provider/plan/runtime-support";
 import { Remote } from "../../provider/runtime/remote";
 import { loadClusterClass } from "../class-file";
 import { toWire } from "../wire";
 import { asUsage, type Command, EXIT, ExitError, parseOptions, presentable, table, taskOf } from "./command";
 import { LOGIN_HELP, LOGIN_NOTES, LOGIN_OPTIONS, LOGIN_TIMEOUTS, targetOf } from "./login";
-
-const NEWEST_TESTED = "1.34.3";
 
 const OPTIONS = {
   ...LOGIN_OPTIONS,
@@ -58,12 +58,15 @@ It exits with 0 if every machine can become a node, 1 if not, and 2 on wrong usa
       return { address: target.address, remote: new Remote(task, "The host", target) };
     });
     const checked = await checkMachines(machines, cluster);
-    const notes = checked.flatMap(({ address, problems, controlPlaneProblems }) => [
+    const notes = checked.flatMap(({ address, problems, controlPlaneProblems, warnings = [] }) => [
       ...problems.map((problem) => `${address}: ${problem}`),
       ...controlPlaneProblems.map((problem) => `${address}, as a control plane: ${problem}`),
+      ...warnings.map((warning) => `${address}, a warning: ${warning}`),
     ]);
     const rows = table([["HOST", "NAME", "NODE IP", "ARCH", "CPUS", "MEMORY", "CAN BE"], ...checked.map(rowOf)]);
-    console.log(presentable(context.secrets, [...rows, ...(notes.length > 0 ? ["", ...notes] : [])].join("\n")));
+    const { version } = cluster.settings;
+    const release = [`Checked for Kubernetes ${version}.`, ...endOfLifeWarnings(version, task.run.now())].join(" ");
+    console.log(presentable(context.secrets, [...rows, "", ...notes, release].join("\n")));
     const isUnfit = (one: CheckedMachine): boolean =>
       one.problems.length > 0 || (!!values["control-plane"] && one.controlPlaneProblems.length > 0);
     return checked.some(isUnfit) ? EXIT.failed : EXIT.ok;

@@ -7,6 +7,7 @@ import { Stack } from "../support/stack";
 
 const CLUSTER = 'const cluster = new Cluster("c", { version: "1.34.3", ssh: { privateKey: "forgot-to-mark-me" } });';
 const CP = 'const cp = new ControlPlaneNode("cp", { cluster, host: "192.0.2.1" });';
+const WORKER = 'new WorkerNode("w", { cluster, host: "192.0.2.2" });';
 const VM =
   'const vm = new pulumi.dynamic.Resource({ create: async () => ({ id: "1", outs: {} }) }, "vm", { ip: undefined });';
 const later = (code: string) =>
@@ -17,6 +18,17 @@ describe("a preview", function () {
   let stack: Stack;
   before(async () => (stack = await Stack.create()));
   after(() => stack?.remove());
+
+  it("warns once of a release past its end of life, and of a containerd that does not suit its release", async () => {
+    const previewOf = async (args: string) =>
+      (await stack.write(`const cluster = new Cluster("c", { ${args} }); ${CP} ${WORKER}`).run("preview")).output.split(
+        "Diagnostics:",
+      )[1] ?? "";
+    expect((await previewOf('version: "1.33.4"')).match(/1\.33 has had no security fixes/g)).to.have.length(1);
+    expect(await previewOf('version: "1.37.2", install: { containerdVersion: "2.1.5" }')).to.include(
+      "containerd 2.1.5 is not supported with Kubernetes 1.37",
+    );
+  });
 
   const refusals: [string, string, RegExp][] = [
     [

@@ -63,16 +63,16 @@ export const duration = z
   .pipe(checked(isDuration, 'is no duration. Give a unit, as in "90s" or "1h30m".'));
 
 export const version = z
-  .union([z.string(), z.number()], { error: 'must be a version such as "1.34.3".' })
+  .union([z.string(), z.number()], { error: 'must be a version such as "1.37.2".' })
   .transform((given, context) => {
     if (typeof given === "number") {
       return reject(
         context,
-        `is the number ${given}, as YAML reads an unquoted 1.30 as 1.3. Write all three parts, such as "1.34.3".`,
+        `is the number ${given}, as YAML reads an unquoted 1.30 as 1.3. Write all three parts, such as "1.37.2".`,
       );
     }
     const parsed = semverParse(given.trim().toLowerCase());
-    if (!parsed) return reject(context, `"${given}" is not a full version. Write all three parts, such as "1.34.3".`);
+    if (!parsed) return reject(context, `"${given}" is not a full version. Write all three parts, such as "1.37.2".`);
     if (parsed.major !== 1 || parsed.minor < OLDEST_MINOR || parsed.minor > NEWEST_MINOR) {
       return reject(
         context,
