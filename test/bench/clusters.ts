@@ -3,7 +3,8 @@ import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab } from "../lab/lab";
-import { CHECKOUT, KUBERNETES } from "../lab/settings";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../lab/releases";
+import { CHECKOUT } from "../lab/settings";
 import { buildCluster, type Layout, prepareHosts, upgradeCluster } from "../support/by-hand";
 import { type NodeSpec, program } from "../support/program";
 import { Stack } from "../support/stack";
@@ -12,7 +13,6 @@ import { type Comparison, type Timing } from "./report";
 import { behindSlowLink } from "./slow-link";
 
 export const TIMELINES = join(CHECKOUT, "temp");
-const PREVIOUS = "1.33.4";
 const PREINSTALLED = { source: "preinstalled", registries: null, containerdConfig: null };
 
 async function boot(
@@ -83,11 +83,11 @@ export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
     title: "Minor upgrade of 3 + 2, against by hand",
     target: 0.5,
     async measured() {
-      const layout = await boot(3, 2, false, PREVIOUS);
+      const layout = await boot(3, 2, false, PREVIOUS_KUBERNETES);
       return up("upgrade", [layout, { ...layout, version: KUBERNETES }], { install: {} });
     },
     async baseline() {
-      const layout = await boot(3, 2, true, PREVIOUS);
+      const layout = await boot(3, 2, true, PREVIOUS_KUBERNETES);
       await buildCluster(layout);
       return timedOn(hostsOf(layout), () => upgradeCluster({ ...layout, version: KUBERNETES }));
     },

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { h1, h2, h3, h4 } from "../lab/host";
+import { h1, h2, h3, h4, type LabHost } from "../lab/host";
 import { privateKey } from "../lab/lab";
 import { eventually } from "../lab/wait";
 import { Kube, on } from "../support/kube";
@@ -8,6 +8,9 @@ import { leftovers, runningProcesses, scenario, sshLogins } from "../support/sce
 import { UP } from "../support/stack";
 
 const AWKWARD = `it's "$(touch /pwned)" %h \\n on`;
+/** All that kubeadm asks of systemd-resolved. */
+const AS_IF_RESOLVED = `install -D -m 644 /etc/resolv.conf /run/systemd/resolve/resolv.conf
+  systemd-run -q --unit systemd-resolved sleep inf`;
 
 scenario("a cluster from bare hosts", { hosts: 4 }, (lab) => {
   const cp = { host: h1, hostAliases: { "registry.internal": "192.0.2.7" } };
@@ -25,6 +28,7 @@ scenario("a cluster from bare hosts", { hosts: 4 }, (lab) => {
   };
 
   it("is built by one `up`, although its SSH connection is cut during init", async () => {
+    await h1.run(AS_IF_RESOLVED);
     const cluster = { certSANs: ["api.example.com"], apiServer: { extraArgs: ["--audit-log-maxage=30"] } };
     const run = lab.edit({ cluster, controlPlanes: { cp }, workers: { w1, w2: h3 } }).start(...UP);
     await run.printed(/kubeadm init/);
@@ -41,6 +45,11 @@ scenario("a cluster from bare hosts", { hosts: 4 }, (lab) => {
   it("carries traffic between nodes, through DNS and a Service", async () => {
     await lab.kube.serve("web", on(h2));
     expect(await lab.kube.fetch("web", h3)).to.equal("hello");
+  });
+
+  it("gives systemd-resolved's resolvConf only to the machine that runs it", async () => {
+    const uses = (host: LabHost) => host.succeeds("grep -q /run/systemd/resolve/ /var/lib/kubelet/config.yaml");
+    expect(await Promise.all([h1, h2].map(uses))).to.deep.equal([true, false]);
   });
 
   it("has the settings that the program gave, with text kept as text", async () => {

@@ -1,11 +1,11 @@
 // One pass over the operations that can lose a cluster, for every commit. The longer suites try each in depth.
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../lab/host";
-import { KUBERNETES } from "../lab/settings";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../lab/releases";
 import { expectMarker, writeMarker } from "../support/marker";
 import { commandLine, etcdMembers, leftovers, restartedBy, scenario } from "../support/scenario";
 
-const OLD = "1.33.4";
+const OLD = PREVIOUS_KUBERNETES;
 const directory = "/var/backups/it's kube";
 
 scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab) => {

@@ -9,7 +9,8 @@ import { exec } from "./exec";
 import { h2, h3 } from "./host";
 import { bootHosts, labSettings, privateKey, startLab, stopLab } from "./lab";
 import { LabUnavailable } from "./requirements";
-import { CHECKOUT, KEY_FILE, KUBERNETES, RUN_DIR } from "./settings";
+import { KUBERNETES } from "./releases";
+import { CHECKOUT, KEY_FILE, RUN_DIR } from "./settings";
 
 const DIR = join(RUN_DIR, "demo");
 const CONFIG_FILE = join(DIR, "Pulumi.demo.yaml");

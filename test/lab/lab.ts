@@ -3,14 +3,15 @@ import { createServer, type Server } from "node:net";
 import { join } from "node:path";
 import { removeTree } from "./build/cache";
 import { pushImages } from "./build/images";
-import { publishHostSoftware, publishKubernetes } from "./build/mirror";
+import { publishHostSoftware, publishKubernetes, publishPinnedRuntime } from "./build/mirror";
 import { buildRoots } from "./build/roots";
 import { killContainer, runningContainers } from "./container";
 import { HOSTS_DIR, LabHost, removeDisk } from "./host";
 import { createNetwork, removeNetwork } from "./network";
 import { LabUnavailable, meetRequirements } from "./requirements";
 import { startServices } from "./services";
-import { ETCD_TAG, KEY_FILE, KUBERNETES, MIRROR_URL, REGISTRY, RUN_DIR } from "./settings";
+import { etcdTagFor, isBuiltFromSource, kubeletSettingsFor, KUBERNETES } from "./releases";
+import { KEY_FILE, MIRROR_URL, REGISTRY, RUN_DIR } from "./settings";
 import { killVirtualMachines } from "./virtual-machine";
 
 let lock: Server | undefined;
@@ -42,6 +43,7 @@ export async function startLab(versions = [KUBERNETES]): Promise<void> {
   await stopLab();
   await buildRoots();
   await publishHostSoftware();
+  if (versions.some(isBuiltFromSource)) await publishPinnedRuntime();
   mkdirSync(RUN_DIR, { recursive: true });
   await createNetwork();
   await startServices();
@@ -59,20 +61,30 @@ export async function bootHosts(count: number): Promise<LabHost[]> {
 
 export const privateKey = (): string => readFileSync(KEY_FILE, "utf8");
 
-/** The ordinary `Cluster` arguments that lab hosts need. */
-export const labSettings = (containerd: 1 | 2 = 2) => ({
+const PINNED_RUNTIME = {
+  containerdUrl: `${MIRROR_URL}/containerd-{version}-linux-{arch}.tar.gz`,
+  runcUrl: `${MIRROR_URL}/runc-{version}.{arch}`,
+  cniPluginsUrl: `${MIRROR_URL}/cni-plugins-linux-{arch}-v{version}.tgz`,
+};
+const prebuiltRuntime = (containerd: 1 | 2 = 2) => ({
+  containerdUrl: `${MIRROR_URL}/containerd-${containerd}-linux-{arch}.tar.gz`,
+  runcUrl: `${MIRROR_URL}/runc.{arch}`,
+  cniPluginsUrl: `${MIRROR_URL}/cni-plugins-linux-{arch}.tgz`,
+});
+
+/** The ordinary `Cluster` arguments that lab hosts need. `containerd` asks for Debian's build of that major version. */
+export const labSettings = (containerd?: 1 | 2, version = KUBERNETES) => ({
   install: {
     source: {
       binariesUrl: `${MIRROR_URL}/release`,
-      containerdUrl: `${MIRROR_URL}/containerd-${containerd}-linux-{arch}.tar.gz`,
-      runcUrl: `${MIRROR_URL}/runc.{arch}`,
-      cniPluginsUrl: `${MIRROR_URL}/cni-plugins-linux-{arch}.tgz`,
+      ...(isBuiltFromSource(version) && !containerd ? PINNED_RUNTIME : prebuiltRuntime(containerd)),
     },
     registries: { "registry.k8s.io": { mirrors: [`http://${REGISTRY}`] } },
     // The lab may lack CAP_SYS_RESOURCE.
     containerdConfig: `[plugins."${containerd === 1 ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime"}"]\nrestrict_oom_score_adj = true\n`,
   },
-  etcd: { imageTag: ETCD_TAG },
+  etcd: { imageTag: etcdTagFor(version) },
+  ...(kubeletSettingsFor(version) && { nodeDefaults: { kubelet: kubeletSettingsFor(version) } }),
   // nf_conntrack_max is machine-wide.
   kubeProxy: { conntrack: { maxPerCore: 0 } },
 });

@@ -26,7 +26,4 @@ export const SERVICES_ADDRESS = `${NETWORK}.3`;
 export const MIRROR_URL = `http://${SERVICES_ADDRESS}`;
 export const REGISTRY = `${SERVICES_ADDRESS}:5000`;
 
-export const KUBERNETES = "1.34.3";
-/** Debian's etcd under its true version, from which kubeadm chooses flags. */
-export const ETCD_TAG = "3.5.16-0";
 export const BUSYBOX_IMAGE = "registry.k8s.io/busybox:1";

@@ -1,6 +1,6 @@
 // Runs an operation on fake hosts: to its end, killed after each change that it makes, and with each of its reads failing.
 import { expect } from "chai";
-import { ETCD_TAG } from "../lab/settings";
+import { DEBIAN_ETCD_TAG } from "../lab/releases";
 import type { Program } from "../fake/engine";
 import { FakeStack } from "../fake/stack";
 
@@ -17,7 +17,7 @@ export const program = ({ cluster, ...edit }: Partial<Program> = {}): Program =>
   controlPlanes: { a, b, c },
   workers: { w },
   ...edit,
-  cluster: { etcd: { imageTag: ETCD_TAG }, nodeDefaults: { hooks }, timeouts, ...cluster },
+  cluster: { etcd: { imageTag: DEBIAN_ETCD_TAG }, nodeDefaults: { hooks }, timeouts, ...cluster },
 });
 
 /** One control plane and a worker. A test that repeats a run hundreds of times starts from as little as it can. */

@@ -1,7 +1,9 @@
 // kubeadm's documented procedure as an expert would script it: control planes in turn, workers together, no idle wait.
+import { PINNED } from "../../provider/config/container-runtime";
 import { exec } from "../lab/exec";
 import type { LabHost } from "../lab/host";
-import { BUSYBOX_IMAGE, ETCD_TAG, KEY_FILE, MIRROR_URL, REGISTRY, RUN_DIR } from "../lab/settings";
+import { etcdTagFor, isBuiltFromSource, kubeletSettingsFor } from "../lab/releases";
+import { BUSYBOX_IMAGE, KEY_FILE, MIRROR_URL, REGISTRY, RUN_DIR } from "../lab/settings";
 
 const SSH = [
   ...["ssh", "-F", "/dev/null", "-i", KEY_FILE, "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null"],
@@ -35,10 +37,10 @@ const fetchKubernetes = (version: string, names: string) =>
   `for name in ${names}; do curl -fsS ${MIRROR_URL}/release/v${version}/bin/linux/amd64/$name >/usr/bin/.$name; chmod +x /usr/bin/.$name; mv /usr/bin/{.,}$name; done`;
 
 const pullImages = (version: string, isControlPlane: boolean) => `
-  images=$(kubeadm config images list --kubernetes-version ${version} | sed 's/etcd:.*/etcd:${ETCD_TAG}/' | grep -E '${isControlPlane ? "." : "pause|proxy|coredns"}')
+  images=$(kubeadm config images list --kubernetes-version ${version} | sed -E 's/etcd:(.*)/etcd:${etcdTagFor(version) ?? "\\1"}/' | grep -E '${isControlPlane ? "." : "pause|proxy|coredns"}')
   for image in $images ${BUSYBOX_IMAGE}; do ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d $image >/dev/null & done; wait`;
 
-/** As an image builder would: packages, containerd 1.7, binaries, a unit and images. */
+/** As an image builder would: packages, containerd with a file of format 2, binaries, a unit and images. */
 export const prepareHost = (host: LabHost, version: string, isControlPlane: boolean, morePackages = "") =>
   asRoot(
     host,
@@ -46,7 +48,7 @@ export const prepareHost = (host: LabHost, version: string, isControlPlane: bool
     ${fetchKubernetes(version, isControlPlane ? "kubeadm kubelet kubectl" : "kubeadm kubelet")}
     get() { curl -fsS ${MIRROR_URL}/$1; }
     get runc.amd64 >/usr/bin/runc; chmod +x /usr/bin/runc; mkdir -p /opt/cni/bin /etc/cni/net.d /etc/containerd/certs.d/registry.k8s.io
-    get containerd-1-linux-amd64.tar.gz | tar -xz -C /usr; get cni-plugins-linux-amd64.tgz | tar -xz -C /opt/cni/bin
+    get containerd-${isBuiltFromSource(version) ? PINNED.containerd : 1}-linux-amd64.tar.gz | tar -xz -C /usr; get cni-plugins-linux-amd64.tgz | tar -xz -C /opt/cni/bin
     echo '[host."http://${REGISTRY}"]' >/etc/containerd/certs.d/registry.k8s.io/hosts.toml
     cat >/etc/containerd/config.toml <<END
 version = 2
@@ -103,6 +105,8 @@ export async function connectPods(hosts: LabHost[]): Promise<void> {
 /** `more` are further lines of the ClusterConfiguration. Several control planes get the first's address as their endpoint. */
 export async function buildCluster({ version, controlPlanes, workers }: Layout, more = ""): Promise<void> {
   const [first, ...others] = controlPlanes as [LabHost, ...LabHost[]];
+  const kubelet = kubeletSettingsFor(version);
+  const lenient = kubelet ? "--ignore-preflight-errors=SystemVerification" : "";
   const printed = await asRoot(
     first,
     `cat >init.yaml <<END
@@ -111,16 +115,17 @@ kind: ClusterConfiguration
 kubernetesVersion: v${version}
 ${others.length > 0 ? `controlPlaneEndpoint: ${first.address}:6443` : ""}
 networking: {podSubnet: 10.244.0.0/16}
-etcd: {local: {imageTag: ${ETCD_TAG}}}
+etcd: {local: {imageTag: "${etcdTagFor(version) ?? ""}"}}
 ${more}
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 conntrack: {maxPerCore: 0}
+${kubelet ? `---\n${JSON.stringify({ apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...kubelet })}` : ""}
 END
-    kubeadm init --config init.yaml ${others.length > 0 ? "--upload-certs" : ""}`,
+    kubeadm init --config init.yaml ${lenient} ${others.length > 0 ? "--upload-certs" : ""}`,
   );
-  const join = /kubeadm join (.*\\\n)*.*/.exec(printed)![0].replace(/\\\n/g, "");
+  const join = /kubeadm join (.*\\\n)*.*/.exec(printed)![0].replace(/\\\n/g, "").replace(" join ", ` join ${lenient} `);
   for (const host of others) await asRoot(host, join);
   await each(workers, (host) => asRoot(host, join.split("--control-plane")[0]!));
   await connectPods([...controlPlanes, ...workers]);

@@ -1,6 +1,9 @@
-import { mkdirSync, readFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { imageTagsOf } from "../../provider/config/image-tags";
+import { buildEtcd } from "../lab/build/upstream";
 import { bash } from "../lab/exec";
+import { IS_CURRENT, KUBERNETES } from "../lab/releases";
 import { runBesideServices, SERVICES_DIR, startService } from "../lab/services";
 import { SERVICES_ADDRESS } from "../lab/settings";
 import { eventually } from "../lab/wait";
@@ -19,8 +22,9 @@ export async function startEtcd(signer?: { certificate: string; key: string }) {
   );
   const tls =
     "--cert-file /srv/etcd/server.crt --key-file /srv/etcd/server.key --trusted-ca-file /srv/etcd/ca.crt --client-cert-auth";
+  if (IS_CURRENT) copyFileSync(join(await buildEtcd(imageTagsOf(KUBERNETES).etcd), "etcd"), join(dir, "etcd"));
   await startService(
-    `etcd --data-dir /srv/etcd/data --listen-client-urls ${url} --advertise-client-urls ${url} ${tls}`,
+    `${IS_CURRENT ? "/srv/etcd/etcd" : "etcd"} --data-dir /srv/etcd/data --listen-client-urls ${url} --advertise-client-urls ${url} ${tls}`,
   );
   const etcdctl = (args: string) =>
     runBesideServices(

@@ -5,7 +5,8 @@ import { isReady, type KubeNode, type Pod } from "../../provider/plan/objects";
 import { kubernetesPrograms } from "../lab/build/mirror";
 import { exec } from "../lab/exec";
 import type { LabHost } from "../lab/host";
-import { BUSYBOX_IMAGE, KUBERNETES } from "../lab/settings";
+import { KUBERNETES } from "../lab/releases";
+import { BUSYBOX_IMAGE } from "../lab/settings";
 import { eventually } from "../lab/wait";
 import type { Stack } from "./stack";
 

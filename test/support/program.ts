@@ -1,8 +1,9 @@
 // Writes the programs that tests run, as a user would write them.
+import { valid } from "semver";
 import { mergeLayers } from "../../provider/config/layers";
 import type { LabHost } from "../lab/host";
 import { labSettings, privateKey } from "../lab/lab";
-import { KUBERNETES } from "../lab/settings";
+import { KUBERNETES } from "../lab/releases";
 
 /** JavaScript to splice in as it is. */
 export const code = (text: string) => `<code>${Buffer.from(text).toString("base64")}`;
@@ -51,7 +52,8 @@ export function program({
   before = "",
   after = "",
 }: Spec) {
-  const base = { version: KUBERNETES, ssh: { user: "ops", privateKey: privateKey() }, ...labSettings(containerd) };
+  const version = valid((cluster as { version?: string }).version) ?? KUBERNETES;
+  const base = { version, ssh: { user: "ops", privateKey: privateKey() }, ...labSettings(containerd, version) };
   // Flags go in whole, since their nulls are the provider's to read.
   const args = {
     ...mergeLayers<object>(base, cluster),

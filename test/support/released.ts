@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import {
+  FIXTURE_KUBERNETES,
   fixtureDir,
   specOfRelease,
   fixtureState,
@@ -20,7 +21,7 @@ import { reachesApi, restartedBy, scenario, sshLogins } from "./scenario";
 import { startPinging } from "./traffic";
 
 export function describeRelease(release: Release): void {
-  scenario(`the cluster in the fixture ${release}`, { hosts: 3 }, (lab) => {
+  scenario(`the cluster in the fixture ${release}`, { hosts: 3, versions: [FIXTURE_KUBERNETES] }, (lab) => {
     it("runs from its hosts' files, with an empty preview and no restart", async () => {
       lab.stack.env[KEY_VARIABLE] = privateKey();
       // This brings the software, which the fixture leaves out.

@@ -1,9 +1,9 @@
 // A Pulumi project in a temporary folder, on a local backend, driven through the real CLI.
 import { type ChildProcess, spawn } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { pathWithPulumi } from "../lab/engine";
+import { pathWithPulumi, pulumiSdk } from "../lab/engine";
 import { attempt, exec, type Finished } from "../lab/exec";
 import { CHECKOUT } from "../lab/settings";
 
@@ -54,26 +54,33 @@ export async function pulumiEnvironment(dir: string): Promise<NodeJS.ProcessEnv>
   };
 }
 
+/** The checkout's build is copied, since through a link it would load the checkout's Pulumi SDK beside the program's. */
+async function installCheckout(dir: string): Promise<void> {
+  const [own, installed] = [join(CHECKOUT, "node_modules"), join(dir, "node_modules")];
+  for (const part of ["dist", "package.json"])
+    cpSync(join(CHECKOUT, part), join(installed, "pulumi-kubeadm", part), { recursive: true });
+  mkdirSync(join(installed, "@pulumi"));
+  symlinkSync(await pulumiSdk(), join(installed, "@pulumi/pulumi"));
+  const providers = readdirSync(join(own, "@pulumi")).filter((name) => name !== "pulumi");
+  const others = readdirSync(own).filter((name) => !/^(@pulumi$|\.)/.test(name));
+  for (const name of [...others, ...providers.map((one) => `@pulumi/${one}`)])
+    symlinkSync(join(own, name), join(installed, name));
+}
+
 export class Stack {
   private constructor(
     readonly dir: string,
     readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  /** Unless `install` puts the packages there, the project uses the checkout's build. */
-  static async create(name = "test", install?: (dir: string) => Promise<void>): Promise<Stack> {
+  static async create(name = "test", install = installCheckout): Promise<Stack> {
     const dir = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
     writeFileSync(
       join(dir, "Pulumi.yaml"),
       "name: test\nmain: index.js\nruntime:\n  name: nodejs\n  options:\n    typescript: false\n",
     );
     writeFileSync(join(dir, "package.json"), "{}");
-    if (install) await install(dir);
-    else {
-      mkdirSync(join(dir, "node_modules"));
-      symlinkSync(CHECKOUT, join(dir, "node_modules/pulumi-kubeadm"));
-      symlinkSync(join(CHECKOUT, "node_modules/@pulumi"), join(dir, "node_modules/@pulumi"));
-    }
+    await install(dir);
     const stack = new Stack(dir, await pulumiEnvironment(dir));
     await stack.run("stack", "init", name);
     return stack;

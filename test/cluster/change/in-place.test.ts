@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { h1, h2, h3 } from "../../lab/host";
+import { KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { startEtcd } from "../../support/etcd";
 import { on } from "../../support/kube";
@@ -197,7 +198,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     });
     await lab.kube.do("label node h2 tier=edited --overwrite");
     await h1.run(
-      "sed -i 's/--v=2/--v=0/' /etc/kubernetes/manifests/kube-scheduler.yaml; sed -i 's/v1.34.3/v1.34.2/' /etc/kubernetes/manifests/kube-controller-manager.yaml",
+      `sed -i 's/--v=2/--v=0/' /etc/kubernetes/manifests/kube-scheduler.yaml; sed -i 's/v${KUBERNETES}/v1.34.2/' /etc/kubernetes/manifests/kube-controller-manager.yaml`,
     );
     await h2.run(
       "sed -i 's/maxPods: 50/maxPods: 7/' /var/lib/kubelet/config.yaml; echo edited >/etc/motd; systemctl stop kubelet",

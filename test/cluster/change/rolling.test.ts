@@ -1,23 +1,28 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6 } from "../../lab/host";
+import { IS_CURRENT, KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { commandLine, etcdMembers, restartedBy, scenario } from "../../support/scenario";
 import { UP } from "../../support/stack";
 import { underLoad } from "../../support/under-load";
 
 const controlPlanes = { a: h1, b: h2, c: h3 };
-const versions = ["1.33.4", "1.34.3"];
+const versions = [PREVIOUS_KUBERNETES, KUBERNETES];
 
 scenario("an upgrade of 3 + 2", { hosts: 5, versions }, (lab) => {
   it("fails no Service request", async () => {
-    await lab.up({ cluster: { version: "1.33.4" }, controlPlanes, workers: { w1: h4, w2: h5 } });
+    await lab.up({ cluster: { version: PREVIOUS_KUBERNETES }, controlPlanes, workers: { w1: h4, w2: h5 } });
     await lab.kube.serve("web", { replicas: 2 });
     await lab.kube.budget("web", 1);
     const expiry = () => h3.run("openssl x509 -noout -enddate </etc/kubernetes/pki/apiserver.crt");
     const before = await expiry();
-    await underLoad(lab, () => lab.up({ cluster: { version: "1.34.3" } }));
-    expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal(Array(5).fill("v1.34.3").join(" "));
-    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
+    await underLoad(lab, () => lab.up({ cluster: { version: KUBERNETES } }));
+    expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal(
+      Array(5).fill(`v${KUBERNETES}`).join(" "),
+    );
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include(
+      `v${KUBERNETES}`,
+    );
     expect(await expiry()).not.to.equal(before);
     await lab.expectSettled();
   });
@@ -28,7 +33,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
 
   it("starts with a workload, and a flag added by hand", async () => {
     const cluster = {
-      version: "1.33.4",
+      version: PREVIOUS_KUBERNETES,
       scheduler: { extraArgs: ["--v=1"], probes: { readiness: { periodSeconds: 5 } } },
     };
     await lab.up({ cluster, controlPlanes, workers: { w1: h4, w2: h5 } });
@@ -54,10 +59,12 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   });
 
   it("refuses at preview to skip a minor release, or to go back", async () => {
-    expect(await lab.refused(lab.withCluster({ version: "1.35.0" }))).to.match(
-      /cannot skip from 1\.33\.4 to 1\.35\.0[^]*upgradeVia: \["1\.34\.\d+"\]/,
+    expect(await lab.refused(lab.withCluster({ version: IS_CURRENT ? "1.38.0" : "1.35.0" }))).to.match(
+      IS_CURRENT ? /1\.31 to 1\.37/ : /cannot skip from 1\.33\.4 to 1\.35\.0[^]*upgradeVia: \["1\.34\.\d+"\]/,
     );
-    expect(await lab.refused(lab.withCluster({ version: "1.33.1" }))).to.include("version cannot go back from 1.33.4");
+    expect(await lab.refused(lab.withCluster({ version: PREVIOUS_KUBERNETES.replace(/\d+$/, "1") }))).to.include(
+      `version cannot go back from ${PREVIOUS_KUBERNETES}`,
+    );
   });
 
   it("upgrades under load although killed halfway, adds a node, and keeps flags, probes, another tool's runtime and a user's cordon", async () => {
@@ -66,11 +73,11 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       '[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.gpu]\nruntime_type = "io.containerd.runc.v2"';
     await h5.run(`echo '${gpu}' >>/etc/containerd/config.toml`);
     const steps = await lab
-      .edit({ ...lab.withCluster({ version: "1.34.3" }), workers: { w1: h4, w2: h5, w3: h6 } })
+      .edit({ ...lab.withCluster({ version: KUBERNETES }), workers: { w1: h4, w2: h5, w3: h6 } })
       .preview();
     expect(steps.find(({ kind, name }) => kind === "WorkerNode" && name === "w1")!.plan).to.deep.equal([
       "drain",
-      "upgrade kubelet to 1.34.3",
+      `upgrade kubelet to ${KUBERNETES}`,
       "uncordon",
     ]);
     await underLoad(lab, async () => {
@@ -82,9 +89,11 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
       await lab.stack.cancel();
       await lab.up();
     });
-    expect(await kubeletVersions()).to.equal(Array(6).fill("v1.34.3").join(" "));
+    expect(await kubeletVersions()).to.equal(Array(6).fill(`v${KUBERNETES}`).join(" "));
     expect(await lab.kube.do("get nodes --field-selector spec.unschedulable=true -o name")).to.equal("node/h3");
-    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include(
+      `v${KUBERNETES}`,
+    );
     expect(await commandLine(h2, "kube-scheduler")).to.include.members(["--profiling=false", "--v=1"]);
     // A kubelet that could not create a mirror pod while its API server restarted tries again a minute or two later.
     const schedulers = "-n kube-system -l component=kube-scheduler";

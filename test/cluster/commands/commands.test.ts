@@ -3,12 +3,14 @@ import { once } from "node:events";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { expect } from "chai";
+import { NEWEST_TESTED } from "../../../provider/config/values/versions";
 import type { Report } from "../../../sdk/cli/status";
 import { kubernetesPrograms } from "../../lab/build/mirror";
 import { exec } from "../../lab/exec";
 import { h1, h2, h3, h4, h5 } from "../../lab/host";
 import { privateKey } from "../../lab/lab";
-import { KEY_FILE, KUBERNETES } from "../../lab/settings";
+import { KUBERNETES } from "../../lab/releases";
+import { KEY_FILE } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { cli, cliIn, MAIN } from "../../support/cli";
 import { code } from "../../support/program";
@@ -25,7 +27,8 @@ const SECRETS = {
 
 scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
   const members = [h1, h2, h3, h4];
-  const check = (...args: string[]) => cli("check", "-i", KEY_FILE, "-F", "none", ...args);
+  const checkNewest = (...args: string[]) => cli("check", "-i", KEY_FILE, "-F", "none", ...args);
+  const check = (...args: string[]) => checkNewest("--kubernetes", "1.34.3", ...args);
 
   /** Such as "w: kubelet is stopped". */
   async function problems(): Promise<string[]> {
@@ -59,6 +62,8 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
     const fit = await check(`ops@${h1.address}`, `ops@${h2.address}`);
     expect(fit.code, fit.output).to.equal(0);
     expect(fit.stdout).to.match(/h1 .* any node\n.*h2 .* any node/);
+    expect(fit.stdout).to.include("Checked for Kubernetes 1.34.3. Kubernetes 1.34 has had no security fixes");
+    expect((await checkNewest(`ops@${h1.address}`)).stdout).to.include(`Checked for Kubernetes ${NEWEST_TESTED}.`);
     await h4.run("systemd-run -q --unit squatter /usr/sbin/sshd -D -p 6443");
     expect((await check(`ops@${h4.address}`)).stdout)
       .to.include("a worker")

@@ -2,13 +2,14 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../../lab/host";
+import { KUBERNETES } from "../../lab/releases";
 import { on } from "../../support/kube";
 import { code, poolNodes } from "../../support/program";
 import { commandLine, restartedBy, Scenario, scenario } from "../../support/scenario";
 import { Stack } from "../../support/stack";
 
 const classFile = ({ maxPods = "60", tier = "  labels: { tier: web }" } = {}) => `
-version: 1.34.3
+version: ${KUBERNETES}
 scheduler:
   extraArgs: { v: 1 }
 nodeDefaults:
@@ -98,10 +99,10 @@ scenario("two stacks from one class file", { hosts: 4 }, (dev) => {
   });
 
   it("change nothing when values move between layers", async () => {
-    writeFileSync(path(), classFile({ tier: "" }).replace("version: 1.34.3", "").replace("{ v: 1 }", "{}"));
+    writeFileSync(path(), classFile({ tier: "" }).replace(`version: ${KUBERNETES}`, "").replace("{ v: 1 }", "{}"));
     dev.edit({
       cluster: classed({
-        version: "1.34.3",
+        version: KUBERNETES,
         scheduler: { extraArgs: ["--v=1"] },
         controlPlane: { kubelet: { maxPods: 70 } },
       }),

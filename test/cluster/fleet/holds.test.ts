@@ -1,10 +1,11 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../../lab/host";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { poolNodes } from "../../support/program";
 import { restartedBy, scenario } from "../../support/scenario";
 import { DESTROY, UP } from "../../support/stack";
 
-const [OLD, NEW] = ["1.33.4", "1.34.3"];
+const [OLD, NEW] = [PREVIOUS_KUBERNETES, KUBERNETES];
 
 scenario("pausing and maintenance", { hosts: 4, versions: [OLD, NEW] }, (lab) => {
   const versions = async () => (await lab.kube.nodes()).map(({ status }) => status.nodeInfo!.kubeletVersion.slice(1));

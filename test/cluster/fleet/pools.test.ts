@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6, type LabHost } from "../../lab/host";
+import { KUBERNETES } from "../../lab/releases";
 import { startCloud } from "../../support/cloud";
 import { code } from "../../support/program";
 import { leftovers, restartedBy, scenario } from "../../support/scenario";
@@ -36,7 +37,7 @@ scenario("a pool that makes its machines", { hosts: 1 }, (lab) => {
       deployment: { resources: { id?: string; inputs: object }[] };
     };
     expect(deployment.resources.find(({ id }) => id === "vm-3")?.inputs).to.deep.include({
-      version: "1.34.3",
+      version: KUBERNETES,
       spec: { size: "large", disk: 80 },
     });
   });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { haproxyConfig } from "../../../provider/config/render/endpoint";
 import { h1, h2, h3, h4, h5, type LabHost } from "../../lab/host";
+import { IS_CURRENT, KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { SERVICES_DIR, startService } from "../../lab/services";
 import { NETWORK, SERVICES_ADDRESS } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
@@ -111,14 +112,16 @@ scenario("the user's own load balancer", { hosts: 5 }, (lab) => {
   });
 });
 
-// kubeadm 1.34 wants a newer etcd than the lab has.
-scenario("an external etcd", { hosts: 3, versions: ["1.33.4"] }, (lab) => {
+// kubeadm 1.34 wants a newer etcd than Debian has.
+const version = IS_CURRENT ? KUBERNETES : PREVIOUS_KUBERNETES;
+
+scenario("an external etcd", { hosts: 3, versions: [version] }, (lab) => {
   let etcd: Awaited<ReturnType<typeof startEtcd>>;
 
   it("holds the data of a cluster whose control planes run none", async () => {
     etcd = await startEtcd();
     await lab.up({
-      cluster: { version: "1.33.4", etcd: { imageTag: null, external: etcd.access } },
+      cluster: { version, etcd: { imageTag: null, external: etcd.access } },
       controlPlanes: { a: h1, b: h2 },
       workers: { w: h3 },
     });

@@ -1,7 +1,7 @@
 import { expect } from "chai";
-import { buildStocked } from "../../lab/build/roots";
+import { buildOldUfw, buildStocked } from "../../lab/build/roots";
 import { h1, h2, h3, type LabHost } from "../../lab/host";
-import { STOCKED_ROOT } from "../../lab/settings";
+import { NETWORK, STOCKED_ROOT } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { on } from "../../support/kube";
 import { leftovers, scenario } from "../../support/scenario";
@@ -76,5 +76,37 @@ scenario("machines with firewalls", { hosts: 1 }, (lab) => {
     await lab.up({ workers: {} });
     expect([await ufwRules(), await firewalldRules()]).to.deep.equal(before);
     for (const host of [h2, h3]) expect(await leftovers(host)).to.equal("");
+  });
+});
+
+scenario("a virtual IP behind a ufw that does not know VRRP", { hosts: 1 }, (lab) => {
+  const virtualIp = `${NETWORK}.100`;
+  const ownRules = () => h2.run("ufw show added; cat /etc/ufw/before.rules; iptables -S ufw-before-input");
+  const hearsAdverts = () =>
+    eventually("h2 to hear the holder", () =>
+      h2.succeeds("iptables -nvx -L ufw-before-input | awk '$4 ~ /^(112|vrrp)$/ && $1 > 0' | grep -q ."),
+    );
+  let before: string;
+
+  it("lets VRRP in, also after a reload", async () => {
+    await buildStocked();
+    await (await h2.create(STOCKED_ROOT)).booted();
+    await install(h2, "ufw");
+    await h2.write("/root/old-ufw", await buildOldUfw());
+    await h2.run(`base64 -d /root/old-ufw | tar -xz -C /; sed -i 's/^IPT_SYSCTL=.*/IPT_SYSCTL=/' /etc/default/ufw
+      ufw logging off; ufw allow 22/tcp; ufw --force enable`);
+    expect(await h2.succeeds("ufw allow to 0.0.0.0/0 proto vrrp")).to.equal(false);
+    before = await ownRules();
+    await lab.up({ cluster: { endpoint: { virtualIp } }, controlPlanes: { a: h1, b: { host: h2, firewall: "open" } } });
+    await hearsAdverts();
+    await h2.run("ufw disable; ufw --force enable");
+    await hearsAdverts();
+    expect(await h2.run("ip -o addr")).not.to.include(virtualIp);
+    await lab.expectSettled("--refresh");
+  });
+
+  it("gets its own rules back", async () => {
+    await lab.stack.destroy();
+    expect(await ownRules()).to.equal(before);
   });
 });

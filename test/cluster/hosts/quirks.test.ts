@@ -10,7 +10,7 @@ import { UP } from "../../support/stack";
 
 const CRI = 'plugins."io.containerd.grpc.v1.cri"';
 const AUTHENTICATION = "/etc/kubernetes/authentication.yaml";
-const ANONYMOUS = ["/livez", "/readyz", "/api/v1/namespaces/kube-public/configmaps/cluster-info"];
+const ANONYMOUS = ["/livez", "/readyz"];
 /** Takes each lock as apt does, until /root/unlock exists. */
 const HOLD_APT = `for (qw(dpkg/lock-frontend apt/lists/lock)) { open(my $file, ">", "/var/lib/$_"); fcntl($file, 6, my $lock = pack("sx30", 1)) or die; push @held, $file }
   sleep 1 until -e "/root/unlock"`;

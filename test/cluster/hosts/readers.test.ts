@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { expect } from "chai";
 import fc from "fast-check";
 import { parse as parseToml } from "smol-toml";
+import { bareConfiguration } from "../../../provider/config/render/kubeadm";
+import { REMOVED_KUBEADM_GATES, withoutRemovedGates } from "../../../provider/config/render/kubeadm-releases";
 import { valueAt } from "../../../provider/config/values/objects";
 import { containerdConfig } from "../../../provider/config/render/containerd";
 import { haproxyConfig } from "../../../provider/config/render/endpoint";
@@ -14,7 +16,7 @@ import { listArtifacts } from "../../../sdk/artifacts";
 import { publishKubernetes } from "../../lab/build/mirror";
 import { h1 } from "../../lab/host";
 import { runBesideServices, SERVICES_DIR } from "../../lab/services";
-import { KUBERNETES } from "../../lab/settings";
+import { CURRENT_KUBERNETES, IS_CURRENT, KUBERNETES, PREBUILT_KUBERNETES } from "../../lab/releases";
 import { scenario } from "../../support/scenario";
 import { awkwardText, samples } from "../../support/seed";
 
@@ -80,7 +82,7 @@ scenario("the programs that read our files", { hosts: 1 }, () => {
       expect(await readBy("haproxy -c -V -f FILE", haproxyConfig(addresses))).to.include("is valid");
   });
 
-  for (const version of ["1.31.4", "1.32.3", "1.33.4", "1.34.3"]) {
+  for (const version of [...PREBUILT_KUBERNETES, ...(IS_CURRENT ? CURRENT_KUBERNETES : [])]) {
     it(`kubeadm ${version} wants the images that are listed for a mirror`, async () => {
       await publishKubernetes(version);
       const { files, images } = listArtifacts({ version });
@@ -90,6 +92,20 @@ scenario("the programs that read our files", { hosts: 1 }, () => {
       expect(images).to.have.members(wanted.trim().split("\n"));
       const paths = files.slice(0, 3).flatMap(({ url, checksumUrl }) => [url, checksumUrl]);
       await runBesideServices(`ls ${paths.join(" ").replaceAll("https://dl.k8s.io", "/mirror")}`);
+    });
+
+    it(`kubeadm ${version} takes exactly those of its gates that we keep for it`, async () => {
+      const takes = (configuration: object) =>
+        readBy(`${program("kubeadm", version)} config validate --config FILE`, toYaml(configuration)).then(
+          () => true,
+          () => false,
+        );
+      for (const gate of Object.keys(REMOVED_KUBEADM_GATES)) {
+        const stored = { ...bareConfiguration(version), featureGates: { [gate]: true } };
+        const kept = withoutRemovedGates(stored, version);
+        const isYetToCome = gate === "NodeLocalCRISocket" && version.startsWith("1.31");
+        if (!isYetToCome) expect([await takes(stored), await takes(kept)], gate).to.deep.equal([kept === stored, true]);
+      }
     });
   }
 });

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { buildStocked } from "../../lab/build/roots";
 import { h1, h2 } from "../../lab/host";
-import { BUSYBOX_IMAGE, ETCD_TAG, KUBERNETES, STOCKED_ROOT } from "../../lab/settings";
+import { etcdTagFor, KUBERNETES } from "../../lab/releases";
+import { BUSYBOX_IMAGE, STOCKED_ROOT } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { buildCluster, prepareHosts } from "../../support/by-hand";
 import { CertificateAuthority, RELAY } from "../../support/certificate-authority";
@@ -136,7 +137,7 @@ scenario("an adopted etcd with its own data folder", { hosts: 1 }, (lab) => {
   it("is erased by a destroy, and nothing beside it is", async () => {
     const layout = { version: KUBERNETES, controlPlanes: [h1], workers: [] };
     await prepareHosts(layout);
-    await buildCluster(layout, `etcd: {local: {imageTag: ${ETCD_TAG}, dataDir: /var/data}}`);
+    await buildCluster(layout, `etcd: {local: {imageTag: "${etcdTagFor(KUBERNETES) ?? ""}", dataDir: /var/data}}`);
     await h1.run("echo mine >/var/data/notes; mkdir -p /var/lib/etcd; echo another >/var/lib/etcd/notes");
     const install = { source: "preinstalled", registries: null, containerdConfig: null };
     const cluster = { adopt: true, install, endpoint: h1.address };

@@ -3,12 +3,14 @@ import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, wri
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { expect } from "chai";
-import { condaPrefix } from "../../lab/build/cache";
+import { NEWEST_TESTED } from "../../../provider/config/values/versions";
 import { kubernetesPrograms } from "../../lab/build/mirror";
+import { currentNodejs } from "../../lab/engine";
 import { attempt, exec } from "../../lab/exec";
 import { h2 } from "../../lab/host";
 import { labSettings } from "../../lab/lab";
-import { CHECKOUT, KEY_FILE, KUBERNETES, NETWORK } from "../../lab/settings";
+import { KUBERNETES } from "../../lab/releases";
+import { CHECKOUT, KEY_FILE, NETWORK } from "../../lab/settings";
 import { Kube } from "../../support/kube";
 import { samplesIn } from "../../support/manual";
 import { configMap, yamlOf } from "../../support/manifests";
@@ -19,8 +21,6 @@ import { pulumiEnvironment, Stack } from "../../support/stack";
 const PAGE = "docs/getting-started.md";
 const npm = (cwd: string, args: string[], env = process.env) =>
   exec(["npm", ...args, "--no-audit", "--no-fund"], { cwd, env });
-
-const node24 = async () => join(await condaPrefix("node-24", ["nodejs=24"]), "bin");
 
 /** A new user's home. `own` changes only what a page leaves to its reader: paths, addresses, and the closed network's mirror. */
 async function newReader() {
@@ -34,6 +34,7 @@ async function newReader() {
       .replaceAll("~/.ssh/id_ed25519", join(home, "key"))
       .replaceAll("~/.kube", join(home, "kube"))
       .replaceAll("192.0.2", NETWORK)
+      .replaceAll(NEWEST_TESTED, KUBERNETES)
       .replace(/^ssh /m, "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null ")
       .replace(/^ +ssh:/m, `  ...${JSON.stringify(labSettings())},\n$&`);
   const project = join(home, "cluster");
@@ -52,7 +53,7 @@ describe("the first commands of Getting started", function () {
   for (const tool of ["npm@10", "npm@12", "pnpm@latest"])
     it(`give a project that previews, with ${tool}`, async () => {
       const { home, env, run, save } = await newReader();
-      env.PATH = [join(home, "tools/node_modules/.bin"), await node24(), env.PATH].join(delimiter);
+      env.PATH = [join(home, "tools/node_modules/.bin"), await currentNodejs(), env.PATH].join(delimiter);
       await npm(home, ["install", "--prefix", "tools", tool]);
       const setUp = samplesIn(PAGE, "sh")[0]!;
       await run(
@@ -123,7 +124,7 @@ scenario("the installed package", { hosts: 5 }, () => {
   });
 
   it("builds one from `npm pack`, as an ES module on Node 24 with the newest SDK", async () => {
-    const bin = await node24();
+    const bin = await currentNodejs();
     const stack = await Stack.create("pack", async (dir) => {
       const tarball = (await npm(CHECKOUT, ["pack", "--silent", "--pack-destination", dir])).trim().split("\n").at(-1)!;
       await npm(dir, ["install", `./${tarball}`, "@pulumi/pulumi@latest"], {

@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { h1, h2, h3, type LabHost } from "../../lab/host";
-import { KUBERNETES, REGISTRY, SERVICES_ADDRESS } from "../../lab/settings";
+import { KUBERNETES } from "../../lab/releases";
+import { REGISTRY, SERVICES_ADDRESS } from "../../lab/settings";
 import { prepareHost } from "../../support/by-hand";
 import { on } from "../../support/kube";
 import { scenario } from "../../support/scenario";

@@ -4,7 +4,8 @@ import { expect } from "chai";
 import ts from "typescript";
 import { h1, h2, h3, h4, h5, h6, type LabHost } from "../../lab/host";
 import { privateKey } from "../../lab/lab";
-import { KEY_FILE, KUBERNETES } from "../../lab/settings";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
+import { KEY_FILE } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { buildCluster, connectPods, prepareHosts } from "../../support/by-hand";
 import { cli } from "../../support/cli";
@@ -20,107 +21,129 @@ async function expectAdopted(lab: Scenario, hosts: LabHost[], adopt: () => Promi
   await lab.expectSettled("--refresh");
 }
 
-scenario("adopting 1 + 1 that was built and edited by hand", { hosts: 4, versions: ["1.33.4", KUBERNETES] }, (lab) => {
-  const layout = { version: "1.33.4", controlPlanes: [h1], workers: [h2] };
-  const cluster = { version: "1.33.4", adopt: true, endpoint: `${h1.address}:6443`, install: { registries: null } };
-  const spec = { cluster, containerd: 1 as const, controlPlanes: { cp: h1 }, workers: { w: h2 }, cni: false as const };
-  const mirrored = { ...cluster, install: {} };
-  const backup = { directory: "/var/backups/kubernetes", schedule: "yearly" };
+scenario(
+  "adopting 1 + 1 that was built and edited by hand",
+  { hosts: 4, versions: [PREVIOUS_KUBERNETES, KUBERNETES] },
+  (lab) => {
+    const layout = { version: PREVIOUS_KUBERNETES, controlPlanes: [h1], workers: [h2] };
+    const cluster = {
+      version: PREVIOUS_KUBERNETES,
+      adopt: true,
+      endpoint: `${h1.address}:6443`,
+      install: { registries: null },
+    };
+    const spec = {
+      cluster,
+      containerd: 1 as const,
+      controlPlanes: { cp: h1 },
+      workers: { w: h2 },
+      cni: false as const,
+    };
+    const mirrored = { ...cluster, install: {} };
+    const backup = { directory: "/var/backups/kubernetes", schedule: "yearly" };
 
-  async function expectHandEdits() {
-    expect(await commandLine(h1, "kube-scheduler")).to.include.members(["--profiling=false", "--bind-address=0.0.0.0"]);
-    expect(await commandLine(h1, "kube-apiserver")).to.include("--event-ttl=2h");
-    expect(
-      await h1.run("grep -c -e 'cpu: .\\?111m' -e 'team: .\\?platform' /etc/kubernetes/manifests/kube-scheduler.yaml"),
-    ).to.equal("2");
-    expect(await h2.run("cat /var/lib/kubelet/config.yaml")).to.include("maxPods: 77");
-  }
+    async function expectHandEdits() {
+      expect(await commandLine(h1, "kube-scheduler")).to.include.members([
+        "--profiling=false",
+        "--bind-address=0.0.0.0",
+      ]);
+      expect(await commandLine(h1, "kube-apiserver")).to.include("--event-ttl=2h");
+      expect(
+        await h1.run(
+          "grep -c -e 'cpu: .\\?111m' -e 'team: .\\?platform' /etc/kubernetes/manifests/kube-scheduler.yaml",
+        ),
+      ).to.equal("2");
+      expect(await h2.run("cat /var/lib/kubelet/config.yaml")).to.include("maxPods: 77");
+    }
 
-  it("is refused without adopt, and the message mentions it", async () => {
-    await prepareHosts(layout);
-    await buildCluster(layout, "apiServer: {extraArgs: [{name: event-ttl, value: 2h}], certSANs: [old.example.com]}");
-    await h1.run(`sed -i 's/^    - kube-scheduler$/&\\n    - --profiling=false/; s/bind-address=127.0.0.1/bind-address=0.0.0.0/
+    it("is refused without adopt, and the message mentions it", async () => {
+      await prepareHosts(layout);
+      await buildCluster(layout, "apiServer: {extraArgs: [{name: event-ttl, value: 2h}], certSANs: [old.example.com]}");
+      await h1.run(`sed -i 's/^    - kube-scheduler$/&\\n    - --profiling=false/; s/bind-address=127.0.0.1/bind-address=0.0.0.0/
       s/cpu: 100m/cpu: 111m/; s/^    tier: control-plane/&\\n    team: platform/' /etc/kubernetes/manifests/kube-scheduler.yaml`);
-    await h2.run("echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet");
-    await eventually("the hand edit", async () =>
-      (await commandLine(h1, "kube-scheduler")).includes("--profiling=false"),
-    );
-    expect(await lab.failedUp({ ...spec, cluster: { ...cluster, adopt: false } })).to.include("Set adopt: true");
-  });
-
-  it("is refused untouched with a wrong podSubnet or no endpoint, by name", async () => {
-    const output = await lab.failedUp({
-      ...spec,
-      cluster: { ...cluster, endpoint: undefined, networking: { podSubnet: "10.9.0.0/16" } },
+      await h2.run("echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet");
+      await eventually("the hand edit", async () =>
+        (await commandLine(h1, "kube-scheduler")).includes("--profiling=false"),
+      );
+      expect(await lab.failedUp({ ...spec, cluster: { ...cluster, adopt: false } })).to.include("Set adopt: true");
     });
-    expect(output)
-      .to.include('networking.podSubnet is "10.244.0.0/16"')
-      .and.include(`endpoint is "${h1.address}:6443"`);
-    for (const host of [h1, h2]) expect(await ownFiles(host)).to.equal("");
-  });
 
-  it("never runs init", async () => {
-    expect(await lab.failedUp({ ...spec, cluster: mirrored, controlPlanes: { other: h3 }, workers: {} })).to.include(
-      "there is nothing to adopt",
-    );
-    await lab.stack.destroy();
-    expect(await leftovers(h3)).to.equal("");
-  });
+    it("is refused untouched with a wrong podSubnet or no endpoint, by name", async () => {
+      const output = await lab.failedUp({
+        ...spec,
+        cluster: { ...cluster, endpoint: undefined, networking: { podSubnet: "10.9.0.0/16" } },
+      });
+      expect(output)
+        .to.include('networking.podSubnet is "10.244.0.0/16"')
+        .and.include(`endpoint is "${h1.address}:6443"`);
+      for (const host of [h1, h2]) expect(await ownFiles(host)).to.equal("");
+    });
 
-  it("is let go without a reset when the adoption fails partway", async () => {
-    const restarted = await restartedBy([h1, h2], async () => {
-      expect(await lab.failedUp({ ...spec, cni: {} })).to.include("has a pod network of its own");
+    it("never runs init", async () => {
+      expect(await lab.failedUp({ ...spec, cluster: mirrored, controlPlanes: { other: h3 }, workers: {} })).to.include(
+        "there is nothing to adopt",
+      );
       await lab.stack.destroy();
+      expect(await leftovers(h3)).to.equal("");
     });
-    expect(restarted).to.deep.equal({});
-    for (const host of [h1, h2]) expect(await ownFiles(host)).to.equal("");
-  });
 
-  it("restarts nothing, and leaves an empty preview", () => expectAdopted(lab, [h1, h2], () => lab.up(spec)));
-
-  it("takes a new worker, and an upgrade that takes a backup first and keeps the hand edits", async () => {
-    await lab.up({ cluster: mirrored, workers: { w: h2, new: h3 } });
-    await connectPods([h1, h2, h3]);
-    await lab.up({ cluster: { ...mirrored, adopt: false, version: KUBERNETES, backup } });
-    const manifest = await h1.run(`tar -xzOf ${backup.directory}/*.tar.gz manifest.json`);
-    expect(JSON.parse(manifest)).to.include({ kubernetesVersion: "1.33.4" });
-    expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal("v1.34.3 v1.34.3 v1.34.3");
-    await expectHandEdits();
-    expect(await h1.run("openssl x509 -text </etc/kubernetes/pki/apiserver.crt")).to.include("old.example.com");
-    await lab.kube.serve("web", on(h3));
-    expect(await lab.kube.fetch("web", h2)).to.equal("hello");
-    await lab.expectSettled("--refresh");
-  });
-
-  it("runs the new kubelet although the package's is still there", async () => {
-    await h2.run("systemctl restart kubelet");
-    expect(await h2.run("/usr/bin/kubelet --version; /proc/$(pgrep -x kubelet)/exe --version")).to.equal(
-      "Kubernetes v1.33.4\nKubernetes v1.34.3",
-    );
-  });
-
-  it("takes a second control plane although kubeadm was given no endpoint, and drops an inherited flag on null", async () => {
-    await lab.up({
-      controlPlanes: { cp: h1, second: h4 },
-      cluster: { ...lab.spec.cluster, scheduler: { extraArgs: { "bind-address": null } } },
+    it("is let go without a reset when the adoption fails partway", async () => {
+      const restarted = await restartedBy([h1, h2], async () => {
+        expect(await lab.failedUp({ ...spec, cni: {} })).to.include("has a pod network of its own");
+        await lab.stack.destroy();
+      });
+      expect(restarted).to.deep.equal({});
+      for (const host of [h1, h2]) expect(await ownFiles(host)).to.equal("");
     });
-    expect(await etcdMembers(h4)).to.deep.equal(["h1", "h4"]);
-    expect(await commandLine(h4, "kube-apiserver")).to.include("--event-ttl=2h");
-    expect(await commandLine(h1, "kube-scheduler")).to.include.members([
-      "--profiling=false",
-      "--bind-address=127.0.0.1",
-    ]);
-    await lab.expectSettled("--refresh");
-  });
 
-  it("is not restored while the control plane that is its endpoint is down", async () => {
-    await h1.kill();
-    const restore = { id: "outage", from: { hostPath: "/root/any.tar.gz" } };
-    expect(await lab.failedUp({ cluster: { ...lab.spec.cluster, restore } })).to.include(
-      `Put a new machine at ${h1.address}`,
-    );
-  });
-});
+    it("restarts nothing, and leaves an empty preview", () => expectAdopted(lab, [h1, h2], () => lab.up(spec)));
+
+    it("takes a new worker, and an upgrade that takes a backup first and keeps the hand edits", async () => {
+      await lab.up({ cluster: mirrored, workers: { w: h2, new: h3 } });
+      await connectPods([h1, h2, h3]);
+      await lab.up({ cluster: { ...mirrored, adopt: false, version: KUBERNETES, backup } });
+      const manifest = await h1.run(`tar -xzOf ${backup.directory}/*.tar.gz manifest.json`);
+      expect(JSON.parse(manifest)).to.include({ kubernetesVersion: PREVIOUS_KUBERNETES });
+      expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal(
+        `v${KUBERNETES} v${KUBERNETES} v${KUBERNETES}`,
+      );
+      await expectHandEdits();
+      expect(await h1.run("openssl x509 -text </etc/kubernetes/pki/apiserver.crt")).to.include("old.example.com");
+      await lab.kube.serve("web", on(h3));
+      expect(await lab.kube.fetch("web", h2)).to.equal("hello");
+      await lab.expectSettled("--refresh");
+    });
+
+    it("runs the new kubelet although the package's is still there", async () => {
+      await h2.run("systemctl restart kubelet");
+      expect(await h2.run("/usr/bin/kubelet --version; /proc/$(pgrep -x kubelet)/exe --version")).to.equal(
+        `Kubernetes v${PREVIOUS_KUBERNETES}\nKubernetes v${KUBERNETES}`,
+      );
+    });
+
+    it("takes a second control plane although kubeadm was given no endpoint, and drops an inherited flag on null", async () => {
+      await lab.up({
+        controlPlanes: { cp: h1, second: h4 },
+        cluster: { ...lab.spec.cluster, scheduler: { extraArgs: { "bind-address": null } } },
+      });
+      expect(await etcdMembers(h4)).to.deep.equal(["h1", "h4"]);
+      expect(await commandLine(h4, "kube-apiserver")).to.include("--event-ttl=2h");
+      expect(await commandLine(h1, "kube-scheduler")).to.include.members([
+        "--profiling=false",
+        "--bind-address=127.0.0.1",
+      ]);
+      await lab.expectSettled("--refresh");
+    });
+
+    it("is not restored while the control plane that is its endpoint is down", async () => {
+      await h1.kill();
+      const restore = { id: "outage", from: { hostPath: "/root/any.tar.gz" } };
+      expect(await lab.failedUp({ cluster: { ...lab.spec.cluster, restore } })).to.include(
+        `Put a new machine at ${h1.address}`,
+      );
+    });
+  },
+);
 
 scenario("adopting 3 + 2 from the output of discover", { hosts: 6 }, (lab) => {
   const layout = { version: KUBERNETES, controlPlanes: [h1, h2, h3], workers: [h4, h5] };

@@ -2,6 +2,7 @@ import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6, type LabHost } from "../../lab/host";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { on } from "../../support/kube";
 import { ETCDCTL, etcdMembers, restartedBy, type Scenario, scenario } from "../../support/scenario";
@@ -66,7 +67,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
     expect(JSON.parse(await h2.run("tar -xzOf /root/good.tar.gz manifest.json"))).to.include({
       format: 1,
       clusterId: (await lab.stack.outputs()).id,
-      kubernetesVersion: "1.34.3",
+      kubernetesVersion: KUBERNETES,
     });
   });
 
@@ -210,9 +211,9 @@ scenario("a cluster whose only control plane is lost", { hosts: 4 }, (lab) => {
   });
 });
 
-scenario("a backup of the release before", { hosts: 2, versions: ["1.33.4", "1.34.3"] }, (lab) => {
+scenario("a backup of the release before", { hosts: 2, versions: [PREVIOUS_KUBERNETES, KUBERNETES] }, (lab) => {
   it("is restored into a new stack, and gets all that an upgrade adds", async () => {
-    await lab.up({ cluster: { version: "1.33.4", backup: { directory } }, controlPlanes: { cp: h1 } });
+    await lab.up({ cluster: { version: PREVIOUS_KUBERNETES, backup: { directory } }, controlPlanes: { cp: h1 } });
     await writeData(lab);
     await backUp(h1);
     lab.stack.remove();
@@ -220,10 +221,12 @@ scenario("a backup of the release before", { hosts: 2, versions: ["1.33.4", "1.3
     writeFileSync(join(lab.stack.dir, "saved.tar.gz"), await inDirectory(h1, "base64 *"), "base64");
     await h1.kill();
     const restore = { id: "outage", from: { localPath: "saved.tar.gz" } };
-    await lab.up({ cluster: { version: "1.34.3", restore }, controlPlanes: { cp: h2 } });
+    await lab.up({ cluster: { version: KUBERNETES, restore }, controlPlanes: { cp: h2 } });
     await expectData(lab);
-    expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).to.include("v1.34.3");
-    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include("v1.34.3");
+    expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).to.include(`v${KUBERNETES}`);
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include(
+      `v${KUBERNETES}`,
+    );
     await lab.expectSettled("--refresh");
   });
 });

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { h1, h2, h3 } from "../../lab/host";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { failedControls } from "../../support/benchmark";
 import { keysInEtcd } from "../../support/encryption";
@@ -15,52 +16,58 @@ const kubeProxyLog = async (lab: Scenario, node: string) => {
   return lab.kube.do(`logs -n kube-system ${pod!.metadata.name}`);
 };
 
-scenario("a running cluster that gets the CIS profile", { hosts: 3, versions: ["1.33.4", "1.34.3"] }, (lab) => {
-  it("passes the benchmark, and no API server ever rejects a kubelet on the way", async () => {
-    await lab.up({ cluster: { version: "1.33.4" }, controlPlanes: { cp: h1 }, workers: { w1: h2 } });
-    await writeMarker(lab.kube);
-    expect(await failedControls([h1])).to.include.members(["h1: 1.1.11 and 1.1.12", "h1: 1.2.5", "h1: 1.2.30"]);
-    expect(await lab.previewed(lab.withCluster({ profile: "cis" }))).to.include("below Pod Security's baseline");
-    const errors: string[] = [];
-    let isOver = false;
-    const reading = (async () => {
-      while (!isOver)
-        await kubeProxyLog(lab, "h2")
-          .catch((error: Error) => errors.push(error.message))
-          .then(() => sleep(500));
-    })();
-    await lab.up().finally(() => (isOver = true));
-    await reading;
-    expect(errors.filter((text) => text.includes("x509"))).to.deep.equal([]);
-    expect(await failedControls([h1], [h2])).to.deep.equal([]);
-    expect(await kubeProxyLog(lab, "h2")).to.include("Caches are synced");
-    await lab.expectSettled("--refresh");
-  });
+scenario(
+  "a running cluster that gets the CIS profile",
+  { hosts: 3, versions: [PREVIOUS_KUBERNETES, KUBERNETES] },
+  (lab) => {
+    it("passes the benchmark, and no API server ever rejects a kubelet on the way", async () => {
+      await lab.up({ cluster: { version: PREVIOUS_KUBERNETES }, controlPlanes: { cp: h1 }, workers: { w1: h2 } });
+      await writeMarker(lab.kube);
+      expect(await failedControls([h1])).to.include.members(["h1: 1.1.11 and 1.1.12", "h1: 1.2.5", "h1: 1.2.30"]);
+      expect(await lab.previewed(lab.withCluster({ profile: "cis" }))).to.include("below Pod Security's baseline");
+      const errors: string[] = [];
+      let isOver = false;
+      const reading = (async () => {
+        while (!isOver)
+          await kubeProxyLog(lab, "h2")
+            .catch((error: Error) => errors.push(error.message))
+            .then(() => sleep(500));
+      })();
+      await lab.up().finally(() => (isOver = true));
+      await reading;
+      expect(errors.filter((text) => text.includes("x509"))).to.deep.equal([]);
+      expect(await failedControls([h1], [h2])).to.deep.equal([]);
+      expect(await kubeProxyLog(lab, "h2")).to.include("Caches are synced");
+      await lab.expectSettled("--refresh");
+    });
 
-  it("encrypts the Secrets that it had, keeps them out of its audit log, and refuses privileged pods", async () => {
-    expect(await keysInEtcd(h1)).to.match(/^pulumi-key-\w+$/);
-    await expectMarker(lab.kube);
-    await writeMarker(lab.kube, "later");
-    const log = await h1.run("grep '\"secrets\"' /var/log/kubernetes/audit/audit.log | tail -n 50");
-    expect(log).to.include('"name":"later"').and.not.include(btoa("sesame"));
-    const key = await h1.run("sed -nE 's/ *secret: \"(.*)\"/\\1/p' /etc/kubernetes/pki/pulumi-kubeadm-encryption.yaml");
-    expect((await lab.stack.run("stack", "export", "--show-secrets")).stdout).not.to.include(key);
-    const run = (namespace: string) =>
-      answerTo(lab.kube, `run root -n ${namespace} --image x --privileged --dry-run=server`);
-    expect(await run("default")).to.include('violates PodSecurity "baseline');
-    expect(await run("kube-system")).to.include("created");
-  });
+    it("encrypts the Secrets that it had, keeps them out of its audit log, and refuses privileged pods", async () => {
+      expect(await keysInEtcd(h1)).to.match(/^pulumi-key-\w+$/);
+      await expectMarker(lab.kube);
+      await writeMarker(lab.kube, "later");
+      const log = await h1.run("grep '\"secrets\"' /var/log/kubernetes/audit/audit.log | tail -n 50");
+      expect(log).to.include('"name":"later"').and.not.include(btoa("sesame"));
+      const key = await h1.run(
+        "sed -nE 's/ *secret: \"(.*)\"/\\1/p' /etc/kubernetes/pki/pulumi-kubeadm-encryption.yaml",
+      );
+      expect((await lab.stack.run("stack", "export", "--show-secrets")).stdout).not.to.include(key);
+      const run = (namespace: string) =>
+        answerTo(lab.kube, `run root -n ${namespace} --image x --privileged --dry-run=server`);
+      expect(await run("default")).to.include('violates PodSecurity "baseline');
+      expect(await run("kube-system")).to.include("created");
+    });
 
-  it("still passes after a worker has joined, and after an upgrade", async () => {
-    await lab.up({ workers: { w1: h2, w2: h3 } });
-    expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
-    await lab.up(lab.withCluster({ version: "1.34.3" }));
-    expect(await failedControls([h1], [h2, h3])).to.deep.equal([]);
-    await expectMarker(lab.kube);
-    expect(await kubeProxyLog(lab, "h1")).to.include("Caches are synced");
-    await lab.expectSettled("--refresh");
-  });
-});
+    it("still passes after a worker has joined, and after an upgrade", async () => {
+      await lab.up({ workers: { w1: h2, w2: h3 } });
+      expect(await kubeProxyLog(lab, "h3")).to.include("Caches are synced");
+      await lab.up(lab.withCluster({ version: KUBERNETES }));
+      expect(await failedControls([h1], [h2, h3])).to.deep.equal([]);
+      await expectMarker(lab.kube);
+      expect(await kubeProxyLog(lab, "h1")).to.include("Caches are synced");
+      await lab.expectSettled("--refresh");
+    });
+  },
+);
 
 scenario("a new cluster with the CIS profile", { hosts: 3 }, (lab) => {
   const users = (roles: object[] | undefined) => ({

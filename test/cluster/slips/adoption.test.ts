@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { h1, h2 } from "../../lab/host";
-import { KUBERNETES } from "../../lab/settings";
+import { KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { buildCluster, prepareHosts } from "../../support/by-hand";
 import { restartedBy, scenario } from "../../support/scenario";

@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { h1, h2 } from "../../lab/host";
+import { KUBERNETES } from "../../lab/releases";
 import { eventually } from "../../lab/wait";
 import { encryptedWith, ENCRYPTION_FILE, encryptionConfig } from "../../support/encryption";
 import { expectMarker, writeMarker } from "../../support/marker";
@@ -33,7 +34,7 @@ scenario("slips with encryption keys", { hosts: 2 }, (lab) => {
     await rewrite();
     await lab.up({ cluster: encryptedWith("one", "two", "identity") });
     const restarted = await restartedBy([h1], async () => {
-      for (const cluster of [encryptedWith("one", "identity"), { ...encryptedWith("one"), version: "1.34.3" }])
+      for (const cluster of [encryptedWith("one", "identity"), { ...encryptedWith("one"), version: KUBERNETES }])
         expect(await lab.failedUp({ cluster })).to.match(/needs? the key "two"/);
       expect(await lab.refused({ cluster: {} })).to.match(/writes with the key "one"/);
       const moved = { cluster: encryptedWith("one", "identity"), controlPlanes: { other: h2 } };

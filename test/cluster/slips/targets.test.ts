@@ -53,6 +53,16 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
         .and.not.match(/TypeError|This is a bug|unexpected unknown/);
     }));
 
+  it("names only the cause when the update of a Host or a node fails, with --continue-on-error", async () => {
+    for (const wrong of [{ packages: ["no-such"] }, { kubeletExtraArgs: ["--no-such"] }]) {
+      const output = await lab.edit({ workers: { w: { host: h2, ...wrong } } }).failedUp("--continue-on-error");
+      expect(output)
+        .to.include("no-such")
+        .and.not.match(/This is a bug|Look for a cycle|check failed/);
+    }
+    await lab.up(base);
+  });
+
   it("leaves a machine alone when its Host, or any other resource, is replaced by --target-replace", async () => {
     for (const { urn } of (await lab.stack.resources()).reverse().filter(({ urn }) => !urn.endsWith("Host::cp")))
       await expectHarmless(() => lab.stack.up("--target-replace", urn));
@@ -66,7 +76,7 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
   it("does not reset a worker of a running cluster for a destroy that targets its Host", () =>
     expectHarmless(async () => {
       const output = await lab.stack.destroy("--target", await lab.stack.urnOf("Host", "w"), "--target-dependents");
-      expect(output).to.match(/w \(.* was not reset/);
+      expect(output).to.match(/w \(.* is reset only if this run goes on to delete its cluster/);
     }));
 
   it("runs a worker's hooks and drain when it leaves in the edit that renames the cluster", async () => {

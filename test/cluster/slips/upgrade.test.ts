@@ -1,18 +1,22 @@
 import { expect } from "chai";
 import { h1, h2, h3, h4 } from "../../lab/host";
-import { KUBERNETES } from "../../lab/settings";
+import { KUBERNETES, PREVIOUS_KUBERNETES } from "../../lab/releases";
 import { code, type Spec } from "../../support/program";
 import { scenario } from "../../support/scenario";
 
-scenario("slips around an upgrade", { hosts: 4, versions: ["1.33.4", KUBERNETES] }, (lab) => {
-  const old = { cluster: { version: "1.33.4" }, controlPlanes: { cp: h1 }, workers: { a: h2, b: h3, c: h4 } };
+scenario("slips around an upgrade", { hosts: 4, versions: [PREVIOUS_KUBERNETES, KUBERNETES] }, (lab) => {
+  const old = {
+    cluster: { version: PREVIOUS_KUBERNETES },
+    controlPlanes: { cp: h1 },
+    workers: { a: h2, b: h3, c: h4 },
+  };
   const snapshots = "ls /var/lib/pulumi-kubeadm/snapshots";
   const serverVersion = async () => /"gitVersion": "(.*)"/.exec(await lab.kube.do("get --raw /version"))![1];
 
   async function expectHeldBack(change: Partial<Spec>) {
     const output = await lab.edit(change).failedUp("--parallel", "2");
     expect(output).to.include("Read-only file system").and.not.include("take a backup");
-    expect(await serverVersion()).to.equal("v1.33.4");
+    expect(await serverVersion()).to.equal(`v${PREVIOUS_KUBERNETES}`);
   }
 
   before(async () => {

@@ -10,7 +10,12 @@ export async function once(name: string, make: () => Promise<unknown>): Promise<
   if (existsSync(stamp)) return;
   console.error(`lab: building ${name}`);
   mkdirSync(join(BUILD_DIR, "done"), { recursive: true });
-  await make();
+  let minutes = 0;
+  const progress = setInterval(
+    () => console.error(`lab: still building ${name}, after ${(minutes += 2)} min`),
+    120_000,
+  );
+  await make().finally(() => clearInterval(progress));
   writeFileSync(stamp, "");
 }
 

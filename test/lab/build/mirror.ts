@@ -1,16 +1,19 @@
 import { join } from "node:path";
+import { PINNED } from "../../../provider/config/container-runtime";
 import { bash } from "../exec";
+import { isBuiltFromSource } from "../releases";
 import { MIRROR_DIR, PARTS_ROOT } from "../settings";
 import { condaPrefix, once } from "./cache";
 import { CONTAINERD_2_ROOT, indexRepository } from "./roots";
+import { buildCniPlugins, buildContainerd, buildKubernetes, buildRunc } from "./upstream";
 
 export const networkPrograms = (): Promise<string> => condaPrefix("network-programs", ["coredns", "cni-plugins"]);
 
-export const kubernetesPrograms = async (version: string): Promise<string> =>
-  join(
-    await condaPrefix(`kubernetes-${version}`, [`kubernetes-server=${version}`, `kubernetes-client=${version}`]),
-    "bin",
-  );
+export async function kubernetesPrograms(version: string): Promise<string> {
+  if (isBuiltFromSource(version)) return buildKubernetes(version);
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`];
+  return join(await condaPrefix(`kubernetes-${version}`, packages), "bin");
+}
 
 /** Publishes containerd, runc, the CNI plugins and the apt index, each with its checksum as upstream names it. */
 export async function publishHostSoftware(): Promise<void> {
@@ -30,6 +33,31 @@ export async function publishHostSoftware(): Promise<void> {
       CONTAINERD_2_ROOT,
       plugins,
     ),
+  );
+}
+
+/** `file` is in the mirror. `write` prints its content, with the folder of the programs as $1. */
+const publishBuilt = (file: string, programs: string, write: string): Promise<void> =>
+  once(`mirror-${file}`, () =>
+    bash(`{ ${write}; } >"$2"; sha256sum "$2" >"$2.sha256"`, programs, join(MIRROR_DIR, file)),
+  );
+
+export const publishBuiltContainerd = async (version: string): Promise<void> =>
+  publishBuilt(
+    `containerd-${version}-linux-amd64.tar.gz`,
+    await buildContainerd(version),
+    'tar -c -C "$1/.." bin | gzip -1',
+  );
+
+/** Publishes the containerd, runc and CNI plugins that the provider pins. */
+export async function publishPinnedRuntime(): Promise<void> {
+  const { containerd, runc, cniPlugins } = PINNED;
+  await publishBuiltContainerd(containerd);
+  await publishBuilt(`runc-${runc}.amd64`, await buildRunc(runc), 'cat "$1/runc"');
+  await publishBuilt(
+    `cni-plugins-linux-amd64-v${cniPlugins}.tgz`,
+    await buildCniPlugins(cniPlugins),
+    'tar -c -C "$1" . | gzip -1',
   );
 }
 

@@ -60,9 +60,18 @@ export async function buildRoots(): Promise<void> {
     once("bare-root", () => buildHostRoot("trixie", BARE_ROOT, "apt", OFFERED_PACKAGES)),
     once("parts-root", () => bootstrap("trixie", PARTS_ROOT, ["--variant=minbase", `--include=${PART_PACKAGES}`])),
   ]);
-  // Debian testing's index expires within a week, so a snapshot mirror's is stale. Its signature is still checked.
-  const options = ["--variant=extract", "--include=containerd", '--aptopt=Acquire::Check-Valid-Until "false"'];
-  await once("containerd-2", () => bootstrap("forky", CONTAINERD_2_ROOT, options));
+  await once("containerd-2", () => extract("forky", CONTAINERD_2_ROOT, "containerd"));
+}
+
+/** Debian testing's index expires within a week, so a snapshot mirror's is stale. Its signature is still checked. */
+const extract = (suite: string, root: string, name: string): Promise<void> =>
+  bootstrap(suite, root, ["--variant=extract", `--include=${name}`, '--aptopt=Acquire::Check-Valid-Until "false"']);
+
+/** The program of Debian 11's ufw 0.36, as a compressed tar file in base64. */
+export async function buildOldUfw(): Promise<string> {
+  const root = join(BUILD_DIR, "old-ufw-root");
+  await once("old-ufw", () => extract("bullseye", root, "ufw"));
+  return bash('tar -cz -C "$1" usr/sbin/ufw usr/lib/python3/dist-packages/ufw | base64', root);
 }
 
 export const indexRepository = (name: string): Promise<string> =>
