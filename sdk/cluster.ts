@@ -5,10 +5,10 @@ import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
 import { typeToken } from "../provider/stored/state";
 import type { ClusterArgs } from "./args/cluster";
 import { declareKubeconfig, settingsOf } from "./kubeconfig";
-import { LaterResources } from "./later-resources";
 import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, propertiesOf } from "./resource";
+import { registeredResources } from "./resource-tree";
 import { isLater, laterValuesIn, validate } from "./wire";
 
 /** The Outputs that the Cluster would wait for only because of this control plane. It waits for every Host anyway. */
@@ -45,6 +45,14 @@ function beforeJoinOnly(hooks: unknown): unknown {
     : select(hooks);
 }
 
+const fleets = new WeakSet<pulumi.Resource>();
+
+/**
+ * A destroy that meets a protected resource spares only what that depends on. So while a node is paused, the Fleet depends
+ * on all that may be built on the cluster. Other Fleets are left out, since two would wait for each other.
+ */
+const sparedByDestroy = (): pulumi.Output<pulumi.Resource[]> => registeredResources((one) => !fleets.has(one));
+
 /** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulumi.Resource[]): void {
   const members = registry.members.map(({ name, machine, role, pool, isPaused, outputs }) => ({
@@ -71,6 +79,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
     // Only `protect` fails a destroy's preview.
     { parent: cluster, protect: registry.hasPausedNode, retainOnDelete: false, dependsOn },
   );
+  fleets.add(fleet);
   programGuard.mustRegister(fleet, () => "");
 }
 
@@ -141,15 +150,10 @@ export class Cluster extends pulumi.CustomResource {
     // The Fleet sums up a preview, and so must come after the Addons and users there.
     const others = (): pulumi.Output<string>[] =>
       pulumi.runtime.isDryRun() ? registry.afterNodes.map(({ urn }) => urn) : [];
-    const later = new LaterResources();
     resource.urn
       .apply(() => pulumi.all(others()))
-      .apply(() => (registry.hasPausedNode ? later.registered() : undefined))
-      .apply(
-        () =>
-          programGuard.hasThrown ||
-          declareFleet(this, registry, [resource, ...(registry.hasPausedNode ? later.all : [])]),
-      );
+      .apply(() => (registry.hasPausedNode ? sparedByDestroy() : pulumi.output<pulumi.Resource[]>([resource])))
+      .apply((dependsOn) => programGuard.hasThrown || declareFleet(this, registry, dependsOn));
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
     this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
   }

@@ -9,6 +9,7 @@ import { NodeRegistry } from "./node-registry";
 import { programError } from "./program-error";
 import { programGuard } from "./program-guard";
 import { Internal } from "./resource";
+import { watchNewResources } from "./resource-tree";
 import { validate } from "./wire";
 
 /** Parses only these arguments, so that the result is known whenever they are. */
@@ -34,8 +35,7 @@ function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegis
  */
 function watchForUnpinnedProviders(kubeconfig: pulumi.Output<string>, registry: NodeRegistry): void {
   const { rotate } = registry.known.settings;
-  if (!pulumi.runtime.getStackResource()) return;
-  pulumi.runtime.registerStackTransformation(({ type, name, props }) => {
+  watchNewResources(({ type, name, props }) => {
     if (
       type !== "pulumi:providers:kubernetes" ||
       props.kubeconfig !== kubeconfig ||

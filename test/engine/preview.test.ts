@@ -47,6 +47,12 @@ describe("a preview", function () {
       /provider "k" would replace all its resources/,
     ],
     [
+      "such a provider in a component that was declared before the cluster",
+      `const parent = new pulumi.ComponentResource("my:index:Platform", "p"); ${CLUSTER.replace("ssh:", 'rotate: { ca: "1" }, ssh:')} ${CP}
+      new pulumi.ProviderResource("kubernetes", "k", { kubeconfig: cluster.kubeconfig }, { parent });`,
+      /provider "k" would replace all its resources/,
+    ],
+    [
       "a user with a role that is only a name",
       `${CLUSTER} ${CP} new ClusterUser("u", { cluster, roles: ["view"] });`,
       /ClusterUser "u": roles\[0\]/,

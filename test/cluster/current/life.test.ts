@@ -12,7 +12,7 @@ import { expectMarker, writeMarker } from "../../support/marker";
 import { code } from "../../support/program";
 import { etcdMembers, leftovers, scenario } from "../../support/scenario";
 import { DESTROY } from "../../support/stack";
-import { workloadAt } from "../../support/workload";
+import { PLATFORM, workloadAt } from "../../support/workload";
 
 const directory = '/var/backups/a, "b"';
 const ABOUT = 'exports.about = [process.versions.node, require("@pulumi/pulumi/package.json").version].join(" ");';
@@ -29,6 +29,7 @@ scenario("a cluster on the newest releases", { hosts: 4 }, (lab) => {
       cluster: { backup: { directory, schedule: "yearly" } },
       controlPlanes: { a: h1, b: h2, c: h3 },
       workers: { w },
+      before: PLATFORM,
       after: ABOUT + workloadAt(workload()),
     });
     expect(output).not.to.include("is not supported with");
@@ -119,7 +120,7 @@ scenario("a cluster on the newest releases", { hosts: 4 }, (lab) => {
 
   it("is destroyed with its program, and says of no machine that it was not reset", async () => {
     // With this, Pulumi deletes the worker's Host ahead of the Cluster.
-    const before = `const link = (name, dependsOn) => new pulumi.dynamic.Resource({ create: async () => ({ id: "1" }) }, name, {}, { dependsOn });
+    const before = `${PLATFORM} const link = (name, dependsOn) => new pulumi.dynamic.Resource({ create: async () => ({ id: "1" }) }, name, {}, { dependsOn });
       const machine = link("machine", link("subnet", link("network", [])));`;
     await lab.up({ before, workers: { w: { ...w, opts: { dependsOn: code("machine") } } } });
     expect(await lab.stack.destroy("--run-program")).not.to.include("was not reset");
