@@ -9,7 +9,7 @@ import { flagsIn } from "../config/render/static-pod";
 import { readConfig } from "../config/render/yaml";
 import { joinHostPort } from "../config/values/addresses";
 import { seconds } from "../config/values/duration";
-import { type Flags, withoutNamesOf } from "../config/values/flags";
+import { type Flags, valueOf, withoutNamesOf } from "../config/values/flags";
 import { releaseOf, versionIn } from "../config/values/versions";
 import { changedPaths } from "../plan/changes";
 import { explained, restartKubelet } from "../runtime/probes";
@@ -79,12 +79,14 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     ...nonEmptyLines(seen.differing).map((path) => `${path} is missing or differs`),
     ...withoutNamesOf(flags, kept).map((flag) => `${FLAGS_FILE} has ${flag.split("=")[0]}`),
   ];
-  const hasOthersResolvConf =
+  const allFlags = [...kept, ...(inherited?.flags ?? []), ...settings.kubeletExtraArgs];
+  const usesMissingResolvedFile =
     !!seen.lacksResolved &&
     live.resolvConf === RESOLVED_RESOLV_CONF &&
+    valueOf(allFlags, "resolv-conf") === undefined &&
     (settings.kubelet.resolvConf ?? inherited?.settings.resolvConf) === undefined;
   const differences = [
-    ...(hasOthersResolvConf ? ["the kubelet's resolvConf is of systemd-resolved, which does not run there"] : []),
+    ...(usesMissingResolvedFile ? ["the kubelet's resolvConf is of systemd-resolved, which does not run there"] : []),
     ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
     ...(isAsAdopted ? [] : ownDifferences),
     ...changedPaths(copy, live)
@@ -93,7 +95,6 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
   ];
   const repins = seen.differing.includes(PINNING_FILE) || pinningOf(live) !== pinningOf(copy);
   const limit = seconds(remote.task.timeouts.retry);
-  const allFlags = [...kept, ...(inherited?.flags ?? []), ...settings.kubeletExtraArgs];
   const part = {
     action: isUpgrade ? `upgrade kubelet to ${settings.version}` : "restart kubelet",
     files,

@@ -19,7 +19,7 @@ async function embed(api: Api, path: string, key: string, ca: string): Promise<v
 }
 
 /**
- * Makes them what a control plane has, once all have the same. Joins read cluster-info. Aggregated API servers read the
+ * Makes them what a control plane has, once all have the same. A join by hand reads cluster-info. Aggregated API servers read the
  * other ConfigMap, from which an API server never takes a CA away by itself.
  */
 export async function publishCas(api: Api): Promise<void> {

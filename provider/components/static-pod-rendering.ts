@@ -1,6 +1,6 @@
 // Renders a control plane's static pods with its own kubeadm, and keeps what they were last made from.
 import { randomBytes } from "node:crypto";
-import { configuredFlags, fullConfiguration, stillInherited } from "../config/render/control-plane-spec";
+import { fullConfiguration, inheritedFlags, stillInherited } from "../config/render/control-plane-spec";
 import { dataDirOf, withDataDir } from "../config/render/etcd-data";
 import { localConfiguration } from "../config/render/kubeadm";
 import { overridesPatch, withOverrides } from "../config/render/pod-overrides";
@@ -176,9 +176,7 @@ export async function renderPods(
       base: renderPod(component, configured, settings, revision).pod,
       overrides,
       dueDataDir: isElsewhere ? wantedDir : undefined,
-      inheritedFlags: setFlags(
-        overlayFlags(configuredFlags(inherited?.configuration ?? {}, component), overrides?.flags ?? []),
-      ),
+      inheritedFlags: inheritedFlags(inherited, component),
       ...renderPod(component, base, settings, revision, live[component], owned?.[component]),
     };
   });

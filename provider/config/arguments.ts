@@ -113,7 +113,7 @@ const CLUSTER_ARGUMENTS = {
   kubeconfig: { sentTo: [], change: { server: "nodes", proxyUrl: "stored" } },
   backup: { sentTo: [], change: "nodes" },
   adopt: { sentTo: ["adopting Host", "Fleet"], change: "own rule" },
-  restore: { sentTo: ["WorkerNode", "CniConfig", "ClusterUser", "Addon", "Fleet"], change: "own rule" },
+  restore: { sentTo: [...HOSTS, "WorkerNode", "CniConfig", "ClusterUser", "Addon", "Fleet"], change: "own rule" },
 } as const satisfies {
   [Name in keyof ClusterArgs]-?: { sentTo: readonly ClusterReader[]; change: Effects<ClusterArgs[Name]> };
 };

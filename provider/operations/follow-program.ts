@@ -1,7 +1,6 @@
 // What a cluster's own data must say as the program does. An edit changes these, and so does a restore of an older backup.
 import { moveImages } from "../components/addon-images";
 import { configureDns, dnsDrift, installDns, removeDns } from "../components/core-dns";
-import { storeChangedGates } from "../components/kube-proxy";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
@@ -86,11 +85,6 @@ export const FOLLOW_PROGRAM = operation<Following>()
       await awaitStaging(api, "the new repository's images", "has not changed its image repository");
       await moveImages(api, cluster, isUpgrade);
     },
-  )
-  .phaseIf(
-    ({ isUpgrade }) => isUpgrade,
-    "take the gates that the edit removes from kube-proxy",
-    ({ api, before, cluster }) => storeChangedGates(api, before?.kubeProxy, cluster.kubeProxy),
   )
   .phaseIf(
     ({ isUpgrade }) => isUpgrade,

@@ -8,6 +8,7 @@ import { closeDiscoveryAgain, noteClosedDiscovery } from "../components/anonymou
 import { takeBackupAt } from "../components/backup/upgrade-backup";
 import { checkNoSpaceAlarm } from "../components/etcd-space";
 import { snapshotHostEtcd } from "../components/host-etcd";
+import { storeChangedGates } from "../components/kube-proxy";
 import { amendConfiguration, storedConfiguration } from "../components/kubeadm-config";
 import { kubeProxyServer, pointKubeProxy } from "../components/published-endpoint";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
@@ -22,11 +23,14 @@ import { upgradeStaticPods, type UpgradeTarget } from "../phases/upgrade-static-
 import { KUBESPRAY } from "../plan/kubespray";
 import { upgradePath } from "../plan/upgrade";
 import { operation } from "../runtime/operation";
+import { UndoneError } from "../runtime/transaction";
 
 interface Upgrade {
   api: Api;
   clusterId: string;
   cluster: ClusterInputs;
+  /** Unset for a Cluster resource that is being created. */
+  before?: ClusterInputs;
 }
 
 /** One step of an upgrade. `cluster.version` is the release of this step, and `index` counts the steps before it. */
@@ -77,12 +81,20 @@ const UPGRADE_STEP = operation<UpgradeStep>()
   .phase("drop the gates that the new kubeadm lacks", async ({ api, cluster }) =>
     amendConfiguration(api, withoutRemovedGates(await storedConfiguration(api), cluster.version)),
   )
+  .phase("update kube-proxy's feature gates ahead of its pods", ({ api, before, cluster }) =>
+    storeChangedGates(api, before?.kubeProxy, cluster.kubeProxy),
+  )
   .phase("note a cluster that has no anonymous discovery", ({ api }) => noteClosedDiscovery(api))
   .rolling("kubeadm upgrade apply, on one control plane", {
     nodes: (upgrade) =>
       [...upgrade.targets.filter((target) => !hasVersion(target, upgrade)), ...upgrade.targets].slice(0, 1),
     isDone: async (_target, { api, cluster }) => (await storedVersion(api)) === cluster.version,
-    run: (target, upgrade) => upgradeControlPlane({ ...upgrade, ...target, verb: "apply" }),
+    run: (target, upgrade) =>
+      upgradeControlPlane({ ...upgrade, ...target, verb: "apply" }).catch(async (error: unknown) => {
+        // After any other error kubeadm may still be running, and the note is left for the next run.
+        if (error instanceof UndoneError) await closeDiscoveryAgain(upgrade.api).catch(() => undefined);
+        throw error;
+      }),
   })
   .phase("take anonymous discovery away again", ({ api }) => closeDiscoveryAgain(api))
   .rolling("kubeadm upgrade node, on the others", {

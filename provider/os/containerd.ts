@@ -178,8 +178,8 @@ export async function checkPreinstalledContainerd(remote: Remote): Promise<void>
 export const listOwnMirrors = sh`grep -lsxF ${OURS} ${REGISTRY_HOSTS_DIR}/*/hosts.toml`;
 
 /**
- * containerd reads the hosts.toml files at each pull, so nothing restarts. A registry with only a login gets no file, which
- * would hide the machine's own mirrors of it.
+ * containerd reads the hosts.toml files at each pull, so nothing restarts. A registry with only a login gets no file, since
+ * ours would hide the machine's own mirrors of it.
  */
 export function configureRegistries(remote: Remote, install: Install): Step {
   const own = Object.fromEntries(

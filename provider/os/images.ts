@@ -28,12 +28,17 @@ export interface ImageSettings {
   dns?: Bag;
   etcdRepository?: string;
   skipsEtcd?: boolean;
+  /** The cluster comes from a backup, which may name other images of etcd and CoreDNS. So these two may be missing. */
+  isGuess?: boolean;
 }
+
+export const WITHOUT_ETCD_AND_DNS: ImageSettings = { dns: { disabled: true }, skipsEtcd: true };
 
 function kubeadmImages(
   { role, cluster }: HostSettings,
   { dns, etcdRepository, skipsEtcd }: ImageSettings,
-): (...args: string[]) => Script {
+  ...args: string[]
+): Script {
   const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
   const hasEtcd = role === "controlPlane" && !cluster.hasExternalEtcd && !skipsEtcd;
   const configuration = imagesConfiguration(
@@ -41,7 +46,7 @@ function kubeadmImages(
     { imageRepository: cluster.install.imageRepository, dns, proxy: { disabled: !cluster.hasKubeProxy } },
     hasEtcd ? { imageTag: cluster.etcdImageTag, imageRepository: etcdRepository } : undefined,
   );
-  return (...args) => sh`printf %s ${toYaml(configuration)} | ${kubeadm} config images ${args} --config /dev/stdin`;
+  return sh`printf %s ${toYaml(configuration)} | ${kubeadm} config images ${args} --config /dev/stdin`;
 }
 
 export interface Images {
@@ -53,8 +58,8 @@ export interface Images {
 
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
 export async function listImages(remote: Remote, host: HostSettings, settings: ImageSettings): Promise<Images> {
-  const images = kubeadmImages(host, settings);
-  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", images("list")));
+  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, settings, "list")));
+  const pull = (one: ImageSettings): Script => kubeadmImages(host, one, "pull", "--cri-socket", CRI_SOCKET);
   const { hasKubeProxy } = host.cluster;
   const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
   const names = [
@@ -66,7 +71,7 @@ export async function listImages(remote: Remote, host: HostSettings, settings: I
   return {
     needed: all.filter((image) => names.includes(nameOf(image))).map(qualifiedImage),
     pause: all.find((image) => nameOf(image) === "pause"),
-    pull: images("pull", "--cri-socket", CRI_SOCKET),
+    pull: settings.isGuess ? sh`${pull(settings)} || ${pull(WITHOUT_ETCD_AND_DNS)}` : pull(settings),
   };
 }
 

@@ -2,7 +2,7 @@
 import type { HostInputs } from "../config/host";
 import { type Bag, entryOf, isBag, textAt } from "../config/values/objects";
 import { causeOf } from "../errors";
-import type { ImageSettings } from "../os/images";
+import { type ImageSettings, WITHOUT_ETCD_AND_DNS } from "../os/images";
 import { remoteOf } from "../runtime/access";
 import { readJsonFile } from "../runtime/reads";
 import { perRun } from "../runtime/run";
@@ -31,13 +31,15 @@ const inheritedConfigurations = perRun(() => new Map<string, Promise<Bag | undef
 export async function imageSettingsOf(task: Task, { name, clusterName, cluster }: HostInputs): Promise<ImageSettings> {
   const known = inheritedConfigurations(task.run);
   const inherited = await entryOf(known, clusterName, () => readInherited(task, clusterName));
-  // A later Host may be diffed by the time that it asks.
+  // A miss is not kept, since the control planes' Hosts may not have been diffed yet.
   if (!inherited) known.delete(clusterName);
   // Until the adoption has recorded the repositories, kubeadm and the kubelet pull these two images by themselves.
-  if (!inherited && cluster.adopt) return { dns: { disabled: true }, skipsEtcd: true };
+  if (!inherited && cluster.adopt) return WITHOUT_ETCD_AND_DNS;
   const dns = isBag(inherited?.dns) ? inherited.dns : {};
+  const { hasCoreDns = true, hasRestore } = task.run.declared.hostsOf(clusterName).get(name) ?? {};
   return {
-    dns: task.run.declared.hostsOf(clusterName).get(name)?.hasCoreDns === false ? { disabled: true } : dns,
+    dns: hasCoreDns ? dns : { disabled: true },
+    isGuess: !inherited && hasRestore,
     etcdRepository: textAt(inherited, ["etcd", "local", "imageRepository"]),
   };
 }

@@ -6,14 +6,16 @@ import { storedConfiguration, storeEndpoint } from "../components/kubeadm-config
 import { readPods } from "../components/static-pod-rendering";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { nodeIps } from "../config/machine";
-import { configuredFlags } from "../config/render/control-plane-spec";
+import { configuredFlags, stillInherited } from "../config/render/control-plane-spec";
 import { allowingDataDir, discoveryKubeconfig, joinConfiguration } from "../config/render/kubeadm";
+import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { flagValueIn } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { flagName } from "../config/values/flags";
 import { messageOf, RERUN } from "../errors";
+import { flagOfOneMachine } from "../plan/adoption";
 import { isWithin } from "../plan/hazards/setup";
 import { internalIp, isNodeOf, type KubeNode } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
@@ -57,9 +59,10 @@ export async function freeNodeName({ api, remote, machine }: MemberContext, node
 
 /** The configuration that the cluster was adopted with, which a new control plane must have too. */
 export async function inheritanceOf(
-  { remote, cluster }: MemberContext<ClusterForControlPlane>,
+  context: MemberContext<ClusterForControlPlane>,
   peer: NodeHost,
 ): Promise<Inheritance | undefined> {
+  const { remote, cluster, machine, api } = context;
   const [{ record, live }, state] = await together(readPods(peer.remote), readMachine(peer.remote));
   // Undoing the adoption would reset this member, and leave the others short of quorum.
   if (state.record?.adoption)
@@ -86,7 +89,17 @@ export async function inheritanceOf(
       "the cluster was adopted with a --wal-dir that only its own machines mount",
       `Move each member's log into its data folder, and give etcd.extraArgs { "wal-dir": null }, ${RERUN}`,
     );
-  return record?.inherited && { configuration: record.inherited.configuration };
+  if (!record?.inherited) return undefined;
+  const others = nodeIps(api.controlPlanes.machines).filter((ip) => ip !== machine.identity.nodeIp);
+  const [component, flag] =
+    flagOfOneMachine(stillInherited(record.inherited, controlPlaneSpecOf(context)).configuration, others) ?? [];
+  if (component)
+    throw remote.error(
+      "cannot join",
+      `the cluster was adopted with another control plane's address in --${flag}`,
+      `Give ${component}.extraArgs a "${flag}" that suits every machine, or null, ${RERUN}`,
+    );
+  return { configuration: record.inherited.configuration };
 }
 
 /** The CAs come from `peer`, as the files that must match them did. */

@@ -19,7 +19,7 @@ import {
 import { awaited, imageTag, restart, revised } from "../components/static-pods";
 import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
-import { fullConfiguration } from "../config/render/control-plane-spec";
+import { fullConfiguration, inheritedFlags } from "../config/render/control-plane-spec";
 import { podsConfiguration, skippedAddons, upgradeConfiguration, withTimeouts } from "../config/render/kubeadm";
 import { podDifferences, revisionOf } from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
@@ -38,7 +38,7 @@ import { type Part, transact } from "../runtime/transaction";
 import { lines, type Script, sh } from "../scripts/script";
 import { KEY_VOLUME } from "../stored/names";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../stored/paths";
-import type { ControlPlaneSpec, Owned } from "../stored/pod-record";
+import type { ControlPlaneSpec, Owned, PodRecord } from "../stored/pod-record";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
 const LEAST_MIRROR_SECONDS = 300;
@@ -78,11 +78,11 @@ const watchedKubeadm = (kubeadm: string, verb: string, configuration: object): S
   wait $pid`;
 
 /**
- * A flag that the same edit changes or removes may be one that the new release rejects, so that applies now. New flags,
+ * A flag that the same edit changes or removes, also an adopted one, may be one that the new release rejects, so that applies now. New flags,
  * paths, volumes and files follow in the node's own update, and so does any change to encryption, which is guarded there.
  */
 function specForUpgrade(
-  { configuration, podSettings }: ControlPlaneSpec,
+  { configuration, podSettings, inherited }: PodRecord,
   cluster: ClusterForControlPlane,
 ): ControlPlaneSpec {
   const next = structuredClone(cluster);
@@ -90,9 +90,10 @@ function specForUpgrade(
     const component = next[name as PodComponent];
     const encryption = settings.flags.filter(isEncryptionFlag);
     const before = (flag: string): Flags => settings.flags.filter((old) => flagName(old) === flagName(flag));
+    const adopted = inheritedFlags(inherited, name as PodComponent).map(flagName);
     component.extraArgs = [
       ...component.extraArgs
-        .filter((flag) => before(flag).length > 0)
+        .filter((flag) => before(flag).length > 0 || adopted.includes(flagName(flag)))
         .flatMap((flag) => (isEncryptionFlag(flag) || isNewPath(flag, before(flag)) ? before(flag).slice(0, 1) : flag)),
       ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
     ];

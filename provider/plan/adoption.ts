@@ -1,11 +1,13 @@
 // Whether a running cluster is the one that the program describes.
+import { isIP } from "node:net";
 import { posix } from "node:path";
+import { configuredFlags } from "../config/render/control-plane-spec";
 import { containerOf, flagValueIn } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
 import { API_PORT, ETCD_PORTS, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
-import { type Flags, valueOf } from "../config/values/flags";
+import { flagName, type Flags, flagValue, valueOf } from "../config/values/flags";
 import { type Bag, textAt, valueAt } from "../config/values/objects";
 import { type Explanation, listed, RERUN } from "../errors";
 import { KUBELET_CERTIFICATE, KUBELET_CONFIG, PKI_DIR } from "../stored/paths";
@@ -118,3 +120,20 @@ export const mismatchOf = (found: string[]): Explanation => ({
   because: listed(found),
   next: `Set those values in the program, ${RERUN}`,
 });
+
+/** The flags with which a component listens on an address, or tells others of it. */
+const OWN_ADDRESS_FLAGS = /^(bind-address|advertise-address|listen-.*-urls|.*advertise-.*-urls)$/;
+
+/** Such as ["etcd", "listen-metrics-urls"]: the first flag of a configuration that fits only the machine at one of `ips`. */
+export function flagOfOneMachine(configuration: Bag, ips: string[]): [PodComponent, string] | undefined {
+  const isOfOne = (flag: string): boolean =>
+    OWN_ADDRESS_FLAGS.test(flagName(flag)) &&
+    flagValue(flag)
+      .split(",")
+      .some((value) => ips.includes(isIP(value) ? value : (splitHostPort(value.replace(/^\w+:\/\//, ""))?.host ?? "")));
+  return POD_COMPONENTS.flatMap((component) =>
+    configuredFlags(configuration, component)
+      .filter(isOfOne)
+      .map((flag): [PodComponent, string] => [component, flagName(flag)]),
+  )[0];
+}

@@ -89,6 +89,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
       hasCoreDns: cluster.settings.coreDns !== false,
+      hasRestore: !!cluster.settings.restore,
       ssh: cluster.settings.ssh,
       isPaused: node.paused,
       budget: pick(node, ["pool", "maxUnavailable"]),

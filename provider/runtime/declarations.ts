@@ -30,6 +30,7 @@ export interface DeclaredHost {
   runtime: RuntimeReleases | undefined;
   kubeletVersion: string;
   hasCoreDns: boolean;
+  hasRestore: boolean;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
   progress: "queued" | "working" | "done" | "failed";
   /** Unset until a new Host has claimed its machine. */

@@ -6,6 +6,7 @@ import { fullConfiguration } from "../../provider/config/render/control-plane-sp
 import { withoutDefaultHttpEndpoints } from "../../provider/config/render/kubeadm-releases";
 import { valueAt } from "../../provider/config/values/objects";
 import { readToml } from "../../provider/config/values/toml";
+import { flagOfOneMachine } from "../../provider/plan/adoption";
 import { firewallAdvice, firewallsIn, rulesFor } from "../../provider/plan/firewall";
 import { endOfLifeWarnings } from "../../provider/plan/runtime-support";
 import { samples } from "../support/seed";
@@ -57,7 +58,7 @@ describe("containerd's configuration", () => {
       const written = (version: string, current = "") =>
         placesIn(containerdConfig(current, { ...settings, version, userConfig })!);
       expect(written("2.3.7")).to.deep.equal([false, true, true]);
-      expect(written("2.3.7", "version = 3")).to.deep.equal([true, false, true]);
+      expect(written("2.3.7", "version = 3")).to.deep.equal(placesIn(userConfig));
       expect(written("2.1.4")).to.deep.equal([true, false, true]);
     });
 
@@ -102,6 +103,42 @@ describe("containerd's configuration", () => {
         valueAt(section, ["registry", "config_path"]),
         !!valueAt(section, ["use_local_image_pull"]),
       ]).to.deep.equal([path, isLocal]);
+    });
+});
+
+describe("the mirrors of install.registries", () => {
+  const settings = { version: "2.3.7", hasRegistries: true, userConfig: "", previousUserConfig: "" };
+  const own = (plugin: string) => `[plugins."${plugin}".registry]\nconfig_path = "/etc/own"`;
+
+  it("are read beside a config_path of the program's", () => {
+    const userConfig = own("io.containerd.cri.v1.images");
+    const written = containerdConfig("", { ...settings, userConfig })!;
+    expect(written).to.include("/etc/containerd/certs.d:/etc/own");
+    expect(containerdConfig(written, { ...settings, userConfig, previousUserConfig: userConfig })).to.equal(undefined);
+  });
+
+  it("turn the transfer service off in format 2, with a key that containerd migrates", () => {
+    const written = containerdConfig(own("io.containerd.grpc.v1.cri"), settings)!;
+    expect(written).to.include("max_concurrent_downloads = 4").and.not.include("use_local_image_pull");
+    expect(containerdConfig(written, settings)).to.equal(undefined);
+  });
+});
+
+describe("an adopted flag that fits only one machine", () => {
+  const cases: [string, string, boolean][] = [
+    ["listen-metrics-urls", "http://127.0.0.1:2381,http://192.0.2.1:2381", true],
+    ["listen-metrics-urls", "http://[2001:db8::1]:2381", true],
+    ["listen-metrics-urls", "http://0.0.0.0:2381", false],
+    ["bind-address", "192.0.2.1", true],
+    ["bind-address", "192.0.2.11", false],
+    ["oidc-issuer-url", "https://192.0.2.1:5556", false],
+  ];
+  for (const [name, value, isOfOne] of cases)
+    it(`${isOfOne ? "is" : "is not"} --${name}=${value}`, () => {
+      const configuration = { etcd: { local: { extraArgs: [{ name, value }] } } };
+      expect(flagOfOneMachine(configuration, ["192.0.2.1", "2001:db8::1"])).to.deep.equal(
+        isOfOne ? ["etcd", name] : undefined,
+      );
     });
 });
 

@@ -38,7 +38,7 @@ function formatOf(config: Bag): number | undefined {
 }
 
 /** Puts our folder of mirrors before the machine's own. `current` is the section of the plugin that pulls images. */
-function mirrorSettings(current: unknown, version: string): Bag {
+function mirrorSettings(current: unknown, format: number, version: string): Bag {
   const given = (textAt(current, ["registry", "config_path"]) ?? "").split(":").filter(Boolean);
   const hasOurs = given.includes(REGISTRY_HOSTS_DIR);
   if (!hasOurs && Object.keys(valueAt(current, ["registry", "mirrors"]) ?? {}).length > 0)
@@ -46,12 +46,21 @@ function mirrorSettings(current: unknown, version: string): Bag {
       "its configuration has a registry.mirrors table, which containerd cannot combine with install.registries",
     );
   const dirs = hasOurs ? given : [REGISTRY_HOSTS_DIR, ...given];
-  // From containerd 2.1, images are pulled by the transfer service, which takes a list for the name of one folder.
+  // From containerd 2.1 the transfer service pulls images, and it takes a colon-separated list for one folder's name.
   const needsLocalPull = dirs.length > 1 && gte(version, "2.1.0");
-  return { registry: { config_path: dirs.join(":") }, ...(needsLocalPull && { use_local_image_pull: true }) };
+  return { registry: { config_path: dirs.join(":") }, ...(needsLocalPull && localPullSettings(current, format)) };
 }
 
-function required(format: number, current: Bag, { version, pauseImage, hasRegistries }: ContainerdSettings): Bag {
+const DEFAULT_DOWNLOADS = 3n;
+
+/** Format 2 has no key that turns the transfer service off, but containerd does so for any other count of downloads. */
+function localPullSettings(current: unknown, format: number): Bag {
+  if (format > 2) return { use_local_image_pull: true };
+  const downloads = valueAt(current, ["max_concurrent_downloads"]) ?? DEFAULT_DOWNLOADS;
+  return downloads === DEFAULT_DOWNLOADS ? { max_concurrent_downloads: DEFAULT_DOWNLOADS + 1n } : {};
+}
+
+function required(format: number, current: Bag, { version, pauseImage }: ContainerdSettings): Bag {
   const [runtime, images] = format === 2 ? [CRI, CRI] : [RUNTIME, IMAGES];
   const at = (plugin: string, ...path: string[]): unknown => valueAt(current, ["plugins", plugin, ...path]);
   const parts: Bag[] = [];
@@ -69,7 +78,6 @@ function required(format: number, current: Bag, { version, pauseImage, hasRegist
       { [images]: format === 2 ? { sandbox_image: pauseImage } : { pinned_images: { sandbox: pauseImage } } },
     );
   }
-  if (hasRegistries) parts.push({ [images]: mirrorSettings(at(images), version) });
   return parts.length > 0 ? { version: BigInt(format), plugins: parts.reduce(mergeTables) } : {};
 }
 
@@ -139,9 +147,18 @@ export function containerdConfig(currentToml: string, settings: ContainerdSettin
       `its configuration is in format ${format}, and install.containerdConfig in format ${formatOf(given)}`,
     );
   }
-  const user = format >= 4 ? withServersInPlugins(given) : withServersInSections(given);
-  const logins = loginsIn(format === 2 ? CRI : IMAGES, settings.logins ?? {});
-  const wanted = [required(format, mergeTables(base, user), settings), logins, user].reduce(mergeTables, base);
+  const user =
+    format >= 4 ? withServersInPlugins(given) : gte(settings.version, "2.3.0") ? given : withServersInSections(given);
+  const images = format === 2 ? CRI : IMAGES;
+  const merged = [
+    required(format, mergeTables(base, user), settings),
+    loginsIn(images, settings.logins ?? {}),
+    user,
+  ].reduce(mergeTables, base);
+  // The mirrors come last, since the user's own config_path must not hide them.
+  const mirrors =
+    settings.hasRegistries && mirrorSettings(valueAt(merged, ["plugins", images]), format, settings.version);
+  const wanted = mirrors ? mergeTables(merged, { version: BigInt(format), plugins: { [images]: mirrors } }) : merged;
   if (Object.keys(user).length > 0) wanted.version = BigInt(format);
   if (Array.isArray(wanted.disabled_plugins) && settings.pauseImage !== undefined) {
     wanted.disabled_plugins = wanted.disabled_plugins.filter((name) =>

@@ -3,7 +3,7 @@ import type { ControlPlaneSpec, Inheritance } from "../../stored/pod-record";
 import { underlay, unnamed } from "../inheritance";
 import type { Volume } from "../schema/component";
 import { POD_COMPONENTS, type PodComponent } from "../values/components";
-import { flagName, type Flags, flagsFromEntries } from "../values/flags";
+import { flagName, type Flags, flagsFromEntries, overlayFlags, setFlags } from "../values/flags";
 import { asJson, type Bag, entriesOf, textAt, valueAt } from "../values/objects";
 import { withoutDefaultHttpEndpoints, withoutRemovedGates } from "./kubeadm-releases";
 import { unnamedOverrides } from "./pod-overrides";
@@ -14,6 +14,15 @@ const sectionOf = (component: PodComponent): string[] => (component === "etcd" ?
 
 export const configuredFlags = (configuration: object, component: PodComponent): Flags =>
   flagsFromEntries((valueAt(configuration, [...sectionOf(component), "extraArgs"]) ?? []) as { name: string }[]);
+
+/** The flags that an adopted control plane has beyond the program's and kubeadm's. */
+export const inheritedFlags = (inheritance: Inheritance | undefined, component: PodComponent): Flags =>
+  setFlags(
+    overlayFlags(
+      configuredFlags(inheritance?.configuration ?? {}, component),
+      inheritance?.podOverrides?.[component]?.flags ?? [],
+    ),
+  );
 
 export const configuredVolumes = (configuration: object, component: PodComponent): Volume[] =>
   (valueAt(configuration, [component, "extraVolumes"]) ?? []) as Volume[];

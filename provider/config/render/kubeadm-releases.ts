@@ -13,7 +13,7 @@ export const REMOVED_KUBEADM_GATES: Record<string, number> = {
   PublicKeysECDSA: 37,
 };
 
-/** Each of those gates is always on by then, except PublicKeysECDSA, which has become a field. */
+/** Such a gate no longer has a choice behind it, except PublicKeysECDSA, which has become a field. */
 export function withoutRemovedGates(configuration: Bag, version: string): Bag {
   const gates = isBag(configuration.featureGates) ? configuration.featureGates : {};
   const removed = Object.keys(gates).filter((name) => (REMOVED_KUBEADM_GATES[name] ?? Infinity) <= minorOf(version));

@@ -19,7 +19,7 @@ scenario("an adopted cluster with choices that no argument has", { hosts: 3, ver
   const layout = { version: OLD, controlPlanes: [h1], workers: [] };
   const cluster = { version: OLD, endpoint: `${h1.address}:6443`, etcd: { imageTag: LAST_ETCD_35_TAG } };
 
-  it("has a gate of kubeadm's, repositories of its own, and no anonymous discovery", async () => {
+  it("has gates of kubeadm's and the scheduler's, repositories of its own, and no anonymous discovery", async () => {
     await pushEtcdImage(LAST_ETCD_35_TAG);
     await copyImage("etcd", LAST_ETCD_35_TAG, "own/etcd", LAST_ETCD_35_TAG);
     await copyImage("coredns", imageTagsOf(OLD).coredns, "own/coredns", "v1.12.0");
@@ -27,6 +27,7 @@ scenario("an adopted cluster with choices that no argument has", { hosts: 3, ver
     await buildCluster(
       layout,
       `featureGates: {WaitForAllControlPlaneComponents: true}
+scheduler: {extraArgs: [{name: feature-gates, value: LoadBalancerIPMode=true}]}
 etcd: {local: {imageRepository: ${OWN}, imageTag: ${LAST_ETCD_35_TAG}}}
 dns: {imageRepository: ${OWN}, imageTag: v1.12.0}`,
     );
@@ -42,8 +43,8 @@ dns: {imageRepository: ${OWN}, imageTag: v1.12.0}`,
     expect(await addonImagesOn(h3)).to.have.members([`${OWN}/coredns:v1.12.0`]);
   });
 
-  it("is upgraded to a release that lacks the gate, and stays closed to anonymous discovery", async () => {
-    await lab.up(lab.withCluster({ version: NEW }));
+  it("is upgraded to a release that lacks the gates, and stays closed to anonymous discovery", async () => {
+    await lab.up(lab.withCluster({ version: NEW, scheduler: { extraArgs: { "feature-gates": null } } }));
     expect(await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).to.equal(Array(3).fill(`v${NEW}`).join(" "));
     expect(await answerTo(lab.kube, `get ${BINDING}`)).to.include("NotFound");
     expect(await addonImagesOn(h3)).to.have.members([`${OWN}/coredns:v1.12.0`]);

@@ -12,6 +12,7 @@ ctr_cannot_run() { ctr --version | grep -Eq ' v?2\.4\.0([^0-9]|$)'; }
 with_programs_of() (
   root=$(mktemp -d /run/pulumi-kubeadm-image.XXXXXX)
   trap 'ctr -n k8s.io images unmount --rm "$root" >/dev/null; rmdir "$root"' EXIT
+  trap 'exit 1' INT TERM
   ctr -n k8s.io images mount "$1" "$root" >/dev/null || exit
   shift
   PATH=$root/usr/local/bin:$root/usr/bin:$PATH
@@ -40,17 +41,25 @@ in_etcd_image() (
   fi
 )
 
+# pull_if_missing IMAGE
+# The ctr of containerd 1.6 lacks --local, and always pulls that way.
+pull_if_missing() (
+  pull() { ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$@" >/dev/null; }
+  ctr -n k8s.io images ls -q | grep -qF "$1" || pull --local "$1" || pull "$1"
+)
+
 # etcd_utility IMAGE FOLDER FOLDER ARGUMENT...
 # Images of etcd 3.5 may lack etcdutl, and from 3.6 on etcdctl cannot do etcdutl's work.
 etcd_utility() (
   image=$1 first=$2 second=$3 tool=etcdutl
   shift 3
+  # A machine that restores an adopted cluster learns only from the backup which image that cluster runs.
+  pull_if_missing "$image" || exit
   if in_etcd_image "$image" "$first" "$second" etcdctl version | grep -q 'etcdctl version: 3\.5\.'; then tool=etcdctl; fi
   # The image of Kubernetes 1.34.0 and 1.34.1 has neither. The next one's etcdutl reads the same data.
   case $image in *:3.6.4-0)
     image=${image%:*}:3.6.5-0
-    ctr -n k8s.io images ls -q | grep -qF "$image" ||
-      ctr -n k8s.io images pull --local --hosts-dir /etc/containerd/certs.d "$image" >/dev/null ||
+    pull_if_missing "$image" ||
       { echo "etcd's image 3.6.4-0 lacks etcdutl, and $image cannot be pulled. Set etcd.imageTag to that." >&2; exit 1; }
   esac
   in_etcd_image "$image" "$first" "$second" "$tool" "$@"
@@ -205,4 +214,4 @@ upload='cp -t /mnt "$1"'
 cluster_id='sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' node_name='h1'
 etcd_url='https://10.213.0.11:2379' stem='75084d71-h1'
 take_backup
-# sha256 of the lines above: 3e5e500aec9717253211e261643c1136fb1d7b133eb15dd0d0bd76016a53fcc5
+# sha256 of the lines above: 5de2f7e9d49e295379621178951e9eb867453a59e2c6ad585a141e6f7496da16
