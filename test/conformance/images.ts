@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { once } from "../lab/build/cache";
 import { goPrograms } from "../lab/build/go";
-import { buildLayer, BUSYBOX_RECIPE, type Recipe } from "../lab/build/images";
+import { buildLayer, BUSYBOX_RECIPE } from "../lab/build/images";
 import { type Launch, pushImage, repositoryAndTag } from "../lab/build/registry";
 import { bootstrap } from "../lab/build/roots";
 import { REQUIRE_KUBERNETES } from "../lab/build/upstream";
@@ -21,13 +21,13 @@ export const buildE2e = (version: string): Promise<string> =>
   );
 
 const TOOLS_ROOT = join(BUILD_DIR, "e2e-tools-root");
-const TOOLS = "bind9-dnsutils,busybox,curl,iproute2,netcat-openbsd,nginx,procps,socat";
+const TOOLS = "bind9-dnsutils,busybox,curl,iproute2,netcat-openbsd,nginx,passwd,procps,socat";
 
 /** The commands that the tests run in pods. Busybox fills in for the rest of what Alpine has. */
 async function toolsLayer(): Promise<Buffer> {
   await bootstrap("trixie", TOOLS_ROOT, ["--variant=essential", `--include=${TOOLS}`]);
   await bash(
-    `cd "$1"; chroot . sh -ec 'busybox --install -s /usr/bin; ln -sf bash /usr/bin/sh
+    `cd "$1"; chroot . sh -ec '/usr/bin/busybox --install -s /usr/bin; ln -sf bash /usr/bin/sh
       useradd -u 1000 user-defined-in-image; groupadd -g 50000 -U user-defined-in-image group-defined-in-image'
     tar -cf "$1.tar" --exclude './dev/*' .`,
     TOOLS_ROOT,
@@ -41,20 +41,27 @@ const ACCOUNTS = `mkdir -p etc home root var
 
 /** By the image's name: its layers, and what it starts. */
 async function standIns(programs: string): Promise<Record<string, [Buffer[], Launch]>> {
-  const layer = (finish: string, more?: Recipe) => buildLayer({ ...more, finish }, programs);
+  const layer = (finish: string, copied?: string[]) => buildLayer({ programs: copied, finish }, programs);
   const tools = await toolsLayer();
   const agnhost = await layer(`cp "$built/agnhost" .; ln -s agnhost agnhost-2; mkdir uploads
     openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=localhost -keyout localhost.key -out localhost.crt 2>/dev/null
-    chmod 644 localhost.key`);
+    chmod 644 localhost.key
+    # The test of image volumes knows the image by this name.
+    mkdir etc; echo 'NAME="Debian, standing in for Alpine Linux"' >etc/os-release`);
   const picture = async (name: string): Promise<[Buffer[], Launch]> => [
     [tools, agnhost, await layer(`echo '{ "image": "${name}.jpg" }' >data.json`)],
     { Entrypoint: ["/agnhost"], Cmd: ["test-webserver"] },
   ];
   const page = await layer(`mkdir -p etc/nginx
     echo 'events {} http { server { listen 80; listen [::]:80; root /usr/share/nginx/html; } }' >etc/nginx/nginx.conf`);
+  // Debian's busybox sh drops variables with names such as "data-1", which the tests expect to see.
+  const busybox = await layer(`${BUSYBOX_RECIPE.finish}; ln -sf /usr/bin/bash bin/sh; ${ACCOUNTS}`, [
+    ...BUSYBOX_RECIPE.programs!,
+    "/usr/bin/bash",
+  ]);
   return {
     agnhost: [[tools, agnhost], { Entrypoint: ["/agnhost"], Cmd: ["pause"] }],
-    busybox: [[await layer(`${BUSYBOX_RECIPE.finish}; ${ACCOUNTS}`, BUSYBOX_RECIPE)], { Cmd: ["sh"] }],
+    busybox: [[busybox], { Cmd: ["sh"] }],
     "glibc-dns-testing": [[tools], { Cmd: ["bash"] }],
     kitten: await picture("kitten"),
     nautilus: await picture("nautilus"),
