@@ -45,13 +45,13 @@ function beforeJoinOnly(hooks: unknown): unknown {
     : select(hooks);
 }
 
-const fleets = new WeakSet<pulumi.Resource>();
+class Fleet extends Internal<object> {}
 
 /**
  * A destroy that meets a protected resource spares only what that depends on. So while a node is paused, the Fleet depends
  * on all that may be built on the cluster. Other Fleets are left out, since two would wait for each other.
  */
-const sparedByDestroy = (): pulumi.Output<pulumi.Resource[]> => registeredResources((one) => !fleets.has(one));
+const sparedByDestroy = (): pulumi.Output<pulumi.Resource[]> => registeredResources((one) => !(one instanceof Fleet));
 
 /** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulumi.Resource[]): void {
@@ -61,7 +61,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
     nodeName: machine.identity.nodeName,
     isChecked: outputs.isChecked,
   }));
-  const fleet = new Internal(
+  const fleet = new Fleet(
     "Fleet",
     registry.name,
     { cluster: registry.clusterArguments("Fleet") },
@@ -79,7 +79,6 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
     // Only `protect` fails a destroy's preview.
     { parent: cluster, protect: registry.hasPausedNode, retainOnDelete: false, dependsOn },
   );
-  fleets.add(fleet);
   programGuard.mustRegister(fleet, () => "");
 }
 

@@ -54,8 +54,9 @@ async function standIns(programs: string): Promise<Record<string, [Buffer[], Lau
   ];
   const page = await layer(`mkdir -p etc/nginx
     echo 'events {} http { server { listen 80; listen [::]:80; root /usr/share/nginx/html; } }' >etc/nginx/nginx.conf`);
-  // Debian's busybox sh drops variables with names such as "data-1", which the tests expect to see.
-  const busybox = await layer(`${BUSYBOX_RECIPE.finish}; ln -sf /usr/bin/bash bin/sh; ${ACCOUNTS}`, [
+  // Debian's busybox sh drops variables with names such as "data-1", which the tests that run `sh` expect to see.
+  // One that runs `/bin/sh` expects busybox's own error message.
+  const busybox = await layer(`${BUSYBOX_RECIPE.finish}; ln -s /usr/bin/bash usr/local/bin/sh; ${ACCOUNTS}`, [
     ...BUSYBOX_RECIPE.programs!,
     "/usr/bin/bash",
   ]);
