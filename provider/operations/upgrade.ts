@@ -15,7 +15,7 @@ import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { type PodState, readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
 import type { ClusterInputs } from "../config/cluster-inputs";
-import { withoutRemovedGates } from "../config/render/kubeadm-releases";
+import { withEtcdTag, withoutRemovedGates } from "../config/render/kubeadm-releases";
 import { versionIn } from "../config/values/versions";
 import { catchUpKubelets, checkKubeletsCanFollow } from "../phases/kubelet-stops";
 import { awaitStaging, checkAllAreListed, checkNoneLeaves, findUpgradeTargets } from "../phases/upgrade-checks";
@@ -78,9 +78,10 @@ const UPGRADE_STEP = operation<UpgradeStep>()
     targets: await findUpgradeTargets(api, cluster),
   }))
   .phase("check that the program lists every control plane", ({ api }) => checkAllAreListed(api, "cannot be upgraded"))
-  .phase("drop the gates that the new kubeadm lacks", async ({ api, cluster }) =>
-    amendConfiguration(api, withoutRemovedGates(await storedConfiguration(api), cluster.version)),
-  )
+  .phase("store etcd's tag, and drop the gates that the new kubeadm lacks", async ({ api, cluster }) => {
+    const stored = await storedConfiguration(api);
+    await amendConfiguration(api, withEtcdTag(withoutRemovedGates(stored, cluster.version), cluster.etcd.imageTag));
+  })
   .phase("update kube-proxy's feature gates ahead of its pods", ({ api, before, cluster }) =>
     storeChangedGates(api, before?.kubeProxy, cluster.kubeProxy),
   )

@@ -3,7 +3,7 @@ import { expect } from "chai";
 import fc from "fast-check";
 import { containerdConfig } from "../../provider/config/render/containerd";
 import { fullConfiguration } from "../../provider/config/render/control-plane-spec";
-import { withoutDefaultHttpEndpoints } from "../../provider/config/render/kubeadm-releases";
+import { withEtcdTag, withoutDefaultHttpEndpoints } from "../../provider/config/render/kubeadm-releases";
 import { valueAt } from "../../provider/config/values/objects";
 import { readToml } from "../../provider/config/values/toml";
 import { flagOfOneMachine } from "../../provider/plan/adoption";
@@ -39,6 +39,16 @@ describe("an adopted cluster's configuration", () => {
     expect(rendered("1.35.4", withEtcd({ httpEndpoints: endpoints }), withEtcd({ endpoints }))).to.deep.include(
       withEtcd({ endpoints }),
     );
+  });
+});
+
+describe("the configuration that an upgrade stores", () => {
+  const local = (fields: object) => ({ etcd: { local: { dataDir: "/data", ...fields } } });
+
+  it("has the program's etcd tag, or none", () => {
+    expect(withEtcdTag(local({ imageTag: "3.5.36-0" }), undefined)).to.deep.equal(local({}));
+    expect(withEtcdTag(local({}), "3.6.17-0")).to.deep.equal(local({ imageTag: "3.6.17-0" }));
+    expect(withEtcdTag({ etcd: { external: {} } }, "3.6.17-0")).to.deep.equal({ etcd: { external: {} } });
   });
 });
 

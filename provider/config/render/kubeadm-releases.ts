@@ -37,3 +37,16 @@ export function withoutDefaultHttpEndpoints(configuration: Bag, withEndpoints: o
     ? { ...configuration, etcd: { ...etcd, external: omit(etcd.external, ["httpEndpoints"]) } }
     : configuration;
 }
+
+/**
+ * kubeadm leaves etcd as it is if the stored tag is older than the running one. So a pin that the upgrading edit removes
+ * must leave the ConfigMap before kubeadm reads it.
+ */
+export function withEtcdTag(configuration: Bag, imageTag: string | undefined): Bag {
+  const { etcd } = configuration;
+  if (!isBag(etcd) || !isBag(etcd.local)) return configuration;
+  return {
+    ...configuration,
+    etcd: { ...etcd, local: { ...omit(etcd.local, ["imageTag"]), ...(imageTag && { imageTag }) } },
+  };
+}
