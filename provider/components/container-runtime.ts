@@ -21,19 +21,19 @@ import type { Remote } from "../runtime/remote";
 import type { Need } from "../runtime/transaction";
 import { lines, type Script, sh, stretched } from "../scripts/script";
 import { systemctl } from "../scripts/systemd";
-import { attachTestEnd, printPauseImage } from "./cni-trial";
+import { attachCheckEndpoint, printPauseImage } from "./cni-check";
 
 export const restartContainerd = sh`${systemctl("restart", "containerd")}; ${criWorks} || { echo "containerd's CRI plugin does not load."; exit 1; }`;
 
 const ctr = sh`timeout ${stretched(60)} ctr -n k8s.io`;
-const TRIAL = "pulumi-kubeadm-trial";
-const removeTrial = sh`{ ${ctr} tasks rm -f ${TRIAL} || true; ${ctr} containers rm ${TRIAL} || true; systemctl stop ${TRIAL} || true; } >/dev/null 2>&1`;
+const CHECK_CONTAINER = "pulumi-kubeadm-check";
+const removeCheck = sh`{ ${ctr} tasks rm -f ${CHECK_CONTAINER} || true; ${ctr} containers rm ${CHECK_CONTAINER} || true; systemctl stop ${CHECK_CONTAINER} || true; } >/dev/null 2>&1`;
 
 /** containerd starts whatever its shim, runc and the plugins are like. Only a new container and its network show that they work. */
-const trialOf = (attach: Script | undefined): Script => sh`${removeTrial}
-  ${ctr} run -d --null-io "$(${printPauseImage})" ${TRIAL}
+const runtimeCheck = (attach: Script | undefined): Script => sh`${removeCheck}
+  ${ctr} run -d --null-io "$(${printPauseImage})" ${CHECK_CONTAINER}
   ${attach ?? sh`:`}
-  ${removeTrial}`;
+  ${removeCheck}`;
 
 interface Staged {
   part: RuntimePart;
@@ -65,8 +65,11 @@ export async function runtimeNeeds(context: NodeContext): Promise<Need> {
   const { remote } = context;
   const due = (await readStaged(context)).filter(({ names }) => names.length > 0);
   if (due.length === 0) return { differences: [], parts: [] };
-  const [unit, attach] = await together(look(remote, sh`systemctl cat containerd`), attachTestEnd(remote, TRIAL));
-  const trial = sh`sh -ec ${trialOf(attach).text}`;
+  const [unit, attach] = await together(
+    look(remote, sh`systemctl cat containerd`),
+    attachCheckEndpoint(remote, CHECK_CONTAINER),
+  );
+  const check = sh`sh -ec ${runtimeCheck(attach).text}`;
   const hasContainerd = due.some(({ part }) => part === "containerd");
   const restart = hasContainerd && sh`systemctl daemon-reload; ${restartContainerd}`;
   const startKubelet = restartKubelet(undefined, seconds(remote.task.timeouts.retry));
@@ -84,17 +87,17 @@ export async function runtimeNeeds(context: NodeContext): Promise<Need> {
           ]),
         ],
         apply: lines([
-          // The trial counts only where the old runtime passes it, which it may not with another snapshotter.
-          sh`if ${trial} >/dev/null 2>&1; then has_trial=yes; else has_trial=; fi`,
+          // The check counts only where the old runtime passes it, which it may not with another snapshotter.
+          sh`if ${check} >/dev/null 2>&1; then passed_before=yes; else passed_before=; fi`,
           // No pod may start meanwhile: an older containerd that is put back could not take it over.
           sh`systemctl stop kubelet`,
           ...due.map(({ part, dir }) => placeStaged(part, dir)),
           restart,
-          sh`[ -z "$has_trial" ] || ${trial} || { echo 'The new runtime cannot start and connect a container.'; exit 1; }`,
-          removeTrial,
+          sh`[ -z "$passed_before" ] || ${check} || { echo 'The new runtime cannot start and connect a container.'; exit 1; }`,
+          removeCheck,
           startKubelet,
         ]),
-        undo: lines([removeTrial, restart, removeTrial, startKubelet]),
+        undo: lines([removeCheck, restart, removeCheck, startKubelet]),
       },
     ],
   };

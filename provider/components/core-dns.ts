@@ -17,7 +17,7 @@ import {
   crowdedPod,
   type DnsDeployment,
   dnsPatch,
-  type DnsWishes,
+  type DnsSettings,
   upgradePatch,
 } from "../plan/core-dns";
 import { configMapSchema, isReady, type Pod, podSchema, servedObject, withSpecAndStatus } from "../plan/objects";
@@ -67,7 +67,7 @@ export async function spreadDnsToNewNodes(api: Api, clusterId: string, areFirstN
   if (!areFirstNodes || !api.task.run.declared.clusters.get(clusterId)?.inputs.adopt) await spreadDns(api);
 }
 
-async function wishesOf(api: Api, settings: CoreDns): Promise<DnsWishes & { corefile?: string }> {
+async function dnsSettingsOf(api: Api, settings: CoreDns): Promise<DnsSettings & { corefile?: string }> {
   const base = (await api.get(`${SYSTEM_CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
   try {
     const corefile = corefileOf(settings, base);
@@ -92,7 +92,7 @@ async function patch(api: Api, body: object, query = ""): Promise<DnsDeployment>
 
 export async function adoptDns(api: Api, { coreDns }: ClusterForControlPlane): Promise<void> {
   const live = await api.get(COREDNS, deploymentSchema);
-  const body = live && adoptionDnsPatch(live, coreDns ? await wishesOf(api, coreDns) : {});
+  const body = live && adoptionDnsPatch(live, coreDns ? await dnsSettingsOf(api, coreDns) : {});
   if (body) await patch(api, body);
 }
 
@@ -100,13 +100,13 @@ export async function adoptDns(api: Api, { coreDns }: ClusterForControlPlane): P
 export async function dnsDrift(api: Api, { coreDns }: ClusterForControlPlane): Promise<string[]> {
   const live = coreDns === false ? undefined : await api.get(COREDNS, deploymentSchema);
   if (!live) return coreDns ? ["CoreDNS is missing"] : [];
-  const wishes = coreDns ? await wishesOf(api, coreDns) : {};
-  const body = dnsPatch(live, wishes);
+  const desired = coreDns ? await dnsSettingsOf(api, coreDns) : {};
+  const body = dnsPatch(live, desired);
   if (!body) return [];
   const stored =
-    wishes.configMap && (await api.get(`${SYSTEM_CONFIG_MAPS}/${wishes.configMap}`, configMapSchema))?.data?.Corefile;
+    desired.configMap && (await api.get(`${SYSTEM_CONFIG_MAPS}/${desired.configMap}`, configMapSchema))?.data?.Corefile;
   const { spec } = await patch(api, body, "?dryRun=All");
-  const isSame = stored === wishes.corefile && isDeepStrictEqual(live.spec, spec);
+  const isSame = stored === desired.corefile && isDeepStrictEqual(live.spec, spec);
   return isSame ? [] : ["CoreDNS differs"];
 }
 
@@ -161,13 +161,13 @@ export async function installDns(api: Api): Promise<void> {
 /** It is not waited for where no DNS pod runs, as before there is a pod network. */
 export async function configureDns(api: Api, settings: CoreDns | undefined): Promise<void> {
   if (settings && !(await api.has(COREDNS))) await installDns(api);
-  const [before, wishes] = await together(api.get(COREDNS, deploymentSchema), wishesOf(api, settings ?? {}));
-  const body = before && dnsPatch(before, wishes);
+  const [before, desired] = await together(api.get(COREDNS, deploymentSchema), dnsSettingsOf(api, settings ?? {}));
+  const body = before && dnsPatch(before, desired);
   if (!before || !body) return;
   api.task.hasChanged = true;
-  if (wishes.configMap) {
-    const metadata = { name: wishes.configMap, labels: { [COREFILE_LABEL]: "" } };
-    const data = { Corefile: wishes.corefile };
+  if (desired.configMap) {
+    const metadata = { name: desired.configMap, labels: { [COREFILE_LABEL]: "" } };
+    const data = { Corefile: desired.corefile };
     await api.apply(`${SYSTEM_CONFIG_MAPS}/${metadata.name}`, { apiVersion: "v1", kind: "ConfigMap", metadata, data });
   }
   await patch(api, body);
@@ -182,7 +182,7 @@ export async function configureDns(api: Api, settings: CoreDns | undefined): Pro
       next: `Correct or revert coreDns, ${RERUN}`,
     });
   }
-  await deleteOldCorefiles(api, [wishes.configMap, configMapOf(before)]);
+  await deleteOldCorefiles(api, [desired.configMap, configMapOf(before)]);
   await spreadDns(api);
 }
 

@@ -15,7 +15,7 @@ import { RERUN } from "../errors";
 import { quotaOf } from "../plan/etcd-quota";
 import type { FlagsByProgram } from "../plan/node-change";
 import { etcdSeries } from "../plan/upgrade";
-import { type Awaited, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
+import { type AwaitedPod, awaitNewPod, awaitPod, markTime } from "../runtime/probes";
 import { holds } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import type { Need, Part } from "../runtime/transaction";
@@ -38,7 +38,7 @@ import {
 /** The kubelet ignores a name that starts with a dot. */
 export const PARKED = `${MANIFESTS_DIR}/.kube-apiserver.yaml.parked`;
 
-export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod): Awaited => ({
+export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod): AwaitedPod => ({
   pod: POD_NAMES[component],
   revision: revisionOf(pod),
   url: readinessUrl(pod),

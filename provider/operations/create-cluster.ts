@@ -9,11 +9,13 @@ import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
 import type { Restore } from "../config/schema/backup";
 import { HostError, RERUN } from "../errors";
-import { type ClusterMembers, reachControlPlanes } from "../phases/control-plane-change";
 import { checkIsFirstCluster, findCluster, type FoundCluster } from "../phases/existing-cluster";
-import { firstSharedFiles, pastRotations } from "../phases/first-credentials";
+import { firstControlPlaneContext, initialize, peerContexts } from "../phases/init";
 import { recordCluster } from "../phases/initial-members";
-import { readRestoreMember } from "../phases/restore-member";
+import { firstSharedFiles, pastRotations } from "../procedures/credentials/first-credentials";
+import { type ClusterMembers, reachControlPlanes } from "../procedures/participants";
+import { readRestoreMember } from "../procedures/restore/member";
+import { restoreCluster } from "../procedures/restore/restore";
 import { allExclusively } from "../runtime/access";
 import { together } from "../runtime/concurrency";
 import { readMachine } from "../runtime/machine-record";
@@ -21,8 +23,6 @@ import type { Task } from "../runtime/task";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
 import { FOLLOW_PROGRAM } from "./follow-program";
-import { firstControlPlaneContext, initialize, peerContexts } from "./init";
-import { restoreCluster } from "./restore";
 import { credentialDrift, type CredentialState, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 
 async function obtainCluster(

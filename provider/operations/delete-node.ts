@@ -39,7 +39,7 @@ export async function reachLeavingNode(
   return (await stored.probe()) ? remoteOf({ task, ssh: current }, machine) : stored;
 }
 
-function contextOf(remote: Remote, node: LeavingNode): MemberContext {
+function leavingContext(remote: Remote, node: LeavingNode): MemberContext {
   const { task } = remote;
   const { clusters, poolBudgets } = task.run.declared;
   const { cluster, settings } = node;
@@ -80,7 +80,7 @@ export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<v
   const listing = run.declared.listingOf(node.machine, node.clusterId);
   // `mayReset` would refuse too, but it is not asked about a machine that is down.
   if (listing === "in doubt") throw new HostError(remote.label, explanationOf(listing));
-  const context = contextOf(remote, node);
+  const context = leavingContext(remote, node);
   const removal = await inItsTurn(context, () => removeNode(context, listing, node.nodeId));
   if (removal === "removed without the machine") deletionsOf(run).absentMachines.add(node.machine.identity.token);
   if (removal !== "kept") await removeRoutes(remote, node.clusterId);

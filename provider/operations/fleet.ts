@@ -8,11 +8,11 @@ import type { OfCluster } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
 import { deleteStaleNodes } from "../phases/unmanaged-nodes";
 import { healthGroup } from "../plan/health";
+import { areKubeletsVerified, UNVERIFIED, verifyKubelets } from "../procedures/credentials/verify-kubelets";
 import { remoteOf } from "../runtime/access";
 import type { Task } from "../runtime/task";
 import type { Progress } from "../stored/state";
 import { FINISH_ADOPTION } from "./adopt";
-import { areKubeletsVerified, UNVERIFIED, verifyKubelets } from "./verify-kubelets";
 
 export interface FleetNode {
   name: string;

@@ -5,16 +5,16 @@ import { storedConfiguration } from "../components/kubeadm-config";
 import { readPods } from "../components/static-pod-rendering";
 import { podVersion } from "../components/static-pods";
 import type { ClusterInputs } from "../config/cluster-inputs";
-import type { ClusterMembers } from "../phases/control-plane-change";
-import { addVirtualIpPeers } from "../phases/etcd-membership";
-import { awaitStaging } from "../phases/upgrade-checks";
 import { touches } from "../plan/changes";
+import { endpointDrift, moveEndpoint } from "../procedures/endpoint/move";
+import { addVirtualIpPeers } from "../procedures/etcd/membership";
+import { STACK_ETCD } from "../procedures/kubespray/stack-etcd";
+import type { ClusterMembers } from "../procedures/participants";
+import { UPGRADE } from "../procedures/upgrade/upgrade";
+import { awaitStaging } from "../procedures/workers";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import { unchangedIfUndone } from "../runtime/transaction";
-import { endpointDrift, moveEndpoint } from "./move-endpoint";
-import { STACK_ETCD } from "./stack-etcd";
-import { UPGRADE } from "./upgrade";
 
 export interface Following extends ClusterMembers {
   cluster: ClusterInputs;

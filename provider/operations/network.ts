@@ -6,8 +6,8 @@ import { objectDrift } from "../components/manifests/apply";
 import { awaitRollOut } from "../components/manifests/roll-out";
 import { applyNetwork, deleteNetworkObjects, objectsOf } from "../components/network/applied";
 import { calicoPoolOf, setCalicoPool } from "../components/network/calico-pool";
+import { checkableNodes, checkNetwork, isFatal, withFirewallAdvice } from "../components/network/network-check";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
-import { isFatal, testable, testNetwork, withFirewallAdvice } from "../components/network/proof";
 import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
@@ -119,12 +119,12 @@ async function apply(
   const fresh = active.filter(({ uid }) => !known.has(uid));
   const prove = async (): Promise<void> => {
     if (!changesAll && fresh.length === 0) return;
-    const able = await testable(api, news, active);
+    const able = await checkableNodes(api, news, active);
     const settled = able.filter((node) => !fresh.includes(node));
     // A control plane is logged in to anyway.
     const anchor = settled.find(({ isControlPlane }) => isControlPlane) ?? settled[0];
     const tested = able.filter((node) => changesAll || node === anchor || fresh.includes(node));
-    const breakage = await testNetwork(api, news, tested);
+    const breakage = await checkNetwork(api, news, tested);
     if (breakage && isFatal(news, breakage, served.length === 0)) throw breakage.error;
     if (breakage) await task.warn(breakage.error.message);
   };
@@ -216,7 +216,7 @@ export async function refreshNetwork(task: Task, state: NetworkInputs & Progress
   const drift = await setUpDrift(task, state);
   if (drift.length > 0 || state.paused) return { drift };
   const api = apiFor(task, state);
-  const breakage = await testNetwork(api, state, await testable(api, state, state.nodes));
+  const breakage = await checkNetwork(api, state, await checkableNodes(api, state, state.nodes));
   if (breakage) await task.warn(breakage.error.message);
   return { drift: breakage && isFatal(state, breakage, false) ? breakage.paths : [] };
 }

@@ -9,23 +9,23 @@ import { ENCRYPTION_FLAG } from "../config/flag-rules";
 import { hasOwnEncryption } from "../config/profile";
 import { keysOf, pick } from "../config/values/objects";
 import { RERUN } from "../errors";
+import { caHash } from "../plan/cluster-id";
+import { dueRotations, rotationId, rotationIds, type Rotations } from "../plan/rotation";
+import { decryptSecrets, encryptionDrift, encryptSecrets } from "../procedures/credentials/encrypt-secrets";
+import { doneAmong, rotateInStages, STAGED } from "../procedures/credentials/rotate-in-stages";
+import { recordAsDone } from "../procedures/credentials/staged-rotation";
+import { stopVerifyingKubelets } from "../procedures/credentials/verify-kubelets";
 import {
   type ClusterMembers,
   controlPlaneOf,
   reachControlPlanes,
-  type Reached,
+  type ReachedControlPlanes,
   recordsOf,
-} from "../phases/control-plane-change";
-import { recordAsDone } from "../phases/staged-rotation";
-import { caHash } from "../plan/cluster-id";
-import { dueRotations, rotationId, rotationIds, type Rotations } from "../plan/rotation";
+} from "../procedures/participants";
 import { sh } from "../scripts/script";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
-import { decryptSecrets, encryptionDrift, encryptSecrets } from "./encrypt-secrets";
-import { doneAmong, rotateInStages, STAGED } from "./rotate-in-stages";
-import { stopVerifyingKubelets } from "./verify-kubelets";
 
 export type CredentialState = Pick<ClusterObserved, "rotations" | "caHash" | "adminUser">;
 
@@ -45,7 +45,7 @@ const wantsPlainSecrets = ({ cluster, before }: Securing): boolean =>
 const turnsServingOff = ({ cluster, before }: Securing): boolean =>
   !!before?.certificates.kubeletServing && !cluster.certificates.kubeletServing;
 
-async function setEncryption(securing: Securing, reached: Reached): Promise<Rotations> {
+async function setEncryption(securing: Securing, reached: ReachedControlPlanes): Promise<Rotations> {
   const { cluster, before, isRestored } = securing;
   if (wantsPlainSecrets(securing)) await decryptSecrets(reached);
   if (!cluster.encryptSecrets) return {};

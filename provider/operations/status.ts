@@ -20,7 +20,7 @@ import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
 import type { Task } from "../runtime/task";
 import { attemptWithin } from "../runtime/waiting";
 import { observeMember } from "./observe-node";
-import { contextOf } from "./update-node";
+import { memberContext } from "./update-node";
 
 const MACHINE_MS = 12_000;
 const DRIFT_MS = 20_000;
@@ -30,7 +30,7 @@ const MS_PER_NODE = 60;
 /** How a resource other than a node or a Host differs from the program. */
 export type DriftReader = (task: Task, resource: StoredResource) => Promise<string[]>;
 
-interface Looked {
+interface NodeReading {
   context: MemberContext;
   status: NodeStatus;
   /** It neither answered nor failed, and so would hold up each later read that asks it. */
@@ -52,9 +52,9 @@ async function lookAt(
   { kind, outputs }: StoredCluster["nodes"][number],
   limitMs: number,
   isRotationHeld: boolean,
-): Promise<Looked> {
+): Promise<NodeReading> {
   const role = kind === "WorkerNode" ? "worker" : "controlPlane";
-  const context = contextOf(role, task, outputs);
+  const context = memberContext(role, task, outputs);
   const { name, address, identity } = outputs.machine;
   const status: NodeStatus = { name, role, address, nodeName: identity.nodeName, isPaused: outputs.paused };
   const seen = await attemptWithin(
@@ -89,7 +89,7 @@ const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
 /** On any other node, reading drift would wait for what is down. */
 const isSound = ({ machine }: NodeStatus): boolean =>
   !!machine &&
-  !machine.estrangement &&
+  !machine.whyNoMember &&
   [machine.stoppedUnits, machine.downComponents, machine.halfDone].every((list) => list.length === 0);
 
 /** The control planes apply most settings, and so have newer ones than the Cluster. */
@@ -120,7 +120,7 @@ function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["
 }
 
 /** The machines of a cluster's nodes, and the way to its API through those control planes whose API server is ready. */
-async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: Looked[]; api?: Api }> {
+async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: NodeReading[]; api?: Api }> {
   const isHeld = isRotationHeld(stored);
   const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
   const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, isHeld)));
@@ -150,7 +150,7 @@ const notingFailuresIn =
     return undefined;
   };
 
-function etcdMembers(task: Task, { name, ssh }: ClusterInputs, looked: Looked[]): Promise<EtcdMember[]> {
+function etcdMembers(task: Task, { name, ssh }: ClusterInputs, looked: NodeReading[]): Promise<EtcdMember[]> {
   const machinesWhere = (holds: (status: NodeStatus) => unknown): Machine[] =>
     looked.filter(({ status }) => holds(status)).map(({ context }) => context.machine);
   const withQuorum = machinesWhere(({ machine }) => machine?.hasEtcdQuorum);
@@ -192,7 +192,7 @@ export async function clusterStatus(
   const { looked, api } = await lookAtMachines(task, stored);
   const failures: Problem[] = [];
   const read = notingFailuresIn(failures, task, DRIFT_MS + MS_PER_NODE * looked.length);
-  const readNodeDrift = async ({ context, status }: Looked, through: Api): Promise<void> => {
+  const readNodeDrift = async ({ context, status }: NodeReading, through: Api): Promise<void> => {
     status.drift = await read(context.remote.label, () => nodeDrift(stored, context, through));
   };
   const hasQuorum = looked.some(({ status }) => status.machine?.hasEtcdQuorum);

@@ -10,10 +10,14 @@ import { underlay, unnamed } from "../config/inheritance";
 import type { Machine } from "../config/machine";
 import { type Bag, pick } from "../config/values/objects";
 import { orIfHostError } from "../errors";
-import { prepareEtcdMembership } from "../phases/etcd-membership";
 import { touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER } from "../plan/cluster-change";
 import { dueRotations, rotationId } from "../plan/rotation";
+import { replaceExpiredCa } from "../procedures/credentials/replace-expired-ca";
+import { tokenSecrets } from "../procedures/credentials/rotate-service-account-key";
+import { etcdDrift, MAINTAIN_ETCD } from "../procedures/etcd/defragment";
+import { prepareEtcdMembership } from "../procedures/etcd/membership";
+import { restoreCluster } from "../procedures/restore/restore";
 import type { Access } from "../runtime/access";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
@@ -21,10 +25,6 @@ import type { Task } from "../runtime/task";
 import { unchangedIfUndone } from "../runtime/transaction";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { FOLLOW_PROGRAM, programDrift } from "./follow-program";
-import { etcdDrift, MAINTAIN_ETCD } from "./maintain-etcd";
-import { replaceExpiredCa } from "./replace-expired-ca";
-import { restoreCluster } from "./restore";
-import { tokenSecrets } from "./rotate-service-account-key";
 import { credentialDrift, keepOnlyAdmin, secureCluster } from "./secure-cluster";
 
 interface Update {

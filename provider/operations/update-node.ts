@@ -23,7 +23,7 @@ import { observeMember } from "./observe-node";
 import { reconcileNode } from "./reconcile";
 import { repairNode, type RepairState } from "./repair";
 
-export function contextOf(role: Role, task: Task, inputs: NodeInputs): MemberContext {
+export function memberContext(role: Role, task: Task, inputs: NodeInputs): MemberContext {
   const { machine, cluster, clusterId, controlPlanes } = inputs;
   const access = { task, ssh: cluster.ssh };
   // The only control plane may be one that is about to leave.
@@ -79,7 +79,7 @@ export async function createNode(
   id: string,
   inputs: NodeInputs,
 ): Promise<NodeObserved & Progress> {
-  const context = contextOf(role, task, inputs);
+  const context = memberContext(role, task, inputs);
   await context.remote.connect();
   return settle(context, id);
 }
@@ -111,7 +111,7 @@ export async function updateNode(
     hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
   // Unfinished work, such as an earlier rejoin, comes before any new repair.
   const repair = !state.incomplete && repairOf(state, news)?.repair;
-  const context = contextOf(role, task, news);
+  const context = memberContext(role, task, news);
   // For the paths that skip `reconcileNode`, which stores these settings itself once the API is up.
   const storeSettings = async (): Promise<void> => {
     if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
@@ -144,7 +144,7 @@ export async function refreshNode(
   role: Role,
   state: NodeInputs & NodeObserved & Progress,
 ): Promise<{ drift: string[]; observed: Partial<NodeObserved> }> {
-  const context = contextOf(role, task, state);
+  const context = memberContext(role, task, state);
   const orAsBefore =
     <T>(before: T) =>
     async (error: unknown): Promise<T> => {

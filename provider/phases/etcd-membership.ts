@@ -1,97 +1,15 @@
-// Prepares etcd for control planes that join or leave.
-import { ControlPlanes } from "../clients/control-planes";
+// A control plane's own place in etcd: whether it was expelled, and the flags that it joins with.
 import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { hasEtcdMember, type MemberContext } from "../clients/node-context";
-import { isMemberOf, type MemberStatus, probeControlPlanes, probeMembers } from "../clients/probe-members";
-import { keepalived } from "../components/endpoint";
-import { isSameMachine, type Machine, nodeIps } from "../config/machine";
-import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { nodeIps } from "../config/machine";
 import { ETCD_PORTS, httpsUrl } from "../config/values/addresses";
 import type { Flags } from "../config/values/flags";
-import { causeOf, HostError, RERUN } from "../errors";
-import { type EtcdMember, joinRefusal, judgeMembershipChange, type MembershipVerdict } from "../plan/quorum";
-import { type Access, machinesIn } from "../runtime/access";
-import { onEach } from "../runtime/concurrency";
+import { HostError } from "../errors";
+import { type EtcdMember, joinRefusal, judgeMembershipChange } from "../plan/quorum";
 import { runJob } from "../runtime/jobs";
-import { begin, converge } from "../runtime/step";
-import { undoInterrupted } from "../runtime/transaction";
+import { begin } from "../runtime/step";
 import { sh, using } from "../scripts/script";
 import { RECORD_DIR } from "../stored/paths";
-import type { ClusterMembers } from "./control-plane-change";
-
-function noMemberError(label: string, statuses: MemberStatus[]): HostError {
-  const line = ({ remote, failure }: MemberStatus): string =>
-    `  - ${remote.label}: ${failure ? causeOf(failure) : "is not a member of the cluster"}\n`;
-  return new HostError(label, {
-    problem: "none of its control planes can be found, and a new cluster is never started in their place",
-    because: statuses.map(line).join(""),
-    next: `Bring one back, ${RERUN} To give the cluster up and start again, run \`pulumi destroy\` first.`,
-  });
-}
-
-async function removeStaleMembers(live: ControlPlanes, statuses: MemberStatus[], declared: Machine[]): Promise<void> {
-  const { task } = live.access;
-  const isDeclared = ({ machine }: MemberStatus): boolean => declared.some((other) => isSameMachine(other, machine));
-  const staying = statuses.filter(
-    (status) => isDeclared(status) && ["member", "unreachable"].includes(status.membership),
-  );
-  const stayingIps = nodeIps(staying.map(({ machine }) => machine));
-  const joiners = statuses.filter((status) => isDeclared(status) && ["none", "incomplete"].includes(status.membership));
-  const judge = (members: EtcdMember[]): MembershipVerdict =>
-    judgeMembershipChange(members, {
-      departingIps: nodeIps(statuses.map(({ machine }) => machine)).filter((ip) => !stayingIps.includes(ip)),
-      joiners: joiners.map(({ remote }) => remote.label),
-    });
-  const etcd = new Etcd(live);
-  const { stale, refusal } = judge(await etcd.settledMembers((members) => !judge(members).refusal));
-  if (refusal) throw new HostError(refusal.name, refusal.explanation);
-  for (const member of stale) {
-    task.hasChanged = true;
-    await task.report(`${live.label}: remove ${member.name}, which is down, from etcd`);
-    await etcd.remove(member.name, member, stayingIps);
-  }
-}
-
-/** Returns the machines that are members, or that were and cannot be asked now. */
-export async function prepareEtcdMembership(
-  access: Access,
-  cluster: ClusterForControlPlane,
-  id: string,
-  declared: Machine[],
-  known: Machine[],
-): Promise<Machine[]> {
-  await access.task.report(`Cluster "${cluster.name}": find its control planes`);
-  const statuses = await probeControlPlanes(access, declared, known);
-  const isDeclared = (machine: Machine): boolean => declared.some((other) => isSameMachine(other, machine));
-  const members = statuses.filter(isMemberOf(id));
-  const live = new ControlPlanes(
-    access,
-    cluster.name,
-    members.map(({ machine }) => machine),
-    statuses.map(({ machine }) => machine),
-  );
-  if (members.length === 0) throw noMemberError(live.label, statuses);
-  // An interrupted change may have left etcd or the API server stopped.
-  await onEach(members, ({ remote }) => remote.exclusively(() => converge(remote, [undoInterrupted(remote)])));
-  if (!cluster.etcd.external) await removeStaleMembers(live, statuses, declared);
-
-  return [
-    ...live.machines,
-    ...statuses.filter(({ machine, failure }) => failure && isDeclared(machine)).map(({ machine }) => machine),
-  ];
-}
-
-/** keepalived must list a joining node as a peer first. Otherwise that node hears no VRRP, and takes the virtual IP too. */
-export async function addVirtualIpPeers({ api: { controlPlanes }, clusterId, cluster }: ClusterMembers): Promise<void> {
-  if (typeof cluster.endpoint !== "object") return;
-  const members = (await probeMembers(controlPlanes.access, controlPlanes.machines)).filter(isMemberOf(clusterId));
-  const peers = nodeIps([...cluster.controlPlanes, ...machinesIn(members)]);
-  await onEach(members, ({ remote, machine }) =>
-    remote.exclusively(() =>
-      converge(remote, [keepalived(remote, cluster.endpoint, machine.identity.nodeIp, () => peers)]),
-    ),
-  );
-}
 
 const EXPELLED_DATA = `${RECORD_DIR}/expelled-etcd`;
 export const otherMembers = ({ api, machine }: MemberContext): Etcd => new Etcd(api.controlPlanes.without(machine));

@@ -78,11 +78,11 @@ export async function machineStatus(context: MemberContext, isRotationHeld: bool
   ]);
   const isOurs = belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
   const hasLeft = state.membership === "none" ? "is not in the cluster" : undefined;
-  const estrangement = isOurs ? hasLeft : "has been rebuilt, or taken over";
+  const whyNoMember = isOurs ? hasLeft : "has been rebuilt, or taken over";
   const { isRotating = false, ...own } =
-    !estrangement && isControlPlane(context) ? await controlPlaneStatus(context) : {};
+    !whyNoMember && isControlPlane(context) ? await controlPlaneStatus(context) : {};
   return {
-    estrangement,
+    whyNoMember,
     kubeletVersion: versionIn(seen.kubelet),
     containerdVersion: runtime.containerd,
     stoppedUnits: nonEmptyLines(seen.stopped),

@@ -34,20 +34,20 @@ export const configMapOf = ({ spec }: DnsDeployment): string | undefined =>
   spec.template.spec?.volumes?.find(({ name }) => name === "config-volume")?.configMap?.name;
 
 /** What the program sets. `configMap` holds its Corefile. */
-export interface DnsWishes extends Pick<CoreDns, "replicas" | "resources"> {
+export interface DnsSettings extends Pick<CoreDns, "replicas" | "resources"> {
   configMap?: string;
 }
 
-const ownedFields = (wishes: DnsWishes): string[] => keysOf(KUBEADM).filter((field) => wishes[field] !== undefined);
+const ownedFields = (desired: DnsSettings): string[] => keysOf(KUBEADM).filter((field) => desired[field] !== undefined);
 
 const ownedIn = ({ metadata }: DnsDeployment): string[] => metadata.annotations?.[OWNED_ANNOTATION]?.split(",") ?? [];
 
 /** Marks a field that an earlier program set. It stays until the adopting program sets it too. */
 const KEPT = "kept:";
 
-export function adoptionDnsPatch(live: DnsDeployment, wishes: DnsWishes): object | undefined {
+export function adoptionDnsPatch(live: DnsDeployment, desired: DnsSettings): object | undefined {
   const kept = ownedIn(live).map((entry) =>
-    entry.startsWith(KEPT) || ownedFields(wishes).includes(entry) ? entry : KEPT + entry,
+    entry.startsWith(KEPT) || ownedFields(desired).includes(entry) ? entry : KEPT + entry,
   );
   return kept.length > 0 ? { metadata: { annotations: { [OWNED_ANNOTATION]: kept.join(",") } } } : undefined;
 }
@@ -56,12 +56,12 @@ export function adoptionDnsPatch(live: DnsDeployment, wishes: DnsWishes): object
 const STRATEGY = { type: "RollingUpdate", rollingUpdate: { maxUnavailable: 0, maxSurge: "25%" } };
 
 /** A merge patch. A field that the program has set and no longer does goes back to kubeadm's, and the rest stay. */
-export function dnsPatch(live: DnsDeployment, wishes: DnsWishes): object | undefined {
-  const [owned, named] = [ownedIn(live), ownedFields(wishes)];
+export function dnsPatch(live: DnsDeployment, desired: DnsSettings): object | undefined {
+  const [owned, named] = [ownedIn(live), ownedFields(desired)];
   const kept = owned.filter((entry) => entry.startsWith(KEPT) && !named.includes(entry.slice(KEPT.length)));
   if (owned.length === kept.length && named.length === 0) return undefined;
-  const wanted = <Field extends keyof typeof KUBEADM>(field: Field): DnsWishes[Field] | undefined =>
-    wishes[field] ?? (owned.includes(field) ? KUBEADM[field] : undefined);
+  const wanted = <Field extends keyof typeof KUBEADM>(field: Field): DnsSettings[Field] | undefined =>
+    desired[field] ?? (owned.includes(field) ? KUBEADM[field] : undefined);
   const { containers = [], volumes = [] } = live.spec.template.spec ?? {};
   const name = wanted("configMap");
   const spec = {

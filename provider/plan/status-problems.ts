@@ -83,7 +83,7 @@ function nodeProblems(one: NodeStatus, isApiUp: boolean): (Explanation | false |
   const { machine, node, drift = [], isPaused } = one;
   if (!machine) return [silence(one, isApiUp)];
   const fix = isPaused ? `Unpause it. ${FIX_DRIFT}` : FIX_DRIFT;
-  if (machine.estrangement) return [{ problem: machine.estrangement, next: fix }];
+  if (machine.whyNoMember) return [{ problem: machine.whyNoMember, next: fix }];
   const isStopped = machine.stoppedUnits.length > 0;
   // A job may have stopped a unit on purpose, and starting it by hand would spoil its work.
   const finish = machine.jobs.length > 0 ? `Wait: the job ${someOf(machine.jobs)} still runs there.` : FINISH;

@@ -1,7 +1,7 @@
 // What was seen of a cluster, and the problems that follow from it.
 import type { Explanation } from "../errors";
-import type { EtcdMember } from "./quorum";
 import type { Space } from "./etcd-quota";
+import type { EtcdMember } from "./quorum";
 
 export interface Problem extends Explanation {
   /** A node with its address, or the cluster. */
@@ -11,7 +11,7 @@ export interface Problem extends Explanation {
 /** What a machine said over SSH. */
 export interface MachineStatus {
   /** Why the machine is no longer a member, if it is not. */
-  estrangement?: string;
+  whyNoMember?: string;
   kubeletVersion?: string;
   containerdVersion?: string;
   /** Systemd units, and static pods. */

@@ -15,10 +15,10 @@ import {
   pausedNames,
   publishFleet,
 } from "../operations/fleet";
-import { UNVERIFIED } from "../operations/verify-kubelets";
 import { deletionsOf } from "../phases/deletions";
 import { type Action, disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
+import { UNVERIFIED } from "../procedures/credentials/verify-kubelets";
 import type { Change, Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { fleetSummary } from "./fleet-summary";

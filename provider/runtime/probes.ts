@@ -17,7 +17,7 @@ export const kubeletFailures = using("kubelet-wait", sh`kubelet_failures "$since
 export const answers = (url: string): Script =>
   sh`${CURL} -k -m ${stretched(2)} -o /dev/null -w '%{http_code}' ${url} 2>/dev/null | grep -Eq '200|401'`;
 
-export interface Awaited {
+export interface AwaitedPod {
   pod: string;
   /** Unset for a manifest that has none. */
   revision?: string;
@@ -25,16 +25,16 @@ export interface Awaited {
   seconds: number;
 }
 
-const argumentsOf = ({ revision, url, seconds }: Awaited): Word => [
+const argumentsOf = ({ revision, url, seconds }: AwaitedPod): Word => [
   revision ? `${REVISION}=${revision}` : "",
   url,
   seconds,
 ];
 
-export const awaitPod = (awaited: Awaited): Script => using("pod-wait", sh`await_pod ${argumentsOf(awaited)}`);
+export const awaitPod = (awaited: AwaitedPod): Script => using("pod-wait", sh`await_pod ${argumentsOf(awaited)}`);
 
 /** Follows `markTime`, in a job. Ends early if the pod cannot start, and says why in $PRIVATE/cause. */
-export const awaitNewPod = (awaited: Awaited): Script =>
+export const awaitNewPod = (awaited: AwaitedPod): Script =>
   using("pod-wait", sh`await_new_pod ${argumentsOf(awaited)} ${awaited.pod} ${MARKED} "$PRIVATE/cause"`);
 
 export const restartKubelet = (healthUrl: string | undefined, seconds: number): Script =>

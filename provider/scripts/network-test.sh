@@ -22,9 +22,9 @@ listen_in() (
   printf '%s\n' "$1" "$addresses"
 )
 
-# attach_test_end NAME SECONDS PLUGIN_PATHS PLUGIN CONFIG
+# attach_check_endpoint NAME SECONDS PLUGIN_PATHS PLUGIN CONFIG
 # Has the CNI plugin connect a new namespace, as it would a pod's.
-attach_test_end() (
+attach_check_endpoint() (
   dir=/run/pulumi-kubeadm/$1
   mkdir -p "$dir"
   printf %s "$5" >"$dir/config"

@@ -1,6 +1,6 @@
 // The one Secret of a fake cluster, and the key that it is stored with.
 import { parseEncryption } from "../../provider/plan/encryption";
-import { secretKeysIn } from "../../provider/plan/secret-keys";
+import { secretKeysIn } from "../../provider/procedures/credentials/secret-keys";
 import { ENCRYPTION_FILE } from "../../provider/stored/credentials";
 import { apiServes, type FakeHost, type World } from "./world";
 

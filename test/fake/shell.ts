@@ -66,7 +66,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
   const [yaml = ""] = firstMatch(script, pattern`printf %s §`);
   const print = (text: () => string) => () => succeeded(text());
   const answers: Record<string, () => Result> = {
-    "; attach_test_end ": print(() => `/run/netns/test\n10.244.${host.name.slice(1)}.9\n`),
+    "; attach_check_endpoint ": print(() => `/run/netns/test\n10.244.${host.name.slice(1)}.9\n`),
     "\nunreached ": print(() => ""),
     "^head -c 32 ": print(() => randomBytes(32).toString("base64")),
     "^for server in ": print(() => storedSecret(world)),

@@ -1,6 +1,12 @@
-import fc from "fast-check";
 import { expect } from "chai";
-import { checkFits, missingKeys, readManifest, revisionBump, unpackedSize } from "../../provider/plan/archive";
+import fc from "fast-check";
+import {
+  checkFits,
+  missingKeys,
+  readManifest,
+  revisionBump,
+  unpackedSize,
+} from "../../provider/procedures/restore/archive-rules";
 import { AUTHORITIES } from "../../provider/stored/archive";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";

@@ -6,7 +6,7 @@ import {
   crowdedPod,
   type DnsDeployment,
   dnsPatch,
-  type DnsWishes,
+  type DnsSettings,
   upgradePatch,
 } from "../../provider/plan/core-dns";
 import type { KubeNode, Pod } from "../../provider/plan/objects";
@@ -68,7 +68,7 @@ describe("coreDns", () => {
           template: { spec: { containers: [{}], volumes: [{ name: "config-volume", configMap: { name: "ours" } }] } },
         },
       }) as DnsDeployment;
-    const after = (owned: string | undefined, wishes: DnsWishes) => {
+    const after = (owned: string | undefined, wishes: DnsSettings) => {
       const patch = dnsPatch(live(owned), wishes) as DnsDeployment | undefined;
       return patch && [patch.spec.replicas, configMapOf(patch), patch.metadata.annotations![OWNED_ANNOTATION]];
     };

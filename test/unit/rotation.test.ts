@@ -14,6 +14,7 @@ import {
 } from "../../provider/plan/encryption";
 import type { KubeNode } from "../../provider/plan/objects";
 import { dueRotations, rotationId, type Rotations } from "../../provider/plan/rotation";
+import { cloudNames } from "../../provider/plan/serving-names";
 import {
   encryptsNothing,
   KEY_STEPS,
@@ -21,8 +22,7 @@ import {
   secretKeysIn,
   withArchivedKeys,
   withSecretKeys,
-} from "../../provider/plan/secret-keys";
-import { cloudNames } from "../../provider/plan/serving-names";
+} from "../../provider/procedures/credentials/secret-keys";
 import { releasedFile } from "../fake/released";
 import { exec } from "../lab/exec";
 import { encryptionConfig } from "../support/encryption";

@@ -4,7 +4,7 @@ import { entriesOf, unique } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
 import { authFileHazards } from "./auth-files";
-import { benchmarkEditHazards, benchmarkHazards } from "./benchmark";
+import { benchmarkEditHazards, benchmarkHazards } from "./cis";
 import { controllerEditHazards, controllerHazards } from "./controllers";
 import { etcdEditHazards, etcdHazards } from "./etcd";
 import { fileEditHazards, fileHazards } from "./files";

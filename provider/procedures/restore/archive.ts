@@ -1,0 +1,137 @@
+// Finds an archive, brings it to a machine, and unpacks it there only as far as it proves safe and whole.
+import { createReadStream, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import type { MemberStatus } from "../../clients/probe-members";
+import type { Restore } from "../../config/schema/backup";
+import { parseConfigFile } from "../../config/values/kubernetes-yaml";
+import { causeOf, HostError, RERUN } from "../../errors";
+import { clusterIdOf } from "../../plan/cluster-id";
+import { runJob } from "../../runtime/jobs";
+import { gather, nonEmptyLines } from "../../runtime/reads";
+import type { Remote } from "../../runtime/remote";
+import { PIECE_BYTES, piecesOf, receive } from "../../runtime/transfer";
+import { type Script, sh } from "../../scripts/script";
+import { ENCRYPTION, MANIFEST, type Manifest, POD_RECORD } from "../../stored/archive";
+import { parseJson } from "../../stored/json";
+import { RECORD_DIR, RESTORE_DIR } from "../../stored/paths";
+import { type PodRecord, podRecordSchema } from "../../stored/pod-record";
+import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, unpackedSize } from "./archive-rules";
+
+const WORK_DIR = `${RESTORE_DIR}/work`;
+export const UNPACKED_DIR = `${WORK_DIR}/files`;
+const COPY = `${WORK_DIR}/archive.tar.gz`;
+const LISTING = `${WORK_DIR}/listing`;
+const MOST_TEXT_BYTES = 8 * 2 ** 20;
+/** The room that a restore needs: for the unpacked files, and for the database that is made from them. */
+const COPIES = 2.2;
+
+export interface Source {
+  path: string;
+  bytes: number;
+  /** Unset for the machine that runs Pulumi. */
+  holder?: Remote;
+}
+
+export const discardUnpacked = sh`rm -rf --one-file-system ${WORK_DIR}`;
+
+export async function findArchive(
+  label: string,
+  { hostPath, node, localPath }: Restore["from"],
+  statuses: MemberStatus[],
+): Promise<Source> {
+  const missing = (because: string): HostError =>
+    new HostError(label, { problem: "cannot find the archive", because, next: `Correct restore.from, ${RERUN}` });
+  if (localPath) {
+    const path = resolve(localPath.replace(/^~(?=[/\\])/, homedir()));
+    const found = statSync(path, { throwIfNoEntry: false });
+    if (found?.isFile()) return { path, bytes: found.size };
+    throw missing(`${path} is no file on the machine that runs Pulumi`);
+  }
+  const named = statuses.filter(({ machine }) => !node || [machine.name, machine.identity.nodeName].includes(node));
+  if (named.length === 0) throw missing(`no control plane is called "${node}"`);
+  for (const { remote } of named.filter(({ failure }) => !failure)) {
+    const { code, stdout } = await remote.attempt(sh`test -f ${hostPath!}; stat -Lc %s ${hostPath!}`);
+    if (code === 0) return { path: hostPath!, bytes: Number(stdout), holder: remote };
+  }
+  throw missing(
+    named
+      .map(({ remote, failure }) => `  - ${remote.label}: ${failure ? causeOf(failure) : `has no file ${hostPath}`}\n`)
+      .join(""),
+  );
+}
+
+async function checkRoom(remote: Remote, bytes: number): Promise<void> {
+  const free = Number(await remote.run("measure its disk", sh`df -B1 --output=avail ${WORK_DIR} | tail -n 1`));
+  if (free < bytes)
+    throw remote.error(
+      "cannot unpack the archive",
+      `${RECORD_DIR} lacks ${Math.ceil(bytes / 2 ** 20)} MiB of room`,
+      `Make room, ${RERUN}`,
+    );
+}
+
+async function bring(remote: Remote, { path, bytes, holder }: Source): Promise<string> {
+  await remote.run("make room for the archive", sh`${discardUnpacked}; umask 077; mkdir -p ${UNPACKED_DIR}`);
+  if (holder === remote) return path;
+  await checkRoom(remote, bytes);
+  await remote.task.report(`${remote.label}: receive the archive`);
+  await receive(remote, COPY, holder ? piecesOf(holder, path) : createReadStream(path, { highWaterMark: PIECE_BYTES }));
+  return COPY;
+}
+
+export interface Unpacked {
+  manifest: Manifest;
+  /** The text of the archive's EncryptionConfiguration, if there is one. */
+  encryption: string;
+  /** The text of its ca.crt. */
+  ca: string;
+  pods: PodRecord;
+}
+
+async function unpack(remote: Remote, path: string, destination: Destination): Promise<Unpacked> {
+  const job = { name: "restore", purpose: "unpack the archive" };
+  await remote.task.report(`${remote.label}: check the archive`);
+  await runJob(remote, {
+    ...job,
+    script: sh`command -v tar gzip; { tar -tvzPf ${path} --numeric-owner --quoting-style=escape || : >${LISTING}.bad; } | head -n ${MOST_ENTRIES + 1} >${LISTING}`,
+  });
+  const { listing, isBad } = await gather(remote, { listing: sh`cat ${LISTING}`, isBad: sh`ls ${LISTING}.bad` });
+  const size = unpackedSize(nonEmptyLines(listing));
+  if (isBad) throw new BadArchive("is cut short, or is no .tar.gz file");
+  await checkRoom(remote, size * COPIES);
+  await runJob(remote, {
+    ...job,
+    script: sh`umask 077; cd ${UNPACKED_DIR}; tar -xzf ${path} --no-same-owner --no-same-permissions; rm -f ${COPY}
+      find . -type f -exec sha256sum {} + >${LISTING}`,
+  });
+  const text = (name: string): Script => sh`head -c ${MOST_TEXT_BYTES} ${UNPACKED_DIR}/${name}`;
+  const seen = await gather(remote, {
+    sums: sh`cat ${LISTING}`,
+    manifest: text(MANIFEST),
+    ca: text("pki/ca.crt"),
+    encryption: text(ENCRYPTION),
+    pods: text(POD_RECORD),
+  });
+  const sums = new Map(nonEmptyLines(seen.sums).map((line) => [line.slice("  ./".length + 64), line.slice(0, 64)]));
+  const manifest = readManifest(seen.manifest, sums);
+  checkFits({ ...manifest, clusterId: clusterIdOf(seen.ca) }, destination);
+  const pods = parseJson(podRecordSchema, seen.pods);
+  if (!pods) throw new BadArchive(`is damaged: ${POD_RECORD} cannot be read`);
+  if (parseConfigFile(seen.encryption) === undefined) throw new BadArchive(`is damaged: ${ENCRYPTION} is not YAML`);
+  return { manifest, encryption: seen.encryption, ca: seen.ca, pods };
+}
+
+/** Leaves the archive's files in `UNPACKED_DIR`, and changes nothing else. */
+export async function stageArchive(remote: Remote, source: Source, destination: Destination): Promise<Unpacked> {
+  try {
+    return await unpack(remote, await bring(remote, source), destination);
+  } catch (error) {
+    if (!(error instanceof BadArchive)) throw error;
+    throw remote.error(
+      `cannot restore ${source.path}`,
+      `it ${error.message}`,
+      `Nothing was changed. Give restore.from another archive, ${RERUN}`,
+    );
+  }
+}

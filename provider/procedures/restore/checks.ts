@@ -1,0 +1,69 @@
+// The context and checks that both kinds of restore share.
+import { randomUUID } from "node:crypto";
+import type { MemberStatus } from "../../clients/probe-members";
+import { connects } from "../../components/reachability";
+import type { ClusterInputs } from "../../config/cluster-inputs";
+import type { Machine } from "../../config/machine";
+import type { Restore } from "../../config/schema/backup";
+import { internalEndpoint, isEndpoint } from "../../config/settings";
+import { ETCD_PORTS } from "../../config/values/addresses";
+import { RERUN } from "../../errors";
+import type { Access, NodeHost } from "../../runtime/access";
+import { nonEmptyLines } from "../../runtime/reads";
+import { lines, sh } from "../../scripts/script";
+import type { Unpacked } from "./archive";
+import { revisionBump } from "./archive-rules";
+import type { Attempt, RestoreMember } from "./member";
+
+export interface RestoreContext {
+  access: Access;
+  cluster: ClusterInputs;
+  restore: Restore;
+  /** Unset in a new stack. */
+  clusterId?: string;
+  /** Control planes of earlier runs. */
+  known: Machine[];
+}
+
+/** `statuses` are those of every control plane, declared or known. */
+export type Restoring = RestoreContext & { statuses: MemberStatus[] };
+
+export const labelOf = ({ cluster }: RestoreContext): string => `Cluster "${cluster.name}"`;
+
+export const attemptOf = (
+  { access, restore }: RestoreContext,
+  peers: RestoreMember[],
+  { manifest }: Unpacked,
+): Attempt => ({
+  id: restore.id,
+  token: randomUUID(),
+  peers,
+  revisionBump: revisionBump(manifest.revision, access.task.run.now()),
+});
+
+/** An etcd member that keeps running beside the restored ones could serve a second copy of the cluster. */
+export async function checkOthersAreDown({ remote }: NodeHost, others: string[]): Promise<void> {
+  const tries = others.map((ip) => sh`! ${connects(ip, ETCD_PORTS.peer, 2 * remote.task.slowness)} || echo ${ip} &`);
+  const running = nonEmptyLines(await remote.run("look for etcd members", lines([...tries, sh`wait`])));
+  if (running.length > 0)
+    throw remote.error(
+      "cannot be restored",
+      `etcd runs at ${running.join(", ")}, where it cannot be stopped`,
+      `Nothing was changed. List that machine and restore SSH access to it, or switch it off, ${RERUN}`,
+    );
+}
+
+/**
+ * Refuses if the endpoint is the address of a machine that is down. Workers could not reach the restored cluster, and
+ * that machine would serve the old one if it came back.
+ */
+export function checkEndpointIsLeft({ cluster, statuses }: Restoring): void {
+  const { host } = internalEndpoint(cluster.endpoint);
+  const holders = statuses.filter(({ machine }) => isEndpoint(cluster.endpoint, machine));
+  if (holders[0] && holders.every(({ failure }) => failure))
+    throw holders[0].remote.error(
+      "is down",
+      "the cluster's endpoint is its address",
+      `Put a new machine at ${host} and change the node's instanceId, ${RERUN}`,
+    );
+}

@@ -1,0 +1,131 @@
+// A restore onto a new machine, when no control plane is left.
+import type { NodeContext } from "../../clients/node-context";
+import { isIssuedBy } from "../../clients/x509";
+import {
+  credentialRecordFile,
+  readSharedFiles,
+  recordAmong,
+  type SharedFiles,
+} from "../../components/credential-record";
+import { nodeIps } from "../../config/machine";
+import type { ClusterForControlPlane } from "../../config/resource-inputs";
+import { certificatesIn } from "../../config/values/credentials";
+import { causeOf, RERUN } from "../../errors";
+import { checkSameSettings } from "../../phases/existing-cluster";
+import { firstControlPlaneContext, initialize } from "../../phases/init";
+import { caHash } from "../../plan/cluster-id";
+import { machinesIn } from "../../runtime/access";
+import { onEach, together } from "../../runtime/concurrency";
+import { operation } from "../../runtime/operation";
+import { readIfExists } from "../../runtime/reads";
+import { lines, sh } from "../../scripts/script";
+import { AUTHORITIES } from "../../stored/archive";
+import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credentials";
+import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR } from "../../stored/paths";
+import { findWorkers } from "../workers";
+import { findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
+import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
+import { buildData, checkKeys, mark, swapData } from "./member";
+
+type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
+
+function findNewNode({ access, cluster, statuses }: Restoring): Pick<OnNewNode, "node"> {
+  const node = firstControlPlaneContext(access, cluster);
+  const status = statuses.find(({ machine }) => machine === node.machine);
+  // Use the Remote from the probe, which holds the host's lock.
+  if (status && ["none", "incomplete"].includes(status.membership)) return { node: { ...node, remote: status.remote } };
+  throw node.remote.error(
+    "cannot take the restored cluster",
+    status?.failure ? causeOf(status.failure) : "it has been rebuilt, or is in another cluster",
+    `No control plane is left, so the first one in the program must be a new machine. Change its host or instanceId, ${RERUN}`,
+  );
+}
+
+async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked }> {
+  const { cluster, clusterId, restore, statuses, node } = context;
+  const source = await findArchive(labelOf(context), restore.from, statuses);
+  const unpacked = await stageArchive(node.remote, source, {
+    clusterId,
+    version: cluster.version,
+    etcdImageTag: cluster.etcd.imageTag,
+  });
+  const configuration = { ...unpacked.pods.configuration, kubernetesVersion: cluster.version };
+  checkSameSettings(`The backup ${source.path}`, configuration, cluster, node.machine, true);
+  return { unpacked };
+}
+
+/** The new control plane would have the archive's CA, which workers have dropped if it was rotated since. */
+async function checkWorkersTrustIt({
+  access: { task },
+  cluster,
+  unpacked,
+}: OnNewNode & { unpacked: Unpacked }): Promise<void> {
+  const archived = caHash(unpacked.ca);
+  const { workers } = await findWorkers(task, cluster.name, unpacked.manifest.clusterId);
+  await onEach(workers, async ({ remote }) => {
+    const [trusted = "", client = ""] = await together(
+      readIfExists(remote, CA_FILE),
+      readIfExists(remote, KUBELET_CERTIFICATE),
+    );
+    const cas = certificatesIn(trusted);
+    const [own] = certificatesIn(client);
+    if (!cas.some((ca) => caHash(ca) === archived && (cas.length === 1 || !own || isIssuedBy(own, ca))))
+      throw remote.error(
+        "could not join the restored cluster",
+        "the archive is from before rotate.ca, and this worker has the later CA",
+        "Nothing was changed. Restore a backup from after the rotation. Or take the workers out of the program for this run, and put them back in the next.",
+      );
+  });
+}
+
+/** An archive from before `encryptSecrets` took a file over has that file's keys. */
+async function archivedSharedFiles({
+  node,
+  cluster,
+  unpacked,
+}: OnNewNode & { unpacked: Unpacked }): Promise<SharedFiles> {
+  const shared = await readSharedFiles(node.remote, `${UNPACKED_DIR}/pki`);
+  if (!cluster.encryptSecrets || !unpacked.encryption || shared[ENCRYPTION_FILE]) return shared;
+  const { content } = credentialRecordFile({ ...recordAmong(shared), isEncrypting: true });
+  return { ...shared, [CREDENTIAL_RECORD_FILE]: content, [ENCRYPTION_FILE]: unpacked.encryption };
+}
+
+/**
+ * kubeadm keeps the CA and etcd data that it finds. The skipped phases would create objects that the backup has
+ * already.
+ */
+async function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): Promise<unknown> {
+  const { node, unpacked } = context;
+  const { inherited } = unpacked.pods;
+  return initialize(node, {
+    inherited: inherited && { configuration: inherited.configuration },
+    shared: await archivedSharedFiles(context),
+    skipPhases: ["upload-config", "bootstrap-token", "addon"],
+    async prepare(rendered) {
+      const member = { ...node, pods: Object.fromEntries(rendered.map(({ component, pod }) => [component, pod])) };
+      const attempt = attemptOf(context, [member], unpacked);
+      await checkKeys(member, unpacked);
+      return lines([
+        ...AUTHORITIES.map(
+          (name) =>
+            sh`install -D -m ${name.endsWith(".crt") ? "644" : "600"} ${UNPACKED_DIR}/pki/${name} ${PKI_DIR}/${name}`,
+        ),
+        buildData(member, attempt),
+        swapData(member, attempt),
+        mark(attempt, "started"),
+      ]);
+    },
+  });
+}
+
+export const RESTORE_TO_NEW_NODE = operation<Restoring>()
+  .find("check that the first control plane is a new machine", findNewNode)
+  .phase("check that no other etcd member runs", ({ node, statuses }) =>
+    checkOthersAreDown(
+      node,
+      nodeIps(machinesIn(statuses)).filter((ip) => ip !== node.machine.identity.nodeIp),
+    ),
+  )
+  .find("unpack the archive, and compare it with the program", unpackAndCheck)
+  .phase("check that the workers trust its CA", checkWorkersTrustIt)
+  .phase("kubeadm init, with the archive's keys and data", initOnRestoredData);

@@ -1,0 +1,80 @@
+// The workers, as the Cluster's own update sees them. It comes before theirs, and learns of them from their Hosts.
+import type { Api } from "../clients/kubernetes";
+import { isMemberOf, probeMembers } from "../clients/probe-members";
+import { pick, unique } from "../config/values/objects";
+import { HostError } from "../errors";
+import { budgetSize } from "../plan/budget";
+import type { NodeHost } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import type { DeclaredHost } from "../runtime/declarations";
+import { Run } from "../runtime/run";
+import type { Task } from "../runtime/task";
+
+/** A Host that has not begun in this time, while no other is working, may be waiting for the Cluster itself. */
+const QUIET_MS = 60_000;
+
+/** Waits for all the cluster's Hosts. Returns the names of those that have failed, or else of those that never began. */
+export async function awaitHosts(run: Run, clusterName: string): Promise<{ failed: string[]; absent: string[] }> {
+  const all = run.declared.hostsOf(clusterName);
+  const namesAt = (progress: DeclaredHost["progress"]): string[] =>
+    unique([...(run.declared.workerNames.get(clusterName) ?? []), ...all.keys()]).filter(
+      (name) => (all.get(name)?.progress ?? "queued") === progress,
+    );
+  for (let quietSince = run.now(); ; await run.sleep(200)) {
+    const [failed, absent] = [namesAt("failed"), namesAt("queued")];
+    if (failed.length > 0) return { failed, absent };
+    if (namesAt("working").length > 0) quietSince = run.now();
+    else if (absent.length === 0 || run.now() - quietSince >= QUIET_MS) return { failed, absent };
+  }
+}
+
+export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused" | "kubeletVersion">;
+
+/** The workers that are members and answer, and the names of the declared ones that cannot be reached. */
+export async function findWorkers(
+  task: Task,
+  clusterName: string,
+  clusterId: string,
+): Promise<{ workers: Worker[]; silent: string[] }> {
+  const { failed, absent } = await awaitHosts(task.run, clusterName);
+  const hosts = [...task.run.declared.hostsOf(clusterName)].filter(([, { role }]) => role === "worker");
+  const [workers, silent]: [Worker[], string[]] = [[], [...failed, ...absent]];
+  await onEach(hosts, async ([name, { ssh, machine, ...declared }]) => {
+    if (!machine || silent.includes(name)) return;
+    for (const status of await probeMembers({ task, ssh }, [machine])) {
+      if (status.failure) silent.push(name);
+      else if (isMemberOf(clusterId)(status))
+        workers.push({ ...pick(declared, ["budget", "isPaused", "kubeletVersion"]), remote: status.remote, machine });
+    }
+  });
+  return { workers: workers.sort((a, b) => a.machine.name.localeCompare(b.machine.name, "en")), silent };
+}
+
+/** Runs `disturb` on as many workers of a pool at once as its `maxUnavailable` allows. */
+export async function rollWorkers(workers: Worker[], disturb: (worker: Worker) => Promise<unknown>): Promise<void> {
+  await onEach(unique(workers.map(({ budget }) => budget.pool)), async (pool) => {
+    const queue = workers.filter(({ budget }) => budget.pool === pool);
+    const size = budgetSize(queue[0]!.budget.maxUnavailable, queue.length);
+    while (queue.length > 0) await onEach(queue.splice(0, size), disturb);
+  });
+}
+
+/** Waits for the Hosts. `what` is what they get in this run, and `problem` starts the error if one has failed. */
+export async function awaitStaging(
+  { task, controlPlanes: { label, clusterName } }: Api,
+  what: string,
+  problem: string,
+): Promise<void> {
+  await task.report(`${label}: wait until every machine has ${what}`);
+  const { failed, absent } = await awaitHosts(task.run, clusterName);
+  if (failed.length > 0)
+    throw new HostError(label, {
+      problem,
+      because: `${failed.join(", ")} could not be made ready`,
+      next: "See that Host's error.",
+    });
+  if (absent.length > 0)
+    await task.warn(
+      `${label}: going on although ${absent.join(", ")} has not been given ${what}, since its Host is not targeted, or waits for the cluster.`,
+    );
+}
