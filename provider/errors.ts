@@ -8,6 +8,9 @@ export const RERUN = "then run `pulumi up` again.";
 
 /** A failure that trying again will not fix. It names the host, the cause and the next action. */
 export class HostError extends Error {
+  /** The innermost phase of an operation in which it was thrown. */
+  phase?: string;
+
   constructor(
     readonly where: string,
     readonly explanation: Explanation,

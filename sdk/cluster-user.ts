@@ -41,8 +41,7 @@ export class ClusterUser extends pulumi.CustomResource {
       ),
       pulumi.mergeOptions(opts, {
         ...ownRetention(args.cluster, opts),
-        // A cluster that is retained keeps running, and the user's access must still end.
-        deletedWith: registry.opts.retainOnDelete ? undefined : args.cluster,
+        // There is no deletedWith: the cluster may outlive its resource, through a rename or a destroy that is refused.
         dependsOn: readyAfter(registry),
       }),
     );

@@ -8,7 +8,7 @@ import { declareKubeconfig, settingsOf } from "./kubeconfig";
 import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, propertiesOf } from "./resource";
-import { registeredResources } from "./resource-tree";
+import { isProtected, registeredResources } from "./resource-tree";
 import { isLater, laterValuesIn, validate } from "./wire";
 
 /** The Outputs that the Cluster would wait for only because of this control plane. It waits for every Host anyway. */
@@ -49,9 +49,17 @@ class Fleet extends Internal<object> {}
 
 /**
  * A destroy that meets a protected resource spares only what that depends on. So while a node is paused, the Fleet depends
- * on all that may be built on the cluster. Other Fleets are left out, since two would wait for each other.
+ * on all that may be built on the cluster. Other Fleets are left out, since two would wait for each other. In a protected
+ * cluster, it depends on the Addons and users.
  */
-const sparedByDestroy = (): pulumi.Output<pulumi.Resource[]> => registeredResources((one) => !(one instanceof Fleet));
+function sparedByDestroy(
+  cluster: Cluster,
+  registry: NodeRegistry,
+  kubeconfig: pulumi.Resource,
+): pulumi.Output<pulumi.Resource[]> {
+  if (registry.hasPausedNode) return registeredResources((one) => !(one instanceof Fleet));
+  return pulumi.output<pulumi.Resource[]>([kubeconfig, ...(isProtected(cluster) ? registry.afterNodes : [])]);
+}
 
 /** Called once the Kubeconfig is registered, so that the Fleet also sees nodes that were declared after an `await`. */
 function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulumi.Resource[]): void {
@@ -77,7 +85,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
       pools: registry.pools.map((pool) => pick(pool, ["name", "poolClass", "paused"])),
     },
     // Only `protect` fails a destroy's preview.
-    { parent: cluster, protect: registry.hasPausedNode, retainOnDelete: false, dependsOn },
+    { parent: cluster, protect: registry.hasPausedNode || isProtected(cluster), retainOnDelete: false, dependsOn },
   );
   programGuard.mustRegister(fleet, () => "");
 }
@@ -146,12 +154,10 @@ export class Cluster extends pulumi.CustomResource {
     );
 
     const { resource, kubeconfig, expiresAt } = declareKubeconfig(this, registry);
-    // The Fleet sums up a preview, and so must come after the Addons and users there.
-    const others = (): pulumi.Output<string>[] =>
-      pulumi.runtime.isDryRun() ? registry.afterNodes.map(({ urn }) => urn) : [];
+    // The Fleet sums up a preview and looks for stray users, and so must come after the Addons and users.
     resource.urn
-      .apply(() => pulumi.all(others()))
-      .apply(() => (registry.hasPausedNode ? sparedByDestroy() : pulumi.output<pulumi.Resource[]>([resource])))
+      .apply(() => pulumi.all(registry.afterNodes.map(({ urn }) => urn)))
+      .apply(() => sparedByDestroy(this, registry, resource))
       .apply((dependsOn) => programGuard.hasThrown || declareFleet(this, registry, dependsOn));
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
     this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));

@@ -6,7 +6,7 @@ import { NODE_CLASS, type ParsedCluster, type Role } from "../provider/config/se
 import { MOST_NODES } from "../provider/config/values/limits";
 import type { KubeObject } from "../provider/config/values/manifests";
 import { type Bag, entryOf, isBag, pick } from "../provider/config/values/objects";
-import type { Dependent } from "../provider/operations/fleet";
+import type { Dependent } from "../provider/runtime/declarations";
 import type { Identity } from "../provider/stored/machine-record";
 import { programError } from "./program-error";
 import { programGuard } from "./program-guard";

@@ -1,10 +1,11 @@
-// All the resources of the program. Pulumi's types leave out the two fields that are read here, and its public
+// All the resources of the program. Pulumi's types leave out the fields that are read here, and its public
 // `registerStackTransformation` misses the children of every resource that has been declared already.
 import * as pulumi from "@pulumi/pulumi";
 import { nextTurn } from "./node-registry";
 
 type TreeNode = pulumi.Resource & {
   __childResources?: Set<TreeNode>;
+  __protect?: boolean;
   __transformations?: pulumi.ResourceTransformation[];
 };
 
@@ -36,3 +37,7 @@ export function registeredResources(
     .apply(nextTurn)
     .apply(() => (list().length > known.length ? registeredResources(isWanted) : pulumi.output(known)));
 }
+
+/** By its own option, or by a parent's. */
+export const isProtected = (resource: TreeNode): boolean =>
+  resource.__protect ?? declaredResources().some((one) => !!one.__childResources?.has(resource) && isProtected(one));

@@ -1,7 +1,6 @@
 // How a node reaches the API servers.
 import type { NodeContext } from "../clients/node-context";
 import { haproxyConfig, instancesIn, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
-import { formerHaproxyConfig } from "../config/render/former-endpoint";
 import { daemonUnit } from "../config/render/units";
 import { type Endpoint, internalEndpoint } from "../config/settings";
 import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/addresses";
@@ -16,6 +15,7 @@ import { lazily, type Step } from "../runtime/step";
 import { pollUntil } from "../runtime/waiting";
 import { CURL, lines, PRIVATE_DIR, type Script, sh, stretched, using } from "../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
+import { FORMER_KEEPALIVED_CHECK, FORMER_KEEPALIVED_CHECK_SECONDS, formerHaproxyConfig } from "../stored/former-files";
 import { CONFIG_DIR } from "../stored/paths";
 
 const HAPROXY_UNIT = "pulumi-kubeadm-haproxy";
@@ -108,9 +108,6 @@ esac
 done | grep -Eq '200|401'`;
 }
 
-/** What release 0.1.0 checked. Hosts may still have it, so the text can never change. */
-const FORMER_CHECK = sh`curl -q -sS --noproxy '*' -k -m 2 -o /dev/null -w '%{http_code}' 'https://127.0.0.1:6443/readyz' 2>/dev/null | grep -Eq '200|401'`;
-
 const asProgram = (script: Script): string => `#!/bin/sh\n${script.text}\n`;
 
 export function keepalived(
@@ -143,13 +140,13 @@ export function keepalived(
         {
           path: CHECK_FILE,
           content: asProgram(mayHoldAddress(peers.filter((peer) => peer !== nodeIp))),
-          formerly: [asProgram(FORMER_CHECK)],
+          formerly: [FORMER_KEEPALIVED_CHECK],
           mode: "755",
         },
         {
           path: KEEPALIVED_FILE,
           content: keepalivedConfig({ ...instance, checkSeconds: 5 }),
-          formerly: [keepalivedConfig({ ...instance, checkSeconds: 3 })],
+          formerly: [keepalivedConfig({ ...instance, checkSeconds: FORMER_KEEPALIVED_CHECK_SECONDS })],
         },
         { path: unitPath(KEEPALIVED_UNIT), content: daemonUnit("Virtual IP for the Kubernetes API", service) },
       ],

@@ -2,14 +2,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { kubeadmPath } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
-import { dataDirOf } from "../config/render/etcd-data";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { containerOf, podDifferences, readinessUrl, revisionOf, withRevision } from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
-import { asJson } from "../config/values/objects";
+import { asJson, pick } from "../config/values/objects";
 import { minorOf, versionIn } from "../config/values/versions";
 import { RERUN } from "../errors";
 import { quotaOf } from "../plan/etcd-quota";
@@ -96,9 +95,15 @@ export function untoleratedDrift(rendered: RenderedPod, { podSettings, inherited
   return podDifferences(rendered, live).filter((difference) => !holds || !tolerated?.differences.includes(difference));
 }
 
-export async function podNeeds(
-  context: NodeContext<ClusterForControlPlane>,
-): Promise<Need & { foreign: FlagsByProgram; pods: RenderedPod[] }> {
+interface PodNeeds {
+  restarts: (Need & { component: PodComponent })[];
+  /** The parts that record the static pods, after the restarts of these components. */
+  recording(restarted: PodComponent[]): Part[];
+  foreign: FlagsByProgram;
+  pods: RenderedPod[];
+}
+
+export async function podNeeds(context: NodeContext<ClusterForControlPlane>): Promise<PodNeeds> {
   const { remote, cluster, machine } = context;
   const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
@@ -129,25 +134,29 @@ export async function podNeeds(
     [state.record?.configuration, state.record?.podSettings],
     [spec.configuration, spec.podSettings],
   );
-  const differences = [...differing].flatMap(([component, found]) =>
-    found.map((difference) => `${POD_NAMES[component]}: ${difference}`),
-  );
-  const { live, dueDataDir } = pods.find(({ component }) => component === "etcd") ?? {};
   return {
-    differences: [...differences, ...(dueDataDir ? [`etcd: its data is in ${dataDirOf(live)}`] : [])],
     pods,
-    parts: [
-      ...restarted.flatMap((pod) => [
+    restarts: restarted.map((pod) => ({
+      component: pod.component,
+      differences: (differing.get(pod.component) ?? []).map((one) => `${POD_NAMES[pod.component]}: ${one}`),
+      parts: [
         restart(remote, revised(pod), state.live.apiServer),
         // An API server may need to write before it is ready.
         ...(pod.component === "etcd" && quotaOf(pod.pod) > quotaOf(pod.live)
           ? [{ apply: disarm(machine.identity.nodeIp) }]
           : []),
-      ]),
-      ...(restarted.length > 0 || !isRecorded
-        ? [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }]
-        : []),
-    ],
+      ],
+    })),
+    recording(done) {
+      const left = restarted.map(({ component }) => component).filter((component) => !done.includes(component));
+      if (done.length === 0 && (isRecorded || left.length > 0)) return [];
+      if (left.length === 0)
+        return [{ files: [podRecordFile(record)], alters: [RESTART_MARKER], apply: sh`rm -f ${RESTART_MARKER}` }];
+      // A pod that does not restart keeps what the record says of it.
+      const [owned, podSettings] = [pick(state.record?.owned ?? {}, left), pick(state.record?.podSettings ?? {}, left)];
+      const kept = { owned: { ...record.owned, ...owned }, podSettings: { ...record.podSettings, ...podSettings } };
+      return [{ files: [podRecordFile({ ...record, ...kept })] }];
+    },
     foreign: Object.fromEntries(
       pods
         .map((one) => [one.component, [...one.inheritedFlags, ...one.foreignFlags]] as const)

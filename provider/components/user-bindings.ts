@@ -4,10 +4,11 @@ import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { Api } from "../clients/kubernetes";
 import type { Grant } from "../config/schema/user";
+import { unique } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { onEach } from "../runtime/concurrency";
 import { sha256 } from "../scripts/files";
-import { ADMIN_PREFIX, USER_LABEL } from "../stored/credentials";
+import { USER_LABEL } from "../stored/credentials";
 
 const GROUP = "rbac.authorization.k8s.io";
 const RBAC = `/apis/${GROUP}/v1`;
@@ -19,12 +20,13 @@ const bindingSchema = z.object({
 });
 type Binding = z.output<typeof bindingSchema>;
 
+const SUFFIX_LENGTH = 12;
+
 /** Never the same twice, so that a later user of the same name revives no old certificate. It fits a label. */
 export const newUserName = (prefix: string): string =>
-  prefix.replace(/[^\w.-]/g, "-").slice(0, 50) + randomBytes(6).toString("hex");
+  prefix.replace(/[^\w.-]/g, "-").slice(0, 50) + randomBytes(SUFFIX_LENGTH / 2).toString("hex");
 
-/** For a cluster whose state is from before administrators had names of their own. */
-export const firstAdminOf = (clusterId: string): string => ADMIN_PREFIX + clusterId.slice(-12);
+export const newClusterUserName = (resourceName: string): string => newUserName(`pulumi-user-${resourceName}-`);
 
 const pathOf = ({ name, namespace }: { name: string; namespace?: string }): string =>
   namespace ? `${RBAC}/namespaces/${namespace}/rolebindings/${name}` : `${RBAC}/clusterrolebindings/${name}`;
@@ -88,10 +90,10 @@ export async function roleDrift(api: Api, user: string, grants: Grant[]): Promis
 export const bindAdmin = (api: Api, admin: string): Promise<unknown> => bind(api, admin, ADMIN_ROLES[0]!);
 export const adminDrift = (api: Api, admin: string): Promise<string[]> => roleDrift(api, admin, ADMIN_ROLES);
 
-/** Ends the access of every user but `admin` whose name starts with `prefix`. */
-export async function revokeOthers(api: Api, admin: string, prefix = ""): Promise<void> {
-  for (const { metadata } of await bindingsOf(api)) {
-    const user = metadata.labels[USER_LABEL] ?? "";
-    if (user !== admin && user.startsWith(prefix)) await api.delete(pathOf(metadata));
-  }
-}
+/** The names of the users and administrators that have a binding of ours. */
+export const boundUsers = async (api: Api): Promise<string[]> =>
+  unique((await bindingsOf(api)).map(({ metadata }) => metadata.labels[USER_LABEL] ?? ""));
+
+/** Whether two names from `newUserName` have the same prefix. */
+export const areNamesakes = (one: string, other: string): boolean =>
+  one.slice(0, -SUFFIX_LENGTH) === other.slice(0, -SUFFIX_LENGTH);

@@ -22,7 +22,7 @@ import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 import { readUntil } from "../runtime/waiting";
 import { type AddonRecord, addonRecordName } from "../stored/cluster-objects";
-import { pendingIf, type Progress } from "../stored/state";
+import { type ObservedBy, pendingIf, type Progress } from "../stored/state";
 
 export interface AddonInputs extends OfCluster {
   controlPlanes: Machine[];
@@ -33,6 +33,7 @@ export interface AddonInputs extends OfCluster {
   paused: boolean;
   restoreId?: string;
 }
+type Observed = ObservedBy<"Addon">;
 type Addon = AddonInputs & { resourceUrn: string };
 
 /** How long nodes get to become Ready through another Addon, before a wait that depends on it is given up. */
@@ -132,6 +133,16 @@ async function awaitWorkloads({ api, paths }: Applying & { paths: string[] }): P
   return { held };
 }
 
+const workloadKey = ({ kind, metadata }: Workload): string => `${kind}/${metadata.namespace}/${metadata.name}`;
+
+const leftovers = (held: Workload[], isDeferred = false): { drift: string[]; observed: Observed } => ({
+  drift: [...held.map(heldLine), ...(isDeferred ? [DEFERRED] : [])],
+  observed: {
+    heldWorkloads: held.length > 0 ? held.map(workloadKey) : undefined,
+    isPruneDeferred: isDeferred || undefined,
+  },
+});
+
 const APPLY = operation<Applying>()
   .find("apply the objects", applyAndRecord)
   // What has left may be what keeps its successor from starting, as by holding a port.
@@ -139,35 +150,46 @@ const APPLY = operation<Applying>()
   .find("wait for the roll-outs", (applying) => (applying.addon.wait ? awaitWorkloads(applying) : { held: [] }));
 
 /** `before` is the resource's state, unless the manifests have changed since. */
-export async function applyAddon(task: Task, id: string, addon: Addon, before: Progress = {}): Promise<Progress> {
-  const wasDeferred = !!before.pending?.includes(DEFERRED);
+export async function applyAddon(
+  task: Task,
+  id: string,
+  addon: Addon,
+  before: Observed = {},
+): Promise<Observed & Progress> {
+  const wasDeferred = !!before.isPruneDeferred;
   task.run.declared.addonIds.add(id);
   const { held, isDeferred } = await APPLY.run(task, { api: apiOf(task, addon), id, addon, wasDeferred });
-  return pendingIf([...held.map(heldLine), ...(isDeferred ? [DEFERRED] : [])]);
+  const { drift, observed } = leftovers(held, isDeferred);
+  return { ...observed, ...pendingIf(drift) };
 }
 
 /** The workloads that the last update did not wait for, and that still have not rolled out. */
-async function stillHeld(api: Api, paths: string[], pending: string[] = []): Promise<string[]> {
-  const awaited = pending.length > 0 ? paths.filter(isWorkloadPath) : [];
+async function stillHeld(api: Api, paths: string[], held: string[] = []): Promise<Workload[]> {
+  const awaited = held.length > 0 ? paths.filter(isWorkloadPath) : [];
   const workloads = await onEach(awaited, (path) => api.get(path, workloadSchema));
-  return workloads.flatMap((one) =>
-    one && pending.includes(heldLine(one)) && rollOutObstacle(one, 0) ? heldLine(one) : [],
-  );
+  return workloads.flatMap((one) => (one && held.includes(workloadKey(one)) && rollOutObstacle(one, 0) ? one : []));
 }
 
-export async function addonDrift(task: Task, id: string, state: Addon & Progress): Promise<string[]> {
+export async function refreshAddon(
+  task: Task,
+  id: string,
+  state: Addon & Observed,
+): Promise<{ drift: string[]; observed: Observed }> {
   const api = apiOf(task, state);
   const record = (await readAddonRecords(api)).find((one) => one.id === id);
-  return [
-    ...(state.pending ?? []).filter((line) => line === DEFERRED),
-    ...(await objectDrift(api, distinctObjects(state.manifests))),
-    ...(record
-      ? await stillHeld(api, record.applied, state.pending)
-      : [`the ConfigMap ${addonRecordName(id)} is missing`]),
-  ];
+  const { drift, observed } = leftovers(
+    await stillHeld(api, record?.applied ?? [], state.heldWorkloads),
+    state.isPruneDeferred,
+  );
+  const missing = record ? [] : [`the ConfigMap ${addonRecordName(id)} is missing`];
+  return { drift: [...drift, ...(await objectDrift(api, distinctObjects(state.manifests))), ...missing], observed };
 }
 
-export async function deleteAddon(task: Task, id: string, state: Addon): Promise<void> {
+export async function deleteAddon(
+  task: Task,
+  id: string,
+  state: OfCluster & { controlPlanes: Machine[] },
+): Promise<void> {
   // `--replace` has given its record to the new resource.
   if (task.run.declared.addonIds.has(id)) return;
   const api = apiOf(task, state);

@@ -39,8 +39,8 @@ export const ADOPT_NODE = operation<MemberContext>()
   })
   .phase("store its drain and hooks", (node) => storeRemovalSettings(node))
   .find("list what differs from the program", async (node) => {
-    const { drift, observed } = await observeMember(node);
-    return { foreignFlags: observed?.foreignFlags ?? {}, pending: [...node.kubeletDifferences, ...drift] };
+    const { drift, needs, observed } = await observeMember(node);
+    return { foreignFlags: observed?.foreignFlags ?? {}, pending: [...node.kubeletDifferences, ...drift], needs };
   });
 
 interface Adoption {

@@ -1,8 +1,7 @@
 // Where a new Cluster resource gets its cluster: from its control planes, from a backup, or from `kubeadm init`.
 import { Api } from "../clients/kubernetes";
-import { caExpiry } from "../components/certificate-renewal";
-import { adoptDns, configureDns, dnsDrift } from "../components/core-dns";
-import { inheritedKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import { adoptDns, configureDns } from "../components/core-dns";
+import { inheritedKubeProxy } from "../components/kube-proxy";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { newUserName } from "../components/user-bindings";
 import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
@@ -12,18 +11,48 @@ import { HostError, RERUN } from "../errors";
 import { checkIsFirstCluster, findCluster, type FoundCluster } from "../phases/existing-cluster";
 import { firstControlPlaneContext, initialize, peerContexts } from "../phases/init";
 import { recordCluster } from "../phases/initial-members";
+import { keepOnlyAdmin } from "../phases/revocation";
+import { noEdit, PROCEDURES, underWayOn } from "../procedures";
 import { firstSharedFiles, pastRotations } from "../procedures/credentials/first-credentials";
-import { type ClusterMembers, reachControlPlanes } from "../procedures/participants";
+import { abandonmentRefusal, obstacleTo } from "../procedures/gate";
+import { reachControlPlanes } from "../procedures/participants";
+import type { ProcedureRun } from "../procedures/procedure";
 import { readRestoreMember } from "../procedures/restore/member";
+import { unfinishedRestore } from "../procedures/restore/plan";
 import { restoreCluster } from "../procedures/restore/restore";
-import { allExclusively } from "../runtime/access";
-import { together } from "../runtime/concurrency";
+import { proceduresDrift, runProcedures } from "../procedures/run";
+import { observeControlPlanes } from "../procedures/under-way";
+import { type Access, allExclusively, remoteOf } from "../runtime/access";
 import { readMachine } from "../runtime/machine-record";
+import { converge } from "../runtime/step";
 import type { Task } from "../runtime/task";
+import { undoInterrupted } from "../runtime/transaction";
+import { warnOfLeftovers } from "../runtime/warnings";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
-import { FOLLOW_PROGRAM } from "./follow-program";
-import { credentialDrift, type CredentialState, keepOnlyAdmin, secureCluster } from "./secure-cluster";
+import { signerOfCluster } from "./update-cluster";
+
+/** A new Cluster resource may stand for a running cluster, under a new name. Its own restore may have been cut short too. */
+async function passGate(access: Access, cluster: ClusterInputs): Promise<{ isRestoring: boolean }> {
+  const controlPlanes = await observeControlPlanes(access, cluster, cluster.controlPlanes);
+  const underWay = underWayOn(controlPlanes, cluster, noEdit(cluster));
+  const record = unfinishedRestore(controlPlanes);
+  const isRestoring = !!record && record.id === cluster.restore?.id && !record.isClusterDone;
+  const obstacle = isRestoring ? undefined : obstacleTo("rename", underWay);
+  const refusal =
+    abandonmentRefusal(underWay) ??
+    (obstacle && {
+      problem: "cannot take a new name",
+      because: obstacle.problem,
+      next: "Put its former name back, and run `pulumi up` to finish that first.",
+    });
+  if (refusal) throw new HostError(`Cluster "${cluster.name}"`, refusal);
+  for (const { machine } of controlPlanes.filter(({ hasCutTransaction }) => hasCutTransaction)) {
+    const remote = remoteOf(access, machine);
+    await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
+  }
+  return { isRestoring };
+}
 
 async function obtainCluster(
   task: Task,
@@ -35,20 +64,21 @@ async function obtainCluster(
   const withId = async (members: Machine[]): Promise<FoundCluster> => {
     const { clusterId } = await readMachine(node.remote);
     if (!clusterId) throw node.remote.error("has no CA after kubeadm has run", undefined, "Run `pulumi up` again.");
-    return { id: clusterId, members };
+    return { id: clusterId, members, isUnclaimed: true };
   };
   const restored = async (given: Restore): ReturnType<typeof obtainCluster> => ({
     ...(await withId(await restoreCluster({ access, cluster, restore: given, known: [] }))),
     isRestored: true,
   });
+  const { isRestoring } = await passGate(access, cluster);
   const earlier = restore && (await readRestoreMember(node, restore.id));
-  if (restore && earlier?.started && !earlier.done) return restored(restore);
-  const found = await findCluster(access, cluster, declared, { isRestored: !!earlier?.done });
+  if (restore && (isRestoring || (earlier?.started && !earlier.done))) return restored(restore);
+  const found = await findCluster(access, cluster, declared);
   if (found && restore && !earlier?.done)
     await task.warn(
       `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
     );
-  if (found) return { ...found, isRestored: !!earlier?.done && !cluster.adopt };
+  if (found) return found;
   if (cluster.adopt)
     throw new HostError(`Cluster "${cluster.name}"`, {
       problem: "there is nothing to adopt",
@@ -63,18 +93,17 @@ async function obtainCluster(
   return { ...(await withId(members)), foundedAt: new Date(task.run.now()).toISOString() };
 }
 
-/** A cluster that is found running is left as it is, and what it lacks is pending. */
-async function firstCredentials(
-  members: ClusterMembers & { cluster: ClusterInputs },
-  adminUser: string,
-  { foundedAt, isRestored }: { foundedAt?: string; isRestored?: boolean },
-): Promise<CredentialState & Progress> {
-  const { cluster } = members;
-  const rotations = cluster.rotate && (await pastRotations(await reachControlPlanes(members), cluster));
-  const observed = { adminUser, rotations };
-  if (foundedAt) return observed;
-  if (isRestored) return secureCluster({ ...members, observed, isRestored: true });
-  return { ...observed, ...pendingIf(await credentialDrift({ ...members, observed: { rotations } })) };
+/** A restored cluster follows the program. One that is found running is left as it is, and what it lacks is pending. */
+async function catchUp(run: ProcedureRun): Promise<ClusterObserved & Progress> {
+  if (run.isRestored) return runProcedures(run, [], { looksForDrift: false });
+  // The new administrator is bound with its kubeconfig.
+  const { pending, needs } = await proceduresDrift(
+    run,
+    PROCEDURES.filter(({ id }) => id !== "adminBinding"),
+  );
+  if (pending.length > 0 && !run.cluster.adopt)
+    await warnOfLeftovers(run.api.task, run.api.controlPlanes.label, pending);
+  return { ...run.observed, ...pendingIf(pending, needs) };
 }
 
 export async function createCluster(
@@ -82,7 +111,14 @@ export async function createCluster(
   cluster: ClusterInputs,
 ): Promise<{ id: string; observed: ClusterObserved & Progress }> {
   const { clusters } = task.run.declared;
-  const { id, members, foundedAt, isRestored } = await obtainCluster(task, cluster);
+  const {
+    id,
+    members,
+    foundedAt,
+    isRestored = false,
+    isUnclaimed,
+    isBuiltElsewhere,
+  } = await obtainCluster(task, cluster);
   const otherName = clusters.get(id)?.inputs.name;
   if (otherName !== undefined && otherName !== cluster.name)
     throw new HostError(`Cluster "${cluster.name}"`, {
@@ -94,36 +130,20 @@ export async function createCluster(
   const adminUser = newUserName(ADMIN_PREFIX);
   if (foundedAt) await unshareResolvConf(api);
   if (isRestored) await keepOnlyAdmin(api, adminUser);
-  const current = { api, clusterId: id, cluster };
-  // The data of an older backup may have another endpoint, and lacks what `kubeadm upgrade apply` has added since.
-  const followed =
-    cluster.restore && !cluster.adopt
-      ? await FOLLOW_PROGRAM.run(task, { ...current, changed: [], mayHaveDrift: true, isRestored: true })
-      : undefined;
   if (cluster.adopt) await adoptDns(api, cluster);
-  else if (cluster.coreDns && !followed) await configureDns(api, cluster.coreDns);
-  const adopted = cluster.adopt && {
-    inheritedKubeProxy: await inheritedKubeProxy(api, cluster),
+  else if (cluster.coreDns && isUnclaimed && !isRestored) await configureDns(api, cluster.coreDns);
+  const observed = {
+    members,
+    foundedAt,
+    adminUser,
+    restores: cluster.restore && [cluster.restore.id],
+    rotations:
+      cluster.rotate && (await pastRotations(await reachControlPlanes({ api, clusterId: id, cluster }), cluster)),
+    inheritedKubeProxy: cluster.adopt || isBuiltElsewhere ? await inheritedKubeProxy(api, cluster) : undefined,
   };
-  const credentials = await firstCredentials(current, adminUser, { foundedAt, isRestored });
-  const pending = [
-    ...(cluster.adopt ? (await together(kubeProxyDrift(api, cluster), dnsDrift(api, cluster))).flat() : []),
-    ...(followed?.pending ?? []),
-    ...(credentials.pending ?? []),
-  ];
-  task.run.declared.credentials.set(id, { ...credentials, due: [] });
-  const caExpiresAt = await caExpiry((await api.readyControlPlane()).remote);
+  const run = { api, clusterId: id, cluster, changed: [], observed, ran: [], isRestored };
+  const result = { ...(await (foundedAt ? observed : catchUp(run))), ...(await signerOfCluster(api)) };
+  task.run.declared.credentials.set(id, { ...result, due: [] });
   if (cluster.controlPlanes.length > 1) await recordCluster(api.controlPlanes.access, cluster.controlPlanes, id);
-  return {
-    id,
-    observed: {
-      members,
-      caExpiresAt,
-      foundedAt,
-      restores: cluster.restore && [cluster.restore.id],
-      ...adopted,
-      ...credentials,
-      ...pendingIf(pending),
-    },
-  };
+  return { id, observed: result };
 }

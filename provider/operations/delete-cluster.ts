@@ -14,6 +14,7 @@ import { onEach } from "../runtime/concurrency";
 import { changeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
+import { deleteStrayAddons } from "./stray-dependents";
 
 interface Deletion {
   /** The control planes that the state lists now. */
@@ -66,7 +67,9 @@ async function deleteOrLetGo(task: Task, id: string, cluster: DeletedCluster): P
 export async function deleteCluster(task: Task, id: string, cluster: DeletedCluster): Promise<void> {
   const [{ declared }, deletions] = [task.run, deletionsOf(task.run)];
   // The resource was renamed or replaced, and the program still declares the same cluster.
-  if (declared.clusters.has(id) || cluster.controlPlanes.some((machine) => declared.isWanted(machine))) return;
+  if (declared.clusters.has(id))
+    return deleteStrayAddons(task, { clusterId: id, cluster, controlPlanes: cluster.controlPlanes });
+  if (cluster.controlPlanes.some((machine) => declared.isWanted(machine))) return;
   if (declared.hasFailedCreate)
     throw new HostError(`Cluster "${cluster.name}"`, explanationOf("in doubt", "was not deleted"));
   deletions.clusters.set(id, { name: cluster.name, fate: await deleteOrLetGo(task, id, cluster) });

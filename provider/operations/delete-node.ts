@@ -9,6 +9,7 @@ import { HostError, messageOf } from "../errors";
 import { withinBudget } from "../phases/budget";
 import { deletionsOf } from "../phases/deletions";
 import { explanationOf } from "../plan/reset";
+import { askGate } from "../procedures/ask-gate";
 import { remoteOf } from "../runtime/access";
 import { onceMore, oneAtATime } from "../runtime/concurrency";
 import type { Remote } from "../runtime/remote";
@@ -81,6 +82,7 @@ export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<v
   // `mayReset` would refuse too, but it is not asked about a machine that is down.
   if (listing === "in doubt") throw new HostError(remote.label, explanationOf(listing));
   const context = leavingContext(remote, node);
+  await askGate(context, "removal");
   const removal = await inItsTurn(context, () => removeNode(context, listing, node.nodeId));
   if (removal === "removed without the machine") deletionsOf(run).absentMachines.add(node.machine.identity.token);
   if (removal !== "kept") await removeRoutes(remote, node.clusterId);

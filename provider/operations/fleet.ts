@@ -1,7 +1,7 @@
 // Runs after every node of a run is done: ends an adoption or a restore, has the API servers verify kubelets, and
 // stores which nodes the health checks cover.
 import { isDeepStrictEqual } from "node:util";
-import { apiOf } from "../clients/kubernetes";
+import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
@@ -9,10 +9,14 @@ import type { Role } from "../config/settings";
 import { deleteStaleNodes } from "../phases/unmanaged-nodes";
 import { healthGroup } from "../plan/health";
 import { areKubeletsVerified, UNVERIFIED, verifyKubelets } from "../procedures/credentials/verify-kubelets";
+import { forgetRestore } from "../procedures/restore/record";
 import { remoteOf } from "../runtime/access";
+import type { Dependent } from "../runtime/declarations";
 import type { Task } from "../runtime/task";
-import type { Progress } from "../stored/state";
+import { warnOfLeftovers } from "../runtime/warnings";
+import { type ObservedBy, pendingIf, type Progress } from "../stored/state";
 import { FINISH_ADOPTION } from "./adopt";
+import { settleStrays } from "./stray-dependents";
 
 export interface FleetNode {
   name: string;
@@ -24,26 +28,23 @@ export interface FleetNode {
   isChecked: boolean;
 }
 
-/** A resource that puts something into the cluster. */
-export interface Dependent {
-  kind: "CniConfig" | "Addon" | "ClusterUser";
-  name: string;
-  isRetained: boolean;
-}
-
 export interface FleetInputs extends OfCluster {
   controlPlanes: Machine[];
   members: FleetNode[];
   adopt?: boolean;
   restoreId?: string;
-  /** Unset in state that the first release wrote. */
+  /** Older state lacks this and the fields below. */
   hasNetwork?: boolean;
   verifiesKubelets?: true;
-  /** These three tell the next preview what a removal means. Each is unset in the state of earlier releases. */
+  /** These three tell the next preview what a removal means. */
   addresses?: Record<string, string>;
   /** The names of the nodes with `retainOnDelete`. */
   retained?: string[];
   dependents?: Dependent[];
+  /** The control plane whose address is in the kubeconfigs, if they have no other. */
+  kubeconfigNode?: string;
+  /** The nodes that a run has set out to remove, until a later one sees them gone. */
+  leaving?: Pick<FleetNode, "name" | "nodeName">[];
 }
 
 function targetsOf({ members }: FleetInputs): Record<string, string[]> {
@@ -58,8 +59,52 @@ export const hasTargets = (inputs: FleetInputs): boolean => Object.keys(targetsO
 export const pausedNames = ({ members }: FleetInputs): string[] =>
   members.filter(({ isPaused }) => isPaused).map(({ name }) => name);
 
-export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetInputs & Progress): Promise<Progress> {
+type Observed = ObservedBy<"Fleet">;
+
+function withProgress({ areKubeletsUnverified, strayUsers = [] }: Observed): Observed & Progress {
+  return {
+    areKubeletsUnverified: areKubeletsUnverified || undefined,
+    strayUsers: strayUsers.length > 0 ? strayUsers : undefined,
+    ...pendingIf([
+      ...(areKubeletsUnverified ? [UNVERIFIED] : []),
+      ...strayUsers.map((user) => `${user} has access that the program does not grant`),
+    ]),
+  };
+}
+
+/** Returns whether the Fleet has a restore to end, or users to report. */
+export async function lookAtFleet(task: Task, news: FleetInputs, state: Observed): Promise<boolean> {
+  const { looks, clusters } = task.run.declared;
+  const look = looks.get(news.clusterId);
+  if (!look?.nodes || clusters.get(news.clusterId)?.inputs.paused) return !!look?.isRestoring;
+  const { users, addons } = await settleStrays(apiOf(task, news), news.clusterId, state.strayUsers);
+  for (const { resource } of addons)
+    await task.warn(
+      `The cluster has the objects of the Addon "${resource.split("::").at(-1)}", which the stack's state does not know. To delete them, list that Addon for one \`pulumi up\`, and take it out for the next.`,
+    );
+  return look.isRestoring || users.length > 0;
+}
+
+/** Returns whether every API server verifies kubelets. */
+async function haveKubeletsVerified(api: Api, news: FleetInputs, isNew: boolean): Promise<boolean> {
+  if (await areKubeletsVerified(api)) return true;
+  const declared = api.task.run.declared.clusters.get(news.clusterId);
+  // An adoption restarts nothing, and a run with `--target` may not know the Cluster's settings.
+  if (!declared || declared.inputs.paused || (isNew && news.adopt)) return false;
+  return verifyKubelets({
+    api,
+    clusterId: news.clusterId,
+    cluster: { ...declared.inputs, controlPlanes: declared.declared },
+  });
+}
+
+export async function publishFleet(
+  task: Task,
+  news: FleetInputs,
+  olds?: FleetInputs & Observed,
+): Promise<Observed & Progress> {
   const api = apiOf(task, news);
+  const { looks, clusters } = task.run.declared;
   const names = news.members.map(({ nodeName }) => nodeName);
   if (news.adopt) {
     const known = new Set(olds?.adopt ? olds.members.map(({ hostId }) => hostId) : []);
@@ -74,26 +119,31 @@ export async function publishFleet(task: Task, news: FleetInputs, olds?: FleetIn
     });
   }
 
-  if (news.restoreId !== olds?.restoreId && olds && (await deleteStaleNodes(api, names)))
-    await task.run.declared.networks.get(news.clusterId)?.(task);
+  // A run that does not have the Cluster, or holds it, cannot know that its restore is done.
+  const isActive = clusters.get(news.clusterId)?.inputs.paused === false;
+  if (isActive && (news.restoreId !== olds?.restoreId || looks.get(news.clusterId)?.isRestoring)) {
+    if (olds && (await deleteStaleNodes(api, names))) await task.run.declared.networks.get(news.clusterId)?.(task);
+    await forgetRestore(api);
+  }
   if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
   else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
-  if (!news.verifiesKubelets || (await areKubeletsVerified(api))) return {};
-  const declared = task.run.declared.clusters.get(news.clusterId);
-  // An adoption restarts nothing, and a run with `--target` may not know the Cluster's settings.
-  const cluster = declared &&
-    !declared.inputs.paused &&
-    (olds ?? !news.adopt) && { ...declared.inputs, controlPlanes: declared.declared };
-  return cluster && (await verifyKubelets({ api, clusterId: news.clusterId, cluster }))
-    ? {}
-    : { pending: [UNVERIFIED] };
+  const { users: strayUsers = [] } = isActive
+    ? await settleStrays(api, news.clusterId, olds?.strayUsers)
+    : { users: olds?.strayUsers };
+  const result = withProgress({
+    strayUsers,
+    areKubeletsUnverified: !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds)),
+  });
+  if (strayUsers.length > 0)
+    await warnOfLeftovers(task, api.controlPlanes.label, withProgress({ strayUsers }).pending ?? []);
+  return result;
 }
 
-export async function fleetDrift(task: Task, state: FleetInputs & Progress): Promise<string[]> {
-  const unverified = (state.pending ?? []).filter((line) => line === UNVERIFIED);
-  if (!hasTargets(state)) return unverified;
+export async function fleetDrift(task: Task, state: FleetInputs & Observed): Promise<string[]> {
+  const { pending = [] } = withProgress(state);
+  if (!hasTargets(state)) return pending;
   const stored = await readStateConfigMap(apiOf(task, state), "health");
   return isDeepStrictEqual(stored, targetsOf(state))
-    ? unverified
-    : [...unverified, "the ConfigMap pulumi-kubeadm-health differs"];
+    ? pending
+    : [...pending, "the ConfigMap pulumi-kubeadm-health differs"];
 }

@@ -24,7 +24,7 @@ import type { Run } from "../runtime/run";
 import { driftOf } from "../runtime/step";
 import type { Task } from "../runtime/task";
 import { PEERS_OBJECT } from "../stored/peers";
-import { hasUnfinishedWork, type Progress } from "../stored/state";
+import { hasUnfinishedWork, type ObservedBy, type Progress } from "../stored/state";
 
 /** Includes the Node's UID, so that a node which rejoins counts as a change. */
 export type NetworkNode = NetworkMember & { uid: string; isControlPlane: boolean };
@@ -89,13 +89,17 @@ async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings): 
   if (news.encapsulation) await setCalicoPool(api, news.encapsulation);
 }
 
+type Observed = ObservedBy<"CniConfig"> & Progress;
+
+const missedLine = (name: string): string => `${name} missed changes to its network`;
+
 /** `changesAll` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
   before: (NetworkInputs & Progress) | undefined,
   changesAll: boolean,
-): Promise<Progress> {
+): Promise<Observed> {
   const leaving = before?.nodes ?? [];
   const served = before?.incomplete ? [] : leaving;
   followRemovals(task.run, news, leaving);
@@ -140,7 +144,8 @@ async function apply(
     ).catch((error: unknown) => withFirewallAdvice(api, news, fresh, error));
   if (fresh.length > 0 && awaitsDns) await spreadDnsToNewNodes(api, news.clusterId, served.length === 0);
   if (!isPerNode(news)) await prove();
-  return down.length > 0 ? { pending: down.map(({ name }) => `${name} missed changes to its network`) } : {};
+  const missedNodes = down.map(({ name }) => name);
+  return down.length > 0 ? { missedNodes, pending: missedNodes.map(missedLine) } : {};
 }
 
 /** `onBegin` is called just before the first change. */
@@ -149,7 +154,7 @@ export async function createNetwork(
   id: string,
   news: NetworkInputs,
   onBegin: () => void,
-): Promise<Progress> {
+): Promise<Observed> {
   if (news.paused) {
     followRemovals(task.run, news);
     return { incomplete: true };
@@ -177,10 +182,10 @@ export async function createNetwork(
 
 export async function updateNetwork(
   task: Task,
-  state: NetworkInputs & Progress,
+  state: NetworkInputs & Observed,
   news: NetworkInputs,
   changed: string[],
-): Promise<Progress> {
+): Promise<Observed> {
   const real = changed.filter(
     (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
   );
@@ -190,7 +195,7 @@ export async function updateNetwork(
   return apply(task, news, state, changesAll);
 }
 
-export async function setUpDrift(task: Task, state: NetworkInputs & Progress): Promise<string[]> {
+export async function setUpDrift(task: Task, state: NetworkInputs & Observed): Promise<string[]> {
   if (!isPerNode(state)) {
     const api = apiFor(task, state);
     const objects = await objectsOf(api, state, state.cluster.podSubnets[0]!);
@@ -205,14 +210,14 @@ export async function setUpDrift(task: Task, state: NetworkInputs & Progress): P
   const found = await onEach(hosts, async ({ remote, steps }) =>
     (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
   );
-  const unseen = (state.pending ?? []).filter((line) =>
-    absent.some(({ machine }) => line.startsWith(`${machine.name} `)),
-  );
+  const unseen = (state.missedNodes ?? [])
+    .filter((name) => absent.some(({ machine }) => machine.name === name))
+    .map(missedLine);
   return [...found.flat(), ...unseen, ...(isListStale ? [`the ConfigMap ${PEERS_OBJECT} differs`] : [])];
 }
 
 /** Packets are sent only through a network that is set up as it should be. Otherwise the update that follows sends them. */
-export async function refreshNetwork(task: Task, state: NetworkInputs & Progress): Promise<{ drift: string[] }> {
+export async function refreshNetwork(task: Task, state: NetworkInputs & Observed): Promise<{ drift: string[] }> {
   const drift = await setUpDrift(task, state);
   if (drift.length > 0 || state.paused) return { drift };
   const api = apiFor(task, state);

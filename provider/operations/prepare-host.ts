@@ -12,16 +12,18 @@ import { hostDrift, prepare, prepareAdopted } from "../phases/host-software";
 import { inspect, type Inspection } from "../phases/inspect-host";
 import { keepHostSettings } from "../phases/installed-settings";
 import { installCleaner } from "../phases/release";
+import type { Effect } from "../plan/actions";
 import { touches } from "../plan/changes";
 import { KUBESPRAY } from "../plan/kubespray";
 import { ownContainerdWarnings } from "../plan/runtime-support";
+import { askGateForHost } from "../procedures/ask-gate";
 import { type NodeHost, remoteOf } from "../runtime/access";
 import { writeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
 import type { Remote } from "../runtime/remote";
 import { converge } from "../runtime/step";
 import type { Task } from "../runtime/task";
-import { isFirstWarning } from "../runtime/warnings";
+import { isFirstWarning, warnOfLeftovers } from "../runtime/warnings";
 import { sh } from "../scripts/script";
 import type { HostKeys } from "../ssh/transport";
 import type { Identity } from "../stored/machine-record";
@@ -35,6 +37,8 @@ interface Preparing {
   host: HostInputs;
   hostId: string;
   keys: HostKeys;
+  /** The preview has named a restart of its containerd. */
+  mayRestart: boolean;
   /** Called once the machine's identity is known, just before it is first changed. */
   onClaim?: (observed: HostObserved) => void;
 }
@@ -79,14 +83,17 @@ const PREPARE_HOST = operation<Preparing>()
     converge(remote, [installCleaner(remote, record)]),
   )
   .find("stage the software of a machine that is being adopted", async (context) => ({
-    pending:
-      isActive(context) && isAdopting(context) ? await prepareAdopted(context.remote, context.host, context) : [],
+    ofAdoption:
+      isActive(context) && isAdopting(context)
+        ? await prepareAdopted(context.remote, context.host, context)
+        : undefined,
   }))
-  .phaseIf(
-    (context) => isActive(context) && !isAdopting(context),
-    "install and configure the software",
-    (context) => prepare(context, context.host, context, turnOf(context, context.host, context.clusterId)),
-  );
+  .find("install and configure the software", async (context) => ({
+    left:
+      isActive(context) && !isAdopting(context)
+        ? await prepare(context, context.host, context, turnOf(context, context.host, context.clusterId))
+        : [],
+  }));
 
 async function warnOfPublicAddress({ remote, host, record: { nodeIp } }: Inspected): Promise<void> {
   if (!isPublicIpv4(nodeIp) || !isFirstWarning(remote.task.run, host.clusterName, "public address")) return;
@@ -123,7 +130,7 @@ function turnOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs
   if (role !== "worker" || !clusterId) return alone;
   return async (disturb) => {
     const hosts = node.remote.task.run.declared.hostsOf(clusterName);
-    const controlPlanes = [...hosts.values()].flatMap((host) => (host.role === "controlPlane" && host.machine) || []);
+    const controlPlanes = node.remote.task.run.declared.controlPlanesOf(clusterName);
     const api = Api.through({ task: node.remote.task, ssh: cluster.ssh }, clusterName, controlPlanes);
     const settings = hosts.get(name)?.budget;
     await (settings && (await api.isUp())
@@ -138,8 +145,13 @@ const remoteFor = (task: Task, { name, host: address, ssh, cluster }: HostInputs
 async function prepareHost(preparing: Omit<Preparing, "keys">): Promise<HostObserved & Progress> {
   const { remote, host } = preparing;
   const keys = await remote.connect();
-  const { machine, pending } = await remote.exclusively(() => PREPARE_HOST.run(remote.task, { ...preparing, keys }));
-  return { identity: machine.identity, ...(host.paused ? { incomplete: true } : pendingIf(pending)) };
+  await askGateForHost(remote.task, host);
+  const { machine, ofAdoption, left } = await remote.exclusively(() =>
+    PREPARE_HOST.run(remote.task, { ...preparing, keys }),
+  );
+  if (left.length > 0) await warnOfLeftovers(remote.task, remote.label, left);
+  const { drift, needs } = ofAdoption ?? { drift: left, needs: left.length > 0 ? ["containerd"] : [] };
+  return { identity: machine.identity, ...(host.paused ? { incomplete: true } : pendingIf(drift, needs)) };
 }
 
 /** Records the progress of a Host's create or update, for an upgrade that waits for all Hosts. */
@@ -161,7 +173,7 @@ export const createHost = (
   host: HostInputs,
   onClaim: Preparing["onClaim"],
 ): Promise<HostObserved & Progress> =>
-  tracked(task, host, () => prepareHost({ remote: remoteFor(task, host), host, hostId, onClaim }));
+  tracked(task, host, () => prepareHost({ remote: remoteFor(task, host), host, hostId, onClaim, mayRestart: false }));
 
 /** A machine that is down gets its changes in a later run. */
 export function updateHost(
@@ -169,7 +181,7 @@ export function updateHost(
   hostId: string,
   host: HostInputs,
   state: HostObserved & Progress,
-  changed: string[],
+  { changed, announced }: { changed: string[]; announced: Effect[] },
 ): Promise<HostObserved & Progress> {
   const { identity } = state;
   return tracked(task, host, async () => {
@@ -180,11 +192,13 @@ export function updateHost(
       return { identity };
     const remote = remoteFor(task, host, identity);
     const failure = state.incomplete ? undefined : await remote.probe();
-    if (!(failure instanceof UnreachableError)) return prepareHost({ remote, host, hostId });
+    task.needs = announced;
+    if (!(failure instanceof UnreachableError))
+      return prepareHost({ remote, host, hostId, mayRestart: announced.includes("containerd") });
     await task.warn(
       `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
     );
-    return { identity, pending: ["it missed changes while it was down"] };
+    return { identity, ...pendingIf(["it missed changes while it was down"], announced) };
   });
 }
 
@@ -193,7 +207,7 @@ export async function refreshHost(
   task: Task,
   hostId: string,
   host: HostInputs & HostObserved,
-): Promise<{ drift: string[] } | "gone"> {
+): Promise<{ drift: string[]; needs?: string[] } | "gone"> {
   const remote = remoteFor(task, host, host.identity);
   const failure = await remote.probe();
   if (failure instanceof HostKeyError) {
@@ -201,6 +215,5 @@ export async function refreshHost(
     return { drift: ["its host key has changed"] };
   }
   if (failure) throw failure;
-  const drift = await hostDrift(remote, host, hostId);
-  return drift ? { drift } : "gone";
+  return (await hostDrift(remote, host, hostId)) ?? "gone";
 }

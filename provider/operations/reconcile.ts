@@ -6,9 +6,9 @@ import { allocatedNode, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { startComponents } from "../components/static-pod-health";
 import { isExpelled, keepExpelledData } from "../phases/etcd-membership";
-import { isMaintenanceDue } from "../phases/maintenance";
 import { afterJoinHooks, closingSteps, expiryOf, hostSteps, recoverControlPlane } from "../phases/node-steps";
 import { reconfigure } from "../phases/reconfigure";
+import { type Effect, EFFECTS } from "../plan/actions";
 import type { FlagsByProgram } from "../plan/node-change";
 import { belongsTo, isInOtherCluster, type MachineState } from "../plan/ownership";
 import { together } from "../runtime/concurrency";
@@ -16,16 +16,22 @@ import { claimantOf, otherClusterError, readMachine, writeRecord } from "../runt
 import { operation } from "../runtime/operation";
 import { converge, convergeIndependent } from "../runtime/step";
 import { undoInterrupted } from "../runtime/transaction";
+import { warnOfLeftovers } from "../runtime/warnings";
+import type { MachineRecord } from "../stored/machine-record";
 import { pendingIf, type Progress } from "../stored/state";
 import { ADOPT_NODE } from "./adopt";
 import { JOIN } from "./join";
 import type { Observation } from "./observe-node";
 
-const RECONCILE = operation<MemberContext & { membership: MachineState["membership"] }>()
-  .find("check whether its etcd member was removed", async (node) => {
-    const wasExpelled = node.membership === "member" && (await isExpelled(node));
-    return { wasExpelled, joins: node.membership !== "member" || wasExpelled };
-  })
+interface Reconciling extends MemberContext {
+  membership: MachineState["membership"];
+  /** Its etcd member was removed, though the machine still has a member's files. */
+  wasExpelled: boolean;
+  joins: boolean;
+  allowed: readonly Effect[];
+}
+
+const RECONCILE = operation<Reconciling>()
   .phaseIf(({ wasExpelled }) => wasExpelled, "set its old etcd data aside", keepExpelledData)
   .phaseIf(
     ({ joins }) => joins,
@@ -41,16 +47,14 @@ const RECONCILE = operation<MemberContext & { membership: MachineState["membersh
     convergeIndependent(node.remote, hostSteps(node)),
   )
   .find("bring back an API server that is down, or an etcd that is full", async (node) => ({
-    isEtcdFull: !node.joins && isControlPlane(node) && (await recoverControlPlane(node)),
+    isEtcdFull: !node.joins && isControlPlane(node) && (await recoverControlPlane(node, node.allowed)),
   }))
   .phase("register and label the Node", (node) =>
     together(converge(node.remote, registrationSteps(node)), storeRemovalSettings(node, node.joins)),
   )
   .phase("have its serving certificate approved", (node) => convergeIndependent(node.remote, approvalSteps(node)))
   .phase("run the afterJoin hooks", (node) => converge(node.remote, [afterJoinHooks(node)]))
-  .find("apply files, static pods, the kubelet and maintenance", async (node) => ({
-    foreignFlags: await reconfigure(node, await isMaintenanceDue(node)),
-  }))
+  .find("apply files, static pods, the kubelet and maintenance", reconfigure)
   .phase("start what is down, store the configuration, and uncordon", (node) =>
     convergeIndependent(node.remote, [
       isControlPlane(node) && startComponents(node.remote),
@@ -62,9 +66,9 @@ const RECONCILE = operation<MemberContext & { membership: MachineState["membersh
 async function claimForNode(
   { remote, machine, clusterId }: MemberContext,
   nodeId: string,
-): Promise<Required<Pick<MachineState, "record" | "membership">>> {
+): Promise<MachineState & { record: MachineRecord }> {
   const state = await readMachine(remote);
-  const { record, membership } = state;
+  const { record } = state;
   if (!belongsTo(record, claimantOf(machine)))
     throw remote.error("has been rebuilt, or taken over", undefined, "Run `pulumi up --refresh`.");
   if (isInOtherCluster(state, clusterId)) throw otherClusterError(remote);
@@ -72,30 +76,63 @@ async function claimForNode(
     const claims = record.claims.map((claim) => (claim.hostId === machine.hostId ? { ...claim, nodeId } : claim));
     await writeRecord(remote, { ...record, claims, clusterId, isVacated: undefined, predecessor: undefined });
   }
-  return { record, membership };
+  return { ...state, record };
 }
 
-/** A machine that is being adopted is only recorded, not changed. Its differences are `pending` for the next run. */
-export function reconcileNode(context: MemberContext, nodeId: string): Promise<Observation & Progress> {
+async function observedOf(
+  context: MemberContext,
+  foreignFlags: FlagsByProgram,
+  progress: Progress,
+): Promise<Observation & Progress> {
+  const [node, certificatesExpireAt, runtimeVersions, unstaged] = await Promise.all([
+    allocatedNode(context),
+    expiryOf(context),
+    runtimeVersionsOf(context.remote),
+    unstagedRuntime(context),
+  ]);
+  return {
+    foreignFlags,
+    ...pendingIf(
+      [...(progress.pending ?? []), ...unstaged, ...awaitedAddresses(context, node)],
+      [...(progress.needs ?? []), ...(unstaged.length > 0 ? ["drain", "runtime"] : [])],
+    ),
+    uid: node.metadata.uid,
+    ranges: node.spec.podCIDRs ?? [],
+    certificatesExpireAt,
+    runtimeVersions,
+  };
+}
+
+/**
+ * Disturbs a member no more than `announced`, and returns the rest as pending. A machine that is being adopted is only
+ * recorded. "not a member": the machine would have to join, and that is not `announced`.
+ */
+export function reconcileNode(
+  context: MemberContext,
+  nodeId: string,
+  announced: readonly Effect[],
+): Promise<(Observation & Progress) | "not a member"> {
   const { remote } = context;
   return remote.exclusively(async () => {
-    const { record, membership } = await claimForNode(context, nodeId);
-    const { foreignFlags, pending = [] }: { foreignFlags: FlagsByProgram; pending?: string[] } = await (record.adoption
-      ? ADOPT_NODE.run(remote.task, context)
-      : RECONCILE.run(remote.task, { ...context, membership }));
-    const [node, certificatesExpireAt, runtimeVersions, unstaged] = await Promise.all([
-      allocatedNode(context),
-      expiryOf(context),
-      runtimeVersionsOf(remote),
-      unstagedRuntime(context),
-    ]);
-    return {
-      foreignFlags,
-      ...pendingIf([...pending, ...unstaged, ...awaitedAddresses(context, node)]),
-      uid: node.metadata.uid,
-      ranges: node.spec.podCIDRs ?? [],
-      certificatesExpireAt,
-      runtimeVersions,
-    };
+    const { record, membership, isJoinUnfinished } = await claimForNode(context, nodeId);
+    if (record.adoption) {
+      const adopted = await ADOPT_NODE.run(remote.task, context);
+      return observedOf(context, adopted.foreignFlags, adopted);
+    }
+    const wasExpelled = membership === "member" && (await isExpelled(context));
+    const joins = membership !== "member" || wasExpelled;
+    if (joins && !announced.includes("rejoin")) return "not a member";
+    // Nothing counts on a node yet that is still joining.
+    const allowed = joins || isJoinUnfinished ? EFFECTS : announced;
+    const { foreignFlags, left } = await RECONCILE.run(remote.task, {
+      ...context,
+      membership,
+      wasExpelled,
+      joins,
+      allowed,
+    });
+    const [pending, needs] = [left.flatMap(({ differences }) => differences), left.flatMap(({ effects }) => effects)];
+    if (needs.length > 0) await warnOfLeftovers(remote.task, remote.label, pending);
+    return observedOf(context, foreignFlags, { pending, needs });
   });
 }

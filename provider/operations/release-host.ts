@@ -49,7 +49,7 @@ async function leaveWithoutNode(
   const { role, name, machine, kubeletVersion } = host;
 
   const stored = await readRemovalSettings(apiOf(remote.task, { clusterId, cluster }), machine);
-  // A member whose record has no cluster id was joined by a release that did not store `drain` and `hooks` either.
+  // A member whose record has no cluster id has no stored `drain` and `hooks` either.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
       "cannot be removed in the edit that renames or replaces its Cluster",

@@ -35,7 +35,7 @@ const REPAIR = operation<Repairing>()
   .phaseIf(is("reboot"), "check the quorum again", checkQuorum, { onFailure: putBackInService })
   .phaseIf(is("reboot"), "reboot", rebootAfresh)
   .phaseIf(is("rejoin"), "remove the node", (node) => removeNode(node, "to be repaired"))
-  .phaseIf(is("rejoin"), "join it again", (node) => reconcileNode(node, node.nodeId))
+  .phaseIf(is("rejoin"), "join it again", (node) => reconcileNode(node, node.nodeId, ["rejoin"]))
   .find("wait for the Node to be healthy", async (node) => ({ recovery: await awaitRecovery(node, node.check) }))
   .phaseIf(hasRecovered, "wait for its etcd member and API server", awaitServing)
   .phaseIf(hasRecovered, "uncordon", uncordon);

@@ -15,8 +15,10 @@ import { machineStatus } from "../phases/machine-status";
 import { controlPlaneLeadMs, hasExpired, isRenewalDue } from "../plan/certificates";
 import { isReady, type KubeNode, readiness } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
-import { rotationIds } from "../plan/rotation";
 import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
+import { noEdit, type UnderWay, underWayOn } from "../procedures";
+import type { Asked } from "../procedures/procedure";
+import { observeControlPlane, type ObservedControlPlane } from "../procedures/under-way";
 import type { Task } from "../runtime/task";
 import { attemptWithin } from "../runtime/waiting";
 import { observeMember } from "./observe-node";
@@ -35,6 +37,7 @@ interface NodeReading {
   status: NodeStatus;
   /** It neither answered nor failed, and so would hold up each later read that asks it. */
   hangs: boolean;
+  observed?: ObservedControlPlane;
 }
 
 /** A bastion's failure says nothing of the machine behind it. */
@@ -51,17 +54,13 @@ async function lookAt(
   task: Task,
   { kind, outputs }: StoredCluster["nodes"][number],
   limitMs: number,
-  isRotationHeld: boolean,
+  asked: Asked | undefined,
 ): Promise<NodeReading> {
   const role = kind === "WorkerNode" ? "worker" : "controlPlane";
   const context = memberContext(role, task, outputs);
   const { name, address, identity } = outputs.machine;
   const status: NodeStatus = { name, role, address, nodeName: identity.nodeName, isPaused: outputs.paused };
-  const seen = await attemptWithin(
-    task,
-    limitMs,
-    async () => (await context.remote.probe()) ?? machineStatus(context, isRotationHeld),
-  );
+  const seen = await attemptWithin(task, limitMs, async () => (await context.remote.probe()) ?? machineStatus(context));
   if (seen instanceof HostError) status.failure = failureOf(seen, context.remote.label);
   else if (seen) status.machine = seen;
   else
@@ -70,7 +69,10 @@ async function lookAt(
       next: "See whether the machine hangs, or is overloaded.",
       isSilent: false,
     };
-  return { context, status, hangs: !seen };
+  const isMember = role === "controlPlane" && status.machine && !status.machine.whyNoMember;
+  const observed =
+    asked && isMember ? await attemptWithin(task, limitMs, () => observeControlPlane(context, asked)) : undefined;
+  return { context, status, hangs: !seen, observed: observed instanceof HostError ? undefined : observed };
 }
 
 const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
@@ -113,24 +115,30 @@ function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["
       isDue: hasExpired(ofControlPlanes, Date.now() + leadMs),
     },
     { what: "a kubelet's certificate", at: ofKubelets, isDue: hasExpired(ofKubelets) },
-    { what: "etcd.external.clientCert", at: ofEtcd, isDue: hasExpired(ofEtcd, Date.now() + leadMs) },
+    {
+      what: "etcd.external.clientCert",
+      at: ofEtcd,
+      isDue: hasExpired(ofEtcd, Date.now() + leadMs),
+      argument: "etcd.external" as const,
+    },
     { what: "the kubeconfig", at: kubeconfig?.expiresAt, isDue: isRenewalDue(kubeconfig?.expiresAt, certificates) },
-    { what: "the CA", at: caExpiresAt, isDue: isRenewalDue(caExpiresAt, { validity: certificates.caValidity }) },
+    {
+      what: "the CA",
+      at: caExpiresAt,
+      isDue: isRenewalDue(caExpiresAt, { validity: certificates.caValidity }),
+      argument: "rotate.ca" as const,
+    },
   ].flatMap(({ at, ...rest }) => (at ? { ...rest, at } : []));
 }
 
 /** The machines of a cluster's nodes, and the way to its API through those control planes whose API server is ready. */
 async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: NodeReading[]; api?: Api }> {
-  const isHeld = isRotationHeld(stored);
   const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
-  const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, isHeld)));
+  const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, stored.cluster?.outputs)));
   const serving = looked.filter(({ status }) => status.machine?.isApiReady).map(({ context }) => context.machine);
   const ssh = stored.cluster?.outputs.ssh;
   return { looked, api: ssh && serving.length > 0 ? Api.through({ task, ssh }, stored.name, serving) : undefined };
 }
-
-const isRotationHeld = ({ cluster }: StoredCluster): boolean =>
-  rotationIds(cluster?.outputs.rotate).some((id) => cluster?.outputs.rotations?.[id] === "held");
 
 /** Reads within a deadline, and gives undefined for a read that fails. */
 type Read = <T>(where: string, action: () => Promise<T>) => Promise<T | undefined>;
@@ -169,7 +177,7 @@ async function nodeDrift(
     observeMember({ ...context, api }),
     host && hostDrift(context.remote, withOwnContainerdConfig(host.outputs), host.id),
   ]);
-  return [...(ofHost ?? []), ...ofNode.drift];
+  return [...(ofHost?.drift ?? []), ...ofNode.drift];
 }
 
 function halfDoneIn({ nodes, hosts, resources, pendingOperations }: StoredCluster): string[] {
@@ -181,6 +189,27 @@ function halfDoneIn({ nodes, hosts, resources, pendingOperations }: StoredCluste
       .map(({ kind, outputs }) => `${kind} ${outputs.name} failed partway`),
     ...hosts.filter(({ id }) => !joined.has(id)).map(({ outputs }) => `${outputs.name} has no node`),
   ];
+}
+
+/** The state has the program of the last run that ended, and so may lack the edit that a killed run began. */
+function proceduresOf(
+  { cluster }: StoredCluster,
+  readings: NodeReading[],
+): Pick<ClusterStatus, "unfinished" | "isRotationHeld"> {
+  const observed = readings.flatMap((reading) => reading.observed ?? []);
+  const underWay = cluster ? underWayOn(observed, cluster.outputs, noEdit(cluster.outputs)) : [];
+  const isHeld = ({ id, isAtRest }: UnderWay): boolean => !!isAtRest && id !== "restore";
+  return {
+    unfinished: underWay
+      .filter((one) => !isHeld(one))
+      .map(({ problem, missingEdit }) => ({
+        problem,
+        next: missingEdit
+          ? `${missingEdit}, unless the program has that already. If no run is under way, run \`pulumi up\`.`
+          : "If no run is under way, run `pulumi up`, and read its preview.",
+      })),
+    isRotationHeld: underWay.some(isHeld),
+  };
 }
 
 export async function clusterStatus(
@@ -228,6 +257,6 @@ export async function clusterStatus(
     drift: drift.filter(({ differences }) => differences.length > 0),
     failures,
     halfDone: halfDoneIn(stored),
-    isRotationHeld: isRotationHeld(stored),
+    ...proceduresOf(stored, looked),
   };
 }

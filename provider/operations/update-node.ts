@@ -11,15 +11,20 @@ import { pick } from "../config/values/objects";
 import { causeOf, HostError, messageOf, UnreachableError } from "../errors";
 import { withinBudget } from "../phases/budget";
 import { isLeftToHealthCheck, observeHealth } from "../phases/health-check";
+import { type Effect, effectsOf } from "../plan/actions";
 import { touches } from "../plan/changes";
 import { stillTried } from "../plan/health";
 import { isStateOnly, needsRenewal, repairOf } from "../plan/node-change";
+import { nodeUpdatePlan } from "../plan/node-plan";
 import { isCordonedByUs } from "../plan/objects";
+import { askGate } from "../procedures/ask-gate";
 import { remoteOf } from "../runtime/access";
 import { together } from "../runtime/concurrency";
+import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
-import { hasUnfinishedWork, type Progress } from "../stored/state";
-import { observeMember } from "./observe-node";
+import { warnOfLeftovers } from "../runtime/warnings";
+import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
+import { NOT_IN_CLUSTER, observeMember } from "./observe-node";
 import { reconcileNode } from "./reconcile";
 import { repairNode, type RepairState } from "./repair";
 
@@ -44,11 +49,20 @@ export function memberContext(role: Role, task: Task, inputs: NodeInputs): Membe
 
 export const NOT_JOINED: NodeObserved = { uid: "", ranges: [], foreignFlags: {}, settledAt: "" };
 
-async function settle(context: MemberContext, id: string): Promise<NodeObserved & Progress> {
-  const observed = {
-    ...(await reconcileNode(context, id)),
-    settledAt: new Date(context.remote.task.run.now()).toISOString(),
-  };
+/** `before` stays for a machine that has left the cluster, unless its join is `announced`. */
+async function settle(
+  context: MemberContext,
+  id: string,
+  announced: Effect[],
+  before: NodeObserved,
+): Promise<NodeObserved & Progress> {
+  const { remote } = context;
+  const reconciled = await reconcileNode(context, id, announced);
+  if (reconciled === "not a member") {
+    await warnOfLeftovers(remote.task, remote.label, [NOT_IN_CLUSTER]);
+    return { ...before, pending: [NOT_IN_CLUSTER], needs: ["rejoin"] };
+  }
+  const observed = { ...reconciled, settledAt: new Date(remote.task.run.now()).toISOString() };
   const lacksRanges = observed.ranges.length === 0 && context.cluster.allocatesRanges;
   return lacksRanges ? { ...observed, pending: [...(observed.pending ?? []), "it has no pod range yet"] } : observed;
 }
@@ -81,7 +95,9 @@ export async function createNode(
 ): Promise<NodeObserved & Progress> {
   const context = memberContext(role, task, inputs);
   await context.remote.connect();
-  return settle(context, id);
+  await askGate(context, "join");
+  // A machine that is a member already has only a new name, and so restarts nothing.
+  return settle(context, id, ["rejoin"], NOT_JOINED);
 }
 
 interface NodeChange {
@@ -90,6 +106,13 @@ interface NodeChange {
   news: NodeInputs;
   /** Dotted paths. */
   changed: string[];
+}
+
+/** Whether this run's look has seen the Node cordoned by an earlier run, or gone. A health check repairs the latter. */
+export function isOutOfService(run: Run, { clusterId, machine, uid, isChecked }: NodeInputs & NodeObserved): boolean {
+  const nodes = run.declared.looks.get(clusterId)?.nodes;
+  const node = nodes?.get(machine.identity.nodeName);
+  return !!nodes && !!uid && (node ? isCordonedByUs(node) : !isChecked);
 }
 
 export async function updateNode(
@@ -108,7 +131,10 @@ export async function updateNode(
     "tried",
   ]);
   const hasChanges =
-    hasUnfinishedWork(state) || needsRenewal(state, news) || !changed.every((path) => isStateOnly(role, news, path));
+    isOutOfService(task.run, state) ||
+    hasUnfinishedWork(state) ||
+    needsRenewal(state, news) ||
+    !changed.every((path) => isStateOnly(role, news, path));
   // Unfinished work, such as an earlier rejoin, comes before any new repair.
   const repair = !state.incomplete && repairOf(state, news)?.repair;
   const context = memberContext(role, task, news);
@@ -117,12 +143,23 @@ export async function updateNode(
     if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
   };
   if (!hasChanges && !repair) return storeSettings().then(() => observed);
+  await askGate(context, state.uid ? "nodeUpdate" : "join");
+  const announced = effectsOf(nodeUpdatePlan(role, changed, state, news));
+  if (!state.uid) announced.push("rejoin");
+  // Reverting the edit would take back its restarts, and neither maintenance nor a join.
+  task.needs = announced.filter(
+    (effect) => !["maintenance", "rejoin"].includes(effect) || state.needs?.includes(effect),
+  );
   const postpone = async (why: string, repairState: RepairState = {}): Promise<NodeObserved & Progress> => {
     await storeSettings();
     await task.warn(
       `${context.remote.label} ${why}, so ${hasChanges ? "its changes wait for the next `pulumi up`" : "it was not repaired"}.`,
     );
-    return { ...observed, ...repairState, pending: hasChanges ? ["it missed changes while it was down"] : undefined };
+    return {
+      ...observed,
+      ...repairState,
+      ...(hasChanges && pendingIf(["it missed changes while it was down"], announced)),
+    };
   };
   const failure = await failureIfDown(context);
   if (failure && !state.uid) throw failure;
@@ -136,14 +173,14 @@ export async function updateNode(
     return postpone("is still unhealthy", repairState);
   if (state.uid && !touches(changed, "restoreId") && (await isLeftToHealthCheck(context)))
     return postpone("has a stopped kubelet or no Node, which is for its health check to repair", repairState);
-  return { ...(await settle(context, id)), ...repairState };
+  return { ...(await settle(context, id, announced, observed)), ...repairState };
 }
 
 export async function refreshNode(
   task: Task,
   role: Role,
   state: NodeInputs & NodeObserved & Progress,
-): Promise<{ drift: string[]; observed: Partial<NodeObserved> }> {
+): Promise<{ drift: string[]; needs?: string[]; observed: Partial<NodeObserved> }> {
   const context = memberContext(role, task, state);
   const orAsBefore =
     <T>(before: T) =>
@@ -154,14 +191,14 @@ export async function refreshNode(
     };
   const health = state.uid ? await observeHealth(context).catch(orAsBefore(state.health)) : undefined;
   if (health?.isDue) await task.warn(`${context.remote.label} is unhealthy: ${health.reason}.`);
-  const asBefore: Awaited<ReturnType<typeof observeMember>> = { drift: state.pending ?? [] };
+  const asBefore: Awaited<ReturnType<typeof observeMember>> = { drift: state.pending ?? [], needs: state.needs };
   const look = async (): Promise<typeof asBefore> =>
     (await isLeftToHealthCheck(context)) ? asBefore : observeMember(context);
-  const { drift, observed } = await look().catch(orAsBefore(asBefore));
+  const { drift, needs, observed } = await look().catch(orAsBefore(asBefore));
   if (isControlPlane(context) && observed)
     await together(
       backupProblem(context).then((problem) => problem && task.warn(problem.message)),
       checkNoManifestCopies(context.remote).catch((error: unknown) => task.warn(messageOf(error))),
     );
-  return { drift, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
+  return { drift, needs, observed: { ...observed, health, tried: stillTried(state.tried, health) } };
 }

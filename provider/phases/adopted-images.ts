@@ -36,10 +36,10 @@ export async function imageSettingsOf(task: Task, { name, clusterName, cluster }
   // Until the adoption has recorded the repositories, kubeadm and the kubelet pull these two images by themselves.
   if (!inherited && cluster.adopt) return WITHOUT_ETCD_AND_DNS;
   const dns = isBag(inherited?.dns) ? inherited.dns : {};
-  const { hasCoreDns = true, hasRestore } = task.run.declared.hostsOf(clusterName).get(name) ?? {};
+  const { hasCoreDns = true, asked } = task.run.declared.hostsOf(clusterName).get(name) ?? {};
   return {
     dns: hasCoreDns ? dns : { disabled: true },
-    isGuess: !inherited && hasRestore,
+    isGuess: !inherited && !!asked?.restore,
     etcdRepository: textAt(inherited, ["etcd", "local", "imageRepository"]),
   };
 }

@@ -3,8 +3,6 @@ import { ControlPlanes } from "../clients/control-planes";
 import { Api } from "../clients/kubernetes";
 import { probeMembers } from "../clients/probe-members";
 import { storedConfiguration } from "../components/kubeadm-config";
-import { readPods } from "../components/static-pod-rendering";
-import { podVersion } from "../components/static-pods";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { hasEtcdPods } from "../config/settings";
@@ -43,17 +41,16 @@ export function checkSameSettings(
 export interface FoundCluster {
   id: string;
   members: Machine[];
+  /** No node resource has counted on it yet, as after a first run that was cut short. */
+  isUnclaimed: boolean;
+  isBuiltElsewhere?: boolean;
 }
 
-/**
- * The cluster that the control planes run already: one to adopt, or one that an interrupted run has built. With
- * `isRestored`, kubeadm's ConfigMap may still have the version of an older backup.
- */
+/** The cluster that the control planes run already: one to adopt, or one that an interrupted run has built. */
 export async function findCluster(
   access: Access,
   cluster: ClusterForControlPlane,
   machines: Machine[],
-  { isRestored = false } = {},
 ): Promise<FoundCluster | undefined> {
   const statuses = await probeMembers(access, machines);
   const members = statuses.filter(({ membership }) => membership === "member");
@@ -74,11 +71,14 @@ export async function findCluster(
   const [first] = members;
   if (first && id) {
     const stored = await storedConfiguration(new Api(controlPlanes));
-    const kubernetesVersion =
-      (isRestored && podVersion((await readPods(first.remote)).live.apiServer)) || stored.kubernetesVersion;
-    checkSameSettings(controlPlanes.label, { ...stored, kubernetesVersion }, cluster, first.machine, isRestored);
+    checkSameSettings(controlPlanes.label, stored, cluster, first.machine, false);
     await revive(controlPlanes, members);
-    return { id, members: controlPlanes.machines };
+    return {
+      id,
+      members: controlPlanes.machines,
+      isUnclaimed: members.every(({ record }) => !record?.claims.some(({ nodeId }) => nodeId)),
+      isBuiltElsewhere: !!first.record?.builtElsewhere,
+    };
   }
   // A machine that cannot be seen may hold the cluster.
   for (const { remote, failure, membership } of statuses) {

@@ -1,6 +1,7 @@
 // Installs and configures what a node needs. Only containerd may be restarted.
 import { linkHostEtcd } from "../components/host-etcd";
 import type { HostInputs } from "../config/host";
+import { unique } from "../config/values/objects";
 import { configureBoot } from "../os/boot";
 import { installRuntime } from "../os/container-runtime";
 import { checkPreinstalledContainerd, configureContainerd, configureRegistries, warnOfImports } from "../os/containerd";
@@ -10,6 +11,7 @@ import { installAppArmorParser, installKernelModules, installOwnPackages, instal
 import { configureProxy } from "../os/proxy";
 import { installedKubelet, installKubernetes, installReleasesBetween, stageOwnPrograms } from "../os/software";
 import { trustAuthorities } from "../os/trust";
+import type { Effect } from "../plan/actions";
 import { hasClaim } from "../plan/ownership";
 import { endpointPrograms, neededPrograms } from "../plan/preflight";
 import { upgradePath } from "../plan/upgrade";
@@ -61,15 +63,26 @@ function stepsOf(
   };
 }
 
-const settingsDrift = ({ trustAndProxy, boot, firewall, registries, containerd }: HostSteps): Promise<string[]> =>
-  driftOf([...trustAndProxy, boot, firewall, registries, containerd]);
+export interface HostDrift {
+  drift: string[];
+  needs: Effect[];
+}
 
+async function settingsDrift({ trustAndProxy, boot, firewall, registries, containerd }: HostSteps): Promise<HostDrift> {
+  const [restarting, others] = await together(
+    driftOf([...trustAndProxy, containerd]),
+    driftOf([boot, firewall, registries]),
+  );
+  return { drift: unique([...others, ...restarting]), needs: restarting.length > 0 ? ["containerd"] : [] };
+}
+
+/** Unless the node `mayRestart` a containerd that runs pods, returns the differences that would take that. */
 export async function prepare(
-  node: NodeHost,
+  node: NodeHost & { mayRestart: boolean },
   host: HostInputs,
   inspection: Inspection,
   takeTurn: TakeTurn,
-): Promise<void> {
+): Promise<string[]> {
   const { remote } = node;
   const { record, isMember } = inspection;
   const { trustAndProxy, packages, boot, firewall, software, registries, containerd, pull } = stepsOf(
@@ -79,7 +92,9 @@ export async function prepare(
   );
   const isPreinstalled = host.cluster.install.source === "preinstalled";
   const runsPods = isMember && (await remote.test(isRunning("containerd")));
-  const restarting = (step: Step): Step => (isMember ? inTurn(node, host.role, takeTurn, step) : step);
+  const isHeld = runsPods && !node.mayRestart;
+  const restarting = (step: Step): Step | false =>
+    !isHeld && (isMember ? inTurn(node, host.role, takeTurn, step) : step);
   await convergeIndependent(remote, [
     ...trustAndProxy.map(restarting),
     ...packages,
@@ -99,6 +114,7 @@ export async function prepare(
     warnOfImports(remote),
   );
   if (isMember && host.cluster.upgradeVia) await stageReleasesBetween(remote, host, inspection.arch);
+  return isHeld ? driftOf([...trustAndProxy, containerd]) : [];
 }
 
 /** A release that cannot be had fails here, before the first step of the upgrade. */
@@ -113,7 +129,7 @@ async function stageReleasesBetween(remote: Remote, host: HostInputs, arch: stri
 }
 
 /** Does only what restarts nothing. Returns what else differs from the program. */
-export async function prepareAdopted(remote: Remote, host: HostInputs, inspection: Inspection): Promise<string[]> {
+export async function prepareAdopted(remote: Remote, host: HostInputs, inspection: Inspection): Promise<HostDrift> {
   const steps = stepsOf(remote, host, inspection);
   const plain = stepsOf(remote, { ...host, hostAliases: {}, sysctls: {}, kernelModules: [] }, inspection);
 
@@ -124,14 +140,18 @@ export async function prepareAdopted(remote: Remote, host: HostInputs, inspectio
     ...steps.software,
     runsHostEtcd && linkHostEtcd(remote),
   ]);
-  return [...(await driftOf([installOwnPackages(remote, host.packages)])), ...(await settingsDrift(steps))];
+  const [missing, { drift, needs }] = [
+    await driftOf([installOwnPackages(remote, host.packages)]),
+    await settingsDrift(steps),
+  ];
+  return { drift: [...missing, ...drift], needs };
 }
 
 /** Undefined if the machine no longer has the claim. Images are left out: the kubelet removes unused ones. */
-export async function hostDrift(remote: Remote, host: HostInputs, hostId: string): Promise<string[] | undefined> {
+export async function hostDrift(remote: Remote, host: HostInputs, hostId: string): Promise<HostDrift | undefined> {
   const { record, membership } = await readMachine(remote);
   if (!hasClaim(record, hostId)) return undefined;
   const steps = stepsOf(remote, host, { record, arch: "", isMember: membership === "member" });
   const missing = await driftOf([...steps.packages, ...steps.software]);
-  return missing.length > 0 ? missing : settingsDrift(steps);
+  return missing.length > 0 ? { drift: missing, needs: [] } : settingsDrift(steps);
 }

@@ -4,7 +4,6 @@ import { isOwnEtcdHealthy } from "../clients/etcd";
 import { hasEtcdMember, hasHostEtcd, isControlPlane, type MemberContext } from "../clients/node-context";
 import { backupProblem, lastBackup } from "../components/backup/schedule";
 import { runtimeVersionsOf } from "../components/container-runtime";
-import { readCredentialRecord } from "../components/credential-record";
 import { spaceOf } from "../components/etcd-space";
 import { downComponents } from "../components/static-pod-health";
 import { manifestPath, readPods } from "../components/static-pod-rendering";
@@ -19,7 +18,7 @@ import { claimantOf, readMachine } from "../runtime/machine-record";
 import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
 import { UNDO_SCRIPT } from "../runtime/transaction";
 import { sh } from "../scripts/script";
-import { AFTER_JOIN_MARKER, ENDPOINT_MOVE_FILE, INCOMPLETE_MARKER, RESTART_MARKER } from "../stored/paths";
+import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, RESTART_MARKER } from "../stored/paths";
 import { expiryOf } from "./node-steps";
 
 const READY_MS = 4000;
@@ -29,15 +28,12 @@ const HALF_DONE = {
   [AFTER_JOIN_MARKER]: "its join is half done",
   [UNDO_SCRIPT]: "a change is half done",
   [RESTART_MARKER]: "a renewal of its certificates is half done",
-  [ENDPOINT_MOVE_FILE]: "a move of the endpoint is half done",
 };
 
-async function controlPlaneStatus(
-  context: MemberContext<ClusterForControlPlane>,
-): Promise<Partial<MachineStatus> & { isRotating: boolean }> {
+async function controlPlaneStatus(context: MemberContext<ClusterForControlPlane>): Promise<Partial<MachineStatus>> {
   const { remote } = context;
   const hasEtcd = hasEtcdMember(context);
-  const [ready, hasEtcdQuorum, space, down, backup, problem, { ca, serviceAccountKey }] = await Promise.all([
+  const [ready, hasEtcdQuorum, space, down, backup, problem] = await Promise.all([
     remote.task.run.within(READY_MS * remote.task.slowness, () =>
       requestOn(context, READYZ).catch(orIfHostError(undefined)),
     ),
@@ -46,7 +42,6 @@ async function controlPlaneStatus(
     readPods(remote).then(({ live }) => downComponents(remote, live)),
     lastBackup(context),
     backupProblem(context),
-    readCredentialRecord(remote),
   ]);
   return {
     isApiReady: !!ready?.value,
@@ -55,12 +50,10 @@ async function controlPlaneStatus(
     downComponents: down.map((component) => POD_NAMES[component]),
     lastBackup: backup,
     backupProblem: problem?.explanation,
-    isRotating: !!(ca ?? serviceAccountKey),
   };
 }
 
-/** `isRotationHeld` says that the program has stopped a rotation on purpose. */
-export async function machineStatus(context: MemberContext, isRotationHeld: boolean): Promise<MachineStatus> {
+export async function machineStatus(context: MemberContext): Promise<MachineStatus> {
   const { remote, machine, clusterId } = context;
   // A run that moves etcd into a static pod has stopped the service before the node's state says so.
   const ofEtcd = hasHostEtcd(context) && (await existingPaths(remote, [manifestPath("etcd")])).length === 0;
@@ -79,8 +72,7 @@ export async function machineStatus(context: MemberContext, isRotationHeld: bool
   const isOurs = belongsTo(state.record, claimantOf(machine)) && !isInOtherCluster(state, clusterId);
   const hasLeft = state.membership === "none" ? "is not in the cluster" : undefined;
   const whyNoMember = isOurs ? hasLeft : "has been rebuilt, or taken over";
-  const { isRotating = false, ...own } =
-    !whyNoMember && isControlPlane(context) ? await controlPlaneStatus(context) : {};
+  const own = !whyNoMember && isControlPlane(context) ? await controlPlaneStatus(context) : {};
   return {
     whyNoMember,
     kubeletVersion: versionIn(seen.kubelet),
@@ -92,7 +84,6 @@ export async function machineStatus(context: MemberContext, isRotationHeld: bool
     halfDone: [
       ...entriesOf(HALF_DONE).flatMap(([path, text]) => (markers.includes(path) ? text : [])),
       ...(state.record?.adoption ? ["its adoption is half done"] : []),
-      ...(isRotating && !isRotationHeld ? ["a rotation is half done"] : []),
     ],
     ...own,
   };

@@ -11,8 +11,10 @@ import { storeConfiguration } from "../components/kubeadm-config";
 import { awaitServingCertificate } from "../components/kubelet-serving";
 import { keepLocalProxy } from "../components/local-proxy";
 import { scheduleRenewals } from "../components/renewal-timer";
-import { startComponents } from "../components/static-pod-health";
+import { downComponents, startComponents } from "../components/static-pod-health";
+import { readPods } from "../components/static-pod-rendering";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import type { Effect } from "../plan/actions";
 import { together } from "../runtime/concurrency";
 import { managed } from "../runtime/managed";
 import { holds } from "../runtime/reads";
@@ -76,14 +78,20 @@ export const expiryOf = (context: MemberContext): Promise<string | undefined> =>
  * If the API server is down or etcd is full, applies the program's edit first, since that edit may be the fix.
  * Returns whether etcd stays full until the later control planes have had the edit too.
  */
-export async function recoverControlPlane(context: MemberContext<ClusterForControlPlane>): Promise<boolean> {
+export async function recoverControlPlane(
+  context: MemberContext<ClusterForControlPlane>,
+  announced: readonly Effect[],
+): Promise<boolean> {
   const { remote, machine } = context;
   const [isServing, isFull] = await together(
     holds(remote, isApiReady(machine.identity.nodeIp)),
     hasSpaceAlarm(context),
   );
   if (isServing && !isFull) return false;
-  await reconfigure(context);
+  // To restart what is down disturbs nobody.
+  const down = await downComponents(remote, (await readPods(remote)).live);
+  const allowed = [...announced.filter((effect) => effect !== "maintenance"), ...down];
+  await reconfigure({ ...context, allowed });
   const staysFull = isFull && !(await clearSpaceAlarm(context));
   await converge(remote, [startComponents(remote)]);
   return staysFull;

@@ -35,7 +35,7 @@ import { sh } from "../scripts/script";
 import { CROSS_SIGNED_FILE } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
-import { RESTART_CONTAINERD } from "./reconfigure";
+import { RESTART_CONTAINERD } from "./node-needs";
 
 /**
  * These steps are safe on a running node too. A joining node also needs `members`: control planes that may be about to

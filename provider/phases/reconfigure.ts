@@ -1,77 +1,37 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
+import { gt } from "semver";
 import { isControlPlane, type MemberContext } from "../clients/node-context";
-import { restartContainerd, runtimeNeeds } from "../components/container-runtime";
 import { spreadDns } from "../components/core-dns";
-import { checkQuota } from "../components/etcd-space";
+import { checkQuota, hasSpaceAlarm } from "../components/etcd-space";
 import { validateKubelet } from "../components/kubelet";
-import { kubeletNeeds } from "../components/kubelet-config";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { nodeOf } from "../components/node-object";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
-import type { RenderedPod } from "../components/static-pod-rendering";
-import { podNeeds } from "../components/static-pods";
-import { fileNeeds, withoutOriginal } from "../components/user-files";
+import { cannotGoBack } from "../components/static-pods";
+import { withoutOriginal } from "../components/user-files";
+import { dataDirOf } from "../config/render/etcd-data";
 import { flagsOf, hostPathOf } from "../config/render/static-pod";
 import { POD_NAMES } from "../config/values/components";
+import { versionIn } from "../config/values/versions";
 import { HostError } from "../errors";
+import type { Effect } from "../plan/actions";
 import { namedFileRefusal } from "../plan/named-files";
 import type { FlagsByProgram } from "../plan/node-change";
 import type { KubeNode } from "../plan/objects";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
-import { type Need, type Part, transact, unchangedIfUndone } from "../runtime/transaction";
+import { look } from "../runtime/reads";
+import { transact, unchangedIfUndone } from "../runtime/transaction";
+import { sh } from "../scripts/script";
 import { withinBudget } from "./budget";
 import { applyAndRecover } from "./containerd-restart";
 import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
 import { checkHasEtcdData, moveEtcdData } from "./etcd-data";
-import { finishMaintenance, maintain, type Maintenance } from "./maintenance";
+import { finishMaintenance, isMaintenanceDue, maintain, type Maintenance } from "./maintenance";
+import { type Needs, observeNeeds } from "./node-needs";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
-
-export const RESTART_CONTAINERD: Part = {
-  action: "restart containerd",
-  apply: restartContainerd,
-  undo: restartContainerd,
-};
-
-export interface Needs extends Need {
-  needsDrain: boolean;
-  restartsKubelet: boolean;
-  restartsContainerd: boolean;
-  foreign: FlagsByProgram;
-  /** Paths that have left `files`. */
-  dropped: string[];
-  /** None on a worker. */
-  pods: RenderedPod[];
-}
-
-export async function observeNeeds(context: MemberContext): Promise<Needs> {
-  const [runtime, files, pods, kubelet] = await Promise.all([
-    runtimeNeeds(context),
-    fileNeeds(context),
-    isControlPlane(context) ? podNeeds(context) : undefined,
-    kubeletNeeds(context),
-  ]);
-  const restartsKubelet = kubelet.differences.length > 0 || files.restarts.has("kubelet");
-  return {
-    differences: [runtime, files, pods, kubelet].flatMap((need) => need?.differences ?? []),
-    // kubeadm asks the API for the kubelet's configuration, so that comes after the pods.
-    parts: [
-      ...files.parts,
-      ...runtime.parts,
-      ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
-      ...(pods?.parts ?? []),
-      ...(restartsKubelet ? kubelet.parts : []),
-    ],
-    needsDrain: kubelet.needsDrain || runtime.parts.length > 0,
-    dropped: files.dropped,
-    pods: pods?.pods ?? [],
-    restartsKubelet: restartsKubelet || runtime.parts.length > 0,
-    restartsContainerd: runtime.parts.length > 0 || files.restarts.has("containerd"),
-    foreign: { ...pods?.foreign, ...(kubelet.foreign.length > 0 && { kubelet: kubelet.foreign }) },
-  };
-}
 
 /**
  * Refuses to remove a file that a flag still names. A static pod's file may hold keys. A kubelet's file may go if the
@@ -99,22 +59,28 @@ async function checkDroppedFiles(
   if (refusal) throw new HostError(remote.label, refusal);
 }
 
-async function change(context: MemberContext, before: KubeNode | undefined): Promise<void> {
+type Changing = MemberContext & { allowed: readonly Effect[] };
+
+const restartsKubelet = ({ effects }: Needs): boolean => effects.includes("kubelet") || effects.includes("runtime");
+
+async function change(context: Changing, before: KubeNode | undefined): Promise<void> {
   const { remote } = context;
   await checkQuorum(context);
   // Observe again: the wait and the drain may have taken long, and others may have added flags meanwhile.
-  const { parts, restartsKubelet, restartsContainerd } = await observeNeeds(context);
+  const needs = await observeNeeds(context, context.allowed);
+  const { parts, effects } = needs;
+  const restartsContainerd = effects.includes("containerd") || effects.includes("runtime");
   if (parts.length === 0) return;
   remote.task.hasChanged = true;
   const apply = (): Promise<void> => transact(remote, "apply the change", parts);
   await (restartsContainerd && isControlPlane(context) ? applyAndRecover(context, { apply }) : apply());
-  if (restartsKubelet) await awaitKubelet(context, before);
+  if (restartsKubelet(needs)) await awaitKubelet(context, before);
   // A new kubelet may restart the static pods by itself.
   await awaitServing(context);
 }
 
 /** The change and a maintenance share one drain. A node whose maintenance fails stays cordoned. */
-const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined; maintenance?: Maintenance }>()
+const CHANGE_DRAINED = operation<Changing & { before: KubeNode | undefined; maintenance?: Maintenance }>()
   .phase("check that the other control planes keep the cluster up", checkQuorum)
   .phase("drain", drain, { onFailure: putBackInService })
   .phase("apply the change", (context) => change(context, context.before), { onFailure: putBackInService })
@@ -129,17 +95,15 @@ const CHANGE_DRAINED = operation<MemberContext & { before: KubeNode | undefined;
   .phase("uncordon", uncordon)
   .phase("spread DNS again, which the drain may have gathered on one node", ({ api }) => spreadDns(api));
 
-/** Returns the flags that others have set. */
-export async function reconfigure(context: MemberContext, isMaintained = false): Promise<FlagsByProgram> {
+/** A kubelet is never taken back: the program, or the state with it, may be older than the machine. */
+async function checkKubeletIsNotAhead({ remote, settings }: MemberContext): Promise<void> {
+  const installed = versionIn(await look(remote, sh`kubelet --version`));
+  if (installed && gt(installed, settings.version)) throw cannotGoBack(remote, installed, settings.version);
+}
+
+async function applyNeeds(context: Changing, needs: Needs, isMaintained: boolean): Promise<void> {
   const { remote } = context;
-  let needs = await observeNeeds(context);
-  if (needs.pods.some(({ dueDataDir }) => dueDataDir)) {
-    await checkNoManifestCopies(remote);
-    await unchangedIfUndone(remote.task, () => moveEtcdData(context, needs.pods));
-    needs = await observeNeeds(context);
-  }
-  const { parts, needsDrain, foreign, pods } = needs;
-  if (parts.length === 0 && !isMaintained) return foreign;
+  const { parts, effects, pods } = needs;
   await together(
     validateKubelet(context),
     checkDroppedFiles(context, needs),
@@ -147,19 +111,48 @@ export async function reconfigure(context: MemberContext, isMaintained = false):
     checkHasEtcdData(context, pods),
     isControlPlane(context) && checkNoManifestCopies(remote),
   );
-  // This change may be what brings the API back.
+  // This change may be what brings the API back, or lets it write again.
   const isUp = await context.api.isUp();
   const [before] = await together(
     isUp ? nodeOf(context) : undefined,
-    isUp && needs.restartsKubelet && unshareResolvConf(context.api),
+    isUp && restartsKubelet(needs) && !(await hasSpaceAlarm(context)) && unshareResolvConf(context.api),
   );
   const maintenance = isMaintained ? context.settings.maintenance : undefined;
   await unchangedIfUndone(remote.task, async () => {
-    if (isControlPlane(context)) await protectKeys(context, pods, context);
-    if (needsDrain || isMaintained)
+    if (isControlPlane(context) && !needs.left.effects.includes("apiServer")) await protectKeys(context, pods, context);
+    if (effects.includes("drain") || isMaintained)
       await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, maintenance }));
     else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
   });
-  return foreign;
+}
+
+/** What a node needs beyond `observeNeeds`: work that is no part of its one transaction. */
+export async function otherNeeds(context: MemberContext, { pods }: Needs): Promise<Needs["left"][]> {
+  const etcd = pods.find(({ dueDataDir }) => dueDataDir);
+  return [
+    ...(etcd
+      ? [{ effects: ["etcdData" as const], differences: [`etcd: its data is in ${dataDirOf(etcd.live)}`] }]
+      : []),
+    ...((await isMaintenanceDue(context))
+      ? [{ effects: ["drain" as const, "maintenance" as const], differences: ["its maintenance has not been done"] }]
+      : []),
+  ];
+}
+
+/** Disturbs no more than `allowed`. Returns the flags that others have set, and what it has left. */
+export async function reconfigure(context: Changing): Promise<{ foreignFlags: FlagsByProgram; left: Needs["left"][] }> {
+  const { remote, allowed } = context;
+  let needs = await observeNeeds(context, allowed);
+  if ([...needs.effects, ...needs.left.effects].includes("drain")) await checkKubeletIsNotAhead(context);
+  const others = await otherNeeds(context, needs);
+  const due = others.filter(({ effects }) => effects.every((effect) => allowed.includes(effect)));
+  const isDue = (effect: Effect): boolean => due.some(({ effects }) => effects.includes(effect));
+  if (isDue("etcdData")) {
+    await checkNoManifestCopies(remote);
+    await unchangedIfUndone(remote.task, () => moveEtcdData(context, needs.pods));
+    needs = await observeNeeds(context, allowed);
+  }
+  if (needs.parts.length > 0 || isDue("maintenance")) await applyNeeds(context, needs, isDue("maintenance"));
+  return { foreignFlags: needs.foreign, left: [needs.left, ...others.filter((one) => !due.includes(one))] };
 }

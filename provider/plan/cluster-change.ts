@@ -6,6 +6,7 @@ import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint, isEndpoint } from "../config/settings";
 import { valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
+import type { Action } from "./actions";
 import { touches } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
@@ -19,13 +20,27 @@ export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster
 
 const WAY_FORWARD = "Put it back, or build a new cluster and move the workloads.";
 
-/** `controlPlanes` is unknown as a whole when a resource that it depends on is replaced with deleteBeforeReplace. */
-export const losesControlPlane = (
+export const leavingControlPlanes = (olds: Cluster, { controlPlanes }: Pick<Cluster, "controlPlanes">): Machine[] =>
+  olds.controlPlanes.filter(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
+
+/**
+ * For a change that needs every control plane: the condition under which the same edit may remove one. `controlPlanes` is
+ * unknown as a whole when a resource that it depends on is replaced with deleteBeforeReplace.
+ */
+export function removalCondition(
+  argument: string,
   olds: Cluster,
-  { controlPlanes }: Omit<Cluster, "controlPlanes"> & { controlPlanes: MaybeUnknown<Machine[]> },
-): boolean =>
-  Array.isArray(controlPlanes) &&
-  olds.controlPlanes.some(({ hostId }) => !controlPlanes.some((other) => other.hostId === hostId));
+  { controlPlanes }: { controlPlanes: MaybeUnknown<Machine[]> },
+): Action | false {
+  const names = Array.isArray(controlPlanes)
+    ? leavingControlPlanes(olds, { controlPlanes }).map(({ name }) => name)
+    : [];
+  return (
+    names.length > 0 && {
+      condition: `REFUSED if ${names.join(" or ")} is running, since ${argument} changes too. ${SEPARATELY}`,
+    }
+  );
+}
 
 function endpointRefusal(olds: Cluster, { controlPlanes }: Pick<Cluster, "controlPlanes">): string | false {
   const { host } = internalEndpoint(olds.endpoint);

@@ -2,6 +2,7 @@
 // resource, so this compares the program with the Fleet's former inputs.
 import { createHash } from "node:crypto";
 import { isIP } from "node:net";
+import type { Machine } from "../config/machine";
 import type { Ssh } from "../config/schema/ssh";
 import { type Action, disrupts } from "./actions";
 import { type PlannedChange, someOf } from "./summary";
@@ -36,9 +37,11 @@ export function joinsAndRemovals(leavers: FormerNode[], newcomers: NewNode[], is
   const successors = new Map(newcomers.map((node) => [node.name, node]));
   const joining = ({ address = "", host }: NewNode): Action => {
     if (leaving.has(address))
-      return disrupts(host === "new" ? "rename, and apply any other edit" : "join again, if the machine was rebuilt", {
-        isUncertain: true,
-      });
+      return disrupts(
+        host === "new"
+          ? "rename; any other edit that disturbs it waits for the next run"
+          : "join again, if the machine was rebuilt",
+      );
     if (isAdopting) return disrupts("adopt, or join if the machine is blank");
     return disrupts(host === "kept" ? "join, unless it already has" : "install the software, and join");
   };
@@ -62,5 +65,14 @@ export function joinsAndRemovals(leavers: FormerNode[], newcomers: NewNode[], is
           : disrupts("drain, reset, and delete the Node", { loss }),
       ],
     })),
+  ];
+}
+
+export function membershipPlan(olds: Machine[], news: Machine[], what: string): string[] {
+  const lacking = (list: Machine[], from: Machine[]): Machine[] =>
+    list.filter(({ hostId }) => !from.some((other) => other.hostId === hostId));
+  return [
+    ...lacking(news, olds).map(({ name }) => `add ${what} ${name}`),
+    ...lacking(olds, news).map(({ name }) => `drop ${what} ${name}`),
   ];
 }

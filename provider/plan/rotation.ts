@@ -85,7 +85,7 @@ const CONSEQUENCES: Record<RotationKind, { restarts: string; loses: string }> = 
   kubeconfig: {
     restarts: "restarts nothing.",
     loses:
-      "Every copy of cluster.kubeconfig loses access, except one for the user pulumi-admin, as release 0.1.0 issued, which only rotate.ca ends.",
+      "Every copy of cluster.kubeconfig loses access, except one for the user pulumi-admin, which only rotate.ca ends.",
   },
 };
 

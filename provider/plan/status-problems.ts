@@ -10,9 +10,9 @@ const FIX_DRIFT = "Read `pulumi preview --refresh`, and run `pulumi up --refresh
 const FINISH = "If no run is under way, run `pulumi up --refresh`, which finishes it.";
 
 /** For what a run does not renew unasked. */
-const RENEWALS: Record<string, string> = {
-  "the CA": "Give rotate.ca a new value, and run `pulumi up`.",
-  "etcd.external.clientCert": "Give etcd.external a new clientCert and clientKey, and run `pulumi up`.",
+const RENEWALS = {
+  "rotate.ca": "Give rotate.ca a new value, and run `pulumi up`.",
+  "etcd.external": "Give etcd.external a new clientCert and clientKey, and run `pulumi up`.",
 };
 
 const labelOf = ({ name, address }: NodeStatus): string => `${name} (${address})`;
@@ -124,12 +124,12 @@ export function problemsOf(status: ClusterStatus, now = Date.now()): Problem[] {
   const cluster = `Cluster "${status.name}"`;
   const expiring = status.expiries
     .filter(({ isDue }) => isDue)
-    .map(({ what, at: date }) => ({
+    .map(({ what, at: date, argument }) => ({
       problem: `${what} ${hasExpired(date, now) ? "expired" : "will expire"} on ${date.slice(0, 10)}`,
-      next: RENEWALS[what] ?? "Run `pulumi up --refresh`.",
+      next: argument ? RENEWALS[argument] : "Run `pulumi up --refresh`.",
     }));
   return [
-    ...at(cluster, [outage(status), ...etcdProblems(status), ...expiring]),
+    ...at(cluster, [...status.unfinished, outage(status), ...etcdProblems(status), ...expiring]),
     ...status.nodes.flatMap((node) => at(labelOf(node), nodeProblems(node, status.isApiUp))),
     ...at(cluster, [
       status.halfDone.length > 0 && {

@@ -59,14 +59,16 @@ export interface ClusterStatus {
   nodes: NodeStatus[];
   /** Unset with an external etcd. `members` is unset if no member that could be asked has quorum. */
   etcd?: { members?: EtcdMember[] };
-  /** By what expires. `isDue` says that `pulumi up` would renew it by now, or in the CA's case warn. */
-  expiries: { what: string; at: string; isDue: boolean }[];
+  /** By what expires. `isDue` says that `pulumi up` would renew it by now, or warn. Only an edit of `argument` renews it. */
+  expiries: { what: string; at: string; isDue: boolean; argument?: "rotate.ca" | "etcd.external" }[];
   hasBackupSchedule: boolean;
   /** Of the cluster's own settings, its network, its Addons and its users. */
   drift: { where: string; differences: string[] }[];
   /** Reads that failed, though their machines answered. */
   failures: Problem[];
   halfDone: string[];
+  /** The procedures that have begun and not ended. */
+  unfinished: Explanation[];
   isRotationHeld: boolean;
 }
 

@@ -2,7 +2,7 @@
 import { entryOf, unique } from "../config/values/objects";
 import { hasUnknown } from "../config/values/unknown";
 import type { Kind } from "../stored/state";
-import { type Action, type Disruption, FIX } from "./actions";
+import type { Action, Disruption } from "./actions";
 import type { Budget } from "./budget";
 
 /** What a run will do to one resource. Nodes that leave the program have the kind "removal". */
@@ -39,8 +39,8 @@ export function someOf(names: string[]): string {
 const counted = (changes: PlannedChange[], plural: string): string =>
   changes.length > MOST_NAMES ? `${changes.length} ${plural}` : someOf(changes.map(({ name }) => name));
 
-const disruptionsOf = ({ actions }: PlannedChange): Disruption[] =>
-  actions.filter((action) => typeof action !== "string");
+const disruptionsOf = ({ actions }: PlannedChange): (Disruption & { brief: string })[] =>
+  actions.filter((action): action is Disruption & { brief: string } => typeof action !== "string" && !!action.brief);
 
 function paceOfWorkers(changes: PlannedChange[]): string {
   const [budget, ...others] = unique(changes.map(({ maxUnavailable = 1 }) => maxUnavailable));
@@ -77,28 +77,29 @@ const STAGES: Stage[] = [
 ];
 
 /** Each distinct action once. One that only some of `changes` have says which. */
-function actionList(changes: PlannedChange[]): string[] {
+function actionList(changes: PlannedChange[], areFixes: boolean): string[] {
   const owners = new Map<string, PlannedChange[]>();
+  const briefsOf = (change: PlannedChange): string[] =>
+    unique(disruptionsOf(change).flatMap(({ brief, isFix = false }) => (isFix === areFixes ? brief : [])));
   // The longest list gives the order, since the others are mostly parts of it.
   for (const change of changes.toSorted((a, b) => b.actions.length - a.actions.length))
-    for (const brief of unique(disruptionsOf(change).map(({ brief }) => brief)))
-      entryOf(owners, brief, () => []).push(change);
-  const all = [...owners].map(([brief, some]) =>
+    for (const brief of briefsOf(change)) entryOf(owners, brief, () => []).push(change);
+  return [...owners].map(([brief, some]) =>
     some.length < changes.length ? `${brief} (${counted(some, "of them")})` : brief,
   );
-  const fixes = all.filter((line) => line.startsWith(FIX));
-  const hidden = fixes.length - MOST_FIXES;
-  return [
-    ...all.filter((line) => !line.startsWith(FIX)),
-    ...fixes.slice(0, MOST_FIXES),
-    ...(hidden > 0 ? [`fix ${hidden} more`] : []),
-  ];
 }
 
 function stageLine(stage: Stage, changes: PlannedChange[]): string {
   const running = changes.filter(({ isNew }) => !isNew);
   const pace = running.length > 1 && stage.pace ? `, ${stage.pace(running)}` : "";
-  return `${stage.subject(changes)}${pace}: ${actionList(changes).join("; ")}`;
+  const fixes = actionList(changes, true);
+  const hidden = fixes.length - MOST_FIXES;
+  const all = [
+    ...actionList(changes, false),
+    ...fixes.slice(0, MOST_FIXES),
+    ...(hidden > 0 ? [`fix ${hidden} more`] : []),
+  ];
+  return `${stage.subject(changes)}${pace}: ${all.join("; ")}`;
 }
 
 function apiLine(changes: PlannedChange[], { controlPlanes, hasStackedEtcd, endpointOwner }: Topology): string {
@@ -153,6 +154,9 @@ export function summarize(clusterName: string, given: PlannedChange[], topology:
     ...(erasures.length > MOST_LOSSES
       ? [`${erasures.length - MOST_LOSSES} more like these; the rows above name them.`]
       : []),
+    ...unique(
+      given.flatMap(({ actions }) => actions.flatMap((one) => (typeof one !== "string" && one.condition) || [])),
+    ),
     ...steps.map((step, index) => `${index + 1}. ${step}`),
     ...(changes.some(({ kind, isNew }) => kind === "Cluster" && isNew) ? [] : [apiLine(changes, topology)]),
   ];

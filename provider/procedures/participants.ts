@@ -4,6 +4,8 @@ import type { ControlPlaneMember } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
 import { readCredentialRecord } from "../components/credential-record";
 import { checkNoManifestCopies } from "../components/manifest-copies";
+import { readPods } from "../components/static-pod-rendering";
+import { podVersion } from "../components/static-pods";
 import { isSameMachine, type Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
@@ -128,4 +130,10 @@ export async function findParticipants(
       ...unlisted.map((name) => `the program lists no running machine for the Node ${name}`),
     ],
   };
+}
+
+/** Until the upgrade, the machines run an older kubeadm, which refuses a newer version in its configuration. */
+export async function asRunning({ api, clusterId, cluster }: ClusterMembers): Promise<ClusterMembers> {
+  const { live } = await readPods((await api.readyControlPlane()).remote);
+  return { api, clusterId, cluster: { ...cluster, version: podVersion(live.apiServer) ?? cluster.version } };
 }

@@ -4,18 +4,22 @@ import type { dynamic } from "@pulumi/pulumi";
 import { InvalidInput } from "../config/schema/parse";
 import { slownessOf } from "../config/settings";
 import { asJson, type Bag, omit, pick } from "../config/values/objects";
+import { hasUnknown } from "../config/values/unknown";
 import { HostError, messageOf } from "../errors";
 import { textsOf } from "../plan/actions";
 import { changedPaths } from "../plan/changes";
+import { takeLease } from "../runtime/lease";
 import { perRun, type Run } from "../runtime/run";
 import {
   hasUnfinishedWork,
   type Kind,
   observedKeysOf,
+  pendingIf,
   progressSchema,
   refuseNewerState,
   STATE_VERSION,
 } from "../stored/state";
+import { FORMER_INPUTS, migratedState } from "../stored/state-migrations";
 import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { unpacked } from "./packing";
@@ -26,8 +30,7 @@ import { comparablePaths, hideSecrets, markCopies, seal } from "./secrets";
 import { dependsOnFailure } from "./skipped";
 import { newTask, type ResourceTask } from "./task";
 
-/** Earlier releases stored a `plan`. */
-const DISPLAY_ONLY = ["plan", "drift", "flags"];
+const DISPLAY_ONLY = [...FORMER_INPUTS, "drift", "flags"];
 /** Inputs that are there for the display or for Pulumi, and never a reason to update. */
 const INCIDENTAL = [...DISPLAY_ONLY, "foreignFlags", "resourceUrn", "__provider", "stateVersion"];
 /** Short, so that a refresh reports a cluster that is down instead of waiting for it. */
@@ -43,7 +46,8 @@ const pausedByUrn = perRun(() => new Map<unknown, boolean>());
 function presentable({ secrets }: Run, error: unknown, title: string, call: string): Error {
   const isBug = error instanceof TypeError || error instanceof RangeError || error instanceof SyntaxError;
   const message = isBug ? `This is a bug in pulumi-kubeadm. Please report it:\n${error.stack}` : messageOf(error);
-  return Object.assign(new Error(secrets.redact(message)), { stack: `${call} failed`, toString: () => title });
+  const phase = error instanceof HostError && error.phase ? `\nThe step that failed: ${error.phase}.` : "";
+  return Object.assign(new Error(secrets.redact(message + phase)), { stack: `${call} failed`, toString: () => title });
 }
 
 function received({ secrets }: Run, properties: Bag): void {
@@ -64,7 +68,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
   type Stored = Bag & State<Inputs, Observed>;
   const asRaw = (properties: Bag): Raw<Sent> => properties as Raw<Sent>;
   const asInputs = (properties: Bag): Checked => properties as Checked;
-  const asState = (properties: Bag): Stored => properties as Stored;
+  const asState = (properties: Bag): Stored => migratedState(kind, properties) as Stored;
 
   const declared = pausedByUrn(run);
   const redact = (text: string): string => run.secrets.redact(text);
@@ -121,7 +125,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     realDifferences(olds as Bag, news as Bag),
   );
 
-  async function check(olds: Bag, raw: Raw<Sent>, isPreview: boolean): Promise<dynamic.CheckResult<Bag>> {
+  async function check(olds: Bag, raw: Raw<Sent>): Promise<dynamic.CheckResult<Bag>> {
     const previous = olds.stateVersion === undefined ? undefined : asInputs(olds);
     if (dependsOnFailure(kind, raw)) {
       definition.onFailedCreate?.();
@@ -139,11 +143,11 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
       );
       declared.set(merged.resourceUrn, isPaused(inputs));
       for (const warning of warnings) await warn(merged.resourceUrn, warning);
-      if (isPreview && !isPaused(inputs)) await preview.checked(raw, asInputs(inputs), previous);
+      if (run.declared.isPreview && !isPaused(inputs)) await preview.checked(raw, asInputs(inputs), previous);
       if (!previous && isPaused(inputs)) await warn(merged.resourceUrn, "It is paused, so setting it up is held.");
       if (!previous || !isPaused(inputs)) return { inputs: seal(inputs) };
       const plan = textsOf(preview.planOf(raw, { ...previous, pending: previous.drift }, asInputs(inputs)));
-      const kept = asJson(held(omit(olds, ["plan"]), inputs));
+      const kept = asJson(held(omit(olds, FORMER_INPUTS), inputs));
       const what =
         plan.length > 0
           ? plan
@@ -159,6 +163,18 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     }
   }
 
+  async function looking(change: Change<Inputs, Observed>): Promise<boolean> {
+    const task = taskOn(change.news as Bag);
+    const hasFound = await definition.look?.(task, change);
+    await task.clear();
+    return !!hasFound;
+  }
+
+  async function takeTurn(task: ResourceTask, properties: Bag): Promise<void> {
+    const { ssh, controlPlanes } = definition.leasedOn(asInputs(properties));
+    await takeLease({ task, ssh }, controlPlanes);
+  }
+
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
@@ -167,14 +183,17 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const { unread = false } = change.state;
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
-    const changes = replaces.length > 0 || updates || unread || hasUnfinishedWork(change.state);
+    const mayLook =
+      definition.look && replaces.length === 0 && change.isDeclared && !run.declared.isPreview && !hasUnknown(news);
+    const hasFound = !!mayLook && (await looking(change));
+    const changes = replaces.length > 0 || updates || unread || hasFound || hasUnfinishedWork(change.state);
     if (changes && replaces.length === 0) await preview.updating(change.state, change.news);
     return { changes, replaces };
   }
 
   async function read(id: string, state: Bag): Promise<dynamic.ReadResult<Bag>> {
     const task = taskOn(state, { isRead: true });
-    const before = asState(state).pending ?? [];
+    const { pending: before = [], needs: neededBefore } = asState(state);
     let unread: true | undefined;
     // A refresh has only the old inputs. Failing it would block the very edit that fixes the problem, such as a new SSH
     // key or a restore.
@@ -184,12 +203,12 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
       await task.warn(
         `Left as it was last seen${unread ? ", and `pulumi up` fails until this is fixed" : ""}. ${error.message}`,
       );
-      return { drift: before, observed: undefined };
+      return { drift: before, needs: neededBefore, observed: undefined };
     });
     if (found === "gone") return {};
     const drift = found.drift.length > 0 ? found.drift.map(redact) : undefined;
-    const [was, now] = [asState(state), asState({ ...state, ...found.observed })];
-    const props = outputs(now, { pending: drift, unread });
+    const [was, now] = [asState(state), { ...asState(state), ...found.observed }];
+    const props = outputs(now, { pending: drift, needs: pendingIf([], found.needs).needs, unread });
     // Pulumi's diff shows only inputs, so drift is returned as an input too.
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
@@ -206,7 +225,8 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
   return {
     check(olds, sent) {
       const { [IS_PREVIEW]: isPreview, ...raw } = unpacked(sent);
-      return guarded("check", [olds, raw], () => check(olds, asRaw(raw), isPreview === true));
+      run.declared.isPreview = isPreview === true;
+      return guarded("check", [olds, raw], () => check(olds, asRaw(raw)));
     },
     diff: (id, state, news) => guarded("diff", [state, news], () => diff(id, state, news)),
     // Pulumi finds this provider through a property of the state, so `read` is never called without state.
@@ -217,6 +237,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
         if (isPaused(state) && declared.get(state.resourceUrn) !== false)
           throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
         const task = taskOn(state);
+        await takeTurn(task, state);
         await definition.delete(task, id, asState(state));
         await task.finish();
       }),
@@ -227,6 +248,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
         partial = { id, properties: outputs(news, observed, { incomplete: true }) };
       };
       const create = async (): Promise<dynamic.CreateResult<Bag>> => {
+        if (!isPaused(news)) await takeTurn(task, news);
         const { id, observed } = await definition.create({ task, recordAs }, asInputs(news));
         await task.finish();
         return { id, outs: outputs(news, observed) };
@@ -239,6 +261,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     update(id, state, news) {
       const task = taskOn(news);
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
+        if (!isPaused(news)) await takeTurn(task, news);
         const result = isPaused(news)
           ? omit(held(state, news), ["unread"])
           : { ...news, ...(await definition.update(task, changeOf(id, state, news))) };
@@ -247,7 +270,9 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
         return { outs: outputs(result) };
       };
       return guarded("update", [state, news], update, () =>
-        task.hasChanged ? { id, properties: outputs(state, { incomplete: true }) } : undefined,
+        task.hasChanged
+          ? { id, properties: outputs(asState(state), { incomplete: true }, pendingIf([], task.needs)) }
+          : undefined,
       );
     },
   };

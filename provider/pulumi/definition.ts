@@ -1,3 +1,5 @@
+import type { Machine } from "../config/machine";
+import type { Ssh } from "../config/schema/ssh";
 import type { Timeouts } from "../config/settings";
 import type { Bag } from "../config/values/objects";
 import type { HostError } from "../errors";
@@ -56,17 +58,24 @@ export interface Definition<Inputs, Observed, Sent> {
   origins?(raw: Raw<Sent>, changed: string[], news: Inputs, olds: Inputs): string[];
   /** Throws InvalidInput for a change that cannot be made. Any changed input means an update unless `updates` says otherwise. */
   diff(change: Change<Inputs, Observed>): { replaces?: string[]; updates?: boolean; warning?: string };
+  /**
+   * Follows `diff` in a real run, and never in a preview. After a kill and a revert, the program matches the state, and only
+   * the machines can tell. Returns whether it has found a reason to update.
+   */
+  look?(task: Task, change: Change<Inputs, Observed>): boolean | Promise<boolean>;
+  /** The control planes on which the run takes its lease before it creates, updates or deletes the resource. */
+  leasedOn(inputs: Named & Inputs & Partial<Observed>): { ssh: Ssh; controlPlanes: Machine[] };
   create(creation: Creation<Observed>, news: Named & Inputs): Promise<{ id: string; observed: Observed & Progress }>;
   update(task: Task, change: Change<Inputs, Observed>): Promise<Observed & Progress>;
   /** Whether a failure of `read` must fail `pulumi up --refresh`. Any other is a warning. */
   isFatalToRead?(error: HostError): boolean;
   /** Called when a create has failed, or when Pulumi skips it after another resource's failure. */
   onFailedCreate?(): void;
-  /** What differs on the machines, or "gone". */
+  /** What differs on the machines, and what mending that would disturb. Or "gone". */
   read(
     task: Task,
     id: string,
     state: State<Inputs, Observed>,
-  ): Promise<{ drift: string[]; observed?: Partial<Observed> } | "gone">;
+  ): Promise<{ drift: string[]; needs?: string[]; observed?: Partial<Observed> } | "gone">;
   delete(task: Task, id: string, state: State<Inputs, Observed>): Promise<void>;
 }

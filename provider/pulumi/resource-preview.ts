@@ -1,6 +1,6 @@
 // Shows in a preview what an update will do: on the resource's row, and in its cluster's summary. The words are logged,
 // and are no input, since Pulumi would compare an input with the last run's.
-import { type Action, disrupts, FIX, present, textsOf } from "../plan/actions";
+import { type Action, disrupts, present, textsOf } from "../plan/actions";
 import type { PlannedChange } from "../plan/summary";
 import type { Run } from "../runtime/run";
 import type { Kind, Progress } from "../stored/state";
@@ -24,8 +24,8 @@ export class ResourcePreview<Inputs extends object, Observed, Sent> {
     const changed = this.differences(olds, news);
     return present([
       ...this.definition.plan(changed, news, olds),
-      ...(olds.pending ?? []).map((difference) => disrupts(FIX + difference, { isUncertain: true })),
-      olds.incomplete && { brief: `${FIX}the last run did not finish`, isUncertain: true },
+      ...(olds.pending ?? []).map((difference) => disrupts(`fix: ${difference}`, { isFix: true })),
+      olds.incomplete && { brief: "fix: the last run did not finish", isFix: true },
       ...((changed.length > 0 && this.definition.origins?.(raw, changed, news, olds)) || []),
     ]);
   }

@@ -4,16 +4,17 @@ import { parse } from "../config/schema/parse";
 import { distinctObjects, qualifiedName } from "../config/values/manifests";
 import { pick, unique } from "../config/values/objects";
 import { hasUnknown, UNKNOWN } from "../config/values/unknown";
-import { addonDrift, type AddonInputs, applyAddon, deleteAddon, formerIdOf } from "../operations/addon";
+import { type AddonInputs, applyAddon, deleteAddon, formerIdOf, refreshAddon } from "../operations/addon";
 import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import { objectChanges } from "../plan/manifests";
 import { someOf } from "../plan/summary";
 import type { Definition } from "../pulumi/definition";
 import { Run } from "../runtime/run";
-import { hasUnfinishedWork } from "../stored/state";
+import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
 import {
   clusterOf,
+  itsControlPlanes,
   keepUnknown,
   machinesOf,
   ofCluster,
@@ -26,8 +27,9 @@ import {
 /** Deleting these loses data, or all that is in them. */
 const HOLDS_DATA = /^delete (Namespace|CustomResourceDefinition|PersistentVolume|PersistentVolumeClaim) /;
 
-export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId & SentControlPlanes> => ({
+export const addon = (run: Run): Definition<AddonInputs, ObservedBy<"Addon">, SentClusterId & SentControlPlanes> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: placeInCluster,
 
   check(raw, olds, warn) {
@@ -66,9 +68,15 @@ export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId &
 
   diff: ({ changed }) => ({ replaces: touched(changed, "clusterId") }),
 
+  look(_task, { id, news: { clusterId, name } }) {
+    run.declared.dependentsOf(clusterId).push({ kind: "Addon", name, id });
+    return false;
+  },
+
   async create({ task, recordAs }, news) {
     if (news.paused) return { id: randomUUID(), observed: { incomplete: true } };
     const id = (await formerIdOf(task, news)) ?? randomUUID();
+    run.declared.dependentsOf(news.clusterId).push({ kind: "Addon", name: news.name, id, isNew: true });
     recordAs(id, {});
     return { id, observed: await applyAddon(task, id, news) };
   },
@@ -78,6 +86,6 @@ export const addon = (run: Run): Definition<AddonInputs, object, SentClusterId &
     return hasWork ? applyAddon(task, id, news, touches(changed, "manifests") ? {} : state) : {};
   },
 
-  read: async (task, id, state) => ({ drift: await addonDrift(task, id, state) }),
+  read: refreshAddon,
   delete: deleteAddon,
 });

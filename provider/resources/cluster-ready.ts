@@ -9,6 +9,7 @@ import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import {
   clusterOf,
+  controlPlanesAmongNodes,
   machinesOf,
   type MaybeUnknownFields,
   ofCluster,
@@ -46,6 +47,7 @@ async function awaitNewcomers(
 
 export const clusterReady = (run: Run): Definition<Inputs, object, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: controlPlanesAmongNodes,
   place: placeInCluster,
 
   check: (raw, olds) => ({ ...ofCluster(raw, clusterOf(run, raw)), nodes: machinesOf(raw.nodes, olds?.nodes) }),

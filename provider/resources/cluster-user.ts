@@ -1,19 +1,23 @@
 // A ClusterUser's roles. Its id is its name in the cluster. Its certificate is a Kubeconfig resource of its own, so that a
 // change of roles leaves the kubeconfig known in a preview.
 import { apiOf } from "../clients/kubernetes";
-import { newUserName, roleDrift, setRoles } from "../components/user-bindings";
+import { newClusterUserName, roleDrift, setRoles } from "../components/user-bindings";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
 import { parse } from "../config/schema/parse";
 import { type Grant, userSchema } from "../config/schema/user";
 import { hasUnknown } from "../config/values/unknown";
+import { HostError } from "../errors";
+import { readRevoked, recordRevoked, revoke } from "../phases/revocation";
 import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
+import { someOf } from "../plan/summary";
 import type { Definition } from "../pulumi/definition";
 import { Run } from "../runtime/run";
 import { hasUnfinishedWork } from "../stored/state";
 import {
   clusterOf,
+  itsControlPlanes,
   machinesOf,
   ofCluster,
   placeInCluster,
@@ -23,6 +27,7 @@ import {
 } from "./inputs";
 
 interface Inputs extends OfCluster {
+  name: string;
   controlPlanes: Machine[];
   roles: Grant[];
   restoreId?: string;
@@ -35,12 +40,14 @@ const described = (roles: Grant[]): string[] =>
 
 export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId & SentControlPlanes> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: placeInCluster,
 
   check(raw, olds) {
     const cluster = clusterOf(run, raw);
     return {
       ...ofCluster(raw, cluster),
+      name: raw.name,
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       roles: parse(userSchema, { roles: raw.roles }, `ClusterUser "${raw.name}"`).roles,
       // A pause holds the restore back, and the roles must be bound again after it.
@@ -53,16 +60,24 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
     return [
       ...before.filter((role) => !after.includes(role)).map((role) => `revoke ${role}`),
       ...after.filter((role) => !before.includes(role)).map((role) => `grant ${role}`),
-      ...(before.join() === after.join() ? [] : [{ brief: "change a user's roles" }]),
+      ...(before.join() === after.join()
+        ? []
+        : [{ brief: `change the roles of ${news.name} to ${someOf(after) || "none"}` }]),
     ];
   },
 
-  creation: () => [disrupts("add a user")],
+  creation: ({ name, roles }) => [disrupts(`add the user ${name}, with ${someOf(described(roles)) || "no role"}`)],
 
   diff: ({ changed }) => ({ replaces: touched(changed, "clusterId") }),
 
+  look(_task, { id, news: { clusterId, name } }) {
+    run.declared.dependentsOf(clusterId).push({ kind: "ClusterUser", name, id });
+    return !!run.declared.looks.get(clusterId)?.revoked.includes(id);
+  },
+
   async create({ task, recordAs }, news) {
-    const id = newUserName(`pulumi-user-${news.name}-`);
+    const id = newClusterUserName(news.name);
+    run.declared.dependentsOf(news.clusterId).push({ kind: "ClusterUser", name: news.name, id, isNew: true });
     recordAs(id, {});
     task.hasChanged = true;
     await setRoles(apiOf(task, news), id, news.roles);
@@ -70,6 +85,12 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
   },
 
   async update(task, { id, state, news, changed }) {
+    const revoked = run.declared.looks.get(news.clusterId)?.revoked ?? (await readRevoked(apiOf(task, news)));
+    if (revoked.includes(id))
+      throw new HostError(`ClusterUser "${news.name}"`, {
+        problem: "its access has been revoked, and the stack's state does not know it",
+        next: "Take it out of the program. Or, to issue a new kubeconfig, run `pulumi up --refresh`.",
+      });
     if (hasUnfinishedWork(state) || touches(changed, "roles", "restoreId")) {
       task.hasChanged = true;
       await setRoles(apiOf(task, news), id, news.roles);
@@ -77,6 +98,17 @@ export const clusterUser = (run: Run): Definition<Inputs, object, SentClusterId 
     return {};
   },
 
-  read: async (task, id, state) => ({ drift: await roleDrift(apiOf(task, state), id, state.roles) }),
-  delete: (task, id, state) => setRoles(apiOf(task, state), id, []),
+  async read(task, id, state) {
+    const api = apiOf(task, state);
+    return (await readRevoked(api)).includes(id) ? "gone" : { drift: await roleDrift(api, id, state.roles) };
+  },
+
+  /** A destroy comes here too, since it may yet be refused. It must not fail for a cluster that is down. */
+  async delete(task, id, state) {
+    const api = apiOf(task, state);
+    const isDestroy = !run.declared.clusters.has(state.clusterId);
+    if (!isDestroy || (await api.isUp())) return revoke(api, [id]);
+    await recordRevoked(api, [id]);
+    await task.warn(`The API is down. If the cluster comes back, the next \`pulumi up\` ends the access of ${id}.`);
+  },
 });

@@ -14,19 +14,21 @@ import { type Bag, mapValues, omit, pick } from "../config/values/objects";
 import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
+import { lookAtCluster } from "../operations/look-at-cluster";
 import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { disrupts } from "../plan/actions";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
-import { clusterPlan, clusterWarnings } from "../plan/cluster-plan";
+import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
+import { clusterPlan } from "../procedures";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
 import { checkClusterHazards } from "./hazard-checks";
-import { argumentsOf, fileHashesOf, machinesOf, membershipPlan, type SentControlPlanes } from "./inputs";
+import { argumentsOf, fileHashesOf, machinesOf, type SentControlPlanes } from "./inputs";
 
 /** A name and unparsed arguments. */
 type SentControlPlane = Bag & { name: string };
@@ -90,6 +92,7 @@ function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: Cl
 
 export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
   timeouts: ({ timeouts }) => timeouts,
+  leasedOn: ({ ssh, controlPlanes, members = [] }) => ({ ssh, controlPlanes: [...controlPlanes, ...members] }),
   place: ({ name }) => ({ cluster: name }),
 
   check(raw, olds, warn) {
@@ -154,10 +157,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       : [];
   },
 
-  plan: (changed, news, olds) => [
-    ...membershipPlan(olds.controlPlanes, news.controlPlanes, "control plane"),
-    ...clusterPlan(changed, olds, news),
-  ],
+  plan: (changed, news, olds) => clusterPlan({ olds, news, changed }),
 
   creation({ name, adopt, restore }) {
     if (adopt) return [disrupts("adopt it; nothing restarts")];
@@ -185,6 +185,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     );
     // Once the new CA signs, the rest of its rotation changes no kubeconfig.
     const reissuing = dueRotations({ ...news.rotate, keepOldCa: true }, state.rotations);
+    if (state.needs?.includes("kubeconfig") && !due.includes("kubeconfig")) reissuing.push("ca");
     if (isDeclared)
       run.declared.credentials.set(id, { ...pick(state, ["caHash", "adminUser"]), due: news.paused ? [] : reissuing });
     return {
@@ -208,9 +209,11 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     };
   },
 
+  look: (task, { id, state, news, changed }) => lookAtCluster(task, id, { olds: state, news, changed }),
+
   create: ({ task }, news) => createCluster(task, news),
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
-  update: (task, { id, state, news, changed }) => updateCluster({ task, id, state, cluster: news, changed }),
+  update: (task, { id, state, news, changed }) => updateCluster(task, id, { olds: state, news, changed }),
   read: refreshCluster,
   isFatalToRead: (error) => error instanceof NoControlPlaneError,
   delete: deleteCluster,

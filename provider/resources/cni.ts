@@ -19,16 +19,18 @@ import { disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
+import { membershipPlan } from "../plan/membership-plan";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
+import type { ObservedBy } from "../stored/state";
 import {
   argumentsOf,
   clusterOf,
+  controlPlanesAmongNodes,
   keepUnknown,
   listOrNone,
   machinesOf,
   type MaybeUnknownFields,
-  membershipPlan,
   placeInCluster,
   restoreIdOf,
   type SentClusterId,
@@ -55,8 +57,9 @@ function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefin
     .find(Boolean);
 }
 
-export const cniConfig = (run: Run): Definition<NetworkInputs, object, Sent> => ({
+export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniConfig">, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: controlPlanesAmongNodes,
   place: placeInCluster,
 
   check(raw, olds, warn) {

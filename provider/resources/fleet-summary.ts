@@ -2,11 +2,12 @@
 import type { ClusterSettings } from "../config/settings";
 import { splitHostPort } from "../config/values/addresses";
 import { isUnknown } from "../config/values/unknown";
-import type { Dependent, FleetInputs } from "../operations/fleet";
+import type { FleetInputs } from "../operations/fleet";
 import { disrupts } from "../plan/actions";
 import { joinsAndRemovals, type NewNode } from "../plan/membership-plan";
 import { type PlannedChange, someOf, summarize, type Summary, type Topology } from "../plan/summary";
 import { previewOf } from "../pulumi/preview";
+import type { Dependent } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
 
 const isNewNode = (change: PlannedChange): change is PlannedChange & Pick<NewNode, "kind"> =>
@@ -35,11 +36,15 @@ function membershipChanges(
   return joinsAndRemovals(leavers, newcomers, !!news.adopt);
 }
 
-function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedChange[] {
+export function leavingDependents(news: Pick<FleetInputs, "dependents">, olds: FleetInputs | undefined): Dependent[] {
   // A CniConfig under a new name takes the network over.
   const isDeclared = ({ kind, name }: Dependent): boolean =>
     !!news.dependents?.some((other) => other.kind === kind && (other.name === name || kind === "CniConfig"));
-  const deleted = (olds?.dependents ?? []).filter((one) => !one.isRetained && !isDeclared(one));
+  return (olds?.dependents ?? []).filter((one) => !one.isRetained && !isDeclared(one));
+}
+
+function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedChange[] {
+  const deleted = leavingDependents(news, olds);
   const namesOf = (kind: Dependent["kind"]): string =>
     someOf(deleted.filter((one) => one.kind === kind).map(({ name }) => name));
   const actions = {
@@ -55,10 +60,33 @@ function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedCha
 /** A Cluster that is renamed without an alias gets a new Fleet, which does not know who the members were. */
 function unseenRemovals(run: Run, news: FleetInputs): PlannedChange[] {
   const isRenamed = [...run.declared.hostsOf(news.cluster.name).values()].some(({ former }) => former?.isRenamed);
-  const loss = "ERASES any node that this edit also removes. Look for rows that delete a Host.";
+  const loss =
+    "ERASES any node that this edit also removes, and deletes the objects of any such Addon. Look for rows that delete a Host, an Addon or a ClusterUser.";
   return isRenamed
     ? [{ kind: "removal", name: "Any such node", actions: [{ brief: "drain, reset, and delete the Node", loss }] }]
     : [];
+}
+
+/** Without an endpoint, the kubeconfigs name the first control plane. */
+function kubeconfigChanges(news: FleetInputs, olds: FleetInputs | undefined): PlannedChange[] {
+  const former = olds?.controlPlanes.find(({ name }) => name === olds.kubeconfigNode);
+  const address = olds?.addresses?.[former?.name ?? ""];
+  const stays = news.controlPlanes.some(
+    ({ name, hostId }) => hostId === former?.hostId || news.addresses?.[name] === address,
+  );
+  if (!former || !news.kubeconfigNode || stays) return [];
+  const text = `point the kubeconfigs at ${news.kubeconfigNode}; every copy that names ${former.address} stops working`;
+  return [{ kind: "Kubeconfig", name: "", actions: [disrupts(text)] }];
+}
+
+/** A preview is not told which resources it deletes, so it cannot know whether the last run's removals have ended. */
+function retriedRemovals({ members }: FleetInputs, olds: FleetInputs | undefined): string | undefined {
+  const names = (olds?.leaving ?? [])
+    .map(({ name }) => name)
+    .filter((name) => !members.some((one) => one.name === name));
+  return names.length > 0
+    ? `The last run was to remove ${someOf(names)}. If a row above still deletes such a node, this run drains and ERASES it.`
+    : undefined;
 }
 
 function topologyOf(
@@ -91,7 +119,7 @@ export function fleetSummary(
   const { name } = news.cluster;
   const planned = [...previewOf(run, name).changes.values()];
   const others = planned.filter((change) => !isNewNode(change));
-  return summarize(
+  const summary = summarize(
     name,
     [
       ...others,
@@ -99,7 +127,12 @@ export function fleetSummary(
       ...(olds ? [] : unseenRemovals(run, news)),
       ...membershipChanges(run, news, olds, planned),
       ...deletions(news, olds),
+      ...kubeconfigChanges(news, olds),
     ],
     topologyOf(run, settings, news, olds),
   );
+  const retried = retriedRemovals(news, olds);
+  return retried
+    ? { losesData: false, ...summary, text: [summary?.text, retried].filter(Boolean).join("\n") }
+    : summary;
 }

@@ -4,26 +4,28 @@
 import { randomUUID } from "node:crypto";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
-import { mapValues } from "../config/values/objects";
-import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
+import { mapValues, pick } from "../config/values/objects";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import {
-  type Dependent,
   fleetDrift,
   type FleetInputs,
   type FleetNode,
   hasTargets,
+  lookAtFleet,
   pausedNames,
   publishFleet,
 } from "../operations/fleet";
 import { deletionsOf } from "../phases/deletions";
 import { type Action, disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
-import { UNVERIFIED } from "../procedures/credentials/verify-kubelets";
 import type { Change, Definition } from "../pulumi/definition";
+import type { Dependent } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
-import { fleetSummary } from "./fleet-summary";
+import type { ObservedBy } from "../stored/state";
+import { fleetSummary, leavingDependents } from "./fleet-summary";
 import {
   clusterOf,
+  itsControlPlanes,
   keepUnknown,
   machinesOf,
   type MaybeUnknownFields,
@@ -57,8 +59,34 @@ const verificationPlan = (news: FleetInputs, olds: FleetInputs): Action[] =>
     ? [disrupts("restart each API server, to verify kubelets", { interrupts: "apiServer" })]
     : [];
 
-export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
+/**
+ * Pulumi stores the Fleet's inputs before it deletes a node, so the preview after a failed removal could not tell of it
+ * otherwise. Only a real run can see that a Node has gone, so a preview leaves an earlier list unknown, as a saved plan needs.
+ */
+function leavingNodes(
+  run: Run,
+  clusterId: string,
+  members: FleetNode[],
+  olds: FleetInputs | undefined,
+): FleetInputs["leaving"] {
+  if (olds?.leaving?.length && run.declared.isPreview) return keepUnknown<FleetInputs["leaving"]>(UNKNOWN);
+  const nodes = run.declared.looks.get(clusterId)?.nodes;
+  const isListed = (node: Pick<FleetNode, "name" | "nodeName">): boolean =>
+    members.some(({ name, nodeName }) => name === node.name || nodeName === node.nodeName);
+  const leaving = [
+    ...(olds?.leaving ?? []).filter(({ nodeName }) => nodes?.has(nodeName) ?? true),
+    ...(olds?.members ?? [])
+      .filter(({ name }) => !olds?.retained?.includes(name))
+      .map((node) => pick(node, ["name", "nodeName"])),
+  ].filter((node) => !isListed(node));
+  if (leaving.length > 0 && members.some(({ nodeName }) => isUnknown(nodeName)))
+    return keepUnknown<FleetInputs["leaving"]>(UNKNOWN);
+  return leaving.length > 0 || olds?.leaving ? leaving : undefined;
+}
+
+export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: placeInCluster,
 
   check(raw, olds, warn) {
@@ -67,7 +95,12 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
     if (olds && olds.hasNetwork !== false && !hasNetwork) warn(networkWarning(olds.hasNetwork));
     const { tokens } = raw;
     if (!hasUnknown(tokens) && tokens.every((token) => typeof token === "string"))
-      run.declared.fleets.set(raw.clusterId, { tokens: new Set(tokens), hasNetwork });
+      run.declared.fleets.set(raw.clusterId, {
+        tokens: new Set(tokens),
+        hasNetwork,
+        dependents: raw.dependents ?? [],
+        leaving: leavingDependents(raw, olds),
+      });
     const before = new Map(olds?.members.map((member) => [member.hostId, member]));
     // While a Host is updated, a preview does not know its Node's name, which stays the same.
     const members = raw.members
@@ -111,6 +144,11 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
       ),
       retained: raw.retained,
       dependents: raw.dependents,
+      kubeconfigNode:
+        cluster.settings.endpoint === undefined && cluster.settings.kubeconfig.server === undefined
+          ? raw.members[0]?.name
+          : undefined,
+      leaving: leavingNodes(run, raw.clusterId, members, olds),
     };
   },
 
@@ -128,7 +166,7 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
   },
 
   // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
-  diff({ state, news, changed }: Omit<Change<FleetInputs, object>, "news"> & { news: DiffInputs }) {
+  diff({ state, news, changed }: Omit<Change<FleetInputs, ObservedBy<"Fleet">>, "news"> & { news: DiffInputs }) {
     const { members } = news;
     const isIdle =
       !Array.isArray(members) ||
@@ -140,12 +178,19 @@ export const fleet = (run: Run): Definition<FleetInputs, object, Sent> => ({
         (!!news.adopt && touches(changed, "members", "adopt")) ||
         touches(changed, "restoreId", "verifiesKubelets"),
       // The summary is printed before Pulumi shows the Fleet its own state.
-      warning:
-        news.verifiesKubelets && state.pending?.includes(UNVERIFIED)
-          ? "`pulumi up` restarts each API server, to verify kubelets, once every kubelet has its certificate."
-          : undefined,
+      warning: [
+        news.verifiesKubelets &&
+          state.areKubeletsUnverified &&
+          "`pulumi up` restarts each API server, to verify kubelets, once every kubelet has its certificate.",
+        state.strayUsers &&
+          `\`pulumi up\` ends the access of ${state.strayUsers.join(", ")}, whom the program does not list.`,
+      ]
+        .filter(Boolean)
+        .join(" "),
     };
   },
+
+  look: (task, { state, news }) => lookAtFleet(task, news, state),
 
   create: async ({ task }, news) => ({ id: randomUUID(), observed: await publishFleet(task, news) }),
   update: (task, { state, news }) => publishFleet(task, news, state),

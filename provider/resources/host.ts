@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { changedParts, PART_NAMES, runtimeReleases } from "../config/container-runtime";
+import { runtimeReleases } from "../config/container-runtime";
 import { type HostInputs, hostSettings, machineOfHost, withOwnContainerdConfig } from "../config/host";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
@@ -9,8 +9,9 @@ import { hasUnknown, isUnknown } from "../config/values/unknown";
 import { UnreachableError } from "../errors";
 import { createHost, refreshHost, updateHost } from "../operations/prepare-host";
 import { releaseHost } from "../operations/release-host";
-import { disrupts } from "../plan/actions";
-import { changedPaths, touched, touches } from "../plan/changes";
+import { effectsOf } from "../plan/actions";
+import { touched } from "../plan/changes";
+import { hostPlan } from "../plan/host-plan";
 import { routeSuffix } from "../plan/membership-plan";
 import { endOfLifeWarnings, runtimeWarnings } from "../plan/runtime-support";
 import type { Definition } from "../pulumi/definition";
@@ -38,9 +39,6 @@ function identityChange({ identity }: Observed, { nodeName, nodeIp }: Inputs): s
   return hasNewIp ? `nodeIp cannot change, since it joined as ${identity.nodeIp}.` : undefined;
 }
 
-const loginsOf = ({ cluster: { install } }: Inputs): object =>
-  Object.entries(install.registries ?? {}).filter(([, { username }]) => username);
-
 /** What the program alone shows of a node's releases. Each warning is given once for a cluster. */
 function releaseWarnings(run: Run, { name, settings }: ParsedCluster, ownVersion: string | undefined): string[] {
   const { containerdVersion: containerd, runcVersion: runc } = settings.install;
@@ -54,6 +52,11 @@ function releaseWarnings(run: Run, { name, settings }: ParsedCluster, ownVersion
 
 export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  // A Host does not know the cluster's machines. Those whose Hosts have not been seen yet are left to the Cluster.
+  leasedOn: ({ cluster, clusterName }) => ({
+    ssh: cluster.ssh,
+    controlPlanes: run.declared.controlPlanesOf(clusterName),
+  }),
   place: ({ clusterName }) => ({ cluster: clusterName }),
 
   check(raw, olds, warn) {
@@ -89,7 +92,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
       hasCoreDns: cluster.settings.coreDns !== false,
-      hasRestore: !!cluster.settings.restore,
+      asked: pick(cluster.settings, ["version", "restore", "rotate", "etcd"]),
       ssh: cluster.settings.ssh,
       isPaused: node.paused,
       budget: pick(node, ["pool", "maxUnavailable"]),
@@ -98,37 +101,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     return { ...hostSettings(role, cluster.settings, node), runtime, stack: raw.stack, clusterName: cluster.name };
   },
 
-  plan(changed, news, olds) {
-    const isUpgrade = touches(changed, "cluster.version");
-    const restartsContainerd =
-      touches(
-        changed,
-        "containerdConfig",
-        ...["containerdConfig", "trustedCAs", "proxy"].map((key) => `cluster.install.${key}`),
-      ) || changedPaths(loginsOf(olds), loginsOf(news)).length > 0;
-    // A containerd that we did not set up may read neither our folder of mirrors nor our settings yet.
-    const hasMirrors = ({ cluster }: Inputs): boolean => Object.keys(cluster.install.registries ?? {}).length > 0;
-    const isPreinstalled = ({ cluster }: Inputs): boolean => cluster.install.source === "preinstalled";
-    const mayReconfigure = (hasMirrors(news) && !hasMirrors(olds)) || isPreinstalled(olds) !== isPreinstalled(news);
-    return [
-      touches(changed, "kubeletVersion") && !isUpgrade && "stage the kubelet",
-      isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
-      touches(changed, "cluster.install.imageRepository") && "pull Kubernetes' images",
-      restartsContainerd
-        ? disrupts("restart containerd")
-        : touches(changed, "cluster.version", "cluster.install.imageRepository") &&
-          disrupts("restart containerd if the pause image is new"),
-      !restartsContainerd && mayReconfigure && disrupts("restart containerd if its configuration changes"),
-      touches(changed, "cluster.install.registries") && "update registry mirrors",
-      touches(changed, "hostAliases") && "update /etc/hosts",
-      ...changedParts(olds.runtime, news.runtime).map((part) => `stage ${PART_NAMES[part]}`),
-      touches(changed, "sysctls") && "set sysctls",
-      touches(changed, "kernelModules") && "load kernel modules",
-      touches(changed, "packages") && "install packages that are missing",
-      touches(changed, "openPorts") &&
-        (news.openPorts ? "open its firewall" : "leave its firewall open, until the node is removed"),
-    ].filter((line) => line !== false);
-  },
+  plan: hostPlan,
 
   diff({ id, state, news, changed, isDeclared }) {
     const replaces = touched(changed, "host", "instanceId");
@@ -162,7 +135,11 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     };
   },
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
-  update: (task, { id, state, news, changed }) => updateHost(task, id, withOwnContainerdConfig(news), state, changed),
+  update: (task, { id, state, news, changed }) =>
+    updateHost(task, id, withOwnContainerdConfig(news), state, {
+      changed,
+      announced: effectsOf(hostPlan(changed, news, state)),
+    }),
   read: (task, id, state) => refreshHost(task, id, withOwnContainerdConfig(state)),
   // An unreachable machine may be a dead worker, which must not block the run. Any other failure, such as a missing or
   // refused credential, needs fixing.

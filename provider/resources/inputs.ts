@@ -3,7 +3,7 @@ import type { Machine } from "../config/machine";
 import { clusterAccess, type FileHashes, type OfCluster } from "../config/resource-inputs";
 import { input } from "../config/schema/builders";
 import { parse } from "../config/schema/parse";
-import { sshSchema } from "../config/schema/ssh";
+import { type Ssh, sshSchema } from "../config/schema/ssh";
 import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
 import { type Bag, entryOf, omit, valueAt } from "../config/values/objects";
 import { isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
@@ -87,16 +87,29 @@ export const machinesOf = <M extends Machine>(raw: MaybeUnknownFields<NoInfer<M>
 /** Under an upstream deleteBeforeReplace, diff is called without check, and a whole list may be unknown. */
 export const listOrNone = <T>(list: MaybeUnknown<T[]>): T[] => (Array.isArray(list) ? list : []);
 
-export function membershipPlan(olds: Machine[], news: Machine[], what: string): string[] {
-  const lacking = (list: Machine[], from: Machine[]): Machine[] =>
-    list.filter(({ hostId }) => !from.some((other) => other.hostId === hostId));
-  return [
-    ...lacking(news, olds).map(({ name }) => `add ${what} ${name}`),
-    ...lacking(olds, news).map(({ name }) => `drop ${what} ${name}`),
-  ];
-}
-
 /** For a resource that keeps its cluster's name under `cluster`. */
 export const placeInCluster = ({ cluster }: { cluster: { name: string } }): { cluster: string } => ({
   cluster: cluster.name,
 });
+
+interface Leased {
+  ssh: Ssh;
+  controlPlanes: Machine[];
+}
+
+export const itsControlPlanes = ({
+  cluster,
+  controlPlanes,
+}: {
+  cluster: { ssh: Ssh };
+  controlPlanes: Machine[];
+}): Leased => ({
+  ssh: cluster.ssh,
+  controlPlanes,
+});
+
+export const controlPlanesAmongNodes = (inputs: {
+  cluster: { ssh: Ssh };
+  nodes: (Machine & { isControlPlane: boolean })[];
+}): Leased =>
+  itsControlPlanes({ ...inputs, controlPlanes: inputs.nodes.filter(({ isControlPlane }) => isControlPlane) });

@@ -1,13 +1,13 @@
 import { randomUUID, X509Certificate } from "node:crypto";
 import { issueCredential } from "../clients/client-credential";
 import { Api } from "../clients/kubernetes";
-import { bindAdmin, firstAdminOf } from "../components/user-bindings";
 import type { Machine } from "../config/machine";
 import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
 import { parse } from "../config/schema/parse";
 import { userSchema } from "../config/schema/user";
 import { milliseconds } from "../config/values/duration";
 import { hasUnknown } from "../config/values/unknown";
+import { bindAdminUnlessRevoked } from "../phases/revocation";
 import { isRenewalDue, type Lifetimes } from "../plan/certificates";
 import { touched } from "../plan/changes";
 import { caHash } from "../plan/cluster-id";
@@ -17,7 +17,15 @@ import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import type { ObservedBy } from "../stored/state";
-import { clusterOf, machinesOf, placeInCluster, type SentClusterId, type SentControlPlanes } from "./inputs";
+import { firstAdminOf } from "../stored/state-migrations";
+import {
+  clusterOf,
+  itsControlPlanes,
+  machinesOf,
+  placeInCluster,
+  type SentClusterId,
+  type SentControlPlanes,
+} from "./inputs";
 
 interface Inputs {
   clusterId: string;
@@ -51,7 +59,7 @@ async function issue(
       .then((controlPlane) =>
         issueCredential(controlPlane, user ?? admin, undefined, milliseconds(cluster.certificates.validity)),
       ),
-    !user && bindAdmin(api, admin),
+    !user && bindAdminUnlessRevoked(api, admin),
   );
   return issued;
 }
@@ -67,6 +75,7 @@ type Sent = SentClusterId & SentControlPlanes & { user?: string; validity?: unkn
 
 export const kubeconfig = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: placeInCluster,
 
   check(raw, olds) {

@@ -1,5 +1,5 @@
-import lt from "semver/functions/lt";
 import { randomUUID } from "node:crypto";
+import lt from "semver/functions/lt";
 import { changedParts } from "../config/container-runtime";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -8,24 +8,18 @@ import { hasEtcdPods, NODE_CLASS, type Role } from "../config/settings";
 import { omit } from "../config/values/objects";
 import { hasUnknown } from "../config/values/unknown";
 import { deleteNodeResource } from "../operations/delete-node";
-import { createNode, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
+import { createNode, isOutOfService, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
 import { touches } from "../plan/changes";
 import { dataRefusal } from "../plan/named-files";
-import {
-  mergedFlags,
-  needsRenewal,
-  nodePlan,
-  realChanges,
-  repairOf,
-  stillForeign,
-  upkeepPlan,
-} from "../plan/node-change";
+import { mergedFlags, needsRenewal, realChanges, repairOf, stillForeign } from "../plan/node-change";
+import { nodeUpdatePlan } from "../plan/node-plan";
 import { runtimeWarnings } from "../plan/runtime-support";
 import { etcdAdvice, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { isFirstWarning } from "../runtime/warnings";
 import { checkNode, nodeOrigins, type SentNode } from "./check-node";
+import { itsControlPlanes } from "./inputs";
 
 const isControlPlane = <T extends NodeInputs>(inputs: T): inputs is T & { cluster: ClusterForControlPlane } =>
   "apiServer" in inputs.cluster;
@@ -70,6 +64,7 @@ function versionWarnings(run: Run, state: NodeInputs & NodeObserved, news: NodeI
 
 export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved, SentNode> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: ({ cluster, pool, maxUnavailable }) => ({ cluster: cluster.name, pool, maxUnavailable }),
   check: (raw, olds, warn) => checkNode(run, role, raw, olds, warn),
   origins: (raw, changed, news, olds) =>
@@ -80,10 +75,7 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
     return { flags: Object.fromEntries(flags), foreignFlags: stillForeign(inputs, foreignFlags) };
   },
 
-  plan: (changed, news, olds) => [
-    ...upkeepPlan(role, olds, news),
-    ...nodePlan(realChanges(changed, olds, news, olds.foreignFlags), olds, news),
-  ],
+  plan: (changed, news, olds) => nodeUpdatePlan(role, changed, olds, news),
 
   diff({ state, news, changed, isDeclared }) {
     if (touches(changed, "machine.hostId", "machine.identity.token")) return { replaces: ["machine"] };
@@ -104,6 +96,8 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
         .join(" "),
     };
   },
+
+  look: (_task, { state }) => isOutOfService(run, state),
 
   async create({ task, recordAs }, news) {
     const id = randomUUID();

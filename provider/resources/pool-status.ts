@@ -12,6 +12,7 @@ import type { Task } from "../runtime/task";
 import type { ObservedBy } from "../stored/state";
 import {
   clusterOf,
+  itsControlPlanes,
   machinesOf,
   type MaybeUnknownFields,
   ofCluster,
@@ -50,6 +51,7 @@ async function observe(task: Task, { clusterId, cluster, controlPlanes, members 
 
 export const poolStatus = (run: Run): Definition<Inputs, PoolStatus, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
+  leasedOn: itsControlPlanes,
   place: placeInCluster,
 
   check(raw, olds) {

@@ -9,6 +9,7 @@ import { MASK, type Secrets } from "../redaction";
 import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { type Kind, OBSERVED, refuseNewerState, typeToken } from "../stored/state";
+import { migratedState } from "../stored/state-migrations";
 import { addon } from "./addon";
 import { cluster } from "./cluster";
 import { clusterUser } from "./cluster-user";
@@ -61,6 +62,7 @@ export function storedClusters({ deployment }: z.output<typeof exportSchema>, se
       typeof secret === "string" ? secrets.hide(secret) : secret,
     ) as StoredResource["outputs"];
     refuseNewerState(outputs);
+    Object.assign(outputs, migratedState(kind, outputs));
     hideSecrets(secrets, outputs);
     // A rename with an alias updates few resources, and reaches only the inputs of the rest.
     const name =

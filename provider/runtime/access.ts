@@ -18,11 +18,16 @@ type Addressed = Pick<Machine, "name" | "address" | "ssh"> & Partial<Pick<Machin
 export function remoteOf({ task, ssh }: Access, { name, address, ssh: own, identity }: Addressed): Remote {
   const merged = mergeLayers(own?.configFile ? withoutDefaultLogin(ssh) : ssh, own);
   const hostKey = merged.hostKey ?? identity?.hostKey;
-  return new Remote(task, name, {
-    address,
-    ssh: hostKey ? { ...merged, hostKey } : merged,
-    bastionKeys: identity?.bastionKeys,
-  });
+  return new Remote(
+    task,
+    name,
+    {
+      address,
+      ssh: hostKey ? { ...merged, hostKey } : merged,
+      bastionKeys: identity?.bastionKeys,
+    },
+    identity?.token,
+  );
 }
 
 /** A node's machine, and the way to run scripts on it. */

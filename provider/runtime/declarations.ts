@@ -5,9 +5,10 @@ import type { RuntimeReleases } from "../config/container-runtime";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane, MemberSettings } from "../config/resource-inputs";
 import type { Ssh } from "../config/schema/ssh";
-import type { Role } from "../config/settings";
+import type { ClusterSettings, Role } from "../config/settings";
 import { type KubeObject, objectKey } from "../config/values/manifests";
 import { entryOf } from "../config/values/objects";
+import type { KubeNode } from "../plan/objects";
 import type { Listing } from "../plan/reset";
 import type { RotationKind } from "../plan/rotation";
 import type { Task } from "./task";
@@ -30,7 +31,8 @@ export interface DeclaredHost {
   runtime: RuntimeReleases | undefined;
   kubeletVersion: string;
   hasCoreDns: boolean;
-  hasRestore: boolean;
+  /** What the program asks of the cluster's procedures, as far as a Host is told. */
+  asked: Pick<ClusterSettings, "version" | "restore" | "rotate" | "etcd">;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
   progress: "queued" | "working" | "done" | "failed";
   /** Unset until a new Host has claimed its machine. */
@@ -41,7 +43,36 @@ export interface DeclaredHost {
   identityChange?: string;
 }
 
+/** What a real run has seen of a cluster before changing it, for the resources that come after the Cluster. */
+export interface ClusterLook {
+  /** By name. Unset if the API was down. */
+  nodes?: Map<string, KubeNode>;
+  /** The names of the users whose access has been ended. */
+  revoked: string[];
+  /** A restore waits for the Fleet to end it. */
+  isRestoring: boolean;
+}
+
+/** A resource that puts something into the cluster. */
+export interface Dependent {
+  kind: "CniConfig" | "Addon" | "ClusterUser";
+  name: string;
+  isRetained: boolean;
+}
+
+/** A ClusterUser or an Addon that the program has, with its id. */
+export interface DeclaredDependent {
+  kind: "ClusterUser" | "Addon";
+  name: string;
+  id: string;
+  /** This run has created it. */
+  isNew?: boolean;
+}
+
 export class Declarations {
+  isPreview = false;
+  /** By cluster id. */
+  readonly looks = new Map<string, ClusterLook>();
   readonly clusterNames = new Set<string>();
   /** By cluster id. */
   readonly clusters = new Map<string, DeclaredCluster>();
@@ -49,8 +80,11 @@ export class Declarations {
   readonly credentials = new Map<string, { caHash?: string; adminUser?: string; due: RotationKind[] }>();
   /** By cluster id: a function that brings the declared pod network up to date. */
   readonly networks = new Map<string, (task: Task) => Promise<unknown>>();
-  /** By cluster id: the tokens of all its machines, as the Fleet lists them. */
-  readonly fleets = new Map<string, { tokens: Set<string>; hasNetwork: boolean }>();
+  /** By cluster id: the Fleet's lists. `leaving` are the dependents that this edit takes out. */
+  readonly fleets = new Map<
+    string,
+    { tokens: Set<string>; hasNetwork: boolean; dependents: Dependent[]; leaving: Dependent[] }
+  >();
   /** By the machine's token, and by "cluster/nodeName". */
   readonly nodes = new Map<string, { urn: string; machine: Machine }>();
   /** `maxUnavailable`, by "cluster/pool". */
@@ -67,11 +101,23 @@ export class Declarations {
   hasFailedCreate = false;
   private readonly addonObjects = new Map<string, Map<string, KubeObject>>();
   private readonly hosts = new Map<string, Map<string, DeclaredHost>>();
+  private readonly dependents = new Map<string, DeclaredDependent[]>();
   private readonly hostTokens = new Set<string>();
 
   /** By the Host's name. A Cluster depends only on the Hosts of its control planes, and learns of the others here. */
   hostsOf(clusterName: string): Map<string, DeclaredHost> {
     return entryOf(this.hosts, clusterName, () => new Map<string, DeclaredHost>());
+  }
+
+  dependentsOf(clusterId: string): DeclaredDependent[] {
+    return entryOf(this.dependents, clusterId, () => []);
+  }
+
+  /** The machines of the control planes whose Hosts have been seen so far. */
+  controlPlanesOf(clusterName: string): Machine[] {
+    return [...this.hostsOf(clusterName).values()].flatMap(
+      ({ role, machine }) => (role === "controlPlane" && machine) || [],
+    );
   }
 
   /** The objects in the manifests of the cluster's Addons, by `objectKey`. They may have no more than their names. */

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { milliseconds } from "../config/values/duration";
-import { RERUN, TransientError } from "../errors";
+import { HostError, RERUN, TransientError } from "../errors";
 import { writeChanged } from "../scripts/files";
 import { exportSlowness, lines, PREAMBLE, type Script, sh } from "../scripts/script";
 import { JOB_LOCK_FILE } from "../ssh/lock";
@@ -25,6 +25,16 @@ export interface Job {
 }
 
 export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
+
+/** The job's script has ended with `code`. */
+export class JobError extends HostError {
+  constructor(
+    { where, explanation }: HostError,
+    readonly code: number,
+  ) {
+    super(where, explanation);
+  }
+}
 
 const TIMED_OUT = "124";
 /** Seconds between two calls of `watch`, which competes with the job for the machine. */
@@ -113,6 +123,7 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
     if (seen.state !== "failed")
       throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);
     const ending = seen.code === TIMED_OUT ? `It did not end within ${timeout}.` : "";
-    throw await remote.commandError(problem, remote.usefulEnd(`${log}\n${ending}`), seen.code, next);
+    const failure = await remote.commandError(problem, remote.usefulEnd(`${log}\n${ending}`), seen.code, next);
+    throw new JobError(failure, Number(seen.code));
   });
 }

@@ -19,6 +19,7 @@ import {
   type Target,
 } from "../ssh/transport";
 import { oneAtATime } from "./concurrency";
+import { fenceOf, supersedingNumber } from "./fencing";
 import { perRun } from "./run";
 import type { Task } from "./task";
 import { backoffMs, pollUntil, retrying } from "./waiting";
@@ -45,6 +46,8 @@ export class Remote {
     readonly task: Task,
     name: string,
     target: Target,
+    /** The machine's token, once it is claimed. */
+    private readonly token?: string,
   ) {
     this.label = `${name} (${target.address})`;
     this.link = task.run.transport.linkTo(target);
@@ -90,9 +93,15 @@ export class Remote {
     return this.execute(await this.open(), script);
   }
 
+  /** One try to take or renew the lease, which must wait for no lease itself. */
+  async attemptForLease(script: Script): Promise<Result> {
+    return this.send(await this.open(), script);
+  }
+
   /** One try of a request that is sent from the machine. */
   async request(server: HttpsServer, request: HttpRequest): Promise<Forwarded> {
     const session = await this.open();
+    await fenceOf(this.task.run).check();
     this.task.run.signal.throwIfAborted();
     roundTrips(this.task.run).requests++;
     return session.request(server, { ...request, seconds: request.seconds * this.task.slowness });
@@ -161,6 +170,16 @@ export class Remote {
 
   private async execute(session: Session, script: Script): Promise<Result> {
     if (this.isExclusive) await this.holdLock(session);
+    const fence = fenceOf(this.task.run);
+    await fence.check();
+    const result = await this.send(session, fence.guard(this.token, this.isExclusive, script));
+    const number = supersedingNumber(result);
+    if (number === undefined) return result;
+    await fence.outbid(this.label, number);
+    return this.execute(session, script);
+  }
+
+  private send(session: Session, script: Script): Promise<Result> {
     this.task.run.signal.throwIfAborted();
     roundTrips(this.task.run).commands++;
     return session.execute(script);

@@ -10,7 +10,11 @@ export interface Task {
   slowness: number;
   /** Shows the current step on the resource's row. */
   report(text: string): Promise<void>;
+  /** Shows how far a procedure is, on the stack's row. That row has no diff, and so has room on a narrow terminal. */
+  reportStep(text: string): Promise<void>;
   warn(text: string): Promise<void>;
   /** Set once anything may have been changed, so that a failure is recorded as half done. */
   hasChanged: boolean;
+  /** Stored with such a failure, for the next preview: what finishing or reverting the work may disturb. */
+  needs?: string[];
 }

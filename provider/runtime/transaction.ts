@@ -5,13 +5,14 @@ import { type HostFile, writeChanged } from "../scripts/files";
 import { functionsOf, lines, NO_PROXY, PREAMBLE, type Script, sh } from "../scripts/script";
 import { CAUSE_FOLLOWS } from "../ssh/log";
 import { UNDO_DIR } from "../stored/paths";
-import { runJob } from "./jobs";
+import { JobError, runJob } from "./jobs";
 import type { Remote } from "./remote";
 import type { Step } from "./step";
 import type { Task } from "./task";
 
 export const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
-const PUT_BACK = "What it had before is back, and running.";
+/** The exit code of a transaction that has failed, and has been undone. */
+const UNDONE = 75;
 
 export interface Part {
   /** What the part disturbs, such as "restart kubelet". Unset if it disturbs nothing. */
@@ -49,7 +50,7 @@ function transaction(parts: Part[]): Script {
     functionsOf("transaction"),
     sh`apply=${apply.text}`,
     sh`undo=${undo.text}`,
-    sh`cause_follows=${CAUSE_FOLLOWS} put_back=${PUT_BACK}`,
+    sh`cause_follows=${CAUSE_FOLLOWS} undone=${UNDONE}`,
     sh`transact ${paths}`,
   ]);
 }
@@ -86,8 +87,7 @@ export async function transact(remote: Remote, purpose: string, parts: Part[]): 
       next: `Correct or revert the edit, ${RERUN}`,
     });
   } catch (error) {
-    if (error instanceof HostError && error.explanation.because?.endsWith(PUT_BACK))
-      throw new UndoneError(error.where, error.explanation);
+    if (error instanceof JobError && error.code === UNDONE) throw new UndoneError(error.where, error.explanation);
     throw error;
   }
 }

@@ -1,4 +1,5 @@
 import { perRun, type Run } from "./run";
+import type { Task } from "./task";
 
 /** As "<cluster>/<topic>". */
 const givenWarnings = perRun(() => new Set<string>());
@@ -8,3 +9,9 @@ export function isFirstWarning(run: Run, clusterName: string, topic: string): bo
   const [given, key] = [givenWarnings(run), `${clusterName}/${topic}`];
   return !given.has(key) && !!given.add(key);
 }
+
+/** For work that would disturb more than the run's preview has named. */
+export const warnOfLeftovers = (task: Task, where: string, differences: string[]): Promise<void> =>
+  task.warn(
+    `${where} differs in more than the preview showed, so this waits: ${differences.slice(0, 5).join("; ")}. Run \`pulumi up\` again. Its preview names what that will disturb.`,
+  );

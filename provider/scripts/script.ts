@@ -58,6 +58,7 @@ type ShellFile =
   | "firewall"
   | "folders"
   | "kubelet-wait"
+  | "lease"
   | "network-test"
   | "pod-network"
   | "pod-rules"

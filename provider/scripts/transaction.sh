@@ -53,9 +53,9 @@ undo_parts() (
 #   apply          the script that makes the change; it may explain a failure in the file $PRIVATE/cause
 #   undo           the script that takes it back; it stays on disk meanwhile, for the run that follows a power cut
 #   cause_follows  the line to print before the cause of a failure
-#   put_back       the line to print after it, if the undo worked
+#   undone         the exit code for a failure after which the undo has worked
 transact() {
-  : "${apply?}" "${undo:?}" "${cause_follows:?}" "${put_back:?}" "${PRIVATE:?}"
+  : "${apply?}" "${undo:?}" "${cause_follows:?}" "${undone:?}" "${PRIVATE:?}"
   rm -rf "$undo_dir"
   mkdir -m 700 "$undo_dir"
   save_files "$@"
@@ -72,11 +72,11 @@ transact() {
   fi
   cat "$PRIVATE/log"
   [ -s "$PRIVATE/cause" ] || tail -n 8 "$PRIVATE/log" >"$PRIVATE/cause"
-  outcome=$put_back
+  outcome='What it had before is back, and running.' code=$undone
   : >"$undo_dir/undoing"
-  sh "$undo_dir/undo.sh" || outcome='What it had before is back, and did not come up either.'
+  sh "$undo_dir/undo.sh" || outcome='What it had before is back, and did not come up either.' code=1
   printf '%s\n' "$cause_follows"
   cat "$PRIVATE/cause"
   printf '%s\n' "$outcome"
-  return 1
+  return "$code"
 }

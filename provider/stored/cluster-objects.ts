@@ -16,6 +16,8 @@ export interface StateConfigMaps {
   "discovery-subjects": z.output<typeof discoverySubjectsSchema>;
   /** The id of the newest CniConfig. After a rename, the old CniConfig may not have been deleted yet. */
   "network-owner": string;
+  /** The ids of the ClusterUsers and Addons that a program has listed without `retainOnDelete`, while they exist. */
+  dependents: { users: string[]; addons: string[] };
 }
 
 export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.ZodType<StateConfigMaps[Topic]> } = {
@@ -24,6 +26,7 @@ export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.Zod
   "kube-proxy-server": z.string(),
   "discovery-subjects": discoverySubjectsSchema,
   "network-owner": z.string(),
+  dependents: z.object({ users: strings, addons: strings }),
 };
 
 export const stateConfigMapName = (topic: keyof StateConfigMaps): string => `pulumi-kubeadm-${topic}`;

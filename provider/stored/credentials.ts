@@ -40,6 +40,10 @@ export const credentialRecordSchema = z.looseObject({
   isEncrypting: z.boolean().optional(),
   /** The API server verifies kubelets' certificates. */
   verifiesKubelets: z.boolean().optional(),
+  /** The names of the administrators and ClusterUsers whose access has been ended. No run binds them again. */
+  revoked: strings.optional(),
+  /** As "host:port": where the latest move of the endpoint has led. */
+  endpoint: z.string().optional(),
 });
 export type CredentialRecord = z.output<typeof credentialRecordSchema>;
 

@@ -89,6 +89,10 @@ export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
 export const UPGRADE_BACKUP_DIR = `${RECORD_DIR}/snapshots`;
 
 export const RESTORE_DIR = `${RECORD_DIR}/restore`;
+/** On each control plane, from before a restore stops it until every node has followed. See `restoreRecordSchema`. */
+export const RESTORE_RECORD_FILE = `${RESTORE_DIR}/under-way.json`;
+/** One line: the number of the latest lease that the machine has seen, the run that held it, and the machine's token. */
+export const LEASE_FILE = `${RECORD_DIR}/lease`;
 
 export const DROP_IN = `${UNIT_DIR}/kubelet.service.d/20-pulumi-kubeadm.conf`;
 

@@ -23,6 +23,11 @@ export const progressSchema = z
   .object({
     /** What a refresh or an adoption found to differ, or what a machine missed while it was down. */
     pending: strings,
+    /**
+     * What the next update has to disturb, though no input may have changed. Its preview names these. They are the ids of
+     * procedures for a Cluster, and `Effect`s for a Host or a node.
+     */
+    needs: strings,
     /** The last create or update failed partway. A refresh clears Pulumi's own record of that, so we keep ours. */
     incomplete: z.boolean(),
     /** The last refresh could not read the resource. The next `pulumi up` tries with the new program, and fails if it cannot either. */
@@ -31,9 +36,13 @@ export const progressSchema = z
   .partial();
 export type Progress = z.output<typeof progressSchema>;
 
-export const pendingIf = (pending: string[]): Progress => (pending.length > 0 ? { pending } : {});
+export const pendingIf = (pending: string[], needs: string[] = []): Progress => ({
+  ...(pending.length > 0 && { pending: [...new Set(pending)] }),
+  ...(needs.length > 0 && { needs: [...new Set(needs)] }),
+});
 
-export const hasUnfinishedWork = ({ pending, incomplete }: Progress): boolean => !!incomplete || !!pending?.length;
+export const hasUnfinishedWork = ({ pending, needs, incomplete }: Progress): boolean =>
+  !!incomplete || !!pending?.length || !!needs?.length;
 
 const node = z.object({
   /** The UID of the Node. Empty until the machine has joined. */
@@ -79,7 +88,7 @@ export const OBSERVED = {
     inheritedKubeProxy: foreignSettings.optional(),
     /** By id: the rotations that are done, and those that `keepOldCa` holds. */
     rotations: z.record(z.string(), z.enum(["done", "held"])).optional(),
-    /** The hash of the CA that signs. Unset until an update has had reason to look. */
+    /** The hash of the CA that signs. Older state may lack it. */
     caHash: z.string().optional(),
     /** The Secrets with long-lived service account tokens, as a refresh last saw them. */
     tokenSecrets: strings.optional(),
@@ -88,16 +97,29 @@ export const OBSERVED = {
   }),
   ControlPlaneNode: node,
   WorkerNode: node,
-  CniConfig: z.object({}),
+  CniConfig: z.object({
+    /** The names of the nodes that were down for the last update. */
+    missedNodes: strings.optional(),
+  }),
   Kubeconfig: z.object({
     credential: z.object({ certificateAuthority: z.string(), certificate: z.string(), key: z.string() }),
     expiresAt: z.string(),
   }),
   ClusterUser: z.object({}),
-  Addon: z.object({}),
+  Addon: z.object({
+    /** Objects that have left its manifests wait for the next run, since a later Addon may take them over. */
+    isPruneDeferred: z.boolean().optional(),
+    /** As "kind/namespace/name": the workloads whose roll-out was not awaited. */
+    heldWorkloads: strings.optional(),
+  }),
   ClusterReady: z.object({}),
   PoolStatus: z.object({ replicas: z.number(), readyReplicas: z.number(), ready: z.boolean(), providerIds: strings }),
-  Fleet: z.object({}),
+  Fleet: z.object({
+    /** `certificates.kubeletServing` is on, and some API server does not verify kubelets yet. */
+    areKubeletsUnverified: z.boolean().optional(),
+    /** The users who have access, though the program no longer lists them. The next update revokes it. */
+    strayUsers: strings.optional(),
+  }),
 };
 
 export type ObservedBy<K extends Kind> = z.output<(typeof OBSERVED)[K]>;

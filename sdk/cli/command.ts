@@ -51,7 +51,7 @@ export const presentable = (secrets: Secrets, text: string): string =>
 export function taskOf({ secrets, transport }: Context, timeouts: Task["timeouts"], slowness = 1): Task {
   const run = new Run({ transport, secrets, clock: SYSTEM_CLOCK, signal: new AbortController().signal });
   const silently = (): Promise<void> => Promise.resolve();
-  return { run, timeouts, slowness, hasChanged: false, report: silently, warn: silently };
+  return { run, timeouts, slowness, hasChanged: false, report: silently, reportStep: silently, warn: silently };
 }
 
 /** Columns as wide as their widest cell. */

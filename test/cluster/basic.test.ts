@@ -71,8 +71,10 @@ scenario("a cluster from bare hosts", { hosts: 4 }, (lab) => {
   it("previews without SSH, and changes nothing on a second `up`, with or without a refresh", async () => {
     const logins = await sshLogins(h1);
     await lab.expectSettled();
-    await lab.stack.up("--expect-no-changes");
     expect(await sshLogins(h1)).to.equal(logins);
+    const ofWorker = await sshLogins(h2);
+    await lab.stack.up("--expect-no-changes");
+    expect(await sshLogins(h2)).to.equal(ofWorker);
     expect(await lab.stack.up("--refresh", "--expect-no-changes")).not.to.match(/Left as it was/);
     expect(await sshLogins(h1)).to.be.greaterThan(logins);
   });

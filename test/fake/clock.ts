@@ -14,6 +14,7 @@ export class FakeClock implements Clock {
   private readonly timers = new Set<Timer>();
   private idleTurns = 0;
   private isTicking = false;
+  private suspension: Promise<unknown> | undefined;
 
   /** `time.now` is advanced in place. */
   constructor(private readonly time: { now: number }) {}
@@ -25,6 +26,12 @@ export class FakeClock implements Clock {
   /** Tells the clock that the run is still at work. */
   noteActivity(): void {
     this.idleTurns = 0;
+  }
+
+  /** No timer fires until `suspension` has settled, as in a process that is stopped. */
+  stopDuring(suspension: Promise<unknown> | undefined) {
+    this.suspension = suspension;
+    return suspension;
   }
 
   sleep(ms: number, signal: AbortSignal): Promise<void> {
@@ -44,7 +51,8 @@ export class FakeClock implements Clock {
   private async tick(): Promise<void> {
     this.isTicking = true;
     for (await setImmediate(); this.timers.size > 0; await setImmediate()) {
-      if (++this.idleTurns < IDLE_TURNS) continue;
+      if (this.suspension) await this.suspension;
+      if (++this.idleTurns < IDLE_TURNS || this.timers.size === 0) continue;
       const next = [...this.timers].reduce((a, b) => (b.at < a.at ? b : a));
       this.timers.delete(next);
       this.time.now = Math.max(this.time.now, next.at);

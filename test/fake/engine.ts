@@ -1,15 +1,15 @@
 // A small stand-in for the Pulumi engine and for the SDK's wiring. It calls one resource at a time.
 import type { dynamic } from "@pulumi/pulumi";
-import { expect } from "chai";
 import {
   clusterArgumentsSentTo,
   type ClusterReader,
   HOST_ARGUMENTS,
   nodeArgumentsSentTo,
 } from "../../provider/config/arguments";
+import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
+import { UNKNOWN } from "../../provider/config/values/unknown";
 import { IS_PREVIEW } from "../../provider/pulumi/preview";
 import type { Kind } from "../../provider/stored/state";
-import { asJson, type Bag, isBag, mapValues, omit, pick } from "../../provider/config/values/objects";
 import { addressOf } from "./world";
 
 /** Each node's `host` is the name of a fake host, such as "h1". */
@@ -22,6 +22,8 @@ export interface Program {
   controlPlanes: Nodes;
   workers?: Nodes;
   network?: Bag;
+  /** Each ClusterUser's one ClusterRole, by its name. */
+  users?: Record<string, string>;
 }
 
 interface Resource {
@@ -51,7 +53,7 @@ export class Engine {
 
   /**
    * `state` is changed in place. `isKilled` tells that the engine is no longer there to record a result.
-   * A preview has no unknown values, and so takes only a program whose resources all exist.
+   * In a preview, only the resources that are new have unknown outputs.
    */
   constructor(
     private readonly state: State,
@@ -60,7 +62,7 @@ export class Engine {
     private readonly isPreview = false,
   ) {}
 
-  async up({ name = "main", stack = "test", cluster: own, controlPlanes, workers = {}, network }: Program) {
+  async up({ name = "main", stack = "test", cluster: own, controlPlanes, workers = {}, network, users = {} }: Program) {
     const args = { version: "1.34.3", ssh: { agent: false }, ...own };
     const cluster = { ...args, name };
     const sentTo = (...readers: ClusterReader[]) => ({
@@ -119,7 +121,12 @@ export class Engine {
         },
         urn,
       );
-      members.push({ ...machine, ...pick(outputs, ["uid", "isChecked"]), role, nodeName: machine.identity.nodeName });
+      members.push({
+        ...machine,
+        ...pick(outputs, ["uid", "isChecked"]),
+        role,
+        nodeName: machine.identity.nodeName ?? UNKNOWN,
+      });
     }
     if (network) {
       const served = members.map((one) => ({
@@ -134,6 +141,8 @@ export class Engine {
         urn,
       );
     }
+    for (const [user, clusterRole] of Object.entries(users))
+      await this.declare("ClusterUser", user, { ...shared, cluster: sentTo("ClusterUser"), roles: [{ clusterRole }] });
     await this.declare("Fleet", name, {
       ...shared,
       cluster: sentTo("Fleet"),
@@ -141,9 +150,11 @@ export class Engine {
         ...pick(one, ["name", "role", "hostId", "nodeName", "isChecked"]),
         isPaused: false,
       })),
-      tokens: [...machines.values()].map(({ identity }) => identity.token),
+      tokens: [...machines.values()].map(({ identity }) => identity.token ?? UNKNOWN),
       hasNetwork: !!network,
       pools: [],
+      addresses: Object.fromEntries([...machines].map(([key, { address }]) => [key, address])),
+      dependents: Object.keys(users).map((user) => ({ kind: "ClusterUser", name: user, isRetained: false })),
     });
     if (!this.isPreview) await this.destroy();
   }
@@ -151,7 +162,7 @@ export class Engine {
   /** Deletes what no `up` of this engine has declared, or only the resources that `isTarget` picks among those. */
   async destroy(isTarget: (urn: string) => boolean = () => true): Promise<void> {
     const doomed = this.state.filter((resource) => !this.declared.has(resource) && isTarget(resource.urn));
-    const order: Kind[] = ["Fleet", "CniConfig", "WorkerNode", "ControlPlaneNode", "Cluster", "Host"];
+    const order: Kind[] = ["Fleet", "ClusterUser", "CniConfig", "WorkerNode", "ControlPlaneNode", "Cluster", "Host"];
     for (const resource of order.flatMap((wanted) => doomed.filter(({ kind }) => kind === wanted).reverse())) {
       const { kind, id, outputs, deletedWith } = resource;
       if (!doomed.some(({ urn }) => urn === deletedWith)) await this.providers(kind).delete(id, outputs);
@@ -183,7 +194,8 @@ export class Engine {
     // The engine checks a replacement again, as a new resource.
     if (replaces.length > 0) await provider.check({}, raw);
     const kept = replaces.length > 0 ? undefined : old;
-    if (this.isPreview) return kept ?? expect.fail(`The fake cannot preview the creation of ${urn}.`);
+    if (this.isPreview)
+      return kept ?? { kind, urn, id: UNKNOWN, inputs, outputs: { ...inputs, identity: UNKNOWN, uid: UNKNOWN } };
     const record = (id: string, outputs: Bag): Resource => {
       this.checkIsAlive();
       const resource = Object.assign(kept ?? {}, { kind, urn, id, inputs, outputs: unsealed(outputs), deletedWith });

@@ -35,10 +35,11 @@ const EFFECTS: [RegExp, (files: Files, ...groups: string[]) => void][] = [
   ],
 ];
 
-/** Makes a script's writes, moves and deletions, in its order. */
-export function applyScript(files: Files, script: string): void {
+/** Makes a script's writes, moves and deletions, in its order. Returns whether it has any. */
+export function applyScript(files: Files, script: string): boolean {
   const found = EFFECTS.flatMap(([wanted, effect]) => [...script.matchAll(wanted)].map((match) => ({ match, effect })));
   for (const { match, effect } of found.sort((a, b) => a.match.index - b.match.index)) effect(files, ...match.slice(1));
+  return found.length > 0;
 }
 
 /** The paths that a script compares with a hash and a mode, and that match none of those given for them. */

@@ -1,13 +1,14 @@
 // What the provider's long commands do on a fake host. Each ends as it starts.
 import { stringify } from "yaml";
 import { POD_NAMES } from "../../provider/config/values/components";
+import { UNDO_SCRIPT } from "../../provider/runtime/transaction";
 import { AUTHORITIES } from "../../provider/stored/archive";
 import { applyScript, erase, put } from "./files";
 import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm";
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
 import { releasedFile } from "./released";
 import { everyMatch, firstMatch, pattern } from "./words";
-import type { FakeHost, World } from "./world";
+import { apiServes, type FakeHost, unknownScript, type World } from "./world";
 
 const RECORDS = "/var/lib/pulumi-kubeadm";
 const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
@@ -17,6 +18,14 @@ export function storeKubeadmConfig(world: World, configuration: object): void {
   store(world, CONFIG_MAPS, { kind: "ConfigMap", metadata: { name: "kubeadm-config" }, data });
 }
 
+/** It has no pods, so every roll-out of it is done at once. */
+export function installKubeProxy(world: World): void {
+  store(world, CONFIG_MAPS, { ...KUBE_PROXY_CONFIG, metadata: { name: "kube-proxy" } });
+  const template = { spec: { containers: [{ name: "kube-proxy", image: "registry.k8s.io/kube-proxy:v1" }] } };
+  const daemonSet = { kind: "DaemonSet", metadata: { name: "kube-proxy" }, spec: { template }, status: {} };
+  store(world, "/apis/apps/v1/namespaces/kube-system/daemonsets", daemonSet);
+}
+
 function writeStaticPods({ files, ip, name }: FakeHost): void {
   for (const pod of Object.values(POD_NAMES)) {
     const patch = files.get(`/etc/pulumi-kubeadm/patches/${pod}+json.json`)!.content;
@@ -24,12 +33,13 @@ function writeStaticPods({ files, ip, name }: FakeHost): void {
   }
 }
 
-function becomeMember(world: World, host: FakeHost, isControlPlane: boolean): void {
+function becomeMember(world: World, host: FakeHost, isControlPlane: boolean, joins = false): void {
   const copied = isControlPlane
     ? [...AUTHORITIES.map((name) => `pki/${name}`), "pki/apiserver.crt", "admin.conf"]
     : ["pki/ca.crt"];
+  const peer = joins ? world.hosts.find((other) => apiServes(world, other)) : undefined;
   for (const path of [...copied, "kubelet.conf"].map((name) => `/etc/kubernetes/${name}`))
-    put(host.files, path, releasedFile("h1", path));
+    put(host.files, path, (path.includes("/pki/") && peer?.files.get(path)?.content) || releasedFile("h1", path));
   if (!isControlPlane) put(host.files, "/etc/kubernetes/kubelet.conf", "server: https://127.0.0.1:6444\n");
   put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
   if (isControlPlane) {
@@ -47,8 +57,7 @@ function init(world: World, host: FakeHost, script: string): void {
   const isPeer = (name: string) => host.files.get(`${RECORDS}/pods.json`)!.content.includes(`${name}=https`);
   world.etcd = world.etcd.filter((name) => name !== host.name && isPeer(name));
   storeKubeadmConfig(world, clusterConfigurationIn(yaml));
-  store(world, CONFIG_MAPS, { ...KUBE_PROXY_CONFIG, metadata: { name: "kube-proxy" } });
-  store(world, "/apis/apps/v1/namespaces/kube-system/daemonsets", { metadata: { name: "kube-proxy" } });
+  installKubeProxy(world);
   becomeMember(world, host, true);
 }
 
@@ -90,21 +99,49 @@ function reset(world: World, host: FakeHost, script: string): void {
   erase(host.files, RECORDS, "/etc/pulumi-kubeadm");
 }
 
-function restore(world: World, { name }: FakeHost, script: string): void {
+/** The API server is parked, or the files are written, and nothing has come up with them. */
+function cutTransaction(host: FakeHost, transaction: string): void {
+  const [script = ""] = firstMatch(transaction, pattern`\napply=§\n`);
+  const end = script.lastIndexOf("mkdir -p '/etc/kubernetes/manifests'");
+  host.beforeTransaction = { files: structuredClone(host.files), kubeletVersion: host.kubeletVersion };
+  host.losesPowerIn = undefined;
+  applyScript(host.files, end < 0 ? script : script.slice(0, end));
+  put(host.files, UNDO_SCRIPT);
+}
+
+function undo(world: World, host: FakeHost): void {
+  Object.assign(host, host.beforeTransaction, { beforeTransaction: undefined });
+  world.events.push(`${host.name}: undo`);
+}
+
+function restore(world: World, host: FakeHost, script: string): void {
+  const { name } = host;
   const event = Object.entries({
     "snapshot restore": "build restored data",
     "does not stop the static pods": "stop static pods",
+    "It had no data before": "swap data back",
     "before-restore-": "swap data",
     "did not come up": "start static pods",
   }).find(([sign]) => script.includes(sign));
   if (event) world.events.push(`${name}: ${event[1]}`);
+  else if (!/tar -(xzf|tvzPf)/.test(script)) unknownScript(script);
   const [members] = firstMatch(script, pattern`--initial-cluster §`);
-  if (members) world.etcd = members.split(",").map((member) => member.split("=")[0]!);
+  if (members) world.restoredEtcd = members.split(",").map((member) => member.split("=")[0]!);
+  if (event?.[1] === "swap data") host.etcdData = "restored";
+  if (event?.[1] === "swap data back") host.etcdData = undefined;
+  if (event?.[1] !== "start static pods" || host.etcdData !== "restored") return;
+  host.etcdData = "restored and started";
+  world.etcd = [...world.restoredEtcd!];
+  if (world.backup) world.objects = structuredClone(world.backup);
 }
+
+const KNOWN_JOBS = ["init", "join", "restore", "change", "download", "images"];
 
 export function runJob(world: World, host: FakeHost, name: string, script: string): void {
   host.lastJobFailed = host.failsJob?.test(script);
   if (host.lastJobFailed) return;
+  if (name === "undo") return undo(world, host);
+  if (name === "change" && host.losesPowerIn?.test(script)) return cutTransaction(host, script);
   const stage = /^hook-h\d+-(\w+)/.exec(name)?.[1];
   if (stage) return void world.events.push(`${name.split("-")[1]}: ${stage} hook`);
   if (name === "etcd") {
@@ -116,11 +153,12 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   if (name === "reset") return script.includes("kubeadm reset") ? reset(world, host, script) : undefined;
   if (name === "download")
     for (const [path = ""] of everyMatch(script, pattern`if \[ ! -x § \]`)) put(host.files, path);
+  if (!KNOWN_JOBS.includes(name)) unknownScript(`The job ${name}`);
   if (name === "init") init(world, host, script);
   if (name === "restore") restore(world, host, script);
   if (name === "join") {
     world.events.push(`${host.name}: join`);
-    becomeMember(world, host, script.includes("certificateKey"));
+    becomeMember(world, host, script.includes("certificateKey"), true);
   }
   applyScript(host.files, name === "change" ? change(world, host, script) : script);
 }

@@ -1,5 +1,5 @@
 // A fake Kubernetes API, with the little that kubelets and controllers would do in it.
-import { isBag } from "../../provider/config/values/objects";
+import { type Bag, isBag } from "../../provider/config/values/objects";
 import { rewriteSecret, SECRET_PATH } from "./secrets";
 import { type ApiObject, type FakeHost, hostOf, type World } from "./world";
 
@@ -53,7 +53,13 @@ const listOf = (world: World, collection: string) =>
 
 function read(world: World, path: string, query: URLSearchParams): object | undefined {
   if (["/readyz", "/version"].includes(path)) return {};
-  if (path === NODES || /(rolebindings|v1\/secrets)$/.test(path)) return { items: listOf(world, path) };
+  if (path.includes("/clusterroles/")) return {};
+  if (path.endsWith("rolebindings") || path === CONFIG_MAPS) {
+    const [key = "", value] = query.get("labelSelector")!.split("=");
+    const has = (labels: Bag = {}) => key in labels && (value ?? labels[key]) === labels[key];
+    return { items: listOf(world, path).filter(({ metadata }) => has(metadata.labels as Bag)) };
+  }
+  if (path === NODES || path.endsWith("v1/secrets")) return { items: listOf(world, path) };
   if (path.endsWith("/pods"))
     return {
       items: listOf(world, PODS).filter(

@@ -3,7 +3,7 @@ import { callEtcd } from "./etcd";
 import { below, differingPaths } from "./files";
 import { releasedFile, releasedListing, releasedPaths } from "./released";
 import { everyMatch, firstMatch, pattern, wordsIn } from "./words";
-import { apiServes, etcdServes, type FakeHost, type World } from "./world";
+import { apiServes, etcdServes, type FakeHost, unknownScript, type World } from "./world";
 
 /** Stands for the files of an archive that has been unpacked. */
 export const UNPACKED = "/var/lib/pulumi-kubeadm/restore/work/files/";
@@ -82,6 +82,18 @@ function comparison(host: FakeHost, script: string): string | undefined {
   ]);
 }
 
+/** Reads of what a fake host does not have. */
+const PRINT_NOTHING = [
+  /^:$/,
+  // Other programs, and files of the user's own.
+  /head -c \d+ "\.\/\$file"|certs\.d'\/\*\/hosts\.toml|etcd\.env|etcd-events|^grep -q '\^imports'|apparmor|\/proc\/swaps/,
+  /^for path in .*\[ -e "\$path" \] \|\||^cut -d ' ' -f 2- |^grep -Ehos 'unix:|^readlink -f |^getent ahosts /,
+  /^ls '.*\/listing'\.bad$|^stat -c '%Y %n' |ctr -n k8s.io containers info/,
+  // Units, and how their programs were started.
+  /^systemctl (cat|list-units) |^for unit in |DropInPaths|-p MainPID|^command -v kubelet$|^runc --version$|resolve\/resolv\.conf/,
+  /^ls \/etc\/kubernetes\/kubelet\.conf$/,
+];
+
 /** What one script of a batch prints. */
 export function look(world: World, host: FakeHost, script: string): string {
   if (/^probe '/m.test(script)) return probe(host, script);
@@ -107,5 +119,5 @@ export function look(world: World, host: FakeHost, script: string): string {
     "^ip -o -4 addr show": () => `2: eth0    inet ${host.ip}/24\n`,
   };
   const [, answer] = Object.entries(answers).find(([sign]) => new RegExp(sign).test(script)) ?? [];
-  return answer?.() ?? "";
+  return answer ? answer() : PRINT_NOTHING.some((sign) => sign.test(script)) ? "" : unknownScript(script);
 }

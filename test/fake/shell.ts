@@ -3,14 +3,14 @@ import { randomBytes } from "node:crypto";
 import { AUTHORITIES } from "../../provider/stored/archive";
 import { callEtcd } from "./etcd";
 import { applyScript, erase, put } from "./files";
-import { runJob, storeKubeadmConfig } from "./jobs";
+import { installKubeProxy, runJob, storeKubeadmConfig } from "./jobs";
 import { clusterConfigurationIn, dryRun, imageList, KUBE_PROXY_CONFIG } from "./kubeadm";
 import { callApi } from "./kubernetes";
 import { look, passes, UNPACKED } from "./reads";
 import { releasedFile } from "./released";
 import { storedSecret } from "./secrets";
 import { everyMatch, firstMatch, pattern } from "./words";
-import { apiServes, failed, type FakeHost, hostOf, succeeded, type World } from "./world";
+import { apiServes, failed, type FakeHost, hostOf, succeeded, unknownScript, type World } from "./world";
 
 type Result = ReturnType<typeof succeeded>;
 
@@ -95,9 +95,20 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
   return Object.entries(answers).find(([sign]) => new RegExp(sign).test(script))?.[1];
 }
 
+/** The changes that the fake knows, and that leave no file for it to keep. */
+const WRITE_NO_FILE = [
+  /'config' 'validate'|'phase' 'addon'|'upload-config'|'upload-certs'|DEACTIVATE/,
+  /sed -i --follow-symlinks -E 's#\^\( \*server|kept-manifests|\.entry \| grep -vxF|mv -fT '\/opt\/pulumi-kubeadm\/v/,
+  /^systemctl (stop|try-restart|restart|-q is-active) |^remove_keepalived$|^remove_haproxy$/m,
+  // Checks of ports, endpoints and files, which all pass.
+  /ss -ltnH 'sport|--pinnedpubkey|\/version$|%\{time_connect\}|^wait$|echo 'the API server'$|grep -q 'PULUMI_KUBEADM_REVISION'/,
+  /^getent ahosts |^test -r .*; dd if=/,
+];
+
 function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'upload-config'"))
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
+  if (script.includes("'addon' 'kube-proxy'")) installKubeProxy(world);
   if (script.includes("'certs' 'front-proxy-ca'"))
     for (const path of AUTHORITIES.map((name) => `/etc/kubernetes/pki/${name}`))
       put(host.files, path, releasedFile("h1", path));
@@ -114,7 +125,7 @@ function change(world: World, host: FakeHost, script: string): Result {
   if (repair || script.includes("reboot.target"))
     world.events.push(`${host.name}: ${repair ? "restart services" : "reboot"}`);
   if (/systemctl (re)?start kubelet|reboot\.target/.test(script)) host.isKubeletStopped = false;
-  applyScript(host.files, script);
+  if (!applyScript(host.files, script) && !WRITE_NO_FILE.some((sign) => sign.test(script))) unknownScript(script);
   return succeeded();
 }
 

@@ -9,6 +9,7 @@ import { typeToken } from "../../provider/stored/state";
 import { reportOn } from "../../sdk/cli/status";
 import { FakeClock } from "./clock";
 import { Engine, type Program, type Providers, type State } from "./engine";
+import { leaseCall, pastGuard } from "./lease";
 import { execute, type MayRead } from "./shell";
 import { type FakeHost, hostOf, newWorld, type World } from "./world";
 
@@ -16,6 +17,8 @@ export interface Faults {
   /** Called after each script has had its effect. If it returns true, the run is killed there. */
   killsAfter?: (script: string) => boolean;
   mayRead?: MayRead;
+  /** Called before each script is sent. The whole run is suspended until the promise that it returns has settled. */
+  suspendsBefore?: (script: string) => Promise<unknown> | undefined;
 }
 
 const silently = () => Promise.resolve();
@@ -58,15 +61,20 @@ export class FakeStack {
     this.state = [];
   }
 
-  /** The lines of a preview's summary. */
-  async summary(program: Program): Promise<string[]> {
+  /** All that a preview prints, on its rows and below them. */
+  async preview(program: Program): Promise<string[]> {
     const printed: string[] = [];
     const print = (_urn: string, text: string) => Promise.resolve(void printed.push(text));
     await this.withRun((run) => {
-      const providers = providersOf(run, { connect: () => undefined, status: silently, inform: print, warn: print });
+      const providers = providersOf(run, { connect: () => undefined, status: print, inform: print, warn: print });
       return new Engine(this.state, ((kind) => providers[kind]) as Providers, () => false, true).up(program);
     });
-    return printed
+    return printed;
+  }
+
+  /** The lines of a preview's summary. */
+  async summary(program: Program): Promise<string[]> {
+    return (await this.preview(program))
       .filter((text) => text.startsWith('Cluster "'))
       .flatMap((text) => text.split("\n"))
       .map((line) => line.trim());
@@ -78,7 +86,15 @@ export class FakeStack {
       const resources = this.state.map((resource) => ({ ...resource, type: typeToken(resource.kind) }));
       const [stored] = storedClusters(exportSchema.parse({ deployment: { resources } }), run.secrets);
       const timeouts = { connect: "1s", retry: "1s", command: "1m" };
-      const task = { run, timeouts, slowness: 1, hasChanged: false, report: silently, warn: silently };
+      const task = {
+        run,
+        timeouts,
+        slowness: 1,
+        hasChanged: false,
+        report: silently,
+        reportStep: silently,
+        warn: silently,
+      };
       const { problems } = await reportOn(task, stored!);
       return problems
         .filter(({ problem }) => problem !== "differs from the program")
@@ -101,11 +117,27 @@ export class FakeStack {
   }
 
   private withRun<T>(action: (run: Run, signal: AbortSignal) => Promise<T>): Promise<T> {
-    const [clock, kill, { killsAfter, mayRead = () => true }] = [
+    const [clock, kill, { killsAfter, suspendsBefore, mayRead = () => true }] = [
       new FakeClock(this.world),
       new AbortController(),
       this.faults,
     ];
+    let suspension: Promise<unknown> | undefined;
+    const send = async (host: FakeHost, text: string) => {
+      suspension ??= clock.stopDuring(suspendsBefore?.(text));
+      if (suspension) await suspension;
+      clock.noteActivity();
+      if (host.hangs) return new Promise<never>(() => undefined);
+      const script = pastGuard(host, text);
+      if (typeof script !== "string") return script;
+      const ofLease = leaseCall(this.world, host, script, () => !kill.signal.aborted);
+      if (ofLease) return ofLease;
+      this.scripts.push(script);
+      const hadPower = !host.beforeTransaction;
+      const result = execute(this.world, host, script, mayRead);
+      if (killsAfter?.(script) || (hadPower && host.beforeTransaction)) kill.abort();
+      return result;
+    };
     const linkTo = (host: FakeHost): HostLink => ({
       open: (where) =>
         host.isUp
@@ -114,14 +146,7 @@ export class FakeStack {
               forward: () => Promise.reject(new Error("sshd forbids forwarding.")),
               // Like an sshd that forbids forwarding, so the provider calls curl.
               request: () => Promise.resolve("unavailable"),
-              execute: ({ text }) => {
-                clock.noteActivity();
-                this.scripts.push(text);
-                if (host.hangs) return new Promise<never>(() => undefined);
-                const result = execute(this.world, host, text, mayRead);
-                if (killsAfter?.(text)) kill.abort();
-                return Promise.resolve(result);
-              },
+              execute: ({ text }) => send(host, text),
             })
           : Promise.reject(noAnswer(where, "no answer")),
       pinKeys: () => ({ hostKey: `ssh-ed25519 AAAA${host.name}`, bastionKeys: undefined }),
@@ -130,6 +155,7 @@ export class FakeStack {
     const links = new Map(this.world.hosts.map((host) => [host.ip, linkTo(host)]));
     const transport: Transport = { linkTo: ({ address }) => links.get(address)!, close: () => Promise.resolve() };
     this.faults = {};
+    this.world.now += 1000;
     const run = new Run({ transport, clock, secrets: new Secrets(), signal: kill.signal });
     return action(run, kill.signal).finally(() => kill.abort());
   }

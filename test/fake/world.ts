@@ -17,6 +17,13 @@ export interface FakeHost {
   lastJobFailed?: boolean;
   /** An endpoint's address that does not answer this host. */
   cannotReach?: string;
+  lease?: { number: number; runId: string };
+  /** It loses power in the middle of the next transaction whose script matches this, and boots again. */
+  losesPowerIn?: RegExp;
+  /** What the undo of that transaction puts back. */
+  beforeTransaction?: { files: Files; kubeletVersion?: string };
+  /** Which data is in etcd's folder, after a restore has swapped it. */
+  etcdData?: "restored" | "restored and started";
 }
 
 export interface ApiObject {
@@ -33,12 +40,16 @@ export interface World {
   objects: Map<string, ApiObject>;
   /** The names of the hosts whose etcd is a member. */
   etcd: string[];
+  /** The members that the data of the latest restore was built for. */
+  restoredEtcd?: string[];
   /** `large` are the members whose databases have reached the quota. */
   etcdSpace?: { hasAlarm: boolean; large: string[] };
   /** A PodDisruptionBudget allows no eviction. */
   refusesEvictions?: boolean;
   /** What was done that a user would notice, such as "h2: reset", in order. */
   events: string[];
+  /** What a restore brings back. By default, a restore changes no object. */
+  backup?: Map<string, ApiObject>;
   nextUid: number;
   /** What the stored Secret starts with. Unset or empty while it is plain. */
   secretPrefix?: string;
@@ -75,6 +86,11 @@ export const etcdServes = (world: World, host: FakeHost) =>
   world.etcd.includes(host.name) && runsPod(host, "etcd") && hasQuorum(world);
 
 export const apiServes = (world: World, host: FakeHost) => etcdServes(world, host) && runsPod(host, "kube-apiserver");
+
+/** A script that the fake passed unread would let a test pass on what cannot work. */
+export function unknownScript(script: string): never {
+  throw new TypeError(`The fake does not know this script:\n${script.slice(-2000)}`);
+}
 
 export const succeeded = (stdout = "") => ({ code: 0, stdout, stderr: "" });
 export const failed = (stderr = "", code = 1) => ({ code, stdout: "", stderr });

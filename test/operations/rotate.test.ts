@@ -63,30 +63,27 @@ describe("encryptSecrets", () => {
     expect(message).to.include("That needs every control plane");
   });
 
-  it("keeps Secrets encrypted when a failed takeover is reverted, and says so", async () => {
+  it("keeps Secrets encrypted when a failed takeover is reverted, and refuses the run", async () => {
     const own = pair(encryptedWith("one", "identity"));
     const stack = await runningCluster(own);
     stack.host("h2").failsJob = /encryption/;
     await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
     stack.host("h2").failsJob = undefined;
-    expect(await stack.up(own)).to.deep.equal([]);
-    expect(stack.warnings.join()).to.include("encryptSecrets has taken over");
+    const { message, events } = await refusal(stack, () => stack.up(own));
+    expect(message).to.include("Set encryptSecrets to true");
+    expect(events).to.deep.equal([]);
   });
 
-  it("says so on every run when a failed first encryption is reverted, until told to go back", async () => {
+  it("refuses every run when a failed first encryption is reverted, until told to go back", async () => {
     const stack = await runningCluster(pair());
     stack.host("h2").failsJob = /encryption/;
     await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
     stack.host("h2").failsJob = undefined;
-    const warningsOf = async (run: () => Promise<unknown>) => {
-      stack.warnings.length = 0;
-      await run();
-      return stack.warnings.join();
-    };
-    expect(await warningsOf(() => stack.up(pair()))).to.include("it has begun to encrypt Secrets");
+    const reverted = async () => (await refusal(stack, () => stack.up(pair()))).message;
+    expect(await reverted()).to.include("true to finish, or to false to go back");
     await stack.refresh();
-    expect(await warningsOf(() => stack.up(pair()))).to.include("it has begun to encrypt Secrets");
-    expect(await warningsOf(() => stack.up(pair({ encryptSecrets: false })))).not.to.include("encrypt");
+    expect(await reverted()).to.include("true to finish, or to false to go back");
+    await stack.up(pair({ encryptSecrets: false }));
     secretIsReadable(stack);
     expect(stack.host("h1").files.has(ENCRYPTION_FILE)).to.equal(false);
   });
@@ -124,14 +121,12 @@ describe("rotate.ca", () => {
     expect(casOn(stack, "h4")).to.deep.equal(casOn(stack, "h1")).and.have.length(1);
   });
 
-  it("says in every run that one is unfinished, after its value is taken out", async () => {
+  it("refuses every run while one is unfinished, and its value is taken out", async () => {
     const stack = await runningCluster(small());
     await stack.up(rotated({ ca: "1", keepOldCa: true }));
-    await stack.up(small());
-    await stack.refresh();
-    stack.warnings.length = 0;
-    expect(await stack.up(small())).to.deep.equal([]);
-    expect(stack.warnings.join()).to.include("it still accepts its old CAs");
+    const { message, events } = await refusal(stack, () => stack.up(small()));
+    expect(message).to.match(/still accepts its old CAs[^]*Give rotate.ca its last value, or a new one/);
+    expect(events).to.deep.equal([]);
   });
 
   it("does nothing for a new cluster's value, nor for one that comes back", async () => {

@@ -19,14 +19,18 @@ describe("status", () => {
       expect(await stack.problems()).to.deep.equal([`${name}: does not answer in time`]);
     });
 
-  it("tells a rotation that is held from one whose value was taken out, and from one that is done", async () => {
+  it("tells a rotation that is held from one that was killed, and from one that is done", async () => {
     const stack = await runningCluster(small());
     await stack.up(small({ cluster: { rotate: { ca: "1", keepOldCa: true } } }));
     expect(await stack.problems()).to.deep.equal([
       'Cluster "main": keepOldCa holds a rotation, so the old credentials still work',
     ]);
-    await stack.up(small());
-    expect(await stack.problems()).to.deep.equal(["a: a rotation is half done"]);
+    await stack.up(small({ cluster: { rotate: { ca: "1" } } }));
+    stack.faults.killsAfter = (script) => script.includes('"stage":"trust"');
+    await stack.up(small({ cluster: { rotate: { ca: "2" } } })).catch(() => undefined);
+    expect(await stack.problems()).to.deep.equal([
+      'Cluster "main": rotate.ca is unfinished, so it still accepts its old CAs',
+    ]);
     await stack.up(small({ cluster: { rotate: { ca: "2" } } }));
     expect(await stack.problems()).to.deep.equal([]);
   });

@@ -157,3 +157,11 @@ export async function savedKubeconfig(stack: Stack, output = "kubeconfig"): Prom
 
 /** What kubectl prints, also if it fails. */
 export const answerTo = (kube: Kube, command: string) => kube.do(command).catch((error: Error) => error.message);
+
+/** Whether the holder of `kubeconfig` may list Secrets. It is tried on `controlPlane`. */
+export async function hasAccess(controlPlane: LabHost, kubeconfig: string): Promise<boolean> {
+  await controlPlane.write("/root/tried.conf", kubeconfig);
+  const answer = await controlPlane.run("kubectl --kubeconfig /root/tried.conf auth can-i list secrets -A || true");
+  if (!["yes", "no"].includes(answer)) throw new Error(`The API did not say: ${answer}`);
+  return answer === "yes";
+}

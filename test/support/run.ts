@@ -18,6 +18,7 @@ export function taskIn(run: Run, reports: string[] = [], connect = "30s"): Task 
     timeouts: { connect, retry: "30s", command: "1m" },
     slowness: 1,
     hasChanged: false,
+    reportStep: () => Promise.resolve(),
     report,
     warn: report,
   };

@@ -34,10 +34,11 @@ export class Scenario {
     return output;
   }
 
-  /** Runs an `up` until it prints `pattern`, and kills it there. */
-  async killUp(change: Partial<Spec>, pattern: RegExp): Promise<void> {
+  /** Runs an `up` until it prints `pattern`, and then until `isThere`, and kills it there. */
+  async killUp(change: Partial<Spec>, pattern: RegExp, isThere?: () => Promise<boolean>): Promise<void> {
     const run = this.edit(change).start(...UP);
     await run.printed(pattern);
+    if (isThere) await eventually("the point at which to kill the run", isThere);
     await run.kill();
     await this.stack.cancel();
   }

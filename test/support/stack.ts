@@ -36,6 +36,8 @@ export interface Running {
   printed(pattern: RegExp): Promise<void>;
   /** Kills the CLI and its plugins, and waits until they are gone. */
   kill(): Promise<void>;
+  /** Stops them all, or lets them go on. */
+  signal(name: "STOP" | "CONT"): Promise<unknown>;
 }
 
 export async function pulumiEnvironment(dir: string): Promise<NodeJS.ProcessEnv> {
@@ -121,7 +123,8 @@ export class Stack {
       await exec(["pkill", "-KILL", "--session", String(child.pid)]);
       await finished;
     };
-    return { child, finished, printed, kill };
+    const signal = (name: string) => exec(["pkill", `-${name}`, "--session", String(child.pid)]);
+    return { child, finished, printed, kill, signal };
   }
 
   async run(...args: string[]): Promise<Finished> {

@@ -77,7 +77,7 @@ export function describeSummaries(count: 2 | 499): void {
       const after = `new Addon("empty", { cluster, manifests: [] }); new ClusterUser("alice", { cluster, roles: [] });`;
       expect(await summaryOf({}, { after })).to.include.members([
         "1. Addon empty: apply its objects",
-        "2. Access: add a user",
+        "2. Access: add the user alice, with no role",
       ]);
     });
 
@@ -87,7 +87,7 @@ export function describeSummaries(count: 2 | 499): void {
       await stack.write(program(spec)).up();
       expect(await summaryOf({}, renamed)).to.deep.equal([
         HEAD,
-        "1. other: rename, and apply any other edit",
+        "1. other: rename; any other edit that disturbs it waits for the next run",
         "The API stays up.",
       ]);
       expect(await summaryOf({}, { workers: { ...spec.workers, w1: { host: "198.18.9.9" } } })).to.include.members([

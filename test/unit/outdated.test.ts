@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
-import { formerHaproxyConfig } from "../../provider/config/render/former-endpoint";
-import type { Remote } from "../../provider/runtime/remote";
-import type { Script } from "../../provider/scripts/script";
 import { managed } from "../../provider/runtime/managed";
+import type { Remote } from "../../provider/runtime/remote";
 import { convergeIndependent, driftOf } from "../../provider/runtime/step";
+import type { Script } from "../../provider/scripts/script";
+import { formerHaproxyConfig } from "../../provider/stored/former-files";
 import { newRun, taskIn } from "../support/run";
 
 /** Runs scripts on this machine. */

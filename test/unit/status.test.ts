@@ -33,6 +33,7 @@ function cluster(more: Partial<ClusterStatus>, ...edits: Partial<NodeStatus>[]):
     drift: [],
     failures: [],
     halfDone: [],
+    unfinished: [],
     isRotationHeld: false,
     ...more,
   };
@@ -90,12 +91,14 @@ describe("the problems of a status", () => {
     ],
     [
       "an external etcd's certificate near its end",
-      cluster({ expiries: [{ what: "etcd.external.clientCert", at: "2000-01-01", isDue: true }] }),
+      cluster({
+        expiries: [{ what: "etcd.external.clientCert", at: "2000-01-01", isDue: true, argument: "etcd.external" }],
+      }),
       /Give etcd.external a new clientCert/,
     ],
     [
       "a CA near its end",
-      cluster({ expiries: [{ what: "the CA", at: "2000-01-01", isDue: true }] }),
+      cluster({ expiries: [{ what: "the CA", at: "2000-01-01", isDue: true, argument: "rotate.ca" }] }),
       /^the CA expired on 2000-01-01.*rotate\.ca/,
     ],
     ["a held rotation", cluster({ isRotationHeld: true }), /take keepOldCa out/],

@@ -14,7 +14,7 @@ import { retrying } from "../../runtime/waiting";
 import { writeChanged } from "../../scripts/files";
 import { lines, PREAMBLE, type Script, sh } from "../../scripts/script";
 import { enable, systemctl, unitPath } from "../../scripts/systemd";
-import { CONFIG_DIR, RESTORE_DIR } from "../../stored/paths";
+import { CONFIG_DIR, RESTORE_DIR, RESTORE_RECORD_FILE } from "../../stored/paths";
 
 const UNIT = "pulumi-kubeadm-fence";
 const SCRIPT = `${CONFIG_DIR}/fence.sh`;
@@ -72,6 +72,8 @@ export async function fenceOff(members: NodeHost[], missedIps: string[]): Promis
 export async function inheritRestores(joiner: Remote, peer: Remote): Promise<void> {
   const [fence, markers] = await Promise.all([readIfExists(peer, SCRIPT), look(peer, sh`ls ${RESTORE_DIR}/*.done`)]);
   const files = nonEmptyLines(markers).map((path) => ({ path, content: "done" }));
-  if (files.length > 0) await joiner.run("note the restores that are done", writeChanged(files));
+  // A control plane that died during a restore still has the record of it.
+  if (files.length > 0)
+    await joiner.run("note the restores that are done", lines([sh`rm -f ${RESTORE_RECORD_FILE}`, writeChanged(files)]));
   if (fence) await install(joiner, fence);
 }

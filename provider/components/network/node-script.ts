@@ -11,14 +11,13 @@ import { OUTDATED, type Step } from "../../runtime/step";
 import { hasFile, writeChanged, writeFile } from "../../scripts/files";
 import { functionsOf, lines, PREAMBLE, type Script, sh, using } from "../../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
+import { FORMER_ROUTES_SCRIPT, PEERS_FOLLOWER } from "../../stored/former-files";
 import { CNI_CONFIG_DIR, CONFIG_DIR, OUR_CNI_FILES, PEERS_FILE, RECORD_DIR } from "../../stored/paths";
 import { type PeerRow, peersText } from "../../stored/peers";
 
 const UNIT = "pulumi-kubeadm-network";
 const FOLLOWER = "pulumi-kubeadm-routes";
 const SCRIPT = `${CONFIG_DIR}/network.sh`;
-/** Release 0.1.0 ran this as the second unit. */
-const FORMER_SCRIPT = `${CONFIG_DIR}/routes.sh`;
 /** Bridges that did not exist before our CNI file named them. Any other is the user's. */
 const OUR_BRIDGES = `${RECORD_DIR}/network-bridges`;
 
@@ -93,7 +92,7 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
     // The CNI file makes the node Ready, so it comes after the routes.
     activate: lines([
       // A follower that still runs with the old settings would put back a route that has just been taken out.
-      sh`systemctl stop ${FOLLOWER} 2>/dev/null || true; rm -f ${FORMER_SCRIPT}`,
+      sh`systemctl stop ${FOLLOWER} 2>/dev/null || true; rm -f ${FORMER_ROUTES_SCRIPT}`,
       enable(UNIT),
       enable(FOLLOWER),
       systemctl("restart", UNIT),
@@ -109,9 +108,12 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
     difference === isOff || files.some(({ path }) => difference.startsWith(`${path} `));
   return {
     ...step,
-    // Release 0.1.0 wrote the peers into the script. Such a node is judged by its routes and rules alone.
+    // A node whose script has the peers written into it is judged by its routes and rules alone.
     async observe() {
-      const [differences, isFormer] = await together(step.observe(), look(remote, sh`grep -L follow_peers ${SCRIPT}`));
+      const [differences, isFormer] = await together(
+        step.observe(),
+        look(remote, sh`grep -L ${PEERS_FOLLOWER} ${SCRIPT}`),
+      );
       return differences.map((difference) => (isFormer && isOfOurFiles(difference) ? OUTDATED : difference));
     },
   };

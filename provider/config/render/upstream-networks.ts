@@ -57,7 +57,7 @@ export function withPodSubnet(plugin: UpstreamPlugin, objects: KubeObject[], pod
   return changed;
 }
 
-/** Flannel's objects as release 0.1.0 applied them, which a refresh accepts so that it restarts nothing. */
+/** Flannel's objects without the node's address, as a running cluster may have them. A refresh accepts those, and so restarts nothing. */
 export function withoutNodeAddress(objects: KubeObject[]): KubeObject[] {
   const former = structuredClone(objects);
   const flannel = containerNamed(former, "kube-flannel");

@@ -9,7 +9,7 @@ import { HostError, RERUN } from "../../errors";
 import { encryptionOf } from "../../phases/encryption-keys";
 import { type EncryptionRules, IDENTITY, type Key, parseEncryption } from "../../plan/encryption";
 import { onEach, together } from "../../runtime/concurrency";
-import { type AcrossNodes, operation } from "../../runtime/operation";
+import { type AcrossNodes, countedOperation } from "../../runtime/operation";
 import { readIfExists } from "../../runtime/reads";
 import { sh } from "../../scripts/script";
 import { ENCRYPTION_FILE } from "../../stored/credentials";
@@ -76,7 +76,7 @@ const stepOnEach = (step: keyof typeof KEY_STEPS): AcrossNodes<KeyChange, Encryp
   run: (node, change) => takeStep(step, node, change),
 });
 
-const CHANGE_KEY = operation<KeyChange>()
+const CHANGE_KEY = countedOperation<KeyChange>()
   .phase("check that every control plane takes part", (change) =>
     checkAllTakePart(change, "change how Secrets are encrypted"),
   )
@@ -97,14 +97,15 @@ const CHANGE_KEY = operation<KeyChange>()
   });
 
 /** Whether the control planes all run with one key of ours, and no other. */
-function isSettled(nodes: Encrypting[], target: Key | undefined): boolean {
+function isSettled(nodes: Pick<Encrypting, "rules" | "usesOwnFile">[], target: Key | undefined): boolean {
   return nodes.every(
     ({ rules, usesOwnFile }) =>
       usesOwnFile && rules && target && isDeepStrictEqual(rules, KEY_STEPS.drop(rules, target)),
   );
 }
 
-const rulesOf = (nodes: Encrypting[]): EncryptionRules[] => nodes.map(({ rules }) => rules).filter((rules) => !!rules);
+const rulesOf = (nodes: Pick<Encrypting, "rules">[]): EncryptionRules[] =>
+  nodes.map(({ rules }) => rules).filter((rules) => !!rules);
 
 function usableRules({ api }: ReachedControlPlanes, nodes: Encrypting[]): KeyChange["all"] {
   const refuse = (because: string, next: string): HostError =>
@@ -152,10 +153,5 @@ export async function decryptSecrets(reached: ReachedControlPlanes): Promise<voi
   await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all: usableRules(reached, nodes), target: IDENTITY });
 }
 
-/** Only reads. A control plane that is down is for its own node to report. */
-export async function encryptionDrift(controlPlanes: ControlPlaneMember[]): Promise<string[]> {
-  const nodes = await onEach(controlPlanes, readEncryption);
-  return isSettled(nodes, keyToKeep(rulesOf(nodes), undefined))
-    ? []
-    : ["the control planes do not all have the one key of encryptSecrets"];
-}
+export const hasOneKey = (nodes: Pick<Encrypting, "rules" | "usesOwnFile">[]): boolean =>
+  isSettled(nodes, keyToKeep(rulesOf(nodes), undefined));

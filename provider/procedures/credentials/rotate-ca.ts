@@ -8,7 +8,7 @@ import { publishCas } from "../../components/published-cas";
 import { milliseconds } from "../../config/values/duration";
 import { hasExpired } from "../../plan/certificates";
 import { hasReached } from "../../plan/rotation";
-import { type AcrossNodes, operation } from "../../runtime/operation";
+import { type AcrossNodes, countedOperation, operation } from "../../runtime/operation";
 import { converge } from "../../runtime/step";
 import type { Stage } from "../../stored/credentials";
 import { awaitReport, rollNodes } from "../roll-nodes";
@@ -44,15 +44,6 @@ async function restartAddons({ api, rotation }: Rotating): Promise<void> {
   );
 }
 
-const TRUST = operation<Rotating>()
-  .rolling("trust both on the control planes", stageOnControlPlanes("trust", trustNewCas))
-  .everywhere("trust both on the workers", onWorkers("trust"))
-  .phaseIf(
-    ({ rotation }) => !hasReached(rotation, "reissue"),
-    "publish both",
-    ({ api }) => publishCas(api),
-  );
-
 const REISSUE = operation<Rotating>()
   .rolling("reissue the control planes' certificates", stageOnControlPlanes("reissue", reissueCertificates))
   .everywhere("keep the API servers' chain through renewals", {
@@ -67,10 +58,17 @@ const DROP = operation<Rotating>()
   .phase("publish the new CAs alone", ({ api }) => publishCas(api))
   .phase("restart kube-proxy and CoreDNS", restartAddons);
 
-export async function rotateCa(rotating: Rotating): Promise<void> {
-  await TRUST.run(rotating.api.task, rotating);
-  // A kubelet that lacks the new CA would refuse the API servers' calls for logs and exec.
-  if (rotating.absentees.length > 0 && !hasReached(rotating.rotation, "reissue")) return;
-  await REISSUE.run(rotating.api.task, rotating);
-  if (!stopsEarly(rotating)) await DROP.run(rotating.api.task, rotating);
-}
+// A kubelet that lacks the new CA would refuse the API servers' calls for logs and exec.
+const mayReissue = ({ absentees, rotation }: Rotating): boolean =>
+  absentees.length === 0 || hasReached(rotation, "reissue");
+
+export const ROTATE_CA = countedOperation<Rotating>()
+  .rolling("trust both on the control planes", stageOnControlPlanes("trust", trustNewCas))
+  .everywhere("trust both on the workers", onWorkers("trust"))
+  .phaseIf(
+    ({ rotation }) => !hasReached(rotation, "reissue"),
+    "publish both",
+    ({ api }) => publishCas(api),
+  )
+  .includeIf(mayReissue, REISSUE)
+  .includeIf((rotating) => !stopsEarly(rotating), DROP);

@@ -6,13 +6,13 @@ import { together } from "../../runtime/concurrency";
 import type { CredentialRecord, Rotation } from "../../stored/credentials";
 import { checkAllTakePart, findParticipants, type ReachedControlPlanes, recordsOf } from "../participants";
 import { makeCas } from "./new-cas";
-import { rotateCa } from "./rotate-ca";
-import { makeServiceAccountKey, rotateServiceAccountKey } from "./rotate-service-account-key";
+import { ROTATE_CA } from "./rotate-ca";
+import { makeServiceAccountKey, ROTATE_SERVICE_ACCOUNT_KEY } from "./rotate-service-account-key";
 import { backUp, type Outcome, outcomeOf, recordAsDone, type StagedKind } from "./staged-rotation";
 
 export const STAGED = {
-  ca: { what: "CAs", make: makeCas, rotate: rotateCa },
-  serviceAccountKey: { what: "service account key", make: makeServiceAccountKey, rotate: rotateServiceAccountKey },
+  ca: { what: "CAs", make: makeCas, phases: ROTATE_CA },
+  serviceAccountKey: { what: "service account key", make: makeServiceAccountKey, phases: ROTATE_SERVICE_ACCOUNT_KEY },
 };
 
 export const doneAmong = (records: CredentialRecord[]): string[] =>
@@ -26,7 +26,7 @@ async function advance(
   begun: Rotation | undefined,
   keepsOld: boolean,
 ): Promise<Outcome> {
-  const { what, make, rotate } = STAGED[kind];
+  const { what, make, phases } = STAGED[kind];
   await checkAllTakePart(reached, `replace its ${what}`);
   const [rotation, participants] = await together(
     begun ?? make(reached.controlPlanes[0]!, id),
@@ -34,7 +34,7 @@ async function advance(
   );
   const rotating = { ...reached, ...participants, kind, rotation, keepsOld };
   if (!begun) await backUp(rotating, "before");
-  await rotate(rotating);
+  await phases.run(reached.api.task, rotating);
   const outcome = outcomeOf(rotating);
   if (outcome !== "done") return outcome;
   // An older backup would bring the old credential back on a new machine. A failure here must not hold up the new kubeconfigs.

@@ -9,7 +9,7 @@ import { RERUN } from "../../errors";
 import { secretSchema } from "../../plan/objects";
 import { acceptedAt, hasReached, keyIdOf, podOf, signerOf } from "../../plan/rotation";
 import type { NodeHost } from "../../runtime/access";
-import { type AcrossNodes, operation } from "../../runtime/operation";
+import { type AcrossNodes, countedOperation, operation } from "../../runtime/operation";
 import { nonEmptyLines } from "../../runtime/reads";
 import { transact } from "../../runtime/transaction";
 import { pollUntil } from "../../runtime/waiting";
@@ -109,11 +109,6 @@ async function renewPodTokens(node: NodeHost, { api, rotation }: Rotating): Prom
     );
 }
 
-const SIGN = operation<Rotating>()
-  .phase("name the long-lived tokens that will be void", nameTokenSecrets)
-  .rolling("accept both keys", stage("trust", "accept the new service account key"))
-  .rolling("sign with the new key", stage("reissue", "sign with the new service account key"));
-
 const DROP = operation<Rotating>()
   .phase("renew the tokens in Secrets", renewTokenSecrets)
   .phase("renew the tokens in pods", (rotating) => rollNodes(rotating, (node) => renewPodTokens(node, rotating)))
@@ -127,7 +122,8 @@ const DROP = operation<Rotating>()
   )
   .rolling("drop the old key", stage("drop", "drop the old service account key"));
 
-export async function rotateServiceAccountKey(rotating: Rotating): Promise<void> {
-  await SIGN.run(rotating.api.task, rotating);
-  if (!stopsEarly(rotating)) await DROP.run(rotating.api.task, rotating);
-}
+export const ROTATE_SERVICE_ACCOUNT_KEY = countedOperation<Rotating>()
+  .phase("name the long-lived tokens that will be void", nameTokenSecrets)
+  .rolling("accept both keys", stage("trust", "accept the new service account key"))
+  .rolling("sign with the new key", stage("reissue", "sign with the new service account key"))
+  .includeIf((rotating) => !stopsEarly(rotating), DROP);

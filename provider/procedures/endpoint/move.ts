@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isMemberOf, probeMembers } from "../../clients/probe-members";
 import { certifyNames, namesIn, reissueApiCertificate, servedCertificate } from "../../components/api-certificate";
+import { updateCredentialRecord } from "../../components/credential-record";
 import { checkEndpointIsUsable } from "../../components/endpoint";
 import { removeLocalProxy } from "../../components/local-proxy";
 import { pointCalico, pointKubeProxy, publishedEndpoint, publishEndpoint } from "../../components/published-endpoint";
@@ -13,7 +14,7 @@ import { unique } from "../../config/values/objects";
 import { HostError, RERUN } from "../../errors";
 import type { NodeHost } from "../../runtime/access";
 import { onEach, together } from "../../runtime/concurrency";
-import { operation } from "../../runtime/operation";
+import { countedOperation, operation } from "../../runtime/operation";
 import { readJsonFile } from "../../runtime/reads";
 import { begin, converge } from "../../runtime/step";
 import { UndoneError } from "../../runtime/transaction";
@@ -147,8 +148,13 @@ async function addName(node: MovingNode, { api, from }: Moving): Promise<void> {
   if (!names.includes(internalEndpoint(cluster.endpoint).host)) await reissueApiCertificate(node, cluster, names);
 }
 
-const endMove = ({ remote }: NodeHost): Promise<unknown> =>
-  remote.exclusively(() => remote.run("note that the endpoint has moved", sh`rm -f ${ENDPOINT_MOVE_FILE}`));
+/** Also records the endpoint that the node is left with, so that a state from before the move is seen to be behind. */
+const endMove = ({ remote, cluster }: MovingNode): Promise<unknown> =>
+  remote.exclusively(async () => {
+    const endpoint = joinHostPort(internalEndpoint(cluster.endpoint));
+    await updateCredentialRecord(remote, (record) => ({ ...record, endpoint }));
+    await remote.run("note that the endpoint has moved", sh`rm -f ${ENDPOINT_MOVE_FILE}`);
+  });
 
 /** Takes back all that came before the proof. */
 async function goBack(moving: Moving, endpoint: Endpoint, namesBefore: string[][]): Promise<void> {
@@ -224,7 +230,7 @@ const TAKE_DOWN_OLD_ROUTE = operation<Moving>()
     "prove the new route without it",
     proveAlone,
   )
-  .everywhere("remove it", {
+  .everywhere("take down the old route", {
     nodes,
     async run(node) {
       await begin(node.remote, "take down the old endpoint");
@@ -260,22 +266,19 @@ async function needsSwitch(moving: Moving): Promise<boolean> {
   return !!moving.from || !isPublished || !records.some(({ switchedTo }) => switchedTo === serverOf(moving));
 }
 
-const MOVE = operation<EndpointMove>()
+const MOVE = countedOperation<EndpointMove>()
   .find("check that every node can take part", findNodes)
-  .phaseIf(needsSwitch, "prove the new route, and switch to it", (moving) => SWITCH.run(moving.api.task, moving))
+  .find("see how far an earlier run has come", async (moving) => ({ switches: await needsSwitch(moving) }))
+  .includeIf(({ switches }) => switches, SWITCH)
   .find("look for programs that still use the old route", findBlockers)
-  .phaseIf(
-    ({ blockers }) => blockers.length === 0,
-    "take down the old route",
-    (moving) => TAKE_DOWN_OLD_ROUTE.run(moving.api.task, moving),
-  );
+  .includeIf(({ blockers }) => blockers.length === 0, TAKE_DOWN_OLD_ROUTE);
 
-const UNFINISHED = "the move of its endpoint is unfinished";
+export const UNFINISHED_MOVE = "the move of its endpoint is unfinished";
 
 /** Returns what is left for the next run. `cluster.version` must be the release that the control planes run. */
 export async function moveEndpoint(move: EndpointMove): Promise<string[]> {
   const { blockers } = await MOVE.run(move.api.task, move);
-  return blockers.length > 0 ? [UNFINISHED] : [];
+  return blockers.length > 0 ? [UNFINISHED_MOVE] : [];
 }
 
 /** A restore brings back the endpoint of its backup. */
@@ -284,7 +287,7 @@ export async function endpointDrift({ api, clusterId, cluster }: ClusterMembers)
     publishedEndpoint(api),
     probeMembers(api.controlPlanes.access, api.controlPlanes.machines),
   );
-  if ((await readRecords(statuses.filter(isMemberOf(clusterId)))).length > 0) return [UNFINISHED];
+  if ((await readRecords(statuses.filter(isMemberOf(clusterId)))).length > 0) return [UNFINISHED_MOVE];
   return published && published !== joinHostPort(internalEndpoint(cluster.endpoint))
     ? [`kubeadm's ConfigMap has the endpoint ${published}`]
     : [];

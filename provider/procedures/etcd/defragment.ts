@@ -24,7 +24,7 @@ import {
 import type { NodeHost } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
 import { runJob } from "../../runtime/jobs";
-import { operation } from "../../runtime/operation";
+import { countedOperation } from "../../runtime/operation";
 import { begin } from "../../runtime/step";
 import { sh } from "../../scripts/script";
 import { ETCD_DATA_DIR } from "../../stored/paths";
@@ -138,20 +138,16 @@ async function disarmIfRoom({ cluster, members }: Found): Promise<boolean> {
   return true;
 }
 
-/** A member pauses while it is defragmented, so `isAnnounced` must say that the preview has named that. */
-export const MAINTAIN_ETCD = operation<Maintaining & { isAnnounced: boolean }>()
+export const MAINTAIN_ETCD = countedOperation<Maintaining>()
   .find("measure each member", findMembers)
   .phaseIf(isFull, "compact", compact)
-  .phaseIf(
-    (found) => found.isAnnounced || isFull(found),
-    "defragment the members that need it, and the leader last",
-    (found) =>
-      // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
-      defragmentInTurn(found).catch((error: unknown) =>
-        error instanceof HostError
-          ? found.api.task.warn(`etcd was not defragmented. ${error.message}`)
-          : Promise.reject(error as Error),
-      ),
+  .phase("defragment the members that need it, and the leader last", (found) =>
+    // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
+    defragmentInTurn(found).catch((error: unknown) =>
+      error instanceof HostError
+        ? found.api.task.warn(`etcd was not defragmented. ${error.message}`)
+        : Promise.reject(error as Error),
+    ),
   )
   .find("clear the alarm", async (found) => ({ staysFull: isFull(found) && !(await disarmIfRoom(found)) }));
 

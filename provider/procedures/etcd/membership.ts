@@ -1,17 +1,12 @@
-// Prepares etcd and the virtual IP for control planes that join or leave.
+// Prepares etcd for control planes that join or leave.
 import { ControlPlanes } from "../../clients/control-planes";
 import { Etcd } from "../../clients/etcd";
-import { isMemberOf, type MemberStatus, probeControlPlanes, probeMembers } from "../../clients/probe-members";
-import { keepalived } from "../../components/endpoint";
+import { isMemberOf, type MemberStatus, probeControlPlanes } from "../../clients/probe-members";
 import { isSameMachine, type Machine, nodeIps } from "../../config/machine";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { type EtcdMember, judgeMembershipChange, type MembershipVerdict } from "../../plan/quorum";
-import { type Access, machinesIn } from "../../runtime/access";
-import { onEach } from "../../runtime/concurrency";
-import { converge } from "../../runtime/step";
-import { undoInterrupted } from "../../runtime/transaction";
-import type { ClusterMembers } from "../participants";
+import type { Access } from "../../runtime/access";
 
 function noMemberError(label: string, statuses: MemberStatus[]): HostError {
   const line = ({ remote, failure }: MemberStatus): string =>
@@ -65,24 +60,10 @@ export async function prepareEtcdMembership(
     statuses.map(({ machine }) => machine),
   );
   if (members.length === 0) throw noMemberError(live.label, statuses);
-  // An interrupted change may have left etcd or the API server stopped.
-  await onEach(members, ({ remote }) => remote.exclusively(() => converge(remote, [undoInterrupted(remote)])));
   if (!cluster.etcd.external) await removeStaleMembers(live, statuses, declared);
 
   return [
     ...live.machines,
     ...statuses.filter(({ machine, failure }) => failure && isDeclared(machine)).map(({ machine }) => machine),
   ];
-}
-
-/** keepalived must list a joining node as a peer first. Otherwise that node hears no VRRP, and takes the virtual IP too. */
-export async function addVirtualIpPeers({ api: { controlPlanes }, clusterId, cluster }: ClusterMembers): Promise<void> {
-  if (typeof cluster.endpoint !== "object") return;
-  const members = (await probeMembers(controlPlanes.access, controlPlanes.machines)).filter(isMemberOf(clusterId));
-  const peers = nodeIps([...cluster.controlPlanes, ...machinesIn(members)]);
-  await onEach(members, ({ remote, machine }) =>
-    remote.exclusively(() =>
-      converge(remote, [keepalived(remote, cluster.endpoint, machine.identity.nodeIp, () => peers)]),
-    ),
-  );
 }

@@ -22,7 +22,7 @@ import { awaitServing, checkQuorum } from "../../phases/serving";
 import { hasRoom, quotaOf, tooSmallQuota } from "../../plan/etcd-quota";
 import { imageRefusal, KUBESPRAY, stackedInheritance } from "../../plan/kubespray";
 import { onEach, together } from "../../runtime/concurrency";
-import { operation } from "../../runtime/operation";
+import { countedOperation, operation } from "../../runtime/operation";
 import { existingPaths, look } from "../../runtime/reads";
 import { type Part, transact } from "../../runtime/transaction";
 import { lines, sh, using } from "../../scripts/script";
@@ -159,7 +159,7 @@ async function storeStackedConfiguration({ api, controlPlanes: [first] }: Reache
 }
 
 /** `cluster.version` must be the release that the control planes run. */
-export const STACK_ETCD = operation<ClusterMembers>()
+export const STACK_ETCD = countedOperation<ClusterMembers>()
   .phase("refuse while a control plane leaves", ({ api, cluster }) =>
     checkNoneLeaves(api, cluster.controlPlanes, "cannot move etcd into static pods"),
   )

@@ -12,9 +12,19 @@ import { begin } from "../../runtime/step";
 import { lines } from "../../scripts/script";
 import { findArchive, type Source, stageArchive, type Unpacked } from "./archive";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
-import { addArchivedKeys, type Attempt, buildData, checkKeys, type RestoreMember, stopPods, swapData } from "./member";
+import {
+  addArchivedKeys,
+  type Attempt,
+  buildData,
+  checkKeys,
+  type RestoreMember,
+  startPods,
+  stopPods,
+  swapData,
+} from "./member";
+import { readRestoreRecord, recordOfRestore, writeRestoreRecord } from "./record";
 
-type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
+export type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
 
 async function checkNoOtherMemberRuns({ first, members, statuses }: InPlace): Promise<void> {
   const own = nodeIps(machinesIn(members));
@@ -50,17 +60,27 @@ async function setOldDataAside(
   member: RestoreMember,
   { attempt, encryption }: { attempt: Attempt; encryption: string },
 ): Promise<void> {
+  const { formerData } = (await readRestoreRecord(member.remote)) ?? {};
   await begin(member.remote, "set the old data aside");
   await runJob(member.remote, {
     name: "restore",
     purpose: "set the old data aside",
-    script: lines([await addArchivedKeys(member, encryption), swapData(member, attempt)]),
+    script: lines([await addArchivedKeys(member, encryption), swapData(member, attempt, formerData)]),
   });
+}
+
+/** A restore that another cuts short hands on its way back, unless it has already started on its own data. */
+async function recordBeginning({ remote }: RestoreMember, { restore, members }: InPlace): Promise<void> {
+  const earlier = await readRestoreRecord(remote);
+  const fresh = `before-restore-${new Date(remote.task.run.now()).toISOString().replace(/[-:]|\.\d+/g, "")}`;
+  const handedOn = earlier?.hasStarted ? undefined : earlier?.formerData;
+  const formerData = earlier && !earlier.isClusterDone ? handedOn : fresh;
+  remote.task.hasChanged = true;
+  await remote.run("record the restore", writeRestoreRecord({ ...recordOfRestore(restore, members), formerData }));
 }
 
 const nodes = ({ members }: InPlace): RestoreMember[] => members;
 
-/** Ends with the control planes stopped, and the restored data in place on each. */
 export const RESTORE_IN_PLACE = operation<InPlace>()
   .phase("check that no other etcd member runs", checkNoOtherMemberRuns)
   .find("find the archive", async (context) => ({
@@ -72,5 +92,7 @@ export const RESTORE_IN_PLACE = operation<InPlace>()
   })
   .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })
   .everywhere("build etcd's data beside the data in use", { nodes, run: prepareData })
+  .everywhere("record that the restore has begun", { nodes, run: recordBeginning })
   .everywhere("stop etcd and the control plane", { nodes, run: stopPods })
-  .everywhere("swap the data, and keep the old", { nodes, run: setOldDataAside });
+  .everywhere("swap the data, and keep the old", { nodes, run: setOldDataAside })
+  .everywhere("start the control planes on it", { nodes, run: (member, { attempt }) => startPods(member, attempt) });

@@ -13,16 +13,18 @@ import { runJob } from "../../runtime/jobs";
 import { awaitPod } from "../../runtime/probes";
 import { readIfExists } from "../../runtime/reads";
 import { begin } from "../../runtime/step";
-import { sha256, writeChanged, writeFile } from "../../scripts/files";
+import { writeChanged } from "../../scripts/files";
 import { functionsOf, lines, type Script, sh } from "../../scripts/script";
 import { SNAPSHOT } from "../../stored/archive";
 import { ENCRYPTION_FILE } from "../../stored/credentials";
-import { MANIFESTS_DIR, RESTORE_DIR } from "../../stored/paths";
+import { MANIFESTS_DIR } from "../../stored/paths";
+import type { RestoreRecord } from "../../stored/restore-record";
 import type { StaticPod } from "../../stored/static-pod";
 import { encryptionFile } from "../credentials/secret-encryption";
 import { withArchivedKeys } from "../credentials/secret-keys";
 import { type Unpacked, UNPACKED_DIR } from "./archive";
 import { missingKeys } from "./archive-rules";
+import { mark, parkedForRestore, restoreMarker, type RestoreStage } from "./record";
 
 export interface RestoreMember extends NodeHost {
   pods: PodState["live"];
@@ -36,24 +38,14 @@ export interface Attempt {
   revisionBump: number;
 }
 
-type Stage = "swapped" | "started" | "done";
-
-/** A marker holds the token of the attempt that reached its stage. */
-const markerOf = (id: string, stage: Stage): string => `${RESTORE_DIR}/${sha256(id).slice(0, 16)}.${stage}`;
-export const mark = ({ id, token }: Pick<Attempt, "id" | "token">, stage: Stage): Script =>
-  writeFile({ path: markerOf(id, stage), content: token });
-
-/** The kubelet ignores a name that starts with a dot. */
-const parked = (component: PodComponent): string => `${MANIFESTS_DIR}/.${POD_NAMES[component]}.yaml.restoring`;
-
 export async function readRestoreMember(
   controlPlane: NodeHost,
   id: string,
-): Promise<RestoreMember & Record<Stage, string>> {
-  const read = async (stage: Stage): Promise<string> =>
-    (await readIfExists(controlPlane.remote, markerOf(id, stage))) ?? "";
+): Promise<RestoreMember & Record<RestoreStage, string>> {
+  const read = async (stage: RestoreStage): Promise<string> =>
+    (await readIfExists(controlPlane.remote, restoreMarker(id, stage))) ?? "";
   const [{ live }, swapped, started, done] = await Promise.all([
-    readPods(controlPlane.remote, parked),
+    readPods(controlPlane.remote, parkedForRestore),
     read("swapped"),
     read("started"),
     read("done"),
@@ -113,10 +105,33 @@ export function buildData(member: RestoreMember, { token, peers, revisionBump }:
       --initial-cluster ${cluster.join(",")} --initial-cluster-token ${token} --bump-revision ${revisionBump} --mark-compacted`;
 }
 
-export const swapData = (member: RestoreMember, attempt: Attempt): Script => sh`(cd ${etcdOf(member).dataDir}
-  [ ! -e member ] || mv -T member "before-restore-$(date -u +%Y%m%dT%H%M%SZ)"
+/**
+ * `formerData` is the folder for the data from before the restore. A later try finds that folder there, even if there was no
+ * such data, and so never takes an earlier try's data for it.
+ */
+export const swapData = (
+  member: RestoreMember,
+  attempt: Attempt,
+  formerData = "",
+): Script => sh`(cd ${etcdOf(member).dataDir}
+  aside=${formerData}
+  [ -n "$aside" ] && [ ! -e "$aside" ] || aside="before-restore-$(date -u +%Y%m%dT%H%M%SZ)-replaced"
+  if [ -e member ]; then mv -T member "$aside"; elif [ "$aside" = ${formerData} ]; then mkdir "$aside"; fi
   mv restored/member member; rmdir restored; sync -f .)
   ${mark(attempt, "swapped")}`;
+
+/** No etcd has started on the restored data, so deleting that loses nothing. */
+export const swapDataBack = (
+  member: RestoreMember,
+  { id }: RestoreRecord,
+  formerData: string,
+): Script => sh`(cd ${etcdOf(member).dataDir}
+  if [ -d ${formerData} ]; then
+    [ -d ${formerData}/snap ] || { echo 'It had no data before the restore.'; exit 1; }
+    rm -rf --one-file-system member; mv -T ${formerData} member
+  fi
+  rm -rf --one-file-system restored; sync -f .)
+  rm -f ${restoreMarker(id, "swapped")}`;
 
 export async function stopPods({ remote }: RestoreMember): Promise<void> {
   await begin(remote, "stop etcd and the control plane");
@@ -126,7 +141,8 @@ export async function stopPods({ remote }: RestoreMember): Promise<void> {
     purpose: "stop etcd and the control plane",
     script: lines([
       ...POD_COMPONENTS.map(
-        (component) => sh`[ ! -e ${manifestPath(component)} ] || mv ${manifestPath(component)} ${parked(component)}`,
+        (component) =>
+          sh`[ ! -e ${manifestPath(component)} ] || mv ${manifestPath(component)} ${parkedForRestore(component)}`,
       ),
       sh`sync ${MANIFESTS_DIR}; systemctl start kubelet; deadline=$(($(date +%s) + ${seconds(remote.task.timeouts.retry)}))
       while ss -ltnH ${ports} | grep -q .; do
@@ -136,20 +152,21 @@ export async function stopPods({ remote }: RestoreMember): Promise<void> {
   });
 }
 
+/** Without an `attempt`, they start on the data that they had. */
 export async function startPods(
   { remote, pods }: RestoreMember,
-  attempt: Pick<Attempt, "id" | "token">,
+  attempt?: Pick<Attempt, "id" | "token">,
 ): Promise<void> {
   await begin(remote, "start etcd and the control plane");
   const start = (component: PodComponent): Script =>
-    sh`[ ! -e ${parked(component)} ] || mv ${parked(component)} ${manifestPath(component)}`;
+    sh`[ ! -e ${parkedForRestore(component)} ] || mv ${parkedForRestore(component)} ${manifestPath(component)}`;
   const wait = (component: PodComponent): Script | undefined =>
     pods[component] &&
     sh`(${awaitPod(awaited(remote, component, pods[component]))}) || { echo ${`${POD_NAMES[component]} did not come up. See its log in /var/log/pods.`}; exit 1; }`;
   await runJob(remote, {
     name: "restore",
-    purpose: "start the restored control plane",
+    purpose: `start the ${attempt ? "restored " : ""}control plane`,
     next: `Fix the cause, ${RERUN} To try another archive, give restore a new id too.`,
-    script: lines([mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
+    script: lines([attempt && mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
   });
 }

@@ -1,6 +1,6 @@
 // Puts a backup's data on every control plane that is left, or else on a new one.
 import { Api } from "../../clients/kubernetes";
-import { type MemberStatus, probeControlPlanes } from "../../clients/probe-members";
+import { probeControlPlanes } from "../../clients/probe-members";
 import { fenceOff } from "../../components/backup/fence";
 import { checkNoManifestCopies } from "../../components/manifest-copies";
 import { publishCas } from "../../components/published-cas";
@@ -8,34 +8,30 @@ import { type Machine, nodeIps } from "../../config/machine";
 import { unique } from "../../config/values/objects";
 import { UnreachableError } from "../../errors";
 import { deleteOtherControlPlaneNodes } from "../../phases/unmanaged-nodes";
-import { machinesIn, type NodeHost } from "../../runtime/access";
+import { allExclusively, machinesIn, type NodeHost } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
-import { operation } from "../../runtime/operation";
+import { countedOperation } from "../../runtime/operation";
 import { existingPaths } from "../../runtime/reads";
 import { CROSS_SIGNED_FILE } from "../../stored/credentials";
 import { discardUnpacked } from "./archive";
 import { checkEndpointIsLeft, type RestoreContext, type Restoring } from "./checks";
 import { RESTORE_IN_PLACE } from "./in-place";
-import { mark, readRestoreMember, startPods } from "./member";
+import { readRestoreMember, type RestoreMember, startPods } from "./member";
+import { mark } from "./record";
 import { RESTORE_TO_NEW_NODE } from "./to-new-node";
 
 type Survivor = Awaited<ReturnType<typeof readRestoreMember>>;
 
-/**
- * Once a member has started on the restored data, a later run resumes from there. Before that, a later run starts over.
- */
-async function replaceData(context: Restoring & { survivors: Survivor[] }): Promise<{ members: NodeHost[] }> {
-  const { access, restore, survivors } = context;
+type Survey = Restoring & { members: RestoreMember[]; first?: RestoreMember; token?: string };
+
+/** Once a member has started on the restored data, a later run resumes from there. Before that, a later run starts over. */
+function surveyOf(context: Restoring, survivors: Survivor[]): Survey {
   const token = survivors.find(({ started }) => started)?.started;
-  const [first, ...rest] = token ? survivors.filter(({ swapped }) => swapped === token) : survivors;
-  if (!first) return { members: [(await RESTORE_TO_NEW_NODE.run(access.task, context)).node] };
-  const members = [first, ...rest];
-  const { attempt } = token
-    ? { attempt: { id: restore.id, token } }
-    : await RESTORE_IN_PLACE.run(access.task, { ...context, first, members });
-  await onEach(members, (member) => startPods(member, attempt));
-  return { members };
+  const members = token ? survivors.filter(({ swapped }) => swapped === token) : survivors;
+  return { ...context, members, first: members[0], token };
 }
+
+const startsOver = (survey: Survey): survey is Survey & { first: RestoreMember } => !!survey.first && !survey.token;
 
 function missedAddresses({ statuses, members }: Restoring & { members: NodeHost[] }): string[] {
   const missed = nodeIps(machinesIn(statuses.filter(({ failure }) => failure)));
@@ -45,9 +41,14 @@ function missedAddresses({ statuses, members }: Restoring & { members: NodeHost[
 const hasRotatedCas = async ({ members }: { members: NodeHost[] }): Promise<boolean> =>
   (await onEach(members, ({ remote }) => existingPaths(remote, [CROSS_SIGNED_FILE]))).flat().length > 0;
 
-const RESTORE = operation<Restoring & { survivors: Survivor[] }>()
+const RESTORE_DATA = countedOperation<Survey>()
   .phase("check that the endpoint's machine is left", checkEndpointIsLeft)
-  .find("replace the data, and start the control planes on it", replaceData)
+  .includeIf(({ first }) => !first, RESTORE_TO_NEW_NODE)
+  .includeIf(startsOver, RESTORE_IN_PLACE)
+  .everywhere("start the control planes that an earlier run has left stopped", {
+    nodes: ({ members, token }) => (token ? members : []),
+    run: (member, { restore, token = "" }) => startPods(member, { id: restore.id, token }),
+  })
   .phase("watch for control planes that missed the restore", (context) =>
     fenceOff(context.members, missedAddresses(context)),
   )
@@ -71,11 +72,8 @@ async function restoreUnlessDone(context: Restoring): Promise<NodeHost[]> {
   const survivors = await onEach(members, (member) => readRestoreMember(member, restore.id));
   return survivors.some(({ done }) => done)
     ? survivors
-    : (await RESTORE.run(access.task, { ...context, survivors })).members;
+    : (await RESTORE_DATA.run(access.task, surveyOf(context, survivors))).members;
 }
-
-const holdingAll = <T>([first, ...rest]: MemberStatus[], action: () => Promise<T>): Promise<T> =>
-  first ? first.remote.exclusively(() => holdingAll(rest, action)) : action();
 
 /** Returns the members of the restored cluster. */
 export async function restoreCluster(context: RestoreContext): Promise<Machine[]> {
@@ -84,7 +82,7 @@ export async function restoreCluster(context: RestoreContext): Promise<Machine[]
   const present = statuses.filter(({ membership }) => !["unreachable", "replaced"].includes(membership));
   const tidy = (): Promise<unknown> =>
     Promise.allSettled(present.map(({ remote }) => remote.attemptOnce(discardUnpacked)));
-  const members = await holdingAll(present, () => restoreUnlessDone({ ...context, statuses }).finally(tidy));
+  const members = await allExclusively(present, () => restoreUnlessDone({ ...context, statuses }).finally(tidy));
   for (const { remote } of statuses.filter(({ failure }) => failure instanceof UnreachableError))
     await access.task.warn(
       `${remote.label} missed the restore, and has the old data. The restored control planes lock its etcd as soon as they can reach it.`,

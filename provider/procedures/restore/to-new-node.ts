@@ -25,7 +25,8 @@ import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR } from "../../stored/paths";
 import { findWorkers } from "../workers";
 import { findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
-import { buildData, checkKeys, mark, swapData } from "./member";
+import { buildData, checkKeys, swapData } from "./member";
+import { mark, recordOfRestore, writeRestoreRecord } from "./record";
 
 type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
 
@@ -112,6 +113,7 @@ async function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): 
         ),
         buildData(member, attempt),
         swapData(member, attempt),
+        writeRestoreRecord(recordOfRestore(context.restore, [node])),
         mark(attempt, "started"),
       ]);
     },
@@ -128,4 +130,5 @@ export const RESTORE_TO_NEW_NODE = operation<Restoring>()
   )
   .find("unpack the archive, and compare it with the program", unpackAndCheck)
   .phase("check that the workers trust its CA", checkWorkersTrustIt)
-  .phase("kubeadm init, with the archive's keys and data", initOnRestoredData);
+  .phase("kubeadm init, with the archive's keys and data", initOnRestoredData)
+  .find("count it as the one member", ({ node }) => ({ members: [{ ...node, pods: {} }] }));

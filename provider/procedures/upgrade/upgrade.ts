@@ -18,7 +18,7 @@ import { withEtcdTag, withoutRemovedGates } from "../../config/render/kubeadm-re
 import { versionIn } from "../../config/values/versions";
 import { KUBESPRAY } from "../../plan/kubespray";
 import { upgradePath } from "../../plan/upgrade";
-import { operation } from "../../runtime/operation";
+import { countedOperation, operation } from "../../runtime/operation";
 import { UndoneError } from "../../runtime/transaction";
 import { checkAllAreListed, checkNoneLeaves } from "../participants";
 import { awaitStaging } from "../workers";
@@ -44,7 +44,7 @@ const hasVersion = ({ live }: PodState, { cluster }: Upgrade): boolean =>
 const runsEtcd = ({ cluster }: Upgrading): boolean => !cluster.etcd.external;
 const isFirstChange = (node: Upgrading): boolean => node.verb === "apply" && !hasVersion(node, node);
 
-export const UPGRADE = operation<Upgrade>()
+export const UPGRADE_CONTROL_PLANES = operation<Upgrade>()
   .phase("refuse while a control plane leaves", ({ api, cluster }) => checkNoneLeaves(api, cluster.controlPlanes))
   .phase("wait until every machine has the new version staged", ({ api, cluster }) =>
     awaitStaging(api, cluster.version, "was not upgraded"),
@@ -53,7 +53,7 @@ export const UPGRADE = operation<Upgrade>()
   .phase("keep one machine's resolvConf from the others", ({ api }) => unshareResolvConf(api))
   .phase("go through each release", goThroughReleases);
 
-const storedVersion = async (api: Api): Promise<string | undefined> =>
+export const storedVersion = async (api: Api): Promise<string | undefined> =>
   versionIn(String((await storedConfiguration(api)).kubernetesVersion));
 
 /** An earlier run may have stopped with some control planes a release ahead, or with the ConfigMap one behind. */
@@ -71,7 +71,7 @@ async function goThroughReleases(upgrade: Upgrade): Promise<void> {
   }
 }
 
-const UPGRADE_STEP = operation<UpgradeStep>()
+const UPGRADE_STEP = countedOperation<UpgradeStep>()
   .phase("note a kube-proxy that uses each node's own proxy", async ({ api }) => {
     if ((await kubeProxyServer(api)) === KUBESPRAY.server)
       await writeStateConfigMap(api, "kube-proxy-server", KUBESPRAY.server);

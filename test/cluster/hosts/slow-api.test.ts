@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { haproxy, keepalived } from "../../../provider/components/endpoint";
-import { formerHaproxyConfig } from "../../../provider/config/render/former-endpoint";
 import { LOOPBACK_PORT } from "../../../provider/config/values/addresses";
 import type { Remote } from "../../../provider/runtime/remote";
 import { converge, driftOf, type Steps } from "../../../provider/runtime/step";
+import { formerHaproxyConfig } from "../../../provider/stored/former-files";
 import { CONFIG_DIR } from "../../../provider/stored/paths";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { NETWORK } from "../../lab/settings";

@@ -1,0 +1,77 @@
+// Finds the users and Addons that a cluster still has, though no resource stands for them: after a rename of the Cluster,
+// a destroy that was refused, or with a state that is behind. The cluster keeps a list of those that a program has had, so
+// that one which was retained, or is declared after the Fleet, is never taken for a stray.
+import { isDeepStrictEqual } from "node:util";
+import { type Api, apiOf } from "../clients/kubernetes";
+import { readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
+import { readAddonRecords } from "../components/manifests/addon-records";
+import { areNamesakes, boundUsers, newClusterUserName } from "../components/user-bindings";
+import type { Machine } from "../config/machine";
+import type { OfCluster } from "../config/resource-inputs";
+import { unique } from "../config/values/objects";
+import { readRevoked, revoke } from "../phases/revocation";
+import type { DeclaredDependent, Dependent } from "../runtime/declarations";
+import type { Task } from "../runtime/task";
+import type { AddonRecord } from "../stored/cluster-objects";
+import { deleteAddon } from "./addon";
+
+interface Strays {
+  users: string[];
+  addons: AddonRecord[];
+}
+
+/** Also brings the cluster's list up to date. Finds none in a run that has not seen every user and Addon, as with `--target`. */
+async function findStrays(api: Api, clusterId: string): Promise<Strays> {
+  const { declared } = api.task.run;
+  const [seen, listed] = [declared.dependentsOf(clusterId), declared.fleets.get(clusterId)?.dependents];
+  const entryFor = (one: DeclaredDependent): Dependent[] =>
+    listed?.filter(({ kind, name }) => kind === one.kind && name === one.name) ?? [];
+  const isSeen = (one: Dependent): boolean =>
+    one.kind === "CniConfig" || seen.some((other) => entryFor(other).includes(one));
+  if (!listed?.every(isSeen)) return { users: [], addons: [] };
+  const stored = (await readStateConfigMap(api, "dependents")) ?? { users: [], addons: [] };
+  const unseen = (ids: string[]): string[] => ids.filter((id) => !seen.some((one) => one.id === id));
+  const [userIds, addonIds] = [unseen(stored.users), unseen(stored.addons)];
+  const users = userIds.length > 0 ? (await boundUsers(api)).filter((id) => userIds.includes(id)) : [];
+  const addons = addonIds.length > 0 ? (await readAddonRecords(api)).filter(({ id }) => addonIds.includes(id)) : [];
+  const idsOf = (kind: Dependent["kind"]): string[] =>
+    seen
+      .filter(
+        (one) => one.kind === kind && entryFor(one).length > 0 && !entryFor(one).some(({ isRetained }) => isRetained),
+      )
+      .map(({ id }) => id);
+  const list = {
+    users: unique([...idsOf("ClusterUser"), ...users]).sort(),
+    addons: unique([...idsOf("Addon"), ...addons.map(({ id }) => id)]).sort(),
+  };
+  if (!isDeepStrictEqual(list, stored)) await writeStateConfigMap(api, "dependents", list);
+  return { users, addons };
+}
+
+/**
+ * Revokes the stray users whose end a preview has named, and returns the others. A preview names one in `announced`, and
+ * one that a new user of the same name replaces. Pulumi is about to delete those that this edit takes out.
+ */
+export async function settleStrays(api: Api, clusterId: string, announced: string[] = []): Promise<Strays> {
+  const { declared } = api.task.run;
+  const { users, addons } = await findStrays(api, clusterId);
+  const leaving = declared.fleets.get(clusterId)?.leaving ?? [];
+  const successors = declared.dependentsOf(clusterId).filter(({ isNew }) => isNew);
+  const revoked = users.length > 0 ? await readRevoked(api) : [];
+  const ended = users.filter(
+    (user) => [...announced, ...revoked].includes(user) || successors.some(({ id }) => areNamesakes(id, user)),
+  );
+  await revoke(api, ended);
+  return {
+    users: users.filter(
+      (user) => !ended.includes(user) && !leaving.some(({ name }) => areNamesakes(newClusterUserName(name), user)),
+    ),
+    addons: addons.filter(({ resource }) => !leaving.some(({ name }) => resource.endsWith(`::${name}`))),
+  };
+}
+
+/** Pulumi skips the deletion of an Addon whose Cluster is deleted, even if that has only been renamed. */
+export async function deleteStrayAddons(task: Task, state: OfCluster & { controlPlanes: Machine[] }): Promise<void> {
+  for (const { id } of (await findStrays(apiOf(task, state), state.clusterId)).addons)
+    await deleteAddon(task, id, state);
+}

@@ -1,0 +1,57 @@
+// How Hosts and nodes ask the gate. A Host comes before the Cluster's own look, and a run with `--target` may have none.
+import { hasHostEtcd, type MemberContext } from "../clients/node-context";
+import type { HostInputs } from "../config/host";
+import type { Machine } from "../config/machine";
+import { entryOf } from "../config/values/objects";
+import { HostError } from "../errors";
+import type { Access } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
+import { perRun } from "../runtime/run";
+import type { Task } from "../runtime/task";
+import { underWayOn } from ".";
+import { abandonmentRefusal, obstacleTo, overlapRefusal } from "./gate";
+import type { Asked } from "./procedure";
+import { observeControlPlanes, type ObservedControlPlane } from "./under-way";
+import { UPGRADE } from "./upgrade/plan";
+
+/** By the machine's token. */
+const observations = perRun(() => new Map<string, Promise<ObservedControlPlane[]>>());
+
+async function observedFor(access: Access, asked: Asked, controlPlanes: Machine[]): Promise<ObservedControlPlane[]> {
+  const observed = await onEach(controlPlanes, (machine) =>
+    entryOf(observations(access.task.run), machine.identity.token, () =>
+      // A control plane that cannot be read is for the Cluster to report.
+      observeControlPlanes(access, asked, [], [machine]),
+    ),
+  );
+  return observed.flat();
+}
+
+/** Refuses, before a machine gets anything, what the Cluster would refuse afterwards. */
+export async function askGateForHost(task: Task, host: HostInputs): Promise<void> {
+  const { declared } = task.run;
+  const { asked } = declared.hostsOf(host.clusterName).get(host.name) ?? {};
+  if (!asked) return;
+  const observed = await observedFor(
+    { task, ssh: host.cluster.ssh },
+    asked,
+    declared.controlPlanesOf(host.clusterName),
+  );
+  const underWay = underWayOn(observed, asked);
+  const isUpgrade = observed.some(({ version }) => version && version !== asked.version);
+  const refusal = abandonmentRefusal(underWay) ?? (isUpgrade ? overlapRefusal(UPGRADE, underWay) : undefined);
+  if (refusal) throw new HostError(`Cluster "${host.clusterName}"`, refusal);
+}
+
+const VERBS = { join: "join", removal: "be removed", nodeUpdate: "be changed" };
+
+/** In a run that has the Cluster, that has already finished or refused whatever stands in the way. */
+export async function askGate(context: MemberContext, work: keyof typeof VERBS): Promise<void> {
+  const { remote, api, cluster, clusterId } = context;
+  if (remote.task.run.declared.clusters.has(clusterId)) return;
+  const { access, machines } = api.controlPlanes;
+  const asked = { version: cluster.version, etcd: { hostService: hasHostEtcd(context) } };
+  const obstacle = obstacleTo(work, underWayOn(await observedFor(access, asked, machines), asked));
+  if (obstacle)
+    throw remote.error(`cannot ${VERBS[work]}`, obstacle.problem, "Run `pulumi up` without --target first.");
+}

@@ -1,0 +1,90 @@
+// The rows for kube-proxy, CoreDNS and their images. Each is one roll-out of Kubernetes' own, and so is never under way.
+import { moveImages } from "../components/addon-images";
+import { configureDns, dnsDrift, installDns, removeDns } from "../components/core-dns";
+import { configureKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
+import { storedConfiguration } from "../components/kubeadm-config";
+import { underlay, unnamed } from "../config/inheritance";
+import { disrupts } from "../plan/actions";
+import { touches } from "../plan/changes";
+import { unchangedIfUndone } from "../runtime/transaction";
+import type { ClusterMembers } from "./participants";
+import { afterRestore, type Edit, type Procedure, type ProcedureRun } from "./procedure";
+import { hasUpgrade } from "./upgrade/plan";
+import { awaitStaging } from "./workers";
+
+/** A restore brings back older settings, and an upgrade may bring a new Corefile of kubeadm's, which ours is made from. */
+const afterRestoreOrUpgrade = (run: ProcedureRun): boolean => run.isRestored || run.ran.includes("upgrade");
+
+const hasWork = async (run: ProcedureRun, path: string, drift: Procedure["drift"] & object): Promise<boolean> =>
+  touches(run.changed, path) || (await drift(run)).length > 0;
+
+async function repositoryDrift({ api, cluster }: ClusterMembers): Promise<string[]> {
+  const stored = (await storedConfiguration(api)).imageRepository ?? cluster.imageRepository;
+  return stored === cluster.imageRepository ? [] : ["kubeadm's ConfigMap has another imageRepository"];
+}
+
+export const IMAGES: Procedure = {
+  id: "images",
+  due: ({ changed }, isNeeded) => [
+    (touches(changed, "imageRepository") || isNeeded) &&
+      disrupts("restart kube-proxy and CoreDNS, from the new repository"),
+  ],
+  follows: afterRestore,
+  isRevertible: true,
+  drift: repositoryDrift,
+  async run(run) {
+    if (!(await hasWork(run, "imageRepository", repositoryDrift))) return;
+    await awaitStaging(run.api, "the new repository's images", "has not changed its image repository");
+    await moveImages(run.api, run.cluster, await hasUpgrade(run));
+  },
+};
+
+function coreDnsPlan({ changed, news: { coreDns } }: Edit, isNeeded: boolean): string {
+  if (coreDns === false) return "remove CoreDNS";
+  return !isNeeded && changed.every((path) => !touches([path], "coreDns") || path === "coreDns.replicas")
+    ? "scale CoreDNS"
+    : "replace CoreDNS's pods, each before the old one ends";
+}
+
+const coreDnsDrift = ({ api, cluster }: ClusterMembers): Promise<string[]> => dnsDrift(api, cluster);
+
+export const CORE_DNS: Procedure = {
+  id: "coreDns",
+  due: (edit, isNeeded) => [(touches(edit.changed, "coreDns") || isNeeded) && disrupts(coreDnsPlan(edit, isNeeded))],
+  follows: afterRestoreOrUpgrade,
+  isRevertible: true,
+  drift: coreDnsDrift,
+  async run(run) {
+    const {
+      api,
+      before,
+      cluster: { coreDns },
+    } = run;
+    if (!(await hasWork(run, "coreDns", coreDnsDrift))) return;
+    if (coreDns === false) return removeDns(api);
+    if (before?.coreDns === false) await installDns(api);
+    await unchangedIfUndone(api.task, () => configureDns(api, coreDns));
+  },
+};
+
+const proxyDrift = ({ api, cluster }: ClusterMembers): Promise<string[]> => kubeProxyDrift(api, cluster);
+
+export const KUBE_PROXY: Procedure = {
+  id: "kubeProxy",
+  due: ({ news, changed }, isNeeded) => [
+    (touches(changed, "kubeProxy") || isNeeded) &&
+      disrupts(news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),
+  ],
+  follows: afterRestore,
+  isRevertible: true,
+  drift: proxyDrift,
+  async run(run) {
+    const { api, cluster, observed } = run;
+    if (!(await hasWork(run, "kubeProxy", proxyDrift))) return {};
+    const inheritedKubeProxy =
+      observed.inheritedKubeProxy && unnamed(observed.inheritedKubeProxy, cluster.kubeProxy || {});
+    const kubeProxy = cluster.kubeProxy && underlay(inheritedKubeProxy ?? {}, cluster.kubeProxy);
+    await unchangedIfUndone(api.task, () => configureKubeProxy(api, { ...cluster, kubeProxy }));
+    return { observed: { inheritedKubeProxy } };
+  },
+};
