@@ -127,9 +127,11 @@ export async function publishFleet(
   }
   if (hasTargets(news)) await writeStateConfigMap(api, "health", targetsOf(news));
   else if (olds && hasTargets(olds) && pausedNames(news).length === 0) await deleteStateConfigMap(api, "health");
-  const { users: strayUsers = [] } = isActive
+  const { users = [] } = isActive
     ? await settleStrays(api, news.clusterId, olds?.strayUsers)
     : { users: olds?.strayUsers };
+  // The Fleet of a renamed Cluster cannot tell a stray from a user that Pulumi is about to delete. The next run can.
+  const strayUsers = olds ? users : [];
   const result = withProgress({
     strayUsers,
     areKubeletsUnverified: !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds)),

@@ -141,7 +141,8 @@ export async function refreshCluster(
   );
   return {
     drift: unique([...problems, ...drift.pending]),
-    needs: [...needs, ...drift.needs],
+    // A procedure that waits for an edit must not take the cluster back to a state that is behind.
+    needs: [...needs, ...drift.needs.filter((id) => !unfinished.some((one) => one.id === id))],
     observed: { tokenSecrets: tokens.length > 0 ? tokens : undefined },
   };
 }

@@ -30,7 +30,11 @@ export function leaseCall(world: World, host: FakeHost, script: string, isAlive:
   if (!token) return undefined;
   if (!host.files.get(RECORD_FILE)?.content.includes(token)) return succeeded();
   const holder = holders.get(host);
-  if (host.lease?.runId !== runId && holder?.isAlive() && world.now - holder.renewedAt < Number(seconds) * 1000)
+  if (
+    host.lease?.runId !== runId &&
+    holder?.isAlive() &&
+    (world.leasesLast || world.now - holder.renewedAt < Number(seconds) * 1000)
+  )
     return succeeded("held another process\n");
   host.lease = { number: Math.max(Number(least), (host.lease?.number ?? 0) + 1), runId };
   holders.set(host, { isAlive, renewedAt: world.now });

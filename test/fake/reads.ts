@@ -91,6 +91,7 @@ const PRINT_NOTHING = [
   /^ls '.*\/listing'\.bad$|^stat -c '%Y %n' |ctr -n k8s.io containers info/,
   // Units, and how their programs were started.
   /^systemctl (cat|list-units) |^for unit in |DropInPaths|-p MainPID|^command -v kubelet$|^runc --version$|resolve\/resolv\.conf/,
+  /^cd '\/etc\/cni\/net\.d'; |^for name in .*opt\/cni|^grep -L | ip -force -batch /,
   /^ls \/etc\/kubernetes\/kubelet\.conf$/,
 ];
 

@@ -102,7 +102,8 @@ const WRITE_NO_FILE = [
   /^systemctl (stop|try-restart|restart|-q is-active) |^remove_keepalived$|^remove_haproxy$/m,
   // Checks of ports, endpoints and files, which all pass.
   /ss -ltnH 'sport|--pinnedpubkey|\/version$|%\{time_connect\}|^wait$|echo 'the API server'$|grep -q 'PULUMI_KUBEADM_REVISION'/,
-  /^getent ahosts |^test -r .*; dd if=/,
+  /ip -o addr show to | ip -force -batch /,
+  /^systemd-analyze calendar |^getent ahosts |^test -r .*; dd if=/,
 ];
 
 function change(world: World, host: FakeHost, script: string): Result {

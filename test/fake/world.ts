@@ -50,6 +50,8 @@ export interface World {
   events: string[];
   /** What a restore brings back. By default, a restore changes no object. */
   backup?: Map<string, ApiObject>;
+  /** No lease of a run that is alive expires, as if its renewals went on. */
+  leasesLast?: boolean;
   nextUid: number;
   /** What the stored Secret starts with. Unset or empty while it is plain. */
   secretPrefix?: string;

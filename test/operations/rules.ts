@@ -116,11 +116,11 @@ async function previewAndUp(stack: FakeStack, program: Program): Promise<string 
   return refusal;
 }
 
-const ASKS_AGAIN = /Run `pulumi up` again\. Its preview/;
+export const ASKS_AGAIN = /Run `pulumi up` again\. Its preview/;
 /** These concern one resource, and come when Pulumi gets to that. */
 const MAY_COME_LATE = /its access has been revoked|has been rebuilt, or taken over/;
 /** Each names the work that is unfinished, or how the state is behind, and an edit. */
-const REFUSALS =
+export const REFUSALS =
   /was left as it is: |is unfinished[^]*Put .* back|version cannot go back|its access has been revoked|has been rebuilt, or taken over|is not as the program says|Set version to/;
 
 /**

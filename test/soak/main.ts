@@ -4,6 +4,7 @@ import { expect } from "chai";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab, stopLab } from "../lab/lab";
 import { eventually } from "../lab/wait";
+import { ASKS_AGAIN, REFUSALS } from "../operations/rules";
 import { expectMarker, writeMarker } from "../support/marker";
 import { program, type Spec } from "../support/program";
 import { etcdMembers, leftovers, Scenario } from "../support/scenario";
@@ -27,8 +28,8 @@ const [seed, steps, controlPlanes] = [values.seed, values.steps, values["control
 const DECOYS = ["/etc/kubernetes/pki/decoy", "/var/lib/kubelet/decoy"];
 const lab = new Scenario();
 let hosts: LabHost[];
-/** The state after each earlier step. */
-const states: string[] = [];
+/** The state and the program after each earlier step. */
+const states: { state: string; model: Model }[] = [];
 
 const hostOf = ({ machine }: { machine: number }) => hosts[machine - 1]!;
 const aliasOf = (host: LabHost) => host.address.replace(/\d+$/, "1$&");
@@ -40,7 +41,7 @@ async function powerOn(host: LabHost) {
   await host.run(`ip addr replace ${aliasOf(host)}/32 dev eth0`);
 }
 
-function specOf({ cluster, nodes, verbosity }: Model, more: Record<string, object> = {}): Spec {
+function specOf({ cluster, nodes, verbosity, users, rotate, label }: Model, more: Record<string, object> = {}): Spec {
   const specs = (list: Node[]) =>
     Object.fromEntries(
       list.map((node) => [
@@ -48,16 +49,40 @@ function specOf({ cluster, nodes, verbosity }: Model, more: Record<string, objec
         {
           host: node.isAliased ? aliasOf(hostOf(node)) : hostOf(node),
           nodeIp: hostOf(node).address,
+          labels: label && { label },
           ...more[node.name],
         },
       ]),
     );
   return {
     name: cluster,
-    cluster: { scheduler: { extraArgs: [`--v=${verbosity}`] } },
+    cluster: { scheduler: { extraArgs: [`--v=${verbosity}`] }, encryptSecrets: true, rotate },
+    after: users.map((user) => `new ClusterUser("${user}", { cluster, roles: [{ clusterRole: "view" }] });`).join(""),
     controlPlanes: specs(nodes.filter((node) => node.isControlPlane)),
     workers: specs(nodes.filter((node) => !node.isControlPlane)),
   };
+}
+
+/** Unset if the run has ended before it printed that many lines. */
+async function runUntil(lines: number) {
+  const run = lab.stack.start(...UP);
+  return run.printed(new RegExp(`^(.*\\n){${lines}}`)).then(
+    () => run,
+    () => undefined,
+  );
+}
+
+const expectRefusal = (error: Error) => void expect(error.message).to.match(REFUSALS);
+
+/** Runs `pulumi up` again as often as it asks for that. */
+async function upAsAsked(spec: Spec, ...args: string[]) {
+  for (let runs = 0; runs < 3; runs++) {
+    const output = await lab
+      .up(spec, ...args)
+      .catch((error: Error) => (ASKS_AGAIN.test(error.message) ? error.message : Promise.reject(error)));
+    if (!ASKS_AGAIN.test(output)) return;
+  }
+  expect.fail("A third run still asks for another.");
 }
 
 /** The slip itself may fail or succeed. What counts is the cluster afterwards. */
@@ -66,13 +91,23 @@ async function commit(slip: Slip, now: Model, next: Model): Promise<unknown> {
   const attempt = (...args: string[]) => stack.start(...args).finished;
   lab.edit(specOf(next));
   switch (slip.kind) {
-    case "kill the run": {
-      const run = stack.start(...UP);
-      await run.printed(new RegExp(`^(.*\\n){${slip.afterLines}}`)).then(
-        () => run.kill().catch(() => undefined),
-        () => undefined,
-      );
-      return stack.cancel();
+    case "kill the run":
+    case "kill and revert": {
+      const run = await runUntil(slip.afterLines);
+      await run?.kill().catch(() => undefined);
+      await stack.cancel();
+      // The run may be refused, and then the killed edit goes on.
+      return slip.kind === "kill and revert" && upAsAsked(specOf(now)).catch(expectRefusal);
+    }
+    case "overlap two runs": {
+      const first = await runUntil(slip.afterLines);
+      await stack.cancel();
+      await first?.signal("STOP").catch(() => undefined);
+      await attempt(...UP);
+      await first?.signal("CONT").catch(() => undefined);
+      await first?.finished;
+      // The first run has written its own state last.
+      return upAsAsked(specOf(next), "--refresh");
     }
     case "target only":
       return attempt(...UP, "--target", await stack.urnOf("Host", slip.node));
@@ -105,8 +140,13 @@ async function commit(slip: Slip, now: Model, next: Model): Promise<unknown> {
     case "throw":
       return stack.write(program(lab.spec).replace(/^nodes.*\n/m, '$& throw new pulumi.RunError("slip");')).failedUp();
     case "stale state":
-      await stack.import(states.at(-3) ?? states[0]!);
-      return lab.up({}, "--refresh");
+    case "stale state and program": {
+      const { state, model } = states.at(-3) ?? states[0]!;
+      await stack.import(state);
+      if (slip.kind === "stale state and program")
+        await lab.edit(specOf({ ...model, label: "old" })).start(...UP).finished;
+      return upAsAsked(specOf(next), "--refresh");
+    }
     case "try":
       lab.edit(specOf(slip.edit));
       return attempt(...UP);
@@ -125,6 +165,8 @@ async function check(model: Model, id: string) {
   await eventually("every Node to be Ready, and no other to exist", async () =>
     expect(await lab.kube.readiness()).to.deep.equal(ready),
   );
+  const bindings = await lab.kube.do("get clusterrolebindings -o name");
+  expect(bindings.match(/(?<=pulumi-user-)n\d+/g) ?? [], "the users").to.have.members(model.users);
   await lab.expectSettled();
 }
 
@@ -132,7 +174,7 @@ async function step(now: Model, { next, slip }: Move, id: string) {
   const bystanders = outside(now, next, ...(slip?.kind === "try" ? [slip.edit] : []));
   for (const host of bystanders) for (const path of DECOYS) await host.write(path, "");
   if (slip) await commit(slip, now, next);
-  await lab.up(specOf(next));
+  await upAsAsked(specOf(next));
   await check(next, id);
   for (const host of outside(next)) {
     const expected = bystanders.includes(host) ? DECOYS.join("\n") : "";
@@ -146,13 +188,13 @@ async function main() {
   hosts = await bootHosts(controlPlanes + 2);
   await Promise.all(hosts.map(powerOn));
   lab.stack = await Stack.create();
-  const operator = new Operator(seed, hosts.length, controlPlanes);
+  const operator = new Operator(seed, hosts.length, controlPlanes, ["encryptionKey", "kubeconfig"]);
   let model = operator.first();
   await lab.up(specOf(model));
   await writeMarker(lab.kube);
   const id = (await lab.stack.outputs()).id!;
   for (let count = 1; count <= steps; count++) {
-    states.push(await lab.stack.exported());
+    states.push({ state: await lab.stack.exported(), model });
     const move = operator.next(model);
     const slip = move.slip && move.slip.kind !== "try" ? `; ${Object.values(move.slip).join(" ")}` : "";
 

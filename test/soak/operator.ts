@@ -10,11 +10,17 @@ export interface Node {
   isAliased?: boolean;
 }
 
+type Rotation = "encryptionKey" | "kubeconfig" | "ca" | "serviceAccountKey";
+
 /** What the program says. */
 export interface Model {
   cluster: string;
   nodes: Node[];
   verbosity: number;
+  users: string[];
+  rotate: Partial<Record<Rotation, string>>;
+  /** A label on every node. */
+  label?: string;
   /** Counts the names that have been made up. */
   serial: number;
 }
@@ -25,7 +31,9 @@ export type Slip =
   | { kind: "target-replace" | "replace"; resource: number }
   | { kind: "destroy a worker's Host" | "fail a new name's Host"; node: string }
   | { kind: "cut the power" | "lose the machine"; machine: number }
-  | { kind: "bad flag" | "throw" | "stale state" }
+  | { kind: "bad flag" | "throw" | "stale state" | "stale state and program" }
+  /** The run of the move's edit is killed, and the former program runs. Or it is suspended while a second run makes the edit. */
+  | { kind: "kill and revert" | "overlap two runs"; afterLines: number }
   /** An edit that may be refused, and is then undone. */
   | { kind: "try"; edit: Model };
 
@@ -43,6 +51,7 @@ export class Operator {
     private readonly seed: number,
     private readonly machines: number,
     private readonly controlPlanes: number,
+    private readonly rotations: Rotation[],
   ) {}
 
   private below(limit: number): number {
@@ -59,7 +68,7 @@ export class Operator {
       machine: index + 1,
       isControlPlane: index < this.controlPlanes,
     }));
-    return { cluster: "soak", nodes, verbosity: 0, serial: nodes.length };
+    return { cluster: "soak", nodes, verbosity: 0, users: [], rotate: {}, serial: nodes.length };
   }
 
   next(now: Model): Move {
@@ -77,6 +86,7 @@ export class Operator {
     const without = (node: Node): Model => ({ ...model, nodes: now.nodes.filter((other) => other !== node) });
     const renamed = (edited: Model): Model => ({ ...edited, cluster: `c${now.serial}` });
     const moved = (node: Node): Model => changing(node, { machine: spare!, isAliased: false });
+    const rotation = this.oneOf(this.rotations)!;
     const readdressed = changing(any, { isAliased: !any.isAliased });
 
     const edits: (Move | false | undefined | 0)[] = [
@@ -84,6 +94,12 @@ export class Operator {
       { title: "rename the cluster", next: renamed(model) },
       { title: `give ${any.name} its other address`, next: readdressed },
       { title: "change a flag", next: { ...model, verbosity: now.serial % 2 === now.verbosity ? 2 : now.serial % 2 } },
+      { title: `rotate ${rotation}`, next: { ...model, rotate: { ...now.rotate, [rotation]: fresh } } },
+      { title: `let the user ${fresh} in`, next: { ...model, users: [...now.users.slice(-1), fresh] } },
+      now.users.length > 0 && {
+        title: "rename the cluster, and remove its users",
+        next: renamed({ ...model, users: [] }),
+      },
       spare && { title: `move ${any.name} to h${spare}`, next: moved(any) },
       spare && {
         title: `add the worker ${fresh} on h${spare}`,
@@ -99,6 +115,7 @@ export class Operator {
       slipping("leave the program", { kind: "target-replace", resource }),
       slipping("leave the program", { kind: "replace", resource }),
       slipping("leave the program", { kind: "stale state" }),
+      slipping("leave the program", { kind: "stale state and program" }),
       slipping("edit and undo", { kind: "bad flag" }),
       slipping("edit and undo", { kind: "throw" }),
       slipping("edit and undo", { kind: "fail a new name's Host", node: any.name }),
@@ -120,7 +137,8 @@ export class Operator {
         }),
     ];
     const choice = this.below(20);
-    const move = this.oneOf((choice < 9 ? slips : edits).filter((one) => !!one))!;
-    return choice < 16 ? move : { ...move, slip: { kind: "kill the run", afterLines: 3 + this.below(20) } };
+    const move = this.oneOf((choice < 7 ? slips : edits).filter((one) => !!one))!;
+    const kind = this.oneOf(["kill the run", "kill and revert", "overlap two runs"] as const)!;
+    return choice < 13 ? move : { ...move, slip: { kind, afterLines: 3 + this.below(20) } };
   }
 }

@@ -73,7 +73,10 @@ describe("a cluster's summary", () => {
             name: `node-${index}`,
             actions: [
               ...does.map((one) => disrupts(one)),
-              disrupts(`fix: file ${fix} differs`, isErased ? { loss: `ERASES node-${index}.` } : {}),
+              disrupts(`fix: file ${fix} differs`, {
+                isFix: true,
+                loss: isErased ? `ERASES node-${index}.` : undefined,
+              }),
             ],
           })),
           topology(3),

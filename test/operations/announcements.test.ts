@@ -1,0 +1,218 @@
+// A run disturbs what its preview has named: all of that, and nothing else.
+import { expect } from "chai";
+import { mergeLayers } from "../../provider/config/layers";
+import { type Bag, mapValues } from "../../provider/config/values/objects";
+import type { Program } from "../fake/engine";
+import { FakeStack } from "../fake/stack";
+import { ASKS_AGAIN, upAsAsked } from "./rules";
+import { a, b, c, program, refusal, runningCluster, small, w } from "./support";
+
+const labelled = (from: Program, name: "a" | "w"): Program => {
+  const label = (nodes: Program["workers"] = {}) =>
+    mapValues(nodes, (node, key) => (key === name ? { ...node, labels: { rack: "1" } } : node));
+  return { ...from, controlPlanes: label(from.controlPlanes), workers: label(from.workers) };
+};
+
+function editManifest(stack: FakeStack, pod: string): void {
+  const file = stack.host("h1").files.get(`/etc/kubernetes/manifests/${pod}.yaml`)!;
+  file.content = file.content.replace(/--(allow-privileged|leader-elect)=true/, "--$1=false");
+}
+
+describe("an edit alone", () => {
+  const file = (more: object) => ({ nodeDefaults: { files: { "/etc/x": { content: "1", ...more } } } });
+  const edits: Record<string, Bag> = {
+    "a flag of etcd": { etcd: { extraArgs: ["--log-level=warn"] } },
+    "another etcd for events": {
+      etcd: { resourceServers: [{ resource: "events", endpoints: ["https://192.0.2.1:2379"] }] },
+    },
+    "feature gates": { featureGates: { InPlacePodVerticalScaling: true } },
+    probes: { probes: { liveness: { failureThreshold: 9 } } },
+    "the certificates' validity": { certificates: { validity: "3000d" } },
+    "a cloud provider": { cloudProvider: "external" },
+    "a kubelet's setting": { nodeDefaults: { kubelet: { maxPods: 9 } } },
+    "CPU pinning": { nodeDefaults: { kubelet: { cpuManagerPolicy: "static", reservedSystemCPUs: "0" } } },
+    "a file for the kubelet": file({ restart: ["kubelet"] }),
+    "a file for the scheduler": { controlPlane: file({ mountInto: ["scheduler"] }).nodeDefaults },
+    "another repository": { install: { imageRepository: "registry.example.com/k8s" } },
+    "a minor upgrade with a flag": { version: "1.35.1", scheduler: { extraArgs: ["--v=2"] } },
+    maintenance: { nodeDefaults: { maintenance: { id: "1" } } },
+  };
+  for (const [name, edit] of Object.entries(edits))
+    it(`is done in one run: ${name}`, async () => {
+      const stack = await runningCluster(small());
+      await stack.up(small({ cluster: mergeLayers<Bag>(small().cluster, edit) }));
+      expect(stack.warnings.join()).not.to.match(ASKS_AGAIN);
+    });
+});
+
+describe("what a run finds beyond its preview", () => {
+  it("restarts no drifted API server for a label, and the next preview names that", async () => {
+    const stack = await runningCluster(small());
+    editManifest(stack, "kube-apiserver");
+    const edited = labelled(small(), "a");
+    expect(await stack.up(edited)).to.deep.equal([]);
+    expect((await stack.summary(edited)).join()).to.match(/a: restart kube-apiserver.*The API pauses/);
+    expect(await stack.up(edited)).to.deep.equal(["h1: restart kube-apiserver"]);
+  });
+
+  it("does not hold up the restart that an edit asks for", async () => {
+    const stack = await runningCluster(small());
+    editManifest(stack, "kube-apiserver");
+    const edited = small({ cluster: { scheduler: { extraArgs: ["--v=2"] } } });
+    expect([await stack.up(edited), await stack.up(edited)]).to.deep.equal([
+      ["h1: restart kube-scheduler"],
+      ["h1: restart kube-apiserver"],
+    ]);
+  });
+
+  it("waits in a node's rename too", async () => {
+    const stack = await runningCluster(small());
+    editManifest(stack, "kube-scheduler");
+    const renamed = small({ controlPlanes: { other: a } });
+    expect([await stack.up(renamed), await stack.up(renamed)]).to.deep.equal([[], ["h1: restart kube-scheduler"]]);
+  });
+
+  it("drains a worker that has missed an upgrade only as announced", async () => {
+    const stack = await runningCluster(small());
+    const upgraded = small({ cluster: { version: "1.34.4" } });
+    stack.host("h4").isUp = false;
+    await stack.up(upgraded);
+    stack.host("h4").isUp = true;
+    expect((await stack.summary(upgraded)).join()).to.include("w: drain; restart kubelet, as 1.34.4");
+    expect(await stack.up(upgraded)).to.include("h4: upgrade kubelet");
+  });
+
+  it("puts a node back in service that a killed run has left cordoned, though the edit is reverted", async () => {
+    const stack = await runningCluster(small());
+    stack.faults.killsAfter = () => stack.world.events.includes("h4: evict");
+    await refusal(stack, () => stack.up(small({ workers: {} })));
+    expect(await stack.up(small())).to.deep.equal(["h4: uncordon"]);
+  });
+});
+
+describe("a state that is behind", () => {
+  it("takes no worker's own kubelet back", async () => {
+    const held = (version: string) => small({ workers: { w: { ...w, version } } });
+    const stack = await runningCluster(held("1.33.1"));
+    const { state } = stack.clone();
+    await stack.up(held("1.34.1"));
+    stack.state = state;
+    const { message, events } = await refusal(stack, () => stack.up(labelled(held("1.33.1"), "w")));
+    expect([events, stack.host("h4").kubeletVersion]).to.deep.equal([[], "1.34.1"]);
+    expect(message).to.include("Set version to 1.34.1");
+  });
+
+  it("moves no endpoint back", async () => {
+    const stack = await runningCluster(small());
+    const { state } = stack.clone();
+    await stack.up(small({ cluster: { endpoint: "10.213.0.3:8443" } }));
+    stack.state = state;
+    expect((await refusal(stack, () => stack.up(labelled(small(), "w")))).message).to.include(
+      "has moved to 10.213.0.3:8443",
+    );
+    await stack.refresh();
+    expect(await refusal(stack, () => stack.up(small()))).to.deep.include({ events: [] });
+  });
+
+  it("binds no administrator or user again whose access was ended", async () => {
+    const bindings = (stack: FakeStack) =>
+      [...stack.world.objects.keys()].filter((path) => path.includes("rolebindings"));
+    const before = small({ users: { alice: "admin" } });
+    const stack = await runningCluster(before);
+    const [{ state }, revoked] = [stack.clone(), bindings(stack)];
+    await stack.up(small({ cluster: { rotate: { kubeconfig: "1" } } }));
+    stack.state = state;
+    await stack.refresh();
+    await upAsAsked(stack, before);
+    expect(bindings(stack).filter((path) => revoked.includes(path))).to.deep.equal([]);
+  });
+});
+
+describe("two runs", () => {
+  it("do not write at once: the second is refused while the first is alive", async () => {
+    const stack = await runningCluster(small());
+    const second = new FakeStack(stack.world, structuredClone(stack.state));
+    let message = "";
+    stack.faults.suspendsBefore = (script) => {
+      if (!script.includes("kube-scheduler.yaml") || !script.includes("systemd-run")) return undefined;
+      // The first run goes on renewing its lease.
+      stack.world.leasesLast = true;
+      return refusal(second, () => second.up(labelled(small(), "w"))).then((refused) => ({ message } = refused));
+    };
+    expect(await stack.up(small({ cluster: { scheduler: { extraArgs: ["--v=2"] } } }))).to.deep.equal([
+      "h1: restart kube-scheduler",
+    ]);
+    expect(message).to.include("another run is changing its cluster");
+  });
+
+  it("leave the later one's key in use, wherever the earlier is suspended", async () => {
+    const rotated = (encryptionKey?: string) =>
+      small({ workers: {}, cluster: { encryptSecrets: true, rotate: { encryptionKey } } });
+    const start = await runningCluster(rotated());
+    for (let at = 1, hasOverlapped = true; hasOverlapped; at += 3) {
+      const stack = start.clone();
+      const second = new FakeStack(stack.world, structuredClone(stack.state));
+      let [count, after] = [0, ""];
+      const filesNow = () => JSON.stringify([...stack.host("h1").files]);
+      stack.faults.suspendsBefore = (script) =>
+        script.includes("lease_number") && ++count === at
+          ? second.up(rotated("2")).then(() => (after = filesNow()))
+          : undefined;
+      const outcome = await stack.up(rotated("1")).catch((error: Error) => error.message);
+      hasOverlapped = after !== "";
+      if (!hasOverlapped) expect(at, "the number of overlaps").to.be.above(20);
+      else expect([filesNow(), /lost its turn/.test(String(outcome))]).to.deep.equal([after, true]);
+    }
+  });
+});
+
+describe("a preview", () => {
+  it("says that removing two control planes of three is refused if both are down", async () => {
+    const stack = await runningCluster();
+    expect((await stack.summary(program({ controlPlanes: { a } }))).join(" ")).to.include(
+      "REFUSED if b and c are down",
+    );
+  });
+
+  it("says that a move of the endpoint with a removal is refused if that control plane runs", async () => {
+    const stack = await runningCluster();
+    const edited = program({ controlPlanes: { a, b }, cluster: { endpoint: "10.213.0.3:8443" } });
+    expect((await stack.summary(edited)).join(" ")).to.include("REFUSED if c is running, since endpoint changes too");
+    expect(await refusal(stack, () => stack.up(edited))).to.deep.include({ events: [] });
+  });
+
+  it("says that the kubeconfigs leave a control plane that is removed", async () => {
+    const stack = await runningCluster();
+    expect((await stack.summary(program({ controlPlanes: { b, c } }))).join(" ")).to.include(
+      "point the kubeconfigs at b; every copy that names 10.213.0.11",
+    );
+  });
+
+  it("names the erasure again after a removal has failed, until a run has seen the Node gone", async () => {
+    const stack = await runningCluster(small());
+    const without = small({ workers: {} });
+    const namesIt = async () => (await stack.preview(without)).join().includes("The last run was to remove w");
+    stack.world.refusesEvictions = true;
+    for (let tries = 0; tries < 2; tries++) {
+      await refusal(stack, () => stack.up(without));
+      expect(await namesIt()).to.equal(true);
+    }
+    stack.world.refusesEvictions = false;
+    await stack.up(without);
+    await stack.up(without);
+    expect(await namesIt()).to.equal(false);
+  });
+
+  it("has the backup of a rotation before the old encryption key goes, as the run has", async () => {
+    const stack = await runningCluster(small({ cluster: { encryptSecrets: true } }));
+    const edited = small({ cluster: { encryptSecrets: true, rotate: { ca: "1", encryptionKey: "1" } } });
+    expect((await stack.summary(edited)).join(" ")).to.match(
+      /take a backup, and replace the CAs.*replace the encryption key/,
+    );
+    expect((await stack.up(edited)).filter((event) => /back up|rewrite/.test(event))).to.deep.equal([
+      "h1: back up",
+      "h1: back up",
+      "rewrite the Secret",
+    ]);
+  });
+});
