@@ -16,6 +16,7 @@ const LAYERS = [
     "resources",
     "pulumi",
     "operations",
+    "procedures",
     "phases",
     "components/backup",
     "components/network",

@@ -71,7 +71,7 @@ const NEXT_EDITS: Record<string, (from: Program) => Program> = {
   ),
 };
 
-const SAMPLE = process.env.ALL_CASES ? Infinity : Number(process.env.N ?? 12);
+const SAMPLE = process.env.ALL_CASES ? Infinity : 12;
 
 /** The stack after a kill at each change of the run, and after a power cut in each host's first transaction. */
 async function interruptions(start: FakeStack, edited: Program): Promise<[string, FakeStack][]> {
@@ -118,6 +118,7 @@ describe("a procedure that is interrupted", () => {
         }),
         { seed: 1, numRuns: 1 },
       );
+      const failures: string[] = [];
       for (const { title, killed, next, kept } of sample!) {
         const stack = killed.clone();
         const follow = async () => {
@@ -126,10 +127,8 @@ describe("a procedure that is interrupted", () => {
           expect(await upAsAsked(stack, edited), "the killed edit").to.equal(undefined);
           expect(await upAsAsked(stack, kept), "the next edit").to.equal(undefined);
         };
-        await follow().catch((error: Error) => {
-          if (process.env.SHOW) return console.log(id, title, error.message.slice(0, 400).replaceAll("\n", " / "));
-          throw Object.assign(error, { message: `After ${title}: ${error.message}` });
-        });
+        await follow().catch((error: Error) => failures.push(`After ${title}: ${error.message}`));
       }
+      expect(failures.length, failures.join("\n\n")).to.equal(0);
     });
 });

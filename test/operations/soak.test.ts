@@ -102,7 +102,6 @@ describe("a random operator on fake hosts", () => {
         expect(await upAsAsked(stack, programOf(next))).to.equal(undefined);
         expect(inits()).to.equal(firstInits);
       };
-      if (process.env.SHOW) console.log(count, title, slip?.kind);
       await step().catch((error: Error) => {
         throw Object.assign(error, { message: `Step ${count}, ${title}, ${slip?.kind}: ${error.message}` });
       });
