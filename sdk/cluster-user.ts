@@ -36,7 +36,12 @@ export class ClusterUser extends pulumi.CustomResource {
         "ClusterUser",
         name,
         { roles: args.roles, cluster: registry.clusterArguments("ClusterUser") },
-        { clusterId: args.cluster.id, controlPlanes: registry.controlPlaneMachines() },
+        {
+          clusterId: args.cluster.id,
+          controlPlanes: registry.controlPlaneMachines(),
+          isUnlisted: opts.retainOnDelete || registry.hasFleet || undefined,
+          isClusterRetained: registry.opts.retainOnDelete || undefined,
+        },
         opts,
       ),
       pulumi.mergeOptions(opts, {

@@ -87,6 +87,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
     // Only `protect` fails a destroy's preview.
     { parent: cluster, protect: registry.hasPausedNode || isProtected(cluster), retainOnDelete: false, dependsOn },
   );
+  registry.hasFleet = true;
   programGuard.mustRegister(fleet, () => "");
 }
 

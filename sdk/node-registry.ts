@@ -63,6 +63,7 @@ export class NodeRegistry {
   hasPausedNode = false;
   /** Whether a control plane may have an afterJoin hook, which the nodes after it may count on. */
   hasJoinHook = false;
+  hasFleet = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
   private readonly declaredAt = new Date().toISOString();

@@ -16,6 +16,7 @@ const ADMIN_ROLES: Grant[] = [{ clusterRole: "cluster-admin" }];
 
 const bindingSchema = z.object({
   metadata: z.object({ name: z.string(), namespace: z.string().optional(), labels: z.record(z.string(), z.string()) }),
+  roleRef: z.object({ name: z.string() }),
   subjects: z.array(z.object({ name: z.string() })).optional(),
 });
 type Binding = z.output<typeof bindingSchema>;
@@ -56,11 +57,21 @@ function bind(api: Api, user: string, grant: Grant): Promise<unknown> {
   });
 }
 
+async function surplusBindings(api: Api, user: string, grants: Grant[]): Promise<Binding[]> {
+  const wanted = grants.map((grant) => pathOf(placeOf(user, grant)));
+  return (await bindingsOf(api, user)).filter(({ metadata }) => !wanted.includes(pathOf(metadata)));
+}
+
+/** As after a grant whose run was killed, and whose edit was reverted. */
+export const surplusRoles = async (api: Api, user: string, grants: Grant[]): Promise<string[]> =>
+  (await surplusBindings(api, user, grants)).map(
+    ({ metadata, roleRef }) =>
+      `${user} has ${roleRef.name} in ${metadata.namespace ?? "the whole cluster"}, which the program does not grant`,
+  );
+
 /** Takes away first, so that a grant which fails keeps no other in force. */
 export async function setRoles(api: Api, user: string, grants: Grant[]): Promise<void> {
-  const wanted = grants.map((grant) => pathOf(placeOf(user, grant)));
-  for (const { metadata } of await bindingsOf(api, user))
-    if (!wanted.includes(pathOf(metadata))) await api.delete(pathOf(metadata));
+  for (const { metadata } of await surplusBindings(api, user, grants)) await api.delete(pathOf(metadata));
   for (const grant of grants) {
     if (grant.namespace && !(await api.has(`/api/v1/namespaces/${grant.namespace}`)))
       throw new HostError(api.controlPlanes.label, {

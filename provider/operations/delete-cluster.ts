@@ -14,7 +14,7 @@ import { onEach } from "../runtime/concurrency";
 import { changeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
-import { deleteStrayAddons } from "./stray-dependents";
+import { deleteSkippedDependents } from "./stray-dependents";
 
 interface Deletion {
   /** The control planes that the state lists now. */
@@ -68,7 +68,7 @@ export async function deleteCluster(task: Task, id: string, cluster: DeletedClus
   const [{ declared }, deletions] = [task.run, deletionsOf(task.run)];
   // The resource was renamed or replaced, and the program still declares the same cluster.
   if (declared.clusters.has(id))
-    return deleteStrayAddons(task, { clusterId: id, cluster, controlPlanes: cluster.controlPlanes });
+    return deleteSkippedDependents(task, { clusterId: id, cluster, controlPlanes: cluster.controlPlanes });
   if (cluster.controlPlanes.some((machine) => declared.isWanted(machine))) return;
   if (declared.hasFailedCreate)
     throw new HostError(`Cluster "${cluster.name}"`, explanationOf("in doubt", "was not deleted"));

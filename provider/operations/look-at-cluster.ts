@@ -2,10 +2,11 @@
 import { Api } from "../clients/kubernetes";
 import { type ClusterInputs, type ClusterObserved, dueRestore } from "../config/cluster-inputs";
 import type { Machine } from "../config/machine";
+import { underWayOn } from "../procedures";
 import { gateRefusal } from "../procedures/gate";
 import type { Edit } from "../procedures/procedure";
 import { unfinishedRestore } from "../procedures/restore/plan";
-import { observeControlPlanes, type ObservedControlPlane, revokedOn } from "../procedures/under-way";
+import { observeControlPlanes, type ObservedControlPlane, revokedOn, withoutExpelled } from "../procedures/under-way";
 import type { ClusterLook } from "../runtime/declarations";
 import { takeLease } from "../runtime/lease";
 import type { Task } from "../runtime/task";
@@ -20,8 +21,12 @@ export interface ClusterEdit extends Edit {
 
 export const formerControlPlanes = ({ olds }: ClusterEdit): Machine[] => [...olds.controlPlanes, ...olds.members];
 
-export const observeFor = (task: Task, edit: ClusterEdit): Promise<ObservedControlPlane[]> =>
-  observeControlPlanes({ task, ssh: edit.news.ssh }, edit.news, edit.news.controlPlanes, formerControlPlanes(edit));
+export async function observeFor(task: Task, edit: ClusterEdit): Promise<ObservedControlPlane[]> {
+  const { news } = edit;
+  const access = { task, ssh: news.ssh };
+  const observed = await observeControlPlanes(access, news, news.controlPlanes, formerControlPlanes(edit));
+  return underWayOn(observed, news, edit).length > 0 ? withoutExpelled(access, news.name, observed) : observed;
+}
 
 async function nodesOf(api: Api): Promise<ClusterLook["nodes"]> {
   const nodes = await attemptWithin(api.task, API_MS, async () => (await api.isUp()) && api.nodes());

@@ -2,6 +2,7 @@
 // a destroy that was refused, or with a state that is behind. The cluster keeps a list of those that a program has had, so
 // that one which was retained, or is declared after the Fleet, is never taken for a stray.
 import { isDeepStrictEqual } from "node:util";
+import { Mutex } from "async-mutex";
 import { type Api, apiOf } from "../clients/kubernetes";
 import { readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { readAddonRecords } from "../components/manifests/addon-records";
@@ -9,16 +10,29 @@ import { areNamesakes, boundUsers, newClusterUserName } from "../components/user
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
 import { unique } from "../config/values/objects";
+import { deletionsOf } from "../phases/deletions";
 import { readRevoked, revoke } from "../phases/revocation";
-import type { DeclaredDependent, Dependent } from "../runtime/declarations";
+import { type DeclaredDependent, type Dependent, leavingAmong } from "../runtime/declarations";
+import { perRun } from "../runtime/run";
 import type { Task } from "../runtime/task";
-import type { AddonRecord } from "../stored/cluster-objects";
+import type { AddonRecord, StateConfigMaps } from "../stored/cluster-objects";
 import { deleteAddon } from "./addon";
 
 interface Strays {
   users: string[];
   addons: AddonRecord[];
 }
+
+const listLock = perRun(() => new Mutex());
+
+const readList = async (api: Api): Promise<StateConfigMaps["dependents"]> =>
+  (await readStateConfigMap(api, "dependents")) ?? { users: [], addons: [] };
+
+const hasUser = (dependents: Dependent[], id: string): boolean =>
+  dependents.some(({ kind, name }) => kind === "ClusterUser" && areNamesakes(newClusterUserName(name), id));
+
+const hasAddon = (dependents: Dependent[], { resource }: AddonRecord): boolean =>
+  dependents.some(({ kind, name }) => kind === "Addon" && resource.endsWith(`::${name}`));
 
 /** Also brings the cluster's list up to date. Finds none in a run that has not seen every user and Addon, as with `--target`. */
 async function findStrays(api: Api, clusterId: string): Promise<Strays> {
@@ -29,7 +43,7 @@ async function findStrays(api: Api, clusterId: string): Promise<Strays> {
   const isSeen = (one: Dependent): boolean =>
     one.kind === "CniConfig" || seen.some((other) => entryFor(other).includes(one));
   if (!listed?.every(isSeen)) return { users: [], addons: [] };
-  const stored = (await readStateConfigMap(api, "dependents")) ?? { users: [], addons: [] };
+  const stored = await readList(api);
   const unseen = (ids: string[]): string[] => ids.filter((id) => !seen.some((one) => one.id === id));
   const [userIds, addonIds] = [unseen(stored.users), unseen(stored.addons)];
   const users = userIds.length > 0 ? (await boundUsers(api)).filter((id) => userIds.includes(id)) : [];
@@ -63,15 +77,37 @@ export async function settleStrays(api: Api, clusterId: string, announced: strin
   );
   await revoke(api, ended);
   return {
-    users: users.filter(
-      (user) => !ended.includes(user) && !leaving.some(({ name }) => areNamesakes(newClusterUserName(name), user)),
-    ),
-    addons: addons.filter(({ resource }) => !leaving.some(({ name }) => resource.endsWith(`::${name}`))),
+    users: users.filter((user) => !ended.includes(user) && !hasUser(leaving, user)),
+    addons: addons.filter((addon) => !hasAddon(leaving, addon)),
   };
 }
 
-/** Pulumi skips the deletion of an Addon whose Cluster is deleted, even if that has only been renamed. */
-export async function deleteStrayAddons(task: Task, state: OfCluster & { controlPlanes: Machine[] }): Promise<void> {
-  for (const { id } of (await findStrays(apiOf(task, state), state.clusterId)).addons)
-    await deleteAddon(task, id, state);
+/** Comes before the user's first binding, so that the cluster lists it even if the run gets no further. */
+export const noteUser = (api: Api, id: string): Promise<void> =>
+  listLock(api.task.run).runExclusive(async () => {
+    const stored = await readList(api);
+    await writeStateConfigMap(api, "dependents", { ...stored, users: [...stored.users, id].sort() });
+  });
+
+/**
+ * Pulumi skips the deletion of an Addon whose Cluster is deleted, even if that has only been renamed. So it does for a user
+ * whose state has `deletedWith`. The evidence is that the last program listed it, and this one does not.
+ */
+export async function deleteSkippedDependents(
+  task: Task,
+  state: OfCluster & { controlPlanes: Machine[] },
+): Promise<void> {
+  const { declared } = task.run;
+  const fleet = declared.fleets.get(state.clusterId);
+  const former = deletionsOf(task.run).formerDependents.get(state.clusterId);
+  const leaving = fleet ? [...fleet.leaving, ...leavingAmong(former ?? [], fleet.dependents)] : [];
+  if (leaving.length === 0) return;
+  const api = apiOf(task, state);
+  const isUnseen = (id: string): boolean => !declared.dependentsOf(state.clusterId).some((one) => one.id === id);
+  await revoke(
+    api,
+    (await boundUsers(api)).filter((id) => isUnseen(id) && hasUser(leaving, id)),
+  );
+  for (const addon of await readAddonRecords(api))
+    if (isUnseen(addon.id) && hasAddon(leaving, addon)) await deleteAddon(task, addon.id, state);
 }

@@ -131,7 +131,10 @@ export async function refreshCluster(
   await checkAnyIsReachable(run.api.controlPlanes, id);
   const unfinished = underWayOn(await observeFor(task, edit), state, edit).filter(({ isAtRest }) => !isAtRest);
   const problems = unfinished.map(({ problem }) => problem);
-  const needs = unfinished.filter(({ missingEdit }) => !missingEdit).map(({ id }) => id);
+  // A run that had the missing edit may have noted the need, and been refused before the state got that edit.
+  const needs = unfinished
+    .filter(({ id, missingEdit }) => !missingEdit || state.needs?.includes(id))
+    .map(({ id }) => id);
   // A restore may have stopped the API.
   if (unfinished.some(({ id }) => id === "restore")) return { drift: problems, needs };
   const [drift, tokens] = await together(

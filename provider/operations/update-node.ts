@@ -150,6 +150,8 @@ export async function updateNode(
   task.needs = announced.filter(
     (effect) => !["maintenance", "rejoin"].includes(effect) || state.needs?.includes(effect),
   );
+  // A repair that fails after its reset leaves the join to the next run.
+  if (repair === "rejoin") task.needs.push("rejoin");
   const postpone = async (why: string, repairState: RepairState = {}): Promise<NodeObserved & Progress> => {
     await storeSettings();
     await task.warn(

@@ -79,10 +79,13 @@ export async function checkAllTakePart(reached: ReachedControlPlanes, action: st
 export function checkNoneLeaves(
   { controlPlanes: { label, machines } }: Api,
   declared: Machine[],
-  problem = "cannot be upgraded",
+  problem: string,
+  otherwise?: (leaver: Machine, members: Machine[]) => string,
 ): void {
   const leaver = machines.find((member) => !declared.some((other) => isSameMachine(member, other)));
-  if (leaver) throw new HostError(label, { problem: `${problem} while ${leaver.name} leaves`, next: SEPARATELY });
+  if (!leaver) return;
+  const next = otherwise ? `${SEPARATELY} ${otherwise(leaver, machines)}` : SEPARATELY;
+  throw new HostError(label, { problem: `${problem} while ${leaver.name} leaves`, next });
 }
 
 /** A change to all control planes would leave behind one that the program does not list. */

@@ -44,6 +44,15 @@ export const CREDENTIAL_CHANGES = [
   "kubeconfig",
 ] as const;
 export const NODE_WORK = ["join", "removal", "nodeUpdate"] as const;
+export const ANY_WORK = [
+  ...REPAIRS,
+  ...CREDENTIAL_CHANGES,
+  ...NODE_WORK,
+  "endpoint",
+  "hostEtcd",
+  "upgrade",
+  "rename",
+] as const;
 
 export type ClusterState = ClusterInputs & Partial<ClusterObserved> & Progress;
 

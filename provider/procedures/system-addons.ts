@@ -1,14 +1,16 @@
-// The rows for kube-proxy, CoreDNS and their images. Each is one roll-out of Kubernetes' own, and so is never under way.
+// The rows for kube-proxy, CoreDNS and their images. Each is one roll-out of Kubernetes' own, so only a removal can be left behind.
 import { moveImages } from "../components/addon-images";
 import { configureDns, dnsDrift, installDns, removeDns } from "../components/core-dns";
+import { updateCredentialRecord } from "../components/credential-record";
 import { configureKubeProxy, kubeProxyDrift } from "../components/kube-proxy";
 import { storedConfiguration } from "../components/kubeadm-config";
 import { underlay, unnamed } from "../config/inheritance";
 import { disrupts } from "../plan/actions";
 import { touches } from "../plan/changes";
+import { onEach } from "../runtime/concurrency";
 import { unchangedIfUndone } from "../runtime/transaction";
-import type { ClusterMembers } from "./participants";
-import { afterRestore, type Edit, type Procedure, type ProcedureRun } from "./procedure";
+import { type ClusterMembers, reachControlPlanes, recordsOf } from "./participants";
+import { afterRestore, ANY_WORK, type Edit, type Procedure, type ProcedureRun } from "./procedure";
 import { hasUpgrade } from "./upgrade/plan";
 import { awaitStaging } from "./workers";
 
@@ -17,6 +19,30 @@ const afterRestoreOrUpgrade = (run: ProcedureRun): boolean => run.isRestored || 
 
 const hasWork = async (run: ProcedureRun, path: string, drift: Procedure["drift"] & object): Promise<boolean> =>
   touches(run.changed, path) || (await drift(run)).length > 0;
+
+type SystemAddon = "coreDns" | "kubeProxy";
+
+/** A run that removed the add-on may have been killed, and its edit reverted. */
+const removalOf =
+  (addon: SystemAddon, name: string): Procedure["underWay"] =>
+  (controlPlanes, _asked, edit) =>
+    edit &&
+    edit.news[addon] !== false &&
+    controlPlanes.some(({ credentials }) => credentials.removedAddons?.includes(addon))
+      ? { problem: `${name} has been removed`, goesWith: ANY_WORK }
+      : undefined;
+
+const isRemoved = async (run: ProcedureRun, addon: SystemAddon): Promise<boolean> =>
+  (await recordsOf(await reachControlPlanes(run))).some(({ removedAddons }) => removedAddons?.includes(addon));
+
+async function noteRemoved(run: ProcedureRun, addon: SystemAddon, isGone: boolean): Promise<void> {
+  await onEach((await reachControlPlanes(run)).controlPlanes, ({ remote }) =>
+    updateCredentialRecord(remote, (record) => {
+      const others = record.removedAddons?.filter((one) => one !== addon) ?? [];
+      return { ...record, removedAddons: isGone ? [...others, addon] : others };
+    }),
+  );
+}
 
 async function repositoryDrift({ api, cluster }: ClusterMembers): Promise<string[]> {
   const stored = (await storedConfiguration(api)).imageRepository ?? cluster.imageRepository;
@@ -41,7 +67,8 @@ export const IMAGES: Procedure = {
 
 function coreDnsPlan({ changed, news: { coreDns } }: Edit, isNeeded: boolean): string {
   if (coreDns === false) return "remove CoreDNS";
-  return !isNeeded && changed.every((path) => !touches([path], "coreDns") || path === "coreDns.replicas")
+  if (isNeeded) return "install CoreDNS if it is missing, or else replace its pods, each before the old one ends";
+  return changed.every((path) => !touches([path], "coreDns") || path === "coreDns.replicas")
     ? "scale CoreDNS"
     : "replace CoreDNS's pods, each before the old one ends";
 }
@@ -53,6 +80,7 @@ export const CORE_DNS: Procedure = {
   due: (edit, isNeeded) => [(touches(edit.changed, "coreDns") || isNeeded) && disrupts(coreDnsPlan(edit, isNeeded))],
   follows: afterRestoreOrUpgrade,
   isRevertible: true,
+  underWay: removalOf("coreDns", "CoreDNS"),
   drift: coreDnsDrift,
   async run(run) {
     const {
@@ -60,9 +88,11 @@ export const CORE_DNS: Procedure = {
       before,
       cluster: { coreDns },
     } = run;
-    if (!(await hasWork(run, "coreDns", coreDnsDrift))) return;
-    if (coreDns === false) return removeDns(api);
-    if (before?.coreDns === false) await installDns(api);
+    const comesBack = coreDns !== false && (await isRemoved(run, "coreDns"));
+    if (!comesBack && !(await hasWork(run, "coreDns", coreDnsDrift))) return;
+    if (coreDns === false) return noteRemoved(run, "coreDns", true).then(() => removeDns(api));
+    if (comesBack || before?.coreDns === false) await installDns(api);
+    if (comesBack) await noteRemoved(run, "coreDns", false);
     await unchangedIfUndone(api.task, () => configureDns(api, coreDns));
   },
 };
@@ -77,14 +107,18 @@ export const KUBE_PROXY: Procedure = {
   ],
   follows: afterRestore,
   isRevertible: true,
+  underWay: removalOf("kubeProxy", "kube-proxy"),
   drift: proxyDrift,
   async run(run) {
     const { api, cluster, observed } = run;
-    if (!(await hasWork(run, "kubeProxy", proxyDrift))) return {};
+    const comesBack = cluster.kubeProxy !== false && (await isRemoved(run, "kubeProxy"));
+    if (!comesBack && !(await hasWork(run, "kubeProxy", proxyDrift))) return {};
+    if (cluster.kubeProxy === false) await noteRemoved(run, "kubeProxy", true);
     const inheritedKubeProxy =
       observed.inheritedKubeProxy && unnamed(observed.inheritedKubeProxy, cluster.kubeProxy || {});
     const kubeProxy = cluster.kubeProxy && underlay(inheritedKubeProxy ?? {}, cluster.kubeProxy);
     await unchangedIfUndone(api.task, () => configureKubeProxy(api, { ...cluster, kubeProxy }));
+    if (comesBack) await noteRemoved(run, "kubeProxy", false);
     return { observed: { inheritedKubeProxy } };
   },
 };

@@ -1,4 +1,6 @@
 // The one reader of what is unfinished on the control planes. It needs no API.
+import { ControlPlanes } from "../clients/control-planes";
+import { Etcd, isOwnEtcdHealthy } from "../clients/etcd";
 import { probeMembers } from "../clients/probe-members";
 import { readCredentialRecord } from "../components/credential-record";
 import { manifestPath } from "../components/static-pod-rendering";
@@ -9,7 +11,7 @@ import { versionIn } from "../config/values/versions";
 import { orIfHostError } from "../errors";
 import { caHash, clusterIdOf } from "../plan/cluster-id";
 import { type EncryptionRules, parseEncryption } from "../plan/encryption";
-import type { Access, NodeHost } from "../runtime/access";
+import { type Access, type NodeHost, remoteOf } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { existingPaths, readIfExists, readJsonFile } from "../runtime/reads";
 import { UNDO_SCRIPT } from "../runtime/transaction";
@@ -25,8 +27,8 @@ export interface ObservedControlPlane {
   /** Of its API server. Unset if that has no manifest. */
   version?: string;
   hasEtcdPod: boolean;
-  /** It was adopted with `etcd.hostService`. */
-  hadHostEtcd: boolean;
+  /** It was adopted with `etcd.hostService`, and has not left that service. */
+  hasHostEtcd: boolean;
   /** A transaction was cut short, as by a power cut, and has yet to be undone. */
   hasCutTransaction: boolean;
   isStoppedByRestore: boolean;
@@ -48,12 +50,11 @@ export async function observeControlPlane(
 ): Promise<ObservedControlPlane> {
   const paths = {
     hasEtcdPod: manifestPath("etcd"),
-    hadHostEtcd: HOST_ETCD_FILE,
     hasCutTransaction: UNDO_SCRIPT,
     isStoppedByRestore: parkedForRestore("etcd"),
     hasDoneAskedRestore: restoreMarker(asked?.id ?? "", "done"),
   };
-  const [existing, manifest, parkedManifest, restore, move, credentials, encryption, ca] = await together(
+  const [existing, manifest, parkedManifest, restore, move, credentials, encryption, ca, hostEtcd] = await together(
     existingPaths(remote, Object.values(paths)),
     readIfExists(remote, manifestPath("apiServer")),
     readIfExists(remote, parkedForRestore("apiServer")),
@@ -62,6 +63,7 @@ export async function observeControlPlane(
     readCredentialRecord(remote),
     readIfExists(remote, ENCRYPTION_FILE),
     readIfExists(remote, CA_FILE),
+    readIfExists(remote, HOST_ETCD_FILE),
   );
   const [signer] = certificatesIn(ca ?? "");
   return {
@@ -69,6 +71,8 @@ export async function observeControlPlane(
     ...(mapValues(paths, (path) => existing.includes(path)) as Record<keyof typeof paths, boolean>),
     // The manifest is not parsed, since a run must be able to mend one that is damaged.
     version: versionIn(/kube-apiserver:v\d[^\s"']*/.exec(manifest ?? parkedManifest ?? "")?.[0] ?? ""),
+    // The move into a static pod empties the file.
+    hasHostEtcd: !!hostEtcd,
     restore,
     move,
     credentials,
@@ -103,3 +107,24 @@ export async function observeControlPlanes(
 
 export const revokedOn = (controlPlanes: Pick<ObservedControlPlane, "credentials">[]): string[] =>
   unique(controlPlanes.flatMap(({ credentials }) => credentials.revoked ?? []));
+
+/** One that missed a restore has the files of a cluster that is gone. Its node's own update has it join afresh. */
+export async function withoutExpelled(
+  access: Access,
+  clusterName: string,
+  controlPlanes: ObservedControlPlane[],
+): Promise<ObservedControlPlane[]> {
+  const all = new ControlPlanes(
+    access,
+    clusterName,
+    controlPlanes.map(({ machine }) => machine),
+  );
+  const isExpelled = async ({ machine, hasEtcdPod, restore }: ObservedControlPlane): Promise<boolean> =>
+    controlPlanes.length > 1 &&
+    hasEtcdPod &&
+    !restore &&
+    !(await isOwnEtcdHealthy({ remote: remoteOf(access, machine), machine })) &&
+    new Etcd(all.without(machine)).lacksMember(machine.identity.nodeIp);
+  const verdicts = await onEach(controlPlanes, (one) => isExpelled(one).catch(orIfHostError(false)));
+  return controlPlanes.filter((_, index) => !verdicts[index]);
+}

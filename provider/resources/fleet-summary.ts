@@ -7,7 +7,7 @@ import { disrupts } from "../plan/actions";
 import { joinsAndRemovals, type NewNode } from "../plan/membership-plan";
 import { type PlannedChange, someOf, summarize, type Summary, type Topology } from "../plan/summary";
 import { previewOf } from "../pulumi/preview";
-import type { Dependent } from "../runtime/declarations";
+import { type Dependent, leavingAmong } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
 
 const isNewNode = (change: PlannedChange): change is PlannedChange & Pick<NewNode, "kind"> =>
@@ -36,15 +36,8 @@ function membershipChanges(
   return joinsAndRemovals(leavers, newcomers, !!news.adopt);
 }
 
-export function leavingDependents(news: Pick<FleetInputs, "dependents">, olds: FleetInputs | undefined): Dependent[] {
-  // A CniConfig under a new name takes the network over.
-  const isDeclared = ({ kind, name }: Dependent): boolean =>
-    !!news.dependents?.some((other) => other.kind === kind && (other.name === name || kind === "CniConfig"));
-  return (olds?.dependents ?? []).filter((one) => !one.isRetained && !isDeclared(one));
-}
-
 function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedChange[] {
-  const deleted = leavingDependents(news, olds);
+  const deleted = leavingAmong(olds?.dependents ?? [], news.dependents ?? []);
   const namesOf = (kind: Dependent["kind"]): string =>
     someOf(deleted.filter((one) => one.kind === kind).map(({ name }) => name));
   const actions = {

@@ -19,10 +19,10 @@ import { deletionsOf } from "../phases/deletions";
 import { type Action, disrupts } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import type { Change, Definition } from "../pulumi/definition";
-import type { Dependent } from "../runtime/declarations";
+import { type Dependent, leavingAmong } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
 import type { ObservedBy } from "../stored/state";
-import { fleetSummary, leavingDependents } from "./fleet-summary";
+import { fleetSummary } from "./fleet-summary";
 import {
   clusterOf,
   itsControlPlanes,
@@ -99,7 +99,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
         tokens: new Set(tokens),
         hasNetwork,
         dependents: raw.dependents ?? [],
-        leaving: leavingDependents(raw, olds),
+        leaving: leavingAmong(olds?.dependents ?? [], raw.dependents ?? []),
       });
     const before = new Map(olds?.members.map((member) => [member.hostId, member]));
     // While a Host is updated, a preview does not know its Node's name, which stays the same.
@@ -199,6 +199,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
 
   delete(_operation, _id, state) {
     const names = pausedNames(state);
+    deletionsOf(run).formerDependents.set(state.clusterId, state.dependents ?? []);
     if (names.length === 0) return Promise.resolve(void deletionsOf(run).completedClusters.add(state.clusterId));
     const which = `${names.slice(0, 5).join(", ")}${names.length > 5 ? " and others" : ""}`;
     throw new Error(

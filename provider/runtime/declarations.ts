@@ -60,6 +60,13 @@ export interface Dependent {
   isRetained: boolean;
 }
 
+/** Those of `former` that an edit deletes. A CniConfig under a new name takes the network over. */
+export const leavingAmong = (former: Dependent[], declared: Dependent[]): Dependent[] =>
+  former.filter(
+    ({ kind, name, isRetained }) =>
+      !isRetained && !declared.some((other) => other.kind === kind && (other.name === name || kind === "CniConfig")),
+  );
+
 /** A ClusterUser or an Addon that the program has, with its id. */
 export interface DeclaredDependent {
   kind: "ClusterUser" | "Addon";

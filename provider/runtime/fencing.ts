@@ -11,9 +11,9 @@ const SUPERSEDED = "a later run holds the lease";
 
 /** No HostError, which a caller might take for a machine that is down, and go on. */
 export class LeaseLostError extends Error {
-  constructor(where: string) {
+  constructor(where: string, because: string) {
     super(
-      `${where}: this run has lost its turn, since a later run has taken the cluster over. It changes nothing more.\nLet that run end, ${RERUN}`,
+      `${where}: this run has lost its turn, since ${because}. It changes nothing more.\nLet any other run end, ${RERUN}`,
     );
   }
 }
@@ -52,8 +52,8 @@ ${script}`;
   }
 
   /** Ends the run's writing, since the machine `where` has seen a later run. */
-  lose(where: string): LeaseLostError {
-    return (this.loss ??= new LeaseLostError(where));
+  lose(where: string, because = "a later run has taken the cluster over"): LeaseLostError {
+    return (this.loss ??= new LeaseLostError(where, because));
   }
 
   /**

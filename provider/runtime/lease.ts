@@ -53,17 +53,21 @@ class Lease implements LeaseHolder {
       .finally(() => (this.renewal = undefined)));
   }
 
-  /** A control plane that is down cannot say that the lease is lost, and its silence stops nothing. */
+  /** A control plane that is down cannot say that the lease is lost, and its silence stops only a run that was held up. */
   private async renewAll(): Promise<boolean> {
     const [fence, startedAt] = [fenceOf(this.run), this.run.now()];
-    this.hasLapsed ||= startedAt - this.renewedAt > EXPIRY_SECONDS * 1000;
+    const isLate = startedAt - this.renewedAt > EXPIRY_SECONDS * 1000;
+    this.hasLapsed ||= isLate;
     const answers = await onEach(this.held, async ({ remote, token }) => {
       const script = using("lease", sh`renew_lease ${token} ${fence.runId} ${WHERE}`);
-      const result = await attemptWithin(remote.task, ANSWER_MS, () => remote.attemptForLease(script));
+      const limitMs = (isLate ? EXPIRY_SECONDS * 1000 : ANSWER_MS) * remote.task.slowness;
+      const result = await attemptWithin(remote.task, limitMs, () => remote.attemptForLease(script));
       if (!result || result instanceof HostError) return false;
       if (result.stdout.startsWith("lost")) throw fence.lose(remote.label);
       return true;
     });
+    if (isLate && !answers.includes(true))
+      throw fence.lose("The cluster", "it was held up, and no control plane says that the turn is still its own");
     this.renewedAt = startedAt;
     return answers.includes(true);
   }

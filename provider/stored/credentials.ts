@@ -42,6 +42,8 @@ export const credentialRecordSchema = z.looseObject({
   verifiesKubelets: z.boolean().optional(),
   /** The names of the administrators and ClusterUsers whose access has been ended. No run binds them again. */
   revoked: strings.optional(),
+  /** Of "coreDns" and "kubeProxy": those that a run has removed. One that is missing otherwise was never ours to install. */
+  removedAddons: strings.optional(),
   /** As "host:port": where the latest move of the endpoint has led. */
   endpoint: z.string().optional(),
 });

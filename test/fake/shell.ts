@@ -74,6 +74,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
       host.cannotReach && script.includes(host.cannotReach)
         ? failed("curl: (7) Failed to connect", 7)
         : succeeded("192.0.2.99 1"),
+    "^grep -qsxF '[a-z-]+' /proc/": print(() => ""),
     "^ss -tnpH ": print(() => ""),
     "kubernetes.io~projected": print(() => ""),
     "--dry-run": print(() => dryRun(yaml, host.ip, host.name)),
@@ -110,6 +111,7 @@ function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'upload-config'"))
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
   if (script.includes("'addon' 'kube-proxy'")) installKubeProxy(world);
+  if (script.includes("'addon' 'coredns'")) world.events.push("install CoreDNS");
   if (script.includes("'certs' 'front-proxy-ca'"))
     for (const path of AUTHORITIES.map((name) => `/etc/kubernetes/pki/${name}`))
       put(host.files, path, releasedFile("h1", path));

@@ -90,6 +90,78 @@ describe("what a run finds beyond its preview", () => {
   });
 });
 
+describe("an edit that is reverted after its run was killed", () => {
+  const rolesOf = ({ world }: FakeStack) =>
+    [...world.objects].flatMap(([path, binding]) => (path.includes("pulumi-user") ? JSON.stringify(binding) : []));
+
+  /** The state is as if the engine had died at the run's very end. */
+  async function killedAtItsEnd(from: Program, to: Program) {
+    const stack = await runningCluster(from);
+    const { state } = stack.clone();
+    await stack.up(to);
+    return Object.assign(stack, { state });
+  }
+
+  it("leaves a user no role that it had granted", async () => {
+    const before = small({ users: { alice: "view" } });
+    const stack = await killedAtItsEnd(before, small({ users: { alice: "cluster-admin" } }));
+    await stack.up(before);
+    expect(stack.warnings.join()).to.include(
+      "has cluster-admin in the whole cluster, which the program does not grant",
+    );
+    await stack.up(before);
+    expect(rolesOf(stack).map((text) => /"name":"(view|cluster-admin)"/.exec(text)?.[1])).to.deep.equal(["view"]);
+  });
+
+  it("leaves no user that it had added, though the run never got to the Fleet", async () => {
+    const stack = await runningCluster(small());
+    stack.faults.killsAfter = () => rolesOf(stack).length > 0;
+    await refusal(stack, () => stack.up(small({ users: { alice: "view" } })));
+    expect([await upAsAsked(stack, small()), rolesOf(stack)]).to.deep.equal([undefined, []]);
+  });
+
+  it("brings kube-proxy back", async () => {
+    const stack = await killedAtItsEnd(small(), small({ cluster: { kubeProxy: false } }));
+    await upAsAsked(stack, small());
+    expect([...stack.world.objects.keys()].join()).to.include("daemonsets/kube-proxy");
+  });
+
+  it("brings CoreDNS back", async () => {
+    const stack = await killedAtItsEnd(small(), small({ cluster: { coreDns: false } }));
+    expect((await refusal(stack, () => stack.up(small()))).message).to.include("CoreDNS has been removed");
+    expect((await stack.summary(small())).join()).to.include("install CoreDNS");
+    expect(await stack.up(small())).to.deep.equal(["install CoreDNS"]);
+    expect(await stack.up(small())).to.deep.equal([]);
+  });
+
+  it("takes an old restore for none, though no control plane has done that", async () => {
+    const restoring = (id: string) => small({ cluster: { restore: { id, from: { hostPath: "/backup.tar.gz" } } } });
+    const stack = await runningCluster(small());
+    await stack.up(restoring("old"));
+    const { files } = stack.host("h1");
+    for (const path of files.keys()) if (path.endsWith(".done")) files.delete(path);
+    const start = stack.world.events.length;
+    stack.faults.killsAfter = () => stack.world.events.slice(start).includes("h1: start static pods");
+    await refusal(stack, () => stack.up(restoring("new")));
+    expect((await refusal(stack, () => stack.up(restoring("old")))).message).to.include(
+      'the restore "new" is unfinished',
+    );
+  });
+});
+
+describe("a control plane that has missed a restore and an upgrade", () => {
+  it("joins afresh", async () => {
+    const stack = await runningCluster();
+    const edited = program({
+      cluster: { version: "1.34.4", restore: { id: "1", from: { hostPath: "/backup.tar.gz" } } },
+    });
+    stack.host("h3").isUp = false;
+    await stack.up(edited);
+    stack.host("h3").isUp = true;
+    expect(await upAsAsked(stack, edited)).to.equal(undefined);
+  });
+});
+
 describe("a state that is behind", () => {
   it("takes no worker's own kubelet back", async () => {
     const held = (version: string) => small({ workers: { w: { ...w, version } } });

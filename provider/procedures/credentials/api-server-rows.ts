@@ -9,10 +9,10 @@ import { hasUnfinishedWork } from "../../stored/state";
 import { reachControlPlanes, recordsOf } from "../participants";
 import {
   afterRestore,
+  ANY_WORK,
   type Asked,
   CREDENTIAL_CHANGES,
   type Edit,
-  NODE_WORK,
   type Procedure,
   type ProcedureResult,
   type ProcedureRun,
@@ -56,9 +56,7 @@ function underWay(controlPlanes: ObservedControlPlane[], _asked: Asked, edit?: E
   // A run that was killed may have gone all the way, in an edit that has been reverted since.
   const differs = usesOurKey(controlPlanes) ? wantsPlain : wantsKey;
   const problem = `Secrets are ${wantsKey ? "not yet" : "still"} encrypted`;
-  return differs
-    ? { problem, goesWith: [...goesWith, ...NODE_WORK, "endpoint", "hostEtcd", "upgrade", "rename"] }
-    : undefined;
+  return differs ? { problem, goesWith: ANY_WORK } : undefined;
 }
 
 const observe = ({ api, cluster }: ProcedureRun): Promise<ObservedControlPlane[]> =>

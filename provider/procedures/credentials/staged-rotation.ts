@@ -12,7 +12,7 @@ import { onEach, together } from "../../runtime/concurrency";
 import type { AcrossNodes } from "../../runtime/operation";
 import { look, nonEmptyLines } from "../../runtime/reads";
 import { sh } from "../../scripts/script";
-import type { Rotation, Stage } from "../../stored/credentials";
+import type { CredentialRecord, Rotation, Stage } from "../../stored/credentials";
 import { RECORD_DIR } from "../../stored/paths";
 import { changeControlPlane, type ControlPlaneChange } from "../control-plane-change";
 import type { Participants, ReachedControlPlanes } from "../participants";
@@ -87,17 +87,17 @@ export async function checkAreKubeadms(
     );
 }
 
-/** Records that a rotation is done, and forgets its keys. */
+/** Also forgets their keys. */
+export const withRotationsDone = (record: CredentialRecord, ids: string[]): CredentialRecord => ({
+  ...omit(
+    record,
+    (["ca", "serviceAccountKey"] as const).filter((kind) => ids.includes(record[kind]?.id ?? "")),
+  ),
+  rotated: unique([...(record.rotated ?? []), ...ids]),
+});
+
 export const recordAsDone = (
   { controlPlanes }: Pick<ReachedControlPlanes, "controlPlanes">,
   ids: string[],
 ): Promise<unknown> =>
-  onEach(controlPlanes, ({ remote }) =>
-    updateCredentialRecord(remote, (record) => ({
-      ...omit(
-        record,
-        (["ca", "serviceAccountKey"] as const).filter((kind) => ids.includes(record[kind]?.id ?? "")),
-      ),
-      rotated: unique([...(record.rotated ?? []), ...ids]),
-    })),
-  );
+  onEach(controlPlanes, ({ remote }) => updateCredentialRecord(remote, (record) => withRotationsDone(record, ids)));

@@ -9,7 +9,7 @@ import { STACK_ETCD } from "./stack-etcd";
 
 function underWay(controlPlanes: ObservedControlPlane[], { etcd }: Asked): Unfinished | undefined {
   const moved = controlPlanes.filter(({ hasEtcdPod }) => hasEtcdPod);
-  const isHalfway = controlPlanes.some(({ hadHostEtcd, hasEtcdPod }) => hadHostEtcd && !hasEtcdPod);
+  const isHalfway = controlPlanes.some(({ hasHostEtcd, hasEtcdPod }) => hasHostEtcd && !hasEtcdPod);
   if (moved.length === 0 || !(isHalfway || etcd?.hostService)) return undefined;
   return {
     problem: `etcd has moved into static pods on ${someOf(moved.map(({ machine }) => machine.name))}`,

@@ -7,7 +7,7 @@ import { keepOnlyAdmin } from "../../phases/revocation";
 import { type Action, disrupts } from "../../plan/actions";
 import { touches } from "../../plan/changes";
 import { firstAdminOf } from "../../stored/state-migrations";
-import { type Asked, NODE_WORK, type Procedure, type Unfinished } from "../procedure";
+import { type Asked, type Edit, NODE_WORK, type Procedure, type Unfinished } from "../procedure";
 import { observeControlPlanes, type ObservedControlPlane } from "../under-way";
 import { restoreCluster } from "./restore";
 import { undoRestore } from "./undo";
@@ -38,9 +38,15 @@ export function unfinishedRestore(controlPlanes: ObservedControlPlane[]): Observ
   );
 }
 
-function underWay(controlPlanes: ObservedControlPlane[], { restore: asked }: Asked): Unfinished | undefined {
+function underWay(
+  controlPlanes: ObservedControlPlane[],
+  { restore: asked }: Asked,
+  edit?: Edit,
+): Unfinished | undefined {
   const record = unfinishedRestore(controlPlanes);
-  const isNew = !!asked && !controlPlanes.some(({ hasDoneAskedRestore }) => hasDoneAskedRestore);
+  // The control planes that did an old restore may all have been replaced since, so the state has a say too.
+  const isDue = !!asked && (!edit || !!dueRestore(edit.olds, edit.news));
+  const isNew = isDue && !controlPlanes.some(({ hasDoneAskedRestore }) => hasDoneAskedRestore);
   if (!record) {
     const isStopped =
       controlPlanes.some(({ isStoppedByRestore }) => isStoppedByRestore) &&

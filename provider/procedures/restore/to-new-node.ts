@@ -7,6 +7,7 @@ import {
   recordAmong,
   type SharedFiles,
 } from "../../components/credential-record";
+import type { ClusterInputs } from "../../config/cluster-inputs";
 import { nodeIps } from "../../config/machine";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import { certificatesIn } from "../../config/values/credentials";
@@ -22,6 +23,7 @@ import { lines, sh } from "../../scripts/script";
 import { AUTHORITIES } from "../../stored/archive";
 import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credentials";
 import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR } from "../../stored/paths";
+import { withRotationsDone } from "../credentials/staged-rotation";
 import { findWorkers } from "../workers";
 import { findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
@@ -79,13 +81,23 @@ async function checkWorkersTrustIt({
   });
 }
 
+/** The backup after a rotation is taken before that is recorded as done. One that the program still names ends by itself. */
+function withoutEndedRotations(shared: SharedFiles, rotate: ClusterInputs["rotate"]): SharedFiles {
+  const record = recordAmong(shared);
+  const ended = (["ca", "serviceAccountKey"] as const).flatMap((kind) =>
+    record[kind]?.stage === "drop" && !rotate?.[kind] ? record[kind].id : [],
+  );
+  if (ended.length === 0) return shared;
+  return { ...shared, [CREDENTIAL_RECORD_FILE]: credentialRecordFile(withRotationsDone(record, ended)).content };
+}
+
 /** An archive from before `encryptSecrets` took a file over has that file's keys. */
 async function archivedSharedFiles({
   node,
   cluster,
   unpacked,
 }: OnNewNode & { unpacked: Unpacked }): Promise<SharedFiles> {
-  const shared = await readSharedFiles(node.remote, `${UNPACKED_DIR}/pki`);
+  const shared = withoutEndedRotations(await readSharedFiles(node.remote, `${UNPACKED_DIR}/pki`), cluster.rotate);
   if (!cluster.encryptSecrets || !unpacked.encryption || shared[ENCRYPTION_FILE]) return shared;
   const { content } = credentialRecordFile({ ...recordAmong(shared), isEncrypting: true });
   return { ...shared, [CREDENTIAL_RECORD_FILE]: content, [ENCRYPTION_FILE]: unpacked.encryption };

@@ -33,15 +33,18 @@ function checkAllAreBack({ members, absent }: Undoing): void {
     );
 }
 
+function formerDataOf({ remote, record }: Undone): string {
+  if (record.formerData && !record.hasStarted) return record.formerData;
+  throw remote.error("cannot go back to its former data", undefined, `Put restore back, ${RERUN}`);
+}
+
 async function putDataBack(member: Undone): Promise<void> {
   const { remote, record } = member;
-  if (record.hasStarted || !record.formerData)
-    throw remote.error("cannot go back to its former data", undefined, `Put restore back, ${RERUN}`);
   await begin(remote, "put its former data back");
   await runJob(remote, {
     name: "restore",
     purpose: "put its former data back",
-    script: swapDataBack(member, record, record.formerData),
+    script: swapDataBack(member, record, formerDataOf(member)),
     next: `Put restore back, ${RERUN}`,
   });
 }
@@ -50,6 +53,7 @@ const nodes = ({ members }: Undoing): Undone[] => members;
 
 const UNDO = countedOperation<Undoing>()
   .phase("check that each control plane of the restore is there", checkAllAreBack)
+  .phase("check that each can go back", ({ members }) => members.forEach(formerDataOf))
   .everywhere("put the former data back", { nodes, run: putDataBack })
   .everywhere("start the control planes", { nodes, run: (member) => startPods(member) })
   .phase("forget the restore", ({ api }) => forgetRestore(api));

@@ -6,6 +6,7 @@ import { checkNoManifestCopies } from "../../components/manifest-copies";
 import { readPods } from "../../components/static-pod-rendering";
 import { cannotGoBack, imageTag, podVersion } from "../../components/static-pods";
 import type { ClusterInputs } from "../../config/cluster-inputs";
+import type { Machine } from "../../config/machine";
 import { releaseOf, versionIn } from "../../config/values/versions";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { etcdRefusal, etcdSteps } from "../../plan/upgrade";
@@ -13,6 +14,10 @@ import { onEach, together } from "../../runtime/concurrency";
 import { look } from "../../runtime/reads";
 import { sh } from "../../scripts/script";
 import type { UpgradeTarget } from "./static-pods";
+
+/** `version` cannot go back by then. A member that is down can leave in the same run, unless etcd needs it for its quorum. */
+export const ifUpgradeHasBegun = ({ name }: Machine, controlPlanes: Machine[]): string =>
+  `If another control plane has the new version already, repair ${name}${controlPlanes.length > 2 ? `, or switch it off while all others are up, and remove or replace it` : ""}.`;
 
 export async function findUpgradeTargets(api: Api, cluster: ClusterInputs): Promise<UpgradeTarget[]> {
   const { access, machines } = api.controlPlanes;
@@ -34,7 +39,7 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterInputs): Prom
         throw remote.error(
           "cannot be upgraded",
           "its API server's manifest, or the record of its static pods, is missing or damaged",
-          "Put version back, and run `pulumi up --refresh` first.",
+          `Put version back, and run \`pulumi up --refresh\` first. ${ifUpgradeHasBegun(machine, machines)}`,
         );
       if (gt(running, cluster.version)) throw cannotGoBack(remote, running, cluster.version);
       const steps = etcdSteps(

@@ -23,7 +23,7 @@ import { UndoneError } from "../../runtime/transaction";
 import { checkAllAreListed, checkNoneLeaves } from "../participants";
 import { awaitStaging } from "../workers";
 import { closeDiscoveryAgain, noteClosedDiscovery } from "./anonymous-discovery";
-import { findUpgradeTargets } from "./checks";
+import { findUpgradeTargets, ifUpgradeHasBegun } from "./checks";
 import { catchUpKubelets, checkKubeletsCanFollow } from "./kubelet-upgrade-steps";
 import { upgradeStaticPods, type UpgradeTarget } from "./static-pods";
 
@@ -45,7 +45,9 @@ const runsEtcd = ({ cluster }: Upgrading): boolean => !cluster.etcd.external;
 const isFirstChange = (node: Upgrading): boolean => node.verb === "apply" && !hasVersion(node, node);
 
 export const UPGRADE_CONTROL_PLANES = operation<Upgrade>()
-  .phase("refuse while a control plane leaves", ({ api, cluster }) => checkNoneLeaves(api, cluster.controlPlanes))
+  .phase("refuse while a control plane leaves", ({ api, cluster }) =>
+    checkNoneLeaves(api, cluster.controlPlanes, "cannot be upgraded", ifUpgradeHasBegun),
+  )
   .phase("wait until every machine has the new version staged", ({ api, cluster }) =>
     awaitStaging(api, cluster.version, "was not upgraded"),
   )
