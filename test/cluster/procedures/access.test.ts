@@ -30,12 +30,19 @@ scenario("who keeps access, and what stays", { hosts: 2 }, (lab) => {
     await lab.up();
   });
 
+  it("only reports an Addon that the state has lost", async () => {
+    const [older, { after }] = [await lab.stack.exported(), lab.spec];
+    await lab.up({ after: after + ADDON("lost") });
+    await lab.stack.import(older);
+    expect(await lab.up({ after })).to.include('the objects of the Addon "lost"');
+  });
+
   it("ends a user, and an Addon's objects, that leave in the edit that renames the cluster", async () => {
     const { alice, bob } = await lab.stack.outputs();
     const edit = { name: "renamed", after: [USER("bob"), USER("carol"), ADDON("two")].join("") };
     expect(await restartedBy([h1, h2], () => lab.up(edit))).to.deep.equal({});
     expect([await hasAccess(h1, alice!), await hasAccess(h1, bob!)]).to.deep.equal([false, true]);
-    expect(await configMaps()).to.deep.equal(["kept", "two"]);
+    expect(await configMaps()).to.deep.equal(["kept", "lost", "two"]);
     await lab.expectSettled("--refresh");
   });
 
@@ -43,7 +50,7 @@ scenario("who keeps access, and what stays", { hosts: 2 }, (lab) => {
     await lab.up({ clusterOpts: { protect: true } });
     const { bob } = await lab.stack.outputs();
     await lab.stack.destroy("--exclude-protected");
-    expect([await hasAccess(h1, bob!), await configMaps()]).to.deep.equal([true, ["kept", "two"]]);
+    expect([await hasAccess(h1, bob!), await configMaps()]).to.deep.equal([true, ["kept", "lost", "two"]]);
     await lab.expectSettled();
     await lab.up({ clusterOpts: { protect: false } });
   });
@@ -85,7 +92,7 @@ scenario("who keeps access, and what stays", { hosts: 2 }, (lab) => {
     expect(await lab.stack.failure(...DESTROY)).to.include("last backup");
     await h1.run(`rm ${backup.directory}`);
     expect(await restartedBy([h1, h2], () => lab.up({ after: ADDON("two") }))).to.deep.equal({});
-    expect([await hasAccess(h1, bob!), await configMaps()]).to.deep.equal([false, ["kept", "two"]]);
+    expect([await hasAccess(h1, bob!), await configMaps()]).to.deep.equal([false, ["kept", "lost", "two"]]);
     await lab.expectSettled("--refresh");
   });
 });
