@@ -29,7 +29,7 @@ const removalOf =
     edit &&
     edit.news[addon] !== false &&
     controlPlanes.some(({ credentials }) => credentials.removedAddons?.includes(addon))
-      ? { problem: `${name} has been removed`, goesWith: ANY_WORK }
+      ? { problem: `${name} has been removed`, goesWith: ANY_WORK.filter((work) => work !== "rename") }
       : undefined;
 
 const isRemoved = async (run: ProcedureRun, addon: SystemAddon): Promise<boolean> =>

@@ -70,7 +70,7 @@ export async function observeControlPlane(
     machine,
     ...(mapValues(paths, (path) => existing.includes(path)) as Record<keyof typeof paths, boolean>),
     // The manifest is not parsed, since a run must be able to mend one that is damaged.
-    version: versionIn(/kube-apiserver:v\d[^\s"']*/.exec(manifest ?? parkedManifest ?? "")?.[0] ?? ""),
+    version: versionIn(/kube-apiserver:(v\S+)/.exec(manifest ?? parkedManifest ?? "")?.[1] ?? ""),
     // The move into a static pod empties the file.
     hasHostEtcd: !!hostEtcd,
     restore,

@@ -149,6 +149,26 @@ describe("an edit that is reverted after its run was killed", () => {
   });
 });
 
+describe("the gate", () => {
+  it("lets no upgrade begin during a rotation of the CAs", async () => {
+    const rotate = { ca: "1", keepOldCa: true };
+    const stack = await runningCluster(small());
+    await stack.up(small({ cluster: { rotate } }));
+    const { message, events } = await refusal(stack, () => stack.up(small({ cluster: { rotate, version: "1.34.4" } })));
+    expect(events).to.deep.equal([]);
+    expect(message).to.include("cannot be upgraded: rotate.ca is unfinished");
+  });
+
+  it("names the version that half an upgrade has reached", async () => {
+    const stack = await runningCluster();
+    stack.faults.killsAfter = () => stack.world.events.includes("h1: upgrade apply");
+    await refusal(stack, () => stack.up(program({ cluster: { version: "1.34.4" } })));
+    expect((await refusal(stack, () => stack.up(program()))).message).to.match(
+      /1.34.4 on a, [^]*Set version to 1.34.4/,
+    );
+  });
+});
+
 describe("a control plane that has missed a restore and an upgrade", () => {
   it("joins afresh", async () => {
     const stack = await runningCluster();

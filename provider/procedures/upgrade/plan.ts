@@ -71,7 +71,7 @@ export const UPGRADE: Procedure = {
   due: ({ olds, news, changed }, isNeeded) => (touches(changed, "version") || isNeeded ? upgradePlan(olds, news) : []),
   follows: afterRestore,
   underWay,
-  isDone: (controlPlanes, news) => versionsOn(controlPlanes).every((version) => version === news.version),
+  isDone: (controlPlanes, news) => controlPlanes.every(({ version }) => version === news.version),
   drift: versionDrift,
   async run(run) {
     if (await hasUpgrade(run)) await UPGRADE_CONTROL_PLANES.run(run.api.task, run);
