@@ -2,6 +2,7 @@
 // can refuse a removal or a destroy before anything is deleted. It also tells health checks which nodes to count, and
 // finishes an adoption or a restore.
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
 import { mapValues, pick } from "../config/values/objects";
@@ -53,6 +54,9 @@ type DiffInputs = Omit<FleetInputs, "members"> & { members: MaybeUnknown<FleetNo
 /** A preview does not call the provider for a deleted resource, so the CniConfig cannot give this warning itself. */
 const networkWarning = (hadNetwork: true | undefined): string =>
   `${hadNetwork ? "Deleting the CniConfig" : "If this edit deletes a CniConfig, that"} takes the pod network away: every node turns NotReady, and pods reach nothing until there is another. To leave the network in place, give the CniConfig retainOnDelete and run \`pulumi up\` first.`;
+
+const usersAndAddons = ({ dependents = [] }: Pick<FleetInputs, "dependents">): Dependent[] =>
+  Array.isArray(dependents) ? dependents.filter(({ kind }) => kind !== "CniConfig") : [];
 
 const verificationPlan = (news: FleetInputs, olds: FleetInputs): Action[] =>
   news.verifiesKubelets && !olds.verifiesKubelets
@@ -176,7 +180,9 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
       updates:
         (!isIdle && touches(changed, "members", "controlPlanes", "cluster")) ||
         (!!news.adopt && touches(changed, "members", "adopt")) ||
-        touches(changed, "restoreId", "verifiesKubelets"),
+        touches(changed, "restoreId", "verifiesKubelets") ||
+        // `delete` is given only the outputs, and a rename needs this list there.
+        !isDeepStrictEqual(usersAndAddons(state), usersAndAddons(news)),
       // The summary is printed before Pulumi shows the Fleet its own state.
       warning: [
         news.verifiesKubelets &&
