@@ -60,7 +60,7 @@ class Lease implements LeaseHolder {
     this.hasLapsed ||= isLate;
     const answers = await onEach(this.held, async ({ remote, token }) => {
       const script = using("lease", sh`renew_lease ${token} ${fence.runId} ${WHERE}`);
-      const limitMs = (isLate ? EXPIRY_SECONDS * 1000 : ANSWER_MS) * remote.task.slowness;
+      const limitMs = isLate ? EXPIRY_SECONDS * 1000 : ANSWER_MS;
       const result = await attemptWithin(remote.task, limitMs, () => remote.attemptForLease(script));
       if (!result || result instanceof HostError) return false;
       if (result.stdout.startsWith("lost")) throw fence.lose(remote.label);
