@@ -7,6 +7,7 @@ import { HostError, RERUN } from "../errors";
 import { budgetHolders, type BudgetRequest } from "../plan/budget";
 import type { KubeNode } from "../plan/objects";
 import { perRun } from "../runtime/run";
+import { readUntil } from "../runtime/waiting";
 
 const POLL_MS = 1000;
 
@@ -31,7 +32,7 @@ const rollOuts = perRun(() => new Map<string, RollOut>());
 async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, request: BudgetRequest): Promise<void> {
   const { run } = remote.task;
   const patienceMs = Math.min(60_000 * remote.task.slowness, milliseconds(remote.task.timeouts.retry));
-  for (let deadline = run.now() + patienceMs; ; await run.sleep(POLL_MS)) {
+  const tryToTake = async (): Promise<{ holders?: string[]; inProgress: string[] }> => {
     if (!rollOut.listed || run.now() - rollOut.listed.at >= POLL_MS)
       rollOut.listed = { at: run.now(), nodes: api.nodes() };
     const nodes = await rollOut.listed.nodes;
@@ -39,15 +40,22 @@ async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, reques
       throw remote.error("was left as it is", `the change failed on ${rollOut.failed}`, "See that node's error.");
     const inProgress = [...rollOut.inProgress].filter(([, pool]) => pool === request.pool).map(([name]) => name);
     const holders = budgetHolders(request, nodes, inProgress);
-    if (!holders) return void rollOut.inProgress.set(request.name, request.pool);
-    if (inProgress.length > 0) deadline = run.now() + patienceMs;
-    if (run.now() < deadline) continue;
+    if (!holders) rollOut.inProgress.set(request.name, request.pool);
+    return { holders, inProgress };
+  };
+  const { holders } = await readUntil(
+    remote.task,
+    patienceMs,
+    tryToTake,
+    (seen) => !seen.holders || (seen.inProgress.length > 0 && "progress"),
+    POLL_MS,
+  );
+  if (holders)
     throw new BudgetSpentError(remote.label, {
       problem: "cannot be disturbed",
       because: `maxUnavailable is ${request.maxUnavailable}, and these workers are out of service already: ${holders.join(", ")}`,
       next: `Repair them, remove them in an edit of its own, or raise maxUnavailable, ${RERUN}`,
     });
-  }
 }
 
 /**

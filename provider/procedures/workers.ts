@@ -7,25 +7,27 @@ import { budgetSize } from "../plan/budget";
 import type { NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import type { DeclaredHost } from "../runtime/declarations";
-import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
+import { readUntil } from "../runtime/waiting";
 
 /** A Host that has not begun in this time, while no other is working, may be waiting for the Cluster itself. */
 const QUIET_MS = 60_000;
 
 /** Waits for all the cluster's Hosts. Returns the names of those that have failed, or else of those that never began. */
-export async function awaitHosts(run: Run, clusterName: string): Promise<{ failed: string[]; absent: string[] }> {
+function awaitHosts(task: Task, clusterName: string): Promise<{ failed: string[]; absent: string[] }> {
+  const { run } = task;
   const all = run.declared.hostsOf(clusterName);
   const namesAt = (progress: DeclaredHost["progress"]): string[] =>
     unique([...(run.declared.workerNames.get(clusterName) ?? []), ...all.keys()]).filter(
       (name) => (all.get(name)?.progress ?? "queued") === progress,
     );
-  for (let quietSince = run.now(); ; await run.sleep(200)) {
-    const [failed, absent] = [namesAt("failed"), namesAt("queued")];
-    if (failed.length > 0) return { failed, absent };
-    if (namesAt("working").length > 0) quietSince = run.now();
-    else if (absent.length === 0 || run.now() - quietSince >= QUIET_MS) return { failed, absent };
-  }
+  return readUntil(
+    task,
+    QUIET_MS,
+    () => Promise.resolve({ failed: namesAt("failed"), absent: namesAt("queued"), working: namesAt("working") }),
+    ({ failed, absent, working }) => failed.length > 0 || (working.length > 0 ? "progress" : absent.length === 0),
+    200,
+  );
 }
 
 export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused" | "kubeletVersion">;
@@ -36,7 +38,7 @@ export async function findWorkers(
   clusterName: string,
   clusterId: string,
 ): Promise<{ workers: Worker[]; silent: string[] }> {
-  const { failed, absent } = await awaitHosts(task.run, clusterName);
+  const { failed, absent } = await awaitHosts(task, clusterName);
   const hosts = [...task.run.declared.hostsOf(clusterName)].filter(([, { role }]) => role === "worker");
   const [workers, silent]: [Worker[], string[]] = [[], [...failed, ...absent]];
   await onEach(hosts, async ([name, { ssh, machine, ...declared }]) => {
@@ -66,7 +68,7 @@ export async function awaitStaging(
   problem: string,
 ): Promise<void> {
   await task.report(`${label}: wait until every machine has ${what}`);
-  const { failed, absent } = await awaitHosts(task.run, clusterName);
+  const { failed, absent } = await awaitHosts(task, clusterName);
   if (failed.length > 0)
     throw new HostError(label, {
       problem,

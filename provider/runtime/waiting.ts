@@ -62,21 +62,21 @@ export async function pollUntil(
 /**
  * Reads until `isSettled` accepts the reading or `limitMs` has passed, and returns the last reading. For callers that
  * decide from the reading, which must not be stale: each read is awaited to its own deadline, and its failure is passed on.
+ * A reading that shows "progress" starts the limit again.
  */
 export async function readUntil<T>(
   { run }: Task,
   limitMs: number,
   read: () => Promise<T>,
-  isSettled: (reading: T) => boolean,
+  isSettled: (reading: T) => boolean | "progress",
   pause: number | Pause = 500,
 ): Promise<T> {
-  const deadline = run.now() + limitMs;
-  let reading: T = await read();
-  while (!isSettled(reading) && run.now() < deadline) {
-    await take(run, pause);
-    reading = await read();
+  for (let deadline = run.now() + limitMs; ; await take(run, pause)) {
+    const reading = await read();
+    const verdict = isSettled(reading);
+    if (verdict === "progress") deadline = run.now() + limitMs;
+    else if (verdict || run.now() >= deadline) return reading;
   }
-  return reading;
 }
 
 /** For a look at what may be down. It gives undefined once the time is up, and returns a host's failure. */

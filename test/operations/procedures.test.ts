@@ -16,7 +16,7 @@ interface Example {
   /** What the edit adds to the Cluster's arguments. */
   edit: Bag;
   /** What has happened to the cluster, for a procedure that no edit asks for. */
-  damage?(world: World): void;
+  damage?: (world: World) => unknown;
   controlPlanes?: Program["controlPlanes"];
 }
 

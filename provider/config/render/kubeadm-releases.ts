@@ -13,7 +13,7 @@ export const REMOVED_KUBEADM_GATES: Record<string, number> = {
   PublicKeysECDSA: 37,
 };
 
-/** Such a gate no longer has a choice behind it, except PublicKeysECDSA, which has become a field. */
+/** kubeadm refuses a gate that it has removed. Dropping one changes nothing, except PublicKeysECDSA, which has become a field. */
 export function withoutRemovedGates(configuration: Bag, version: string): Bag {
   const gates = isBag(configuration.featureGates) ? configuration.featureGates : {};
   const removed = Object.keys(gates).filter((name) => (REMOVED_KUBEADM_GATES[name] ?? Infinity) <= minorOf(version));
