@@ -10,7 +10,7 @@ import { perRun } from "./run";
 const SUPERSEDED = "a later run holds the lease";
 
 /** No HostError, which a caller might take for a machine that is down, and go on. */
-export class LeaseLostError extends Error {
+class LeaseLostError extends Error {
   constructor(where: string, because: string) {
     super(
       `${where}: this run has lost its turn, since ${because}. It changes nothing more.\nLet any other run end, ${RERUN}`,
@@ -26,7 +26,7 @@ export interface LeaseHolder {
 }
 
 /** The run's lease, as each Remote needs it. lease.ts takes and renews it. */
-export class Fence {
+class Fence {
   readonly runId = randomUUID();
   /** Zero until the run holds a lease. */
   number = 0;

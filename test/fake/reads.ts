@@ -93,6 +93,8 @@ const PRINT_NOTHING = [
   /^systemctl (cat|list-units) |^for unit in |DropInPaths|-p MainPID|^command -v kubelet$|^runc --version$|resolve\/resolv\.conf/,
   /^cd '\/etc\/cni\/net\.d'; |^for name in .*opt\/cni|^grep -L | ip -force -batch /,
   /^ls \/etc\/kubernetes\/kubelet\.conf$/,
+  // Whether a scheduled backup has failed, or is overdue.
+  /^systemctl -q is-failed 'pulumi-kubeadm-backup'|^last=\$\(stat /,
 ];
 
 /** What one script of a batch prints. */

@@ -67,7 +67,7 @@ export const usersWithAccess = ({ world }: FakeStack) =>
   [...world.objects.keys()].flatMap((path) => /clusterrolebindings\/pulumi-user-(\w+)-/.exec(path)?.[1] ?? []).sort();
 
 /** The cluster serves, has its data, and is what the program lists. */
-export async function expectWorking(stack: FakeStack, program: Program): Promise<void> {
+async function expectWorking(stack: FakeStack, program: Program): Promise<void> {
   const { world } = stack;
   const hostsOf = (nodes: Program["workers"] = {}) => Object.values(nodes).map(({ host }) => stack.host(host));
   const [controlPlanes, workers] = [hostsOf(program.controlPlanes), hostsOf(program.workers)];

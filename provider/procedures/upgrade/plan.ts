@@ -54,7 +54,7 @@ function underWay(controlPlanes: ObservedControlPlane[], asked: Asked, edit?: Ed
     : undefined;
 }
 
-export async function versionDrift({ api, cluster }: ClusterMembers): Promise<string[]> {
+async function versionDrift({ api, cluster }: ClusterMembers): Promise<string[]> {
   const version = await storedVersion(api);
   return version === cluster.version ? [] : [`kubeadm's ConfigMap has version ${version}`];
 }
