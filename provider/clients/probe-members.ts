@@ -16,20 +16,20 @@ export interface MemberStatus extends NodeHost {
   failure?: HostError;
 }
 
-/** Takes the host's lock, and so waits for any init or join that a killed run left running. */
-async function probeMember(access: Access, machine: Machine): Promise<MemberStatus> {
+/** With `waits`, it takes the host's lock, and so waits for any init or join that a killed run left running. */
+async function probeMember(access: Access, machine: Machine, waits: boolean): Promise<MemberStatus> {
   const remote = remoteOf(access, machine);
   const failure = await remote.probe();
   if (failure) return { machine, remote, membership: "unreachable", failure };
-  const state = await remote.exclusively(() => readMachine(remote));
+  const state = await (waits ? remote.exclusively(() => readMachine(remote)) : readMachine(remote));
   const { record, membership, clusterId } = state;
   if (!belongsTo(record, claimantOf(machine)) || isInOtherCluster(state))
     return { machine, remote, membership: "replaced" };
   return { machine, remote, membership, clusterId, record };
 }
 
-export const probeMembers = (access: Access, machines: Machine[]): Promise<MemberStatus[]> =>
-  onEach(distinctMachines(machines), (machine) => probeMember(access, machine));
+export const probeMembers = (access: Access, machines: Machine[], { waits = true } = {}): Promise<MemberStatus[]> =>
+  onEach(distinctMachines(machines), (machine) => probeMember(access, machine, waits));
 
 /**
  * Throws if a `declared` machine refuses the login. A machine that is only `known` from an earlier run may be someone

@@ -46,7 +46,7 @@ export async function lookAtCluster(task: Task, id: string, edit: ClusterEdit): 
   });
   if (machines.length === 0 && !edit.news.adopt && !dueRestore(edit.olds, edit.news))
     await task.warn(
-      `Cluster "${name}": none of its control planes answers, so this run cannot see whether an earlier one has left work unfinished.`,
+      `Cluster "${name}": none of its control planes answers and accepts the login, so this run cannot see whether an earlier one has left work unfinished.`,
     );
   return controlPlanes.some(({ hasCutTransaction }) => hasCutTransaction) || !!gateRefusal(controlPlanes, edit);
 }

@@ -8,7 +8,7 @@ import type { NodeHost } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 
 const reachable = async ({ controlPlanes: { access, machines } }: Api): Promise<NodeHost[]> =>
-  (await probeMembers(access, machines)).filter(({ membership }) => membership === "member");
+  (await probeMembers(access, machines, { waits: false })).filter(({ membership }) => membership === "member");
 
 export async function readRevoked(api: Api): Promise<string[]> {
   const records = await onEach(await reachable(api), ({ remote }) => readCredentialRecord(remote));

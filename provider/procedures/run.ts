@@ -66,13 +66,8 @@ export async function runProcedures(
     };
     if (!isLast) continue;
     const rest = PROCEDURES.slice(index + 1).filter((later) => due.includes(later));
-    return {
-      ...run.observed,
-      ...pendingIf(
-        joined(left).pending,
-        rest.map(({ id }) => id),
-      ),
-    };
+    const { pending: unfinished, needs } = joined(left);
+    return { ...run.observed, ...pendingIf(unfinished, [...needs, ...rest.map(({ id }) => id)]) };
   }
   const others = looksForDrift ? PROCEDURES.filter(({ id }) => !run.ran.includes(id)) : [];
   const drift = await proceduresDrift(run, others);

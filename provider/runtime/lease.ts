@@ -39,6 +39,10 @@ class Lease implements LeaseHolder {
     this.held.push({ remote, token });
   }
 
+  isHeldOn(token: string): boolean {
+    return this.held.some((one) => one.token === token);
+  }
+
   async confirm(): Promise<void> {
     if (this.run.now() - this.renewedAt > DOUBT_MS) await this.renew();
   }
@@ -73,13 +77,13 @@ class Lease implements LeaseHolder {
   }
 }
 
-/** `takings` are by the machine's token. */
+/** `takings` are by the machine's token and the login, since one resource's state may have a key that no longer works. */
 const leases = perRun((): { lease?: Lease; takings: Map<string, Promise<void>> } => ({ takings: new Map() }));
 
 /** A machine that cannot take the lease, as with a disk that has failed, must not keep a run from replacing it. */
 async function takeOn(remote: Remote, token: string): Promise<void> {
   const { task } = remote;
-  if (await remote.probe()) return;
+  if (leases(task.run).lease?.isHeldOn(token) || (await remote.probe())) return;
   const fence = fenceOf(task.run);
   await fence.check();
   const seconds = EXPIRY_SECONDS * task.slowness;
@@ -105,11 +109,13 @@ async function takeOn(remote: Remote, token: string): Promise<void> {
   lease.add(remote, token);
 }
 
-/** Takes the lease on those of `controlPlanes` that answer. Each is asked once a run. */
+/** Takes the lease on those of `controlPlanes` that answer. */
 export async function takeLease(access: Access, controlPlanes: Machine[]): Promise<void> {
   const { takings } = leases(access.task.run);
   const take = (machine: Machine): Promise<void> =>
-    entryOf(takings, machine.identity.token, () => takeOn(remoteOf(access, machine), machine.identity.token));
+    entryOf(takings, JSON.stringify([machine.identity.token, machine.address, machine.ssh, access.ssh]), () =>
+      takeOn(remoteOf(access, machine), machine.identity.token),
+    );
   // Of two runs that start together, the one that gets the first control plane gets all.
   const [first, ...others] = controlPlanes.toSorted((a, b) => (a.identity.token < b.identity.token ? -1 : 1));
   if (first) await take(first);
