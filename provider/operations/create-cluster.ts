@@ -37,7 +37,8 @@ async function passGate(access: Access, cluster: ClusterInputs): Promise<{ isRes
   const controlPlanes = await observeControlPlanes(access, cluster, cluster.controlPlanes);
   const underWay = underWayOn(controlPlanes, cluster, noEdit(cluster));
   const record = unfinishedRestore(controlPlanes);
-  const isRestoring = !!record && record.id === cluster.restore?.id && !record.isClusterDone;
+  // A restore onto a new machine starts at once. One that has yet to start was begun under the former name.
+  const isRestoring = !!record?.hasStarted && record.id === cluster.restore?.id && !record.isClusterDone;
   const obstacle = isRestoring ? undefined : obstacleTo("rename", underWay);
   const refusal =
     abandonmentRefusal(underWay) ??

@@ -122,8 +122,9 @@ export function reconcileNode(
     const wasExpelled = membership === "member" && (await isExpelled(context));
     const joins = membership !== "member" || wasExpelled;
     if (joins && !announced.includes("rejoin")) return "not a member";
-    // Nothing counts on a node yet that is still joining.
-    const allowed = joins || isJoinUnfinished ? EFFECTS : announced;
+    // The rest of a join may restart anything. But pods may have come since a run that was killed, so a drain must be named.
+    const restOfJoin = isJoinUnfinished ? EFFECTS.filter((effect) => effect !== "drain") : [];
+    const allowed = joins ? EFFECTS : [...announced, ...restOfJoin];
     const { foreignFlags, left } = await RECONCILE.run(remote.task, {
       ...context,
       membership,
