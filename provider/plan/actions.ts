@@ -27,6 +27,8 @@ export interface Disruption {
   isFix?: boolean;
   /** A sentence for the head of the summary: when the run refuses this, which a preview cannot know. */
   condition?: string;
+  /** The argument whose change no running worker may miss, as one would that the same edit removes. */
+  needsEveryWorker?: string;
   /** What it takes down: an API server, an etcd member with its API server, or every control plane at once. */
   interrupts?: "apiServer" | "etcd" | "all";
   /** A preview cannot tell what it will restart. */

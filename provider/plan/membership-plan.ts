@@ -29,6 +29,8 @@ export interface NewNode {
   host: "new" | "replaced" | "kept";
 }
 
+export const formerMachineOf = (name: string): string => `${name}'s former machine`;
+
 /** `leavers` are the nodes whose Host is deleted or replaced. */
 export function joinsAndRemovals(leavers: FormerNode[], newcomers: NewNode[], isAdopting: boolean): PlannedChange[] {
   const addressesOf = (nodes: { address?: string }[]): Set<string> =>
@@ -47,7 +49,7 @@ export function joinsAndRemovals(leavers: FormerNode[], newcomers: NewNode[], is
   };
   const removed = leavers.filter(({ address = "" }) => !arriving.has(address));
   const erased = removed.filter(({ isRetained }) => !isRetained);
-  const labelOf = ({ name }: FormerNode): string => (successors.has(name) ? `${name}'s former machine` : name);
+  const labelOf = ({ name }: FormerNode): string => (successors.has(name) ? formerMachineOf(name) : name);
   // Only the machines can tell whether two names, or a name and an address, lead to the same one.
   const mayStay = ({ name, address }: FormerNode): boolean =>
     address

@@ -4,7 +4,7 @@ import { splitHostPort } from "../config/values/addresses";
 import { isUnknown } from "../config/values/unknown";
 import type { FleetInputs } from "../operations/fleet";
 import { disrupts } from "../plan/actions";
-import { joinsAndRemovals, type NewNode } from "../plan/membership-plan";
+import { formerMachineOf, joinsAndRemovals, type NewNode } from "../plan/membership-plan";
 import { type PlannedChange, someOf, summarize, type Summary, type Topology } from "../plan/summary";
 import { previewOf } from "../pulumi/preview";
 import { type Dependent, leavingAmong } from "../runtime/declarations";
@@ -48,6 +48,22 @@ function deletions(news: FleetInputs, olds: FleetInputs | undefined): PlannedCha
     ClusterUser: disrupts(`end the access of ${namesOf("ClusterUser")}`),
   };
   return deleted.map(({ kind, name }) => ({ kind, name, actions: [actions[kind]] }));
+}
+
+/** Only the Fleet knows which workers leave. */
+function removalConditions(olds: FleetInputs | undefined, changes: PlannedChange[]): PlannedChange[] {
+  const [argument] = changes.flatMap(({ actions }) =>
+    actions.flatMap((action) => (typeof action !== "string" && action.needsEveryWorker) || []),
+  );
+  const workers = (olds?.members ?? []).flatMap(({ role, name }) =>
+    role === "worker" &&
+    changes.some((change) => change.kind === "removal" && [name, formerMachineOf(name)].includes(change.name))
+      ? name
+      : [],
+  );
+  if (!argument || workers.length === 0) return [];
+  const condition = `REFUSED if ${workers.length > 1 ? "any of " : ""}${someOf(workers)} is running, since ${argument} changes too. Remove or replace a worker in an edit of its own.`;
+  return [{ kind: "Fleet", name: "", actions: [{ condition }] }];
 }
 
 /** A Cluster that is renamed without an alias gets a new Fleet, which does not know who the members were. */
@@ -112,13 +128,15 @@ export function fleetSummary(
   const { name } = news.cluster;
   const planned = [...previewOf(run, name).changes.values()];
   const others = planned.filter((change) => !isNewNode(change));
+  const membership = membershipChanges(run, news, olds, planned);
   const summary = summarize(
     name,
     [
       ...others,
       ...own,
       ...(olds ? [] : unseenRemovals(run, news)),
-      ...membershipChanges(run, news, olds, planned),
+      ...membership,
+      ...removalConditions(olds, [...others, ...membership]),
       ...deletions(news, olds),
       ...kubeconfigChanges(news, olds),
     ],

@@ -59,6 +59,7 @@ export class Run {
 
   /** The result of `action`, or undefined once `limitMs` has passed. A late action sends no further command. */
   async within<T>(limitMs: number, action: () => Promise<T>): Promise<{ value: T } | undefined> {
+    this.cancellation.throwIfAborted();
     const ended = new AbortController();
     const signal = AbortSignal.any([this.signal, ended.signal]);
     setMaxListeners(0, signal);

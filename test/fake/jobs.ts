@@ -40,7 +40,6 @@ function becomeMember(world: World, host: FakeHost, isControlPlane: boolean, joi
   const peer = joins ? world.hosts.find((other) => apiServes(world, other)) : undefined;
   for (const path of [...copied, "kubelet.conf"].map((name) => `/etc/kubernetes/${name}`))
     put(host.files, path, (path.includes("/pki/") && peer?.files.get(path)?.content) || releasedFile("h1", path));
-  if (!isControlPlane) put(host.files, "/etc/kubernetes/kubelet.conf", "server: https://127.0.0.1:6444\n");
   put(host.files, KUBELET_CONFIG, "kind: KubeletConfiguration\n");
   if (isControlPlane) {
     writeStaticPods(host);
@@ -158,7 +157,10 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   if (name === "restore") restore(world, host, script);
   if (name === "join") {
     world.events.push(`${host.name}: join`);
-    becomeMember(world, host, script.includes("certificateKey"), true);
+    const isControlPlane = script.includes("certificateKey");
+    becomeMember(world, host, isControlPlane, true);
+    const [, server] = /server"?: ?"?(https:[^\s"]+)/.exec(script) ?? [];
+    if (!isControlPlane) put(host.files, "/etc/kubernetes/kubelet.conf", `server: ${server}\n`);
   }
   applyScript(host.files, name === "change" ? change(world, host, script) : script);
 }

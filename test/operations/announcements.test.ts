@@ -273,6 +273,13 @@ describe("a preview", () => {
     expect(await refusal(stack, () => stack.up(edited))).to.deep.include({ events: [] });
   });
 
+  it("says the same of a worker", async () => {
+    const stack = await runningCluster(small());
+    const edited = small({ workers: {}, cluster: { endpoint: "10.213.0.3:8443" } });
+    expect((await stack.summary(edited)).join(" ")).to.include("REFUSED if w is running, since endpoint changes too");
+    expect(await refusal(stack, () => stack.up(edited))).to.deep.include({ events: [] });
+  });
+
   it("says that the kubeconfigs leave a control plane that is removed", async () => {
     const stack = await runningCluster();
     expect((await stack.summary(program({ controlPlanes: { b, c } }))).join(" ")).to.include(

@@ -89,7 +89,9 @@ export const ENDPOINT: Procedure = {
       disrupts(
         `move the endpoint to ${describeEndpoint(news.endpoint)}: prove it from every node, restart the kubelets that use the old one and kube-proxy, and take the old one down`,
       ),
-    touches(changed, "endpoint") && !dueRestore(olds, news) && removalCondition("endpoint", olds, news),
+    ...(touches(changed, "endpoint") && !dueRestore(olds, news)
+      ? [removalCondition("endpoint", olds, news), { needsEveryWorker: "endpoint" }]
+      : []),
   ],
   // Without a move, it only tells keepalived of the control planes that join.
   follows: () => true,
