@@ -135,8 +135,9 @@ export async function updateNode(
     hasUnfinishedWork(state) ||
     needsRenewal(state, news) ||
     !changed.every((path) => isStateOnly(role, news, path));
+  const wasPreviewed = !task.run.declared.createdClusters.has(news.clusterId);
   // Unfinished work, such as an earlier rejoin, comes before any new repair.
-  const repair = !state.incomplete && repairOf(state, news)?.repair;
+  const repair = wasPreviewed && !state.incomplete && repairOf(state, news)?.repair;
   const context = memberContext(role, task, news);
   // For the paths that skip `reconcileNode`, which stores these settings itself once the API is up.
   const storeSettings = async (): Promise<void> => {
@@ -144,7 +145,7 @@ export async function updateNode(
   };
   if (!hasChanges && !repair) return storeSettings().then(() => observed);
   await askGate(context, state.uid ? "nodeUpdate" : "join");
-  const announced = effectsOf(nodeUpdatePlan(role, changed, state, news));
+  const announced: Effect[] = wasPreviewed ? effectsOf(nodeUpdatePlan(role, changed, state, news)) : [];
   if (!state.uid) announced.push("rejoin");
   // Reverting the edit would take back its restarts, and neither maintenance nor a join.
   task.needs = announced.filter(

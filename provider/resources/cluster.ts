@@ -211,7 +211,11 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
 
   look: (task, { id, state, news, changed }) => lookAtCluster(task, id, { olds: state, news, changed }),
 
-  create: ({ task }, news) => createCluster(task, news),
+  async create({ task }, news) {
+    const created = await createCluster(task, news);
+    run.declared.createdClusters.add(created.id);
+    return created;
+  },
   onFailedCreate: () => (run.declared.hasFailedCreate = true),
   update: (task, { id, state, news, changed }) => updateCluster(task, id, { olds: state, news, changed }),
   read: refreshCluster,

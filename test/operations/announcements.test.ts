@@ -72,6 +72,12 @@ describe("what a run finds beyond its preview", () => {
     expect([await stack.up(renamed), await stack.up(renamed)]).to.deep.equal([[], ["h1: restart kube-scheduler"]]);
   });
 
+  it("waits in the Cluster's rename, whose preview shows no node's update", async () => {
+    const stack = await runningCluster(small());
+    const renamed = small({ name: "other", cluster: { scheduler: { extraArgs: ["--v=2"] } } });
+    expect([await stack.up(renamed), await stack.up(renamed)]).to.deep.equal([[], ["h1: restart kube-scheduler"]]);
+  });
+
   it("drains a worker that has missed an upgrade only as announced", async () => {
     const stack = await runningCluster(small());
     const upgraded = small({ cluster: { version: "1.34.4" } });

@@ -116,7 +116,7 @@ async function previewAndUp(stack: FakeStack, program: Program): Promise<string 
   return refusal;
 }
 
-export const ASKS_AGAIN = /Run `pulumi up` again\. Its preview|the old endpoint stays up/;
+export const ASKS_AGAIN = /Run `pulumi up` again\. Its preview|the old endpoint stays up|STILL ACCEPTS ITS OLD/;
 /** These concern one resource, and come when Pulumi gets to that. */
 const MAY_COME_LATE = /its access has been revoked|has been rebuilt, or taken over/;
 /** Each names the work that is unfinished, or how the state is behind, and an edit. */
