@@ -142,13 +142,10 @@ function turnOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs
 const remoteFor = (task: Task, { name, host: address, ssh, cluster }: HostInputs, identity?: Identity): Remote =>
   remoteOf({ task, ssh: cluster.ssh }, { name, address, ssh, identity });
 
-async function prepareHost(
-  preparing: Omit<Preparing, "keys">,
-  changed: string[] = [],
-): Promise<HostObserved & Progress> {
+async function prepareHost(preparing: Omit<Preparing, "keys">): Promise<HostObserved & Progress> {
   const { remote, host } = preparing;
   const keys = await remote.connect();
-  await askGateForHost(remote.task, host, changed);
+  await askGateForHost(remote.task, host);
   const { machine, ofAdoption, left } = await remote.exclusively(() =>
     PREPARE_HOST.run(remote.task, { ...preparing, keys }),
   );
@@ -197,7 +194,7 @@ export function updateHost(
     const failure = state.incomplete ? undefined : await remote.probe();
     task.needs = announced;
     if (!(failure instanceof UnreachableError))
-      return prepareHost({ remote, host, hostId, mayRestart: announced.includes("containerd") }, changed);
+      return prepareHost({ remote, host, hostId, mayRestart: announced.includes("containerd") });
     await task.warn(
       `${remote.label} does not answer, so its changes wait for the next \`pulumi up\`: ${causeOf(failure)}.`,
     );

@@ -4,13 +4,11 @@ import type { HostInputs } from "../config/host";
 import type { Machine } from "../config/machine";
 import { entryOf } from "../config/values/objects";
 import { HostError } from "../errors";
-import { touches } from "../plan/changes";
 import type { Access } from "../runtime/access";
 import { onEach } from "../runtime/concurrency";
 import { perRun } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { underWayOn } from ".";
-import { ENDPOINT } from "./endpoint/plan";
 import { abandonmentRefusal, obstacleTo, overlapRefusal } from "./gate";
 import type { Asked } from "./procedure";
 import { observeControlPlanes, type ObservedControlPlane } from "./under-way";
@@ -30,7 +28,7 @@ async function observedFor(access: Access, asked: Asked, controlPlanes: Machine[
 }
 
 /** Refuses, before a machine gets anything, what the Cluster would refuse afterwards. */
-export async function askGateForHost(task: Task, host: HostInputs, changed: string[]): Promise<void> {
+export async function askGateForHost(task: Task, host: HostInputs): Promise<void> {
   const { declared } = task.run;
   const { asked } = declared.hostsOf(host.clusterName).get(host.name) ?? {};
   if (!asked) return;
@@ -41,11 +39,8 @@ export async function askGateForHost(task: Task, host: HostInputs, changed: stri
   );
   const underWay = underWayOn(observed, asked);
   const isUpgrade = observed.some(({ version }) => version && version !== asked.version);
-  const overlaps = [
-    isUpgrade && overlapRefusal(UPGRADE, underWay),
-    touches(changed, "cluster.endpoint", "cluster.endpointHost") && overlapRefusal(ENDPOINT, underWay),
-  ];
-  const refusal = abandonmentRefusal(underWay) ?? overlaps.find(Boolean);
+  // Only the machines count here. A Host whose own inputs change may be taking back an edit that the Cluster refused.
+  const refusal = abandonmentRefusal(underWay) ?? (isUpgrade ? overlapRefusal(UPGRADE, underWay) : undefined);
   if (refusal) throw new HostError(`Cluster "${host.clusterName}"`, refusal);
 }
 
