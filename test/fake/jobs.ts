@@ -134,7 +134,7 @@ function restore(world: World, host: FakeHost, script: string): void {
   if (world.backup) world.objects = structuredClone(world.backup);
 }
 
-const KNOWN_JOBS = ["init", "join", "restore", "change", "download", "images", "packages"];
+const KNOWN_JOBS = ["init", "join", "restore", "change", "download", "images", "packages", "start"];
 
 export function runJob(world: World, host: FakeHost, name: string, script: string): void {
   host.lastJobFailed = host.failsJob?.test(script);
