@@ -58,8 +58,13 @@ function readStaged({ remote, settings: { runtime = {} } }: NodeContext): Promis
 }
 
 /** A machine that was down for its Host's update may be back for its node's. */
-export const unstagedRuntime = async (context: NodeContext): Promise<string[]> =>
-  (await readStaged(context)).filter(({ dir }) => !dir).map(({ part }) => `it has yet to get ${PART_NAMES[part]}`);
+export async function unstagedRuntime(context: NodeContext): Promise<{ pending: string[]; needs: string[] }> {
+  const missing = (await readStaged(context)).filter(({ dir }) => !dir);
+  return {
+    pending: missing.map(({ part }) => `it has yet to get ${PART_NAMES[part]}`),
+    needs: missing.length > 0 ? ["drain", "runtime"] : [],
+  };
+}
 
 export async function runtimeNeeds(context: NodeContext): Promise<Need> {
   const { remote } = context;

@@ -21,20 +21,19 @@ import { readRestoreMember } from "../procedures/restore/member";
 import { unfinishedRestore } from "../procedures/restore/plan";
 import { restoreCluster } from "../procedures/restore/restore";
 import { proceduresDrift, runProcedures } from "../procedures/run";
-import { observeControlPlanes } from "../procedures/under-way";
+import { observeControlPlanes, type ObservedControlPlane } from "../procedures/under-way";
 import { type Access, allExclusively, remoteOf } from "../runtime/access";
+import { onEach } from "../runtime/concurrency";
 import { readMachine } from "../runtime/machine-record";
-import { converge } from "../runtime/step";
 import type { Task } from "../runtime/task";
-import { undoInterrupted } from "../runtime/transaction";
+import { undoCutTransaction } from "../runtime/transaction";
 import { warnOfLeftovers } from "../runtime/warnings";
 import { ADMIN_PREFIX } from "../stored/credentials";
 import { pendingIf, type Progress } from "../stored/state";
 import { signerOfCluster } from "./update-cluster";
 
 /** A new Cluster resource may stand for a running cluster, under a new name. Its own restore may have been cut short too. */
-async function passGate(access: Access, cluster: ClusterInputs): Promise<{ isRestoring: boolean }> {
-  const controlPlanes = await observeControlPlanes(access, cluster, cluster.controlPlanes);
+function checkGate(controlPlanes: ObservedControlPlane[], cluster: ClusterInputs): { isRestoring: boolean } {
   const underWay = underWayOn(controlPlanes, cluster, noEdit(cluster));
   const record = unfinishedRestore(controlPlanes);
   // A restore onto a new machine starts at once. One that has yet to start was begun under the former name.
@@ -48,11 +47,18 @@ async function passGate(access: Access, cluster: ClusterInputs): Promise<{ isRes
       next: "Put its former name back, and run `pulumi up` to finish that first.",
     });
   if (refusal) throw new HostError(`Cluster "${cluster.name}"`, refusal);
-  for (const { machine } of controlPlanes.filter(({ hasCutTransaction }) => hasCutTransaction)) {
-    const remote = remoteOf(access, machine);
-    await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
-  }
   return { isRestoring };
+}
+
+async function passGate(access: Access, cluster: ClusterInputs): Promise<{ isRestoring: boolean }> {
+  const observe = (): Promise<ObservedControlPlane[]> => observeControlPlanes(access, cluster, cluster.controlPlanes);
+  const controlPlanes = await observe();
+  const verdict = checkGate(controlPlanes, cluster);
+  const cut = controlPlanes.filter(({ hasCutTransaction }) => hasCutTransaction);
+  if (cut.length === 0) return verdict;
+  await onEach(cut, ({ machine }) => undoCutTransaction(remoteOf(access, machine)));
+  // What an undo puts back may be in the middle of a procedure.
+  return checkGate(await observe(), cluster);
 }
 
 async function obtainCluster(

@@ -61,14 +61,13 @@ export const pausedNames = ({ members }: FleetInputs): string[] =>
 
 type Observed = ObservedBy<"Fleet">;
 
+const hasStrayAccess = (user: string): string => `${user} has access that the program does not grant`;
+
 function withProgress({ areKubeletsUnverified, strayUsers = [] }: Observed): Observed & Progress {
   return {
     areKubeletsUnverified: areKubeletsUnverified || undefined,
     strayUsers: strayUsers.length > 0 ? strayUsers : undefined,
-    ...pendingIf([
-      ...(areKubeletsUnverified ? [UNVERIFIED] : []),
-      ...strayUsers.map((user) => `${user} has access that the program does not grant`),
-    ]),
+    ...pendingIf([...(areKubeletsUnverified ? [UNVERIFIED] : []), ...strayUsers.map(hasStrayAccess)]),
   };
 }
 
@@ -136,8 +135,7 @@ export async function publishFleet(
     strayUsers,
     areKubeletsUnverified: !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds)),
   });
-  if (strayUsers.length > 0)
-    await warnOfLeftovers(task, api.controlPlanes.label, withProgress({ strayUsers }).pending ?? []);
+  if (strayUsers.length > 0) await warnOfLeftovers(task, api.controlPlanes.label, strayUsers.map(hasStrayAccess));
   return result;
 }
 

@@ -58,17 +58,13 @@ export async function observeMember(
     ],
     [
       ...all.flatMap(({ differences }) => differences),
-      ...unstaged,
+      ...unstaged.pending,
       ...(isEtcdFull ? ["etcd has raised its NOSPACE alarm, and takes no writes"] : []),
     ],
   );
   return {
     drift,
-    needs: [
-      ...all.flatMap(({ effects }) => effects),
-      ...(unstaged.length > 0 ? ["drain", "runtime"] : []),
-      ...(renewal.length > 0 ? POD_COMPONENTS : []),
-    ],
+    needs: [...all.flatMap(({ effects }) => effects), ...unstaged.needs, ...(renewal.length > 0 ? POD_COMPONENTS : [])],
     observed: { foreignFlags: needs.foreign, certificatesExpireAt, runtimeVersions },
   };
 }

@@ -93,8 +93,8 @@ async function observedOf(
   return {
     foreignFlags,
     ...pendingIf(
-      [...(progress.pending ?? []), ...unstaged, ...awaitedAddresses(context, node)],
-      [...(progress.needs ?? []), ...(unstaged.length > 0 ? ["drain", "runtime"] : [])],
+      [...(progress.pending ?? []), ...unstaged.pending, ...awaitedAddresses(context, node)],
+      [...(progress.needs ?? []), ...unstaged.needs],
     ),
     uid: node.metadata.uid,
     ranges: node.spec.podCIDRs ?? [],

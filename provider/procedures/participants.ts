@@ -14,8 +14,7 @@ import { SEPARATELY } from "../plan/cluster-change";
 import { isMarked, isSilent } from "../plan/objects";
 import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
-import { converge } from "../runtime/step";
-import { undoInterrupted } from "../runtime/transaction";
+import { undoCutTransaction } from "../runtime/transaction";
 import type { CredentialRecord } from "../stored/credentials";
 import { findWorkers, type Worker } from "./workers";
 
@@ -43,7 +42,7 @@ export const controlPlaneOf = (members: ClusterMembers, { remote, machine }: Nod
 export async function reachControlPlanes({ api, clusterId, cluster }: ClusterMembers): Promise<ReachedControlPlanes> {
   const statuses = await probeMembers(api.controlPlanes.access, api.controlPlanes.machines);
   const controlPlanes = await onEach(statuses.filter(isMemberOf(clusterId)), async ({ remote, machine }) => {
-    await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
+    await undoCutTransaction(remote);
     return controlPlaneOf({ api, clusterId, cluster }, { remote, machine });
   });
   return { api, clusterId, cluster, controlPlanes, failures: statuses.flatMap(({ failure }) => failure ?? []) };

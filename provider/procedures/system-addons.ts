@@ -22,6 +22,9 @@ const hasWork = async (run: ProcedureRun, path: string, drift: Procedure["drift"
 
 type SystemAddon = "coreDns" | "kubeProxy";
 
+/** A renamed Cluster is created, and runs no procedure that would bring the add-on back. */
+const ALL_BUT_RENAME = ANY_WORK.filter((work) => work !== "rename");
+
 /** A run that removed the add-on may have been killed, and its edit reverted. */
 const removalOf =
   (addon: SystemAddon, name: string): Procedure["underWay"] =>
@@ -29,7 +32,7 @@ const removalOf =
     edit &&
     edit.news[addon] !== false &&
     controlPlanes.some(({ credentials }) => credentials.removedAddons?.includes(addon))
-      ? { problem: `${name} has been removed`, goesWith: ANY_WORK.filter((work) => work !== "rename") }
+      ? { problem: `${name} has been removed`, goesWith: ALL_BUT_RENAME }
       : undefined;
 
 const isRemoved = async (run: ProcedureRun, addon: SystemAddon): Promise<boolean> =>

@@ -7,7 +7,7 @@ import { CAUSE_FOLLOWS } from "../ssh/log";
 import { UNDO_DIR } from "../stored/paths";
 import { JobError, runJob } from "./jobs";
 import type { Remote } from "./remote";
-import type { Step } from "./step";
+import { converge, type Step } from "./step";
 import type { Task } from "./task";
 
 export const UNDO_SCRIPT = `${UNDO_DIR}/undo.sh`;
@@ -104,4 +104,8 @@ export function undoInterrupted(remote: Remote): Step {
         script: sh`sh ${UNDO_SCRIPT} || [ ! -e ${UNDO_SCRIPT} ]`,
       }),
   };
+}
+
+export async function undoCutTransaction(remote: Remote): Promise<void> {
+  await remote.exclusively(() => converge(remote, [undoInterrupted(remote)]));
 }

@@ -155,6 +155,28 @@ describe("an edit that is reverted after its run was killed", () => {
   });
 });
 
+describe("a destroy while the API is down", () => {
+  async function withApiDown() {
+    const stack = await runningCluster(small({ users: { alice: "view" } }));
+    stack.host("h1").files.delete("/etc/kubernetes/manifests/kube-apiserver.yaml");
+    return stack;
+  }
+  const isUser = (urn: string) => urn.includes("ClusterUser::");
+
+  it("goes on past a user, whose cluster is about to go", async () => {
+    const stack = await withApiDown();
+    await stack.destroy(isUser);
+    expect(stack.warnings.join()).to.include("ends the access of");
+  });
+
+  it("keeps a user in the state if the Cluster is retained", async () => {
+    const stack = await withApiDown();
+    stack.state.find(({ urn }) => isUser(urn))!.outputs.isClusterRetained = true;
+    await refusal(stack, () => stack.destroy(isUser));
+    expect(stack.state.filter(({ urn }) => isUser(urn))).to.have.length(1);
+  });
+});
+
 describe("the gate", () => {
   it("lets no upgrade begin during a rotation of the CAs", async () => {
     const rotate = { ca: "1", keepOldCa: true };
@@ -165,6 +187,16 @@ describe("the gate", () => {
     expect(message).to.include("cannot be upgraded: rotate.ca is unfinished");
   });
 
+  it("refuses a rename if undoing what a power cut has left shows half an upgrade", async () => {
+    const upgraded = program({ controlPlanes: { a, b }, cluster: { version: "1.34.4" } });
+    const stack = await runningCluster(program({ controlPlanes: { a, b } }));
+    stack.host("h2").losesPowerIn = /manifests/;
+    await refusal(stack, () => stack.up(upgraded));
+    expect(stack.host("h2").beforeTransaction).not.to.equal(undefined);
+    const { message } = await refusal(stack, () => stack.up({ ...upgraded, name: "renamed" }));
+    expect(message).to.include("cannot take a new name");
+  });
+
   it("names the version that half an upgrade has reached", async () => {
     const stack = await runningCluster();
     stack.faults.killsAfter = () => stack.world.events.includes("h1: upgrade apply");
@@ -172,6 +204,24 @@ describe("the gate", () => {
     expect((await refusal(stack, () => stack.up(program()))).message).to.match(
       /1.34.4 on a, [^]*Set version to 1.34.4/,
     );
+  });
+});
+
+describe("a run that was held up", () => {
+  it("writes nothing more while no control plane says that the turn is still its own", async () => {
+    const stack = await runningCluster(small());
+    const before = JSON.stringify([...stack.host("h4").files]);
+    let isDue = true;
+    stack.faults.suspendsBefore = (script) => {
+      if (!isDue || !script.includes("/var/lib/kubelet/")) return undefined;
+      isDue = false;
+      stack.world.now += 60_000;
+      stack.host("h1").hangs = true;
+      return undefined;
+    };
+    const edited = small({ workers: { w: { ...w, kubelet: { maxPods: 9 } } } });
+    expect((await refusal(stack, () => stack.up(edited))).message).to.include("no control plane says that the turn");
+    expect(JSON.stringify([...stack.host("h4").files])).to.equal(before);
   });
 });
 

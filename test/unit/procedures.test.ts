@@ -1,10 +1,13 @@
 // What the table makes of control planes that fake hosts cannot be: Kubespray's, and those of an earlier release.
 import { expect } from "chai";
+import { recordAmong } from "../../provider/components/credential-record";
 import type { Machine } from "../../provider/config/machine";
 import { PROCEDURES, underWayOn } from "../../provider/procedures";
 import { abandonmentRefusal, obstacleTo } from "../../provider/procedures/gate";
 import type { Asked } from "../../provider/procedures/procedure";
+import { withoutEndedRotations } from "../../provider/procedures/restore/to-new-node";
 import type { ObservedControlPlane } from "../../provider/procedures/under-way";
+import { CREDENTIAL_RECORD_FILE } from "../../provider/stored/credentials";
 
 const observed = (...controlPlanes: Partial<ObservedControlPlane>[]): ObservedControlPlane[] =>
   controlPlanes.map((own, index) => ({
@@ -45,4 +48,17 @@ describe("what is under way", () => {
     const underWay = [{ id: "restore" as const, problem: "", goesWith: [] }];
     expect(PROCEDURES.filter(({ id }) => !obstacleTo(id, underWay)).map(({ id }) => id)).to.deep.equal(["restore"]);
   });
+});
+
+describe("an archive from a rotation, restored onto a new machine", () => {
+  for (const [stage, rotate, isEnded] of [
+    ["drop", undefined, true],
+    ["drop", { ca: "1" }, false],
+    ["trust", undefined, false],
+  ] as const)
+    it(`${isEnded ? "ends" : "keeps"} one at "${stage}" that the program ${rotate ? "names" : "lacks"}`, () => {
+      const record = { ca: { id: "ca:1", stage, replacements: {} } };
+      const shared = withoutEndedRotations({ [CREDENTIAL_RECORD_FILE]: JSON.stringify(record) }, rotate);
+      expect(recordAmong(shared)).to.deep.equal(isEnded ? { rotated: ["ca:1"] } : record);
+    });
 });

@@ -82,7 +82,7 @@ async function checkWorkersTrustIt({
 }
 
 /** The backup after a rotation is taken before that is recorded as done. One that the program still names ends by itself. */
-function withoutEndedRotations(shared: SharedFiles, rotate: ClusterInputs["rotate"]): SharedFiles {
+export function withoutEndedRotations(shared: SharedFiles, rotate: ClusterInputs["rotate"]): SharedFiles {
   const record = recordAmong(shared);
   const ended = (["ca", "serviceAccountKey"] as const).flatMap((kind) =>
     record[kind]?.stage === "drop" && !rotate?.[kind] ? record[kind].id : [],
