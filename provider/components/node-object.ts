@@ -8,13 +8,15 @@ import { metadataChange } from "../plan/metadata";
 import { isMirrorPod, type KubeNode } from "../plan/objects";
 import { managed } from "../runtime/managed";
 import { lazily, type Step, type Steps } from "../runtime/step";
-import { type Pause, pollUntil, readUntil } from "../runtime/waiting";
+import { attemptWithin, type Pause, pollUntil, readUntil } from "../runtime/waiting";
 import { type Script, sh } from "../scripts/script";
 import { systemctl } from "../scripts/systemd";
+import { UPDATED_ANNOTATION } from "../stored/names";
 import { UID_FILE } from "../stored/paths";
 
 /** How long a controller manager that has just started may take to hand out ranges. */
 const ALLOCATION_MS = 30_000;
+const NOTE_MS = 10_000;
 
 export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> =>
   api.node(machine.identity.nodeName);
@@ -104,6 +106,14 @@ function assignRanges(context: MemberContext, shared: SharedNode, podCIDRs: stri
         );
       }),
   };
+}
+
+/** An API that takes no writes must not hold up the update that mends it. */
+export async function noteUpdate({ api, machine }: MemberContext, startedAt: string): Promise<void> {
+  const body = { metadata: { annotations: { [UPDATED_ANNOTATION]: startedAt } } };
+  await attemptWithin(api.task, NOTE_MS, () =>
+    api.request({ method: "PATCH", path: `/api/v1/nodes/${machine.identity.nodeName}`, body, expects: [404] }),
+  );
 }
 
 export function registrationSteps(context: MemberContext): Steps {

@@ -2,7 +2,7 @@
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { runtimeVersionsOf, unstagedRuntime } from "../components/container-runtime";
 import { approvalSteps, awaitedAddresses } from "../components/kubelet-serving";
-import { allocatedNode, registrationSteps } from "../components/node-object";
+import { allocatedNode, noteUpdate, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { startComponents } from "../components/static-pod-health";
 import { isExpelled, keepExpelledData } from "../phases/etcd-membership";
@@ -29,6 +29,8 @@ interface Reconciling extends MemberContext {
   wasExpelled: boolean;
   joins: boolean;
   allowed: readonly Effect[];
+  /** What the state will have as `settledAt`. Unset in a repair, after which the node is reconciled once more. */
+  startedAt?: string;
 }
 
 const RECONCILE = operation<Reconciling>()
@@ -49,6 +51,7 @@ const RECONCILE = operation<Reconciling>()
   .find("bring back an API server that is down, or an etcd that is full", async (node) => ({
     isEtcdFull: !node.joins && isControlPlane(node) && (await recoverControlPlane(node, node.allowed)),
   }))
+  .phase("note the update on its Node", async (node) => node.startedAt && noteUpdate(node, node.startedAt))
   .phase("register and label the Node", (node) =>
     together(converge(node.remote, registrationSteps(node)), storeRemovalSettings(node, node.joins)),
   )
@@ -111,6 +114,7 @@ export function reconcileNode(
   context: MemberContext,
   nodeId: string,
   announced: readonly Effect[],
+  startedAt?: string,
 ): Promise<(Observation & Progress) | "not a member"> {
   const { remote } = context;
   return remote.exclusively(async () => {
@@ -131,6 +135,7 @@ export function reconcileNode(
       wasExpelled,
       joins,
       allowed,
+      startedAt,
     });
     const [pending, needs] = [left.flatMap(({ differences }) => differences), left.flatMap(({ effects }) => effects)];
     if (needs.length > 0) await warnOfLeftovers(remote.task, remote.label, pending);

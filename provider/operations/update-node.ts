@@ -23,6 +23,7 @@ import { together } from "../runtime/concurrency";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { warnOfLeftovers } from "../runtime/warnings";
+import { UPDATED_ANNOTATION } from "../stored/names";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { NOT_IN_CLUSTER, observeMember } from "./observe-node";
 import { reconcileNode } from "./reconcile";
@@ -57,12 +58,13 @@ async function settle(
   before: NodeObserved,
 ): Promise<NodeObserved & Progress> {
   const { remote } = context;
-  const reconciled = await reconcileNode(context, id, announced);
+  const settledAt = new Date(remote.task.run.now()).toISOString();
+  const reconciled = await reconcileNode(context, id, announced, settledAt);
   if (reconciled === "not a member") {
     await warnOfLeftovers(remote.task, remote.label, [NOT_IN_CLUSTER]);
     return { ...before, pending: [NOT_IN_CLUSTER], needs: ["rejoin"] };
   }
-  const observed = { ...reconciled, settledAt: new Date(remote.task.run.now()).toISOString() };
+  const observed = { ...reconciled, settledAt };
   const lacksRanges = observed.ranges.length === 0 && context.cluster.allocatesRanges;
   return lacksRanges ? { ...observed, pending: [...(observed.pending ?? []), "it has no pod range yet"] } : observed;
 }
@@ -108,11 +110,18 @@ interface NodeChange {
   changed: string[];
 }
 
-/** Whether this run's look has seen the Node cordoned by an earlier run, or gone. A health check repairs the latter. */
-export function isOutOfService(run: Run, { clusterId, machine, uid, isChecked }: NodeInputs & NodeObserved): boolean {
-  const nodes = run.declared.looks.get(clusterId)?.nodes;
-  const node = nodes?.get(machine.identity.nodeName);
-  return !!nodes && !!uid && (node ? isCordonedByUs(node) : !isChecked);
+/**
+ * Whether this run's look has seen the Node cordoned or updated by a run that the state knows nothing of, or gone. A health
+ * check repairs the latter.
+ */
+export function differsFromState(run: Run, state: NodeInputs & NodeObserved): boolean {
+  const nodes = run.declared.looks.get(state.clusterId)?.nodes;
+  if (!nodes || !state.uid) return false;
+  const node = nodes.get(state.machine.identity.nodeName);
+  if (!node) return !state.isChecked;
+  return (
+    isCordonedByUs(node) || (node.metadata.annotations?.[UPDATED_ANNOTATION] ?? state.settledAt) !== state.settledAt
+  );
 }
 
 export async function updateNode(
@@ -131,7 +140,7 @@ export async function updateNode(
     "tried",
   ]);
   const hasChanges =
-    isOutOfService(task.run, state) ||
+    differsFromState(task.run, state) ||
     hasUnfinishedWork(state) ||
     needsRenewal(state, news) ||
     !changed.every((path) => isStateOnly(role, news, path));

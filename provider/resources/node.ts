@@ -8,7 +8,7 @@ import { hasEtcdPods, NODE_CLASS, type Role } from "../config/settings";
 import { omit } from "../config/values/objects";
 import { hasUnknown } from "../config/values/unknown";
 import { deleteNodeResource } from "../operations/delete-node";
-import { createNode, isOutOfService, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
+import { createNode, differsFromState, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
 import { touches } from "../plan/changes";
 import { dataRefusal } from "../plan/named-files";
 import { mergedFlags, needsRenewal, realChanges, repairOf, stillForeign } from "../plan/node-change";
@@ -97,7 +97,7 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
     };
   },
 
-  look: (_task, { state }) => isOutOfService(run, state),
+  look: (_task, { state }) => differsFromState(run, state),
 
   async create({ task, recordAs }, news) {
     const id = randomUUID();

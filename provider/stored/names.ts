@@ -5,6 +5,8 @@ export const MACHINE_ANNOTATION = "pulumi-kubeadm/machine";
 export const POOL_ANNOTATION = "pulumi-kubeadm/pool";
 /** On a Node that we cordoned, and that any later run may therefore uncordon. */
 export const CORDON_ANNOTATION = "pulumi-kubeadm/cordoned";
+/** On a Node: when its last update began. The state has the same as `settledAt`, unless it has missed that update. */
+export const UPDATED_ANNOTATION = "pulumi-kubeadm/updated";
 /** On a Node, and on CoreDNS's Deployment: what the program has set there, and may therefore take back. */
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 /** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */

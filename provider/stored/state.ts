@@ -55,7 +55,7 @@ const node = z.object({
   certificatesExpireAt: z.string().optional(),
   /** As the programs report them. */
   runtimeVersions: z.object({ containerd: z.string(), runc: z.string() }).partial().optional(),
-  /** When the node was last updated. A new value makes its PoolStatus read the nodes again. */
+  /** When the node's last update began. A new value makes its PoolStatus read the nodes again. */
   settledAt: z.string(),
   /** Set while its health check finds the node unhealthy. */
   health: z

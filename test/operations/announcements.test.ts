@@ -108,6 +108,22 @@ describe("an edit that is reverted after its run was killed", () => {
     return Object.assign(stack, { state });
   }
 
+  it("takes a label off at once", async () => {
+    const stack = await killedAtItsEnd(small(), labelled(small(), "w"));
+    await stack.up(small());
+    expect(stack.world.objects.get("/api/v1/nodes/h4")!.metadata.labels).not.to.have.property("rack");
+  });
+
+  it("reports a flag that it had set, and the next run takes that out", async () => {
+    const stack = await killedAtItsEnd(small(), small({ cluster: { apiServer: { extraArgs: ["--v=2"] } } }));
+    expect(await stack.up(small())).to.deep.equal([]);
+    expect(stack.warnings.join()).to.match(ASKS_AGAIN);
+    expect([await stack.up(small()), await stack.up(small())]).to.deep.equal([["h1: restart kube-apiserver"], []]);
+    expect(stack.host("h1").files.get("/etc/kubernetes/manifests/kube-apiserver.yaml")!.content).not.to.include(
+      "--v=2",
+    );
+  });
+
   it("leaves a user no role that it had granted", async () => {
     const before = small({ users: { alice: "view" } });
     const stack = await killedAtItsEnd(before, small({ users: { alice: "cluster-admin" } }));
