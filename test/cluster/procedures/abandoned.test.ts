@@ -179,6 +179,17 @@ scenario(
       expect([restarted, await h2.run("kubelet --version")]).to.deep.equal([{}, `Kubernetes v${KUBERNETES}`]);
     });
 
+    it("take back a flag that a killed run has set, with no refresh", async () => {
+      const { cluster } = lab.spec;
+      const hasFlag = () => h1.succeeds("grep -q -- --v=2 /etc/kubernetes/manifests/kube-scheduler.yaml");
+      const flagged = { cluster: { ...cluster, scheduler: { extraArgs: ["--v=2"] } } };
+      await lab.killUp(flagged, /restart kube-scheduler/, hasFlag);
+      expect(await lab.up({ cluster })).to.include("differs in more than the preview showed");
+      expect((await lab.stack.summary()).join(" ")).to.include("cp: restart kube-scheduler");
+      await lab.up();
+      expect(await hasFlag()).to.equal(false);
+    });
+
     it("restart no API server for a label, although its manifest has drifted, until the preview names that", async () => {
       await h1.run(
         "sed -i 's/--allow-privileged=true/--allow-privileged=false/' /etc/kubernetes/manifests/kube-apiserver.yaml",
