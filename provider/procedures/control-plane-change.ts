@@ -1,12 +1,16 @@
 // One control plane's part in a procedure: a transaction that changes its files, and restarts static pods.
 import type { ControlPlaneMember } from "../clients/node-context";
 import { credentialRecordFile, readCredentialRecord, withoutEncryptionFlag } from "../components/credential-record";
+import { startComponents } from "../components/static-pod-health";
 import { podRecordFile, readPods, renderPods } from "../components/static-pod-rendering";
 import { imageTag, restart, revised } from "../components/static-pods";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { mapValues, pick } from "../config/values/objects";
+import { HostError, TransientError } from "../errors";
 import { awaitServing, checkQuorum } from "../phases/serving";
 import { together } from "../runtime/concurrency";
+import type { Remote } from "../runtime/remote";
+import { converge } from "../runtime/step";
 import { type Part, transact } from "../runtime/transaction";
 import type { CredentialRecord } from "../stored/credentials";
 
@@ -52,6 +56,17 @@ async function partsOf({ remote, machine }: ControlPlaneMember, change: ControlP
   ];
 }
 
+/**
+ * The controller manager and the scheduler exit while their API server is down, and several restarts in a row would leave
+ * them in minutes of back-off. One that is broken only gets a warning, since its node's update comes later and may mend it.
+ */
+async function endBackOff(remote: Remote): Promise<void> {
+  await converge(remote, [startComponents(remote)]).catch(async (error: unknown) => {
+    if (!(error instanceof HostError) || error instanceof TransientError) throw error;
+    await remote.task.warn(error.message);
+  });
+}
+
 /** A transaction: the control plane comes up with the files, the record and the restarts, or gets back what it had. */
 export const changeControlPlane = (node: ControlPlaneMember, change: ControlPlaneChange): Promise<void> =>
   node.remote.exclusively(async () => {
@@ -59,4 +74,5 @@ export const changeControlPlane = (node: ControlPlaneMember, change: ControlPlan
     node.remote.task.hasChanged = true;
     await transact(node.remote, change.purpose, parts);
     await awaitServing(node);
+    await endBackOff(node.remote);
   });

@@ -77,6 +77,7 @@ function change(world: World, host: FakeHost, transaction: string): string {
       one.slice(1),
     ))
       note(`restart ${pod}`);
+  if (host.controllerManager && script.includes("kube-apiserver.yaml")) host.controllerManager = "backing off";
   if (script.includes("\nrestart_kubelet "))
     note((kubelet ?? host.kubeletVersion) === host.kubeletVersion ? "restart kubelet" : "upgrade kubelet");
   host.kubeletVersion = kubelet ?? host.kubeletVersion;
@@ -153,6 +154,7 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   if (name === "download")
     for (const [path = ""] of everyMatch(script, pattern`if \[ ! -x § \]`)) put(host.files, path);
   if (!KNOWN_JOBS.includes(name)) unknownScript(`The job ${name}`);
+  if (name === "start" && host.controllerManager) host.controllerManager = "fragile";
   if (name === "init") init(world, host, script);
   if (name === "restore") restore(world, host, script);
   if (name === "join") {

@@ -22,6 +22,7 @@ export function passes(world: World, host: FakeHost, test: string): boolean {
   if (done) return !host.files.has(done);
   if (test.includes("member_id")) return etcdServes(world, host);
   if (test.includes(":6443/readyz")) return apiServes(world, host);
+  if (test.includes(":10257/")) return host.controllerManager !== "backing off";
   if (test.includes("is-active kubelet")) return !!host.isKubeletStopped;
   return !/ip neigh flush|# logins/.test(test);
 }

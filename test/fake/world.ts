@@ -12,6 +12,8 @@ export interface FakeHost {
   otherAddress?: string;
   kubeletVersion?: string;
   isKubeletStopped?: boolean;
+  /** Its controller manager exits with each restart of its API server, and stays down until it is started. */
+  controllerManager?: "fragile" | "backing off";
   /** A job whose script matches this fails. */
   failsJob?: RegExp;
   lastJobFailed?: boolean;

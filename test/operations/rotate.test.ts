@@ -55,6 +55,13 @@ describe("encryptSecrets", () => {
       skipsReads: true,
     }));
 
+  it("leaves no controller manager backing off", async () => {
+    const stack = await runningCluster(small({ cluster: { encryptSecrets: true } }));
+    stack.host("h1").controllerManager = "fragile";
+    await stack.up(small({ cluster: { encryptSecrets: true, rotate: { encryptionKey: "1" } } }));
+    expect(stack.host("h1").controllerManager).to.equal("fragile");
+  });
+
   it("changes nothing while a control plane is down", async () => {
     const stack = await runningCluster();
     stack.host("h3").isUp = false;

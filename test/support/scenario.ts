@@ -67,7 +67,7 @@ export class Scenario {
   }
 
   async expectSettled(...args: string[]): Promise<void> {
-    expect(await this.stack.changes(...args)).to.deep.equal([]);
+    expect(await this.stack.preview(...args)).to.deep.equal([]);
   }
 }
 

@@ -106,6 +106,8 @@ scenario("a restore that is abandoned, and keys that are rotated", { hosts: 2 },
     } finally {
       await first.signal("CONT");
     }
+    // The controller manager and the scheduler have outlived five restarts of their API server.
+    for (const port of [10257, 10259]) await h1.run(`curl -fsk https://127.0.0.1:${port}/healthz`);
     const keys = await h1.run(`cat ${KEY_FILE}`);
     expect((await first.finished).output).to.include("this run has lost its turn");
     expect(await h1.run(`cat ${KEY_FILE}`)).to.equal(keys);
