@@ -1,5 +1,5 @@
 // What the provider's long commands do on a fake host. Each ends as it starts.
-import { stringify } from "yaml";
+import { parse, stringify } from "yaml";
 import { POD_NAMES } from "../../provider/config/values/components";
 import { UNDO_SCRIPT } from "../../provider/runtime/transaction";
 import { AUTHORITIES } from "../../provider/stored/archive";
@@ -8,9 +8,11 @@ import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
 import { releasedFile } from "./released";
 import { everyMatch, firstMatch, pattern } from "./words";
-import { apiServes, type FakeHost, unknownScript, type World } from "./world";
+import { apiServes, type FakeHost, hostOf, unknownScript, type World } from "./world";
 
 const RECORDS = "/var/lib/pulumi-kubeadm";
+const DAEMON_SETS = "/apis/apps/v1/namespaces/kube-system/daemonsets";
+const API_SERVER_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 
 export function storeKubeadmConfig(world: World, configuration: object): void {
@@ -21,9 +23,25 @@ export function storeKubeadmConfig(world: World, configuration: object): void {
 /** It has no pods, so every roll-out of it is done at once. */
 export function installKubeProxy(world: World): void {
   store(world, CONFIG_MAPS, { ...KUBE_PROXY_CONFIG, metadata: { name: "kube-proxy" } });
-  const template = { spec: { containers: [{ name: "kube-proxy", image: "registry.k8s.io/kube-proxy:v1" }] } };
+  storeKubeProxyDaemonSet(world);
+}
+
+function storeKubeProxyDaemonSet(world: World): void {
+  const stored = world.objects.get(`${CONFIG_MAPS}/kubeadm-config`)!.data!.ClusterConfiguration!;
+  const image = `registry.k8s.io/kube-proxy:${(parse(stored) as { kubernetesVersion: string }).kubernetesVersion}`;
+  const template = { spec: { containers: [{ name: "kube-proxy", image }] } };
   const daemonSet = { kind: "DaemonSet", metadata: { name: "kube-proxy" }, spec: { template }, status: {} };
-  store(world, "/apis/apps/v1/namespaces/kube-system/daemonsets", daemonSet);
+  store(world, DAEMON_SETS, daemonSet);
+}
+
+/** Like kubeadm, it does nothing until all API servers have one release. Fake kubelets keep no mirror pods, so any there is stale. */
+function upgradeAddons(world: World): void {
+  const manifests = world.etcd.map((name) => hostOf(world, name).files.get(API_SERVER_MANIFEST)?.content);
+  const mirrorPods = [...world.objects.values()].filter(({ kind }) => kind === "Pod").map((pod) => stringify(pod));
+  const releases = [...manifests, ...mirrorPods].flatMap(
+    (text) => /kube-apiserver:(v[\d.]+)/.exec(text ?? "")?.[1] ?? [],
+  );
+  if (new Set(releases).size === 1 && world.objects.has(`${DAEMON_SETS}/kube-proxy`)) storeKubeProxyDaemonSet(world);
 }
 
 function writeStaticPods({ files, ip, name }: FakeHost): void {
@@ -72,6 +90,7 @@ function change(world: World, host: FakeHost, transaction: string): string {
     writeStaticPods(host);
     const { configuration } = JSON.parse(host.files.get(`${RECORDS}/pods.json`)!.content) as { configuration: object };
     if (verb === "apply") storeKubeadmConfig(world, configuration);
+    upgradeAddons(world);
   } else
     for (const [pod] of everyMatch(script, pattern`mv -fT § '/etc/kubernetes/manifests/([\w-]+).yaml'`).map((one) =>
       one.slice(1),

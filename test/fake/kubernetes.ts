@@ -6,6 +6,7 @@ import { type ApiObject, type FakeHost, hostOf, type World } from "./world";
 const NODES = "/api/v1/nodes";
 export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const PODS = "/api/v1/namespaces/default/pods";
+export const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
 const LONG_AGO = "2020-01-01T00:00:00Z";
 
 export function store(world: World, collection: string, object: ApiObject): void {
@@ -60,6 +61,7 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
     return { items: listOf(world, path).filter(({ metadata }) => has(metadata.labels as Bag)) };
   }
   if (path === NODES || path.endsWith("v1/secrets")) return { items: listOf(world, path) };
+  if (query.get("labelSelector") === "component=kube-apiserver") return { items: listOf(world, SYSTEM_PODS) };
   if (path.endsWith("/pods"))
     return {
       items: listOf(world, PODS).filter(

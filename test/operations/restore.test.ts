@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import { store, SYSTEM_PODS } from "../fake/kubernetes";
 import type { FakeStack } from "../fake/stack";
 import { a, b, itIsSafe, program, refusal, runningCluster, small } from "./support";
 
@@ -28,6 +29,50 @@ describe("restoring onto the control planes", () => {
     await restore(stack);
     stack.state = state;
     expect(await restore(stack)).to.deep.equal([]);
+  });
+});
+
+describe("restoring a backup of the release before", () => {
+  const [OLD, NEW] = ["1.33.4", "1.34.3"];
+  const KUBE_PROXY = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+  const upgraded = program({ cluster: { version: NEW } });
+  const restored = program({ cluster: { version: NEW, ...cluster } });
+  const kubeProxyIn = ({ world }: FakeStack) => JSON.stringify(world.objects.get(KUBE_PROXY));
+
+  async function upgradedWithBackup() {
+    const stack = await runningCluster(program({ cluster: { version: OLD } }));
+    stack.world.backup = structuredClone(stack.world.objects);
+    await stack.up(upgraded);
+    return stack;
+  }
+
+  it("runs kubeadm only once the mirror pods in it have been replaced", async () => {
+    const stack = await upgradedWithBackup();
+    const spec = { nodeName: "h3", containers: [{ image: `registry.k8s.io/kube-apiserver:v${OLD}` }] };
+    const mirrorPod = { kind: "Pod", metadata: { name: "kube-apiserver-h3" }, spec, status: {} };
+    store({ ...stack.world, objects: stack.world.backup! }, SYSTEM_PODS, mirrorPod);
+    const { message, events } = await refusal(stack, () => stack.up(restored));
+    expect(message).to.include(`runs ${NEW}, and its kubelet reports ${OLD}`).and.include(stack.host("h3").ip);
+    expect(events.join()).not.to.include("upgrade");
+    stack.world.objects.delete(`${SYSTEM_PODS}/kube-apiserver-h3`);
+    expect(await stack.up(restored)).to.deep.equal(["h1: upgrade apply"]);
+    expect(kubeProxyIn(stack)).to.include(`v${NEW}`);
+  });
+
+  it("upgrades the add-ons of a backup from the middle of the upgrade", async () => {
+    const stack = await upgradedWithBackup();
+    stack.world.backup = structuredClone(stack.world.objects).set(KUBE_PROXY, stack.world.backup!.get(KUBE_PROXY)!);
+    expect(await stack.up(restored)).to.include("h1: upgrade node");
+    expect(kubeProxyIn(stack)).to.include(`v${NEW}`);
+  });
+
+  it("shows a kube-proxy that was left behind in a refresh, and upgrades it", async () => {
+    const stack = await upgradedWithBackup();
+    stack.world.objects.set(KUBE_PROXY, stack.world.backup!.get(KUBE_PROXY)!);
+    await stack.refresh();
+    expect((await stack.summary(upgraded)).join()).to.include("upgrade");
+    expect(await stack.up(upgraded)).to.deep.equal(["h1: upgrade node"]);
+    expect(kubeProxyIn(stack)).to.include(`v${NEW}`);
   });
 });
 

@@ -19,6 +19,7 @@ import {
   type Unfinished,
 } from "../procedure";
 import type { ObservedControlPlane } from "../under-way";
+import { outdatedKubeProxy } from "./addons";
 import { storedVersion, UPGRADE_CONTROL_PLANES } from "./upgrade";
 
 function upgradePlan(olds: ClusterInputs, news: ClusterInputs): (Action | false)[] {
@@ -56,10 +57,12 @@ function underWay(controlPlanes: ObservedControlPlane[], asked: Asked, edit?: Ed
 
 async function versionDrift({ api, cluster }: ClusterMembers): Promise<string[]> {
   const version = await storedVersion(api);
-  return version === cluster.version ? [] : [`kubeadm's ConfigMap has version ${version}`];
+  if (version !== cluster.version) return [`kubeadm's ConfigMap has version ${version}`];
+  const outdated = await outdatedKubeProxy(api, cluster);
+  return outdated ? [`kube-proxy has version ${outdated}`] : [];
 }
 
-/** A restore may have brought back the ConfigMap of an earlier release. */
+/** A restore may have brought back the ConfigMap or the add-ons of an earlier release. */
 export const hasUpgrade = async (run: ProcedureRun): Promise<boolean> =>
   touches(run.changed, "version") ||
   !!run.before?.needs?.includes("upgrade") ||

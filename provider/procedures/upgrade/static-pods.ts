@@ -41,7 +41,7 @@ import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../../stored/pa
 import type { ControlPlaneSpec, Owned, PodRecord } from "../../stored/pod-record";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
-const LEAST_MIRROR_SECONDS = 300;
+export const LEAST_MIRROR_SECONDS = 300;
 
 const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
 

@@ -22,6 +22,7 @@ import { countedOperation, operation } from "../../runtime/operation";
 import { UndoneError } from "../../runtime/transaction";
 import { checkAllAreListed, checkNoneLeaves } from "../participants";
 import { awaitStaging } from "../workers";
+import { awaitMirrorPods, upgradeAddonsLeftBehind } from "./addons";
 import { closeDiscoveryAgain, noteClosedDiscovery } from "./anonymous-discovery";
 import { findUpgradeTargets, ifUpgradeHasBegun } from "./checks";
 import { catchUpKubelets, checkKubeletsCanFollow } from "./kubelet-upgrade-steps";
@@ -82,6 +83,7 @@ const UPGRADE_STEP = countedOperation<UpgradeStep>()
     targets: await findUpgradeTargets(api, cluster),
   }))
   .phase("check that the program lists every control plane", ({ api }) => checkAllAreListed(api, "cannot be upgraded"))
+  .phase("wait for the API servers' mirror pods", awaitMirrorPods)
   .phase("store etcd's tag, and drop the gates that the new kubeadm lacks", async ({ api, cluster }) => {
     const stored = await storedConfiguration(api);
     await amendConfiguration(api, withEtcdTag(withoutRemovedGates(stored, cluster.version), cluster.etcd.imageTag));
@@ -107,7 +109,13 @@ const UPGRADE_STEP = countedOperation<UpgradeStep>()
     isDone: async ({ remote }, upgrade) => hasVersion(await readPods(remote), upgrade),
     run: (target, upgrade) => upgradeControlPlane({ ...upgrade, ...target, verb: "node" }),
   })
-  // kubeadm has pointed it at controlPlaneEndpoint, which in Kubespray's clusters is only the first control plane.
+  .phase("upgrade the add-ons that kubeadm has left", (upgrade) =>
+    upgradeAddonsLeftBehind(upgrade.api, upgrade.cluster, async () => {
+      const [first] = await findUpgradeTargets(upgrade.api, upgrade.cluster);
+      await upgradeControlPlane({ ...upgrade, ...first!, verb: "node" });
+    }),
+  )
+  // kubeadm has pointed kube-proxy at controlPlaneEndpoint, which in Kubespray's clusters is only the first control plane.
   .phase("put such a kube-proxy back", async ({ api }) => {
     const server = await readStateConfigMap(api, "kube-proxy-server");
     if (!server) return;

@@ -54,6 +54,9 @@ async function expectUpgraded(lab: Scenario) {
   expect(await etcdMembers(h1)).to.deep.equal(["h1", "h2", "h3"]);
   await lab.kube.do("rollout status daemonset/kube-proxy -n kube-system --timeout=120s");
   expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include(KUBERNETES);
+  expect(await lab.kube.do("get deployment coredns -n kube-system -o jsonpath={..image}")).to.include(
+    imageTagsOf(KUBERNETES).coredns,
+  );
   await expectMarker(lab.kube);
   await lab.expectSettled("--refresh");
 }

@@ -41,4 +41,17 @@ scenario("slips around an upgrade", { hosts: 4, versions: [PREVIOUS_KUBERNETES, 
     for (const host of [h1, h2]) expect(await host.run(snapshots), host.name).to.equal(archive);
     expect(await h2.run(`tar -tzf /var/lib/pulumi-kubeadm/snapshots/${archive}`)).to.include("etcd.db");
   });
+
+  it("upgrades a kube-proxy that was left at the release before, and restarts no static pod", async () => {
+    const image = (version: string) => `registry.k8s.io/kube-proxy:v${version}`;
+    const processes = () => h2.run("pgrep -x 'kube-apiserver|etcd|kube-scheduler'");
+    const before = await processes();
+    await lab.kube.do(`set image daemonset/kube-proxy -n kube-system kube-proxy=${image(PREVIOUS_KUBERNETES)}`);
+    await lab.up({}, "--refresh");
+    expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.equal(
+      image(KUBERNETES),
+    );
+    expect(await processes()).to.equal(before);
+    await lab.expectSettled("--refresh");
+  });
 });
