@@ -10,10 +10,12 @@ import { awaitRollOut } from "./manifests/roll-out";
 
 const DEFAULT_REPOSITORY = "registry.k8s.io";
 
+export const tagOf = (image = ""): string | undefined => /:([^:/@]+)(@.*)?$/.exec(image)?.[1];
+
 /** Keeps the image's tag. Returns whether the workload exists. */
 async function setImage(api: Api, path: string, repository: string): Promise<boolean> {
   const [first, ...others] = (await api.get(path, workloadSchema))?.spec.template.spec?.containers ?? [];
-  const tag = /:([^:/@]+)(@.*)?$/.exec(first?.image ?? "")?.[1];
+  const tag = tagOf(first?.image);
   if (!first || !tag) return false;
   const containers = [{ ...first, image: `${repository}:${tag}` }, ...others];
   await api.request({ method: "PATCH", path, body: { spec: { template: { spec: { containers } } } } });

@@ -1,26 +1,25 @@
 // kubeadm upgrades kube-proxy and CoreDNS only if the mirror pods of all API servers have one image, and succeeds either way.
 import lt from "semver/functions/lt";
 import { type Api, SYSTEM_PODS } from "../../clients/kubernetes";
+import { tagOf } from "../../components/addon-images";
 import { KUBE_PROXY_DAEMON_SET } from "../../components/kube-proxy";
 import { storedConfiguration } from "../../components/kubeadm-config";
 import { podVersion } from "../../components/static-pods";
 import type { ClusterInputs } from "../../config/cluster-inputs";
 import { POD_NAMES } from "../../config/values/components";
-import { seconds } from "../../config/values/duration";
 import { valueAt } from "../../config/values/objects";
 import { versionIn } from "../../config/values/versions";
 import { HostError, RERUN } from "../../errors";
 import { podSchema } from "../../plan/objects";
 import { workloadSchema } from "../../plan/workloads";
 import { pollUntil } from "../../runtime/waiting";
-import { LEAST_MIRROR_SECONDS, type UpgradeTarget } from "./static-pods";
+import { mirrorPodSeconds, type UpgradeTarget } from "./static-pods";
 
-const imageVersion = (image = ""): string | undefined => versionIn(/:([^:/@]+)(@.*)?$/.exec(image)?.[1] ?? "");
+const imageVersion = (image?: string): string | undefined => versionIn(tagOf(image) ?? "");
 
 /** A restore brings back the mirror pods of the backup's release, and each kubelet takes a while to replace its own. */
 export async function awaitMirrorPods({ api, targets }: { api: Api; targets: UpgradeTarget[] }): Promise<void> {
-  const limitMs = 1000 * Math.max(LEAST_MIRROR_SECONDS, seconds(api.task.timeouts.retry));
-  const because = await pollUntil(api.task, limitMs, async () => {
+  const because = await pollUntil(api.task, 1000 * mirrorPodSeconds(api.task), async () => {
     const pods = await api.list(SYSTEM_PODS, podSchema, { labelSelector: `component=${POD_NAMES.apiServer}` });
     const stale = targets.flatMap(({ remote, machine, live }) => {
       const mirror = pods.find(({ spec }) => spec.nodeName === machine.identity.nodeName);

@@ -34,6 +34,7 @@ import { releaseOf } from "../../config/values/versions";
 import { etcdSeries } from "../../plan/upgrade";
 import { awaitNewPod, awaitPod, markTime, podFailure } from "../../runtime/probes";
 import type { Remote } from "../../runtime/remote";
+import type { Task } from "../../runtime/task";
 import { type Part, transact } from "../../runtime/transaction";
 import { lines, type Script, sh } from "../../scripts/script";
 import { KEY_VOLUME } from "../../stored/names";
@@ -41,7 +42,9 @@ import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../../stored/pa
 import type { ControlPlaneSpec, Owned, PodRecord } from "../../stored/pod-record";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
-export const LEAST_MIRROR_SECONDS = 300;
+const LEAST_MIRROR_SECONDS = 300;
+
+export const mirrorPodSeconds = ({ timeouts }: Task): number => Math.max(LEAST_MIRROR_SECONDS, seconds(timeouts.retry));
 
 const isEncryptionFlag = (flag: string): boolean => flagName(flag) === ENCRYPTION_FLAG;
 
@@ -126,10 +129,9 @@ function swapAhead(
   const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
     ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
     ${renewAll(machine, cluster, kubeadm)}`;
-  const mirrorSeconds = Math.max(LEAST_MIRROR_SECONDS, seconds(remote.task.timeouts.retry));
   // kubeadm reads the mirror pods to tell whether this is the last control plane, and so whether to upgrade the
   // add-ons.
-  const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorSeconds}))
+  const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorPodSeconds(remote.task)}))
     until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
       [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
     done`;
