@@ -15,7 +15,8 @@ import { execWordsIn } from "../config/render/units";
 import { readConfig } from "../config/render/yaml";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { byName } from "../config/values/flags";
-import { omit, pick } from "../config/values/objects";
+import { parseConfigFile } from "../config/values/kubernetes-yaml";
+import { omit, pick, valueAt } from "../config/values/objects";
 import { readInstalled } from "../phases/installed-settings";
 import type { Discovery, ManagedSettings } from "../plan/discovery";
 import { configMapSchema, listSchema, nodeSchema, servedObject } from "../plan/objects";
@@ -23,7 +24,7 @@ import { readMachine } from "../runtime/machine-record";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { sh } from "../scripts/script";
-import { CONFIG_DIR, DROP_IN, KUBELET_PATCH_FILE, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
+import { CONFIG_DIR, DROP_IN, KUBELET_CONFIG, KUBELET_PATCH_FILE, RECORD_DIR, SOFTWARE_DIR } from "../stored/paths";
 
 async function readManaged(remote: Remote): Promise<ManagedSettings> {
   const [installed, credentials, renews, seen] = await Promise.all([
@@ -59,6 +60,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
       keepalived: sh`cat ${CONFIG_DIR}/keepalived.conf`,
       links: sh`ip -o -4 addr show`,
       hostEtcd: sh`${runsHostEtcd} && echo yes`,
+      kubelet: sh`cat ${KUBELET_CONFIG}`,
     }),
   ]);
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
@@ -93,6 +95,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
     hasKubeProxy: !!kubeProxy,
     hasForeignDns: await hasForeignDns({ get }),
     hasHostEtcd: !live.etcd && !!seen.hostEtcd,
+    allowsCgroupV1: valueAt(parseConfigFile(seen.kubelet), ["failCgroupV1"]) === false,
     isOurs: !!record && !record.builtElsewhere,
     keepalived: seen.keepalived,
     network: (await readStateConfigMap({ get }, "network"))?.plugin,

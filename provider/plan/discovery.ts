@@ -31,6 +31,8 @@ export interface Discovery {
   /** The inspected machine runs etcd as a service. */
   hasHostEtcd?: boolean;
   hasForeignDns?: boolean;
+  /** Its kubelet has `failCgroupV1: false`. */
+  allowsCgroupV1?: boolean;
   /**
    * This provider built the cluster. If so, `keepalived` is keepalived's configuration, and `network` is the
    * CniConfig's plugin.
@@ -166,6 +168,8 @@ export function clusterArguments(discovery: Discovery): Bag {
     },
     kubeProxy: hasKubeProxy && undefined,
     coreDns: valueAt(configuration, ["dns", "disabled"]) || discovery.hasForeignDns ? false : undefined,
+    // A Host refuses a machine with cgroup v1 before the node's own settings have been adopted.
+    nodeDefaults: discovery.allowsCgroupV1 ? { kubelet: { failCgroupV1: false } } : undefined,
   };
   const defaults = { install: { imageRepository: "registry.k8s.io" }, certificates: certificatesOf({}) };
   const sections = { apiServer: {}, controllerManager: {}, scheduler: {}, networking: {}, etcd: { external: {} } };

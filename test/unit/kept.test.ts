@@ -267,6 +267,13 @@ describe("a machine of the first release, unpacked in a folder", function () {
       expect(printed).to.match(new RegExp(`^//.*${name}`, "m"));
   });
 
+  it("is described by arguments that accept cgroup v1, if its kubelet does", async () => {
+    const found = await discovery();
+    expect(
+      [true, false].map((allowsCgroupV1) => clusterArguments({ ...found, allowsCgroupV1 }).nodeDefaults),
+    ).to.deep.equal([{ kubelet: { failCgroupV1: false } }, undefined]);
+  });
+
   it("is printed with keepalived's interface only if that was chosen", async () => {
     const found = await discovery();
     const endpointOn = (link: string) =>
