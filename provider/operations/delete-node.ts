@@ -7,7 +7,7 @@ import type { Ssh } from "../config/schema/ssh";
 import { type Role, slownessOf } from "../config/settings";
 import { HostError, messageOf } from "../errors";
 import { withinBudget } from "../phases/budget";
-import { deletionsOf } from "../phases/deletions";
+import { deletionsOf, isPartialDestroy } from "../phases/deletions";
 import { explanationOf } from "../plan/reset";
 import { askGate } from "../procedures/ask-gate";
 import { remoteOf } from "../runtime/access";
@@ -91,6 +91,10 @@ export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<v
 export async function deleteNodeResource(task: Task, node: LeavingNode): Promise<void> {
   const { declared } = task.run;
   if (declared.isWanted(node.machine)) return;
+  if (isPartialDestroy(task.run, node.clusterId))
+    return task.warn(
+      `${node.machine.name} leaves only the state, since its Cluster stays. To remove a node, list it for one \`pulumi up\`, and take it out for the next.`,
+    );
   const timeouts = declared.clusters.get(node.clusterId)?.inputs.timeouts ?? task.timeouts;
   await leaveCluster(
     await reachLeavingNode(

@@ -16,6 +16,7 @@ import { needsBird, withoutBirdProbes, withoutNodeAddress } from "../config/rend
 import type { ClusterAccess } from "../config/resource-inputs";
 import type { KubeObject } from "../config/values/manifests";
 import { HostError } from "../errors";
+import { isPartialDestroy } from "../phases/deletions";
 import { touches } from "../plan/changes";
 import { isReady } from "../plan/objects";
 import { remoteOf } from "../runtime/access";
@@ -230,6 +231,8 @@ export async function deleteNetwork(task: Task, id: string, state: NetworkInputs
   // The resource was renamed, and the program still declares a network.
   const list = task.run.declared.fleets.get(state.clusterId);
   if (task.run.declared.networks.has(state.clusterId) || list?.hasNetwork) return;
+  if (isPartialDestroy(task.run, state.clusterId))
+    return task.warn("The pod network leaves only the state, since its Cluster stays. `pulumi up` takes it back.");
   const api = apiFor(task, state);
   if (!list && ((await readStateConfigMap(api, "network-owner")) ?? id) !== id) return;
   const paused = task.run.declared.clusters.get(state.clusterId)?.inputs.paused

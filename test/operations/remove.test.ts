@@ -71,6 +71,14 @@ describe("destroying a cluster", () => {
     expect((await refusal(stack, () => stack.destroy())).events).to.deep.equal([]);
   });
 
+  it("takes neither a worker nor the network from a cluster that stays, and the next `up` has them again", async () => {
+    const stack = await runningCluster();
+    const objects = [...stack.world.objects.keys()];
+    expect(await stack.destroy((urn) => /^(Fleet|CniConfig)|::w$/.test(urn))).to.deep.equal([]);
+    expect([...stack.world.objects.keys()]).to.deep.equal(objects);
+    expect(await stack.up(program())).to.deep.equal([]);
+  });
+
   it("resets no machine whose Host alone is deleted", async () => {
     const stack = await runningCluster();
     expect(await stack.destroy((urn) => urn.startsWith("Host"))).to.deep.equal([]);
