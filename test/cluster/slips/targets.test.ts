@@ -108,8 +108,10 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
     const other = await Stack.create("other");
     const theirs = { cluster: { endpoint: `${h4.address}:6443` }, controlPlanes: { cp: h4 }, cni: false as const };
     await other.write(program(theirs)).up();
+    // The patch that the machine still has lets a current kubelet start on the lab's cgroups.
+    const onCgroupV1 = "--ignore-preflight-errors=SystemVerification --patches /etc/pulumi-kubeadm/patches";
     await h3.run(`kubeadm reset -f; rm /var/lib/pulumi-kubeadm/node-uid
-      ${await h4.run("kubeadm token create --print-join-command")}`);
+      ${await h4.run("kubeadm token create --print-join-command")} ${onCgroupV1}`);
     const kubelet = await h3.run("pgrep -x kubelet");
     expect(await lab.up(base)).to.match(/taken \(.* was not reset.*another cluster/);
     expect(await h3.run("test -e /etc/kubernetes/kubelet.conf; pgrep -x kubelet")).to.equal(kubelet);
