@@ -24,6 +24,8 @@ export const workloadSchema = shaped<Workload>(
 );
 
 const HOPELESS = ["ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"];
+/** A kubelet that has just started gives these as a CreateContainerConfigError, until its caches are filled. */
+const KUBELET_IS_SYNCING = /services have not yet been read|failed to sync \w+ cache/;
 const RESTART_LIMIT = 4;
 
 export function lastingFailure(pod: Pod): string | undefined {
@@ -31,7 +33,7 @@ export function lastingFailure(pod: Pod): string | undefined {
   const { reason, message = "" } =
     [...initContainerStatuses, ...containerStatuses].find(
       ({ restartCount, state: { waiting } = {} }) =>
-        HOPELESS.includes(waiting?.reason ?? "") ||
+        (HOPELESS.includes(waiting?.reason ?? "") && !KUBELET_IS_SYNCING.test(waiting?.message ?? "")) ||
         (waiting?.reason === "CrashLoopBackOff" && restartCount >= RESTART_LIMIT),
     )?.state?.waiting ?? {};
   return reason && `${podName(pod)} on ${pod.spec.nodeName}: ${reason}: ${message}`;
