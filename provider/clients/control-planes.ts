@@ -4,6 +4,7 @@ import { certificatesIn } from "../config/values/credentials";
 import { milliseconds } from "../config/values/duration";
 import { causeOf, HostError, RERUN, TransientError } from "../errors";
 import { clusterIdOf } from "../plan/cluster-id";
+import { FROM_SURVIVOR } from "../plan/quorum";
 import { type Access, type NodeHost, remoteOf } from "../runtime/access";
 import { perRun } from "../runtime/run";
 import { retrying } from "../runtime/waiting";
@@ -126,10 +127,11 @@ export class ControlPlanes {
     }
     const passing = failures.filter((error) => error instanceof TransientError);
     if (failures[0] && failures.length === 1 && passing.length === 0) throw failures[0];
+    const mayLackQuorum = passing.length > 0;
     const explanation = {
       problem: `cannot ${purpose} through any control plane`,
       because: failures.map((error) => `  - ${error.where}: ${causeOf(error)}\n`).join("") || "there is no other",
-      next: `Bring the control planes back, ${RERUN}`,
+      next: `Bring the control planes back, ${RERUN}${mayLackQuorum ? ` If most are lost for good, ${FROM_SURVIVOR}.` : ""}`,
     };
     if (passing.length === 0) throw new HostError(this.label, explanation);
     throw new TransientError(this.label, explanation, Math.max(...passing.map(({ retryAfterMs }) => retryAfterMs)));

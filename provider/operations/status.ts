@@ -136,8 +136,13 @@ async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ look
   const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
   const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, stored.cluster?.outputs)));
   const serving = looked.filter(({ status }) => status.machine?.isApiReady).map(({ context }) => context.machine);
-  const ssh = stored.cluster?.outputs.ssh;
-  return { looked, api: ssh && serving.length > 0 ? Api.through({ task, ssh }, stored.name, serving) : undefined };
+  const { ssh, etcd } = stored.cluster?.outputs ?? {};
+  // An API server goes on saying that it is ready for a while after etcd has lost its quorum.
+  const hasStorage = !!etcd?.external || looked.some(({ status }) => status.machine?.hasEtcdQuorum);
+  return {
+    looked,
+    api: ssh && hasStorage && serving.length > 0 ? Api.through({ task, ssh }, stored.name, serving) : undefined,
+  };
 }
 
 /** Reads within a deadline, and gives undefined for a read that fails. */

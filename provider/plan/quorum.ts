@@ -12,6 +12,9 @@ export interface EtcdMember {
   isHealthy: boolean;
 }
 
+/** The way out once etcd's quorum is lost for good. It is safe to try, since it is refused while there is a quorum. */
+export const FROM_SURVIVOR = 'give the Cluster restore: { id: "<a new id>", from: { survivor: true } }';
+
 const voters = (members: EtcdMember[]): EtcdMember[] => members.filter((member) => !member.isLearner);
 const isDown = (member: EtcdMember): boolean => !member.isHealthy;
 const hasQuorum = (healthy: number, size: number): boolean => healthy > size / 2;

@@ -3,6 +3,7 @@ import { unique } from "../config/values/objects";
 import type { Explanation } from "../errors";
 import { hasExpired } from "./certificates";
 import { describeSpace, spaceProblems } from "./etcd-quota";
+import { FROM_SURVIVOR } from "./quorum";
 import { type ClusterStatus, etcdSpacesOf, type NodeStatus, type Problem } from "./status";
 import { someOf } from "./summary";
 
@@ -43,7 +44,7 @@ function outage(status: ClusterStatus): Explanation | undefined {
   return {
     problem: "etcd has no quorum, so the API is down",
     because: down.length > 0 ? `etcd does not answer on ${someOf(down)}` : "its members do not reach each other",
-    next: "Bring those members back, and remove none. Only if most are lost for good, follow docs/restore.md.",
+    next: `Bring those members back, and remove none. Only if most are lost for good, ${FROM_SURVIVOR}, and run \`pulumi up\`.`,
   };
 }
 

@@ -4,7 +4,6 @@ import { type ClusterInputs, type ClusterObserved, dueRestore, type InitSettings
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import { nodeSettings, type NodeSettings } from "../config/node-settings";
 import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
-import type { Restore } from "../config/schema/backup";
 import { InvalidInput } from "../config/schema/parse";
 import { internalEndpoint, parseCluster } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
@@ -24,6 +23,7 @@ import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import { clusterPlan } from "../procedures";
+import { restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
@@ -52,11 +52,6 @@ interface Sent extends SentControlPlanes {
  * Cluster's state is not ahead of them.
  */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
-
-const rollBackWarning = (restore: Restore): string =>
-  `DATA WILL BE ROLLED BACK: all that is stored in the cluster returns to the backup${
-    hasUnknown(restore) ? "" : ` ${restore.from.localPath ?? restore.from.hostPath}`
-  }, and every later change is lost. The API is down meanwhile.`;
 
 /**
  * Refuses to create, upgrade or restore the cluster, or to change its control planes, while a control plane is paused:
@@ -191,7 +186,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     return {
       updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore || due.length > 0,
       warning: [
-        restore && rollBackWarning(restore),
+        restore && restoreWords(restore).warning,
         ...due.map((kind) => rotationWarning(kind, news.rotate ?? {})),
         due.includes("serviceAccountKey") &&
           state.tokenSecrets &&

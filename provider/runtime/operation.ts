@@ -94,6 +94,11 @@ export class Operation<Input, Context extends object> {
     return this.followedBy([{ name, applies, run }]);
   }
 
+  /** Adds the phases of `other`. */
+  include(other: Operation<Context, object>): Operation<Input, Context> {
+    return this.followedBy(other.phases);
+  }
+
   /** Adds the phases of `other`. `applies` is asked before each of them. */
   includeIf<Narrowed extends Context>(
     applies: (context: Context) => context is Narrowed,

@@ -51,6 +51,7 @@ export const PRIVATE_DIR = sh`dir=$(mktemp -d /run/pulumi-kubeadm.XXXXXX); trap 
 type ShellFile =
   | "approver"
   | "backup"
+  | "control-plane-stop"
   | "etcd-bootstrap"
   | "etcd-move"
   | "etcd-stop"
@@ -66,6 +67,7 @@ type ShellFile =
   | "probe"
   | "renewal"
   | "reset"
+  | "scratch-etcd"
   | "sysctls"
   | "transaction"
   | "trusted-cas"

@@ -5,7 +5,14 @@ import { strings } from "./json";
 export const restoreRecordSchema = z.object({
   id: z.string(),
   /** The program's `restore.from`. */
-  from: z.object({ hostPath: z.string(), node: z.string(), localPath: z.string() }).partial(),
+  from: z
+    .object({
+      hostPath: z.string(),
+      node: z.string(),
+      localPath: z.string(),
+      survivor: z.union([z.literal(true), z.string()]),
+    })
+    .partial(),
   /** The tokens of the machines that take part. */
   machines: strings,
   /** The folder, in etcd's own, that gets the data from before. Unset if that data is no cluster to go back to. */

@@ -261,15 +261,27 @@ export interface LocalArchive {
   localPath: Input<string>;
 }
 
-/** Rolls all of the cluster's data back to a backup. */
+/** The data of a control plane that is left after etcd has lost its quorum for good. */
+export interface Survivor {
+  /**
+   * `true` compares the control planes that answer, and takes the newest data. A resource name or Node name takes that
+   * control plane's. Refused while etcd has quorum.
+   */
+  survivor: Input<true | string>;
+}
+
+/** Replaces all of the cluster's data with that of a backup, or of a surviving control plane. */
 export interface Restore {
   /**
-   * Changing `id` restores the backup. The same `id` never restores twice, and removing `restore` afterwards changes
+   * Changing `id` restores. The same `id` never restores twice, and removing `restore` afterwards changes
    * nothing.
    */
   id: Input<string>;
-  /** The backup archive. Changing `from` without changing `id` restores nothing. */
-  from: Input<HostArchive | LocalArchive>;
+  /**
+   * An archive, a file from `etcdctl snapshot save`, or a survivor. Changing `from` without changing `id` restores
+   * nothing.
+   */
+  from: Input<HostArchive | LocalArchive | Survivor>;
 }
 
 /**

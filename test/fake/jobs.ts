@@ -8,7 +8,7 @@ import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
 import { releasedFile } from "./released";
 import { everyMatch, firstMatch, pattern } from "./words";
-import { apiServes, type FakeHost, hostOf, unknownScript, type World } from "./world";
+import { apiServes, type FakeHost, hostOf, runsPod, unknownScript, type World } from "./world";
 
 const RECORDS = "/var/lib/pulumi-kubeadm";
 const DAEMON_SETS = "/apis/apps/v1/namespaces/kube-system/daemonsets";
@@ -133,11 +133,21 @@ function undo(world: World, host: FakeHost): void {
   world.events.push(`${host.name}: undo`);
 }
 
+/** A survivor's log is as long as its revision is high. */
+function readSurvivor(world: World, host: FakeHost, script: string): void {
+  if (runsPod(host, "etcd")) throw new TypeError(`The data of ${host.name} was copied while its etcd ran.`);
+  const isOwnData = !host.etcdData || script.includes("before-restore-");
+  world.events.push(`${host.name}: read ${isOwnData ? "its own" : "restored"} data`);
+  const [scratch, { revision = 1 }] = [`${RECORDS}/restore/work/scratch`, host];
+  put(host.files, `${scratch}/header.json`, JSON.stringify({ header: { cluster_id: 1, revision } }));
+  put(host.files, `${scratch}/log-end`, `lastindex: ${revision}, lastterm: 2`);
+}
+
 function restore(world: World, host: FakeHost, script: string): void {
   const { name } = host;
   const event = Object.entries({
     "snapshot restore": "build restored data",
-    "does not stop the static pods": "stop static pods",
+    "; stop_control_plane ": "stop static pods",
     "It had no data before": "swap data back",
     "before-restore-": "swap data",
     "did not come up": "start static pods",
@@ -168,6 +178,7 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
     if (!isCompaction) world.etcdSpace!.large = world.etcdSpace!.large.filter((one) => one !== host.name);
     return void world.events.push(isCompaction ? "compact" : `${host.name}: defragment`);
   }
+  if (name === "restore" && script.includes("\nsnapshot_survivor '")) return readSurvivor(world, host, script);
   if (name === "backup") return void world.events.push(`${host.name}: back up`);
   if (name === "reset") return script.includes("kubeadm reset") ? reset(world, host, script) : undefined;
   if (name === "download")

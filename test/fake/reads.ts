@@ -55,14 +55,23 @@ function archiveRead({ files }: FakeHost, script: string): string | undefined {
   return asLines(Object.entries(sha256).map(([path, sum]) => `${sum}  ./${path}`));
 }
 
-function fileRead({ files }: FakeHost, script: string): string | undefined {
+/** etcd's data is no file of a fake host. */
+const hasEtcdData = ({ files, etcdData }: FakeHost, path: string) =>
+  /^\/var\/lib\/etcd\/before-restore-/.test(path)
+    ? !!etcdData
+    : path.startsWith("/var/lib/etcd/member") && files.has("/etc/kubernetes/admin.conf");
+
+function fileRead(host: FakeHost, script: string): string | undefined {
+  const { files } = host;
   const missing = (path: string) => `${path}: No such file or directory`;
   const [ifExists] = firstMatch(script, pattern`^if cat § 2>&1`);
   if (ifExists) return files.has(ifExists) ? `${files.get(ifExists)!.content}0` : `cat: ${missing(ifExists)}\n1`;
   const [orEmpty] = firstMatch(script, pattern`^if \[ -e § \]; then cat`);
   if (orEmpty) return files.get(orEmpty)?.content ?? "{}";
   if (/^ls -d .* 2>&1 \|\| true$/.test(script))
-    return asLines(wordsIn(script).map((path) => (files.has(path) ? path : `ls: ${missing(path)}`)));
+    return asLines(
+      wordsIn(script).map((path) => (files.has(path) || hasEtcdData(host, path) ? path : `ls: ${missing(path)}`)),
+    );
   const [verb, path = "", suffix] = firstMatch(script, pattern`^(cat|ls) §(?:/\*([\w.]*))?$`);
   if (!verb) return undefined;
   const paths = below(files, path).filter((one) => one.endsWith(suffix!));
@@ -94,6 +103,8 @@ const PRINT_NOTHING = [
   /^systemctl (cat|list-units) |^for unit in |DropInPaths|-p MainPID|^command -v kubelet$|^runc --version$|resolve\/resolv\.conf/,
   /^cd '\/etc\/cni\/net\.d'; |^for name in .*opt\/cni|^grep -L | ip -force -batch /,
   /^ls \/etc\/kubernetes\/kubelet\.conf$/,
+  // Whether a file is a plain snapshot, or a certificate is from the future.
+  /^od -An |^find .* -newermt /,
   // Whether a scheduled backup has failed, or is overdue.
   /^systemctl -q is-failed 'pulumi-kubeadm-backup'|^last=\$\(stat /,
 ];

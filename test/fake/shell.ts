@@ -84,7 +84,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
     "^kubeadm version": print(() => `v${host.kubeletVersion}\n`),
     "^date |^since=": print(() => `${Math.floor(world.now / 1000)}\n`),
     "^cat '/etc/kubernetes/pki'/": print(() => host.files.get(script.slice(4).replaceAll("'", ""))!.content),
-    "^test -f |^df -B1": print(() => (script.startsWith("df") ? "9999999999" : "1000")),
+    "^test -f |^df -B1|^du -sB1": print(() => (script.startsWith("df") ? "9999999999" : "1000")),
     '--cert "\\$dir/pem"': () => {
       const url = `https://api${firstMatch(script, pattern`§$`)[0]}`;
       const isServed = world.hosts.some((one) => apiServes(world, one));
@@ -100,7 +100,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
 const WRITE_NO_FILE = [
   /'config' 'validate'|'phase' 'addon'|'upload-config'|'upload-certs'|DEACTIVATE/,
   /sed -i --follow-symlinks -E 's#\^\( \*server|kept-manifests|\.entry \| grep -vxF|mv -fT '\/opt\/pulumi-kubeadm\/v/,
-  /^systemctl (stop|try-restart|restart|-q is-active) |^remove_keepalived$|^remove_haproxy$/m,
+  /^systemctl (stop|try-restart|restart|-q is-active) |^systemctl start containerd$|^remove_keepalived$|^remove_haproxy$/m,
   // Checks of ports, endpoints and files, which all pass.
   /ss -ltnH 'sport|--pinnedpubkey|\/version$|%\{time_connect\}|^wait$|echo 'the API server'$|grep -q 'PULUMI_KUBEADM_REVISION'/,
   /ip -o addr show to | ip -force -batch /,

@@ -24,6 +24,8 @@ export interface FakeHost {
   losesPowerIn?: RegExp;
   /** What the undo of that transaction puts back. */
   beforeTransaction?: { files: Files; kubeletVersion?: string };
+  /** Of its etcd's data. */
+  revision?: number;
   /** Which data is in etcd's folder, after a restore has swapped it. */
   etcdData?: "restored" | "restored and started";
 }

@@ -1,7 +1,9 @@
 import { expect } from "chai";
+import { parkedForRestore } from "../../provider/procedures/restore/record";
 import { store, SYSTEM_PODS } from "../fake/kubernetes";
 import type { FakeStack } from "../fake/stack";
-import { a, b, itIsSafe, program, refusal, runningCluster, small } from "./support";
+import { upAsAsked } from "./rules";
+import { a, b, c, itIsSafe, program, refusal, runningCluster, small } from "./support";
 
 const cluster = { restore: { id: "first", from: { hostPath: "/backup.tar.gz" } } };
 const restore = (stack: FakeStack) => stack.up(program({ cluster }));
@@ -29,6 +31,86 @@ describe("restoring onto the control planes", () => {
     await restore(stack);
     stack.state = state;
     expect(await restore(stack)).to.deep.equal([]);
+  });
+});
+
+describe("restoring from a survivor", () => {
+  const from = (survivor: true | string) => ({ restore: { id: "first", from: { survivor } } });
+  const onlyC = program({ cluster: from(true), controlPlanes: { c } });
+  const eventsOn = (name: string, events: string[]) => events.filter((event) => event.startsWith(`${name}: `));
+
+  async function withTwoLost() {
+    const stack = await runningCluster();
+    for (const name of ["h1", "h2"]) stack.host(name).isUp = false;
+    return stack;
+  }
+
+  /** All three answer, and only h1's etcd runs. h2 has the newest data. */
+  async function withoutQuorum() {
+    const stack = await runningCluster();
+    const etcd = "/etc/kubernetes/manifests/etcd.yaml";
+    for (const { files } of [stack.host("h2"), stack.host("h3")]) {
+      files.set(parkedForRestore("etcd"), files.get(etcd)!);
+      files.delete(etcd);
+    }
+    stack.host("h2").revision = 7;
+    return stack;
+  }
+
+  itIsSafe({
+    given: withTwoLost,
+    run: (stack) => stack.up(onlyC),
+    events: [
+      ...["stop static pods", "read its own data", "build restored data", "swap data", "start static pods"].map(
+        (event) => `h3: ${event}`,
+      ),
+      "h1: delete Node",
+      "h2: delete Node",
+    ],
+    always: ({ world }) => expect(world.events).not.to.include("h3: read restored data"),
+  });
+
+  it("is the edit that a refusal gives, and takes a new control plane too", async () => {
+    const stack = await withTwoLost();
+    const edit = "from: { survivor: true }";
+    expect((await refusal(stack, () => stack.up(program({ controlPlanes: { c } })))).message).to.include(edit);
+    const replaced = program({ cluster: from(true), controlPlanes: { c, d: { host: "h5" } } });
+    expect(await upAsAsked(stack, replaced)).to.equal(undefined);
+  });
+
+  it("is refused while etcd has quorum", async () => {
+    const stack = await runningCluster();
+    stack.host("h1").isUp = false;
+    const { message, events } = await refusal(stack, () => stack.up(program({ cluster: from(true) })));
+    expect([message.includes("its etcd has quorum"), events], message).to.deep.equal([true, []]);
+  });
+
+  it("refuses a survivor that does not answer", async () => {
+    const stack = await withTwoLost();
+    const { message, events } = await refusal(stack, () => stack.up(program({ cluster: from("a") })));
+    expect(message).to.include('"a" is not among the control planes that answer: c');
+    expect(events).to.deep.equal([]);
+  });
+
+  it("takes the newest of several", async () => {
+    const stack = await withoutQuorum();
+    await stack.up(program({ cluster: from(true) }));
+    expect(stack.warnings.join()).to.match(/rebuilt from the data of b \(.*at revision 7/);
+  });
+
+  it("takes the one that is named, and reads no other", async () => {
+    const stack = await withoutQuorum();
+    const events = await stack.up(program({ cluster: from("c") }));
+    expect(events.filter((event) => event.includes("read"))).to.deep.equal(["h3: read its own data"]);
+    expect(eventsOn("h2", events)).to.include("h2: swap data");
+  });
+
+  it("swaps nothing if one of several cannot be read, since that may be the newest", async () => {
+    const stack = await withoutQuorum();
+    stack.host("h2").failsJob = /\nsnapshot_survivor '/;
+    const { message, events } = await refusal(stack, () => stack.up(program({ cluster: from(true) })));
+    expect(message).to.include("give restore.from.survivor the name of another control plane");
+    expect(events.join()).not.to.include("swap");
   });
 });
 

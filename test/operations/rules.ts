@@ -13,23 +13,27 @@ const OF_CREDENTIALS = /replace the CAs|replace the service account key/;
 /** By event: the words on the node's own row that name it, and those on the Cluster's. Other events disturb nothing. */
 const NAMED_BY: [RegExp, RegExp | undefined, RegExp | undefined][] = [
   [/restart etcd/, /restart etcd|upgrade the control plane/, /replace the CAs/],
-  [/restart kube-apiserver/, /kube-apiserver|upgrade the control plane/, /replace the|API server|roll all data back/],
+  [
+    /restart kube-apiserver/,
+    /kube-apiserver|upgrade the control plane/,
+    /replace the|API server|stop the control planes, and/,
+  ],
   [/restart kube-controller-manager/, /controller-manager|upgrade the control plane/, OF_CREDENTIALS],
   [/restart kube-scheduler/, /kube-scheduler|upgrade the control plane/, /replace the CAs/],
   [
     /restart kubelet/,
     /kubelet|after the restore/,
-    /replace the CAs|service account key|move the endpoint|roll all data back/,
+    /replace the CAs|service account key|move the endpoint|stop the control planes, and/,
   ],
   [/upgrade kubelet/, /kubelet(,| to) /, /upgrade its kubelet/],
-  [/upgrade (apply|node)/, undefined, /upgrade the control planes|roll all data back/],
+  [/upgrade (apply|node)/, undefined, /upgrade the control planes|stop the control planes, and/],
   [/ (cordon|evict)$/, /drain/, /drain each node/],
-  [/ (reset|leave etcd|delete Node)$/, /join|reset/, /roll all data back/],
+  [/ (reset|leave etcd|delete Node)$/, /join|reset/, /stop the control planes, and/],
   [/swap data back/, undefined, /undo the restore/],
-  [/(swap data|stop static pods)$/, undefined, /roll all data back/],
-  [/remove HAProxy/, undefined, /move the endpoint|roll all data back/],
+  [/(swap data|stop static pods)$/, undefined, /stop the control planes, and/],
+  [/remove HAProxy/, undefined, /move the endpoint|stop the control planes, and/],
   [/defragment/, undefined, /defragment/],
-  [/rewrite the Secret/, undefined, /every Secret|roll all data back/],
+  [/rewrite the Secret/, undefined, /every Secret|stop the control planes, and/],
 ];
 
 const nodesOf = ({ controlPlanes, workers }: Program) => Object.entries({ ...controlPlanes, ...workers });

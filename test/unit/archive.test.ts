@@ -105,8 +105,10 @@ describe("a restore", () => {
     [{ backup: { directory, schedule: "daily\nUnit=x" } }, "not a systemd calendar event"],
     [{ backup: { directory: "/var/lib/etcd/backups" } }, "erased when the node is removed"],
     [{ backup: { directory, keep: 0 } }, "from 1 to"],
-    [{ restore: { id: "a", from: {} } }, "needs either hostPath"],
-    [{ restore: { id: "a", from: { hostPath: "/a", localPath: "a" } } }, "needs either hostPath"],
+    [{ restore: { id: "a", from: {} } }, "needs exactly one of"],
+    [{ restore: { id: "a", from: { hostPath: "/a", localPath: "a" } } }, "needs exactly one of"],
+    [{ restore: { id: "a", from: { survivor: true, node: "a" } } }, "Only hostPath takes node"],
+    [{ restore: { id: "a", from: { survivor: false } } }, "must be true, or the name of a control plane"],
   ];
   for (const [args, cause] of refused)
     it(`refuses ${JSON.stringify(args)}`, () =>

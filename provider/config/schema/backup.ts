@@ -25,9 +25,11 @@ export const backup = object(
 );
 export type Backup = z.output<typeof backup>;
 
-const source = object({ hostPath: absolutePath, node: word, localPath: word }).refine(
-  ({ hostPath, node, localPath }) => (localPath ? !hostPath && !node : !!hostPath),
-  "needs either hostPath, with or without node, or localPath.",
+const survivor = z.union([z.literal(true), word], { error: "must be true, or the name of a control plane." });
+
+const source = object({ hostPath: absolutePath, node: word, localPath: word, survivor }).refine(
+  ({ node, ...kinds }) => Object.values(kinds).filter(Boolean).length === 1 && (!node || !!kinds.hostPath),
+  "needs exactly one of survivor, localPath and hostPath. Only hostPath takes node.",
 );
 
 export const restore = object({}, { id: scalar.pipe(word), from: source });

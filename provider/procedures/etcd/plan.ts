@@ -4,6 +4,7 @@ import { type Action, disrupts } from "../../plan/actions";
 import { touches } from "../../plan/changes";
 import { APPLIED_BY_CLUSTER, leavingControlPlanes } from "../../plan/cluster-change";
 import { membershipPlan } from "../../plan/membership-plan";
+import { FROM_SURVIVOR } from "../../plan/quorum";
 import { someOf } from "../../plan/summary";
 import type { Edit, Procedure } from "../procedure";
 import { etcdDrift, MAINTAIN_ETCD } from "./defragment";
@@ -19,7 +20,7 @@ function quorumCondition({ olds, news }: Edit): Action | false {
     leavers.length >= fatal &&
     !olds.etcd.external &&
     !dueRestore(olds, news) && {
-      condition: `REFUSED if ${which} ${fatal > 1 ? "are" : "is"} down, since etcd then has no quorum. That takes a restore.`,
+      condition: `REFUSED if ${which} ${fatal > 1 ? "are" : "is"} down, since etcd then has no quorum. In that case, ${FROM_SURVIVOR}.`,
     }
   );
 }

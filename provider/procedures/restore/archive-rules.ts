@@ -57,13 +57,14 @@ export interface Destination {
 
 /** The backup may be from the previous minor release, since an API server reads that data in an upgrade too. */
 export function checkFits(
-  manifest: Manifest,
+  manifest: Pick<Manifest, "clusterId" | "kubernetesVersion"> & { etcdImageTag?: string },
   { clusterId = manifest.clusterId, version, etcdImageTag }: Destination,
 ): void {
   const made = manifest.kubernetesVersion;
   if (manifest.clusterId !== clusterId) throw new BadArchive(`is of another cluster, ${manifest.clusterId}`);
   if (gt(made, version) || minorOf(made) < minorOf(version) - 1)
     throw new BadArchive(`is of Kubernetes ${made}, whose data ${version} cannot take`);
+  if (!manifest.etcdImageTag) return;
   if (etcdSeries({ version, imageTag: manifest.etcdImageTag }) > etcdSeries({ version, imageTag: etcdImageTag }))
     throw new BadArchive(`is of etcd ${manifest.etcdImageTag}, which is newer than the cluster's`);
 }

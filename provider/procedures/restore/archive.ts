@@ -3,6 +3,7 @@ import { createReadStream, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { MemberStatus } from "../../clients/probe-members";
+import type { Machine } from "../../config/machine";
 import type { Restore } from "../../config/schema/backup";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { causeOf, HostError, RERUN } from "../../errors";
@@ -18,13 +19,13 @@ import { RECORD_DIR, RESTORE_DIR } from "../../stored/paths";
 import { type PodRecord, podRecordSchema } from "../../stored/pod-record";
 import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, unpackedSize } from "./archive-rules";
 
-const WORK_DIR = `${RESTORE_DIR}/work`;
+export const WORK_DIR = `${RESTORE_DIR}/work`;
 export const UNPACKED_DIR = `${WORK_DIR}/files`;
 const COPY = `${WORK_DIR}/archive.tar.gz`;
 const LISTING = `${WORK_DIR}/listing`;
 const MOST_TEXT_BYTES = 8 * 2 ** 20;
 /** The room that a restore needs: for the unpacked files, and for the database that is made from them. */
-const COPIES = 2.2;
+export const COPIES = 2.2;
 
 export interface Source {
   path: string;
@@ -34,6 +35,9 @@ export interface Source {
 }
 
 export const discardUnpacked = sh`rm -rf --one-file-system ${WORK_DIR}`;
+
+export const isCalled = ({ name, identity }: Machine, given: string): boolean =>
+  [name, identity.nodeName].includes(given);
 
 export async function findArchive(
   label: string,
@@ -48,7 +52,7 @@ export async function findArchive(
     if (found?.isFile()) return { path, bytes: found.size };
     throw missing(`${path} is no file on the machine that runs Pulumi`);
   }
-  const named = statuses.filter(({ machine }) => !node || [machine.name, machine.identity.nodeName].includes(node));
+  const named = statuses.filter(({ machine }) => !node || isCalled(machine, node));
   if (named.length === 0) throw missing(`no control plane is called "${node}"`);
   for (const { remote } of named.filter(({ failure }) => !failure)) {
     const { code, stdout } = await remote.attempt(sh`test -f ${hostPath!}; stat -Lc %s ${hostPath!}`);
@@ -61,18 +65,21 @@ export async function findArchive(
   );
 }
 
-async function checkRoom(remote: Remote, bytes: number): Promise<void> {
+export async function checkRoom(remote: Remote, bytes: number): Promise<void> {
   const free = Number(await remote.run("measure its disk", sh`df -B1 --output=avail ${WORK_DIR} | tail -n 1`));
   if (free < bytes)
     throw remote.error(
-      "cannot unpack the archive",
+      "cannot prepare the restore",
       `${RECORD_DIR} lacks ${Math.ceil(bytes / 2 ** 20)} MiB of room`,
       `Make room, ${RERUN}`,
     );
 }
 
+export const emptyWorkDir = (remote: Remote): Promise<string> =>
+  remote.run("make room for the restore", sh`${discardUnpacked}; umask 077; mkdir -p ${UNPACKED_DIR}`);
+
 async function bring(remote: Remote, { path, bytes, holder }: Source): Promise<string> {
-  await remote.run("make room for the archive", sh`${discardUnpacked}; umask 077; mkdir -p ${UNPACKED_DIR}`);
+  await emptyWorkDir(remote);
   if (holder === remote) return path;
   await checkRoom(remote, bytes);
   await remote.task.report(`${remote.label}: receive the archive`);
@@ -89,7 +96,8 @@ export interface Unpacked {
   pods: PodRecord;
 }
 
-async function unpack(remote: Remote, path: string, destination: Destination): Promise<Unpacked> {
+/** Leaves the archive's files in `UNPACKED_DIR`. */
+export async function unpack(remote: Remote, path: string, destination: Destination): Promise<Unpacked> {
   const job = { name: "restore", purpose: "unpack the archive" };
   await remote.task.report(`${remote.label}: check the archive`);
   await runJob(remote, {
@@ -122,10 +130,10 @@ async function unpack(remote: Remote, path: string, destination: Destination): P
   return { manifest, encryption: seen.encryption, ca: seen.ca, pods };
 }
 
-/** Leaves the archive's files in `UNPACKED_DIR`, and changes nothing else. */
-export async function stageArchive(remote: Remote, source: Source, destination: Destination): Promise<Unpacked> {
+/** Brings the file to the machine, and gives its path there to `open`. Nothing changes outside `WORK_DIR`. */
+export async function stage<T>(remote: Remote, source: Source, open: (path: string) => Promise<T>): Promise<T> {
   try {
-    return await unpack(remote, await bring(remote, source), destination);
+    return await open(await bring(remote, source));
   } catch (error) {
     if (!(error instanceof BadArchive)) throw error;
     throw remote.error(

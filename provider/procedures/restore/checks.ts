@@ -9,9 +9,9 @@ import { internalEndpoint, isEndpoint } from "../../config/settings";
 import { ETCD_PORTS } from "../../config/values/addresses";
 import { RERUN } from "../../errors";
 import type { Access, NodeHost } from "../../runtime/access";
-import { nonEmptyLines } from "../../runtime/reads";
+import { look, nonEmptyLines } from "../../runtime/reads";
 import { lines, sh } from "../../scripts/script";
-import type { Unpacked } from "./archive";
+import { PKI_DIR } from "../../stored/paths";
 import { revisionBump } from "./archive-rules";
 import type { Attempt, RestoreMember } from "./member";
 
@@ -30,16 +30,28 @@ export type Restoring = RestoreContext & { statuses: MemberStatus[] };
 
 export const labelOf = ({ cluster }: RestoreContext): string => `Cluster "${cluster.name}"`;
 
-export const attemptOf = (
-  { access, restore }: RestoreContext,
-  peers: RestoreMember[],
-  { manifest }: Unpacked,
-): Attempt => ({
+/** `revision` is that of the data to restore. */
+export const attemptOf = ({ access, restore }: RestoreContext, peers: RestoreMember[], revision: number): Attempt => ({
   id: restore.id,
   token: randomUUID(),
   peers,
-  revisionBump: revisionBump(manifest.revision, access.task.run.now()),
+  revisionBump: revisionBump(revision, access.task.run.now()),
 });
+
+/** A machine that has lost power may boot with its runtime down, or with a clock from before its certificates were made. */
+export async function checkCanRunPods({ remote }: NodeHost): Promise<void> {
+  await remote.run("start containerd", sh`systemctl start containerd`);
+  const now = await look(
+    remote,
+    sh`find ${PKI_DIR}/apiserver.crt -newermt '5 minutes' | grep -q . && date -u '+%F %R'`,
+  );
+  if (now)
+    throw remote.error(
+      "cannot be restored",
+      `its clock says ${now.trim()} UTC, when its certificates were not yet valid`,
+      `Nothing was changed. Set the clock, ${RERUN}`,
+    );
+}
 
 /** An etcd member that keeps running beside the restored ones could serve a second copy of the cluster. */
 export async function checkOthersAreDown({ remote }: NodeHost, others: string[]): Promise<void> {

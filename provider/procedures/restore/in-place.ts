@@ -1,4 +1,4 @@
-// A restore onto the surviving control planes. Every check and preparation comes before anything is stopped.
+// A restore onto the control planes that are left.
 import lt from "semver/functions/lt";
 import { rememberedPeers } from "../../clients/etcd";
 import { imageTag, podVersion } from "../../components/static-pods";
@@ -10,8 +10,8 @@ import { runJob } from "../../runtime/jobs";
 import { operation } from "../../runtime/operation";
 import { begin } from "../../runtime/step";
 import { lines } from "../../scripts/script";
-import { findArchive, type Source, stageArchive, type Unpacked } from "./archive";
-import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
+import { findArchive, type Source, stage, unpack } from "./archive";
+import { attemptOf, checkCanRunPods, checkOthersAreDown, labelOf, type Restoring } from "./checks";
 import {
   addArchivedKeys,
   type Attempt,
@@ -22,7 +22,9 @@ import {
   stopPods,
   swapData,
 } from "./member";
+import { isPlainSnapshot, openPlainSnapshot } from "./plain-snapshot";
 import { readRestoreRecord, recordOfRestore, writeRestoreRecord } from "./record";
+import { checkHasNoQuorum, copySnapshot, findSurvivors, snapshotNewest } from "./survivor";
 
 export type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
 
@@ -35,16 +37,28 @@ async function checkNoOtherMemberRuns({ first, members, statuses }: InPlace): Pr
   );
 }
 
+/** What the phases after the staging must know of the data. */
+interface Staged {
+  revision: number;
+  /** The text of the EncryptionConfiguration that came with it, if any did. */
+  encryption: string;
+}
+
 async function unpackOn(
   member: RestoreMember,
   { cluster, clusterId, source }: InPlace & { source: Source },
-): Promise<Unpacked> {
-  const { apiServer, etcd } = member.pods;
-  const running = podVersion(apiServer) ?? cluster.version;
+): Promise<Staged> {
+  const { remote, pods } = member;
+  const running = podVersion(pods.apiServer) ?? cluster.version;
   const version = lt(cluster.version, running) ? cluster.version : running;
-  const unpacked = await stageArchive(member.remote, source, { clusterId, version, etcdImageTag: imageTag(etcd) });
-  await checkKeys(member, unpacked);
-  return unpacked;
+  const destination = { clusterId, version, etcdImageTag: imageTag(pods.etcd) };
+  return stage(remote, source, async (path) => {
+    if (await isPlainSnapshot(remote, path))
+      return { revision: await openPlainSnapshot(member, { path, bytes: source.bytes }, destination), encryption: "" };
+    const unpacked = await unpack(remote, path, destination);
+    await checkKeys(member, unpacked);
+    return { revision: unpacked.manifest.revision, encryption: unpacked.encryption };
+  });
 }
 
 async function prepareData(member: RestoreMember, { attempt }: { attempt: Attempt }): Promise<void> {
@@ -58,7 +72,7 @@ async function prepareData(member: RestoreMember, { attempt }: { attempt: Attemp
 
 async function setOldDataAside(
   member: RestoreMember,
-  { attempt, encryption }: { attempt: Attempt; encryption: string },
+  { attempt, encryption = "" }: { attempt: Attempt; encryption?: string },
 ): Promise<void> {
   const { formerData } = (await readRestoreRecord(member.remote)) ?? {};
   await begin(member.remote, "set the old data aside");
@@ -81,18 +95,46 @@ async function recordBeginning({ remote }: RestoreMember, { restore, members }: 
 
 const nodes = ({ members }: InPlace): RestoreMember[] => members;
 
-export const RESTORE_IN_PLACE = operation<InPlace>()
+const CHECK = operation<InPlace>()
   .phase("check that no other etcd member runs", checkNoOtherMemberRuns)
-  .find("find the archive", async (context) => ({
-    source: await findArchive(labelOf(context), context.restore.from, context.statuses),
-  }))
-  .find("check the archive on one control plane", async (context) => {
-    const unpacked = await unpackOn(context.first, context);
-    return { attempt: attemptOf(context, context.members, unpacked), encryption: unpacked.encryption };
-  })
-  .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })
-  .everywhere("build etcd's data beside the data in use", { nodes, run: prepareData })
+  .everywhere("check that the machines can run pods", { nodes, run: checkCanRunPods });
+
+const STOP = operation<InPlace>()
   .everywhere("record that the restore has begun", { nodes, run: recordBeginning })
-  .everywhere("stop etcd and the control plane", { nodes, run: stopPods })
+  .everywhere("stop etcd and the control plane", { nodes, run: stopPods });
+
+const BUILD = operation<InPlace & { attempt: Attempt }>().everywhere("build etcd's data beside the data in use", {
+  nodes,
+  run: prepareData,
+});
+
+const SWITCH = operation<InPlace & { attempt: Attempt; encryption?: string }>()
   .everywhere("swap the data, and keep the old", { nodes, run: setOldDataAside })
   .everywhere("start the control planes on it", { nodes, run: (member, { attempt }) => startPods(member, attempt) });
+
+/** Every check and preparation comes before anything is stopped. */
+export const RESTORE_FROM_FILE = CHECK.find("find the archive", async (context) => ({
+  source: await findArchive(labelOf(context), context.restore.from, context.statuses),
+}))
+  .find("check the archive on one control plane", async (context) => {
+    const { revision, encryption } = await unpackOn(context.first, context);
+    return { attempt: attemptOf(context, context.members, revision), encryption };
+  })
+  .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })
+  .include(BUILD)
+  .include(STOP)
+  .include(SWITCH);
+
+/** The API is down already. The survivors stop before they are read, so that none takes a write that its copy lacks. */
+export const RESTORE_FROM_SURVIVOR = operation<InPlace>()
+  .phase("check that etcd has no quorum", ({ members }) => checkHasNoQuorum(members))
+  .include(CHECK)
+  .find("find the survivors", async (context) => ({ candidates: await findSurvivors(context, context.members) }))
+  .include(STOP)
+  .find("read their data, and take the newest", async (context) => {
+    const newest = await snapshotNewest(context.candidates);
+    return { newest, attempt: attemptOf(context, context.members, newest.revision) };
+  })
+  .everywhere("copy it to the others", { nodes, run: (member, { newest }) => copySnapshot(newest.member, member) })
+  .include(BUILD)
+  .include(SWITCH);

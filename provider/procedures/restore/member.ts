@@ -5,7 +5,6 @@ import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { containerOf, flagValueIn, hostPathOf } from "../../config/render/static-pod";
 import { API_PORT, ETCD_PORTS } from "../../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/values/components";
-import { seconds } from "../../config/values/duration";
 import { RERUN } from "../../errors";
 import { kmsSockets, parseEncryption } from "../../plan/encryption";
 import type { NodeHost } from "../../runtime/access";
@@ -53,7 +52,7 @@ export async function readRestoreMember(
   return { ...controlPlane, pods: live, swapped, started, done };
 }
 
-function etcdOf({ remote, pods: { etcd } }: RestoreMember): {
+export function etcdOf({ remote, pods: { etcd } }: RestoreMember): {
   pod: StaticPod;
   dataDir: string;
   name: string;
@@ -68,13 +67,16 @@ function etcdOf({ remote, pods: { etcd } }: RestoreMember): {
   throw remote.error("cannot be restored", because, `Fix it, or replace the machine, ${RERUN}`);
 }
 
-/** Refuses a backup whose data needs an encryption key that this control plane lacks. */
-export async function checkKeys(
-  { remote, pods: { apiServer } }: RestoreMember,
-  { encryption }: Unpacked,
-): Promise<void> {
+/** The machine's path of the API server's EncryptionConfiguration, if it has one. */
+export function encryptionFileOf({ pods: { apiServer } }: RestoreMember): string | undefined {
   const path = apiServer && flagValueIn(apiServer, ENCRYPTION_FLAG);
-  const file = path && hostPathOf(apiServer, path);
+  return path && hostPathOf(apiServer, path);
+}
+
+/** Refuses a backup whose data needs an encryption key that this control plane lacks. */
+export async function checkKeys(member: RestoreMember, { encryption }: Unpacked): Promise<void> {
+  const { remote } = member;
+  const file = encryptionFileOf(member);
   // Our own file gets the archive's keys as the data is swapped.
   if (file === ENCRYPTION_FILE && !kmsSockets(parseEncryption(encryption) ?? []).length) return;
   const missing = missingKeys(encryption, file ? ((await readIfExists(remote, file)) ?? "") : "");
@@ -133,21 +135,21 @@ export const swapDataBack = (
   rm -rf --one-file-system restored; sync -f .)
   rm -f ${restoreMarker(id, "swapped")}`;
 
-export async function stopPods({ remote }: RestoreMember): Promise<void> {
+/** The kubelet starts afresh, and so forgets the back-off of components that have crashed for want of a quorum. */
+export async function stopPods({ remote, machine }: RestoreMember): Promise<void> {
   await begin(remote, "stop etcd and the control plane");
   const ports = [...Object.values(ETCD_PORTS), API_PORT, 10257, 10259].map((port) => `sport = :${port}`).join(" or ");
   await runJob(remote, {
     name: "restore",
     purpose: "stop etcd and the control plane",
     script: lines([
+      functionsOf("control-plane-stop"),
+      sh`systemctl stop kubelet`,
       ...POD_COMPONENTS.map(
         (component) =>
           sh`[ ! -e ${manifestPath(component)} ] || mv ${manifestPath(component)} ${parkedForRestore(component)}`,
       ),
-      sh`sync ${MANIFESTS_DIR}; systemctl start kubelet; deadline=$(($(date +%s) + ${seconds(remote.task.timeouts.retry)}))
-      while ss -ltnH ${ports} | grep -q .; do
-        [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet does not stop the static pods.'; exit 1; }; sleep 0.3
-      done`,
+      sh`sync ${MANIFESTS_DIR}; stop_control_plane ${machine.identity.nodeName} ${ports}; systemctl start kubelet`,
     ]),
   });
 }
@@ -167,6 +169,12 @@ export async function startPods(
     name: "restore",
     purpose: `start the ${attempt ? "restored " : ""}control plane`,
     next: `Fix the cause, ${RERUN} To try another archive, give restore a new id too.`,
-    script: lines([attempt && mark(attempt, "started"), ...POD_COMPONENTS.map(start), wait("etcd"), wait("apiServer")]),
+    script: lines([
+      attempt && mark(attempt, "started"),
+      ...POD_COMPONENTS.map(start),
+      sh`systemctl start kubelet`,
+      wait("etcd"),
+      wait("apiServer"),
+    ]),
   });
 }

@@ -2,7 +2,6 @@
 import { Api } from "../../clients/kubernetes";
 import { dueRestore } from "../../config/cluster-inputs";
 import type { Restore } from "../../config/schema/backup";
-import { hasUnknown } from "../../config/values/unknown";
 import { keepOnlyAdmin } from "../../phases/revocation";
 import { type Action, disrupts } from "../../plan/actions";
 import { touches } from "../../plan/changes";
@@ -11,14 +10,11 @@ import { type Asked, type Edit, NODE_WORK, type Procedure, type Unfinished } fro
 import { observeControlPlanes, type ObservedControlPlane } from "../under-way";
 import { restoreCluster } from "./restore";
 import { undoRestore } from "./undo";
+import { restoreWords } from "./words";
 
 function restoring(restore: Restore): Action {
-  const backup = hasUnknown(restore) ? "the backup" : (restore.from.localPath ?? restore.from.hostPath);
-  return disrupts("stop the control planes, and roll all data back to the backup", {
-    interrupts: "all",
-    isRollback: true,
-    loss: `ROLLS BACK all that is stored in the cluster to ${backup}. Every later change is lost.`,
-  });
+  const { action, loss } = restoreWords(restore);
+  return disrupts(action, { interrupts: "all", isRollback: true, loss });
 }
 
 /** The restore that has not ended. A record that only some of its machines have is left over, or had yet to stop anything. */

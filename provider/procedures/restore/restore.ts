@@ -1,4 +1,4 @@
-// Puts a backup's data on every control plane that is left, or else on a new one.
+// Puts a backup's or a survivor's data on every control plane that is left, or else on a new one.
 import { Api } from "../../clients/kubernetes";
 import { probeControlPlanes } from "../../clients/probe-members";
 import { fenceOff } from "../../components/backup/fence";
@@ -10,12 +10,12 @@ import { UnreachableError } from "../../errors";
 import { deleteOtherControlPlaneNodes } from "../../phases/unmanaged-nodes";
 import { allExclusively, machinesIn, type NodeHost } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
-import { countedOperation } from "../../runtime/operation";
+import { countedOperation, type Operation } from "../../runtime/operation";
 import { existingPaths } from "../../runtime/reads";
 import { CROSS_SIGNED_FILE } from "../../stored/credentials";
 import { discardUnpacked } from "./archive";
 import { checkEndpointIsLeft, type RestoreContext, type Restoring } from "./checks";
-import { RESTORE_IN_PLACE } from "./in-place";
+import { type InPlace, RESTORE_FROM_FILE, RESTORE_FROM_SURVIVOR } from "./in-place";
 import { readRestoreMember, type RestoreMember, startPods } from "./member";
 import { mark } from "./record";
 import { RESTORE_TO_NEW_NODE } from "./to-new-node";
@@ -41,27 +41,29 @@ function missedAddresses({ statuses, members }: Restoring & { members: NodeHost[
 const hasRotatedCas = async ({ members }: { members: NodeHost[] }): Promise<boolean> =>
   (await onEach(members, ({ remote }) => existingPaths(remote, [CROSS_SIGNED_FILE]))).flat().length > 0;
 
-const RESTORE_DATA = countedOperation<Survey>()
-  .phase("check that the endpoint's machine is left", checkEndpointIsLeft)
-  .includeIf(({ first }) => !first, RESTORE_TO_NEW_NODE)
-  .includeIf(startsOver, RESTORE_IN_PLACE)
-  .everywhere("start the control planes that an earlier run has left stopped", {
-    nodes: ({ members, token }) => (token ? members : []),
-    run: (member, { restore, token = "" }) => startPods(member, { id: restore.id, token }),
-  })
-  .phase("watch for control planes that missed the restore", (context) =>
-    fenceOff(context.members, missedAddresses(context)),
-  )
-  .phaseIf(hasRotatedCas, "publish the CAs, which may be newer than the data", ({ access, cluster, members }) =>
-    publishCas(Api.through(access, cluster.name, machinesIn(members))),
-  )
-  .phase("delete the Nodes of the other control planes", ({ access, cluster, members }) =>
-    deleteOtherControlPlaneNodes(Api.through(access, cluster.name, machinesIn(members))),
-  )
-  .everywhere("record that the restore is done", {
-    nodes: ({ members }) => members,
-    run: ({ remote }, { restore }) => remote.run("finish the restore", mark({ id: restore.id, token: "done" }, "done")),
-  });
+const restoreData = (inPlace: Operation<InPlace, object>): Operation<Survey, Survey> =>
+  countedOperation<Survey>()
+    .phase("check that the endpoint's machine is left", checkEndpointIsLeft)
+    .includeIf(({ first }) => !first, RESTORE_TO_NEW_NODE)
+    .includeIf(startsOver, inPlace)
+    .everywhere("start the control planes that an earlier run has left stopped", {
+      nodes: ({ members, token }) => (token ? members : []),
+      run: (member, { restore, token = "" }) => startPods(member, { id: restore.id, token }),
+    })
+    .phase("watch for control planes that missed the restore", (context) =>
+      fenceOff(context.members, missedAddresses(context)),
+    )
+    .phaseIf(hasRotatedCas, "publish the CAs, which may be newer than the data", ({ access, cluster, members }) =>
+      publishCas(Api.through(access, cluster.name, machinesIn(members))),
+    )
+    .phase("delete the Nodes of the other control planes", ({ access, cluster, members }) =>
+      deleteOtherControlPlaneNodes(Api.through(access, cluster.name, machinesIn(members))),
+    )
+    .everywhere("record that the restore is done", {
+      nodes: ({ members }) => members,
+      run: ({ remote }, { restore }) =>
+        remote.run("finish the restore", mark({ id: restore.id, token: "done" }, "done")),
+    });
 
 async function restoreUnlessDone(context: Restoring): Promise<NodeHost[]> {
   const { access, clusterId, restore, statuses } = context;
@@ -70,9 +72,9 @@ async function restoreUnlessDone(context: Restoring): Promise<NodeHost[]> {
   );
   await onEach(members, ({ remote }) => checkNoManifestCopies(remote));
   const survivors = await onEach(members, (member) => readRestoreMember(member, restore.id));
-  return survivors.some(({ done }) => done)
-    ? survivors
-    : (await RESTORE_DATA.run(access.task, surveyOf(context, survivors))).members;
+  if (survivors.some(({ done }) => done)) return survivors;
+  const inPlace = restore.from.survivor ? RESTORE_FROM_SURVIVOR : RESTORE_FROM_FILE;
+  return (await restoreData(inPlace).run(access.task, surveyOf(context, survivors))).members;
 }
 
 /** Returns the members of the restored cluster. */

@@ -11,7 +11,7 @@ import type { ClusterInputs } from "../../config/cluster-inputs";
 import { nodeIps } from "../../config/machine";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import { certificatesIn } from "../../config/values/credentials";
-import { causeOf, RERUN } from "../../errors";
+import { causeOf, HostError, RERUN } from "../../errors";
 import { checkSameSettings } from "../../phases/existing-cluster";
 import { firstControlPlaneContext, initialize } from "../../phases/init";
 import { caHash } from "../../plan/cluster-id";
@@ -25,9 +25,11 @@ import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credential
 import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR } from "../../stored/paths";
 import { withRotationsDone } from "../credentials/staged-rotation";
 import { findWorkers } from "../workers";
-import { findArchive, stageArchive, type Unpacked, UNPACKED_DIR } from "./archive";
+import { findArchive, stage, unpack, type Unpacked, UNPACKED_DIR } from "./archive";
+import { BadArchive } from "./archive-rules";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
 import { buildData, checkKeys, swapData } from "./member";
+import { isPlainSnapshot } from "./plain-snapshot";
 import { mark, recordOfRestore, writeRestoreRecord } from "./record";
 
 type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
@@ -46,11 +48,18 @@ function findNewNode({ access, cluster, statuses }: Restoring): Pick<OnNewNode, 
 
 async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked }> {
   const { cluster, clusterId, restore, statuses, node } = context;
+  if (restore.from.survivor)
+    throw new HostError(labelOf(context), {
+      problem: "has no survivor to restore from",
+      because: "none of its control planes answers as a member",
+      next: `Start one of them, or give restore.from an archive, ${RERUN} For a new cluster, remove restore.`,
+    });
   const source = await findArchive(labelOf(context), restore.from, statuses);
-  const unpacked = await stageArchive(node.remote, source, {
-    clusterId,
-    version: cluster.version,
-    etcdImageTag: cluster.etcd.imageTag,
+  const destination = { clusterId, version: cluster.version, etcdImageTag: cluster.etcd.imageTag };
+  const unpacked = await stage(node.remote, source, async (path) => {
+    if (await isPlainSnapshot(node.remote, path))
+      throw new BadArchive("is a plain snapshot, which lacks the CAs that a new control plane needs");
+    return unpack(node.remote, path, destination);
   });
   const configuration = { ...unpacked.pods.configuration, kubernetesVersion: cluster.version };
   checkSameSettings(`The backup ${source.path}`, configuration, cluster, node.machine, true);
@@ -116,7 +125,7 @@ async function initOnRestoredData(context: OnNewNode & { unpacked: Unpacked }): 
     skipPhases: ["upload-config", "bootstrap-token", "addon"],
     async prepare(rendered) {
       const member = { ...node, pods: Object.fromEntries(rendered.map(({ component, pod }) => [component, pod])) };
-      const attempt = attemptOf(context, [member], unpacked);
+      const attempt = attemptOf(context, [member], unpacked.manifest.revision);
       await checkKeys(member, unpacked);
       return lines([
         ...AUTHORITIES.map(
