@@ -1,6 +1,6 @@
 // kubeadm upgrades kube-proxy and CoreDNS only if the mirror pods of all API servers have one image, and succeeds either way.
 import lt from "semver/functions/lt";
-import { type Api, SYSTEM_PODS } from "../../clients/kubernetes";
+import { type Api, podPath, SYSTEM_PODS } from "../../clients/kubernetes";
 import { tagOf } from "../../components/addon-images";
 import { KUBE_PROXY_DAEMON_SET } from "../../components/kube-proxy";
 import { storedConfiguration } from "../../components/kubeadm-config";
@@ -48,6 +48,24 @@ export async function outdatedKubeProxy(
   return valueAt(await storedConfiguration(api), ["proxy", "disabled"]) ? undefined : running;
 }
 
+/**
+ * kubeadm also counts the mirror pod of a control plane that has just been removed. The controller manager deletes that
+ * only after a minute without a restart, so this does. If another stays old, kubeadm's result shows that.
+ */
+async function settleMirrorPods(api: Api, version: string): Promise<void> {
+  await pollUntil(api.task, 1000 * mirrorPodSeconds(api.task), async () => {
+    const pods = await api.list(SYSTEM_PODS, podSchema, { labelSelector: `component=${POD_NAMES.apiServer}` });
+    const old = pods.filter(({ spec }) => (imageVersion(spec.containers[0]?.image) ?? version) !== version);
+    for (const pod of old) {
+      if (!pod.spec.nodeName || (await api.node(pod.spec.nodeName))) continue;
+      await api.task.report(`delete the API server's mirror pod of ${pod.spec.nodeName}, whose Node is gone`);
+      const body = { preconditions: { uid: pod.metadata.uid }, gracePeriodSeconds: 0 };
+      await api.request({ method: "DELETE", path: podPath(pod), body, expects: [404, 409] });
+    }
+    return old[0]?.metadata.name;
+  });
+}
+
 /** A backup from the middle of an upgrade has kubeadm's ConfigMap of the new release, and the add-ons of the old one. */
 export async function upgradeAddonsLeftBehind(
   api: Api,
@@ -55,6 +73,7 @@ export async function upgradeAddonsLeftBehind(
   runKubeadm: () => Promise<unknown>,
 ): Promise<void> {
   if (!(await outdatedKubeProxy(api, cluster))) return;
+  await settleMirrorPods(api, cluster.version);
   await runKubeadm();
   const left = await outdatedKubeProxy(api, cluster);
   if (left)
