@@ -7,6 +7,7 @@ export const MASK = "[secret]";
 
 const PATTERNS = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
+  /AGE-SECRET-KEY-\S+/g,
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])/g,
   /(?<=:\/\/)[^/\s:@]+:[^/\s]+(?=@)/g,
 ];

@@ -3,6 +3,7 @@
  * @packageDocumentation
  */
 export type * from "./args/addon";
+export type * from "./args/backup";
 export type * from "./args/cluster";
 export type * from "./args/cni";
 export type * from "./args/common";

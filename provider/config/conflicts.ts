@@ -115,9 +115,7 @@ function etcdConflicts({
     elsewhere &&
       ofPods.length > 0 &&
       `${ofPods.join(" and ")} would have no effect with ${elsewhere}. Remove one or the other.`,
-    !!etcd.external &&
-      !!(backup || restore) &&
-      "backup and restore cannot reach etcd.external. Remove them, and use etcd's own tools.",
+    !!etcd.external && !!restore && "restore cannot reach etcd.external. Remove it, and use etcd's own tools.",
     etcd.hostService === true &&
       needingPods.length > 0 &&
       `${needingPods.join(" and ")} cannot be had with etcd.hostService. Take that out, which moves etcd into static pods.`,
@@ -138,10 +136,22 @@ function dnsConflicts({ coreDns, networking }: ClusterSettings): (string | false
   ];
 }
 
+function backupConflicts({ backup, restore }: ClusterSettings): (string | false)[] {
+  if (isUnknown(backup)) return [];
+  const { s3, upload, encryptTo } = backup || {};
+  return [
+    !!(s3 ?? upload) &&
+      encryptTo === undefined &&
+      `backup.${s3 ? "s3" : "upload"} sends off the cluster's keys. Give backup.encryptTo age recipients, or false to send them in the clear.`,
+    !hasUnknown(restore) && !!restore?.from.s3 && !s3 && "restore.from.s3 reads the store of backup.s3. Give that too.",
+  ];
+}
+
 export const conflicts = (settings: ClusterSettings): string[] =>
   [
     ...generalConflicts(settings),
     ...etcdConflicts(settings),
+    ...backupConflicts(settings),
     ...dnsConflicts(settings),
     settings.install.source === "preinstalled" &&
       !!settings.upgradeVia?.length &&

@@ -2,6 +2,7 @@
 import { kubeletGates } from "./feature-gates";
 import { type HealthCheck, resolveHealthCheck } from "./health-check";
 import { type Layer, mergeLayers, sectionOf, valuesOf, withDefaults } from "./layers";
+import { missingKeys } from "./required";
 import { suggest } from "./schema/builders";
 import { type NodeArgs, nodeSchemas, poolSchema, type PoolSettingsArgs, poolSettingsSchema } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
@@ -175,6 +176,12 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
   ] as Layer<NodeArgs & PoolSettingsArgs>[];
   const values = valuesOf(layers);
   const merged = withDefaults(NODE_DEFAULTS, mergeLayers(...values.map((value) => omit(value, ["machineSpec"]))));
+  const { min = 0, max = Infinity } = { ...merged.healthCheck?.unhealthyRange };
+  const gaps = [
+    ...missingKeys(merged),
+    ...(min > max ? ["healthCheck.unhealthyRange has a min above its max. Swap them."] : []),
+  ];
+  if (gaps.length > 0) throw new InvalidInput(gaps.map((gap) => `${owner}: ${gap}`));
   const isSelfSigned = isBag(merged.kubelet) && !merged.kubelet.serverTLSBootstrap && !merged.kubelet.tlsCertFile;
   if (cluster?.settings.certificates.kubeletServing === true && isSelfSigned)
     throw new InvalidInput([

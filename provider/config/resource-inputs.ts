@@ -1,6 +1,7 @@
 // The parts of the settings that each resource keeps, so that an edit updates only those it concerns.
 import { scryptSync } from "node:crypto";
 import { type ClusterArgumentSentTo, HOST_ARGUMENTS, type HostOnlyArgument } from "./arguments";
+import { type StoredBackup, storedBackup } from "./backup";
 import type { RuntimeReleases } from "./container-runtime";
 import { effectiveFlags } from "./flag-rules";
 import type { NodeSettings } from "./node-settings";
@@ -21,9 +22,20 @@ export type ClusterForWorker = ClusterAccess &
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
-  "ssh" | "install" | "timeouts" | "probes" | "paused" | "adopt" | "restore" | "rotate" | "featureGates" | "upgradeVia"
+  | "backup"
+  | "ssh"
+  | "install"
+  | "timeouts"
+  | "probes"
+  | "paused"
+  | "adopt"
+  | "restore"
+  | "rotate"
+  | "featureGates"
+  | "upgradeVia"
 > & {
   imageRepository: string;
+  backup?: StoredBackup;
 };
 
 export type ClusterForControlPlane = ClusterForWorker & KubeadmSettings;
@@ -65,6 +77,7 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
 
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
   ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "featureGates", "upgradeVia"]),
+  backup: storedBackup(settings),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),
   scheduler: merged("scheduler", settings),

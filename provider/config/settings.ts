@@ -4,6 +4,7 @@ import { withFeatureGates } from "./feature-gates";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
 import { profileLayers, withAuditVolume } from "./profile";
+import { missingKeys } from "./required";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
 import type { Component } from "./schema/component";
 import type { Taint } from "./schema/node";
@@ -112,6 +113,7 @@ export function parseCluster(name: string, args: unknown): ParsedCluster {
   const parsed = parsePartOfCluster(name, args);
   const problems = [
     ...(parsed.settings.version ? [] : ["version is required. Set it on the cluster or in its class."]),
+    ...missingKeys(parsed.settings),
     ...conflicts(parsed.settings),
   ];
   if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${name}": ${problem}`));

@@ -86,13 +86,14 @@ async function obtainCluster(
       `The cluster is running, so restore "${restore.id}" counts as done. To roll it back, give restore a new id.`,
     );
   if (found) return found;
-  if (cluster.adopt)
+  if (cluster.adopt && !restore)
     throw new HostError(`Cluster "${cluster.name}"`, {
       problem: "there is nothing to adopt",
       because: "none of its control planes is in a cluster",
       next: `Check their hosts. To build a new cluster, remove adopt, ${RERUN}`,
     });
-  await checkIsFirstCluster(access, cluster.name, declared);
+  // With adopt, the workers may be members. The restore refuses them if their cluster still runs.
+  if (!cluster.adopt) await checkIsFirstCluster(access, cluster.name, declared);
   if (restore) return restored(restore);
   const candidates = peerContexts(access, cluster);
   const shared = await firstSharedFiles(node.remote, cluster);
@@ -137,7 +138,8 @@ export async function createCluster(
   const adminUser = newUserName(ADMIN_PREFIX);
   if (foundedAt) await unshareResolvConf(api);
   if (isRestored) await keepOnlyAdmin(api, adminUser);
-  if (cluster.adopt) await adoptDns(api, cluster);
+  const isAdopted = cluster.adopt && !isRestored;
+  if (isAdopted) await adoptDns(api, cluster);
   else if (cluster.coreDns && isUnclaimed && !isRestored) await configureDns(api, cluster.coreDns);
   const observed = {
     members,
@@ -146,7 +148,7 @@ export async function createCluster(
     restores: cluster.restore && [cluster.restore.id],
     rotations:
       cluster.rotate && (await pastRotations(await reachControlPlanes({ api, clusterId: id, cluster }), cluster)),
-    inheritedKubeProxy: cluster.adopt || isBuiltElsewhere ? await inheritedKubeProxy(api, cluster) : undefined,
+    inheritedKubeProxy: isAdopted || isBuiltElsewhere ? await inheritedKubeProxy(api, cluster) : undefined,
   };
   const run = { api, clusterId: id, cluster, changed: [], observed, ran: [], isRestored };
   const result = { ...(await (foundedAt ? observed : catchUp(run))), ...(await signerOfCluster(api)) };

@@ -1,6 +1,6 @@
 // Takes one node out of a cluster that stays. Afterwards its Host's deletion gives the machine back: see release-host.ts.
 import { hasEtcdMember, isControlPlane, type MemberContext } from "../clients/node-context";
-import { handOnUpgradeBackup } from "../components/backup/upgrade-backup";
+import { handOnBackups } from "../components/backup/archives";
 import { removeKeepalived } from "../components/endpoint";
 import { HostError, HostKeyError, UnreachableError } from "../errors";
 import { putBackInService } from "../phases/cordon";
@@ -41,7 +41,7 @@ const REMOVE = operation<Leaving>()
   // The drain and the hooks may have taken long.
   .phaseIf(servesEtcd, "check the quorum again", checkMayLeaveEtcd, undoable)
   // From here on nothing is undone. A later run finishes what is left.
-  .phaseIf(isControlPlane, "copy its backup from before an upgrade", handOnUpgradeBackup)
+  .phase("hand on its backups", handOnBackups)
   .phaseIf(isControlPlane, "give up the virtual IP", ({ remote }) =>
     remote.run("give up the virtual IP", removeKeepalived),
   )

@@ -1,6 +1,7 @@
 // Finds what an earlier program put on a machine, and records the settings that the adopting program leaves out.
 import { TIMER_FILE } from "../components/backup/schedule";
 import { hasRenewalTimer } from "../components/renewal-timer";
+import { namedBackup } from "../config/backup";
 import type { HostSettings } from "../config/host";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { omit, pick } from "../config/values/objects";
@@ -45,6 +46,9 @@ export async function keepTimers(
   { backup, certificates: { autoRenew } }: ClusterForControlPlane,
 ): Promise<void> {
   const [installed, renews] = await together(readInstalled(remote), hasRenewalTimer(remote));
-  const found = stillKept({ ...pick(installed, ["backup"]), autoRenew: renews || undefined }, { backup, autoRenew });
+  const found = stillKept(
+    { ...pick(installed, ["backup"]), autoRenew: renews || undefined },
+    { backup: namedBackup(backup), autoRenew },
+  );
   await changeKept(remote, (kept) => ({ ...omit(kept, TIMERS), ...found }));
 }

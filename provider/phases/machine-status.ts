@@ -2,7 +2,8 @@
 import { READYZ, requestOn } from "../clients/api-request";
 import { isOwnEtcdHealthy } from "../clients/etcd";
 import { hasEtcdMember, hasHostEtcd, isControlPlane, type MemberContext } from "../clients/node-context";
-import { backupProblem, lastBackup } from "../components/backup/schedule";
+import { lastBackup } from "../components/backup/archives";
+import { backupProblem } from "../components/backup/schedule";
 import { runtimeVersionsOf } from "../components/container-runtime";
 import { spaceOf } from "../components/etcd-space";
 import { downComponents } from "../components/static-pod-health";
@@ -15,10 +16,12 @@ import { orIfHostError } from "../errors";
 import { belongsTo, isInOtherCluster } from "../plan/ownership";
 import type { MachineStatus } from "../plan/status";
 import { claimantOf, readMachine } from "../runtime/machine-record";
-import { existingPaths, gather, nonEmptyLines } from "../runtime/reads";
+import { existingPaths, gather, look, nonEmptyLines } from "../runtime/reads";
 import { UNDO_SCRIPT } from "../runtime/transaction";
 import { sh } from "../scripts/script";
-import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, RESTART_MARKER } from "../stored/paths";
+import { drillSchema } from "../stored/archive";
+import { parseJson } from "../stored/json";
+import { AFTER_JOIN_MARKER, DRILL_FILE, INCOMPLETE_MARKER, RESTART_MARKER } from "../stored/paths";
 import { expiryOf } from "./node-steps";
 
 const READY_MS = 4000;
@@ -33,7 +36,7 @@ const HALF_DONE = {
 async function controlPlaneStatus(context: MemberContext<ClusterForControlPlane>): Promise<Partial<MachineStatus>> {
   const { remote } = context;
   const hasEtcd = hasEtcdMember(context);
-  const [ready, hasEtcdQuorum, space, down, backup, problem] = await Promise.all([
+  const [ready, hasEtcdQuorum, space, down, backup, problem, drilled] = await Promise.all([
     remote.task.run.within(READY_MS * remote.task.slowness, () =>
       requestOn(context, READYZ).catch(orIfHostError(undefined)),
     ),
@@ -42,6 +45,7 @@ async function controlPlaneStatus(context: MemberContext<ClusterForControlPlane>
     readPods(remote).then(({ live }) => downComponents(remote, live)),
     lastBackup(context),
     backupProblem(context),
+    look(remote, sh`cat ${DRILL_FILE}`),
   ]);
   return {
     isApiReady: !!ready?.value,
@@ -49,6 +53,7 @@ async function controlPlaneStatus(context: MemberContext<ClusterForControlPlane>
     space,
     downComponents: down.map((component) => POD_NAMES[component]),
     lastBackup: backup,
+    lastDrill: parseJson(drillSchema, drilled),
     backupProblem: problem?.explanation,
   };
 }

@@ -30,7 +30,7 @@ export const installCleaner = (remote: Remote, record: MachineRecord): Step =>
 export async function letGo(remote: Remote, previous: MachineRecord | undefined): Promise<void> {
   await begin(remote, "let go, and leave it running");
   if (previous) return writeRecord(remote, previous);
-  await remote.run("let go", using("reset", sh`undo_adoption`));
+  await remote.run("let go", using("reset", sh`remove_backup_timer; undo_adoption`));
 }
 
 export async function release(remote: Remote, record: MachineRecord, _permit: Permit): Promise<void> {

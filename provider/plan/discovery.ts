@@ -111,7 +111,7 @@ function installedArguments({ installed, isPreinstalled }: ManagedSettings): { i
   const registries = mapValues(printableMirrors(installed), (mirrors) => ({ mirrors }));
   return {
     install: { source: isPreinstalled ? "preinstalled" : undefined, registries, trustedCAs },
-    backup: backup?.directory ? pick(backup, ["directory", "schedule", "keep"]) : undefined,
+    backup: backup?.directory ? pick(backup, ["directory", "schedule", "keep", "encryptTo"]) : undefined,
   };
 }
 

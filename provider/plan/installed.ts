@@ -53,8 +53,8 @@ export const sectionsIn = (text: string): Record<string, string> =>
   );
 
 function backupIn(script: string, timer: string): Kept["backup"] {
-  const { directory = "", keep, upload } = backupSettingsIn(script);
-  return { directory, schedule: /^OnCalendar=(.+)$/m.exec(timer)?.[1], keep, upload };
+  const { directory = "", ...rest } = backupSettingsIn(script);
+  return { directory, schedule: /^OnCalendar=(.+)$/m.exec(timer)?.[1], ...rest };
 }
 
 export function installedIn(files: InstalledFiles): Kept {

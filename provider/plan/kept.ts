@@ -1,8 +1,8 @@
 // Settings that an earlier Pulumi program left on an adopted machine. Each stays until the new program sets it.
+import { DEFAULT_DIRECTORY, namedBackup, type ScheduledBackup, type StoredBackup } from "../config/backup";
 import type { HostSettings } from "../config/host";
 import { underlay, unnamed } from "../config/inheritance";
 import { loginHosts } from "../config/render/containerd";
-import type { Backup } from "../config/schema/backup";
 import { asJson, type Bag, isBag, mapValues, omit } from "../config/values/objects";
 import { mergeToml, readToml, writeToml } from "../config/values/toml";
 import type { Kept } from "../stored/adopted-settings";
@@ -54,7 +54,7 @@ function unnamedContainerdConfig(kept?: string, named?: string): string | undefi
 /** `kept`, without the settings that the new program sets. */
 export function stillKept(kept: Kept, named: NamedSettings): Kept {
   const rest: Kept = unnamed(omit(kept, ["containerdConfig"]), named);
-  // If the program took over the backup directory and has since dropped `backup`, the user has turned backups off.
+  // If the program took over the backup directory and has since dropped `backup`, none of the kept settings stays.
   const hasEndedBackups = "backup" in named && !named.backup && rest.backup?.directory === undefined;
   return asJson({
     ...rest,
@@ -65,8 +65,12 @@ export function stillKept(kept: Kept, named: NamedSettings): Kept {
 
 export const withKeptContainerdConfig = ({ containerdConfig: kept }: Kept, own: string): string => mergeToml(kept, own);
 
-/** Undefined if neither the kept settings nor `own` has a backup directory. */
-export function withKeptBackup({ backup: kept }: Kept, own: Backup | undefined): Backup | undefined {
-  const backup = underlay(kept ?? {}, own ?? {});
-  return backup.directory ? (backup as Backup) : undefined;
+/** The program's settings, over the kept ones, over the defaults. Undefined if the machine takes no backups. */
+export function withKeptBackup({ backup: kept }: Kept, own: StoredBackup | undefined): ScheduledBackup | undefined {
+  if (own === false || (!own && !kept?.directory)) return undefined;
+  const defaults = { directory: DEFAULT_DIRECTORY, schedule: own?.defaultSchedule ?? "daily" };
+  const named = namedBackup(own);
+  if (kept?.directory === "" && !named) return undefined;
+  const backup = underlay(underlay(defaults, kept ?? {}), named || {}) as ScheduledBackup;
+  return { ...backup, directory: backup.directory || DEFAULT_DIRECTORY };
 }

@@ -1,5 +1,6 @@
 // What was seen of a cluster, and the problems that follow from it.
 import type { Explanation } from "../errors";
+import type { Drill } from "../stored/archive";
 import type { Space } from "./etcd-quota";
 import type { EtcdMember } from "./quorum";
 
@@ -26,6 +27,7 @@ export interface MachineStatus {
   hasEtcdQuorum?: boolean;
   space?: Space;
   lastBackup?: { path: string; takenAt: string };
+  lastDrill?: Drill;
   backupProblem?: Explanation;
 }
 

@@ -5,9 +5,9 @@ import { type Secrets, SHORTEST } from "../redaction";
 
 export const SECRET_SIGNATURE = { "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270" };
 /** Secret even if the user forgot to say so. */
-const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword", "clientKey"];
+const CREDENTIAL_KEYS = ["privateKey", "passphrase", "password", "sudoPassword", "clientKey", "secretAccessKey"];
 const CREDENTIAL_TEXT =
-  /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|\bEncryptionConfiguration\b|^[ \t]*password[ \t]*=|\bkind"?: *["']?Secret\b/m;
+  /:\/\/[^/\s:@]+:[^/\s@]+@|PRIVATE KEY-----|AGE-SECRET-KEY-|\bEncryptionConfiguration\b|^[ \t]*password[ \t]*=|\bkind"?: *["']?Secret\b/m;
 
 /**
  * Merging reorders a list's items, so the SDK's indexes do not apply to a merged list. In a stored path, this marker

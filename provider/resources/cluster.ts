@@ -9,7 +9,7 @@ import { internalEndpoint, parseCluster } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS } from "../config/values/components";
 import { manifestObjects } from "../config/values/manifests";
-import { type Bag, mapValues, omit, pick } from "../config/values/objects";
+import { type Bag, mapValues, omit, pick, textAt } from "../config/values/objects";
 import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
@@ -23,6 +23,7 @@ import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import { clusterPlan } from "../procedures";
+import { localArchiveTime } from "../procedures/restore/source";
 import { restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
@@ -155,8 +156,8 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   plan: (changed, news, olds) => clusterPlan({ olds, news, changed }),
 
   creation({ name, adopt, restore }) {
+    if (restore) return [disrupts(`create it from the backup${adopt ? ", and adopt the workers that are left" : ""}`)];
     if (adopt) return [disrupts("adopt it; nothing restarts")];
-    if (restore) return [disrupts("create it from the backup")];
     const hasKnownMachine = [...run.declared.hostsOf(name).values()].some(({ machine }) => machine);
     return [disrupts(`kubeadm init${hasKnownMachine ? ", unless its control planes already run it" : ""}`)];
   },
@@ -186,7 +187,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     return {
       updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore || due.length > 0,
       warning: [
-        restore && restoreWords(restore).warning,
+        restore && restoreWords(restore, localArchiveTime(textAt(restore, ["from", "localPath"]) ?? "")).warning,
         ...due.map((kind) => rotationWarning(kind, news.rotate ?? {})),
         due.includes("serviceAccountKey") &&
           state.tokenSecrets &&

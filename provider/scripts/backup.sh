@@ -1,6 +1,8 @@
 # Backs up etcd and the cluster's keys on a control plane. The script reads the cluster's facts as it runs, so it stays
 # right without a Pulumi run.
 . ./etcd-tools.sh
+. ./mounts.sh
+. ./offsite.sh
 
 state_dir=/var/lib/pulumi-kubeadm/backup
 work_dir=$state_dir/work
@@ -21,33 +23,78 @@ flag_of() {
   sed -nE 's/^[ -]*"?--'"$2"'=([^"]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | tail -n 1
 }
 
-# The archive is put together on a disk that etcd may be using too, so it must not fill that disk.
-check_room() (
-  spare_mib=256
-  size=$(du -sm "$(flag_of etcd data-dir)/member/snap" 2>/dev/null | cut -f 1)
-  [ "$(df -B1M --output=avail . | tail -n 1)" -ge $((${size:-0} * 2 + spare_mib)) ] ||
-    fail "$state_dir has no room for two copies of etcd's data."
+has_etcd_pod() { [ -e /etc/kubernetes/manifests/etcd.yaml ]; }
+
+# /mnt and /media are for mounts, so a first archive there on the root disk is taken for a mistake too.
+check_is_mounted() (
+  mount=$(mount_holding "${directory:?}") ||
+    fail "$mount is not mounted. Mount it. If it is gone for good, take it out of /etc/fstab and $seen_mounts."
+  case $mount:$directory in /:/mnt | /:/mnt/* | /:/media | /:/media/*)
+    ls "$directory/${stem:?}"-*.tar.gz >/dev/null 2>&1 ||
+      fail "$directory is on the root disk. Mount its disk, or give backup.directory a folder outside /mnt and /media."
+    ;;
+  esac
 )
 
-# save_snapshot ETCD_URL
-save_snapshot() (
-  url=$1
-  set -- --cacert "$etcd_pki/ca.crt" --cert "$etcd_pki/healthcheck-client.crt" --key "$etcd_pki/healthcheck-client.key"
-  curl -q -sS --noproxy '*' -m 30 --connect-timeout 10 "$@" "$url/health" | grep -q '"health":"true"' ||
-    fail 'This etcd member is down, or has no quorum.'
-  in_etcd_image "$(image_of etcd)" "$etcd_pki" "$work_dir" etcdctl --endpoints "$url" "$@" snapshot save "$work_dir/etcd.db"
+# check_room FOLDER BYTES
+# A kubelet evicts pods once less than 15% of its disk is free, and etcd may be on that disk too.
+check_room() {
+  df -B1 --output=size,avail "$1" | tail -n 1 | awk -v needed="$2" '{ spare = $1 * 0.15; most = 20 * 2 ^ 30
+    exit $2 - needed < (spare < most ? spare : most) }' ||
+    fail "No space left for a backup in $1: it needs $(($2 / 1048576 + 1)) MiB, and keeps 15% of the disk or 20 GiB free."
+}
+
+# ask_etcd PATH CURL_FLAG...
+ask_etcd() (
+  path=$1
+  shift
+  curl -q -sS --noproxy '*' -m 30 --connect-timeout 10 --cacert "$ca" --cert "$cert" --key "$key" "$@" "$etcd_url$path"
+)
+
+# status_field NAME
+status_field() {
+  ask_etcd /v3/maintenance/status -d '{}' | sed -nE 's/.*"'"$1"'": ?"?([0-9.]+).*/\1/p'
+}
+
+# Sets etcd_url and the files of a client. An external etcd is reached as the API server reaches it.
+find_etcd() {
+  urls=$etcd_url ca=$etcd_pki/ca.crt cert=$etcd_pki/healthcheck-client.crt key=$etcd_pki/healthcheck-client.key
+  if ! has_etcd_pod; then
+    urls=$(flag_of kube-apiserver etcd-servers | tr , ' ') ca=$(flag_of kube-apiserver etcd-cafile)
+    cert=$(flag_of kube-apiserver etcd-certfile) key=$(flag_of kube-apiserver etcd-keyfile)
+  fi
+  for etcd_url in $urls; do
+    etcd_url=${etcd_url%/}
+    ! ask_etcd /health | grep -q '"health":"true"' || return 0
+  done
+  fail "etcd is down, or has no quorum${urls:+, at $urls}."
+}
+
+# The machine of an external etcd's client has no etcdctl, so there the snapshot comes through etcd's gateway.
+save_snapshot() {
+  if has_etcd_pod; then
+    in_etcd_image "$(image_of etcd)" "$etcd_pki" "$work_dir" \
+      etcdctl --endpoints "$etcd_url" --cacert "$ca" --cert "$cert" --key "$key" snapshot save "$work_dir/etcd.db"
+  else
+    ask_etcd /v3/maintenance/snapshot -f -m 3600 -d '{}' | awk -F '"blob": ?"' 'NF > 1 { sub(/".*/, "", $2); print $2 }' | base64 -d >etcd.db
+  fi
   # etcd ends a snapshot with its hash.
   [ "$(head -c -32 etcd.db | sha256sum | cut -c 1-64)" = "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ] ||
     fail 'The snapshot does not match its hash.'
-)
+}
 
-# A backup must not depend on a pull. Where the image lacks etcdutl, the member's revision of a moment later serves.
+# A backup must not depend on a pull. Where there is no etcdutl, the member's revision of a moment later serves.
 snapshot_revision() {
-  case $(image_of etcd) in
-    *:3.6.4-0) curl -q -sS --noproxy '*' -m 30 --cacert "$etcd_pki/ca.crt" --cert "$etcd_pki/healthcheck-client.crt" \
-      --key "$etcd_pki/healthcheck-client.key" "${etcd_url:?}/v3/maintenance/status" -d '{}' ;;
-    *) etcd_utility "$(image_of etcd)" "$etcd_pki" "$work_dir" snapshot status "$work_dir/etcd.db" -w json ;;
-  esac | sed -nE 's/.*"revision":"?([0-9]+).*/\1/p'
+  if has_etcd_pod && [ "$(etcd_tag)" != 3.6.4-0 ]; then
+    etcd_utility "$(image_of etcd)" "$etcd_pki" "$work_dir" snapshot status "$work_dir/etcd.db" -w json |
+      sed -nE 's/.*"revision":"?([0-9]+).*/\1/p'
+  else
+    status_field revision
+  fi
+}
+
+etcd_tag() {
+  if has_etcd_pod; then image_of etcd | sed 's/.*://'; else status_field version; fi
 }
 
 # The file is read as the API server sees it, since a volume may mount it from another path.
@@ -76,7 +123,7 @@ write_archive() (
   "nodeName": "$2",
   "createdAt": "$(date -u -d "@$3" +%FT%TZ)",
   "kubernetesVersion": "$(image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//')",
-  "etcdImageTag": "$(image_of etcd | sed 's/.*://')",
+  "etcdImageTag": "$(etcd_tag)",
   "revision": $revision,
   "sha256": {
 $sums
@@ -87,30 +134,47 @@ JSON
   gzip -t .archive
 )
 
-# run_upload COMMAND ARCHIVE
+# run_upload FILE
 # The command may hold a secret, so it goes through a file. It does not inherit the lock.
 run_upload() (
-  printf '%s\n' "$1" >"$work_dir/upload"
-  if [ -e /etc/pulumi-kubeadm/proxy.env ]; then
-    set -a
-    # shellcheck source=/dev/null
-    . /etc/pulumi-kubeadm/proxy.env
-    set +a
-  fi
+  printf '%s\n' "$upload" >"$work_dir/upload"
+  use_proxy
   cd / || exit
-  HOME=/root ARCHIVE=$2 sh -e "$work_dir/upload" "$2" 9>&- || fail 'The upload failed. The archive is kept.'
+  HOME=/root ARCHIVE=$1 bash --posix -e -o pipefail "$work_dir/upload" "$1" 9>&-
 )
 
-# prune NEWEST_ARCHIVE STEM KEEP
-# The newest archive stays even if the clock has gone back.
-prune() (
-  six='[0-9][0-9][0-9][0-9][0-9][0-9]'
-  cd "${1%/*}/" || exit
-  find . -maxdepth 1 -name "$2-${six}[0-9][0-9]T${six}Z.tar.gz" ! -name "${1##*/}" | sort -r | tail -n "+$3" | xargs -r rm
+# expired KEEP
+# Reads names, and prints this node's archives but for the newest KEEP and the last of each of KEEP days. The one
+# just taken counts as the newest, even if the clock has gone back.
+expired() {
+  { printf '%s\n' "${archive##*/}"; sort -r; } | awk -v stem="$stem-" -v keep="$1" '
+    { time = substr($0, length(stem) + 1) }
+    index($0, stem) != 1 || time !~ /^[0-9]+T[0-9]+Z\.tar\.gz(\.age)?$/ || times[substr(time, 1, 16)]++ { next }
+    { is_daily = !days[substr(time, 1, 8)]++ && ++day_count <= keep }
+    ++count > keep && !is_daily'
+}
+
+# send_to_store FILE
+send_to_store() (
+  with_store copyto "$1" "$(in_store "${1##*/}")" && list_store >stored || exit
+  for name in $(expired "${s3_keep:-$keep}" <stored); do with_store deletefile "$(in_store "$name")" || exit; done
+)
+
+# Each place gets its try, whatever becomes of the other.
+send_off() (
+  copy=$archive failure=
+  if [ -n "${recipients-}" ]; then
+    copy=$work_dir/${archive##*/}.age
+    printf '%s\n' "$recipients" | tr ' ' '\n' | age -R - -o "$copy" "$archive" || fail 'The encryption failed. The archive is kept.'
+  fi
+  [ -z "${s3_bucket-}" ] || send_to_store "$copy" || failure="The store $s3_bucket failed."
+  [ -z "$upload" ] || run_upload "$copy" || failure="${failure:+$failure }The upload failed."
+  [ -z "$failure" ] || fail "$failure The archive is kept."
 )
 
 # Takes these variables:
 #   directory, keep, upload          as in the program's `backup`; upload may be empty
+#   recipients, s3_keep              perhaps, and with them those of offsite.sh
 #   cluster_id, node_name, etcd_url  of this control plane
 #   stem                             the start of an archive's name
 take_backup() {
@@ -123,25 +187,30 @@ take_backup() {
   trap 'rm -rf --one-file-system "$work_dir"; rm -f "$draft"' EXIT
   trap 'exit 143' TERM
   rm -rf --one-file-system "$work_dir"
+  check_is_mounted
   rm -f "$draft"
   mkdir -p "$work_dir" "$directory"
   cd "$work_dir" || exit
   now=$(date +%s)
 
-  check_room
-  save_snapshot "$etcd_url"
+  find_etcd
+  size=$(status_field dbSize)
+  check_room "$state_dir" $((${size:-0} * 2))
+  save_snapshot
   cp -rL /etc/kubernetes/pki pki
   cp /var/lib/pulumi-kubeadm/pods.json pods.json
   copy_encryption_config
   write_archive "$cluster_id" "$node_name" "$now"
+  rm etcd.db
 
   archive=$directory/$stem-$(date -u -d "@$now" +%Y%m%dT%H%M%SZ).tar.gz
+  check_room "$directory" "$(stat -c %s .archive)"
   mv -T .archive "$draft"
   sync "$draft"
   mv -T "$draft" "$archive"
   sync "$directory"
   echo "Saved $archive"
-  [ -z "$upload" ] || run_upload "$upload" "$archive"
-  prune "$archive" "$stem" "$keep"
+  [ -z "$upload${s3_bucket-}" ] || send_off
+  for name in $(find "$directory/" -maxdepth 1 -printf '%f\n' | expired "$keep"); do rm "$directory/$name"; done
   touch "$state_dir/succeeded"
 }

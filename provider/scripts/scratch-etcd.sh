@@ -108,3 +108,35 @@ inspect_snapshot() {
   etcdctl --command-timeout 5m get --prefix --print-value-only /registry/secrets/ >secrets
   grep -aoE '^k8s:enc:[a-z]+:v[0-9]+:[^:]+:' secrets | sort -u >key-prefixes
 }
+
+# drill_snapshot ARCHIVE_FOLDER
+# Counts the objects in the folder `scratch`, and has an API server with only the archive's keys read every Secret.
+drill_snapshot() {
+  start_scratch http://127.0.0.1:2380
+  await_scratch true
+  etcdctl --command-timeout 5m get --prefix --keys-only /registry/ >keys
+  awk '/./ { objects++ } /^\/registry\/secrets\// { secrets++ } END { print objects + 0, secrets + 0 }' keys >counts
+  files=$1
+  set --
+  [ ! -e "$files/encryption.yaml" ] || set -- --encryption-provider-config "$files/encryption.yaml"
+  echo drill,drill,drill,system:masters >tokens
+  kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir "$PWD/certificates" --token-auth-file tokens \
+    --bind-address 127.0.0.1 --advertise-address 192.0.2.1 --endpoint-reconciler-type none --watch-cache=false \
+    --service-account-issuer https://drill --service-account-key-file "$files/pki/sa.pub" \
+    --service-account-signing-key-file "$files/pki/sa.key" "$@" >api-server.log 2>&1 &
+  echo $! >api-server.pid
+  deadline=$(($(date +%s) + 300 * ${PULUMI_KUBEADM_SLOWNESS:-1}))
+  while runs api-server && [ "$(date +%s)" -lt "$deadline" ]; do
+    case $(curl -q -sk --noproxy '*' -m 300 -o secrets -w '%{http_code}' -H 'Authorization: Bearer drill' \
+      -H 'Accept: application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' https://127.0.0.1:6443/api/v1/secrets) in
+      200) return ;;
+      500)
+        echo "Its keys do not open its Secrets: $(grep -Eom 1 '"message": ?"[^"]*' secrets | head -n 1 | cut -d '"' -f 4)"
+        exit 1
+        ;;
+    esac
+    sleep 0.3
+  done
+  echo "An API server does not start on this data: $(tail -n 1 api-server.log)"
+  exit 1
+}

@@ -18,7 +18,16 @@ export const keptSchema = z
     sysctls: z.record(z.string(), z.string()),
     kernelModules: z.record(z.string(), z.literal(true)),
     /** An empty `directory` stands for a script that was edited by hand, and is left as it is. */
-    backup: z.object({ directory: z.string(), schedule: z.string(), keep: z.number(), upload: z.string() }).partial(),
+    backup: z
+      .object({
+        directory: z.string(),
+        schedule: z.string(),
+        keep: z.number(),
+        upload: z.string(),
+        encryptTo: strings,
+        s3: z.record(z.string(), z.union([z.string(), z.number()])),
+      })
+      .partial(),
   })
   .partial();
 export type Kept = z.output<typeof keptSchema>;

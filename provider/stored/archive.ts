@@ -26,3 +26,7 @@ export const manifestSchema = z.object({
 });
 
 export type Manifest = z.output<typeof manifestSchema>;
+
+/** drilled.json */
+export const drillSchema = z.object({ passedAt: z.string(), takenAt: z.string() });
+export type Drill = z.output<typeof drillSchema>;

@@ -6,11 +6,24 @@ export interface BackupSettings {
   directory?: string;
   keep?: number;
   upload?: string;
+  encryptTo?: string[];
+  s3?: Record<string, string | number>;
 }
+
+/** The script's variable for each field of `backup.s3`. */
+const S3_VARIABLES = {
+  bucket: "s3_bucket",
+  prefix: "s3_prefix",
+  endpoint: "s3_endpoint",
+  region: "s3_region",
+  keep: "s3_keep",
+  accessKeyId: "s3_access_key_id",
+  secretAccessKey: "s3_secret_access_key",
+};
 
 /** One word as `sh` quotes it. */
 const WORD = String.raw`'[^']*'(?:\\''[^']*')*`;
-const SETTINGS = new RegExp(String.raw`^directory=(${WORD})\nkeep=(\d+)\nupload=(${WORD})\n`, "m");
+const SETTINGS = new RegExp(String.raw`^directory=(${WORD})\nkeep=(\d+)\nupload=(${WORD})\n((?:\w+=${WORD}\n)*)`, "m");
 
 /** The first release had each setting at the place where its script used it. */
 const FIRST_RELEASE = {
@@ -26,10 +39,18 @@ const isOfFirstRelease = (script: string): boolean => /^.*; flock 9\n/.test(scri
 
 /** A setting that cannot be found, as after an edit by hand, is left out. */
 export function backupSettingsIn(script: string): BackupSettings {
-  const [directory, keep, upload] = isOfFirstRelease(script)
+  const [directory, keep, upload, more = ""] = isOfFirstRelease(script)
     ? Object.values(FIRST_RELEASE).map((pattern) => pattern.exec(script)?.[1])
     : (SETTINGS.exec(script)?.slice(1) ?? []);
+  const assignments = [...more.matchAll(new RegExp(String.raw`(\w+)=(${WORD})`, "g"))];
+  const values = new Map(assignments.map(([, name, word]) => [name, unquoted(word)]));
+  const s3 = Object.entries(S3_VARIABLES).flatMap(([field, name]): [string, string | number][] => {
+    const value = values.get(name);
+    return value ? [[field, field === "keep" ? Number(value) : value]] : [];
+  });
   return {
+    encryptTo: values.get("recipients")?.split(" "),
+    s3: s3.length > 0 ? Object.fromEntries(s3) : undefined,
     directory: unquoted(directory),
     keep: keep ? Number(keep) : undefined,
     upload: unquoted(upload) || undefined,

@@ -83,6 +83,8 @@ export const BACKUP_STATE_DIR = `${RECORD_DIR}/backup`;
 /** The file's modification time is that of the last successful backup. */
 export const SUCCESS_MARKER = `${BACKUP_STATE_DIR}/succeeded`;
 
+/** When the last drill passed, and the time of its archive. */
+export const DRILL_FILE = `${BACKUP_STATE_DIR}/drilled.json`;
 export const BACKUP_SCRIPT = `${CONFIG_DIR}/backup.sh`;
 
 /** Releasing a machine leaves this folder. */

@@ -10,6 +10,7 @@ export const restoreRecordSchema = z.object({
       hostPath: z.string(),
       node: z.string(),
       localPath: z.string(),
+      s3: z.string(),
       survivor: z.union([z.literal(true), z.string()]),
     })
     .partial(),

@@ -1,4 +1,5 @@
 import type { Input } from "@pulumi/pulumi";
+import type { Backup, Restore } from "./backup";
 import type { Dict, Duration, Flags, Ssh } from "./common";
 import type { Install } from "./install";
 import type { NodeSettings } from "./node";
@@ -111,16 +112,19 @@ export interface ResourceServer {
   endpoints: Input<Input<string>[]>;
 }
 
-/** An etcd cluster that you run yourself. A change restarts the API servers. */
+/**
+ * An etcd cluster that you run yourself. Each field is required, from the cluster or its class. A change restarts the
+ * API servers.
+ */
 export interface ExternalEtcd {
   /** The `https://` client URL of each member. */
-  endpoints: Input<Input<string>[]>;
+  endpoints?: Input<Input<string>[]>;
   /** PEM text of the CA that signed the etcd servers' certificates. */
-  caCert: Input<string>;
+  caCert?: Input<string>;
   /** PEM text of the API servers' client certificate. */
-  clientCert: Input<string>;
+  clientCert?: Input<string>;
   /** PEM text of that certificate's key, which is always secret in state. */
-  clientKey: Input<string>;
+  clientKey?: Input<string>;
 }
 
 /** Settings of etcd. By default, each control plane runs an etcd member. */
@@ -224,67 +228,6 @@ export interface Timeouts {
 }
 
 /**
- * Scheduled backups. Each control plane saves an etcd snapshot, the cluster's keys and its encryption configuration as
- * one archive. A change restarts nothing.
- */
-export interface Backup {
-  /** The directory for archives on each control plane. After a change, existing archives stay in the old directory. */
-  directory: Input<string>;
-  /**
-   * A systemd calendar event, such as `"hourly"` or `"*-*-* 02:30"`, in the machine's time zone.
-   * @defaultValue `"daily"`
-   */
-  schedule?: Input<string>;
-  /**
-   * How many archives each control plane keeps. Older archives are deleted after the next successful backup.
-   * @defaultValue `7`
-   */
-  keep?: Input<number>;
-  /**
-   * A shell command that runs as root for each new archive. The archive's path is `$1`, and is appended if the command
-   * does not use `$1`. None by default.
-   */
-  upload?: Input<string>;
-}
-
-/** An archive on a control plane. */
-export interface HostArchive {
-  /** The archive's absolute path. */
-  hostPath: Input<string>;
-  /** The control plane that has the archive, by resource name or Node name. By default, the first that has the file. */
-  node?: Input<string>;
-}
-
-/** An archive on the machine that runs Pulumi. */
-export interface LocalArchive {
-  /** The archive's path. A relative path starts at the program's folder. */
-  localPath: Input<string>;
-}
-
-/** The data of a control plane that is left after etcd has lost its quorum for good. */
-export interface Survivor {
-  /**
-   * `true` compares the control planes that answer, and takes the newest data. A resource name or Node name takes that
-   * control plane's. Refused while etcd has quorum.
-   */
-  survivor: Input<true | string>;
-}
-
-/** Replaces all of the cluster's data with that of a backup, or of a surviving control plane. */
-export interface Restore {
-  /**
-   * Changing `id` restores. The same `id` never restores twice, and removing `restore` afterwards changes
-   * nothing.
-   */
-  id: Input<string>;
-  /**
-   * An archive, a file from `etcdctl snapshot save`, or a survivor. Changing `from` without changing `id` restores
-   * nothing.
-   */
-  from: Input<HostArchive | LocalArchive | Survivor>;
-}
-
-/**
  * Settings that several clusters can share. A class is plain data, so it can come from code, stack configuration or
  * {@link loadClusterClass}.
  */
@@ -371,10 +314,10 @@ export interface ClusterClass {
    */
   coreDns?: Input<false | CoreDns>;
   /**
-   * Takes scheduled backups on each control plane, and a last backup before a destroy. A change restarts nothing. None
-   * by default.
+   * Takes scheduled backups on each control plane, and a last backup before a destroy. `false` takes neither. A change
+   * restarts nothing. They are on by default, unless etcd is external or a service of the hosts.
    */
-  backup?: Input<Backup>;
+  backup?: Input<false | Backup>;
   /** Deadlines. A change applies from the run that makes it. See {@link Timeouts} for the defaults. */
   timeouts?: Input<Timeouts>;
 }
@@ -406,7 +349,7 @@ export interface ClusterArgs extends ClusterClass {
    */
   paused?: Input<boolean>;
   /**
-   * Takes over machines that are already in a running cluster, and restarts nothing. With `adopt`, a new cluster is
+   * Takes over machines that are already in a running cluster, and restarts nothing. With `adopt`, an empty cluster is
    * never created. Removing `adopt` afterwards changes nothing.
    * @defaultValue `false`
    */

@@ -62,8 +62,8 @@ export interface Drain {
  * and `NODE_ROLE` set, and on a control plane `KUBECONFIG`. After an interruption it may run again.
  */
 export interface Hook {
-  /** The script's text. `sh -e` runs it, unless it starts with `#!`. */
-  run: Input<string>;
+  /** The script's text. `sh -e` runs it, unless it starts with `#!`. Required, here or in a weaker layer. */
+  run?: Input<string>;
   /**
    * Where the script runs. `"controlPlane"` runs it on a healthy control plane, even when the node itself is down.
    * @defaultValue `"node"`
@@ -101,8 +101,8 @@ export interface Hooks {
 
 /** A file on a node. If a change restarts a component that then does not come up, the old content is put back. */
 export interface HostFile {
-  /** Text, up to 1 MiB. If the content is secret, a preview shows only its hash. */
-  content: Input<string>;
+  /** Text, up to 1 MiB. If the content is secret, a preview shows only its hash. Required, here or in a weaker layer. */
+  content?: Input<string>;
   /**
    * The file's permissions, as a string of octal digits.
    * @defaultValue `"0600"`
@@ -148,9 +148,10 @@ export interface HealthCheck {
    */
   maxUnhealthy?: Input<Budget>;
   /**
-   * Repair only while the number of unhealthy nodes is within this range. Overrides `maxUnhealthy`. Unset by default.
+   * Repair only while the number of unhealthy nodes is within this range. It needs both ends, and overrides
+   * `maxUnhealthy`. Unset by default.
    */
-  unhealthyRange?: Input<{ min: Input<number>; max: Input<number> }>;
+  unhealthyRange?: Input<{ min?: Input<number>; max?: Input<number> }>;
   /**
    * How to repair an unhealthy node. `"report"` only reports it. `"restart"` restarts containerd and the kubelet.
    * `"reboot"` reboots the machine. `"rejoin"` drains and resets the machine, and joins it again.
@@ -161,8 +162,8 @@ export interface HealthCheck {
 
 /** A script or a reboot that each node goes through once, while it is drained. */
 export interface Maintenance {
-  /** Changing `id` rolls the maintenance out over the existing nodes. */
-  id: Input<string>;
+  /** Changing `id` rolls the maintenance out over the existing nodes. Required, here or in another layer. */
+  id?: Input<string>;
   /**
    * A script that runs like a {@link Hook}, with `MAINTENANCE_ID` also set. Changing `run` without changing `id` runs
    * nothing. None by default.

@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { messageOf } from "../../provider/errors";
 import { Secrets } from "../../provider/redaction";
 import { SshTransport } from "../../provider/ssh/ssh-transport";
+import { backup, drill } from "./backup";
 import { check } from "./check";
 import { type Command, type Context, EXIT, ExitError, presentable, table } from "./command";
 import { discover } from "./discover";
@@ -11,13 +12,13 @@ import { support } from "./support";
 import { tunnel } from "./tunnel";
 import { packageVersion } from "./version";
 
-const COMMANDS = new Map<string, Command>(Object.entries({ status, check, tunnel, support, discover }));
+const COMMANDS = new Map<string, Command>(Object.entries({ status, check, backup, drill, tunnel, support, discover }));
 
 const HELP = `Usage: pulumi-kubeadm COMMAND [options]
 
 ${table([...COMMANDS].map(([name, { purpose }]) => [`  ${name}`, purpose])).join("\n")}
 
-No command changes a machine. Each has --help, which lists its options and exit codes. --version prints the version.`;
+No command changes a cluster. Each has --help, which lists its options and exit codes. --version prints the version.`;
 
 /** How long the connections get to close. One to a machine that hangs would keep the process alive. */
 const CLOSING_MS = 300;
@@ -26,7 +27,8 @@ async function dispatch(args: string[], context: Context): Promise<number> {
   const own = args.slice(0, args.includes("--") ? args.indexOf("--") : undefined);
   // Options may come before the command's name.
   const index = own.findIndex(
-    (word, at) => COMMANDS.has(word) && !/^(-[ipJFns]|--(name|stack|cluster))$/.test(own[at - 1] ?? ""),
+    (word, at) =>
+      COMMANDS.has(word) && !/^(-[ipJFnso]|--(name|stack|cluster|output|identity))$/.test(own[at - 1] ?? ""),
   );
   const command = COMMANDS.get(own[index] ?? "");
   if (!command && own.includes("--version")) console.log(packageVersion());

@@ -18,6 +18,7 @@ function keptOnMachines({ installed, files, kubelet, kubeletFlags }: ManagedSett
     installed.proxy && `install.proxy: see ${CONFIG_DIR}/proxy.env`,
     installed.backup?.directory === "" && `backup: see ${CONFIG_DIR}/backup.sh`,
     installed.backup?.upload && `backup.upload: see ${CONFIG_DIR}/backup.sh`,
+    installed.backup?.s3 && `backup.s3: see ${CONFIG_DIR}/backup.sh`,
     listed("files", files),
     listed("hostAliases", Object.keys(installed.hostAliases ?? {})),
     listed("kubelet", kubelet),

@@ -1,5 +1,6 @@
 // A cluster's status, for a person.
 import { unique } from "../../provider/config/values/objects";
+import { describeTime } from "../../provider/plan/archives";
 import { describeSpace } from "../../provider/plan/etcd-quota";
 import { type ClusterStatus, etcdSpacesOf, type NodeStatus, type Problem } from "../../provider/plan/status";
 import { hasLostQuorum } from "../../provider/plan/status-problems";
@@ -46,8 +47,15 @@ function etcdLine(status: ClusterStatus): string {
 function backupLine({ nodes, hasBackupSchedule }: ClusterStatus): string {
   const backups = nodes.flatMap(({ name, machine }) => (machine?.lastBackup ? [{ name, ...machine.lastBackup }] : []));
   const [last] = backups.sort((a, b) => b.takenAt.localeCompare(a.takenAt));
-  if (last) return `${last.takenAt.slice(0, 16).replace("T", " ")} UTC, on ${last.name}: ${last.path}`;
-  return hasBackupSchedule ? "none on the control planes that answer" : "none; set backup on the Cluster";
+  if (last) return `${describeTime(last.takenAt)}, on ${last.name}: ${last.path}`;
+  return hasBackupSchedule ? "none yet on the control planes that answer" : "none; backups are off";
+}
+
+function drillLine({ nodes }: ClusterStatus): string {
+  const [last] = nodes
+    .flatMap(({ machine }) => machine?.lastDrill ?? [])
+    .sort((a, b) => b.passedAt.localeCompare(a.passedAt));
+  return last ? `${describeTime(last.passedAt)}, with the archive of ${describeTime(last.takenAt)}` : "none";
 }
 
 const problemLines = ({ where, problem, because, next }: Problem): string =>
@@ -68,6 +76,7 @@ export function printStatus(status: ClusterStatus, problems: Problem[]): string 
       ["etcd", etcdLine(status)],
       ...status.expiries.map(({ what, at }, index) => [index === 0 ? "Expiry" : "", `${at.slice(0, 10)}: ${what}`]),
       ["Last backup", backupLine(status)],
+      ["Last drill", drillLine(status)],
       ...(running.length > 0 ? [["Running", running.join(", ")]] : []),
     ]),
     ...(problems.length > 0 ? ["", ...problems.map(problemLines)] : []),

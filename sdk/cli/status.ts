@@ -19,7 +19,7 @@ export const status: Command = {
   purpose: "Show a cluster's health, and what to do about each problem",
   help: `Usage: pulumi-kubeadm status [options]
 
-Shows the nodes, etcd, certificates, last backup and half-done operations of each cluster in a stack.
+Shows the nodes, etcd, certificates, last backup and drill, and half-done operations of each cluster in a stack.
 Drift is measured against the last \`pulumi up\`, and leaves out Flannel's and Calico's objects.
 A question mark stands for what could not be read.
 

@@ -41,6 +41,13 @@ export interface Comparison {
 export const HEADER = `| Measure | Median (range) | Baseline | Ratio of a pair | Target | CPU seconds | Programs | Round trips |
 ${"| --- ".repeat(8)}|`;
 
+/** A measure that has no baseline. */
+export async function measureAlone(title: string, measured: () => Promise<Timing>, rounds: number): Promise<string> {
+  const seconds: number[] = [];
+  for (let round = 0; round < rounds; round++) seconds.push((await measured()).seconds);
+  return `| ${title} | ${summary(seconds, 1, " s")} ${"| ".repeat(6)}|`;
+}
+
 /**
  * Runs the two sides in pairs, and each side first in every other pair. A machine that slows down or warms up then
  * favours neither, and changes a pair's ratio far less than its times.

@@ -33,7 +33,7 @@ const EVERYTHING: Program = {
       probes: { liveness: { periodSeconds: 5 } },
       resources: { limits: { cpu: "1" } },
     },
-    backup: { directory: "/var/backups/it's", keep: 3, schedule: "hourly", upload: "cp -t /mnt" },
+    backup: { directory: "/var/backups/it's", keep: 3, schedule: "hourly", upload: "cp -t /mnt", encryptTo: false },
     controlPlane: { files: { "/etc/note": { content: "kept\n", mountInto: ["apiServer"] } } },
     nodeDefaults: {
       hostAliases: { "api.example.com": "192.0.2.1" },

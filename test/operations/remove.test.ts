@@ -62,7 +62,7 @@ describe("removing a worker", () => {
 describe("destroying a cluster", () => {
   itIsSafe({
     run: (stack) => stack.destroy(),
-    events: ["h4", "h3", "h2", "h1"].flatMap((host) => [`${host}: reset`, `${host}: release`]),
+    events: ["h1: back up", ...["h4", "h3", "h2", "h1"].flatMap((host) => [`${host}: reset`, `${host}: release`])],
   });
 
   it("resets nothing while a control plane is down", async () => {

@@ -86,10 +86,14 @@ describe("what an adopted machine keeps", () => {
     const text = fc
       .array(fc.constantFrom("'", "\\", " ", "a", "$1", '"', "; cd ", " >upload"))
       .map((parts) => parts.join(""));
-    const scriptOf = (given: Backup) => `${backupScript(given, CLUSTER_ID, identity).text}\n`;
+    const scriptOf = (given: Backup & { directory: string }) => `${backupScript(given, CLUSTER_ID, identity).text}\n`;
+    const offsite = (word: string, keep: number) =>
+      keep % 2
+        ? { encryptTo: ["age1a", "age1b"], s3: { bucket: "b", keep, accessKeyId: "id", secretAccessKey: `k${word}` } }
+        : {};
     return holds(
       fc.property(text, fc.array(text), fc.integer({ min: 1, max: 999 }), (path, upload, keep) => {
-        const script = scriptOf({ directory: `/${path}`, upload: upload.join("\n"), keep });
+        const script = scriptOf({ directory: `/${path}`, upload: upload.join("\n"), keep, ...offsite(path, keep) });
         const found = installedIn({ ...NO_FILES, backupScript: script, backupTimer: "OnCalendar=daily\n" });
         expect(scriptOf(withKeptBackup(found, undefined)!)).to.equal(script);
       }),

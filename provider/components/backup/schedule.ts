@@ -1,24 +1,24 @@
 // The timer that takes a control plane's backups.
 import type { MemberContext } from "../../clients/node-context";
+import { namedBackup, type ScheduledBackup } from "../../config/backup";
 import { unitFile } from "../../config/render/units";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
-import type { Backup } from "../../config/schema/backup";
 import { HostError, RERUN } from "../../errors";
 import { withKeptBackup } from "../../plan/kept";
 import { keeping, leaveAlone, readKept } from "../../runtime/kept-settings";
 import { managed } from "../../runtime/managed";
 import { gather, look } from "../../runtime/reads";
-import { lazily, type Step } from "../../runtime/step";
+import { converge, lazily, type Step } from "../../runtime/step";
 import { lines, sh, using } from "../../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
 import { isSameBackup, withChecksum } from "../../stored/backup-script";
-import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR, UPGRADE_BACKUP_DIR } from "../../stored/paths";
-import { archiveStem, backupScript } from "./script";
+import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR } from "../../stored/paths";
+import { backupScript } from "./script";
+import { installOffsitePrograms, listStore, revealedBackup } from "./store";
 
 const UNIT = "pulumi-kubeadm-backup";
 const TIMER = `${UNIT}.timer`;
 export const TIMER_FILE = `${UNIT_DIR}/${TIMER}`;
-const DEFAULT_SCHEDULE = "daily";
 /** How long one backup may take, with its upload. */
 const LIMIT_SECONDS = 3600;
 
@@ -26,14 +26,16 @@ const name = "schedule backups";
 
 export function scheduleBackups(context: MemberContext<ClusterForControlPlane>): Step {
   const { backup } = context.cluster;
-  return keeping(context.remote, { backup }, (kept) =>
-    kept.backup?.directory === "" ? leaveAlone(name) : setTimer(context, withKeptBackup(kept, backup)),
+  return keeping(context.remote, { backup: namedBackup(backup) }, (kept) =>
+    kept.backup?.directory === "" && !namedBackup(backup)
+      ? leaveAlone(name)
+      : setTimer(context, withKeptBackup(kept, backup)),
   );
 }
 
 function setTimer(
   { remote, clusterId, machine }: MemberContext<ClusterForControlPlane>,
-  backup: Backup | undefined,
+  backup: ScheduledBackup | undefined,
 ): Step {
   if (!backup)
     return managed(remote, {
@@ -42,7 +44,7 @@ function setTimer(
       checks: { "backups are scheduled": sh`[ ! -e ${TIMER_FILE} ]` },
       activate: using("uninstall", sh`remove_backup_timer`),
     });
-  const { schedule = DEFAULT_SCHEDULE } = backup;
+  const { schedule, directory, s3 } = backup;
   const Unit = { Description: "Backup of etcd and the cluster's keys" };
   const service = {
     Type: "oneshot",
@@ -50,9 +52,9 @@ function setTimer(
     TimeoutStartSec: String(LIMIT_SECONDS),
     Nice: "10",
   };
-  const content = withChecksum(`${backupScript(backup, clusterId, machine.identity).text}\n`);
-  const stepOver = (found: string): Step =>
-    managed(remote, {
+  const stepOver = (found: string): Step => {
+    const content = withChecksum(`${backupScript(revealedBackup(remote, backup), clusterId, machine.identity).text}\n`);
+    return managed(remote, {
       name,
       files: [
         { path: BACKUP_SCRIPT, content, mode: "600", formerly: isSameBackup(found, content) ? [found] : [] },
@@ -69,17 +71,23 @@ function setTimer(
       checks: { "the backup timer is off": isRunning(TIMER) },
       activate: lines([
         sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
+        using("mounts", sh`mount_holding ${directory} >/dev/null || true`),
         enable(TIMER),
         sh`systemctl daemon-reload`,
         systemctl("restart", TIMER),
       ]),
     });
+  };
+  const programs = installOffsitePrograms(remote, backup);
   const step = lazily(name, async () => stepOver(await look(remote, sh`cat ${BACKUP_SCRIPT}`)));
   return {
-    ...step,
+    name,
+    observe: async () => (await Promise.all([programs ? programs.observe() : [], step.observe()])).flat(),
     async apply() {
       if (!(await remote.test(sh`systemd-analyze calendar -- ${schedule}`)))
         throw remote.error(`cannot ${name}`, `systemd cannot read "${schedule}"`, `Correct backup.schedule, ${RERUN}`);
+      await converge(remote, [programs]);
+      if (s3) await listStore(remote, s3);
       await step.apply();
     },
   };
@@ -95,27 +103,10 @@ export async function backupProblem({
   const { failure, missed } = await gather(remote, {
     failure: sh`systemctl -q is-failed ${UNIT} && { echo; journalctl _SYSTEMD_INVOCATION_ID="$(systemctl show ${UNIT} -p InvocationID --value)" -n 3 -o cat --no-pager; }`,
     missed: sh`last=$(stat -c %Y ${SUCCESS_MARKER})
-      due=$(systemd-analyze calendar --base-time=@$last -- ${backup.schedule ?? DEFAULT_SCHEDULE} | sed -nE 's/^ *(Next elapse|\(in UTC\)): //p' | tail -n 1)
+      due=$(systemd-analyze calendar --base-time=@$last -- ${backup.schedule} | sed -nE 's/^ *(Next elapse|\(in UTC\)): //p' | tail -n 1)
       [ -n "$due" ] && [ $(($(date -d "$due" +%s) + ${LIMIT_SECONDS})) -lt "$(date +%s)" ] && printf %s "$due"`,
   });
   const next = `See \`journalctl -u ${UNIT}\` there. \`systemctl start ${UNIT}\` takes one now.`;
   if (failure) return remote.error("its last backup failed", remote.usefulEnd(failure), next);
   return missed ? remote.error("its backup is overdue", `one was due on ${missed}`, next) : undefined;
-}
-
-/** The newest archive that this control plane has written, on a schedule or before an upgrade. */
-export async function lastBackup({
-  remote,
-  cluster,
-  clusterId,
-  machine,
-}: MemberContext<ClusterForControlPlane>): Promise<{ path: string; takenAt: string } | undefined> {
-  const directory = withKeptBackup(await readKept(remote), cluster.backup)?.directory || UPGRADE_BACKUP_DIR;
-  const stem = archiveStem(clusterId, machine.identity.nodeName);
-  const printed = await look(
-    remote,
-    sh`stat -c '%Y %n' ${`${directory}/${stem}-`}[0-9]*Z.tar.gz | sort -n | tail -n 1`,
-  );
-  const [, seconds, path] = /^(\d+) (.+)/.exec(printed) ?? [];
-  return path ? { path, takenAt: new Date(Number(seconds) * 1000).toISOString() } : undefined;
 }

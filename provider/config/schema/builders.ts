@@ -42,6 +42,13 @@ export function object<O extends Shape, R extends Shape = Record<never, never>>(
   }) as unknown as z.ZodObject<Optional<O> & R, z.core.$strict>;
 }
 
+/** An object whose `required` keys may come from different layers. config/required.ts checks them once those are merged. */
+export const mergedObject = <O extends Shape, R extends Shape>(
+  optional: O,
+  required: R,
+): z.ZodObject<Optional<O> & R, z.core.$strict> =>
+  object({ ...required, ...optional }) as unknown as z.ZodObject<Optional<O> & R, z.core.$strict>;
+
 export const list = <S extends z.ZodType>(item: S): z.ZodArray<S> => z.array(input(item));
 
 /** A refinement that rejects duplicate keys in a list. Items that a preview does not know yet are skipped. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isHost } from "../values/addresses";
 import { backup, restore } from "./backup";
-import { dict, list, object, oneOf } from "./builders";
+import { dict, list, mergedObject, object, oneOf } from "./builders";
 import { absolutePath, component, probes, resources, volumes } from "./component";
 import { componentConfiguration } from "./component-configuration";
 import { coreDns } from "./core-dns";
@@ -52,7 +52,7 @@ const etcd = object({
   extraVolumes: volumes,
   hostService: flag,
   resourceServers: list(resourceServer),
-  external: object(
+  external: mergedObject(
     {},
     {
       endpoints: list(url("https")).min(1, "is empty. List the client URL of each etcd member."),

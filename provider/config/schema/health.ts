@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { hasUnknown } from "../values/unknown";
-import { list, object, oneOf } from "./builders";
+import { list, mergedObject, object, oneOf } from "./builders";
 import { budget, duration, flag, integer, word } from "./values";
 
 /** YAML reads an unquoted False as a boolean. */
@@ -20,10 +19,7 @@ export const healthCheck = object({
   unhealthyConditions: list(object({}, { type: word, status, timeout: duration })),
   nodeStartupTimeout: duration,
   maxUnhealthy: budget(0),
-  unhealthyRange: object({}, { min: count, max: count }).refine(
-    (range) => hasUnknown(range) || range.min <= range.max,
-    "has a min above its max. Swap them.",
-  ),
+  unhealthyRange: mergedObject({}, { min: count, max: count }),
   remediation: oneOf(["report", "restart", "reboot", "rejoin"]),
 });
 export type HealthCheckArgs = z.output<typeof healthCheck>;

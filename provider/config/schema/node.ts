@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isDnsName } from "../values/addresses";
 import { POD_COMPONENTS } from "../values/components";
-import { dict, distinctBy, list, object, oneOf } from "./builders";
+import { dict, distinctBy, list, mergedObject, object, oneOf } from "./builders";
 import { absolutePath } from "./component";
 import { componentConfiguration } from "./component-configuration";
 import { flags } from "./flags";
@@ -53,7 +53,7 @@ const drain = object({
   loadBalancerDelay: duration,
 });
 
-const hook = object(
+const hook = mergedObject(
   {
     on: oneOf(["node", "controlPlane"]),
     env: dict(environmentName, scalar),
@@ -74,7 +74,7 @@ const hooks = object({
 export type Hooks = z.output<typeof hooks>;
 
 const MOST_BYTES = 2 ** 20;
-const hostFile = object(
+const hostFile = mergedObject(
   {
     mode: z
       .string({ error: 'must be octal digits in quotes, such as "0600": a number could be octal or decimal.' })
@@ -119,7 +119,7 @@ const settings = {
   drain,
   hooks,
   healthCheck,
-  maintenance: object({ run: script, reboot: flag }, { id: scalar.pipe(word) }),
+  maintenance: mergedObject({ run: script, reboot: flag }, { id: scalar.pipe(word) }),
   paused: flag,
 };
 const poolSettings = {

@@ -2,6 +2,7 @@
 // finished, in the transaction that finishes it.
 import type { ControlPlaneMember } from "../../clients/node-context";
 import { takeBackupAt } from "../../components/backup/upgrade-backup";
+import { backsUpFirst } from "../../config/backup";
 import { readCredentialRecord, updateCredentialRecord } from "../../components/credential-record";
 import { readPods } from "../../components/static-pod-rendering";
 import { flagsOf } from "../../config/render/static-pod";
@@ -54,7 +55,7 @@ export async function backUp(
   { controlPlanes: [first], cluster, rotation }: Rotating,
   when: "before" | "after",
 ): Promise<void> {
-  if (!first || cluster.etcd.external) return;
+  if (!first || !backsUpFirst(cluster)) return;
   await first.remote.exclusively(() =>
     takeBackupAt(first, cluster.backup, { id: `${rotation.id}-${when}`, when: `${when} the rotation`, spare: 4 }),
   );

@@ -1,13 +1,9 @@
-// Finds an archive, brings it to a machine, and unpacks it there only as far as it proves safe and whole.
-import { createReadStream, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { resolve } from "node:path";
-import type { MemberStatus } from "../../clients/probe-members";
-import type { Machine } from "../../config/machine";
-import type { Restore } from "../../config/schema/backup";
+// Brings an archive to a machine, and unpacks it there only as far as it proves safe and whole.
+import { createReadStream } from "node:fs";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
-import { causeOf, HostError, RERUN } from "../../errors";
+import { HostError, messageOf, RERUN } from "../../errors";
 import { clusterIdOf } from "../../plan/cluster-id";
+import { decrypted } from "../../runtime/age";
 import { runJob } from "../../runtime/jobs";
 import { gather, nonEmptyLines } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
@@ -21,6 +17,8 @@ import { BadArchive, checkFits, type Destination, MOST_ENTRIES, readManifest, un
 
 export const WORK_DIR = `${RESTORE_DIR}/work`;
 export const UNPACKED_DIR = `${WORK_DIR}/files`;
+/** Outside `WORK_DIR`, which is emptied for each use of it. */
+export const DOWNLOAD = `${RESTORE_DIR}/download`;
 const COPY = `${WORK_DIR}/archive.tar.gz`;
 const LISTING = `${WORK_DIR}/listing`;
 const MOST_TEXT_BYTES = 8 * 2 ** 20;
@@ -28,42 +26,17 @@ const MOST_TEXT_BYTES = 8 * 2 ** 20;
 export const COPIES = 2.2;
 
 export interface Source {
+  /** What the user knows it as. */
+  name: string;
   path: string;
   bytes: number;
   /** Unset for the machine that runs Pulumi. */
   holder?: Remote;
+  /** Set if it is encrypted: the age keys that may open it. */
+  identity?: string;
 }
 
-export const discardUnpacked = sh`rm -rf --one-file-system ${WORK_DIR}`;
-
-export const isCalled = ({ name, identity }: Machine, given: string): boolean =>
-  [name, identity.nodeName].includes(given);
-
-export async function findArchive(
-  label: string,
-  { hostPath, node, localPath }: Restore["from"],
-  statuses: MemberStatus[],
-): Promise<Source> {
-  const missing = (because: string): HostError =>
-    new HostError(label, { problem: "cannot find the archive", because, next: `Correct restore.from, ${RERUN}` });
-  if (localPath) {
-    const path = resolve(localPath.replace(/^~(?=[/\\])/, homedir()));
-    const found = statSync(path, { throwIfNoEntry: false });
-    if (found?.isFile()) return { path, bytes: found.size };
-    throw missing(`${path} is no file on the machine that runs Pulumi`);
-  }
-  const named = statuses.filter(({ machine }) => !node || isCalled(machine, node));
-  if (named.length === 0) throw missing(`no control plane is called "${node}"`);
-  for (const { remote } of named.filter(({ failure }) => !failure)) {
-    const { code, stdout } = await remote.attempt(sh`test -f ${hostPath!}; stat -Lc %s ${hostPath!}`);
-    if (code === 0) return { path: hostPath!, bytes: Number(stdout), holder: remote };
-  }
-  throw missing(
-    named
-      .map(({ remote, failure }) => `  - ${remote.label}: ${failure ? causeOf(failure) : `has no file ${hostPath}`}\n`)
-      .join(""),
-  );
-}
+export const discardUnpacked = sh`rm -rf --one-file-system ${WORK_DIR} ${DOWNLOAD}`;
 
 export async function checkRoom(remote: Remote, bytes: number): Promise<void> {
   const free = Number(await remote.run("measure its disk", sh`df -B1 --output=avail ${WORK_DIR} | tail -n 1`));
@@ -76,14 +49,30 @@ export async function checkRoom(remote: Remote, bytes: number): Promise<void> {
 }
 
 export const emptyWorkDir = (remote: Remote): Promise<string> =>
-  remote.run("make room for the restore", sh`${discardUnpacked}; umask 077; mkdir -p ${UNPACKED_DIR}`);
+  remote.run(
+    "make room for the restore",
+    sh`rm -rf --one-file-system ${WORK_DIR}; umask 077; mkdir -p ${UNPACKED_DIR}`,
+  );
 
-async function bring(remote: Remote, { path, bytes, holder }: Source): Promise<string> {
+async function* opened(pieces: AsyncIterable<Buffer>, identity: string): AsyncGenerator<Buffer> {
+  try {
+    yield* decrypted(pieces, identity);
+  } catch (error) {
+    if (error instanceof HostError) throw error;
+    // The library's words for a mistyped key may quote that key.
+    if (/identity|checksum|letter/i.test(messageOf(error)))
+      throw new BadArchive("is encrypted to another key than the one given");
+    throw new BadArchive("is damaged or cut short, and cannot be decrypted");
+  }
+}
+
+async function bring(remote: Remote, { path, bytes, holder, identity }: Source): Promise<string> {
   await emptyWorkDir(remote);
-  if (holder === remote) return path;
+  if (holder === remote && !identity) return path;
   await checkRoom(remote, bytes);
   await remote.task.report(`${remote.label}: receive the archive`);
-  await receive(remote, COPY, holder ? piecesOf(holder, path) : createReadStream(path, { highWaterMark: PIECE_BYTES }));
+  const pieces = holder ? piecesOf(holder, path) : createReadStream(path, { highWaterMark: PIECE_BYTES });
+  await receive(remote, COPY, identity ? opened(pieces, identity) : pieces);
   return COPY;
 }
 
@@ -137,7 +126,7 @@ export async function stage<T>(remote: Remote, source: Source, open: (path: stri
   } catch (error) {
     if (!(error instanceof BadArchive)) throw error;
     throw remote.error(
-      `cannot restore ${source.path}`,
+      `cannot restore ${source.name}`,
       `it ${error.message}`,
       `Nothing was changed. Give restore.from another archive, ${RERUN}`,
     );

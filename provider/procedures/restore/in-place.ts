@@ -10,8 +10,8 @@ import { runJob } from "../../runtime/jobs";
 import { operation } from "../../runtime/operation";
 import { begin } from "../../runtime/step";
 import { lines } from "../../scripts/script";
-import { findArchive, type Source, stage, unpack } from "./archive";
-import { attemptOf, checkCanRunPods, checkOthersAreDown, labelOf, type Restoring } from "./checks";
+import { type Source, stage, unpack } from "./archive";
+import { attemptOf, checkCanRunPods, checkOthersAreDown, type Restoring } from "./checks";
 import {
   addArchivedKeys,
   type Attempt,
@@ -24,6 +24,7 @@ import {
 } from "./member";
 import { isPlainSnapshot, openPlainSnapshot } from "./plain-snapshot";
 import { readRestoreRecord, recordOfRestore, writeRestoreRecord } from "./record";
+import { findArchive, warnOfChoice } from "./source";
 import { checkHasNoQuorum, copySnapshot, findSurvivors, snapshotNewest } from "./survivor";
 
 export type InPlace = Restoring & { first: RestoreMember; members: RestoreMember[] };
@@ -54,7 +55,7 @@ async function unpackOn(
   const destination = { clusterId, version, etcdImageTag: imageTag(pods.etcd) };
   return stage(remote, source, async (path) => {
     if (await isPlainSnapshot(remote, path))
-      return { revision: await openPlainSnapshot(member, { path, bytes: source.bytes }, destination), encryption: "" };
+      return { revision: await openPlainSnapshot(member, { ...source, path }, destination), encryption: "" };
     const unpacked = await unpack(remote, path, destination);
     await checkKeys(member, unpacked);
     return { revision: unpacked.manifest.revision, encryption: unpacked.encryption };
@@ -114,10 +115,11 @@ const SWITCH = operation<InPlace & { attempt: Attempt; encryption?: string }>()
 
 /** Every check and preparation comes before anything is stopped. */
 export const RESTORE_FROM_FILE = CHECK.find("find the archive", async (context) => ({
-  source: await findArchive(labelOf(context), context.restore.from, context.statuses),
+  source: await findArchive(context, context.first.remote),
 }))
   .find("check the archive on one control plane", async (context) => {
     const { revision, encryption } = await unpackOn(context.first, context);
+    await warnOfChoice(context, context.source);
     return { attempt: attemptOf(context, context.members, revision), encryption };
   })
   .everywhere("unpack it on the others", { nodes: ({ members }) => members.slice(1), run: unpackOn })

@@ -4,21 +4,30 @@ import { onEach } from "../../runtime/concurrency";
 import { type Job, runJob } from "../../runtime/jobs";
 import { readIfExists } from "../../runtime/reads";
 import { functionsOf, lines, NO_PROXY, type Script, sh } from "../../scripts/script";
+import type { StaticPod } from "../../stored/static-pod";
 import { UNPACKED_DIR, WORK_DIR } from "./archive";
 import { etcdOf, type RestoreMember } from "./member";
 
 const SCRATCH_DIR = `${WORK_DIR}/scratch`;
 
+/** ctr knows an image of Docker Hub only by its full name. */
+function fullImageOf(pod: StaticPod): string {
+  const { image } = containerOf(pod);
+  return /^(localhost|[^/]*[.:][^/]*)\//.test(image) ? image : `docker.io/${image}`;
+}
+
 interface ScratchWork extends Pick<Job, "purpose" | "next"> {
   call: Script;
   /** A file in `UNPACKED_DIR`, which becomes the scratch etcd's data first. */
   snapshot?: string;
+  /** `call` runs kube-apiserver too. */
+  needsApiServer?: boolean;
 }
 
 /** Returns the text of each of `files` that `call` has written, and of etcd's first answer. */
 export async function inScratchEtcd<Name extends string>(
   member: RestoreMember,
-  { call, snapshot, ...job }: ScratchWork,
+  { call, snapshot, needsApiServer, ...job }: ScratchWork,
   files: Name[],
 ): Promise<Record<Name | "header.json", string>> {
   const { remote } = member;
@@ -28,14 +37,12 @@ export async function inScratchEtcd<Name extends string>(
     ...job,
     name: "restore",
     script: sh`${functionsOf("etcd-tools")}
-      ${NO_PROXY}; umask 077; image=${containerOf(etcdOf(member).pod).image}
-      # ctr knows an image of Docker Hub only by its full name.
-      case \${image%%/*} in *[.:]* | localhost) ;; *) image=docker.io/$image ;; esac
+      ${NO_PROXY}; umask 077; image=${fullImageOf(etcdOf(member).pod)}
       rm -rf --one-file-system ${SCRATCH_DIR}; mkdir ${SCRATCH_DIR}; cd ${SCRATCH_DIR}
       trap 'rm -rf --one-file-system "$PRIVATE" scratch member*/ secrets' EXIT
       pull_if_missing "$image"
       ${lines([!!snapshot && sh`etcd_utility "$image" ${UNPACKED_DIR} "$PWD" snapshot restore ${snapshot} --data-dir "$PWD/scratch"`])}
-      with_programs_of "$image" unshare -n sh -euc ${inner.text}`,
+      with_programs_of "$image" ${lines([needsApiServer && sh`with_programs_of ${fullImageOf(member.pods.apiServer!)}`])} unshare -n sh -euc ${inner.text}`,
   });
   const texts = await onEach([...files, "header.json"], async (name) => [
     name,

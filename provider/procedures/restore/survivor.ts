@@ -6,11 +6,12 @@ import { existingPaths } from "../../runtime/reads";
 import { piecesOf, receive } from "../../runtime/transfer";
 import { sh } from "../../scripts/script";
 import { SNAPSHOT } from "../../stored/archive";
-import { checkRoom, emptyWorkDir, isCalled, UNPACKED_DIR } from "./archive";
+import { checkRoom, emptyWorkDir, UNPACKED_DIR } from "./archive";
 import { labelOf, type RestoreContext } from "./checks";
 import { etcdOf, type RestoreMember } from "./member";
 import { readRestoreRecord } from "./record";
 import { headerField, inScratchEtcd } from "./scratch";
+import { isCalled } from "./source";
 import { newestOf, type SurvivorData } from "./survivor-rules";
 
 const SNAPSHOT_FILE = `${UNPACKED_DIR}/${SNAPSHOT}`;

@@ -1,4 +1,6 @@
 // A restore onto a new machine, when no control plane is left.
+import { z } from "zod";
+import { askAsKubelet } from "../../clients/kubelet-api";
 import type { NodeContext } from "../../clients/node-context";
 import { isIssuedBy } from "../../clients/x509";
 import {
@@ -25,12 +27,13 @@ import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credential
 import { CA_FILE, KUBELET_CERTIFICATE, PKI_DIR } from "../../stored/paths";
 import { withRotationsDone } from "../credentials/staged-rotation";
 import { findWorkers } from "../workers";
-import { findArchive, stage, unpack, type Unpacked, UNPACKED_DIR } from "./archive";
+import { stage, unpack, type Unpacked, UNPACKED_DIR } from "./archive";
 import { BadArchive } from "./archive-rules";
 import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
 import { buildData, checkKeys, swapData } from "./member";
 import { isPlainSnapshot } from "./plain-snapshot";
 import { mark, recordOfRestore, writeRestoreRecord } from "./record";
+import { findArchive, warnOfChoice } from "./source";
 
 type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
 
@@ -47,14 +50,14 @@ function findNewNode({ access, cluster, statuses }: Restoring): Pick<OnNewNode, 
 }
 
 async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked }> {
-  const { cluster, clusterId, restore, statuses, node } = context;
+  const { cluster, clusterId, restore, node } = context;
   if (restore.from.survivor)
     throw new HostError(labelOf(context), {
       problem: "has no survivor to restore from",
       because: "none of its control planes answers as a member",
       next: `Start one of them, or give restore.from an archive, ${RERUN} For a new cluster, remove restore.`,
     });
-  const source = await findArchive(labelOf(context), restore.from, statuses);
+  const source = await findArchive(context, node.remote);
   const destination = { clusterId, version: cluster.version, etcdImageTag: cluster.etcd.imageTag };
   const unpacked = await stage(node.remote, source, async (path) => {
     if (await isPlainSnapshot(node.remote, path))
@@ -62,8 +65,32 @@ async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked 
     return unpack(node.remote, path, destination);
   });
   const configuration = { ...unpacked.pods.configuration, kubernetesVersion: cluster.version };
-  checkSameSettings(`The backup ${source.path}`, configuration, cluster, node.machine, true);
+  checkSameSettings(`The backup ${source.name}`, configuration, cluster, node.machine, true);
+  await warnOfChoice(context, source);
   return { unpacked };
+}
+
+/** A new stack does not know the old control planes. It must not take the workers away from ones that run. */
+async function checkWorkersHaveNoApi({
+  access,
+  cluster,
+  clusterId,
+  statuses,
+  node,
+  unpacked,
+}: OnNewNode & { unpacked: Unpacked }): Promise<void> {
+  // What an earlier try has started may answer at the old endpoint.
+  const isRetry = statuses.some(({ machine, membership }) => machine === node.machine && membership === "incomplete");
+  if (clusterId || isRetry) return;
+  const { workers } = await findWorkers(access.task, cluster.name, unpacked.manifest.clusterId);
+  await onEach(workers, async ({ remote }) => {
+    if (!((await askAsKubelet(remote, "/version", z.unknown())) instanceof HostError))
+      throw remote.error(
+        "is a worker of a cluster that still runs",
+        "its API server answers",
+        `The cluster was not changed. To take it over, list its control planes and remove restore. To replace it, switch those off, ${RERUN}`,
+      );
+  });
 }
 
 /** The new control plane would have the archive's CA, which workers have dropped if it was rotated since. */
@@ -150,6 +177,7 @@ export const RESTORE_TO_NEW_NODE = operation<Restoring>()
     ),
   )
   .find("unpack the archive, and compare it with the program", unpackAndCheck)
+  .phase("check that the workers' cluster is down", checkWorkersHaveNoApi)
   .phase("check that the workers trust its CA", checkWorkersTrustIt)
   .phase("kubeadm init, with the archive's keys and data", initOnRestoredData)
   .find("count it as the one member", ({ node }) => ({ members: [{ ...node, pods: {} }] }));

@@ -1,9 +1,11 @@
 // What a preview says of a restore.
 import type { Restore } from "../../config/schema/backup";
 import { hasUnknown } from "../../config/values/unknown";
+import { describeTime, parseArchiveNames } from "../../plan/archives";
 
-export function restoreWords({ from }: Restore): Record<"action" | "loss" | "warning", string> {
-  const { survivor, localPath, hostPath } = hasUnknown(from) ? ({} as Restore["from"]) : from;
+/** `takenAt` is the archive's time, if more than its name has been read. */
+export function restoreWords({ from }: Restore, takenAt?: string): Record<"action" | "loss" | "warning", string> {
+  const { survivor, localPath, hostPath, s3 } = hasUnknown(from) ? ({} as Restore["from"]) : from;
   if (survivor) {
     const source = survivor === true ? "the newest control plane that answers" : survivor;
     return {
@@ -12,10 +14,12 @@ export function restoreWords({ from }: Restore): Record<"action" | "loss" | "war
       warning: `etcd will be rebuilt from the data of ${source}. This is refused if etcd has quorum.`,
     };
   }
-  const path = localPath ?? hostPath;
+  const file = localPath ?? hostPath ?? (s3 === "latest" ? "that is the latest in the store" : s3);
+  const time = takenAt ?? parseArchiveNames([file ?? ""])[0]?.takenAt;
+  const path = file && (time ? `${file}, of ${describeTime(time)}` : file);
   return {
     action: "stop the control planes, and roll all data back to the backup",
-    loss: `ROLLS BACK all that is stored in the cluster to ${path ?? "the backup"}. Every later change is lost.`,
+    loss: `ROLLS BACK all that is stored in the cluster to ${!path || s3 === "latest" ? `the backup${path ? ` ${path}` : ""}` : path}. Every later change is lost.`,
     warning: `DATA WILL BE ROLLED BACK: all that is stored in the cluster returns to the backup${path ? ` ${path}` : ""}, and every later change is lost. The API is down meanwhile.`,
   };
 }

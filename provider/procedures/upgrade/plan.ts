@@ -1,5 +1,6 @@
 // The row of an upgrade of the control planes.
 import { gt, rsort } from "semver";
+import { backsUpFirst } from "../../config/backup";
 import type { ClusterInputs } from "../../config/cluster-inputs";
 import { unique } from "../../config/values/objects";
 import { hasUnknown } from "../../config/values/unknown";
@@ -27,7 +28,7 @@ function upgradePlan(olds: ClusterInputs, news: ClusterInputs): (Action | false)
   const path = isKnown ? upgradePath(olds.version, news.version, news.upgradeVia) : ["the new version"];
   const stops = isKnown ? kubeletStops(olds.version, news.version, news.version, news.upgradeVia) : [];
   return [
-    !news.etcd.external && disrupts(path.length > 1 ? "take a backup before each step" : "take a backup"),
+    backsUpFirst(news) && disrupts(path.length > 1 ? "take a backup before each step" : "take a backup"),
     disrupts(`upgrade the control planes to ${path.join(", then ")}, one at a time`, { interrupts: "etcd" }),
     removalCondition("version", olds, news),
     ...stops.map(({ version }) => disrupts(`on the way, drain each node and upgrade its kubelet to ${version}`)),

@@ -5,6 +5,7 @@ import { Etcd } from "../../clients/etcd";
 import type { Api } from "../../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
 import { takeBackupAt } from "../../components/backup/upgrade-backup";
+import { backsUpFirst } from "../../config/backup";
 import { checkNoSpaceAlarm } from "../../components/etcd-space";
 import { snapshotHostEtcd } from "../../components/host-etcd";
 import { storeChangedGates } from "../../components/kube-proxy";
@@ -129,7 +130,7 @@ const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
   )
   .phaseIf(runsEtcd, "check that etcd takes writes", checkNoSpaceAlarm)
   .phaseIf(
-    (node) => runsEtcd(node) && isFirstChange(node),
+    (node) => backsUpFirst(node.cluster) && isFirstChange(node),
     "take a backup",
     (node) =>
       node.cluster.etcd.hostService

@@ -92,6 +92,7 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
           directory: "/var/backups/k",
           schedule: "yearly",
           upload: `echo ${SECRETS.upload} "$1"; test ! -e /root/fail`,
+          encryptTo: false,
         },
         apiServer: {
           extraArgs: { "audit-log-maxage": "3", "external-hostname": code(`pulumi.secret("${SECRETS.flag}")`) },

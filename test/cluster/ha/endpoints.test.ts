@@ -133,9 +133,15 @@ scenario("an external etcd", { hosts: 3, versions: [version] }, (lab) => {
     await lab.expectSettled("--refresh");
   });
 
+  it("is backed up before a rotation, through its client certificate", async () => {
+    await lab.up(lab.withCluster({ rotate: { serviceAccountKey: "1" } }));
+    const first = '"$(ls /var/lib/pulumi-kubeadm/snapshots/*.tar.gz | head -n 1)"';
+    expect(await h1.succeeds(`tar -xzOf ${first} etcd.db | grep -aq /registry/deployments/default/web`)).to.equal(true);
+  });
+
   it("outlives the control plane that ran init", async () => {
     await lab.up({ controlPlanes: { b: h2 } });
     expect(await lab.kube.readiness()).to.deep.equal({ h2: true, h3: true });
-    expect(await leftovers(h1)).to.equal("");
+    expect((await leftovers(h1)).split("\n").filter((path) => !path.includes("/snapshots/"))).to.deep.equal([]);
   });
 });

@@ -40,7 +40,7 @@ scenario(
       cni: false as const,
     };
     const mirrored = { ...cluster, install: {} };
-    const backup = { directory: "/var/backups/kubernetes", schedule: "yearly" };
+    const backup = { directory: "/var/backups/k", schedule: "yearly" };
 
     async function expectHandEdits() {
       expect(await commandLine(h1, "kube-scheduler")).to.include.members([

@@ -25,7 +25,13 @@ const settingsOn = (host: LabHost) =>
 
 scenario("a cluster of our own, adopted by programs that say less", { hosts: 2 }, (lab) => {
   const hosts = [h1, h2];
-  const backup = { directory: "/var/backups/it's ours", schedule: "yearly", keep: 3, upload: `true '${WORD}'` };
+  const backup = {
+    directory: "/var/backups/it's ours",
+    schedule: "yearly",
+    keep: 3,
+    upload: `true '${WORD}'`,
+    encryptTo: false,
+  };
   const bare = { install: { registries: null, containerdConfig: null }, kubeProxy: {} };
   let built: string[];
 
@@ -114,7 +120,9 @@ scenario("a cluster of our own, adopted by programs that say less", { hosts: 2 }
       await lab.up({ cluster: bare });
     });
     expect(restarted).to.deep.equal({});
-    expect(await h1.succeeds(`test -e ${TIMER}`)).to.equal(false);
+    expect(await h1.run(`cat ${TIMER} /etc/pulumi-kubeadm/backup.sh`))
+      .to.include("OnCalendar=hourly")
+      .and.not.include(WORD);
     expect(await h2.run(`ls ${MIRRORS}/*/hosts.toml`)).to.equal(`${MIRRORS}/registry.k8s.io/hosts.toml`);
   });
 });

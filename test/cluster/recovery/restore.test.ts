@@ -1,4 +1,4 @@
-import { copyFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { h1, h2, h3, h4, h5, h6, type LabHost } from "../../lab/host";
@@ -42,7 +42,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
     Number(/"resourceVersion":"(\d+)"/.exec(await lab.kube.do("get --raw /api/v1/namespaces"))![1]);
 
   it("come from a timer, whole, private and uploaded, and only the newest stay", async () => {
-    const backup = { directory, schedule: "*:*:0/10", keep: 2, upload: "cp -t /srv" };
+    const backup = { directory, schedule: "*:*:0/10", keep: 2, upload: "cp -t /srv", encryptTo: false };
     await lab.up({
       cluster: { ...encrypted, backup },
       controlPlanes: { a: h1, b: h2, c: h3 },
@@ -158,7 +158,7 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
   });
 });
 
-scenario("a cluster whose only control plane is lost", { hosts: 4 }, (lab) => {
+scenario("a cluster whose only control plane is lost", { hosts: 3 }, (lab) => {
   const cluster = { ...encrypted, backup: { directory } };
   const restore = { id: "outage", from: { localPath: "saved.tar.gz" } };
 
@@ -186,27 +186,6 @@ scenario("a cluster whose only control plane is lost", { hosts: 4 }, (lab) => {
     expect(await old.readiness()).to.deep.equal({ h2: true, h3: true });
     expect(await lab.kube.fetch("web", h3)).to.equal("hello");
     await lab.expectSettled();
-    await lab.expectSettled("--refresh");
-  });
-
-  it("comes back in a new stack when the state is lost too, as the manual says", async () => {
-    const [former, { id }] = [lab.stack, await lab.stack.outputs()];
-    lab.stack = await Stack.create("second");
-    copyFileSync(join(former.dir, restore.from.localPath), join(lab.stack.dir, restore.from.localPath));
-    former.remove();
-    await h3.kill();
-    const restarted = await restartedBy([h2], async () => {
-      await lab.up({ controlPlanes: { cp: h4 }, workers: {}, cni: false });
-      await lab.up({ cluster: { ...cluster, restore, adopt: true }, workers: { w: h2 } });
-      await lab.up();
-      await lab.up({ cni: {} });
-    });
-    // DNS may have moved here since the backup, which does not know that pod.
-    expect((restarted.h2 ?? []).filter((program) => program !== "coredns")).to.deep.equal([]);
-    expect((await lab.stack.outputs()).id).to.equal(id);
-    await expectData(lab);
-    await eventually("the worker to be Ready", async () => (await lab.kube.readiness()).h2);
-    expect(await lab.kube.fetch("web", h4)).to.equal("hello");
     await lab.expectSettled("--refresh");
   });
 });

@@ -74,6 +74,16 @@ export async function buildOldUfw(): Promise<string> {
   return bash('tar -cz -C "$1" usr/sbin/ufw usr/lib/python3/dist-packages/ufw | base64', root);
 }
 
+/** Adds age and rclone to the bare hosts' apt repository. */
+export const offerBackupPrograms = (): Promise<void> =>
+  once("backup-programs", async () => {
+    const root = join(BUILD_DIR, "backup-programs-root");
+    const copy = `--extract-hook=cd "$1"/var/cache/apt/archives && cp age_*.deb rclone_*.deb '${join(MIRROR_DIR, "apt")}'`;
+    await bootstrap("trixie", root, ["--variant=extract", "--include=age,rclone", copy]);
+    await removeTree(root);
+    await indexRepository("apt");
+  });
+
 export const indexRepository = (name: string): Promise<string> =>
   bash(
     `cd "$1"; for file in *%3a*; do [[ ! -e $file ]] || mv "$file" "\${file/\\%3a/-}"; done
