@@ -96,8 +96,8 @@ scenario("backups of 1 + 1", { hosts: 4 }, (lab) => {
     for (const name of ["identity", "other"] as const) writeFileSync(join(lab.stack.dir, name), keys[name]);
     await h3.run(`cd /root; mkdir x; tar -xzf "$(ls ${DEFAULT_DIRECTORY}/* | tail -n 1)" -C x; cd x
       old=$(sha256sum <encryption.yaml | cut -c1-64)
-      sed -i -E "s|[A-Za-z0-9+/]{43}=|$(head -c 32 /dev/urandom | base64)|" encryption.yaml
-      sed -i "s/$old/$(sha256sum <encryption.yaml | cut -c1-64)/" manifest.json; tar -czf ../keyless.tar.gz .`);
+      sed -i -E "s|[A-Za-z0-9+/]{43}=|$(head -c 32 /dev/urandom | base64)|" encryption.yaml pki/*encryption.yaml
+      sed -i "s/$old/$(sha256sum <encryption.yaml | cut -c1-64)/g" manifest.json; tar -czf ../keyless.tar.gz .`);
     const restarted = await restartedBy([h3], async () => {
       expect((await cli("drill", "s3:latest", "-i", "identity")).output).to.match(
         /\.age restores\.\n.* has \d{3} objects\. Its keys open all [1-9]/,
