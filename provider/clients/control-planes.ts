@@ -127,11 +127,10 @@ export class ControlPlanes {
     }
     const passing = failures.filter((error) => error instanceof TransientError);
     if (failures[0] && failures.length === 1 && passing.length === 0) throw failures[0];
-    const mayLackQuorum = passing.length > 0;
     const explanation = {
       problem: `cannot ${purpose} through any control plane`,
       because: failures.map((error) => `  - ${error.where}: ${causeOf(error)}\n`).join("") || "there is no other",
-      next: `Bring the control planes back, ${RERUN}${mayLackQuorum ? ` If most are lost for good, ${FROM_SURVIVOR}.` : ""}`,
+      next: `Bring the control planes back, ${RERUN}${passing.length > 0 ? ` If they run etcd and most are lost for good, ${FROM_SURVIVOR}.` : ""}`,
     };
     if (passing.length === 0) throw new HostError(this.label, explanation);
     throw new TransientError(this.label, explanation, Math.max(...passing.map(({ retryAfterMs }) => retryAfterMs)));

@@ -2,7 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
-import { lastBackup } from "../components/backup/archives";
+import { archivesOf, lastBackup } from "../components/backup/archives";
+import { archiveStem } from "../components/backup/script";
 import { takeBackupAt } from "../components/backup/upgrade-backup";
 import { readPods } from "../components/static-pod-rendering";
 import { imageTag, podVersion } from "../components/static-pods";
@@ -12,19 +13,20 @@ import type { StoredCluster } from "../config/stored-cluster";
 import { causeOf, HostError, listed } from "../errors";
 import { withKeptBackup } from "../plan/kept";
 import { discardUnpacked, stage, unpack, UNPACKED_DIR } from "../procedures/restore/archive";
+import { etcdOf } from "../procedures/restore/member";
 import { inScratchEtcd } from "../procedures/restore/scratch";
 import { findArchive } from "../procedures/restore/source";
 import { encrypted } from "../runtime/age";
 import { onEach } from "../runtime/concurrency";
-import { runJob } from "../runtime/jobs";
+import { clearJob, runJob } from "../runtime/jobs";
 import { readKept } from "../runtime/kept-settings";
 import { existingPaths } from "../runtime/reads";
 import type { Task } from "../runtime/task";
 import { piecesOf } from "../runtime/transfer";
 import { writeFile } from "../scripts/files";
-import { sh } from "../scripts/script";
+import { lines, sh, using } from "../scripts/script";
 import { type Drill, SNAPSHOT } from "../stored/archive";
-import { BACKUP_SCRIPT, DRILL_FILE } from "../stored/paths";
+import { BACKUP_SCRIPT, DRILL_FILE, RECORD_DIR } from "../stored/paths";
 import { memberContext } from "./update-node";
 
 type ControlPlane = MemberContext<ClusterForControlPlane>;
@@ -51,13 +53,18 @@ export interface FetchedBackup {
 }
 
 async function backUpOn(context: ControlPlane): Promise<FetchedBackup> {
-  const { remote, cluster } = context;
+  const { remote, cluster, clusterId, machine } = context;
+  const before = (await archivesOf(context)).map(({ name }) => name);
   await remote.exclusively(async () => {
     if ((await existingPaths(remote, [BACKUP_SCRIPT])).length > 0)
       return runJob(remote, { name: "backup", purpose: "take a backup", script: sh`sh ${BACKUP_SCRIPT}` });
     return takeBackupAt(context, cluster.backup, { id: randomUUID(), when: "now", spare: 4 });
   });
-  const { path } = (await lastBackup(context)) ?? {};
+  // The newest name may be of a wrong clock, or of another control plane that shares the directory.
+  const own = (await archivesOf(context)).filter(
+    ({ stem }) => stem === archiveStem(clusterId, machine.identity.nodeName),
+  );
+  const { path } = own.findLast(({ name }) => !before.includes(name)) ?? own.at(-1) ?? {};
   if (!path)
     throw remote.error("cannot find the backup that it took", undefined, `See where ${BACKUP_SCRIPT} puts it.`);
   const [name, pieces] = [path.replace(/.*\//, ""), piecesOf(remote, path)];
@@ -96,8 +103,16 @@ export interface DrillResult extends Drill {
   secrets: number;
 }
 
-/** Restores an archive, by default the newest on the control planes, into an etcd that nothing can reach. */
-export async function drill(task: Task, stored: StoredCluster, given: Partial<Restore>): Promise<DrillResult> {
+/**
+ * Restores an archive, by default the newest on the control planes, into an etcd that nothing can reach. `onBegin` is given a
+ * function that ends the drill early, and leaves nothing of it.
+ */
+export async function drill(
+  task: Task,
+  stored: StoredCluster,
+  given: Partial<Restore>,
+  onBegin: (abandon: () => Promise<unknown>) => void,
+): Promise<DrillResult> {
   const statuses = await controlPlanesOf(task, stored);
   const from = given.from ?? (await newestArchive(stored, statuses));
   const context = statuses.find(({ machine }) => machine.name === from.node) ?? statuses.at(-1)!;
@@ -110,6 +125,10 @@ export async function drill(task: Task, stored: StoredCluster, given: Partial<Re
       "With an external etcd, use etcd's own tools.",
     );
   const prove = async (): Promise<DrillResult> => {
+    const database = `${etcdOf({ ...context, pods }).dataDir}/member/snap/db`;
+    const checkRoom = sh`check_room ${RECORD_DIR} $((3 * $(stat -c %s ${database})))`;
+    await remote.run("make room for a drill", using("backup", checkRoom));
+    onBegin(() => remote.attemptOnce(lines([clearJob({ name: "restore" }), discardUnpacked])));
     const source = await findArchive({ cluster, clusterId, restore: { ...given, from }, statuses }, remote);
     const destination = {
       clusterId,

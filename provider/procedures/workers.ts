@@ -32,24 +32,25 @@ function awaitHosts(task: Task, clusterName: string): Promise<{ failed: string[]
 
 export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused" | "kubeletVersion">;
 
-/** The workers that are members and answer, and the names of the declared ones that cannot be reached. */
+/** The workers that are members and answer, the names of the declared ones that cannot be reached, and of those in another cluster. */
 export async function findWorkers(
   task: Task,
   clusterName: string,
   clusterId: string,
-): Promise<{ workers: Worker[]; silent: string[] }> {
+): Promise<{ workers: Worker[]; silent: string[]; foreign: string[] }> {
   const { failed, absent } = await awaitHosts(task, clusterName);
   const hosts = [...task.run.declared.hostsOf(clusterName)].filter(([, { role }]) => role === "worker");
-  const [workers, silent]: [Worker[], string[]] = [[], [...failed, ...absent]];
+  const [workers, silent, foreign]: [Worker[], string[], string[]] = [[], [...failed, ...absent], []];
   await onEach(hosts, async ([name, { ssh, machine, ...declared }]) => {
     if (!machine || silent.includes(name)) return;
     for (const status of await probeMembers({ task, ssh }, [machine])) {
       if (status.failure) silent.push(name);
       else if (isMemberOf(clusterId)(status))
         workers.push({ ...pick(declared, ["budget", "isPaused", "kubeletVersion"]), remote: status.remote, machine });
+      else if (status.membership === "member") foreign.push(name);
     }
   });
-  return { workers: workers.sort((a, b) => a.machine.name.localeCompare(b.machine.name, "en")), silent };
+  return { workers: workers.sort((a, b) => a.machine.name.localeCompare(b.machine.name, "en")), silent, foreign };
 }
 
 /** Runs `disturb` on as many workers of a pool at once as its `maxUnavailable` allows. */

@@ -24,7 +24,7 @@ import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import { clusterPlan } from "../procedures";
 import { localArchiveTime } from "../procedures/restore/source";
-import { restoreWords } from "../procedures/restore/words";
+import { creationWarnings, restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
@@ -86,6 +86,9 @@ function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: Cl
     ]);
 }
 
+const archiveTimeOf = (restore: object): string | undefined =>
+  localArchiveTime(textAt(restore, ["from", "localPath"]) ?? "");
+
 export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Sent> => ({
   timeouts: ({ timeouts }) => timeouts,
   leasedOn: ({ ssh, controlPlanes, members = [] }) => ({ ssh, controlPlanes: [...controlPlanes, ...members] }),
@@ -134,10 +137,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       throw new InvalidInput([
         `Cluster "${raw.name}": etcd.hostService describes a cluster that exists. Set adopt: true, or remove it.`,
       ]);
-    if (!olds && news.restore)
-      warn(
-        "restore is set, so the cluster is created from that backup, unless its control planes already run a cluster.",
-      );
+    if (!olds && news.restore) creationWarnings(news.restore, archiveTimeOf(news.restore)).forEach(warn);
     return news;
   },
 
@@ -187,7 +187,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     return {
       updates: touches(changed, ...UPDATED_BY) || hasNewSecret || !!restore || due.length > 0,
       warning: [
-        restore && restoreWords(restore, localArchiveTime(textAt(restore, ["from", "localPath"]) ?? "")).warning,
+        restore && restoreWords(restore, archiveTimeOf(restore)).warning,
         ...due.map((kind) => rotationWarning(kind, news.rotate ?? {})),
         due.includes("serviceAccountKey") &&
           state.tokenSecrets &&

@@ -45,8 +45,8 @@ const NEEDRESTART_FILE = {
   path: "/etc/needrestart/conf.d/pulumi-kubeadm.conf",
   content: "$nrconf{override_rc}{qr(^pulumi-kubeadm-job-)} = 0;\n",
 };
-const unitOf = ({ name }: Job): string => `pulumi-kubeadm-job-${name}.service`;
-const dirOf = ({ name }: Job): string => `${RUN_DIR}/jobs/${name}`;
+const unitOf = ({ name }: Pick<Job, "name">): string => `pulumi-kubeadm-job-${name}.service`;
+const dirOf = ({ name }: Pick<Job, "name">): string => `${RUN_DIR}/jobs/${name}`;
 const logOf = ({ name }: Job): string => `${LOG_DIR}/${name}.log`;
 
 /** `isOurs` says that the job's folder has this launch's marker file, which a reboot removes. */
@@ -56,7 +56,7 @@ export function jobState(subState: string, isOurs: boolean): JobState {
   return ({ exited: "succeeded", failed: "failed" } as const)[subState] ?? "unknown";
 }
 
-const clear = (job: Job): Script =>
+export const clearJob = (job: Pick<Job, "name">): Script =>
   sh`systemctl stop ${unitOf(job)} 2>/dev/null || true; systemctl reset-failed ${unitOf(job)} 2>/dev/null || true; rm -rf ${dirOf(job)}`;
 
 /** Returns once the job holds its lock, on which `observe` waits. */
@@ -68,7 +68,7 @@ function launch(job: Job, mark: string, timeoutSeconds: number, slowness: number
     ${lines([exportSlowness(slowness), job.script])}`;
   return sh`
     [ ! -e ${dir}/${mark} ] || exit 0
-    ${clear(job)}
+    ${clearJob(job)}
     [ ! -d ${posix.dirname(NEEDRESTART_FILE.path)} ] || { ${writeChanged([NEEDRESTART_FILE])}; }
     umask 077; mkdir -p ${dir}/private ${LOG_DIR}; : >${logOf(job)}
     printf '%s\n' ${body.text} >${dir}/private/script
@@ -111,14 +111,14 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
     let seen = await observe(remote, job, mark);
     while (seen.state === "running" && remote.task.run.now() < deadline) {
       await job.watch?.().catch(async (error: unknown) => {
-        await remote.attempt(clear(job));
+        await remote.attempt(clearJob(job));
         throw error;
       });
       seen = await observe(remote, job, mark);
     }
     if (seen.state === "not started")
       throw new TransientError(remote.label, { problem, because: "the machine rebooted meanwhile", next });
-    const log = await remote.run(job.purpose, sh`${clear(job)}; tail -c 16000 ${logOf(job)} || true`);
+    const log = await remote.run(job.purpose, sh`${clearJob(job)}; tail -c 16000 ${logOf(job)} || true`);
     if (seen.state === "succeeded") return;
     if (seen.state !== "failed")
       throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);

@@ -107,6 +107,8 @@ inspect_snapshot() {
   done
   etcdctl --command-timeout 5m get --prefix --print-value-only /registry/secrets/ >secrets
   grep -aoE '^k8s:enc:[a-z]+:v[0-9]+:[^:]+:' secrets | sort -u >key-prefixes
+  # A Secret in the clear starts with the mark of protobuf.
+  ! grep -aqP '^k8s\x00' secrets || echo plain >>key-prefixes
 }
 
 # drill_snapshot ARCHIVE_FOLDER

@@ -58,6 +58,11 @@ export interface S3Store {
 export interface S3Archive {
   /** The object's name, or `"latest"` for the cluster's newest. */
   s3: Input<string>;
+  /**
+   * The folder to read from, `"/"` for the bucket's top. A copy of a cluster that still runs names the original's here, and writes
+   * its own backups to another. By default, {@link S3Store.prefix}.
+   */
+  prefix?: Input<string>;
 }
 
 /** An archive on a control plane. */

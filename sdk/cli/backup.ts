@@ -22,6 +22,15 @@ async function oneCluster(
   return [taskOf(context, { connect: "10s", retry: "30s", command }, slownessFor(stored!)), stored!];
 }
 
+/** A file or a scratch etcd with the cluster's keys must not outlast Ctrl-C. */
+function onInterrupt(cleanUp: () => unknown): void {
+  const end = async (): Promise<void> => {
+    await Promise.allSettled([cleanUp()]);
+    process.exit(EXIT.failed);
+  };
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void end());
+}
+
 function checkIsFree(file: string): void {
   if (existsSync(file)) throw new ExitError(`${file} exists. Choose another --output.`, EXIT.usage);
   if (!existsSync(dirname(file)))
@@ -48,6 +57,7 @@ It exits with 0 once the file is written, ${EXIT_CODES}`,
     const { name, pieces } = await backUpNow(...(await oneCluster(values, context)));
     const file = values.output ?? name;
     const draft = `${file}.${process.pid}.partial`;
+    onInterrupt(() => rmSync(draft, { force: true }));
     try {
       await pipeline(pieces, createWriteStream(draft, { mode: 0o600, flags: "wx", flush: true }));
       checkIsFree(file);
@@ -96,7 +106,7 @@ It exits with 0 if the archive restores, ${EXIT_CODES}`,
     if (positionals.length > 1) throw new ExitError("Give one archive.", EXIT.usage);
     const identity = values.identity && asUsage(() => readFileSync(values.identity!, "utf8"));
     const given = { from: positionals[0] ? sourceOf(positionals[0]) : undefined, identity };
-    const found = await holdDrill(...(await oneCluster(values, context)), given).catch(inDrillsWords);
+    const found = await holdDrill(...(await oneCluster(values, context)), given, onInterrupt).catch(inDrillsWords);
     console.log(`${found.archive} restores.
 It is of ${describeTime(found.takenAt)} and Kubernetes ${found.kubernetesVersion}, and has ${found.objects} objects. Its keys open all ${found.secrets} of its Secrets.`);
     return EXIT.ok;

@@ -51,10 +51,10 @@ describe("the backups of a control plane", () => {
   for (const [args, cause] of refused)
     it(`refuse ${JSON.stringify(args)}`, () => void expect(() => settings(args)).to.throw(cause));
 
-  it("are pruned to the newest, and the last of as many days", () => {
-    const times = ["27T03", "27T02", "27T01", "26T23", "26T22", "25T23"];
+  it("are pruned to the newest and the last of as many days, not counting any from the future", () => {
+    const times = ["30T00", "29T00", "27T03", "27T02", "27T01", "26T23", "26T22", "25T23"];
     const others = [named("01T00", "0000aaaa-cp-2"), "notes.txt"];
-    const call = sh`stem=0000aaaa-cp archive=${`/k/${named("27T03")}`}; expired 2`;
+    const call = sh`stem=0000aaaa-cp now=20261227T030000Z; expired 2`;
     const expiredOf = (suffix: string) =>
       execFileSync("sh", ["-euc", using("backup", call).text], {
         input: [...others, ...times.map((time) => named(time) + suffix)].join("\n"),
@@ -100,7 +100,8 @@ describe("an argument with required keys", () => {
 describe("the archives that a control plane hands on", () => {
   const cases: [string, string[], string[]][] = [
     ["are all, newest first, if the heir has none", [], ["03T00", "02T00", "01T00"]],
-    ["are none if the heir's span them", ["01T00", "03T01"], []],
+    ["are none if the heir has each day", ["01T00", "02T05", "03T01"], []],
+    ["are those of the days that the heir has missed", ["01T00", "03T01"], ["02T00"]],
     ["are those before and after the heir's", ["02T00"], ["03T00", "01T00"]],
   ];
   const parsed = (times: string[]) => parseArchiveNames(times.map((time) => named(time)));
@@ -114,14 +115,21 @@ describe("the archives that a control plane hands on", () => {
 describe("the latest archive in a store", () => {
   const [old, newest, foreign] = [named("01T00", "0000aaaa-z"), `${named("02T00")}.age`, named("03T00", "1111bbbb-cp")];
 
+  const now = Date.parse("2026-12-04");
+
+  it("is not guessed if a wrong clock has dated one", () =>
+    void expect(latestArchive([newest, named("30T00")], now))
+      .to.include("in the future")
+      .and.include(newest));
+
   it("is the cluster's newest, of any node", () =>
-    void expect(latestArchive([newest, foreign, old], "0000aaaa-")).to.include({
+    void expect(latestArchive([newest, foreign, old], now, "0000aaaa-")).to.include({
       name: newest,
       takenAt: "2026-12-02T00:00:00.000Z",
     }));
 
   it("is not guessed among several clusters", () =>
-    void expect(latestArchive([newest, foreign, old]))
+    void expect(latestArchive([newest, foreign, old], now))
       .to.include("several clusters")
       .and.include(newest)
       .and.include(foreign));

@@ -4,7 +4,7 @@ import { isControlPlane, type MemberContext } from "../../clients/node-context";
 import { DEFAULT_DIRECTORY, namedBackup } from "../../config/backup";
 import { isSameMachine } from "../../config/machine";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
-import { type ArchiveName, archivesToHandOn, parseArchiveNames } from "../../plan/archives";
+import { type ArchiveName, archivesToHandOn, isFromFuture, parseArchiveNames } from "../../plan/archives";
 import { withKeptBackup } from "../../plan/kept";
 import type { NodeHost } from "../../runtime/access";
 import { readKept } from "../../runtime/kept-settings";
@@ -26,28 +26,30 @@ const archivesIn = async (remote: Remote, directory: string, clusterId: string):
 const directoryOn = async ({ remote }: NodeHost, { backup }: ClusterForControlPlane): Promise<string | undefined> =>
   withKeptBackup(await readKept(remote), backup)?.directory;
 
-/** The newest archive that this control plane holds, from its schedule or from before an upgrade. */
-export async function lastBackup(context: ControlPlane): Promise<{ path: string; takenAt: string } | undefined> {
+/** The archives that this control plane holds, from its schedule or from before an upgrade, oldest first. */
+export async function archivesOf(context: ControlPlane): Promise<ArchiveName[]> {
   const { remote, cluster, clusterId } = context;
   const directories = [UPGRADE_BACKUP_DIR, (await directoryOn(context, cluster)) ?? []].flat();
   const found = await Promise.all(directories.map((directory) => archivesIn(remote, directory, clusterId)));
-  const [newest] = found.flat().sort((a, b) => b.time.localeCompare(a.time));
+  return found.flat().sort((a, b) => a.time.localeCompare(b.time));
+}
+
+export async function lastBackup(context: ControlPlane): Promise<{ path: string; takenAt: string } | undefined> {
+  const all = await archivesOf(context);
+  const newest = all.findLast((one) => !isFromFuture(one, context.remote.task.run.now())) ?? all.at(-1);
   return newest && { path: newest.path, takenAt: newest.takenAt };
 }
 
-async function copyArchive(from: Remote, path: string, heir: Remote, directory: string, name: string): Promise<void> {
+async function copyArchive(from: Remote, path: string, heir: NodeHost, directory: string, name: string): Promise<void> {
+  const { remote } = heir;
   const [purpose, draft] = ["take over a backup", `${directory}/.copy.partial`];
-  await from.task.report(`${from.label}: copy a backup to ${heir.label}`);
-  await heir.run(
-    purpose,
-    using(
-      "mounts",
-      sh`umask 077; mkdir -p ${BACKUP_STATE_DIR}
-      mount=$(mount_holding ${directory}) || { echo "$mount is not mounted." >&2; exit 1; }; mkdir -p ${directory}`,
-    ),
-  );
-  await receive(heir, draft, piecesOf(from, path));
-  await heir.run(purpose, sh`sync ${draft}; mv -fT ${draft} ${`${directory}/${name}`}; sync ${directory}`);
+  await from.task.report(`${from.label}: copy a backup to ${remote.label}`);
+  const bytes = Number(await from.run("measure a backup", sh`du -sB1 ${path} | cut -f 1`));
+  const prepare = sh`umask 077; mkdir -p ${BACKUP_STATE_DIR}; directory=${directory} stem=${parseArchiveNames([name])[0]!.stem}
+    check_is_mounted; mkdir -p "$directory"; rm -f ${draft}; check_room "$directory" ${bytes}`;
+  await remote.run(purpose, using("backup", prepare));
+  await receive(remote, draft, piecesOf(from, path));
+  await remote.run(purpose, sh`sync ${draft}; mv -fT ${draft} ${`${directory}/${name}`}; sync ${directory}`);
 }
 
 /** `api` reaches only the control planes that stay. */
@@ -60,10 +62,10 @@ function heirOf({ api, declared }: ControlPlane): Promise<NodeHost> {
 async function handOnUpgradeBackups(context: ControlPlane): Promise<void> {
   const { remote, clusterId } = context;
   for (const { path, name } of await archivesIn(remote, UPGRADE_BACKUP_DIR, clusterId)) {
-    const { remote: heir } = await heirOf(context);
+    const heir = await heirOf(context);
     await copyArchive(remote, path, heir, UPGRADE_BACKUP_DIR, name);
     await remote.task.warn(
-      `${remote.label} keeps the backup ${path}, which holds the CA keys. ${heir.label} has a copy.`,
+      `${remote.label} keeps the backup ${path}, which holds the CA keys. ${heir.remote.label} has a copy.`,
     );
   }
 }
@@ -81,11 +83,12 @@ async function handOnScheduledBackups(context: ControlPlane): Promise<void> {
   const erases = directory === DEFAULT_DIRECTORY && !(namedBackup(cluster.backup) || {}).directory;
   const held = await archivesIn(heir.remote, theirs, clusterId);
   const isShared = own.every(({ name }) => held.some((other) => other.name === name));
-  for (const { path, time } of archivesToHandOn(own, held))
+  const trusted = held.filter((one) => !isFromFuture(one, remote.task.run.now()));
+  for (const { path, time } of archivesToHandOn(own, trusted))
     await copyArchive(
       remote,
       path,
-      heir.remote,
+      heir,
       theirs,
       `${archiveStem(clusterId, heir.machine.identity.nodeName)}-${time}.tar.gz`,
     );

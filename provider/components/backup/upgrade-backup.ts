@@ -7,7 +7,7 @@ import { runJob } from "../../runtime/jobs";
 import { readKept } from "../../runtime/kept-settings";
 import { readMachine } from "../../runtime/machine-record";
 import { begin, converge } from "../../runtime/step";
-import { sh } from "../../scripts/script";
+import { lines, sh } from "../../scripts/script";
 import { BACKUP_STATE_DIR, UPGRADE_BACKUP_DIR } from "../../stored/paths";
 import { backupScript } from "./script";
 import { installOffsitePrograms, revealedBackup } from "./store";
@@ -28,7 +28,7 @@ export async function takeBackupAt(
   { id, when, spare = 0 }: Occasion,
 ): Promise<void> {
   const marker = `${BACKUP_STATE_DIR}/before-${id}`;
-  // Among the default's hourly archives, this one would be pruned within the day.
+  // Among hourly archives, this one would be pruned within the day.
   const scheduled = withKeptBackup(await readKept(remote), namedBackup(backup));
   const usual: Backup & { directory: string } = scheduled ?? { directory: UPGRADE_BACKUP_DIR, keep: 1 };
   await converge(remote, [installOffsitePrograms(remote, usual)]);
@@ -42,7 +42,7 @@ export async function takeBackupAt(
     name: "backup",
     purpose: `take a backup ${when}`,
     script: sh`[ -z "$(find ${marker} -mmin -60 2>/dev/null)" ] || exit 0
-      (${script}
+      (${lines([scheduled && sh`copy_directory=${UPGRADE_BACKUP_DIR} copy_keep=${1 + spare}`, script])}
       )
       rm -f ${BACKUP_STATE_DIR}/before-*; : >${marker}`,
   });

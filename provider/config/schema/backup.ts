@@ -25,9 +25,11 @@ const recipient = z
 
 const keep = integer(1, 100_000);
 
+const prefix = word.transform((path) => path.replace(/^\/+|\/+$/g, ""));
+
 const s3 = mergedObject(
   {
-    prefix: word.transform((path) => path.replace(/^\/+|\/+$/g, "")),
+    prefix,
     endpoint: url("https", "http"),
     region: word,
     keep,
@@ -62,9 +64,10 @@ export const backup = z.union([z.literal(false), settings], { error: "must be fa
 
 const survivor = z.union([z.literal(true), word], { error: "must be true, or the name of a control plane." });
 
-const source = object({ hostPath: absolutePath, node: word, localPath: word, s3: word, survivor }).refine(
-  ({ node, ...kinds }) => Object.values(kinds).filter(Boolean).length === 1 && (!node || !!kinds.hostPath),
-  "needs exactly one of survivor, s3, localPath and hostPath. Only hostPath takes node.",
+const source = object({ hostPath: absolutePath, node: word, localPath: word, s3: word, prefix, survivor }).refine(
+  ({ node, prefix, ...kinds }) =>
+    Object.values(kinds).filter(Boolean).length === 1 && (!node || !!kinds.hostPath) && (!prefix || !!kinds.s3),
+  "needs exactly one of survivor, s3, localPath and hostPath. Only hostPath takes node, and only s3 takes prefix.",
 );
 
 export const restore = object({ identity: credential }, { id: scalar.pipe(word), from: source });

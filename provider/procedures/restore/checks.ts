@@ -1,5 +1,5 @@
 // The context and checks that both kinds of restore share.
-import { randomUUID } from "node:crypto";
+import { randomUUID, X509Certificate } from "node:crypto";
 import type { MemberStatus } from "../../clients/probe-members";
 import { connects } from "../../components/reachability";
 import type { ClusterInputs } from "../../config/cluster-inputs";
@@ -7,9 +7,11 @@ import type { Machine } from "../../config/machine";
 import type { Restore } from "../../config/schema/backup";
 import { internalEndpoint, isEndpoint } from "../../config/settings";
 import { ETCD_PORTS } from "../../config/values/addresses";
+import { certificatesIn } from "../../config/values/credentials";
 import { RERUN } from "../../errors";
+import { describeTime } from "../../plan/archives";
 import type { Access, NodeHost } from "../../runtime/access";
-import { look, nonEmptyLines } from "../../runtime/reads";
+import { look, nonEmptyLines, readIfExists } from "../../runtime/reads";
 import { lines, sh } from "../../scripts/script";
 import { PKI_DIR } from "../../stored/paths";
 import { revisionBump } from "./archive-rules";
@@ -38,7 +40,7 @@ export const attemptOf = ({ access, restore }: RestoreContext, peers: RestoreMem
   revisionBump: revisionBump(revision, access.task.run.now()),
 });
 
-/** A machine that has lost power may boot with its runtime down, or with a clock from before its certificates were made. */
+/** A machine that has lost power may boot with its runtime down, or with a clock at which its certificates are not valid. */
 export async function checkCanRunPods({ remote }: NodeHost): Promise<void> {
   await remote.run("start containerd", sh`systemctl start containerd`);
   const now = await look(
@@ -50,6 +52,14 @@ export async function checkCanRunPods({ remote }: NodeHost): Promise<void> {
       "cannot be restored",
       `its clock says ${now.trim()} UTC, when its certificates were not yet valid`,
       `Nothing was changed. Set the clock, ${RERUN}`,
+    );
+  const [certificate] = certificatesIn((await readIfExists(remote, `${PKI_DIR}/apiserver.crt`)) ?? "");
+  const clock = new Date(1000 * Number(await remote.run("read its clock", sh`date +%s`)));
+  if (certificate && new Date(new X509Certificate(certificate).validTo) < clock)
+    throw remote.error(
+      "cannot be restored",
+      `its clock says ${describeTime(clock.toISOString())}, when its certificates have expired`,
+      `Nothing was changed. Set the clock. If it is right, run \`kubeadm certs renew all\` there, ${RERUN}`,
     );
 }
 

@@ -23,8 +23,8 @@ async function checkKeysOf(member: RestoreMember, prefixes: string[]): Promise<v
   const file = encryptionFileOf(member);
   const rules = parseEncryption((file && (await readIfExists(member.remote, file))) ?? "") ?? [];
   const known = keysFor(rules, "secrets").map(({ prefix }) => prefix);
-  // A snapshot with no encrypted Secret needs the provider "identity", whose prefix is empty.
-  const missing = (prefixes.length > 0 ? prefixes : [""]).filter((prefix) => !known.includes(prefix));
+  // A plain Secret needs the provider "identity", whose prefix is empty.
+  const missing = prefixes.filter((prefix) => !known.includes(prefix === "plain" ? "" : prefix));
   if (missing.length > 0)
     throw member.remote.error(
       "could not decrypt the snapshot's Secrets",

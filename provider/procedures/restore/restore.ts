@@ -20,12 +20,12 @@ import { readRestoreMember, type RestoreMember, startPods } from "./member";
 import { mark } from "./record";
 import { RESTORE_TO_NEW_NODE } from "./to-new-node";
 
-type Survivor = Awaited<ReturnType<typeof readRestoreMember>>;
+type FoundMember = Awaited<ReturnType<typeof readRestoreMember>>;
 
 type Survey = Restoring & { members: RestoreMember[]; first?: RestoreMember; token?: string };
 
 /** Once a member has started on the restored data, a later run resumes from there. Before that, a later run starts over. */
-function surveyOf(context: Restoring, survivors: Survivor[]): Survey {
+function surveyOf(context: Restoring, survivors: FoundMember[]): Survey {
   const token = survivors.find(({ started }) => started)?.started;
   const members = token ? survivors.filter(({ swapped }) => swapped === token) : survivors;
   return { ...context, members, first: members[0], token };

@@ -1,5 +1,6 @@
 // Runs a function of scripts/scratch-etcd.sh on a control plane, with the etcd of that control plane's own image.
 import { containerOf } from "../../config/render/static-pod";
+import { qualifiedImage } from "../../os/images";
 import { onEach } from "../../runtime/concurrency";
 import { type Job, runJob } from "../../runtime/jobs";
 import { readIfExists } from "../../runtime/reads";
@@ -10,11 +11,7 @@ import { etcdOf, type RestoreMember } from "./member";
 
 const SCRATCH_DIR = `${WORK_DIR}/scratch`;
 
-/** ctr knows an image of Docker Hub only by its full name. */
-function fullImageOf(pod: StaticPod): string {
-  const { image } = containerOf(pod);
-  return /^(localhost|[^/]*[.:][^/]*)\//.test(image) ? image : `docker.io/${image}`;
-}
+const fullImageOf = (pod: StaticPod): string => qualifiedImage(containerOf(pod).image);
 
 interface ScratchWork extends Pick<Job, "purpose" | "next"> {
   call: Script;

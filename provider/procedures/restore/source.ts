@@ -93,7 +93,8 @@ async function findOnControlPlane(search: Search, hostPath: string, node?: strin
 async function download(search: Search, s3: S3Store, wanted: string, remote: Remote): Promise<Found> {
   await converge(remote, [installOffsitePrograms(remote, { s3 })]);
   const [names, place] = [await listStore(remote, s3), posix.join(s3.bucket, s3.prefix ?? "")];
-  const latest = wanted === "latest" && latestArchive(names, search.clusterId && archiveStem(search.clusterId, ""));
+  const idStart = search.clusterId && archiveStem(search.clusterId, "");
+  const latest = wanted === "latest" && latestArchive(names, remote.task.run.now(), idStart);
   if (typeof latest === "string") throw missing(search, `in ${place}, ${latest}`);
   const name = latest ? latest.name : posix.basename(wanted);
   if (!names.includes(name)) throw missing(search, `${place} has no object ${name}`);
@@ -119,7 +120,7 @@ export async function findArchive(search: Search, downloader: Remote): Promise<S
   const { isEncrypted, ...source } = from.localPath
     ? findLocal(search, from.localPath)
     : await (from.s3
-        ? download(search, store!, from.s3, downloader)
+        ? download(search, { ...store!, prefix: from.prefix ?? store!.prefix }, from.s3, downloader)
         : findOnControlPlane(search, from.hostPath!, from.node));
   if (!isEncrypted) return source;
   const key = reveal(downloader.task.run.secrets, downloader.label, "restore.identity", identity);

@@ -37,6 +37,13 @@ async function dataFolderOf(member: RestoreMember): Promise<string | undefined> 
   return (await existingPaths(member.remote, [`${folder}/snap/db`])).length > 0 ? folder : undefined;
 }
 
+export const noSurvivorError = (context: RestoreContext, because: string): HostError =>
+  new HostError(labelOf(context), {
+    problem: "has no survivor to restore from",
+    because,
+    next: `Nothing was changed. Start a control plane that has the data, or correct restore.from, ${RERUN} For a new cluster, remove restore.`,
+  });
+
 export interface Survivor {
   member: RestoreMember;
   folder: string;
@@ -51,16 +58,10 @@ export async function findSurvivors(context: RestoreContext, members: RestoreMem
     return folder ? [{ member, folder }] : [];
   });
   const survivors = found.flat();
-  const names = members.map(({ machine }) => machine.name).join(", ");
-  if (survivors.length === 0)
-    throw new HostError(labelOf(context), {
-      problem: "has no survivor to restore from",
-      because:
-        named.length > 0
-          ? `etcd has no data on ${names}`
-          : `"${survivor}" is not among the control planes that answer: ${names}`,
-      next: `Nothing was changed. Start a control plane that has the data, or correct restore.from, ${RERUN}`,
-    });
+  const namesOf = (some: RestoreMember[]): string => some.map(({ machine }) => machine.name).join(", ");
+  if (named.length === 0)
+    throw noSurvivorError(context, `"${survivor}" is not among the control planes that answer: ${namesOf(members)}`);
+  if (survivors.length === 0) throw noSurvivorError(context, `etcd has no data on ${namesOf(named)}`);
   const sizes = await onEach(survivors, ({ member, folder }) =>
     member.remote.run("measure etcd's data", sh`du -sB1 ${folder} | cut -f 1`),
   );

@@ -17,6 +17,7 @@ import { causeOf, HostError, RERUN } from "../../errors";
 import { checkSameSettings } from "../../phases/existing-cluster";
 import { firstControlPlaneContext, initialize } from "../../phases/init";
 import { caHash } from "../../plan/cluster-id";
+import { someOf } from "../../plan/summary";
 import { machinesIn } from "../../runtime/access";
 import { onEach, together } from "../../runtime/concurrency";
 import { operation } from "../../runtime/operation";
@@ -29,11 +30,12 @@ import { withRotationsDone } from "../credentials/staged-rotation";
 import { findWorkers } from "../workers";
 import { stage, unpack, type Unpacked, UNPACKED_DIR } from "./archive";
 import { BadArchive } from "./archive-rules";
-import { attemptOf, checkOthersAreDown, labelOf, type Restoring } from "./checks";
+import { attemptOf, checkOthersAreDown, type Restoring } from "./checks";
 import { buildData, checkKeys, swapData } from "./member";
 import { isPlainSnapshot } from "./plain-snapshot";
 import { mark, recordOfRestore, writeRestoreRecord } from "./record";
 import { findArchive, warnOfChoice } from "./source";
+import { noSurvivorError } from "./survivor";
 
 type OnNewNode = Restoring & { node: NodeContext<ClusterForControlPlane> };
 
@@ -51,12 +53,7 @@ function findNewNode({ access, cluster, statuses }: Restoring): Pick<OnNewNode, 
 
 async function unpackAndCheck(context: OnNewNode): Promise<{ unpacked: Unpacked }> {
   const { cluster, clusterId, restore, node } = context;
-  if (restore.from.survivor)
-    throw new HostError(labelOf(context), {
-      problem: "has no survivor to restore from",
-      because: "none of its control planes answers as a member",
-      next: `Start one of them, or give restore.from an archive, ${RERUN} For a new cluster, remove restore.`,
-    });
+  if (restore.from.survivor) throw noSurvivorError(context, "none of its control planes answers as a member");
   const source = await findArchive(context, node.remote);
   const destination = { clusterId, version: cluster.version, etcdImageTag: cluster.etcd.imageTag };
   const unpacked = await stage(node.remote, source, async (path) => {
@@ -81,8 +78,15 @@ async function checkWorkersHaveNoApi({
 }: OnNewNode & { unpacked: Unpacked }): Promise<void> {
   // What an earlier try has started may answer at the old endpoint.
   const isRetry = statuses.some(({ machine, membership }) => machine === node.machine && membership === "incomplete");
-  if (clusterId || isRetry) return;
-  const { workers } = await findWorkers(access.task, cluster.name, unpacked.manifest.clusterId);
+  if (clusterId) return;
+  const { workers, foreign } = await findWorkers(access.task, cluster.name, unpacked.manifest.clusterId);
+  if (foreign.length > 0)
+    throw new HostError(`Cluster "${cluster.name}"`, {
+      problem: "cannot be restored",
+      because: `the archive is of another cluster than ${someOf(foreign)}`,
+      next: `The cluster was not changed. Give restore.from an archive of the workers' cluster, ${RERUN}`,
+    });
+  if (isRetry) return;
   await onEach(workers, async ({ remote }) => {
     if (!((await askAsKubelet(remote, "/version", z.unknown())) instanceof HostError))
       throw remote.error(

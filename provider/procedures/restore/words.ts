@@ -3,9 +3,29 @@ import type { Restore } from "../../config/schema/backup";
 import { hasUnknown } from "../../config/values/unknown";
 import { describeTime, parseArchiveNames } from "../../plan/archives";
 
+const known = (from: Restore["from"]): Restore["from"] => (hasUnknown(from) ? {} : from);
+
+function archiveName(from: Restore["from"], takenAt?: string): string | undefined {
+  const { localPath, hostPath, s3 } = known(from);
+  const file = localPath ?? hostPath ?? (s3 === "latest" ? "that is the latest in the store" : s3);
+  const time = takenAt ?? parseArchiveNames([file ?? ""])[0]?.takenAt;
+  return file && (time ? `${file}, of ${describeTime(time)}` : file);
+}
+
+/** For a new stack. */
+export function creationWarnings({ from }: Restore, takenAt?: string): string[] {
+  const [name, { s3, prefix }] = [archiveName(from, takenAt), known(from)];
+  return [
+    `restore is set, so the cluster is created from ${name ? `the backup ${name}` : "that backup"}, unless its control planes already run a cluster.`,
+    !!s3 &&
+      prefix === undefined &&
+      "Its backups will join the original's in the store. If that still runs, give backup.s3 another prefix, and restore.from the original's.",
+  ].filter((line) => line !== false);
+}
+
 /** `takenAt` is the archive's time, if more than its name has been read. */
 export function restoreWords({ from }: Restore, takenAt?: string): Record<"action" | "loss" | "warning", string> {
-  const { survivor, localPath, hostPath, s3 } = hasUnknown(from) ? ({} as Restore["from"]) : from;
+  const { survivor, s3 } = known(from);
   if (survivor) {
     const source = survivor === true ? "the newest control plane that answers" : survivor;
     return {
@@ -14,9 +34,7 @@ export function restoreWords({ from }: Restore, takenAt?: string): Record<"actio
       warning: `etcd will be rebuilt from the data of ${source}. This is refused if etcd has quorum.`,
     };
   }
-  const file = localPath ?? hostPath ?? (s3 === "latest" ? "that is the latest in the store" : s3);
-  const time = takenAt ?? parseArchiveNames([file ?? ""])[0]?.takenAt;
-  const path = file && (time ? `${file}, of ${describeTime(time)}` : file);
+  const path = archiveName(from, takenAt);
   return {
     action: "stop the control planes, and roll all data back to the backup",
     loss: `ROLLS BACK all that is stored in the cluster to ${!path || s3 === "latest" ? `the backup${path ? ` ${path}` : ""}` : path}. Every later change is lost.`,

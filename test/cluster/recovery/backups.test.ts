@@ -116,8 +116,9 @@ scenario("backups of 1 + 1", { hosts: 4 }, (lab) => {
     const { id } = await lab.stack.outputs();
     lab.stack.remove();
     lab.stack = await Stack.create("second");
-    const restore = { id: "outage", from: { s3: "latest" }, identity: keys.identity };
-    const edit = { ...lab.withCluster({ restore, adopt: true }), controlPlanes: { c: h4 } };
+    const restore = { id: "outage", from: { s3: "latest", prefix }, identity: keys.identity };
+    const backup = { ...stored(), s3: { ...s3, prefix: "second" } };
+    const edit = { ...lab.withCluster({ restore, backup, adopt: true }), controlPlanes: { c: h4 } };
     expect(await lab.failedUp(edit)).to.include("is a worker of a cluster that still runs");
     await h3.kill();
     const restarted = await restartedBy([h2], () => lab.up(edit));

@@ -71,13 +71,12 @@ scenario("backups of 3 control planes", { hosts: 6 }, (lab) => {
     });
   });
 
-  it("lose none to a failed upload or a full disk, and a refresh reports those and an overdue one", async () => {
+  it("do not pile up behind a failed upload, lose none to a full disk, and a refresh reports those and an overdue one", async () => {
     const before = await archives(h1);
     await h1.run("mv /srv /srv.away");
     expect(await backUp(h1)).to.equal(false);
-    expect(await archives(h1))
-      .to.include.members(before)
-      .and.have.length(3);
+    const after = await archives(h1);
+    expect([after.length, after[0]]).to.deep.equal([2, before[1]]);
 
     await inDirectory(
       h3,

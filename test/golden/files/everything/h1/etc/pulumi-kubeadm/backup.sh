@@ -149,12 +149,14 @@ check_is_mounted() (
 )
 
 # check_room FOLDER BYTES
-# A kubelet evicts pods once less than 15% of its disk is free, and etcd may be on that disk too.
-check_room() {
-  df -B1 --output=size,avail "$1" | tail -n 1 | awk -v needed="$2" '{ spare = $1 * 0.15; most = 20 * 2 ^ 30
-    exit $2 - needed < (spare < most ? spare : most) }' ||
+# A kubelet evicts pods once less than 15% of its disk is free. A disk that is past that already, or another one, keeps 20 GiB.
+check_room() (
+  [ "$(stat -Lc %d "$1")" = "$(stat -Lc %d /var/lib/kubelet)" ] && is_kubelets=1 || is_kubelets=0
+  df -B1 --output=size,avail "$1" | tail -n 1 | awk -v needed="$2" -v is_kubelets="$is_kubelets" '{
+    spare = $1 * 0.15; most = 20 * 2 ^ 30
+    exit $2 - needed < (spare < most || (is_kubelets && $2 >= spare) ? spare : most) }' ||
     fail "No space left for a backup in $1: it needs $(($2 / 1048576 + 1)) MiB, and keeps 15% of the disk or 20 GiB free."
-}
+)
 
 # ask_etcd PATH CURL_FLAG...
 ask_etcd() (
@@ -256,14 +258,20 @@ run_upload() (
 )
 
 # expired KEEP
-# Reads names, and prints this node's archives but for the newest KEEP and the last of each of KEEP days. The one
-# just taken counts as the newest, even if the clock has gone back.
+# Reads names, and prints this node's archives but for the newest KEEP and the last of each of KEEP days. One that a wrong
+# clock has dated later than $now neither counts nor goes.
 expired() {
-  { printf '%s\n' "${archive##*/}"; sort -r; } | awk -v stem="$stem-" -v keep="$1" '
+  sort -r | awk -v stem="$stem-" -v keep="$1" -v now="$now" '
     { time = substr($0, length(stem) + 1) }
-    index($0, stem) != 1 || time !~ /^[0-9]+T[0-9]+Z\.tar\.gz(\.age)?$/ || times[substr(time, 1, 16)]++ { next }
+    index($0, stem) != 1 || time !~ /^[0-9]+T[0-9]+Z\.tar\.gz(\.age)?$/ || substr(time, 1, 16) > now { next }
+    times[substr(time, 1, 16)]++ { next }
     { is_daily = !days[substr(time, 1, 8)]++ && ++day_count <= keep }
     ++count > keep && !is_daily'
+}
+
+# prune FOLDER KEEP
+prune() {
+  for name in $(find "$1/" -maxdepth 1 -printf '%f\n' | expired "$2"); do rm "$1/$name"; done
 }
 
 # send_to_store FILE
@@ -284,9 +292,20 @@ send_off() (
   [ -z "$failure" ] || fail "$failure The archive is kept."
 )
 
+# The archive from before an upgrade must outlast the scheduled ones.
+keep_copy() {
+  mkdir -p "$copy_directory"
+  check_room "$copy_directory" "$(stat -c %s "$archive")"
+  cp "$archive" .archive
+  sync .archive
+  mv -T .archive "$copy_directory/${archive##*/}"
+  prune "$copy_directory" "${copy_keep:?}"
+}
+
 # Takes these variables:
 #   directory, keep, upload          as in the program's `backup`; upload may be empty
 #   recipients, s3_keep              perhaps, and with them those of offsite.sh
+#   copy_directory, copy_keep        perhaps: a second folder for this archive
 #   cluster_id, node_name, etcd_url  of this control plane
 #   stem                             the start of an archive's name
 take_backup() {
@@ -303,27 +322,32 @@ take_backup() {
   rm -f "$draft"
   mkdir -p "$work_dir" "$directory"
   cd "$work_dir" || exit
-  now=$(date +%s)
+  seconds=$(date +%s)
+  now=$(date -u -d "@$seconds" +%Y%m%dT%H%M%SZ)
 
   find_etcd
+  # A lower `keep` makes room.
+  prune "$directory" "$keep"
   size=$(status_field dbSize)
   check_room "$state_dir" $((${size:-0} * 2))
   save_snapshot
   cp -rL /etc/kubernetes/pki pki
   cp /var/lib/pulumi-kubeadm/pods.json pods.json
   copy_encryption_config
-  write_archive "$cluster_id" "$node_name" "$now"
+  write_archive "$cluster_id" "$node_name" "$seconds"
   rm etcd.db
 
-  archive=$directory/$stem-$(date -u -d "@$now" +%Y%m%dT%H%M%SZ).tar.gz
+  archive=$directory/$stem-$now.tar.gz
   check_room "$directory" "$(stat -c %s .archive)"
   mv -T .archive "$draft"
   sync "$draft"
   mv -T "$draft" "$archive"
   sync "$directory"
   echo "Saved $archive"
+  # Pruning waits for no upload, or an outage of the store would fill the disk.
+  prune "$directory" "$keep"
+  [ -z "${copy_directory-}" ] || keep_copy
   [ -z "$upload${s3_bucket-}" ] || send_off
-  for name in $(find "$directory/" -maxdepth 1 -printf '%f\n' | expired "$keep"); do rm "$directory/$name"; done
   touch "$state_dir/succeeded"
 }
 directory='/var/backups/it'\''s'
@@ -332,4 +356,4 @@ upload='cp -t /mnt "$1"'
 cluster_id='sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' node_name='h1'
 etcd_url='https://10.213.0.11:2379' stem='75084d71-h1'
 take_backup
-# sha256 of the lines above: 5c7cef26568359b43bc69ce268b557ca74aad69782a2b17cf8747a8e217331cf
+# sha256 of the lines above: edea6c5ea110e320ecd241a12a795558420c41ed03c2225e7be129be893ce18f
