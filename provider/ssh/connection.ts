@@ -126,7 +126,7 @@ export class Connection implements HostLink {
 
   private async reach(where: string): Promise<Duplex> {
     const { bastion: target, end } = this.route;
-    if (!target) return dial(where, end, this.pace);
+    if (!target) return dial(where, this.route, this.pace);
     const name = joinHostPort(endOf(target));
     const bastion = await this.pool
       .linkTo(target)

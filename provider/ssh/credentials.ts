@@ -4,6 +4,7 @@ import type { AnyAuthMethod, ParsedKey } from "ssh2";
 import { entryOf } from "../config/values/objects";
 import { HostError, messageOf, RERUN } from "../errors";
 import type { Secrets } from "../redaction";
+import { EXPIRED_PASSWORD } from "./advice";
 import { agentAt } from "./agent";
 import { type Certificate, certified, doubtAbout, isSameKey, readCertificate } from "./certificate";
 import { ssh2 } from "./library";
@@ -16,6 +17,8 @@ export interface Login {
   methods: AnyAuthMethod[];
   /** Why the server may refuse a certificate that is offered. */
   doubt?: string;
+  /** Set once the server has asked for a new password. */
+  hasExpiredPassword?: boolean;
 }
 
 /** As OpenSSH does, passes over a file that is missing or cannot be used, such as a locked key that the agent has. */
@@ -35,13 +38,17 @@ function readPublicKey(text: string): ParsedKey {
   return key;
 }
 
-const passwordMethods = (username: string, password: string): AnyAuthMethod[] => [
+/** A server that asks for a new password is given none, since that would change it. */
+const passwordMethods = (username: string, password: string, onExpiry: () => void): AnyAuthMethod[] => [
   { type: "password", username, password },
   {
     type: "keyboard-interactive",
     username,
-    prompt: (_name, _instructions, _language, prompts, answer) =>
-      answer(prompts.map(({ echo }) => (echo ? "" : password))),
+    prompt(_name, instructions, _language, prompts, answer) {
+      const hasExpired = EXPIRED_PASSWORD.test([instructions, ...prompts.map(({ prompt }) => prompt)].join("\n"));
+      if (hasExpired) onExpiry();
+      answer(prompts.map(({ echo }) => (echo || hasExpired ? "" : password)));
+    },
   },
 ];
 
@@ -62,7 +69,8 @@ export class Logins {
     ]);
     const password = revealPassword(this.secrets, where, `${argument}.password`, ssh.password);
     const ofKeys = offered.map((key): AnyAuthMethod => ({ type: "publickey", username, key }));
-    const ofPassword = password ? passwordMethods(username, password) : [];
+    const login: Login = { methods: [], doubt: certificates[0] && doubtAbout(certificates[0], username) };
+    const ofPassword = password ? passwordMethods(username, password, () => (login.hasExpiredPassword = true)) : [];
     const methods = ssh.privateKey ? [...ofKeys, ...ofPassword] : [...ofPassword, ...ofKeys];
     const usesAgent = ssh.agent ?? methods.length === 0;
     const socket = usesAgent === true ? process.env.SSH_AUTH_SOCK : usesAgent;
@@ -71,7 +79,7 @@ export class Logins {
       const onlyKeys = route.isIdentitiesOnly ? [...keys, ...readUsable(publicFiles, readPublicKey)] : undefined;
       methods.push({ type: "agent", username, agent: agentAt(socket, { user: username, certificates, onlyKeys }) });
     }
-    if (methods.length > 0) return { methods, doubt: certificates[0] && doubtAbout(certificates[0], username) };
+    if (methods.length > 0) return Object.assign(login, { methods });
     const files = ssh.configFile ? ", no IdentityFile that is unlocked" : "";
     throw new HostError(where, {
       problem: "cannot log in",

@@ -6,28 +6,42 @@ import type { Client } from "ssh2";
 import type { HostPort } from "../config/values/addresses";
 import { isBag } from "../config/values/objects";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
+import type { Route } from "./route";
 import { BastionSilentError, type Pace } from "./transport";
 
 const TIMEOUT_MS = 4000;
 /** SSH's code for a channel that the server's policy forbids. */
 const PROHIBITED = 1;
 
-export const noAnswer = (where: string, cause: unknown): TransientError =>
+export const noAnswer = (
+  where: string,
+  cause: unknown,
+  fix = "Check that the machine is running and that its address and port are right",
+): TransientError =>
   new TransientError(where, {
     problem: "cannot connect over SSH",
     because: messageOf(cause),
-    next: `Check that the machine is running and that its address and port are right, ${RERUN}`,
+    next: `${fix}, ${RERUN}`,
   });
 
-export async function dial(where: string, { host, port }: HostPort, { slowness }: Pace): Promise<Duplex> {
-  const socket = connect({ host, port, noDelay: true });
+export async function dial(
+  where: string,
+  { end: { host, port }, socket: options }: Pick<Route, "end" | "socket">,
+  { slowness }: Pace,
+): Promise<Duplex> {
+  const socket = connect({ host, port, noDelay: true, ...options });
   try {
     await once(socket, "connect", { signal: AbortSignal.timeout(TIMEOUT_MS * slowness) });
     return socket;
   } catch (error) {
     socket.destroy();
     const { name, code } = isBag(error) ? error : {};
-    throw noAnswer(where, name === "AbortError" ? `no answer on port ${port}` : messageOf(error) || code);
+    const because = name === "AbortError" ? `no answer on port ${port}` : messageOf(error) || code;
+    throw noAnswer(
+      where,
+      because,
+      /^(ENOTFOUND|EAI_)/.test(String(code)) ? `Check the name ${host}, and this machine's DNS` : undefined,
+    );
   }
 }
 

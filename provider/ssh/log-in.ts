@@ -1,8 +1,10 @@
 // One SSH handshake: the check of the host's key, and the login.
 import type { Duplex } from "node:stream";
 import type { Client } from "ssh2";
-import { HostError, HostKeyError, RERUN } from "../errors";
+import { HostError, HostKeyError, messageOf, RERUN } from "../errors";
+import { adviceOnHandshake, renewPassword } from "./advice";
 import { allowCertificates } from "./certificate";
+import { isRevoked } from "./config-file";
 import type { Login } from "./credentials";
 import { noAnswer } from "./dial";
 import { algorithmsFor, fingerprint, formatHostKey } from "./host-key";
@@ -49,9 +51,39 @@ function keyRefusal(attempt: Attempt, offered: string): HostError | undefined {
   return isStrict ? refusal("StrictHostKeyChecking is on, and known_hosts has no plain key for it") : undefined;
 }
 
-function loginRefusal({ where, argument, route }: Attempt, { doubt }: Login, isOverLimit: boolean): HostError {
+/** As with ssh, a list of revoked keys that cannot be read refuses every key. */
+function revocation({ where, route: { revokedKeysFile: file } }: Attempt, offered: string): HostError | undefined {
+  const refusal = (because: string, fix: string): HostError =>
+    new HostError(where, {
+      problem: `cannot trust the host key ${fingerprint(offered)}`,
+      because,
+      next: `${fix}, ${RERUN}`,
+    });
+  try {
+    return file && isRevoked(file, offered)
+      ? refusal(`RevokedHostKeys, in ${file}, has revoked it`, "Give the machine a new host key")
+      : undefined;
+  } catch (error) {
+    return refusal(messageOf(error), "Correct RevokedHostKeys");
+  }
+}
+
+/** A server with which no algorithm can be agreed is running, and trying again changes nothing. */
+function handshakeFailure(where: string, error: Error): HostError {
+  const fix = adviceOnHandshake(error.message);
+  return fix
+    ? new HostError(where, { problem: "cannot connect over SSH", because: error.message, next: `${fix}, ${RERUN}` })
+    : noAnswer(where, error);
+}
+
+function loginRefusal(
+  { where, argument, route }: Attempt,
+  { doubt, hasExpiredPassword }: Login,
+  isOverLimit: boolean,
+): HostError {
   const refusal = (because: string, fix: string): HostError =>
     new LoginRefusedError(where, { problem: `cannot log in as ${route.user}`, because, next: `${fix}, ${RERUN}` });
+  if (hasExpiredPassword) return refusal("its password has expired", renewPassword(route.user));
   if (doubt) return refusal(`the server accepted none of the keys, and ${doubt}`, "Get a new certificate");
   if (isOverLimit)
     return refusal(
@@ -76,15 +108,17 @@ export function logIn(
   const { where, route, expected } = attempt;
   const client = new (ssh2().Client)();
   let hostKey = "";
+  const refusalOf = (offered: string): HostError | undefined =>
+    revocation(attempt, offered) ?? keyRefusal(attempt, offered);
   return new Promise((resolve, reject) => {
     const fail = (error: Error & { level?: string }): void => {
       // After an agent's error, ssh2 goes on to the next method.
       if (error.level === "agent") return;
       client.destroy();
       const isOverLimit = /too many authentication/i.test(error.message);
-      const isRefused = error.level === "client-authentication" || isOverLimit;
-      const wrongKey = hostKey ? keyRefusal(attempt, hostKey) : undefined;
-      reject(wrongKey ?? (isRefused ? loginRefusal(attempt, login, isOverLimit) : noAnswer(where, error)));
+      const isRefused = error.level === "client-authentication" || isOverLimit || login.hasExpiredPassword;
+      const wrongKey = hostKey ? refusalOf(hostKey) : undefined;
+      reject(wrongKey ?? (isRefused ? loginRefusal(attempt, login, isOverLimit) : handshakeFailure(where, error)));
     };
     client.on("ready", () => resolve({ client, hostKey })).on("error", fail);
     client.on("close", () => fail(new Error("the server closed the connection")));
@@ -93,7 +127,7 @@ export function logIn(
       username: route.user,
       authHandler: login.methods,
       algorithms: { serverHostKey: algorithmsFor(expected ? [expected] : (route.knownHosts?.trusted ?? [])) },
-      hostVerifier: (blob: Buffer): boolean => !keyRefusal(attempt, (hostKey = formatHostKey(blob))),
+      hostVerifier: (blob: Buffer): boolean => !refusalOf((hostKey = formatHostKey(blob))),
       readyTimeout: HANDSHAKE_MS * pace.slowness,
       keepaliveInterval: KEEPALIVE_MS * pace.slowness,
       keepaliveCountMax: 4,

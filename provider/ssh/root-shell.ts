@@ -5,6 +5,7 @@ import type { Credential } from "../config/values/credentials";
 import { revealPassword } from "./reveal";
 import { HostError, messageOf, RERUN, TransientError } from "../errors";
 import type { Secrets } from "../redaction";
+import { adviceOnRootShell, EXPIRED_PASSWORD } from "./advice";
 import { usefulEnd } from "./log";
 import type { Pace } from "./transport";
 
@@ -72,15 +73,10 @@ export class RootShell {
 
   /** Explains why no root shell started. `printed` is all the output of the attempt. */
   failure(where: string, printed: string): HostError {
-    const fix = printed.includes("must have a tty")
-      ? `sudoers has requiretty, and a terminal would echo secrets. Add "Defaults:${this.user} !requiretty"`
-      : /password is required|authentication is required|Sorry, try again/.test(printed)
-        ? 'Check ssh.sudoPassword, or give the user "NOPASSWD: ALL" in sudoers'
-        : 'Set ssh.user to root, or to a user with a shell whom sudoers gives "ALL=(ALL) ALL"';
     return new HostError(where, {
       problem: `cannot run commands as root through the user ${this.user}`,
       because: usefulEnd(this.secrets, printed.replaceAll(PROMPT, "")),
-      next: `${fix}, ${RERUN}`,
+      next: `${adviceOnRootShell(this.user, printed)}, ${RERUN}`,
     });
   }
 
@@ -95,6 +91,8 @@ export class RootShell {
       };
       const onError = (chunk: Buffer): void => {
         stderr = (stderr + chunk.toString()).slice(-KEPT_CHARACTERS);
+        // Whatever is sent now would be taken for the old password, or for a new one.
+        if (EXPIRED_PASSWORD.test(stderr)) return giveUp((this.verdict = this.failure(where, stderr)));
         if (!stderr.includes(PROMPT)) return;
         if (answers++ > 0) return giveUp((this.verdict = this.failure(where, "Sorry, try again.")));
         stderr = "";

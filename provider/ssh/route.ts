@@ -2,10 +2,11 @@
 import { createHash } from "node:crypto";
 import { homedir, hostname, userInfo } from "node:os";
 import type { Bastion, Ssh } from "../config/schema/ssh";
-import { type HostPort, splitLogin } from "../config/values/addresses";
-import { pick } from "../config/values/objects";
+import { type Family, type HostPort, splitLogin } from "../config/values/addresses";
+import { mapValues, pick } from "../config/values/objects";
 import { HostError, messageOf, RERUN } from "../errors";
-import { configPath, type HostOptions, type KnownKeys, knownKeys, optionsFor, withHome } from "./config-file";
+import { sh } from "../scripts/script";
+import { type HostOptions, type KnownKeys, knownKeys, optionsFor, printedBy, withHome } from "./config-file";
 import type { Target } from "./transport";
 
 const MOST_BASTIONS = 8;
@@ -23,6 +24,9 @@ export interface Route {
   isIdentitiesOnly: boolean;
   /** Unset if any key is accepted at first contact. With `isStrict`, a host with no known key is refused too. */
   knownHosts?: KnownKeys & { isStrict: boolean };
+  revokedKeysFile?: string;
+  /** From AddressFamily and BindAddress. */
+  socket?: { family?: Family; localAddress?: string };
 }
 
 export const endOf = ({ address, ssh }: Target): HostPort => ({ host: address, port: ssh.port ?? 22 });
@@ -68,12 +72,21 @@ function localTokens({ end, user }: Pick<Route, "end" | "user">): Record<string,
   return { d: homedir(), u: username, i: String(uid), l: name, L: name.replace(/\..*/, ""), C };
 }
 
-async function knownHostsOf(options: HostOptions, { host, port }: HostPort): Promise<Route["knownHosts"]> {
+async function knownHostsOf(
+  options: HostOptions,
+  { host, port }: HostPort,
+  tokens: Record<string, string>,
+): Promise<Route["knownHosts"]> {
   const [checking] = options.get("stricthostkeychecking") ?? [];
   if (checking === "false") return undefined;
   const lists = ["userknownhostsfile", "globalknownhostsfile"].flatMap((name) => options.get(name) ?? []);
   const name = options.get("hostkeyalias")?.[0] ?? (port === 22 ? host : `[${host}]:${port}`);
-  return { ...(await knownKeys(lists, name)), isStrict: checking === "true" };
+  const command = options.get("knownhostscommand")?.find((value) => value !== "none");
+  // This is how ssh asks the command before it has seen a key.
+  const lookUp = { ...tokens, H: name, I: "ORDER", f: "NONE", K: "NONE", t: "NONE" };
+  const quoted = mapValues(lookUp, (value) => sh`${value}`.text);
+  const moreLines = command && (await printedBy(expand(command, quoted)));
+  return { ...(await knownKeys(lists, name, moreLines)), isStrict: checking === "true" };
 }
 
 /** As the program alone gives it. */
@@ -87,9 +100,9 @@ export const givenRoute = (target: Target): Route => ({
   isIdentitiesOnly: false,
 });
 
-async function configuredRoute(target: Target, path: string): Promise<Route> {
+async function configuredRoute(target: Target, configFile: string | true): Promise<Route> {
   const { ssh } = target;
-  const options = await optionsFor(path, target.address, ssh);
+  const options = await optionsFor(configFile, target.address, ssh);
   const option = (name: string): string | undefined => options.get(name)?.find((value) => value !== "none");
   const found = { end: { host: option("hostname")!, port: Number(option("port")) }, user: option("user")! };
   const tokens = { ...tokensOf(target, found), ...localTokens(found), k: option("hostkeyalias") ?? target.address };
@@ -102,7 +115,7 @@ async function configuredRoute(target: Target, path: string): Promise<Route> {
     );
   const hasOwnWay = !!ssh.bastion || !!ssh.proxyCommand;
   const jumps = hasOwnWay ? undefined : option("proxyjump");
-  const jump = jumps && jumpHosts(jumps);
+  const jump = jumps && jumpHosts(expand(jumps, tokens));
   const [socket] = paths("identityagent");
   // A bastion may only have inherited its key, which must not displace its own from the file.
   const hasOwnLogin = !target.hop && (ssh.privateKey ?? ssh.password) !== undefined;
@@ -119,7 +132,12 @@ async function configuredRoute(target: Target, path: string): Promise<Route> {
     keyFiles,
     certificateFiles: [...paths("certificatefile"), ...keyFiles.map((file) => `${file}-cert.pub`)],
     isIdentitiesOnly: option("identitiesonly") === "yes",
-    knownHosts: await knownHostsOf(options, found.end),
+    knownHosts: await knownHostsOf(options, found.end, tokens),
+    revokedKeysFile: option("revokedhostkeys") && paths("revokedhostkeys")[0],
+    socket: {
+      family: ({ inet: 4, inet6: 6 } as const)[option("addressfamily") ?? ""],
+      localAddress: option("bindaddress"),
+    },
   };
 }
 
@@ -136,7 +154,7 @@ export async function routeOf(where: string, target: Target): Promise<Route> {
       "Look for a loop of ProxyJump",
     );
   const route = configFile
-    ? await configuredRoute(target, configPath(configFile)).catch((error: unknown) => {
+    ? await configuredRoute(target, configFile).catch((error: unknown) => {
         throw refusal("cannot use ssh.configFile", messageOf(error), "Correct that");
       })
     : givenRoute(target);

@@ -4,7 +4,7 @@ import { parse } from "../../provider/config/schema/parse";
 import { type Ssh, sshSchema } from "../../provider/config/schema/ssh";
 import { host as hostSchema } from "../../provider/config/schema/values";
 import { splitLogin } from "../../provider/config/values/addresses";
-import { configPath } from "../../provider/ssh/config-file";
+import { USER_CONFIG, withHome } from "../../provider/ssh/config-file";
 import { asUsage } from "./command";
 
 export const LOGIN_OPTIONS = {
@@ -32,7 +32,7 @@ function parseLogin(login: string): ReturnType<typeof splitLogin> {
 }
 
 function configFileOf(given: string | undefined): string | true | undefined {
-  if (given === undefined) return existsSync(configPath(true)) || undefined;
+  if (given === undefined) return existsSync(withHome(USER_CONFIG)) || undefined;
   return given === "none" ? undefined : given;
 }
 

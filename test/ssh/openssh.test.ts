@@ -8,7 +8,7 @@ import { runJob } from "../../provider/runtime/jobs";
 import { Remote } from "../../provider/runtime/remote";
 import { sh } from "../../provider/scripts/script";
 import { CertificateAuthority, RELAY } from "../support/certificate-authority";
-import { bash } from "../lab/exec";
+import { attempt, bash, exec } from "../lab/exec";
 import { h1, h2 } from "../lab/host";
 import { bootHosts, privateKey, startLab, stopLab } from "../lab/lab";
 import { KEY_FILE } from "../lab/settings";
@@ -99,6 +99,64 @@ describe("SSH as OpenSSH's users have it", function () {
     expect(await messageOf(await withKnown(`@revoked * ${h1.hostKey}`))).to.include("revoked");
     expect(await whoami(await withKnown(""))).to.equal("root@h1");
     expect(await messageOf(await withKnown("", "StrictHostKeyChecking yes"))).to.include("has no plain key");
+  });
+
+  it("fills in ProxyJump's tokens, and asks a KnownHostsCommand", async () => {
+    const jump = configured(
+      `Host node\n HostName ${h2.address}\n User ops\n ProxyJump %r@${h1.address}\nHost *\n IdentityFile ${KEY_FILE}`,
+    );
+    expect(await whoami(jump, "node")).to.equal("ops@h2");
+    const asking = (key: string) =>
+      configured(`IdentityFile ${KEY_FILE}\nStrictHostKeyChecking yes\nKnownHostsCommand /bin/echo %H ${key}`);
+    expect(await whoami(asking(h1.hostKey))).to.equal("root@h1");
+    await closeConnections();
+    expect(await messageOf(asking(h2.hostKey))).to.include("has another key");
+  });
+
+  it("refuses just the keys that ssh refuses for RevokedHostKeys", async () => {
+    const file = (name: string) => join(authority.dir, name);
+    writeFileSync(file("list"), `# note\n${h1.hostKey}\n`);
+    await bash('ssh-keygen -qk -f "$1" "$2"', file("krl"), file("list"));
+    for (const name of ["list", "krl", "absent"])
+      for (const { address } of [h1, h2]) {
+        await closeConnections();
+        const ssh = configured(
+          `User root\nIdentityFile ${KEY_FILE}\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nRevokedHostKeys ${file(name)}`,
+        );
+        const isTrusted = (await attempt(["ssh", "-F", String(ssh.configFile), address, "true"])).code === 0;
+        expect(isTrusted).to.equal(name !== "absent" && address === h2.address);
+        expect(await whoami(ssh, address).catch((error: Error) => error.message)).to.match(
+          isTrusted ? /^root@/ : /cannot trust the host key/,
+        );
+      }
+  });
+
+  it("reads the system's file after the user's, which may be absent", async () => {
+    writeFileSync(join(authority.dir, "system"), `Host node\n HostName ${h2.address}\n User ops`);
+    // The system's file is replaced only for this process.
+    const script = 'mount --bind "$1/system" /etc/ssh/ssh_config; HOME=$1 "$2" --require tsx/cjs -e "$3"';
+    const print = `require("./provider/ssh/config-file").optionsFor(true, "node", {}).then((all) => console.log(all.get("user") + "@" + all.get("hostname")))`;
+    expect(await exec(["unshare", "-m", "sh", "-ec", script, "sh", authority.dir, process.execPath, print])).to.equal(
+      `ops@${h2.address}\n`,
+    );
+  });
+
+  it("gives advice that fits an expired password, a user with no shell, and a server with no algorithm of ours", async () => {
+    await h1.run("echo ops:sesame | chpasswd; chage -d 0 ops");
+    expect(await messageOf({})).to.include("passwd ops");
+    await closeConnections();
+    await h1.configureSshd("KbdInteractiveAuthentication yes\nPasswordAuthentication no\nPerSourcePenalties no");
+    expect(await messageOf({ privateKey: undefined, password: "sesame" })).to.include("passwd ops");
+    await closeConnections();
+    await h1.run('chage -d "$(date +%F)" ops; usermod -s /usr/sbin/nologin ops');
+    expect(await messageOf({})).to.include("Give ops a login shell");
+    await closeConnections();
+    await h1.run("usermod -s /bin/bash ops");
+    await h1.configureSshd("KexAlgorithms sntrup761x25519-sha512");
+    const error = await remote({}, [], "1s").probe();
+    expect(error?.message).to.include("KexAlgorithms");
+    expect(error).not.to.be.instanceOf(UnreachableError);
+    await h1.configureSshd();
   });
 
   it("takes a second connection where sshd allows one session", async () => {
