@@ -29,7 +29,7 @@ export class Secrets {
   /** Masks secrets. Also strips terminal control characters, since a message may quote a host's output. */
   redact(given: string): string {
     const text = stripVTControlCharacters(given).replace(/(?![\t\n\r])\p{Cc}/gu, " ");
-    const longestFirst = [...this.known].sort((a, b) => b.length - a.length);
+    const longestFirst = [...this.known].filter((secret) => text.includes(secret)).sort((a, b) => b.length - a.length);
     return [...PATTERNS, ...longestFirst].reduce<string>((rest, secret) => rest.replaceAll(secret, MASK), text);
   }
 }

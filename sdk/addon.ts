@@ -1,15 +1,16 @@
 import * as pulumi from "@pulumi/pulumi";
-import { addonSchema } from "../provider/config/schema/addon";
+import { addonObjects, addonSchema } from "../provider/config/schema/addon";
 import { parse } from "../provider/config/schema/parse";
-import { distinctObjects, type KubeObject } from "../provider/config/values/manifests";
+import { type KubeObject } from "../provider/config/values/manifests";
 import { omit, pick } from "../provider/config/values/objects";
-import { hasUnknown, isUnknown } from "../provider/config/values/unknown";
+import { hasUnknown } from "../provider/config/values/unknown";
+import { installedObjects } from "../provider/plan/life-cycle";
 import { typeToken } from "../provider/stored/state";
 import type { AddonArgs } from "./args/addon";
 import { registryOf } from "./node-registry";
 import { programGuard, waitsForever } from "./program-guard";
 import { ownRetention, propertiesOf } from "./resource";
-import { validate } from "./wire";
+import { compressedManifests, validate } from "./wire";
 
 /** Only what names an object, since the rest may be secret. */
 const nameOnly = ({ apiVersion, kind, metadata }: KubeObject): KubeObject => ({
@@ -32,9 +33,11 @@ export class Addon extends pulumi.CustomResource {
     const owner = `Addon "${name}"`;
     const registry = registryOf(args?.cluster, owner);
     const own = omit(args, ["cluster"]);
-    const { manifests } = validate(own, (known) => parse(addonSchema, known, owner));
-    const known = isUnknown(manifests) ? [] : manifests.filter((text) => !isUnknown(text));
-    registry.addonObjects.push(...distinctObjects(known).map(nameOnly));
+    const { manifests, objects } = validate(own, (known) => {
+      const parsed = parse(addonSchema, known, owner);
+      return { ...parsed, objects: addonObjects(owner, parsed.manifests) };
+    });
+    registry.addonObjects.push([name, installedObjects(objects).map(nameOnly)]);
     if (hasUnknown(manifests)) registry.unseenAddons.push(name);
     const earlier = registry.nodesAndNetwork;
     const dependsOn = registry.afterThisTurn(() =>
@@ -46,8 +49,12 @@ export class Addon extends pulumi.CustomResource {
       propertiesOf(
         "Addon",
         name,
-        { ...own, cluster: registry.clusterArguments("Addon") },
-        { clusterId: args.cluster.id, controlPlanes: registry.controlPlaneMachines() },
+        { ...own, manifests: compressedManifests(own.manifests), cluster: registry.clusterArguments("Addon") },
+        {
+          clusterId: args.cluster.id,
+          controlPlanes: registry.controlPlaneMachines(),
+          isRetained: !!opts.retainOnDelete,
+        },
         opts,
       ),
       pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster, dependsOn }),

@@ -123,7 +123,7 @@ export class Cluster extends pulumi.CustomResource {
     );
     const workerNames = registry.after(() => registry.workers.map((worker) => worker.name));
     const ofOthers = {
-      addonObjects: registry.after(() => JSON.stringify({ kind: "List", items: registry.addonObjects })),
+      addonObjects: registry.after(() => JSON.stringify(registry.addonObjects)),
       unseenAddons: registry.after(() => registry.unseenAddons),
       unpinnedProviders: registry.after(() => registry.unpinnedProviders),
     };

@@ -7,7 +7,7 @@ import { type DeclaredNode, networkMember, registryOf } from "./node-registry";
 import { programError } from "./program-error";
 import { programGuard, waitsForever } from "./program-guard";
 import { ownRetention, propertiesOf } from "./resource";
-import { validate } from "./wire";
+import { validate, compressedManifests } from "./wire";
 
 /** The CNI file goes to the provider as text, since the engine would sort an object's keys and drop its nulls. */
 function cniFileOf(config: CustomNetwork["config"], { machine, outputs }: DeclaredNode): pulumi.Output<string> {
@@ -53,7 +53,11 @@ export class CniConfig extends pulumi.CustomResource {
       propertiesOf(
         "CniConfig",
         name,
-        { ...own, cluster: registry.clusterArguments("CniConfig") },
+        {
+          ...own,
+          ...(args.plugin === "manifest" && { manifests: compressedManifests(args.manifests) }),
+          cluster: registry.clusterArguments("CniConfig"),
+        },
         { clusterId: args.cluster.id, nodes, hasOwnRanges: registry.after(() => registry.hasOwnRanges) },
         opts,
       ),

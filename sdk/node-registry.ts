@@ -50,8 +50,8 @@ export class NodeRegistry {
   readonly addons = new Map<unknown, unknown[]>();
   /** The names of those whose manifests are Outputs. */
   readonly unseenAddons: string[] = [];
-  /** The objects in those manifests of the Addons that are plain text. */
-  readonly addonObjects: KubeObject[] = [];
+  /** Each Addon's name, with the objects in those of its manifests that are plain text. */
+  readonly addonObjects: [string, KubeObject[]][] = [];
   /** What a node or the network names in `dependsOn`. An Addon among these must not wait for them in turn. */
   private readonly awaitedByNodes = new Set<unknown>();
   /** The names of the Kubernetes providers that take a kubeconfig of the cluster, and have no `clusterIdentifier`. */
@@ -158,6 +158,13 @@ export class NodeRegistry {
     }));
   }
 
+  checkRoomFor(nodes: number): void {
+    if (this.names.size + nodes > MOST_NODES)
+      programGuard.failAtOnce(
+        `Cluster "${this.name}" has over ${MOST_NODES} nodes, which is Kubernetes' limit. Split it.`,
+      );
+  }
+
   /** Throws unless a node may be added now. `login` is its address and port, where they are known. */
   admit(role: Role, name: string, login: string | undefined, hasOwnRanges: boolean): void {
     const owner = `${NODE_CLASS[role]} "${name}"`;
@@ -176,8 +183,7 @@ export class NodeRegistry {
       throw programError(
         `Of ${owner} and "${first.name}", only one has podCidrs. Give them to every node, or to none.`,
       );
-    if (this.names.size >= MOST_NODES)
-      throw programError(`Cluster "${this.name}" has over ${MOST_NODES} nodes, which is Kubernetes' limit. Split it.`);
+    this.checkRoomFor(1);
     if (this.names.has(name))
       throw programError(`${owner} has the name of another node of "${this.name}". Rename one.`);
     if (role === "worker" && this.isClosed && this.workers.length === 0) {

@@ -47,11 +47,13 @@ function slotsOf(
     throw programError(
       `${owner}: ${nodes ? "nodes" : "replicas"} must be a plain value, not an Output, since it decides which resources exist.`,
     );
+  if (isBag(nodes)) registry.checkRoomFor(Object.keys(nodes).length);
   if (isBag(nodes) && replicas === undefined && machine === undefined)
     return Object.entries(nodes).map(([key, node]) => [`${pool.name}-${key}`, node]);
   if (nodes !== undefined || replicas === undefined || typeof machine !== "function")
     throw programError(`${owner} needs either nodes, as a map by name, or replicas with a machine function.`);
   const length = validate(replicas, (known) => parse(integer(0, MOST_NODES), known, `${owner}: replicas`));
+  registry.checkRoomFor(length);
   return Array.from({ length }, (_, index) => {
     const name = `${pool.name}-${index}`;
     return [name, machine({ name, index, version, spec: machineSpecOf(registry.args, pool) })];

@@ -1,5 +1,6 @@
 // Fails a program that ends before all its resources are registered, which Pulumi would treat as a success. The guard
 // listens to process events, so there is one guard per process.
+import { writeSync } from "node:fs";
 import type * as pulumi from "@pulumi/pulumi";
 import * as sdkState from "@pulumi/pulumi/runtime/state";
 import { programError } from "./program-error";
@@ -29,6 +30,13 @@ class ProgramGuard {
       if (reasons.size > 0 && !code && !this.hasThrown && !hasEngineStopped())
         throw programError([...reasons].join("\n"));
     });
+  }
+
+  /** After an error, Pulumi would first prepare every resource that has been declared, which takes long with thousands. */
+  failAtOnce(message: string): never {
+    if (!process.env.PULUMI_NODEJS_MONITOR) throw programError(message);
+    writeSync(process.stderr.fd, `error: ${message}\n`);
+    process.exit(1);
   }
 
   /** Fails the program, with what `explain` then says, if it ends before the resource has been registered. */

@@ -65,9 +65,10 @@ export function propertiesOf(
  * program's time. Call the result to switch traces on again.
  */
 export function suspendStackTraces(): () => void {
-  const limit = Error.stackTraceLimit;
-  Error.stackTraceLimit = 0;
-  return () => void (Error.stackTraceLimit = limit);
+  const before = pick(Error, ["stackTraceLimit", "prepareStackTrace"]);
+  // One more trace, for the resource's place in the source, ignores the limit.
+  Object.assign(Error, { stackTraceLimit: 0, prepareStackTrace: () => "" });
+  return () => void Object.assign(Error, { prepareStackTrace: undefined }, before);
 }
 
 export type OutputsOf<Values> = { [Key in keyof Values]: pulumi.Output<Values[Key]> };

@@ -1,5 +1,6 @@
 // Validates arguments, and converts them to the form that the provider receives.
 import * as pulumi from "@pulumi/pulumi";
+import { compressedManifest } from "../provider/config/values/manifests";
 import { isFlagsKey } from "../provider/config/values/flags";
 import { excessIn } from "../provider/config/values/limits";
 import { type Bag, isBag, mapValues } from "../provider/config/values/objects";
@@ -59,4 +60,11 @@ export function validate<Args, T>(args: Args, parse: (known: KnownPart<Args>) =>
   } catch (error) {
     throw error instanceof InvalidInput ? programError(error.message) : error;
   }
+}
+
+export function compressedManifests(manifests: unknown): unknown {
+  if (pulumi.Output.isInstance<unknown>(manifests) || manifests instanceof Promise)
+    return pulumi.output(manifests as pulumi.Input<string | string[]>).apply(compressedManifests);
+  if (Array.isArray(manifests)) return manifests.map(compressedManifests);
+  return typeof manifests === "string" ? compressedManifest(manifests) : manifests;
 }

@@ -1,4 +1,5 @@
 // One request to one control plane's API server: over a forwarded connection, or else with curl on that machine.
+import { stringify } from "lossless-json";
 import { z } from "zod";
 import { API_PORT, httpsUrl } from "../config/values/addresses";
 import { HostError, RERUN, TransientError } from "../errors";
@@ -18,6 +19,8 @@ export interface ApiRequest {
   body?: object;
   /** HTTP error statuses that the caller handles itself. */
   expects?: number[];
+  /** The field manager of an Addon or the network, whose own webhooks must not stop the request while they are down. */
+  owner?: string;
 }
 
 export interface ApiResponse {
@@ -58,7 +61,8 @@ function httpRequestOf({ method, path, body }: ApiRequest): HttpRequest {
   const patchType = PATCH_TYPES[method];
   const content = body && {
     headers: { "Content-Type": `application/${patchType ?? "json"}` },
-    body: JSON.stringify(body),
+    // A manifest may have integers that JSON.stringify cannot write.
+    body: method === "APPLY" ? stringify(body) : JSON.stringify(body),
   };
   return { method: patchType ? "PATCH" : method, path, seconds: ANSWER_SECONDS, ...content };
 }

@@ -11,12 +11,18 @@ import type { Access, NodeHost } from "../runtime/access";
 import type { Task } from "../runtime/task";
 import { retrying } from "../runtime/waiting";
 import { usefulEnd } from "../ssh/log";
+import { despiteAdmission, mayBeExempted } from "./admission";
 import { type ApiRequest, type ApiResponse, bodyOf, READYZ, requestOn } from "./api-request";
 import { ControlPlanes } from "./control-planes";
 
 export const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
 export const SYSTEM_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const WEBHOOK_PATIENCE_MS = 15_000;
+
+interface ApplyOptions extends Pick<ApiRequest, "expects" | "owner"> {
+  isDryRun?: boolean;
+  manager?: string;
+}
 
 export class Api {
   constructor(readonly controlPlanes: ControlPlanes) {}
@@ -31,13 +37,14 @@ export class Api {
 
   request(request: ApiRequest): Promise<ApiResponse> {
     const { label, access } = this.controlPlanes;
+    const send = (): Promise<ApiResponse> =>
+      this.controlPlanes.any("reach the API", (controlPlane) => requestOn(controlPlane, request));
     return retrying(
       access.task,
       Math.min(WEBHOOK_PATIENCE_MS * access.task.slowness, milliseconds(access.task.timeouts.retry)),
       async () => {
-        const response = await this.controlPlanes.any("reach the API", (controlPlane) =>
-          requestOn(controlPlane, request),
-        );
+        const first = await send();
+        const response = mayBeExempted(request) ? await despiteAdmission(this, request, first, send) : first;
         if (response.status < 300 || request.expects?.includes(response.status)) return response;
         const { message } = response;
         throw new (isWebhookDown(message) ? TransientError : HostError)(label, {
@@ -63,9 +70,13 @@ export class Api {
     return this.controlPlanes.round("reach the API", ask).then(() => true, orIfHostError(false));
   }
 
-  apply(path: string, body: object, { isDryRun = false } = {}): Promise<ApiResponse> {
-    const query = `fieldManager=${FIELD_MANAGER}&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
-    return this.request({ method: "APPLY", path: `${path}?${query}`, body });
+  apply(
+    path: string,
+    body: object,
+    { isDryRun = false, manager = FIELD_MANAGER, ...options }: ApplyOptions = {},
+  ): Promise<ApiResponse> {
+    const query = `fieldManager=${manager}&force=true&fieldValidation=Strict${isDryRun ? "&dryRun=All" : ""}`;
+    return this.request({ method: "APPLY", path: `${path}?${query}`, body, ...options });
   }
 
   /** Undefined only if the API says that there is no such object. */

@@ -10,6 +10,7 @@ import { milliseconds } from "../config/values/duration";
 import { omit, pick } from "../config/values/objects";
 import { HostError, messageOf, orIfHostError, RERUN } from "../errors";
 import {
+  addedFiles,
   adoptionDnsPatch,
   configMapOf,
   corefileConfigMap,
@@ -18,27 +19,25 @@ import {
   type DnsDeployment,
   dnsPatch,
   type DnsSettings,
-  upgradePatch,
 } from "../plan/core-dns";
 import { configMapSchema, isReady, type Pod, podSchema, servedObject, withSpecAndStatus } from "../plan/objects";
-import { lastingFailure, rollOutObstacle, whyUnscheduled } from "../plan/workloads";
+import { containerFailure, FailureJudge, whyUnscheduled } from "../plan/pod-failures";
+import { rollOutObstacle } from "../plan/workloads";
 import { onEach, together } from "../runtime/concurrency";
 import { begin } from "../runtime/step";
 import { UndoneError } from "../runtime/transaction";
 import { pollUntil, readUntil } from "../runtime/waiting";
-import { writeFile } from "../scripts/files";
-import { type Script, sh } from "../scripts/script";
 import { shaped } from "../stored/json";
 import { COREFILE_LABEL, OWNED_ANNOTATION } from "../stored/names";
-import { PATCHES_DIR } from "../stored/paths";
 import { storedConfiguration } from "./kubeadm-config";
-import { currentPodsOf } from "./manifests/roll-out";
+import { podsOf } from "./manifests/workload-pods";
 
 export const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 
 const SERVICES = "/api/v1/namespaces/kube-system/services";
-const OBJECTS = [COREDNS, `${SERVICES}/kube-dns`, `${SYSTEM_CONFIG_MAPS}/coredns`];
-const deploymentSchema = shaped<DnsDeployment>(withSpecAndStatus);
+export const KUBEADM_COREFILE = `${SYSTEM_CONFIG_MAPS}/coredns`;
+export const DNS_OBJECTS = [COREDNS, `${SERVICES}/kube-dns`, KUBEADM_COREFILE];
+export const deploymentSchema = shaped<DnsDeployment>(withSpecAndStatus);
 
 const dnsPods = (api: Api): Promise<Pod[]> => api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app=kube-dns" });
 
@@ -68,12 +67,13 @@ export async function spreadDnsToNewNodes(api: Api, clusterId: string, areFirstN
 }
 
 async function dnsSettingsOf(api: Api, settings: CoreDns): Promise<DnsSettings & { corefile?: string }> {
-  const base = (await api.get(`${SYSTEM_CONFIG_MAPS}/coredns`, configMapSchema))?.data?.Corefile ?? "";
+  const base = await api.get(KUBEADM_COREFILE, configMapSchema);
   try {
-    const corefile = corefileOf(settings, base);
+    const corefile = corefileOf(settings, base?.data?.Corefile ?? "");
     return {
       ...pick(settings, ["replicas", "resources"]),
       corefile,
+      files: addedFiles(base ?? {}),
       configMap: corefile && corefileConfigMap(corefile),
     };
   } catch (error) {
@@ -100,7 +100,7 @@ export async function adoptDns(api: Api, { coreDns }: ClusterForControlPlane): P
 export async function dnsDrift(api: Api, { coreDns }: ClusterForControlPlane): Promise<string[]> {
   const live = coreDns === false ? undefined : await api.get(COREDNS, deploymentSchema);
   if (!live) return coreDns ? ["CoreDNS is missing"] : [];
-  const desired = coreDns ? await dnsSettingsOf(api, coreDns) : {};
+  const desired = coreDns || dnsPatch(live, {}) ? await dnsSettingsOf(api, coreDns || {}) : {};
   const body = dnsPatch(live, desired);
   if (!body) return [];
   const stored =
@@ -111,20 +111,28 @@ export async function dnsDrift(api: Api, { coreDns }: ClusterForControlPlane): P
 }
 
 /** Why the pods of the Deployment as it is now do not come up, if they do not. */
-async function rollOutFailure(api: Api): Promise<string | undefined> {
+export async function rollOutFailure(api: Api): Promise<string | undefined> {
   const { task } = api;
+  const judge = new FailureJudge(task.slowness);
   let crash: string | undefined;
   const obstacle = await pollUntil(task, milliseconds(task.timeouts.retry), async () => {
     const deployment = await api.get(COREDNS, deploymentSchema);
-    const waiting = deployment && rollOutObstacle(deployment, 0);
+    if (!deployment) return "its Deployment is gone";
+    const waiting = rollOutObstacle(deployment, 0);
     if (!waiting) return undefined;
     await task.report(`waiting: ${waiting}`);
-    const pods = await currentPodsOf(api, deployment);
+    const pods = (await podsOf(api, COREDNS, deployment)).current;
     const crashed = pods.find(
       (pod) => !isReady(pod) && pod.status.containerStatuses?.some(({ restartCount }) => restartCount > 1),
     );
-    crash = crashed ? await lastWordsOf(api, crashed) : pods.map(lastingFailure).find(Boolean);
-    return crash ? undefined : [waiting, ...pods.flatMap((pod) => whyUnscheduled(pod) ?? []).slice(0, 1)].join(": ");
+    crash = crashed
+      ? await lastWordsOf(api, crashed)
+      : pods.map((pod) => judge.lastingFailure(pod, task.run.now())).find(Boolean);
+    return crash
+      ? undefined
+      : [waiting, ...pods.flatMap((pod) => containerFailure(pod)?.text ?? whyUnscheduled(pod) ?? []).slice(0, 1)].join(
+          ": ",
+        );
   });
   return crash ?? obstacle;
 }
@@ -146,7 +154,7 @@ export async function hasForeignDns(api: Pick<Api, "get">): Promise<boolean> {
 export async function removeDns(api: Api): Promise<void> {
   if (await hasForeignDns(api)) return;
   api.task.hasChanged = true;
-  for (const path of OBJECTS) await api.delete(path);
+  for (const path of DNS_OBJECTS) await api.delete(path);
   await deleteOldCorefiles(api, []);
 }
 
@@ -184,17 +192,4 @@ export async function configureDns(api: Api, settings: CoreDns | undefined): Pro
   }
   await deleteOldCorefiles(api, [desired.configMap, configMapOf(before)]);
   await spreadDns(api);
-}
-
-const PATCH_FILE = `${PATCHES_DIR}/corednsdeployment+json.json`;
-
-/** Surrounds `kubeadm upgrade`. The patch does not stay, since the ConfigMap that it names will not. */
-export async function keepingDns(api: Api): Promise<{ before: Script; after: Script }> {
-  const live = await api.get(COREDNS, deploymentSchema);
-  const operations = live ? upgradePatch(live) : [];
-  const after = sh`rm -f ${PATCH_FILE}`;
-  return {
-    before: operations.length > 0 ? writeFile({ path: PATCH_FILE, content: JSON.stringify(operations) }) : after,
-    after,
-  };
 }

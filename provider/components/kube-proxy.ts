@@ -9,6 +9,7 @@ import { readConfig } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { milliseconds } from "../config/values/duration";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
+import { meaningOf } from "../config/values/meaning";
 import { type Bag, isBag } from "../config/values/objects";
 import { HostError, RERUN } from "../errors";
 import { mismatchOf } from "../plan/adoption";
@@ -125,7 +126,10 @@ export async function kubeProxyDrift(api: Api, cluster: ClusterForControlPlane):
       ? Object.entries(value).flatMap(([key, inner]) => leaves(inner, path ? `${path}.${key}` : key))
       : [path];
   const named = leaves(cluster.kubeProxy, "");
-  const changed = changedPaths(readConfig(live.data?.[CONFIG] ?? ""), readConfig(await renderConfig(api, cluster)));
+  const [found, wanted] = [live.data?.[CONFIG] ?? "", await renderConfig(api, cluster)].map((text) =>
+    meaningOf(readConfig(text)),
+  );
+  const changed = changedPaths(found, wanted);
   return changed.filter((path) => touches([path], ...named)).map((path) => `kube-proxy's ${path} differs`);
 }
 

@@ -10,6 +10,7 @@ import { readConfig } from "../config/render/yaml";
 import { joinHostPort } from "../config/values/addresses";
 import { seconds } from "../config/values/duration";
 import { type Flags, valueOf, withoutNamesOf } from "../config/values/flags";
+import { meaningOf } from "../config/values/meaning";
 import { releaseOf, versionIn } from "../config/values/versions";
 import { changedPaths } from "../plan/changes";
 import { explained, restartKubelet } from "../runtime/probes";
@@ -89,7 +90,7 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
     ...(usesMissingResolvedFile ? ["the kubelet's resolvConf is of systemd-resolved, which does not run there"] : []),
     ...(isUpgrade ? [`the kubelet is ${versions.find((version) => version !== settings.version) ?? "missing"}`] : []),
     ...(isAsAdopted ? [] : ownDifferences),
-    ...changedPaths(copy, live)
+    ...changedPaths(meaningOf(copy), meaningOf(live))
       .slice(0, 5)
       .map((path) => `the kubelet's ${path} differs`),
   ];

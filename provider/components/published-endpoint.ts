@@ -71,6 +71,11 @@ export async function pointCalico(api: Api, { host, port }: HostPort): Promise<v
   const data = { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: String(port) };
   const template = { metadata: { annotations: { "pulumi-kubeadm/endpoint": joinHostPort({ host, port }) } } };
   await api.request({ method: "PATCH", path: CALICO_SERVER, body: { data } });
-  await api.request({ method: "PATCH", path: CALICO_NODE, body: { spec: { template } }, expects: [404] });
-  await awaitRollOut(api, [CALICO_NODE], { problem: "calico-node did not take the new endpoint" });
+  const { status } = await api.request({
+    method: "PATCH",
+    path: CALICO_NODE,
+    body: { spec: { template } },
+    expects: [404],
+  });
+  if (status !== 404) await awaitRollOut(api, [CALICO_NODE], { problem: "calico-node did not take the new endpoint" });
 }

@@ -47,7 +47,7 @@ const portsOfControlPlane = (node: NodeContext): number[] => [
 ];
 const portsOf = (node: NodeContext): number[] => [
   ...(isControlPlane(node) ? portsOfControlPlane(node) : []),
-  kubeletPortOf(node.settings.kubelet),
+  kubeletPortOf(node.settings),
 ];
 
 /** A new node listens on its ports during `check`, since a firewall's refusal looks the same as an unused port. */

@@ -80,7 +80,7 @@ const CLUSTER_ARGUMENTS = {
   },
   endpoint: { sentTo: [...HOSTS, "WorkerNode", "Fleet"], change: "cluster" },
   apiServer: { sentTo: [], change: "nodes" },
-  controllerManager: { sentTo: ["adopting Host", "WorkerNode"], change: "nodes" },
+  controllerManager: { sentTo: ["adopting Host", "WorkerNode", "CniConfig"], change: "nodes" },
   scheduler: { sentTo: [], change: "nodes" },
   etcd: {
     sentTo: HOSTS,
@@ -139,7 +139,7 @@ const NODE_ARGUMENTS = {
   version: { sentTo: ["node", "Host"], change: "nodes" },
   podCidrs: { sentTo: ["node", "Host", "init"], change: "own rule" },
   kubelet: { sentTo: ["node", "Host", "init"], change: "nodes" },
-  kubeletExtraArgs: { sentTo: ["node", "init"], change: "nodes" },
+  kubeletExtraArgs: { sentTo: ["node", "Host", "init"], change: "nodes" },
   files: { sentTo: ["node", "init"], change: "nodes" },
   taints: { sentTo: ["node", "init"], change: "nodes" },
   labels: { sentTo: ["node"], change: "nodes" },

@@ -2,6 +2,7 @@
 import { ETCD_DATA_DIR } from "../stored/paths";
 import { runtimeConflicts } from "./container-runtime";
 import { ENCRYPTION_FLAG } from "./flag-rules";
+import { nodeRangeConflicts } from "./node-ranges";
 import { hasOwnEncryption } from "./profile";
 import type { ClusterSettings } from "./settings";
 import { contains, familyOf, overlaps } from "./values/addresses";
@@ -16,6 +17,7 @@ export const ETCD_POD_SETTINGS = ["imageTag", "extraArgs", "dataDir", "resources
 function generalConflicts({
   version,
   apiServer,
+  controllerManager,
   install,
   networking,
   endpoint,
@@ -27,6 +29,8 @@ function generalConflicts({
   const problems = runtimeConflicts(install);
   if (!hasUnknown(networking)) {
     const { podSubnet, serviceSubnet } = networking;
+    if (!isUnknown(controllerManager) && !hasUnknown(controllerManager.extraArgs))
+      problems.push(...nodeRangeConflicts(podSubnet, controllerManager.extraArgs));
     if (podSubnet.map(familyOf).join() !== serviceSubnet.map(familyOf).join())
       problems.push(
         "networking.podSubnet and networking.serviceSubnet must list IPv4 and IPv6 alike, in the same order.",

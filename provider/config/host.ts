@@ -5,6 +5,8 @@ import type { NodeSettings } from "./node-settings";
 import { allocatesRanges, withRangesOf } from "./resource-inputs";
 import { type ClusterSettings, type Endpoint, hasEtcdPods, internalEndpoint, type Role } from "./settings";
 import { KUBELET_PORT } from "./values/addresses";
+import { valueOf } from "./values/flags";
+import { meaningOf } from "./values/meaning";
 import { pick, valueAt } from "./values/objects";
 import { mergeToml } from "./values/toml";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "./values/unknown";
@@ -32,6 +34,8 @@ export interface HostSettings extends Pick<
   allowsCgroupV1: boolean;
   hasOwnResolver: boolean;
   runtime?: RuntimeReleases;
+  /** Unset for the usual one. */
+  kubeletPort?: number;
   /** Set only with `firewall: "open"`. */
   openPorts?: MaybeUnknown<{ kubelet: number }>;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
@@ -56,9 +60,24 @@ function endpointKind(endpoint: MaybeUnknown<Endpoint>): MaybeUnknown<EndpointKi
   return typeof endpoint === "string" ? "address" : "virtualIp";
 }
 
-function openPortsOf({ firewall, kubelet }: NodeSettings): HostSettings["openPorts"] {
-  if (firewall === undefined || firewall === "check") return undefined;
-  return hasUnknown([firewall, valueAt(kubelet, ["port"])]) ? UNKNOWN : { kubelet: kubeletPortOf(kubelet) };
+/** The kubelet's flag wins over its configuration. */
+function kubeletValue(
+  { kubelet, kubeletExtraArgs }: Pick<NodeSettings, "kubelet" | "kubeletExtraArgs">,
+  field: string,
+  flag: string,
+): unknown {
+  const given = hasUnknown(kubeletExtraArgs) ? undefined : valueOf(kubeletExtraArgs, flag);
+  return given === undefined ? valueAt(kubelet, [field]) : meaningOf(given);
+}
+
+export const kubeletPortOf = (node: Pick<NodeSettings, "kubelet" | "kubeletExtraArgs">): number =>
+  Number(kubeletValue(node, "port", "port") ?? KUBELET_PORT);
+
+function portsOf(node: NodeSettings): Pick<HostSettings, "openPorts" | "kubeletPort"> {
+  const port = hasUnknown(valueAt(node.kubelet, ["port"])) ? undefined : kubeletPortOf(node);
+  const kubeletPort = port === KUBELET_PORT ? undefined : port;
+  if (node.firewall === undefined || node.firewall === "check") return { kubeletPort };
+  return { kubeletPort, openPorts: port && !hasUnknown(node.firewall) ? { kubelet: port } : UNKNOWN };
 }
 
 /** Merged only as it is used: in state, a secret is recognized by its text. */
@@ -82,12 +101,12 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     "packages",
     "containerdConfig",
   ]),
-  openPorts: openPortsOf(node),
+  ...portsOf(node),
   role,
   kubeletVersion: node.version ?? cluster.version,
-  allowsSwap: valueAt(node.kubelet, ["failSwapOn"]) === false,
+  allowsSwap: kubeletValue(node, "failSwapOn", "fail-swap-on") === false,
   allowsCgroupV1: valueAt(node.kubelet, ["failCgroupV1"]) === false,
-  hasOwnResolver: valueAt(node.kubelet, ["resolvConf"]) !== undefined,
+  hasOwnResolver: kubeletValue(node, "resolvConf", "resolv-conf") !== undefined,
   cluster: {
     ...pick(cluster, ["ssh", "timeouts", "version", "install", "networking"]),
     endpoint: endpointKind(cluster.endpoint),
@@ -119,5 +138,3 @@ export const machineOfHost = ({ name, host, ssh }: HostInputs, hostId: string, i
   ssh,
   identity,
 });
-
-export const kubeletPortOf = (kubelet: unknown): number => Number(valueAt(kubelet, ["port"]) ?? KUBELET_PORT);

@@ -1,23 +1,30 @@
 // Applies, observes and deletes an Addon.
 import { Api, apiOf } from "../clients/kubernetes";
-import { readStateConfigMap } from "../clients/state-config-maps";
-import {
-  deleteAddonRecord,
-  readAddonRecords,
-  wantedByAddons,
-  writeAddonRecord,
-} from "../components/manifests/addon-records";
-import { applyObjects, objectDrift } from "../components/manifests/apply";
-import { prune } from "../components/manifests/prune";
+import { deleteAddonRecord, readAddonRecords, writeAddonRecord } from "../components/manifests/addon-records";
+import { applyObjects, objectDrift, type Owner } from "../components/manifests/apply";
+import { locator } from "../components/manifests/discovery";
+import { warnOfWorkloads } from "../components/manifests/health";
+import { runHooks } from "../components/manifests/hooks";
+import { otherHolders, pathSet, releaseShared, wantedPaths } from "../components/manifests/owners";
+import { parsedManifests } from "../components/manifests/parsed";
+import { isFoundationPath, prune } from "../components/manifests/prune";
 import { awaitRollOut, isWorkloadPath } from "../components/manifests/roll-out";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
-import { distinctObjects } from "../config/values/manifests";
+import type { KubeObject } from "../config/values/manifests";
 import { unique } from "../config/values/objects";
 import { HostError } from "../errors";
-import { unversioned } from "../plan/manifests";
+import { hooksOf, installedObjects, isHook } from "../plan/life-cycle";
+import {
+  isFoundation,
+  isShortLived,
+  managerOf,
+  objectChanges,
+  unversioned,
+  withoutTimeToLive,
+} from "../plan/manifests";
 import { awaitsOtherAddon, rollOutObstacle, type Workload, workloadSchema } from "../plan/workloads";
-import { onEach, together } from "../runtime/concurrency";
+import { onEach } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
 import { readUntil } from "../runtime/waiting";
@@ -40,54 +47,121 @@ type Addon = AddonInputs & { resourceUrn: string };
 const OTHER_ADDON_MS = 45_000;
 
 const resourceOf = ({ resourceUrn }: Addon): string => resourceUrn.split("::").slice(2).join("::");
-const has = (paths: string[], path: string): boolean => paths.some((one) => unversioned(one) === unversioned(path));
+
+const isIn = (paths: Set<string>) => (path: string) => paths.has(unversioned(path));
+const isNotIn = (paths: Set<string>) => (path: string) => !paths.has(unversioned(path));
 
 /** The id that an interrupted create, or an earlier stack, has given the same resource. */
 export const formerIdOf = async (task: Task, addon: Addon): Promise<string | undefined> =>
   (await readAddonRecords(apiOf(task, addon))).find(({ resource }) => resource === resourceOf(addon))?.id;
 
-/** Whether another Addon or the network has created the object. */
-async function isCreatedByProgram(api: Api, path: string): Promise<boolean> {
-  const [records, network] = await together(readAddonRecords(api), readStateConfigMap(api, "network"));
-  return has([...records.flatMap(({ created }) => created), ...(network?.objects ?? [])], path);
+const readRecord = async (api: Api, id: string): Promise<AddonRecord | undefined> =>
+  (await readAddonRecords(api)).find((one) => one.id === id);
+
+/** Keeps `record` up to date. An object that existed before any program applied it is never deleted. */
+const ownerOf = (api: Api, record: AddonRecord, previous?: KubeObject[]): Owner => ({
+  manager: managerOf(record.id),
+  previous,
+  async claim(objects) {
+    const applied = objects.map(({ path }) => path).filter(isNotIn(pathSet(record.applied)));
+    const created = objects
+      .flatMap(({ path, isNewlyOurs }) => (isNewlyOurs ? path : []))
+      .filter(isNotIn(pathSet(record.created)));
+    record.applied = [...record.applied, ...applied];
+    record.created = [...record.created, ...created];
+    if (applied.length + created.length > 0) await writeAddonRecord(api, record);
+    return pathSet(record.created);
+  },
+});
+
+async function pathsOf(api: Api, objects: KubeObject[]): Promise<string[]> {
+  const [locate, paths] = [locator(api), [] as string[]];
+  for (const object of objects) paths.push((await locate(object)) ?? "");
+  return paths.filter(Boolean);
+}
+
+/** Whether other Addons have one of its workloads or most of its objects, as after a rename. Then there is nothing to install or to uninstall. */
+async function isHandedOver(api: Api, id: string, objects: KubeObject[]): Promise<boolean> {
+  const holders = await otherHolders(api, managerOf(id));
+  const ordinary = objects.filter((one) => !isHook(one));
+  // Many Addons may list one Namespace, so that counts only where there is nothing else.
+  const telling = [
+    ordinary.filter((one) => !isFoundation(one)),
+    ordinary.filter(({ kind }) => kind !== "Namespace"),
+    installedObjects(objects).filter(isHook),
+  ].find(({ length }) => length > 0);
+  const own = await pathsOf(api, telling ?? ordinary);
+  const shared = own.filter((path) => holders.some(({ applied }) => isIn(applied)(path)));
+  return shared.some(isWorkloadPath) || shared.length > own.length / 2;
 }
 
 interface Applying {
   api: Api;
   id: string;
   addon: Addon;
+  objects: KubeObject[];
+  /** The objects of the state's manifests. Unset for a new resource. */
+  previous?: KubeObject[];
   /** The last run has left objects for this one to delete. */
   wasDeferred: boolean;
 }
+type Recorded = Applying & { record: AddonRecord; owner: Owner };
 
-/** An object that existed before any program applied it is never deleted. */
-async function applyAndRecord({ api, id, addon }: Applying): Promise<{ record: AddonRecord; paths: string[] }> {
-  const found = (await readAddonRecords(api)).find((one) => one.id === id);
-  const record: AddonRecord = { id, applied: [], created: [], ...found, resource: resourceOf(addon) };
-  const applied = await applyObjects(api, distinctObjects(addon.manifests), async ({ path }, exists) => {
-    const isNewlyOurs = !has(record.created, path) && (!exists || (await isCreatedByProgram(api, path)));
-    if (!isNewlyOurs && has(record.applied, path)) return has(record.created, path);
-    if (isNewlyOurs) record.created.push(path);
-    record.applied = unique([...record.applied, path]);
+/** A stage that an earlier run has left is finished first. Mending drift is no upgrade. */
+async function stageOf(
+  { api, id, objects, previous }: Applying,
+  found: AddonRecord | undefined,
+): Promise<AddonRecord["stage"]> {
+  if (found?.stage) return found.stage === "upgrade" ? "upgrade" : "install";
+  if (found) return previous && objectChanges(previous, objects).length > 0 ? "upgrade" : undefined;
+  return (await isHandedOver(api, id, objects)) ? undefined : "install";
+}
+
+async function openRecord(applying: Applying): Promise<Pick<Recorded, "record" | "owner">> {
+  const { api, id, addon, previous } = applying;
+  const found = await readRecord(api, id);
+  const stage = await stageOf(applying, found);
+  const isRetained = api.task.run.declared.retainedAddons.has(addon.resourceUrn);
+  const record = { id, applied: [], created: [], ...found, resource: resourceOf(addon), isRetained, stage };
+  if (found && stage !== found.stage) {
+    api.task.hasChanged = true;
     await writeAddonRecord(api, record);
-    return has(record.created, path);
-  });
-  return { record, paths: applied.map(({ path }) => path) };
+  }
+  return { record, owner: ownerOf(api, record, previous) };
+}
+
+async function runHooksOfStage(
+  { api, objects, record: { stage }, owner }: Recorded,
+  when: "pre" | "post",
+): Promise<void> {
+  if (stage !== "install" && stage !== "upgrade") return;
+  if (when === "pre" && hooksOf(objects, `pre-${stage}`).length > 0)
+    await applyObjects(
+      api,
+      objects.filter((one) => isFoundation(one) && !isHook(one)),
+      owner,
+    );
+  await runHooks(api, objects, `${when}-${stage}`, owner);
+}
+
+async function applyOrdinary({ api, addon, objects, owner }: Recorded): Promise<{ paths: string[] }> {
+  const ordinary = objects.filter((one) => !isHook(one));
+  const applied = await applyObjects(api, addon.wait ? ordinary.map(withoutTimeToLive) : ordinary, owner);
+  return { paths: applied.map(({ path }) => path) };
 }
 
 /** Returns those of `leavers` that stay because another Addon, or the network, has them. */
 async function pruneUnwanted(api: Api, id: string, leavers: string[]): Promise<string[]> {
   if (leavers.length === 0) return [];
-  const others = (await readAddonRecords(api)).filter((one) => one.id !== id);
-  const [isWantedByAddon, network] = await together(wantedByAddons(api, others), readStateConfigMap(api, "network"));
-  const isWanted = (path: string): boolean =>
-    isWantedByAddon(path) || has(network?.applied ?? network?.objects ?? [], path);
-  await prune(
-    api,
-    leavers.filter((path) => !isWanted(path)),
-  );
+  const holders = await otherHolders(api, managerOf(id));
+  const wanted = await wantedPaths(api, holders);
+  await prune(api, managerOf(id), leavers.filter(isNotIn(wanted)));
   // An Addon that has yet to apply such an object learns from this record that it may delete it.
-  return leavers.filter((path) => isWanted(path) && !others.some(({ created }) => has(created, path)));
+  return leavers.filter(isIn(wanted)).filter((path) => !holders.some(({ created }) => isIn(created)(path)));
+}
+
+async function release(api: Api, id: string, paths: string[]): Promise<void> {
+  if (paths.length > 0) await releaseShared(api, managerOf(id), await otherHolders(api, managerOf(id)), paths);
 }
 
 const DEFERRED = "objects that have left its manifests are not deleted yet";
@@ -100,26 +174,40 @@ async function isHandOverPossible({ api: { task }, addon }: Applying): Promise<b
   return readUntil(task, CHECK_MS, unseen, (isUnseen) => !isUnseen);
 }
 
-async function pruneLeavers(
-  applying: Applying & { record: AddonRecord; paths: string[] },
-): Promise<{ isDeferred: boolean }> {
-  const { api, id, record, paths, wasDeferred } = applying;
-  const leavers = record.created.filter((path) => !has(paths, path));
+/** The paths of the hooks that have run, also under the Addon's former name. */
+async function claimHooks({ api, objects, record, owner }: Recorded): Promise<string[]> {
+  const paths = await pathsOf(api, installedObjects(objects).filter(isHook));
+  const holders = paths.length > 0 ? await otherHolders(api, owner.manager) : [];
+  const inherited = paths.filter((path) => holders.some(({ created }) => isIn(created)(path)));
+  await owner.claim(inherited.map((path) => ({ path, isNewlyOurs: true })));
+  return paths.filter(isIn(pathSet(record.applied)));
+}
+
+async function pruneLeavers(applying: Recorded & { paths: string[] }): Promise<{ isDeferred: boolean }> {
+  const { api, id, record, wasDeferred } = applying;
+  const paths = unique([...(await claimHooks(applying)), ...applying.paths]);
+  const leavers = record.created.filter(isNotIn(pathSet(paths)));
   const isDeferred = leavers.length > 0 && !wasDeferred && (await isHandOverPossible(applying));
   if (isDeferred)
     await api.task.warn(
       `The ${DEFERRED}, since a later Addon may take them over. The next \`pulumi up\` deletes the rest.`,
     );
+  await release(api, id, record.applied.filter(isNotIn(pathSet(paths))));
   const staying = isDeferred ? leavers : await pruneUnwanted(api, id, leavers);
-  const created = [...paths.filter((path) => has(record.created, path)), ...staying];
-  await writeAddonRecord(api, { ...record, applied: paths, created });
+  Object.assign(record, { applied: paths, created: [...paths.filter(isIn(pathSet(record.created))), ...staying] });
+  await writeAddonRecord(api, record);
   return { isDeferred };
 }
 
 const heldLine = ({ kind, metadata }: Workload): string => `${kind} ${metadata.name} has not rolled out`;
 
 /** The Addon that makes the nodes Ready may be waiting for this one, so pods that need it are not awaited for long. */
-async function awaitWorkloads({ api, paths }: Applying & { paths: string[] }): Promise<{ held: Workload[] }> {
+async function awaitWorkloads({
+  api,
+  paths,
+  objects,
+  owner,
+}: Recorded & { paths: string[] }): Promise<{ held: Workload[] }> {
   const { run, slowness } = api.task;
   const deadline = run.now() + OTHER_ADDON_MS * slowness;
   const held = await awaitRollOut(api, paths, {
@@ -130,7 +218,18 @@ async function awaitWorkloads({ api, paths }: Applying & { paths: string[] }): P
     await api.task.warn(
       `${held.map(heldLine).join(", and ")}, since every node still waits for a pod network or a cloud controller. The next \`pulumi up\` checks again.`,
     );
+  const isHeld = ({ metadata }: KubeObject): boolean => held.some((one) => one.metadata.name === metadata.name);
+  await applyObjects(
+    api,
+    objects.filter((one) => isShortLived(one) && !isHook(one) && !isHeld(one)),
+    owner,
+  );
   return { held };
+}
+
+async function endStage(applying: Recorded): Promise<void> {
+  await runHooksOfStage(applying, "post");
+  await writeAddonRecord(applying.api, { ...applying.record, stage: undefined });
 }
 
 const workloadKey = ({ kind, metadata }: Workload): string => `${kind}/${metadata.namespace}/${metadata.name}`;
@@ -144,21 +243,35 @@ const leftovers = (held: Workload[], isDeferred = false): { drift: string[]; obs
 });
 
 const APPLY = operation<Applying>()
-  .find("apply the objects", applyAndRecord)
+  .find("read its record", openRecord)
+  .phase("run the hooks that come first", (applying) => runHooksOfStage(applying, "pre"))
+  .find("apply the objects", applyOrdinary)
   // What has left may be what keeps its successor from starting, as by holding a port.
   .find("delete what has left the manifests", pruneLeavers)
-  .find("wait for the roll-outs", (applying) => (applying.addon.wait ? awaitWorkloads(applying) : { held: [] }));
+  .find("wait for the roll-outs", (applying) => (applying.addon.wait ? awaitWorkloads(applying) : { held: [] }))
+  .phaseIf(({ record, held }) => !!record.stage && held.length === 0, "run the hooks that come last", endStage);
 
-/** `before` is the resource's state, unless the manifests have changed since. */
+/** `state` is unset for a new resource. */
 export async function applyAddon(
   task: Task,
   id: string,
   addon: Addon,
-  before: Observed = {},
+  state?: Addon & Observed,
 ): Promise<Observed & Progress> {
-  const wasDeferred = !!before.isPruneDeferred;
+  const [objects, previous] = [
+    parsedManifests(task.run, addon.manifests),
+    state && parsedManifests(task.run, state.manifests),
+  ];
+  const wasDeferred = !!state?.isPruneDeferred && objectChanges(previous!, objects).length === 0;
   task.run.declared.addonIds.add(id);
-  const { held, isDeferred } = await APPLY.run(task, { api: apiOf(task, addon), id, addon, wasDeferred });
+  const { held, isDeferred } = await APPLY.run(task, {
+    api: apiOf(task, addon),
+    id,
+    addon,
+    objects,
+    previous,
+    wasDeferred,
+  });
   const { drift, observed } = leftovers(held, isDeferred);
   return { ...observed, ...pendingIf(drift) };
 }
@@ -175,20 +288,66 @@ export async function refreshAddon(
   id: string,
   state: Addon & Observed,
 ): Promise<{ drift: string[]; observed: Observed }> {
-  const api = apiOf(task, state);
-  const record = (await readAddonRecords(api)).find((one) => one.id === id);
+  const [api, objects] = [apiOf(task, state), parsedManifests(task.run, state.manifests)];
+  const record = await readRecord(api, id);
+  await warnOfWorkloads(api, record?.applied ?? []);
   const { drift, observed } = leftovers(
     await stillHeld(api, record?.applied ?? [], state.heldWorkloads),
     state.isPruneDeferred,
   );
-  const missing = record ? [] : [`the ConfigMap ${addonRecordName(id)} is missing`];
-  return { drift: [...drift, ...(await objectDrift(api, distinctObjects(state.manifests))), ...missing], observed };
+  if (record?.stage && objects.some(isHook)) drift.push("its hooks have not finished");
+  drift.push(
+    ...(await objectDrift(
+      api,
+      managerOf(id),
+      objects.filter((one) => !isHook(one)),
+    )),
+  );
+  return { drift: record ? drift : [...drift, `the ConfigMap ${addonRecordName(id)} is missing`], observed };
 }
 
+interface Deleting {
+  api: Api;
+  record: AddonRecord;
+  /** None if its hooks are not to run. */
+  objects: KubeObject[];
+}
+
+async function reachStage({ api, record, objects }: Deleting, stage: "delete" | "deleted"): Promise<void> {
+  await runHooks(api, objects, stage === "delete" ? "pre-delete" : "post-delete", ownerOf(api, record));
+  await release(api, record.id, record.applied);
+  // Two Addons that are deleted together must not each leave a shared object to the other.
+  await writeAddonRecord(api, Object.assign(record, { applied: [], stage }));
+}
+
+const DELETE = operation<Deleting>()
+  .phaseIf(
+    ({ record }) => !record.stage?.startsWith("delete"),
+    "run the hooks that come first",
+    (one) => reachStage(one, "delete"),
+  )
+  .phaseIf(
+    ({ record, objects }) => record.stage === "delete" && hooksOf(objects, "post-delete").length > 0,
+    "delete the objects, and run the hooks that come last",
+    async (deleting) => {
+      const { api, record } = deleting;
+      await pruneUnwanted(
+        api,
+        record.id,
+        record.created.filter((path) => !isFoundationPath(path)),
+      );
+      record.created = record.created.filter(isFoundationPath);
+      await reachStage(deleting, "deleted");
+    },
+  )
+  .phase("delete the objects that are left", ({ api, record }) => pruneUnwanted(api, record.id, record.created))
+  .phase("delete its record", ({ api, record }) => deleteAddonRecord(api, record.id));
+
+/** An Addon that no state has is deleted without its `manifests`, and so without its hooks. */
 export async function deleteAddon(
   task: Task,
   id: string,
-  state: OfCluster & { controlPlanes: Machine[] },
+  state: OfCluster & { controlPlanes: Machine[]; manifests?: string[] },
 ): Promise<void> {
   // `--replace` has given its record to the new resource.
   if (task.run.declared.addonIds.has(id)) return;
@@ -198,10 +357,9 @@ export async function deleteAddon(
       problem: "cannot lose an add-on while it is paused",
       next: "Put the Addon back, and unpause the cluster first.",
     });
-  const record = (await readAddonRecords(api)).find((one) => one.id === id);
+  const record = await readRecord(api, id);
   if (!record) return;
-  // Two Addons that are deleted together must not each leave a shared object to the other.
-  await writeAddonRecord(api, { ...record, applied: [] });
-  await pruneUnwanted(api, id, record.created);
-  await deleteAddonRecord(api, id);
+  const objects = parsedManifests(task.run, state.manifests ?? []);
+  const runsHooks = objects.some(isHook) && record.stage !== "install" && !(await isHandedOver(api, id, objects));
+  await DELETE.run(task, { api, record, objects: runsHooks ? objects : [] });
 }

@@ -1,12 +1,14 @@
 // Deletes a Cluster resource. Nothing stops here: this marks the cluster as deleted, and each Host then resets its
 // machine.
 import { ControlPlanes } from "../clients/control-planes";
+import { Api } from "../clients/kubernetes";
 import { type MemberStatus, probeMembers } from "../clients/probe-members";
 import type { Machine } from "../config/machine";
 import type { ClusterAccess } from "../config/resource-inputs";
 import { HostError, messageOf } from "../errors";
 import { annotateAsDeleted, takeLastBackup } from "../phases/cluster-deletion";
 import { deletionsOf } from "../phases/deletions";
+import { releaseOutsideResources } from "../phases/outside-resources";
 import { forgetsUnreachable, unreachableError } from "../phases/release";
 import { explanationOf } from "../plan/reset";
 import { machinesIn } from "../runtime/access";
@@ -34,6 +36,9 @@ function checkAllAnswer({ declared }: Deletion): void {
 const DELETE = operation<Deletion>()
   .phase("check that every control plane answers", checkAllAnswer)
   .phase("take a last backup", ({ controlPlanes, members }) => takeLastBackup(controlPlanes.label, members))
+  .phase("have its controllers delete what they have made outside", ({ controlPlanes }) =>
+    releaseOutsideResources(new Api(controlPlanes)),
+  )
   .everywhere("mark the control planes", {
     nodes: ({ ours }) => ours,
     run: ({ remote, machine }) => changeRecord(remote, machine, { isClusterDeleted: true }),

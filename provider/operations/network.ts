@@ -3,6 +3,9 @@ import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
 import { spreadDnsToNewNodes } from "../components/core-dns";
 import { objectDrift } from "../components/manifests/apply";
+import { warnOfWorkloads } from "../components/manifests/health";
+import { NETWORK_MANAGER } from "../components/manifests/owners";
+import { parsedManifests } from "../components/manifests/parsed";
 import { awaitRollOut } from "../components/manifests/roll-out";
 import { applyNetwork, deleteNetworkObjects, objectsOf } from "../components/network/applied";
 import { calicoPoolOf, setCalicoPool } from "../components/network/calico-pool";
@@ -18,6 +21,7 @@ import type { KubeObject } from "../config/values/manifests";
 import { HostError } from "../errors";
 import { isPartialDestroy } from "../phases/deletions";
 import { touches } from "../plan/changes";
+import { isShortLived, withoutTimeToLive } from "../plan/manifests";
 import { isReady } from "../plan/objects";
 import { remoteOf } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
@@ -72,16 +76,21 @@ const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
     if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
   });
 
-async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings): Promise<void> {
+async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings, before?: NetworkInputs): Promise<void> {
   const { cluster } = news;
   const objects = await objectsOf(api, news, cluster.podSubnets[0]!);
+  const previous = before?.plugin === "manifest" ? parsedManifests(api.task.run, before.manifests) : undefined;
   const rollOut = async (some: KubeObject[]): Promise<unknown> =>
-    awaitRollOut(api, await applyNetwork(api, news.plugin, some), {
+    awaitRollOut(api, await applyNetwork(api, news.plugin, some.map(withoutTimeToLive), previous), {
       problem: "the pod network did not roll out",
       // Other pods may have nowhere to run until a cloud provider's controller has initialized the nodes.
       isExcused: ({ kind }) => cluster.hasCloudProvider && kind !== "DaemonSet",
     });
-  if (news.plugin !== "calico") return void (await rollOut(objects));
+  if (news.plugin !== "calico") {
+    await rollOut(objects);
+    if (objects.some(isShortLived)) await applyNetwork(api, news.plugin, objects);
+    return;
+  }
   const { due, usesVxlan } = await calicoPoolOf(api, news.encapsulation);
   // BIRD carries the routes of every mode but VXLAN. Its probe wants a peer, which the first node to run it would lack.
   if (due && needsBird(due) && usesVxlan) await rollOut(withoutBirdProbes(objects));
@@ -115,7 +124,7 @@ async function apply(
   const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving), isUnchanged) : [];
   if (!isPerNode(news) && changesAll) {
     if (served.length === 0 && cluster.hasKubeProxy) await awaitKubeProxies(api, news.nodes);
-    await applyManifests(api, news);
+    await applyManifests(api, news, before);
   }
   for (const { name } of down)
     await task.warn(`${name} is down or has no pod range yet, so its network waits for the next \`pulumi up\`.`);
@@ -200,11 +209,11 @@ export async function setUpDrift(task: Task, state: NetworkInputs & Observed): P
   if (!isPerNode(state)) {
     const api = apiFor(task, state);
     const objects = await objectsOf(api, state, state.cluster.podSubnets[0]!);
-    const drift = await objectDrift(api, objects);
+    const drift = await objectDrift(api, NETWORK_MANAGER, objects);
     if (state.plugin === "calico" && (await calicoPoolOf(api, state.encapsulation)).due)
       drift.push("Calico's pool has another encapsulation");
     if (drift.length === 0 || state.plugin !== "flannel") return drift;
-    const former = await objectDrift(api, withoutNodeAddress(objects));
+    const former = await objectDrift(api, NETWORK_MANAGER, withoutNodeAddress(objects));
     return drift.filter((difference) => former.includes(difference));
   }
   const { hosts, absent, isListStale } = await surveyNetwork(networkOf(task, state));
@@ -219,9 +228,10 @@ export async function setUpDrift(task: Task, state: NetworkInputs & Observed): P
 
 /** Packets are sent only through a network that is set up as it should be. Otherwise the update that follows sends them. */
 export async function refreshNetwork(task: Task, state: NetworkInputs & Observed): Promise<{ drift: string[] }> {
+  const api = apiFor(task, state);
+  if (!isPerNode(state)) await warnOfWorkloads(api, (await readStateConfigMap(api, "network"))?.applied ?? []);
   const drift = await setUpDrift(task, state);
   if (drift.length > 0 || state.paused) return { drift };
-  const api = apiFor(task, state);
   const breakage = await checkNetwork(api, state, await checkableNodes(api, state, state.nodes));
   if (breakage) await task.warn(breakage.error.message);
   return { drift: breakage && isFatal(state, breakage, false) ? breakage.paths : [] };
@@ -244,7 +254,7 @@ export async function deleteNetwork(task: Task, id: string, state: NetworkInputs
       next: "Put the CniConfig back, and unpause that first.",
     });
   if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
-  await deleteNetworkObjects(api, (await readStateConfigMap(api, "network"))?.objects ?? []);
+  await deleteNetworkObjects(api, await readStateConfigMap(api, "network"));
   await deleteStateConfigMap(api, "network");
   await deleteStateConfigMap(api, "network-owner");
 }

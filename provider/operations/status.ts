@@ -4,11 +4,17 @@ import { ControlPlanes } from "../clients/control-planes";
 import { Etcd } from "../clients/etcd";
 import { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
+import { readStateConfigMap } from "../clients/state-config-maps";
+import { COREDNS } from "../components/core-dns";
+import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
+import { readAddonRecords } from "../components/manifests/addon-records";
+import { workloadProblems } from "../components/manifests/health";
 import type { ClusterInputs } from "../config/cluster-inputs";
 import { withOwnContainerdConfig } from "../config/host";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import type { StoredCluster, StoredResource } from "../config/stored-cluster";
+import { unique } from "../config/values/objects";
 import { HostError, UnreachableError } from "../errors";
 import { hostDrift } from "../phases/host-software";
 import { machineStatus } from "../phases/machine-status";
@@ -185,6 +191,12 @@ async function nodeDrift(
   return [...(ofHost?.drift ?? []), ...ofNode.drift];
 }
 
+async function podProblems(api: Api): Promise<Problem[]> {
+  const [records, network] = await Promise.all([readAddonRecords(api), readStateConfigMap(api, "network")]);
+  const paths = [COREDNS, KUBE_PROXY_DAEMON_SET, ...[network, ...records].flatMap((one) => one?.applied ?? [])];
+  return (await workloadProblems(api, unique(paths))).map(({ where, explanation }) => ({ where, ...explanation }));
+}
+
 function halfDoneIn({ nodes, hosts, resources, pendingOperations }: StoredCluster): string[] {
   const joined = new Set(nodes.map(({ outputs }) => outputs.machine.hostId));
   return [
@@ -234,9 +246,10 @@ export async function clusterStatus(
     api && !looked.some(({ hangs }) => hangs)
       ? resources.filter(({ kind }) => !["Host", "ControlPlaneNode", "WorkerNode"].includes(kind))
       : [];
-  const [members, kubeNodes, drift] = await Promise.all([
+  const [members, kubeNodes, workloads = [], drift] = await Promise.all([
     cluster && hasQuorum ? read("etcd", () => etcdMembers(task, cluster.outputs, looked)) : undefined,
     api && read("The list of Nodes", () => api.nodes()),
+    api && read("The add-ons' pods", () => podProblems(api)),
     Promise.all(
       others.map(async (resource) => {
         const where = `${resource.kind} "${resource.outputs.name}"`;
@@ -260,6 +273,7 @@ export async function clusterStatus(
     expiries: expiriesOf(stored, nodes),
     hasBackupSchedule: !!settingsOf(stored)?.backup,
     drift: drift.filter(({ differences }) => differences.length > 0),
+    workloads,
     failures,
     halfDone: halfDoneIn(stored),
     ...proceduresOf(stored, looked),

@@ -54,9 +54,12 @@ async function findStrays(api: Api, clusterId: string): Promise<Strays> {
         (one) => one.kind === kind && entryFor(one).length > 0 && !entryFor(one).some(({ isRetained }) => isRetained),
       )
       .map(({ id }) => id);
+  const retained = seen.filter((one) => one.kind === "Addon" && entryFor(one).some(({ isRetained }) => isRetained));
+  const retainedAddons = unique([...unseen(stored.retainedAddons ?? []), ...retained.map(({ id }) => id)]).sort();
   const list = {
     users: unique([...idsOf("ClusterUser"), ...users]).sort(),
     addons: unique([...idsOf("Addon"), ...addons.map(({ id }) => id)]).sort(),
+    ...(retainedAddons.length > 0 && { retainedAddons }),
   };
   if (!isDeepStrictEqual(list, stored)) await writeStateConfigMap(api, "dependents", list);
   return { users, addons };

@@ -2,6 +2,9 @@
 import { Api } from "../clients/kubernetes";
 import { checkAnyIsReachable } from "../clients/probe-members";
 import { caExpiry, renewExpired } from "../components/certificate-renewal";
+import { COREDNS } from "../components/core-dns";
+import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
+import { warnOfWorkloads } from "../components/manifests/health";
 import type { ClusterObserved } from "../config/cluster-inputs";
 import { keysOf, pick, unique } from "../config/values/objects";
 import { HostError, orIfHostError } from "../errors";
@@ -141,6 +144,7 @@ export async function refreshCluster(
     proceduresDrift(run).catch(problems.length > 0 ? orIfHostError({ pending: [], needs: [] }) : undefined),
     // Secrets that cannot be decrypted must not hide the drift that explains it.
     tokenSecrets(run).catch(orIfHostError([])),
+    warnOfWorkloads(run.api, [COREDNS, KUBE_PROXY_DAEMON_SET]).catch(orIfHostError(undefined)),
   );
   return {
     drift: unique([...problems, ...drift.pending]),

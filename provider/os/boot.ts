@@ -3,6 +3,7 @@ import type { HostSettings } from "../config/host";
 import { bootScriptUnit } from "../config/render/units";
 import { ofFamily } from "../config/values/addresses";
 import { unique } from "../config/values/objects";
+import { isSysctlPattern, printedSysctl, sysctlPath } from "../config/values/sysctls";
 import { namedAtBoot } from "../plan/kept";
 import { keeping } from "../runtime/kept-settings";
 import { managed } from "../runtime/managed";
@@ -64,6 +65,23 @@ fi`;
 const isLoaded = (name: string): Script =>
   sh`{ [ -d ${`/sys/module/${name.replaceAll("-", "_")}`} ] || { modprobe -qn ${name} && ! modprobe -qn --first-time ${name}; }; }`;
 
+/** systemd applies a pattern to each new link. The dash has a sysctl from before procps 4, which knows no patterns, pass over it. */
+const sysctlLine = ([name, value]: [string, string]): string =>
+  `${isSysctlPattern(name) ? "-" : ""}${name} = ${value}\n`;
+
+/** Runs `action` with `$file` set to each setting that the name or pattern stands for. */
+const eachSysctl = (name: string, action: Script): Script =>
+  sh`(pattern=${`/proc/sys/${sysctlPath(name)}`}; for file in $pattern; do [ ! -e "$file" ] || { ${action}; } || exit; done)`;
+
+/** A setting that is `named` by itself wins over a pattern. */
+function hasSysctl(name: string, value: string, named: string[]): Script {
+  const isValue = (read: Script): Script =>
+    sh`${read} | tr -s '\t' ' ' | grep -qxF -e ${value} -e ${printedSysctl(value)}`;
+  if (!isSysctlPattern(name)) return isValue(sh`sysctl -n ${name}`);
+  const files = named.map((other) => `/proc/sys/${sysctlPath(other)}`);
+  return eachSysctl(name, sh`printf '%s\n' ${files} | grep -qxF "$file" || ${isValue(sh`head -n 1 "$file"`)}`);
+}
+
 export const configureBoot = (remote: Remote, host: HostSettings): Step =>
   keeping(remote, namedAtBoot(host), (kept) =>
     setUpKernel(remote, {
@@ -79,7 +97,8 @@ function setUpKernel(remote: Remote, host: HostSettings): Step {
   const { allowsSwap, hostAliases, cluster } = host;
   const modules = unique(host.kernelModules ?? []).sort();
   const own = Object.entries(host.sysctls ?? {}).sort();
-  const ownFile = { path: USER_SYSCTL_FILE, content: own.map(([name, value]) => `${name} = ${value}\n`).join("") };
+  const ownFile = { path: USER_SYSCTL_FILE, content: own.map(sysctlLine).join("") };
+  const [patterns, named] = [true, false].map((is) => own.filter(([name]) => isSysctlPattern(name) === is));
   const hasIpv6 = ofFamily(6, cluster.networking.podSubnet).length > 0;
   const sysctls = [...SYSCTLS, ...(hasIpv6 ? IPV6_SYSCTLS : [])];
   const script = lines([
@@ -92,6 +111,7 @@ function setUpKernel(remote: Remote, host: HostSettings): Step {
     writeAliases(hostAliases),
     // The user's settings come last, so that one which fails holds back none of the others.
     ...modules.map((name) => sh`${isLoaded(name)} || modprobe ${name}`),
+    ...patterns!.map(([name, value]) => eachSysctl(name, sh`printf '%s\n' ${value} >"$file"`)),
     own.length > 0 && sh`sysctl -q -p ${USER_SYSCTL_FILE}`,
   ]);
   const after = "swap.target systemd-sysctl.service cloud-init.service cloud-init-network.service";
@@ -113,7 +133,11 @@ function setUpKernel(remote: Remote, host: HostSettings): Step {
       ...Object.fromEntries(
         own.map(([name, value]) => [
           `the sysctl ${name} differs`,
-          sh`[ "$(sysctl -n ${name} | tr -s '\t' ' ')" = ${value} ]`,
+          hasSysctl(
+            name,
+            value,
+            named!.map(([other]) => other),
+          ),
         ]),
       ),
     },

@@ -1,4 +1,5 @@
-// Cordons a Node, evicts its pods, and waits for its volumes to detach.
+// Cordons a Node, evicts its pods, and waits for its volumes to detach. kubectl cannot do this part: a drain must outlast the
+// control plane that it goes through, and stop when its run is killed.
 import { podPath } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { MemberContext } from "../clients/node-context";
@@ -16,11 +17,15 @@ import { runHooks } from "./hooks";
 
 const FORCED_END_MS = 60_000;
 
-async function remainingPods({ api, machine }: MemberContext): Promise<Pod[]> {
+async function drainablePods({ api, machine }: MemberContext): Promise<Pod[]> {
   const [node, pods] = await Promise.all([api.node(machine.identity.nodeName), api.podsOn(machine.identity.nodeName)]);
   // With its network removed, a kubelet stops a pod's containers and can never tear the pod down.
   return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
 }
+
+/** A pod that tolerates the cordon may be replaced on the same node. Evicting that one too would never end. */
+const remainingOf = async (context: MemberContext, listed: Pod[]): Promise<Pod[]> =>
+  (await drainablePods(context)).filter((pod) => listed.some(({ metadata }) => metadata.uid === pod.metadata.uid));
 
 const watchingPods = <T>({ api, machine }: MemberContext, wait: (pause: Pause) => Promise<T>): Promise<T> =>
   watching(api, [["/api/v1/pods", { fieldSelector: `spec.nodeName=${machine.identity.nodeName}` }]], wait);
@@ -40,28 +45,28 @@ async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Pro
   return status < 300 || status === 404 ? "is still stopping" : `cannot be evicted: ${cause ?? message}`;
 }
 
-async function force(context: MemberContext, obstacle: string): Promise<void> {
+async function force(context: MemberContext, listed: Pod[], obstacle: string): Promise<void> {
   const { remote, api } = context;
   await remote.task.warn(
     `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
   );
-  for (const pod of await remainingPods(context)) await api.delete(podPath(pod), pod.metadata.uid);
+  for (const pod of await remainingOf(context, listed)) await api.delete(podPath(pod), pod.metadata.uid);
   await watchingPods(context, (pause) =>
     readUntil(
       remote.task,
       FORCED_END_MS * remote.task.slowness,
-      () => remainingPods(context),
+      () => remainingOf(context, listed),
       (pods) => pods.length === 0,
       pause,
     ),
   );
 }
 
-async function evictAll(context: MemberContext): Promise<void> {
+async function evictAll(context: MemberContext, listed: Pod[]): Promise<void> {
   const { remote, settings } = context;
   const { timeout, onTimeout } = settings.drain;
   const evictOnce = async (): Promise<string | undefined> => {
-    const pods = await remainingPods(context);
+    const pods = await remainingOf(context, listed);
     if (pods.length === 0) return undefined;
     const held = await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`));
     await remote.task.report(
@@ -73,7 +78,7 @@ async function evictAll(context: MemberContext): Promise<void> {
     readUntil(remote.task, milliseconds(timeout), evictOnce, (held) => !held, pause),
   );
   if (obstacle === undefined) return;
-  if (onTimeout === "force") return force(context, obstacle);
+  if (onTimeout === "force") return force(context, listed, obstacle);
   throw remote.error(
     `cannot drain within ${timeout}`,
     obstacle,
@@ -99,8 +104,8 @@ async function awaitVolumes(context: MemberContext): Promise<void> {
     );
 }
 
-async function checkLocalData(context: MemberContext): Promise<void> {
-  const holders = (await remainingPods(context)).filter(losesLocalData).map(podName);
+function checkLocalData(context: MemberContext, pods: Pod[]): void {
+  const holders = pods.filter(losesLocalData).map(podName);
   if (holders.length === 0) return;
   const because = `drain.deleteEmptyDirData is false, and these pods have emptyDir volumes: ${holders.join(", ")}`;
   throw context.remote.error("cannot drain", because, `Save their data and delete them, ${RERUN}`);
@@ -110,7 +115,7 @@ async function checkLocalData(context: MemberContext): Promise<void> {
 export async function drain(context: MemberContext): Promise<void> {
   const { remote, settings } = context;
   const { enabled, deleteEmptyDirData, loadBalancerDelay } = settings.drain;
-  if (enabled && !deleteEmptyDirData) await checkLocalData(context);
+  if (enabled && !deleteEmptyDirData) checkLocalData(context, await drainablePods(context));
   await runHooks(context, "beforeDrain");
   const isLastControlPlane =
     context.role === "controlPlane" && context.declared.every((other) => isSameMachine(other, context.machine));
@@ -122,8 +127,10 @@ export async function drain(context: MemberContext): Promise<void> {
   await begin(remote, enabled ? "drain" : "cordon");
   await cordon(context);
   if (enabled) {
-    if ((await remainingPods(context)).length > 0) await awaitControllers(context.api);
-    await evictAll(context);
+    if ((await drainablePods(context)).length > 0) await awaitControllers(context.api);
+    const listed = await drainablePods(context);
+    if (!deleteEmptyDirData) checkLocalData(context, listed);
+    await evictAll(context, listed);
     await awaitVolumes(context);
   }
   await runHooks(context, "afterDrain");

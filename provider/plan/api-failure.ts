@@ -8,6 +8,10 @@ const PASSING =
 /** An admission webhook's server may be only restarting. */
 export const isWebhookDown = (message = ""): boolean => message.includes("failed calling webhook");
 
+/** The name of the webhook or the admission policy that has turned a request away. */
+export const admissionBlockerIn = (message = ""): string | undefined =>
+  /(?:failed calling webhook "|admission webhook "|ValidatingAdmissionPolicy ')([^"']+)/.exec(message)?.[1];
+
 /** Whether the answer is final, provided that the server which gave it is ready. */
 export const mayBeRefusal = (status: number, message = ""): boolean =>
   (status === 403 || status === 500) && (isWebhookDown(message) || !PASSING.test(message));
@@ -20,3 +24,9 @@ export function adviceOnRefusal(message = ""): string {
     return "etcd has raised its NOSPACE alarm. `pulumi up --refresh` compacts it. If that is not enough, raise --quota-backend-bytes in etcd.extraArgs.";
   return `Fix that, ${RERUN}`;
 }
+
+/** kubectl quotes a patch that was refused, and the API server the patched object. Either may hold a secret, and would push the cause out of view. */
+export const withoutQuotedObject = (complaint: string): string =>
+  complaint
+    .replace(/error when applying patch:\n[^]*?\nfor: "STDIN": /g, "")
+    .replace(/patch: Invalid value: "(?:[^"\\]|\\.)*": /g, "");

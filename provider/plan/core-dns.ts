@@ -1,9 +1,9 @@
 // CoreDNS as the program describes it. Our Corefile has a ConfigMap of its own, since an upgrade checks and rewrites kubeadm's.
 import { createHash } from "node:crypto";
 import type { CoreDns } from "../config/schema/core-dns";
-import { keysOf, unique } from "../config/values/objects";
+import { keysOf, omit, unique } from "../config/values/objects";
 import { COREFILE_PREFIX, OWNED_ANNOTATION } from "../stored/names";
-import { isReady, type KubeNode, type Pod } from "./objects";
+import { type ConfigMap, isReady, type KubeNode, type Pod } from "./objects";
 import type { Workload } from "./workloads";
 
 export type DnsDeployment = Extract<Workload, { kind: "Deployment" }>;
@@ -30,12 +30,64 @@ export function corefileOf({ corefile, upstreams, stubDomains = {} }: CoreDns, b
 export const corefileConfigMap = (corefile: string): string =>
   COREFILE_PREFIX + createHash("sha256").update(corefile).digest("hex").slice(0, 10);
 
-export const configMapOf = ({ spec }: DnsDeployment): string | undefined =>
-  spec.template.spec?.volumes?.find(({ name }) => name === "config-volume")?.configMap?.name;
+type Volume = NonNullable<NonNullable<DnsDeployment["spec"]["template"]["spec"]>["volumes"]>[number];
+type Source = NonNullable<NonNullable<Volume["projected"]>["sources"]>[number];
 
-/** What the program sets. `configMap` holds its Corefile. */
+const CONFIG_VOLUME = "config-volume";
+const COREFILE_ITEM = { key: "Corefile", path: "Corefile" };
+
+const sourcesOf = ({ projected, configMap }: Volume): Source[] =>
+  projected?.sources ?? (configMap ? [{ configMap: omit(configMap, ["defaultMode"]) }] : []);
+
+/** The ConfigMap from which the pods read their Corefile. */
+export function configMapOf({ spec }: DnsDeployment): string | undefined {
+  const volume = spec.template.spec?.volumes?.find(({ name }) => name === CONFIG_VOLUME);
+  return volume && sourcesOf(volume).at(-1)?.configMap?.name;
+}
+
+/** The files that someone has put beside kubeadm's Corefile, such as hosts or zones. */
+export const addedFiles = ({ data, binaryData }: Pick<ConfigMap, "data" | "binaryData">): string[] =>
+  Object.keys({ ...data, ...binaryData }).filter((key) => !["Corefile", "Corefile-backup"].includes(key));
+
+/** Takes the Corefile from the ConfigMap `name`. Every other file stays where it is, so that edits to it still reach the pods. */
+function withCorefileOf(volume: Volume, name: string, files: string[]): Volume {
+  const isOwn = ({ configMap }: Source): boolean =>
+    configMap?.name === KUBEADM.configMap || !!configMap?.name?.startsWith(COREFILE_PREFIX);
+  const sources = sourcesOf(volume);
+  const listed = sources.filter(isOwn).flatMap(({ configMap }) => (!configMap?.optional && configMap?.items) || []);
+  const items = listed.filter(({ key }) => files.includes(key));
+  // Nobody has said that the pods need these, so deleting one must not keep a pod from starting.
+  const unlisted = files.filter((key) => !items.some((item) => item.key === key)).map((key) => ({ key, path: key }));
+  const optional =
+    unlisted.length > 0 ? [{ configMap: { name: KUBEADM.configMap, items: unlisted, optional: true } }] : [];
+  const beside = sources
+    .filter((source) => !isOwn(source))
+    .flatMap((source): Source[] => {
+      const others = source.configMap?.items?.filter(({ path }) => path !== COREFILE_ITEM.path);
+      if (!others) return [source];
+      return others.length > 0 ? [{ configMap: { ...source.configMap, items: others } }] : [];
+    })
+    .concat(optional);
+  const own =
+    name === KUBEADM.configMap || items.length === 0
+      ? [{ name, items: [COREFILE_ITEM, ...items] }]
+      : [
+          { name: KUBEADM.configMap, items },
+          { name, items: [COREFILE_ITEM] },
+        ];
+  const { defaultMode } = volume.projected ?? volume.configMap ?? {};
+  return beside.length + own.length === 1
+    ? { name: volume.name, configMap: { ...own[0], defaultMode } }
+    : {
+        name: volume.name,
+        projected: { defaultMode, sources: [...beside, ...own.map((configMap) => ({ configMap }))] },
+      };
+}
+
+/** What the program sets. `configMap` holds its Corefile, and `files` are the `addedFiles`. */
 export interface DnsSettings extends Pick<CoreDns, "replicas" | "resources"> {
   configMap?: string;
+  files?: string[];
 }
 
 const ownedFields = (desired: DnsSettings): string[] => keysOf(KUBEADM).filter((field) => desired[field] !== undefined);
@@ -69,9 +121,7 @@ export function dnsPatch(live: DnsDeployment, desired: DnsSettings): object | un
       index === 0 ? { ...one, resources: wanted("resources") ?? one.resources } : one,
     ),
     volumes: volumes.map((one) =>
-      name && one.name === "config-volume"
-        ? { ...one, configMap: { ...one.configMap, name, items: [{ key: "Corefile", path: "Corefile" }] } }
-        : one,
+      name && one.name === CONFIG_VOLUME ? withCorefileOf(one, name, desired.files ?? []) : one,
     ),
   };
   return {
@@ -80,19 +130,11 @@ export function dnsPatch(live: DnsDeployment, desired: DnsSettings): object | un
   };
 }
 
-/** A kubeadm patch with which an upgrade keeps what the program has set on `live`. kubeadm keeps the replicas by itself. */
-export function upgradePatch({ metadata, spec }: DnsDeployment): object[] {
-  const owned = metadata.annotations?.[OWNED_ANNOTATION];
-  const { containers, volumes } = spec.template.spec ?? {};
-  const fields = {
-    "/metadata/annotations": { [OWNED_ANNOTATION]: owned },
-    "/spec/strategy": STRATEGY,
-    "/spec/template/spec/containers/0/resources": owned?.includes("resources") && (containers?.[0]?.resources ?? {}),
-    "/spec/template/spec/volumes":
-      owned?.includes("configMap") && volumes?.filter(({ name }) => name === "config-volume"),
-  };
-  return owned ? Object.entries(fields).flatMap(([path, value]) => (value ? { op: "add", path, value } : [])) : [];
-}
+/** Whether anyone but kubeadm and the controllers has changed the object, other than by scaling it. */
+export const isCustomized = ({ metadata }: Pick<ConfigMap, "metadata">): boolean =>
+  (metadata.managedFields ?? []).some(
+    ({ manager = "", subresource }) => !subresource && !["kubeadm", "kube-controller-manager"].includes(manager),
+  );
 
 /**
  * The pod to move if all DNS pods are on one node and another could take one. The scheduler prefers to keep them apart,

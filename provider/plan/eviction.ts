@@ -1,4 +1,7 @@
+// Which pods a drain evicts: those that `kubectl drain --force --ignore-daemonsets` would.
 import { isMirrorPod, type Pod } from "./objects";
+
+const hasEnded = ({ status }: Pod): boolean => ["Succeeded", "Failed"].includes(status.phase ?? "");
 
 const belongsToDaemonSet = ({ metadata }: Pod): boolean =>
   metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
@@ -6,8 +9,11 @@ const belongsToDaemonSet = ({ metadata }: Pod): boolean =>
 /** Where the kubelet cannot confirm that a pod has ended, it is enough that its deletion has begun. */
 export const podsToDrain = (pods: Pod[], cannotConfirm: boolean): Pod[] =>
   pods.filter(
-    (pod) => !isMirrorPod(pod) && !belongsToDaemonSet(pod) && !(cannotConfirm && pod.metadata.deletionTimestamp),
+    (pod) =>
+      !isMirrorPod(pod) &&
+      (!belongsToDaemonSet(pod) || hasEnded(pod)) &&
+      !(cannotConfirm && pod.metadata.deletionTimestamp),
   );
 
-export const losesLocalData = ({ spec, status }: Pod): boolean =>
-  !["Succeeded", "Failed"].includes(status.phase ?? "") && (spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false);
+export const losesLocalData = (pod: Pod): boolean =>
+  !hasEnded(pod) && (pod.spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false);

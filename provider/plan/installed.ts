@@ -68,7 +68,7 @@ export function installedIn(files: InstalledFiles): Kept {
     proxy: files.proxy ? true : undefined,
     hostAliases: Object.fromEntries(aliases.map(([, address = "", name = ""]) => [name, address])),
     sysctls: Object.fromEntries(
-      [...files.sysctls.matchAll(/^(\S+) = (.*)$/gm)].map(([, name = "", value = ""]) => [name, value]),
+      [...files.sysctls.matchAll(/^-?(\S+) = (.*)$/gm)].map(([, name = "", value = ""]) => [name, value]),
     ),
     kernelModules: Object.fromEntries(
       [...files.bootScript.matchAll(/\|\| modprobe '(.+)'$/gm)].map(([, name = ""]) => [name, true]),

@@ -24,6 +24,7 @@ export const withSpecAndStatus = servedObject.extend({ spec: z.object({}), statu
 
 export const nodeSchema = shaped<KubeNode>(withSpecAndStatus);
 export const podSchema = shaped<Pod>(withSpecAndStatus);
+export const metadataSchema = shaped<Pick<Pod, "metadata">>(servedObject);
 export const configMapSchema = shaped<ConfigMap>(servedObject);
 export const secretSchema = shaped<Served<ISecret>>(servedObject);
 

@@ -92,10 +92,10 @@ export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string 
   return addresses.find((other) => other.link === link && familyOf(other.address) !== familyOf(nodeIp))?.address;
 }
 
-function neededPorts({ role, cluster }: HostSettings, isClaimed: boolean): number[] {
+function neededPorts({ role, cluster, kubeletPort = KUBELET_PORT }: HostSettings, isClaimed: boolean): number[] {
   const etcd = cluster.hasExternalEtcd ? [] : Object.values(ETCD_PORTS);
   const loopback = cluster.endpoint === "loopback" && !isClaimed ? [LOOPBACK_PORT] : [];
-  return [KUBELET_PORT, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
+  return [kubeletPort, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
 }
 
 function diskProblems({ disks }: Facts, { cluster }: HostSettings): (string | false)[] {

@@ -143,6 +143,7 @@ export function problemsOf(status: ClusterStatus, now = Date.now()): Problem[] {
         next: "Once everyone has the new ones, take keepOldCa out, and run `pulumi up`.",
       },
     ]),
+    ...status.workloads,
     ...status.drift.flatMap(({ where, differences }) =>
       at(where, [{ problem: "differs from the program", because: differences.join("; "), next: FIX_DRIFT }]),
     ),

@@ -66,6 +66,8 @@ export interface ClusterStatus {
   hasBackupSchedule: boolean;
   /** Of the cluster's own settings, its network, its Addons and its users. */
   drift: { where: string; differences: string[] }[];
+  /** Of CoreDNS, kube-proxy, the network and the Addons: those whose pods do not work. */
+  workloads: Problem[];
   /** Reads that failed, though their machines answered. */
   failures: Problem[];
   halfDone: string[];

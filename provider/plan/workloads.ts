@@ -1,17 +1,9 @@
-// Whether pods have come up, or never will.
+// Whether a workload has rolled out, and which pods are its current ones.
 import type { IDaemonSet, IDeployment, IStatefulSet } from "kubernetes-models/apps/v1";
 import type { IJob } from "kubernetes-models/batch/v1";
 import { z } from "zod";
 import { shaped } from "../stored/json";
-import {
-  isNetworkPending,
-  isSilent,
-  type KubeNode,
-  type Pod,
-  podName,
-  type Served,
-  withSpecAndStatus,
-} from "./objects";
+import { isNetworkPending, isSilent, type KubeNode, type Pod, type Served, withSpecAndStatus } from "./objects";
 
 export type Workload =
   | (Served<IDaemonSet, "spec" | "status"> & { kind: "DaemonSet" })
@@ -23,27 +15,12 @@ export const workloadSchema = shaped<Workload>(
   withSpecAndStatus.extend({ kind: z.enum(["DaemonSet", "Deployment", "StatefulSet", "Job"]) }),
 );
 
-const HOPELESS = ["ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"];
-/** A kubelet that has just started gives these as a CreateContainerConfigError, until its caches are filled. */
-const KUBELET_IS_SYNCING = /services have not yet been read|failed to sync \w+ cache/;
-const RESTART_LIMIT = 4;
+const conditionOf = ({ status }: Workload, wanted: string, value = "True"): { message?: string } | undefined =>
+  status.conditions?.find(({ type, status }) => type === wanted && status === value);
 
-export function lastingFailure(pod: Pod): string | undefined {
-  const { initContainerStatuses = [], containerStatuses = [] } = pod.status;
-  const { reason, message = "" } =
-    [...initContainerStatuses, ...containerStatuses].find(
-      ({ restartCount, state: { waiting } = {} }) =>
-        (HOPELESS.includes(waiting?.reason ?? "") && !KUBELET_IS_SYNCING.test(waiting?.message ?? "")) ||
-        (waiting?.reason === "CrashLoopBackOff" && restartCount >= RESTART_LIMIT),
-    )?.state?.waiting ?? {};
-  return reason && `${podName(pod)} on ${pod.spec.nodeName}: ${reason}: ${message}`;
-}
-
-export const whyUnscheduled = ({ status }: Pod): string | undefined =>
-  status.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False")?.message;
-
-const conditionOf = ({ status }: Workload, wanted: string): { message?: string } | undefined =>
-  status.conditions?.find(({ type, status }) => type === wanted && status === "True");
+/** A Deployment's own verdict, after its `progressDeadlineSeconds`. */
+export const stallOf = (workload: Workload): string | undefined =>
+  conditionOf(workload, "Progressing", "False")?.message;
 
 export function jobFailure(workload: Workload): string | undefined {
   const failed = workload.kind === "Job" && conditionOf(workload, "Failed");
@@ -61,7 +38,8 @@ function progressOf(workload: Workload, nodesDown: number): [wanted: number, don
   }
   if (workload.kind === "Deployment") {
     const { replicas = 0, updatedReplicas = 0, availableReplicas = 0 } = workload.status;
-    return [workload.spec.replicas ?? 1, Math.max(0, availableReplicas - (replicas - updatedReplicas))];
+    const wanted = Math.max(workload.spec.replicas ?? 1, updatedReplicas);
+    return [wanted, workload.spec.paused ? wanted : Math.max(0, availableReplicas - (replicas - updatedReplicas))];
   }
   const { desiredNumberScheduled = 0, numberAvailable = 0, updatedNumberScheduled = 0 } = workload.status;
   const isRolledByHand = workload.spec.updateStrategy?.type === "OnDelete";
@@ -71,29 +49,46 @@ function progressOf(workload: Workload, nodesDown: number): [wanted: number, don
   ];
 }
 
-/** What a roll-out still waits for. A DaemonSet does not wait for the nodes that are down. */
+export const isTakenUp = ({ kind, metadata, status }: Workload): boolean =>
+  kind === "Job" || (status.observedGeneration ?? 0) >= (metadata.generation ?? 0);
+
+/**
+ * What a roll-out still waits for, as `kubectl rollout status` judges it. But a DaemonSet does not wait for its pods on the nodes
+ * that are down.
+ */
 export function rollOutObstacle(workload: Workload, nodesDown: number): string | undefined {
-  const { kind, metadata, status } = workload;
-  const name = `${kind} ${metadata.name}`;
-  if (kind !== "Job" && (status.observedGeneration ?? 0) < (metadata.generation ?? 0))
-    return `${name} has not been taken up`;
+  const name = `${workload.kind} ${workload.metadata.name}`;
+  if (!isTakenUp(workload)) return `${name} has not been taken up`;
   const [wanted, done] = progressOf(workload, nodesDown);
-  if (kind === "Job") return done < wanted ? `${name} has not completed` : undefined;
-  return done < wanted ? `${name} has ${done} of ${wanted} pods ready` : undefined;
+  if (done < wanted)
+    return `${name} ${workload.kind === "Job" ? "has not completed" : `has ${done} of ${wanted} pods ready`}`;
+  if (workload.kind !== "Deployment" || workload.spec.paused) return undefined;
+  const { replicas = 0, updatedReplicas = 0 } = workload.status;
+  return replicas > updatedReplicas ? `${name} still has old pods` : undefined;
 }
 
-/** Whether the pod is from the current template. An older pod may be failing for the very reason that an edit fixes. */
-export function isCurrent({ spec, metadata }: Pod, workload: Workload): boolean {
-  const generation = workload.metadata.annotations?.["deprecated.daemonset.template.generation"];
-  if (generation) return metadata.labels?.["pod-template-generation"] === generation;
-  const essence = (of: Pod["spec"] | undefined): string =>
-    JSON.stringify([
-      of?.containers
-        .map(({ name, image, command, args }) => [name, image, command, args])
-        .slice(0, workload.spec.template.spec?.containers.length),
-      of?.volumes?.flatMap(({ configMap }) => configMap?.name ?? []) ?? [],
-    ]);
-  return !metadata.deletionTimestamp && essence(spec) === essence(workload.spec.template.spec);
+/** How many of the nodes that a DaemonSet counts are down. It does not count one whose taints its pod there cannot tolerate. */
+export function nodesDownFor(workload: Workload, pods: Pod[], nodes: KubeNode[]): number {
+  if (workload.kind !== "DaemonSet") return 0;
+  const down = nodes.filter((node) => isSilent(node) && pods.some(({ spec }) => spec.nodeName === node.metadata.name));
+  return Math.max(0, down.length - (workload.status.numberMisscheduled ?? 0));
+}
+
+export const isOwnedBy = ({ metadata }: Pick<Pod, "metadata">, uid: string | undefined): boolean =>
+  metadata.ownerReferences?.some((owner) => owner.uid === uid) ?? false;
+
+/**
+ * Whether the pod is from the current template, by its controller's own marks. An older pod may be failing for the very reason that
+ * an edit fixes. `controllerUid` is the workload's, or that of a Deployment's newest ReplicaSet.
+ */
+export function isCurrent(pod: Pod, workload: Workload, controllerUid: string | undefined): boolean {
+  const { labels = {}, deletionTimestamp } = pod.metadata;
+  if (deletionTimestamp || !isTakenUp(workload) || !isOwnedBy(pod, controllerUid)) return false;
+  if (workload.kind === "StatefulSet") return labels["controller-revision-hash"] === workload.status.updateRevision;
+  if (workload.kind !== "DaemonSet") return true;
+  return (
+    labels["pod-template-generation"] === workload.metadata.annotations?.["deprecated.daemonset.template.generation"]
+  );
 }
 
 /** The taints of a Node that lacks its pod network, or that its cloud controller has yet to initialize. */

@@ -1,4 +1,5 @@
 // Secrets reach a dynamic provider as unmarked text. The SDK says where they are, and they are marked again on the way out.
+import { COMPRESSED } from "../config/values/manifests";
 import { type Bag, isBag, mapValues, omit, unique, valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown } from "../config/values/unknown";
 import { type Secrets, SHORTEST } from "../redaction";
@@ -31,7 +32,9 @@ function mapSecrets(properties: Bag, intoList: IntoList, change: (secret: unknow
       const inner = paths.length > 0 ? into(paths) : [];
       return inner ? value.map((item, index) => visit(item, below(inner, String(index)), asGiven, "")) : change(value);
     }
-    const isCredential = typeof value === "string" && (CREDENTIAL_KEYS.includes(key) || CREDENTIAL_TEXT.test(value));
+    const isCredential =
+      typeof value === "string" &&
+      (CREDENTIAL_KEYS.includes(key) || value.startsWith(COMPRESSED) || CREDENTIAL_TEXT.test(value));
     if (isCredential || paths.some((path) => path.length === 0)) return change(value);
     return isBag(value) ? mapValues(value, (inner, child) => visit(inner, below(paths, child), into, child)) : value;
   };

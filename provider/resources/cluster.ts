@@ -8,7 +8,7 @@ import { InvalidInput } from "../config/schema/parse";
 import { internalEndpoint, parseCluster } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS } from "../config/values/components";
-import { manifestObjects } from "../config/values/manifests";
+import type { KubeObject } from "../config/values/manifests";
 import { type Bag, mapValues, omit, pick, textAt } from "../config/values/objects";
 import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
@@ -130,7 +130,8 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     );
     run.declared.workerNames.set(raw.name, raw.workerNames);
     run.declared.unseenAddons.set(raw.name, new Set(raw.unseenAddons));
-    run.declared.declareAddonObjects(raw.name, manifestObjects(raw.addonObjects ?? ""));
+    for (const [addon, objects] of JSON.parse(raw.addonObjects ?? "[]") as [string, KubeObject[]][])
+      run.declared.declareAddonObjects(raw.name, addon, objects);
     checkClusterHazards(run, news, olds, warn);
     if (olds) checkProvidersArePinned(raw.unpinnedProviders ?? [], olds, news);
     if (!olds && news.etcd.hostService === true && !news.adopt)

@@ -1,9 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { cniFileProblem } from "../config/cni-file";
 import { cniSettings, isPerNode } from "../config/cni-settings";
+import { nodeCapacity } from "../config/node-ranges";
 import { clusterAccess } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
-import { nodeCapacity } from "../config/values/addresses";
+import type { ClusterSettings } from "../config/settings";
+import { familyOf } from "../config/values/addresses";
+import { asStored } from "../config/values/manifests";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
 import {
   createNetwork,
@@ -41,13 +44,18 @@ interface Sent extends SentClusterId {
   hasOwnRanges: boolean;
 }
 
-function problemOf(news: NetworkInputs, hasOwnRanges: boolean): string | undefined {
-  const {
-    cluster: { podSubnets },
-    nodes,
-  } = news;
-  if (!hasOwnRanges && !hasUnknown(podSubnets) && nodes.length > nodeCapacity(podSubnets))
-    return `networking.podSubnet ${podSubnets.join(",")} has room for ${nodeCapacity(podSubnets)} nodes, and there are ${nodes.length}. Use a wider one, or fewer nodes.`;
+function capacityProblem(
+  { cluster: { podSubnets }, nodes }: NetworkInputs,
+  { controllerManager }: ClusterSettings,
+): string | undefined {
+  if (isUnknown(controllerManager) || hasUnknown([podSubnets, controllerManager.extraArgs])) return undefined;
+  const capacity = nodeCapacity(podSubnets, controllerManager.extraArgs);
+  if (nodes.length <= capacity) return undefined;
+  return `networking.podSubnet ${podSubnets.join(",")} has room for ${capacity} nodes, and there are ${nodes.length}. Use a wider one, or give smaller ranges with --node-cidr-mask-size-ipv${familyOf(podSubnets[0]!)} in controllerManager.extraArgs.`;
+}
+
+function fileProblem(news: NetworkInputs): string | undefined {
+  const { nodes } = news;
   if (news.plugin !== "custom" || isUnknown(news.fileName)) return undefined;
   return nodes
     .map(({ name, config }) => {
@@ -77,7 +85,9 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
       paused: settings.paused,
       restoreId: restoreIdOf(settings, olds),
     };
-    const problem = problemOf(news, raw.hasOwnRanges === true);
+    if (news.plugin === "manifest" && olds?.plugin === "manifest")
+      news.manifests = asStored(news.manifests, olds.manifests);
+    const problem = (raw.hasOwnRanges !== true && capacityProblem(news, settings)) || fileProblem(news);
     if (problem) throw new InvalidInput([`CniConfig "${raw.name}": ${problem}`]);
     networkHazards(news.plugin, news.cluster.hasKubeProxy).map(warningOf).forEach(warn);
     return news;

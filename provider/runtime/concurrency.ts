@@ -26,6 +26,14 @@ export async function onEach<T, U>(items: T[], action: (item: T) => Promise<U>):
   return values;
 }
 
+/** Like `together`, on `size` items at a time. */
+export async function inBatches<T, U>(items: T[], size: number, action: (item: T) => Promise<U>): Promise<U[]> {
+  const values: U[] = [];
+  for (let start = 0; start < items.length; start += size)
+    values.push(...(await together(...items.slice(start, start + size).map(action))));
+  return values;
+}
+
 const mutexes = perRun(() => new Map<unknown, Mutex>());
 
 export const oneAtATime = <T>(run: Run, key: unknown, action: () => Promise<T>): Promise<T> =>

@@ -104,11 +104,13 @@ export class Declarations {
   readonly workerNames = new Map<string, string[]>();
   /** By the cluster's name: the Addons whose manifests are Outputs, and that have not been checked yet. */
   readonly unseenAddons = new Map<string, Set<string>>();
+  /** The URNs of the Addons that have `retainOnDelete`. */
+  readonly retainedAddons = new Set<string>();
   /** The ids of the Addons that this run has applied. */
   readonly addonIds = new Set<string>();
   /** A Host or Cluster could not be created. With `--continue-on-error`, deletes follow all the same. */
   hasFailedCreate = false;
-  private readonly addonObjects = new Map<string, Map<string, KubeObject>>();
+  private readonly addonObjects = new Map<string, Map<string, Map<string, KubeObject>>>();
   private readonly hosts = new Map<string, Map<string, DeclaredHost>>();
   private readonly dependents = new Map<string, DeclaredDependent[]>();
   private readonly hostTokens = new Set<string>();
@@ -129,13 +131,24 @@ export class Declarations {
     );
   }
 
-  /** The objects in the manifests of the cluster's Addons, by `objectKey`. They may have no more than their names. */
-  addonObjectsOf(clusterName: string): Map<string, KubeObject> {
-    return entryOf(this.addonObjects, clusterName, () => new Map<string, KubeObject>());
+  /** By the Addon's name, and then by `objectKey`: the objects in its manifests. They may have no more than their names. */
+  addonObjectsOf(clusterName: string): Map<string, Map<string, KubeObject>> {
+    return entryOf(this.addonObjects, clusterName, () => new Map<string, Map<string, KubeObject>>());
   }
 
-  declareAddonObjects(clusterName: string, objects: KubeObject[]): void {
-    for (const object of objects) this.addonObjectsOf(clusterName).set(objectKey(object), object);
+  declareAddonObjects(clusterName: string, addonName: string, objects: KubeObject[]): void {
+    const declared = entryOf(this.addonObjectsOf(clusterName), addonName, () => new Map<string, KubeObject>());
+    for (const object of objects) declared.set(objectKey(object), object);
+  }
+
+  /** Whether the program shows that the Addon no longer lists the object, or has left without being retained. */
+  hasDropped(
+    clusterName: string,
+    { addonName, isRetained }: { addonName: string; isRetained?: boolean },
+    object: KubeObject,
+  ): boolean {
+    const [unseen, objects] = [this.unseenAddons.get(clusterName), this.addonObjectsOf(clusterName).get(addonName)];
+    return !!unseen && !unseen.has(addonName) && (objects ? !objects.has(objectKey(object)) : !isRetained);
   }
 
   /** Keeps what a diff has added, since Pulumi checks a Host again after the diff that replaces it. */

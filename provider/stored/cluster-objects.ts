@@ -16,8 +16,8 @@ export interface StateConfigMaps {
   "discovery-subjects": z.output<typeof discoverySubjectsSchema>;
   /** The id of the newest CniConfig. After a rename, the old CniConfig may not have been deleted yet. */
   "network-owner": string;
-  /** The ids of the ClusterUsers and Addons that a program has listed without `retainOnDelete`, while they exist. */
-  dependents: { users: string[]; addons: string[] };
+  /** The ids of the ClusterUsers and Addons that a program has listed without `retainOnDelete`, and of the Addons with it. */
+  dependents: { users: string[]; addons: string[]; retainedAddons?: string[] };
 }
 
 export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.ZodType<StateConfigMaps[Topic]> } = {
@@ -26,7 +26,7 @@ export const STATE_CONFIG_MAP_SCHEMAS: { [Topic in keyof StateConfigMaps]: z.Zod
   "kube-proxy-server": z.string(),
   "discovery-subjects": discoverySubjectsSchema,
   "network-owner": z.string(),
-  dependents: z.object({ users: strings, addons: strings }),
+  dependents: z.object({ users: strings, addons: strings, retainedAddons: strings.optional() }),
 };
 
 export const stateConfigMapName = (topic: keyof StateConfigMaps): string => `pulumi-kubeadm-${topic}`;
@@ -52,5 +52,9 @@ export const addonRecordSchema = z.object({
   applied: strings,
   /** The API paths of the objects that a program has created, and that it may therefore delete, in the order of applying. */
   created: strings,
+  /** Whether it had `retainOnDelete` when it was last applied. */
+  isRetained: z.boolean().optional(),
+  /** Set until the work and its hooks are done. A deletion is at "delete" after its first hooks, and at "deleted" after its last. */
+  stage: z.enum(["install", "upgrade", "delete", "deleted"]).optional(),
 });
 export type AddonRecord = z.output<typeof addonRecordSchema>;

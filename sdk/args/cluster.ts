@@ -13,8 +13,8 @@ import { type Certificates, type Rotate } from "./security";
  */
 export interface Networking {
   /**
-   * The range for pod addresses: IPv4 from /8 to /24, IPv6 from /48 to /64. Each node gets a /24 (IPv4) or a /64 (IPv6)
-   * of it. Cannot change once the cluster exists.
+   * The range for pod addresses: from one to 65,536 nodes' ranges. Each is a /24 (IPv4) or a /64 (IPv6), unless the
+   * controller manager's `node-cidr-mask-size-ipv4` or `-ipv6` says otherwise. Cannot change once the cluster exists.
    * @defaultValue `"10.244.0.0/16"`, and for IPv6 `"fd00:10:244::/56"`
    */
   podSubnet?: Input<string | Input<string>[]>;

@@ -45,7 +45,8 @@ export interface Ssh {
    */
   proxyCommand?: Input<string> | null;
   /**
-   * An OpenSSH configuration file, or `true` for `~/.ssh/config`. It supplies whatever the program does not set: the
+   * An OpenSSH configuration file, or `true` for `~/.ssh/config` and then `/etc/ssh/ssh_config`. It supplies
+   * whatever the program does not set: the
    * address, user, port, keys, certificates, agent, jump hosts, proxy command and known hosts. It is read at each
    * login, with `ssh -G`.
    * @defaultValue `false`

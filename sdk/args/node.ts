@@ -211,8 +211,8 @@ export interface NodeSettings {
   /** Lines for `/etc/hosts`, as `{ name: address }`. A change applies at once. None by default. */
   hostAliases?: Input<Dict<string>>;
   /**
-   * Kernel settings, such as `{ "vm.max_map_count": "262144" }`. A change applies at once, and lasts over reboots.
-   * Removing an entry puts back the value from before. None by default.
+   * Kernel settings, such as `{ "vm.max_map_count": "262144" }`. A name may have `*`. A change applies at once, and lasts
+   * over reboots. Removing an entry puts back the value from before. None by default.
    */
   sysctls?: Input<Dict<string | number>>;
   /**

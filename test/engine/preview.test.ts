@@ -3,6 +3,7 @@ import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { CHECKOUT } from "../lab/settings";
+import { namespace, withMetadata, yamlOf } from "../support/manifests";
 import { Stack } from "../support/stack";
 
 const CLUSTER = 'const cluster = new Cluster("c", { version: "1.34.3", ssh: { privateKey: "forgot-to-mark-me" } });';
@@ -30,7 +31,24 @@ describe("a preview", function () {
     );
   });
 
+  const labelled = (value: string) => JSON.stringify(yamlOf(withMetadata(namespace("a"), { labels: { b: value } })));
   const refusals: [string, string, RegExp][] = [
+    [
+      "a manifest that a failed download has left empty, inside an Output",
+      `${CLUSTER} ${CP} new Addon("a", { cluster, manifests: [pulumi.output("")] });`,
+      /Addon "a": manifests\[0\] has no objects/,
+    ],
+    ["an Addon with no manifest", `${CLUSTER} ${CP} new Addon("a", { cluster, manifests: [] });`, /manifests is empty/],
+    [
+      "two Addons that disagree on a field",
+      `${CLUSTER} ${CP} new Addon("a", { cluster, manifests: [${labelled("1")}] }); new Addon("b", { cluster, manifests: [${labelled("2")}] });`,
+      /give Namespace a different values of metadata.labels.b/,
+    ],
+    [
+      "a pool that makes too many nodes",
+      `${CLUSTER} ${CP} new NodePool("p", { cluster, replicas: 5000, machine: () => { throw new Error("too late"); } });`,
+      /has over 5000 nodes/,
+    ],
     [
       "an unknown key",
       'new Cluster("c", { version: "1.34.3", certSans: [] });',

@@ -60,7 +60,7 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
     const has = (labels: Bag = {}) => key in labels && (value ?? labels[key]) === labels[key];
     return { items: listOf(world, path).filter(({ metadata }) => has(metadata.labels as Bag)) };
   }
-  if (path === NODES || path.endsWith("v1/secrets")) return { items: listOf(world, path) };
+  if (path === NODES || /v1\/(secrets|services|persistentvolumes)$/.test(path)) return { items: listOf(world, path) };
   if (query.get("labelSelector") === "component=kube-apiserver") return { items: listOf(world, SYSTEM_PODS) };
   if (path.endsWith("/pods"))
     return {

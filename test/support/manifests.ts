@@ -2,7 +2,8 @@
 import { stringify } from "yaml";
 import { BUSYBOX_IMAGE } from "../lab/settings";
 
-export const yamlOf = (...objects: object[]) => objects.map((object) => stringify(object)).join("---\n");
+export const yamlOf = (...objects: object[]) =>
+  objects.map((object) => stringify(object, { version: "1.1" })).join("---\n");
 
 export const namespace = (name: string) => ({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
 
@@ -11,6 +12,71 @@ export const configMap = (inNamespace: string, name: string, data: object = {}) 
   kind: "ConfigMap",
   metadata: { name, namespace: inNamespace },
   data,
+});
+
+/** JavaScript for a program's `after`. */
+export const addon = (name: string, objects: object[], more = "", opts = "{}") =>
+  `const ${name} = new Addon("${name}", { cluster, manifests: [${JSON.stringify(yamlOf(...objects))}], ${more} }, ${opts});`;
+
+export const withMetadata = <T extends { metadata: object }>(object: T, more: object): T => ({
+  ...object,
+  metadata: { ...object.metadata, ...more },
+});
+
+interface Parts {
+  spec?: object;
+  pod?: object;
+  container?: object;
+}
+
+/** Of one busybox, in the namespace shop. */
+export function workload(kind: string, name: string, { spec, pod, container }: Parts = {}) {
+  const labels = { app: name };
+  const containers = [{ name, image: BUSYBOX_IMAGE, command: ["sleep", "inf"], ...container }];
+  const template = { metadata: { labels }, spec: { terminationGracePeriodSeconds: 1, containers, ...pod } };
+  return {
+    apiVersion: kind === "Job" ? "batch/v1" : "apps/v1",
+    kind,
+    metadata: { name, namespace: "shop" },
+    spec: { ...(kind !== "Job" && { selector: { matchLabels: labels } }), template, ...spec },
+  };
+}
+
+/** Its script may write to /host, which is /root/jobs on its node. */
+export const job = (name: string, script: string, spec: object = {}) =>
+  workload("Job", name, {
+    spec: { backoffLimit: 0, ...spec },
+    pod: {
+      restartPolicy: "Never",
+      volumes: [{ name: "host", hostPath: { path: "/root/jobs", type: "DirectoryOrCreate" } }],
+    },
+    container: { command: ["sh", "-c", script], volumeMounts: [{ name: "host", mountPath: "/host" }] },
+  });
+
+export const definition = (kind: string, version = "v1") => ({
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: `${kind.toLowerCase()}s.lab.test` },
+  spec: {
+    group: "lab.test",
+    scope: "Namespaced",
+    names: { kind, plural: `${kind.toLowerCase()}s` },
+    versions: [
+      {
+        name: version,
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+      },
+    ],
+  },
+});
+
+export const service = (name: string, spec: object = {}) => ({
+  apiVersion: "v1",
+  kind: "Service",
+  metadata: { name, namespace: "shop" },
+  spec: { selector: { app: name }, ports: [{ port: 443, targetPort: 8443 }], ...spec },
 });
 
 /** On every node, in its network, with its CNI folder at /cni. */

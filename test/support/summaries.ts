@@ -74,9 +74,9 @@ export function describeSummaries(count: 2 | 499): void {
     });
 
     it("includes Addons and users, which nothing else waits for", async () => {
-      const after = `new Addon("empty", { cluster, manifests: [] }); new ClusterUser("alice", { cluster, roles: [] });`;
+      const after = `new Addon("shop", { cluster, manifests: ["{ apiVersion: v1, kind: Namespace, metadata: { name: shop } }"] }); new ClusterUser("alice", { cluster, roles: [] });`;
       expect(await summaryOf({}, { after })).to.include.members([
-        "1. Addon empty: apply its objects",
+        "1. Addon shop: apply its objects",
         "2. Access: add the user alice, with no role",
       ]);
     });

@@ -7,7 +7,6 @@ import {
   type DnsDeployment,
   dnsPatch,
   type DnsSettings,
-  upgradePatch,
 } from "../../provider/plan/core-dns";
 import type { KubeNode, Pod } from "../../provider/plan/objects";
 import { OWNED_ANNOTATION } from "../../provider/stored/names";
@@ -82,7 +81,32 @@ describe("coreDns", () => {
         undefined,
         [3, "ours", `replicas,${kept}`],
       ]);
-      expect(JSON.stringify(upgradePatch(live(kept)))).to.include("ours");
+    });
+
+    it("mounts the files that were added beside the Corefile from where they are, and keeps them on the way back", () => {
+      const items = [
+        { key: "Corefile", path: "Corefile" },
+        { key: "hosts", path: "own/hosts" },
+      ];
+      const given = live();
+      given.spec.template.spec!.volumes = [
+        { name: "config-volume", configMap: { name: "coredns", items, defaultMode: 420 } },
+      ];
+      const patched = (from: DnsDeployment, configMap?: string) =>
+        dnsPatch(from, { configMap, files: ["hosts"] }) as DnsDeployment;
+      const there = patched(given, "pulumi-kubeadm-coredns-1");
+      expect(there.spec.template.spec!.volumes![0]!.projected!.sources).to.deep.equal([
+        { configMap: { name: "coredns", items: [items[1]] } },
+        { configMap: { name: "pulumi-kubeadm-coredns-1", items: [items[0]] } },
+      ]);
+      expect(patched(there).spec.template.spec!.volumes).to.deep.equal(given.spec.template.spec!.volumes);
+      const withSpare = dnsPatch(there, {
+        configMap: "pulumi-kubeadm-coredns-1",
+        files: ["hosts", "spare"],
+      }) as DnsDeployment;
+      expect(withSpare.spec.template.spec!.volumes![0]!.projected!.sources![0]).to.deep.equal({
+        configMap: { name: "coredns", items: [{ key: "spare", path: "spare" }], optional: true },
+      });
     });
   });
 });

@@ -91,7 +91,7 @@ const ADDON = {
   cluster: { name: "c" },
   clusterId: "c",
   controlPlanes: [],
-  manifests: [],
+  manifests: ["{ apiVersion: v1, kind: Namespace, metadata: { name: a } }"],
 };
 
 /** Defaults that apply only where the argument is used: the effect of a value, and a value whose effect differs. */

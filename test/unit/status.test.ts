@@ -31,6 +31,7 @@ function cluster(more: Partial<ClusterStatus>, ...edits: Partial<NodeStatus>[]):
     expiries: [],
     hasBackupSchedule: false,
     drift: [],
+    workloads: [],
     failures: [],
     halfDone: [],
     unfinished: [],

@@ -1,11 +1,10 @@
-// Which objects each Addon has. Two may share an object, or hand one over, as when an Addon is renamed or split.
+// Which objects each Addon has.
 import { Api, SYSTEM_CONFIG_MAPS } from "../../clients/kubernetes";
-import { HostError, orIfHostError, RERUN } from "../../errors";
-import { unversioned } from "../../plan/manifests";
+import { readStateConfigMap } from "../../clients/state-config-maps";
+import { HostError, RERUN } from "../../errors";
 import { configMapSchema } from "../../plan/objects";
 import { ADDON_LABEL, type AddonRecord, addonRecordName, addonRecordSchema } from "../../stored/cluster-objects";
 import { parseJson } from "../../stored/json";
-import { locator } from "./discovery";
 
 export async function readAddonRecords(api: Api): Promise<AddonRecord[]> {
   const found = await api.list(SYSTEM_CONFIG_MAPS, configMapSchema, { labelSelector: ADDON_LABEL });
@@ -19,6 +18,12 @@ export async function readAddonRecords(api: Api): Promise<AddonRecord[]> {
   });
 }
 
+/** The Fleet's list is the later word, but is written only at the end of a run that succeeds. An Addon that neither knows may be retained. */
+export async function readRetention(api: Api): Promise<(record: AddonRecord) => boolean> {
+  const { addons = [], retainedAddons = [] } = (await readStateConfigMap(api, "dependents")) ?? {};
+  return ({ id, isRetained = true }) => retainedAddons.includes(id) || (isRetained && !addons.includes(id));
+}
+
 export async function writeAddonRecord(api: Api, record: AddonRecord): Promise<void> {
   const metadata = { name: addonRecordName(record.id), labels: { [ADDON_LABEL]: "" } };
   const data = { json: JSON.stringify(record) };
@@ -28,12 +33,4 @@ export async function writeAddonRecord(api: Api, record: AddonRecord): Promise<v
 export const deleteAddonRecord = (api: Api, id: string): Promise<void> =>
   api.delete(`${SYSTEM_CONFIG_MAPS}/${addonRecordName(id)}`);
 
-/** Tests whether one of `records` has applied the object at a path, or an Addon of the program is about to. */
-export async function wantedByAddons(api: Api, records: AddonRecord[]): Promise<(path: string) => boolean> {
-  const locate = locator(api);
-  const paths = records.flatMap(({ applied }) => applied);
-  for (const object of api.task.run.declared.addonObjectsOf(api.controlPlanes.clusterName).values())
-    paths.push((await locate(object).catch(orIfHostError(undefined))) ?? "");
-  const wanted = new Set(paths.map(unversioned));
-  return (path) => wanted.has(unversioned(path));
-}
+export const addonNameOf = ({ resource }: AddonRecord): string => resource.slice(resource.indexOf("::") + 2);

@@ -1,101 +1,119 @@
-// Deletes an Addon's objects. A Namespace or a CustomResourceDefinition would take along all that is in it, and so stays
-// while it holds anything of someone else's.
-import { posix } from "node:path";
+// Deletes the objects of an Addon or the network. A Namespace or a CustomResourceDefinition would take along all that is in it, and
+// so stays while it holds anything of someone else's.
 import { z } from "zod";
+import { withKubectl } from "../../clients/kubectl";
 import { Api } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
-import { causeOf, HostError, orIfHostError, RERUN } from "../../errors";
-import { nameInPath } from "../../plan/manifests";
-import { together } from "../../runtime/concurrency";
+import { causeOf, HostError, orIfHostError } from "../../errors";
+import { keepMarkOf } from "../../plan/life-cycle";
+import { isTakenOver, nameInPath } from "../../plan/manifests";
+import { nonEmptyLines } from "../../runtime/reads";
 import { readUntil } from "../../runtime/waiting";
-import { strings } from "../../stored/json";
-import { resourcesAt, rootOf } from "./discovery";
+import { sh } from "../../scripts/script";
+import { type LiveObject, liveObject } from "./owners";
 import { isWorkloadPath } from "./roll-out";
 
-const storedObject = z.object({
+const listedObject = z.object({
   metadata: z.object({
     name: z.string(),
-    namespace: z.string().optional(),
     deletionTimestamp: z.string().optional(),
-    finalizers: strings.optional(),
     ownerReferences: z.array(z.unknown()).optional(),
   }),
 });
 const definitionSchema = z.object({
   spec: z.object({
     group: z.string(),
-    names: z.object({ plural: z.string() }),
+    names: z.object({ plural: z.string(), kind: z.string() }),
     versions: z.array(z.object({ name: z.string(), served: z.boolean(), storage: z.boolean() })),
   }),
 });
-const groupsSchema = z.object({
-  groups: z.array(z.object({ preferredVersion: z.object({ groupVersion: z.string() }) })),
-});
-const servicesSchema = z.object({ spec: z.object({ group: z.string().optional(), service: z.unknown().optional() }) });
 
 /** What Kubernetes and leader elections put in any namespace. */
-const AUTOMATIC = /^(events|endpoints|leases)\/|^serviceaccounts\/default$|^configmaps\/kube-root-ca\.crt$/;
+const AUTOMATIC = /^(Endpoints|Lease) |^ServiceAccount default$|^ConfigMap kube-root-ca\.crt$/;
 
 interface Content {
   name: string;
   hasOwner: boolean;
 }
 
-/** Those objects of a collection that are not going already. */
-async function lastingIn(api: Api, collection: string): Promise<Content[]> {
-  return (await api.list(collection, storedObject))
-    .filter(({ metadata }) => !metadata.deletionTimestamp)
-    .map(({ metadata }) => ({
-      name: `${posix.basename(collection)}/${metadata.name}`,
-      hasOwner: !!metadata.ownerReferences?.length,
-    }))
-    .filter(({ name }) => !AUTOMATIC.test(name));
-}
-
-/** An aggregated API is not asked, since its server may be gone already. */
-async function collectionsIn(api: Api, namespace: string): Promise<string[]> {
-  const [found, services] = await together(
-    api.get("/apis", groupsSchema),
-    api.list("/apis/apiregistration.k8s.io/v1/apiservices", servicesSchema),
+/** kubectl finds every kind, in whichever version of its group. It fails if a server of one cannot be asked. */
+async function inNamespace(api: Api, namespace: string): Promise<Content[]> {
+  const columns =
+    '{range .items[*]}{.kind} {.metadata.name}{"\\t"}{.metadata.deletionTimestamp}{"\\t"}{.metadata.ownerReferences[*].kind}{"\\n"}{end}';
+  const printed = await withKubectl(
+    api,
+    "list it",
+    sh`kinds=$(kubectl api-resources --namespaced --verbs list,delete -o name)
+    kubectl get -n ${namespace} "$(echo "$kinds" | grep -vxE 'events(\.events\.k8s\.io)?' | paste -sd ,)" -o jsonpath=${columns}`,
   );
-  const aggregated = services.flatMap(({ spec }) => (spec.service ? `${spec.group}/` : []));
-  const versions = (found?.groups ?? [])
-    .map(({ preferredVersion }) => preferredVersion.groupVersion)
-    .filter((version) => !aggregated.some((group) => version.startsWith(group)));
-  const collections: string[] = [];
-  for (const root of ["v1", ...versions].map(rootOf))
-    for (const { name, namespaced, verbs } of await resourcesAt(api, root))
-      if (namespaced && verbs.includes("list") && name !== "events")
-        collections.push(`${root}/namespaces/${namespace}/${name}`);
-  return collections;
+  return nonEmptyLines(printed)
+    .map((line) => line.split("\t"))
+    .flatMap(([name = "", deletedAt, owners]) =>
+      deletedAt || AUTOMATIC.test(name) ? [] : { name, hasOwner: !!owners },
+    );
 }
 
-/** The objects that deleting `path` would take along. */
-async function contentsOf(api: Api, path: string): Promise<Content[]> {
-  const [, namespace] = /^\/api\/v1\/namespaces\/([^/]+)$/.exec(path) ?? [];
-  const collections = namespace ? await collectionsIn(api, namespace) : [];
-  const definition = path.includes("/customresourcedefinitions/") ? await api.get(path, definitionSchema) : undefined;
+async function ofDefinition(api: Api, definition: LiveObject): Promise<Content[]> {
+  const { group, names, versions } = definitionSchema.parse(definition).spec;
   // Any other version may need a conversion webhook, which has gone by now.
-  const version = definition?.spec.versions
-    .filter(({ served }) => served)
-    .sort((a, b) => Number(b.storage) - Number(a.storage))[0]?.name;
-  if (definition && version)
-    collections.push(`/apis/${definition.spec.group}/${version}/${definition.spec.names.plural}`);
-  const contents: Content[] = [];
-  for (const collection of collections) contents.push(...(await lastingIn(api, collection)));
-  return contents;
+  const [version] = versions.filter(({ served }) => served).sort((a, b) => Number(b.storage) - Number(a.storage));
+  if (!version) return [{ name: "what cannot be listed, since no version is served", hasOwner: false }];
+  return (await api.list(`/apis/${group}/${version.name}/${names.plural}`, listedObject))
+    .filter(({ metadata }) => !metadata.deletionTimestamp)
+    .map(({ metadata }) => ({ name: `${names.kind} ${metadata.name}`, hasOwner: !!metadata.ownerReferences?.length }));
 }
 
-/** Waits for the object's finalizers, since their controller may be the next to go. */
-export async function deleteAndAwait(api: Api, path: string): Promise<void> {
+const MOST_NAMED = 3;
+/** How long the garbage collector gets for the objects whose owners have just been deleted. */
+const COLLECTION_MS = 15_000;
+
+/** The objects that deleting `live` would take along, and that are not going already. */
+async function contentsOf(api: Api, live: LiveObject): Promise<string[]> {
+  const list = (): Promise<Content[]> =>
+    (live.kind === "Namespace" ? inNamespace(api, live.metadata.name) : ofDefinition(api, live)).catch(
+      (error: unknown) =>
+        // An API whose server has just been deleted is listed for a moment longer.
+        orIfHostError([{ name: `what cannot be listed (${causeOf(error)})`, hasOwner: true }])(error),
+    );
+  const isSettled = (some: Content[]): boolean => some.length === 0 || some.some(({ hasOwner }) => !hasOwner);
+  return (await readUntil(api.task, COLLECTION_MS * api.task.slowness, list, isSettled)).map(({ name }) => name);
+}
+
+const isNamespacePath = (path: string): boolean => /^\/api\/v1\/namespaces\/[^/]+$/.test(path);
+const isDefinitionPath = (path: string): boolean =>
+  /^\/apis\/apiextensions\.k8s\.io\/[^/]+\/customresourcedefinitions\//.test(path);
+export const isFoundationPath = (path: string): boolean => isNamespacePath(path) || isDefinitionPath(path);
+
+/** Follows "since". */
+export async function whyItStays(api: Api, path: string, live: LiveObject): Promise<string | undefined> {
+  const mark = keepMarkOf(live);
+  if (mark) return `it has the annotation ${mark}`;
+  if (isTakenOver(live.metadata.managedFields)) return "another tool has taken it over";
+  const contents = isFoundationPath(path) ? await contentsOf(api, live) : [];
+  if (contents.length === 0) return undefined;
+  return `it holds ${contents.slice(0, MOST_NAMED).join(", ")}${contents.length > MOST_NAMED ? " and more" : ""}, which would go with it`;
+}
+
+/** `owner` is the field manager of the Addon or the network. Returns the uid of the object, if there was one. */
+export async function beginDeletion(
+  api: Api,
+  path: string,
+  owner?: string,
+  propagationPolicy = "Background",
+): Promise<string | undefined> {
+  await api.task.report(`delete ${nameInPath(path)}`);
+  const live = await api.get(path, liveObject);
+  await api.request({ method: "DELETE", path, body: { propagationPolicy }, expects: [404, 409], owner });
+  return live?.metadata.uid;
+}
+
+/** A controller may put another object in the place of the one with that `uid`. */
+export async function awaitDeletion(api: Api, path: string, uid: string | undefined): Promise<void> {
   const { task } = api;
-  await task.report(`delete ${nameInPath(path)}`);
-  const propagationPolicy = isWorkloadPath(path) ? "Foreground" : "Background";
-  await api.request({ method: "DELETE", path, body: { propagationPolicy }, expects: [404, 409] });
   const left = await readUntil(
     task,
     milliseconds(task.timeouts.retry),
-    () => api.get(path, storedObject),
+    () => api.get(path, liveObject).then((one) => (one?.metadata.uid === uid ? one : undefined)),
     (one) => !one,
     200,
   );
@@ -106,35 +124,33 @@ export async function deleteAndAwait(api: Api, path: string): Promise<void> {
   throw new HostError(api.controlPlanes.label, {
     problem: `cannot delete ${nameInPath(path)}`,
     because: `it waits for the finalizer ${finalizers.join(", ")}`,
-    next: `See that its controller runs, and what \`kubectl describe\` says of it, ${RERUN}`,
+    next: `See that its controller runs. If that cannot be, clean up what it manages, and remove the finalizer with \`kubectl edit\`. Then run this again.`,
   });
 }
 
-const MOST_NAMED = 3;
-/** How long the garbage collector gets for the objects whose owners have just been deleted. */
-const COLLECTION_MS = 15_000;
+/** Waits for the object's finalizers, since their controller may be the next to go. */
+export async function deleteAndAwait(api: Api, path: string, owner: string): Promise<void> {
+  await awaitDeletion(
+    api,
+    path,
+    await beginDeletion(api, path, owner, isWorkloadPath(path) ? "Foreground" : "Background"),
+  );
+}
 
 /** `paths` are in the order of applying. */
-export async function prune(api: Api, paths: string[]): Promise<void> {
-  const holdsOthers = (path: string): boolean =>
-    /^\/api\/v1\/namespaces\/[^/]+$|\/customresourcedefinitions\//.test(path);
+export async function prune(
+  api: Api,
+  owner: string,
+  paths: string[],
+  remove: (api: Api, path: string, owner: string) => Promise<unknown> = deleteAndAwait,
+): Promise<void> {
   const backwards = paths.toReversed();
-  for (const path of [...backwards.filter((one) => !holdsOthers(one)), ...backwards.filter(holdsOthers)]) {
+  const others = backwards.filter((one) => !isFoundationPath(one));
+  for (const path of [...others, ...backwards.filter(isDefinitionPath), ...backwards.filter(isNamespacePath)]) {
     api.task.hasChanged = true;
-    const found = await readUntil(
-      api.task,
-      COLLECTION_MS * api.task.slowness,
-      () =>
-        contentsOf(api, path).catch((error: unknown) =>
-          orIfHostError([{ name: `what cannot be listed (${causeOf(error)})`, hasOwner: false }])(error),
-        ),
-      (some) => some.length === 0 || some.some(({ hasOwner }) => !hasOwner),
-    );
-    const contents = found.map(({ name }) => name);
-    if (contents.length === 0) await deleteAndAwait(api, path);
-    else
-      await api.task.warn(
-        `${nameInPath(path)} stays, since it holds ${contents.slice(0, MOST_NAMED).join(", ")}${contents.length > MOST_NAMED ? " and more" : ""}, which this Addon did not create. To lose those too, delete it with kubectl.`,
-      );
+    const live = await api.get(path, liveObject);
+    const reason = live && (await whyItStays(api, path, live));
+    if (reason) await api.task.warn(`${nameInPath(path)} stays, since ${reason}. To lose it, delete it with kubectl.`);
+    else if (live) await remove(api, path, owner);
   }
 }

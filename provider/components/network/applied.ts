@@ -3,18 +3,23 @@ import { Api } from "../../clients/kubernetes";
 import { readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
 import type { AppliedSettings } from "../../config/cni-settings";
 import { manifestUrlOf, withCalicoSettings, withPodSubnet } from "../../config/render/upstream-networks";
-import { distinctObjects, type KubeObject, manifestObjects } from "../../config/values/manifests";
+import { type KubeObject, manifestObjects } from "../../config/values/manifests";
+import { unique } from "../../config/values/objects";
 import { messageOf, RERUN } from "../../errors";
 import { curl, shownUrl } from "../../os/software";
-import { nameInPath, unversioned } from "../../plan/manifests";
+import { installedObjects } from "../../plan/life-cycle";
+import { unversioned } from "../../plan/manifests";
 import { PRIVATE_DIR, sh } from "../../scripts/script";
 import type { StateConfigMaps } from "../../stored/cluster-objects";
-import { readAddonRecords, wantedByAddons } from "../manifests/addon-records";
 import { applyObjects } from "../manifests/apply";
+import { NETWORK_MANAGER, otherHolders, pathSet, releaseShared, wantedPaths } from "../manifests/owners";
+import { parsedManifests } from "../manifests/parsed";
+import { beginDeletion, prune } from "../manifests/prune";
 
 /** A control plane downloads the manifest, so that it takes the same route as the machines' other downloads. */
 export async function objectsOf(api: Api, settings: AppliedSettings, podSubnet: string): Promise<KubeObject[]> {
-  if (settings.plugin === "manifest") return distinctObjects(settings.manifests);
+  // No hook could run before there is a network, so those of an install are applied with the other objects.
+  if (settings.plugin === "manifest") return installedObjects(parsedManifests(api.task.run, settings.manifests));
   const url = settings.manifestUrl ?? manifestUrlOf(settings.plugin, settings.version);
   const { remote } = await api.readyControlPlane();
   const next = `Check version and manifestUrl, and that the machine can reach it, ${RERUN}`;
@@ -31,31 +36,54 @@ export async function objectsOf(api: Api, settings: AppliedSettings, podSubnet: 
 }
 
 /** Returns each object's API path. An object that existed before we first applied it is never deleted. */
-export async function applyNetwork(api: Api, plugin: string, objects: KubeObject[]): Promise<string[]> {
+export async function applyNetwork(
+  api: Api,
+  plugin: string,
+  objects: KubeObject[],
+  previous?: KubeObject[],
+): Promise<string[]> {
   const record: StateConfigMaps["network"] = { objects: [], ...(await readStateConfigMap(api, "network")), plugin };
-  const ofAddons = (await readAddonRecords(api)).flatMap(({ created }) => created.map(unversioned));
-  const applied = await applyObjects(api, objects, async ({ path }, exists) => {
-    if (!record.objects.includes(path) && (!exists || ofAddons.includes(unversioned(path)))) {
-      record.objects = [...record.objects, path];
+  const applied = await applyObjects(api, objects, {
+    manager: NETWORK_MANAGER,
+    previous,
+    async claim(claimed) {
+      record.applied = unique([...(record.applied ?? record.objects), ...claimed.map(({ path }) => path)]);
+      record.objects = unique([
+        ...record.objects,
+        ...claimed.flatMap(({ path, isNewlyOurs }) => (isNewlyOurs ? path : [])),
+      ]);
       await writeStateConfigMap(api, "network", record);
-    }
-    return record.objects.includes(path);
+      return pathSet(record.objects);
+    },
   });
   const paths = applied.map(({ path }) => path);
-  const isWanted = (path: string): boolean => paths.map(unversioned).includes(unversioned(path));
-  await deleteNetworkObjects(
-    api,
-    record.objects.filter((path) => !isWanted(path)),
-  );
-  await writeStateConfigMap(api, "network", { plugin, objects: record.objects.filter(isWanted), applied: paths });
+  const wanted = pathSet(paths);
+  const isLeaving = (path: string): boolean => !wanted.has(unversioned(path));
+  await deleteNetworkObjects(api, {
+    objects: record.objects.filter(isLeaving),
+    applied: record.applied?.filter(isLeaving),
+  });
+  await writeStateConfigMap(api, "network", {
+    plugin,
+    objects: record.objects.filter((path) => !isLeaving(path)),
+    applied: paths,
+  });
   return paths;
 }
 
 /** Waits for nothing, since pods cannot end once their network has gone. An object that an Addon has too stays. */
-export async function deleteNetworkObjects(api: Api, paths: string[]): Promise<void> {
-  const isWanted = paths.length > 0 ? await wantedByAddons(api, await readAddonRecords(api)) : () => false;
-  for (const path of paths.filter((one) => !isWanted(one)).toReversed()) {
-    await api.task.report(`delete ${nameInPath(path)}`);
-    await api.request({ method: "DELETE", path, body: { propagationPolicy: "Background" }, expects: [404, 409] });
-  }
+export async function deleteNetworkObjects(
+  api: Api,
+  { objects = [], applied = objects }: Partial<StateConfigMaps["network"]> = {},
+): Promise<void> {
+  if (objects.length + applied.length === 0) return;
+  const holders = await otherHolders(api, NETWORK_MANAGER);
+  const wanted = await wantedPaths(api, holders);
+  await releaseShared(api, NETWORK_MANAGER, holders, applied);
+  await prune(
+    api,
+    NETWORK_MANAGER,
+    objects.filter((path) => !wanted.has(unversioned(path))),
+    beginDeletion,
+  );
 }

@@ -5,9 +5,10 @@ import { watching } from "../../clients/watch";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, orIfHostError, RERUN } from "../../errors";
 import { isReady, type Pod, podName, podSchema, readiness } from "../../plan/objects";
-import { lastingFailure } from "../../plan/workloads";
+import { ailmentOf, containerFailure, FailureJudge } from "../../plan/pod-failures";
 import type { NodeHost } from "../../runtime/access";
 import { pollUntil, readUntil } from "../../runtime/waiting";
+import { COREDNS } from "../core-dns";
 import { connects } from "../reachability";
 
 /** A node that gets no kube-proxy pod in this time is one that the DaemonSet leaves out. */
@@ -18,6 +19,7 @@ const FIRST_RULES_MS = 5000;
 const PROBE_ANNOTATION = "pulumi-kubeadm/probed-at";
 const MOST_HURRIED_PROBES = 30;
 
+const replicasSchema = z.object({ spec: z.object({ replicas: z.number() }) });
 const serviceSchema = z.object({ spec: z.object({ clusterIP: z.string() }) });
 
 /**
@@ -35,7 +37,7 @@ export async function awaitKubeProxy(api: Api, { remote, machine }: NodeHost): P
   const start = task.run.now();
   const hasEnded = (pods: Pod[]): boolean =>
     pods.length > 0
-      ? pods.some((pod) => isReady(pod) || lastingFailure(pod))
+      ? pods.some((pod) => isReady(pod) || ailmentOf(pod, task.run.now()))
       : task.run.now() - start > SCHEDULING_MS * task.slowness;
   await task.report(`${remote.label}: wait for kube-proxy`);
   const pods = await watching(api, [[SYSTEM_PODS, selectors]], (pause) =>
@@ -70,6 +72,7 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
       next: `See \`kubectl describe\` and \`kubectl logs\` of it, ${RERUN}`,
     });
   const selector = { labelSelector: "k8s-app in (kube-dns,kube-proxy)" };
+  const judge = new FailureJudge(api.task.slowness);
   let hurriedProbes = 0;
   const obstacle = async (): Promise<string | undefined> => {
     const [nodes, pods] = await Promise.all([api.nodes(), api.list(SYSTEM_PODS, podSchema, selector)]);
@@ -79,11 +82,13 @@ export async function awaitNetwork(api: Api, nodeNames: string[], awaitsDns: boo
     const proxies = ofApp("kube-proxy").filter(({ spec }) => nodeNames.includes(spec.nodeName ?? ""));
     const dns = awaitsDns ? ofApp("kube-dns") : [];
     const awaited = [...proxies.filter((pod) => !isReady(pod)), ...(dns.some(isReady) ? [] : dns)];
-    const lasting = awaited.map(lastingFailure).find(Boolean);
+    const lasting = awaited.map((pod) => judge.lastingFailure(pod, api.task.run.now())).find(Boolean);
     if (lasting) throw fail(lasting);
+    if (awaitsDns && dns.length === 0 && (await api.get(COREDNS, replicasSchema))?.spec.replicas)
+      return "CoreDNS has no pod";
     const starting = dns.some(isReady) ? undefined : dns.find(({ status }) => status.phase === "Running");
     if (starting && hurriedProbes++ < MOST_HURRIED_PROBES) await hurryProbe(api, starting);
-    return awaited[0] && `${podName(awaited[0])} is not ready`;
+    return awaited[0] && (containerFailure(awaited[0])?.text ?? `${podName(awaited[0])} is not ready`);
   };
   const remaining = await watching(api, [["/api/v1/nodes"], [SYSTEM_PODS, selector]], (pause) =>
     pollUntil(

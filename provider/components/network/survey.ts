@@ -7,7 +7,7 @@ import { programsIn } from "../../config/cni-file";
 import type { PerNodeSettings } from "../../config/cni-settings";
 import { distinctMachines, type Machine } from "../../config/machine";
 import { bridgeConflist, CONFLIST_NAME, VXLAN_OVERHEAD } from "../../config/render/bridge";
-import { familyOf, NODE_PREFIX, nodeCapacity, ofFamily } from "../../config/values/addresses";
+import { familyOf, ofFamily, prefixLength } from "../../config/values/addresses";
 import { milliseconds } from "../../config/values/duration";
 import { HostError, RERUN } from "../../errors";
 import { cniFoldersOn, CONFIG_FILE } from "../../os/containerd";
@@ -125,7 +125,12 @@ async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<
   const limitMs = Math.min(60_000 * api.task.slowness, milliseconds(api.task.timeouts.retry));
   const awaitedName = (nodes: KubeNode[]): string | undefined => {
     const served = nodes.filter(({ spec }) => spec.podCIDR);
-    const awaitsLeaver = served.length >= nodeCapacity(podSubnets) && !served.every(isDeclared);
+    const isFull = (served[0]?.spec.podCIDRs ?? []).some((range) =>
+      ofFamily(familyOf(range), podSubnets).some(
+        (subnet) => served.length >= 2 ** (prefixLength(range) - prefixLength(subnet)),
+      ),
+    );
+    const awaitsLeaver = isFull && !served.every(isDeclared);
     return awaitsLeaver ? undefined : nodes.find((node) => isDeclared(node) && !node.spec.podCIDR)?.metadata.name;
   };
   const nodes = await watching(api, [["/api/v1/nodes"]], (pause) =>
@@ -141,7 +146,7 @@ async function nodesWithRanges({ api, podSubnets, declared }: Network): Promise<
   if (!lacking) return nodes.filter(({ spec }) => spec.podCIDR);
   throw new HostError(api.controlPlanes.label, {
     problem: `the Node ${lacking} has been given no range for its pods`,
-    next: `Each node takes a /${NODE_PREFIX[familyOf(podSubnets[0]!)]} of ${podSubnets[0]}. Check that one is free and that kube-controller-manager runs, ${RERUN}`,
+    next: `Each node takes a range of ${podSubnets[0]}. Check that one is free and that kube-controller-manager runs, ${RERUN}`,
   });
 }
 

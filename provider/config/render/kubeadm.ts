@@ -1,5 +1,6 @@
 // kubeadm's v1beta4 documents.
 import type { Identity } from "../../stored/machine-record";
+import { releaseOf } from "../values/versions";
 import { CRI_SOCKET, ETCD_DATA_DIR, EXTERNAL_ETCD_FILES, PATCHES_DIR } from "../../stored/paths";
 import { etcdOverrides, ownDefaults } from "../flag-rules";
 import type { NodeSettings } from "../node-settings";
@@ -115,6 +116,8 @@ function nodeParts({ nodeName, nodeIp, secondaryIp, taints, kubelet }: Registrat
         ...(kubelet.failSwapOn === false ? ["Swap"] : []),
         // A fresh file system at /var/lib/etcd holds lost+found. The Host's preflight checks for etcd data instead.
         "DirAvailable--var-lib-etcd",
+        // The Host's preflight checks the kubelet's real port.
+        "Port-10250",
         // The machine may have static pods of the user's own.
         "DirAvailable--etc-kubernetes-manifests",
       ],
@@ -143,9 +146,10 @@ export function initConfiguration(node: Registration, token?: string): object {
 }
 
 /** Our own checks replace three of kubeadm's preflight checks. The first two fail while there is no pod network. */
-export function upgradeConfiguration(verb: "apply" | "node", version: string, skipPhases: string[]): object {
+export function upgradeConfiguration(verb: "apply" | "node", version: string, skipped: string[]): object {
   const ignorePreflightErrors = ["CreateJob", "ControlPlaneNodesReady", "SystemVerification"];
-  if (skipPhases.includes("addon/coredns")) ignorePreflightErrors.push("CoreDNSUnsupportedPlugins", "CoreDNSMigration");
+  const skipPhases = releaseOf(version).hasApplyPhases ? skipped : [];
+  if (skipped.includes("addon/coredns")) ignorePreflightErrors.push("CoreDNSUnsupportedPlugins", "CoreDNSMigration");
   const options = { patches: { directory: PATCHES_DIR }, ignorePreflightErrors, skipPhases };
   return {
     apiVersion,

@@ -11,6 +11,7 @@ import type { Component, Probes } from "../schema/component";
 import { joinHostPort } from "../values/addresses";
 import type { PodComponent } from "../values/components";
 import { byName, flagName, type Flags, flagValue, mergeFlags, setFlags, withoutNamesOf } from "../values/flags";
+import { meaningOf } from "../values/meaning";
 import { asJson, pick, unique } from "../values/objects";
 
 /** kubeadm mounts whichever of these folders the host has at the time. */
@@ -178,15 +179,16 @@ export function podDifferences({ pod, owned, foreignFlags }: Rendering, live: St
   if (!live) return ["its manifest is missing"];
   const wanted = withoutNamesOf(flagsOf(pod), foreignFlags);
   const found = withoutNamesOf(flagsOf(live), foreignFlags);
+  const meanings = (flags: Flags = []): unknown[] => flags.map((flag) => [flagName(flag), meaningOf(flagValue(flag))]);
   const [wantedByName, foundByName] = [byName(wanted), byName(found)];
   const flags = unique([...wanted, ...found].map(flagName)).filter(
-    (name) => !isDeepStrictEqual(wantedByName.get(name), foundByName.get(name)),
+    (name) => !isDeepStrictEqual(meanings(wantedByName.get(name)), meanings(foundByName.get(name))),
   );
   const differs = (read: (one: StaticPod) => unknown): boolean => !isDeepStrictEqual(read(pod), read(live));
   const unstated = { initialDelaySeconds: 0, successThreshold: 1 };
   return [
     ...flags.map(DIFFERENCE.flag),
-    flags.length === 0 && !isDeepStrictEqual(wanted, found) && DIFFERENCE.order,
+    flags.length === 0 && !isDeepStrictEqual(meanings(wanted), meanings(found)) && DIFFERENCE.order,
     differs((one) => containerOf(one).image) && `it runs ${containerOf(live).image}`,
     ...PROBE_TYPES.map(
       (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && DIFFERENCE.probe(type),

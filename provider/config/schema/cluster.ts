@@ -65,7 +65,7 @@ const etcd = object({
 
 const virtualIp = object(
   {
-    interface: checked((name) => /^\w[\w.@-]{0,14}$/.test(name), 'is not an interface name such as "eth0".'),
+    interface: checked((name) => /^\w[\w.@+-]{0,14}$/.test(name), 'is not an interface name such as "eth0".'),
     routerId: integer(1, 255),
   },
   { virtualIp: ipv4Address },
@@ -95,9 +95,8 @@ const classSettings = {
   version,
   ssh: sshSchema,
   install: installSchema,
-  // kubeadm's limits, given that each node gets a /24 and a /64.
   networking: object({
-    podSubnet: subnets({ 4: [8, 24], 6: [48, 64] }),
+    podSubnet: subnets({ 4: [8, 30], 6: [32, 126] }),
     serviceSubnet: subnets({ 4: [12, 28], 6: [108, 124] }),
     dnsDomain: dnsName,
   }),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { manifestObjects } from "../values/manifests";
+import { manifestObjects, requireObjects } from "../values/manifests";
 import { dict, list, object, oneOf, reject } from "./builders";
 import { checked, flag, integer, url, release } from "./values";
 
@@ -20,9 +20,9 @@ const binary = object(
   },
 );
 
-export const manifest = z.string().transform((given, context) => {
+const manifest = z.string().transform((given, context) => {
   try {
-    manifestObjects(given);
+    requireObjects(manifestObjects(given));
     return given;
   } catch (error) {
     return reject(context, error instanceof Error ? error.message : String(error));

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { splitHostPort } from "../values/addresses";
 import { dict, list, object } from "./builders";
 import { resources } from "./component";
-import { checked, dnsName, integer, script } from "./values";
+import { checked, dnsNameWith, integer, script } from "./values";
 
 function isNameServer(given: string): boolean {
   const parsed = splitHostPort(given);
@@ -23,7 +23,8 @@ const nameServers = list(
 const zone = z
   .string()
   .transform((given) => given.trim().replace(/^\*?\.|\.$/g, ""))
-  .pipe(dnsName);
+  // A zone may have underscores, as Active Directory's do. A reverse zone may have a slash, or be written as a subnet.
+  .pipe(dnsNameWith(/[_/]/g));
 
 const hasPlugin = (name: string) => (corefile: string) => new RegExp(`^\\s*${name}\\b`, "m").test(corefile);
 

@@ -1,4 +1,5 @@
 // A node's `sysctls`, `kernelModules` and `packages`.
+import { matchesSysctl } from "../values/sysctls";
 import { isUnknown } from "../values/unknown";
 import { dict, list } from "./builders";
 import { checked, scalar } from "./values";
@@ -17,7 +18,7 @@ const FIXED: Record<string, string> = {
 };
 
 const sysctlName = checked(
-  (name) => /^[a-z][\w-]*([./][\w@:-]+)+$/.test(name),
+  (name) => /^[a-z][\w-]*([./]([\w@:+*?-]|\[!?(\w|0-9|a-z)+\])+)+$/.test(name),
   'is not the name of a sysctl. Write one such as "vm.max_map_count".',
 );
 /** The kernel prints a list with tabs, however it was written. */
@@ -27,8 +28,8 @@ const sysctlValue = scalar
 
 export const sysctls = dict(sysctlName, sysctlValue).check((context) => {
   for (const [name, value] of Object.entries(context.value)) {
-    const fixed = FIXED[name.replaceAll("/", ".")];
-    if (!fixed || !value || isUnknown(value) || value === fixed) continue;
+    const [, fixed] = Object.entries(FIXED).find(([own, needed]) => needed !== value && matchesSysctl(name, own)) ?? [];
+    if (!fixed || !value || isUnknown(value)) continue;
     const message = `must stay ${fixed}, since Kubernetes needs or sets that. Remove it.`;
     context.issues.push({ code: "custom", path: [name], message, input: value });
   }

@@ -104,10 +104,19 @@ export const host = z
     ),
   );
 
-export const dnsName = z
-  .string()
-  .toLowerCase()
-  .pipe(checked(isDnsName, "is not a DNS name. Use letters, digits, dashes and dots."));
+/** `letters` matches what may stand for a letter. */
+export const dnsNameWith = (letters?: RegExp): z.ZodType<string, string> =>
+  z
+    .string()
+    .toLowerCase()
+    .pipe(
+      checked(
+        (name) => isDnsName(letters ? name.replace(letters, "a") : name),
+        "is not a DNS name. Use letters, digits, dashes and dots.",
+      ),
+    );
+
+export const dnsName = dnsNameWith();
 
 export const ipAddress = checked((value) => isIP(value) !== 0, 'is not an IP address. Write one such as "192.0.2.10".');
 export const ipv4Address = checked(

@@ -73,12 +73,6 @@ export function bounds(cidr: string): [bigint, bigint] {
   return [first, first + 2n ** BigInt(bytes.length * 8 - prefixLength(cidr)) - 1n];
 }
 
-/** The size of the range that the controller manager gives each node. */
-export const NODE_PREFIX = { 4: 24, 6: 64 };
-
-export const nodeCapacity = (podSubnets: string[]): number =>
-  Math.min(...podSubnets.map((subnet) => 2 ** (NODE_PREFIX[familyOf(subnet)] - prefixLength(subnet))));
-
 /** In IPv6, private networks commonly have global addresses too. */
 export const isPublicIpv4 = (address: string): boolean =>
   familyOf(address) === 4 && ipaddr.parse(address).range() === "unicast";

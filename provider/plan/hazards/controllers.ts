@@ -1,5 +1,5 @@
 // Flags with which the controller manager or the scheduler looks healthy but does not do its job.
-import { NODE_PREFIX } from "../../config/values/addresses";
+import { NODE_PREFIX } from "../../config/node-ranges";
 import { type Flags, valueOf } from "../../config/values/flags";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, listOf, type Setup } from "./setup";

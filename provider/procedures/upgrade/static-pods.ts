@@ -3,7 +3,6 @@ import { adminRequest } from "../../clients/api-request";
 import { kubeadmPath } from "../../clients/kubeadm";
 import { Api } from "../../clients/kubernetes";
 import { renewAll } from "../../components/certificate-renewal";
-import { keepingDns } from "../../components/core-dns";
 import { checkQuota } from "../../components/etcd-space";
 import { binaryLinks, switchLinks } from "../../components/kubelet";
 import { keepKubeletConfig } from "../../components/kubelet-config";
@@ -29,7 +28,7 @@ import { API_PORT, httpsUrl } from "../../config/values/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/values/components";
 import { seconds } from "../../config/values/duration";
 import { flagName, type Flags, flagValue } from "../../config/values/flags";
-import { mapValues, textAt, valueAt } from "../../config/values/objects";
+import { mapValues, textAt, unique, valueAt } from "../../config/values/objects";
 import { releaseOf } from "../../config/values/versions";
 import { etcdSeries } from "../../plan/upgrade";
 import { awaitNewPod, awaitPod, markTime, podFailure } from "../../runtime/probes";
@@ -40,6 +39,7 @@ import { lines, type Script, sh } from "../../scripts/script";
 import { KEY_VOLUME } from "../../stored/names";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY } from "../../stored/paths";
 import type { ControlPlaneSpec, Owned, PodRecord } from "../../stored/pod-record";
+import { customizedDns, keepingDns, removeDnsPatch } from "./core-dns";
 
 /** A kubelet that could not report a pod at its start tries again only after a minute or two. */
 const LEAST_MIRROR_SECONDS = 300;
@@ -161,10 +161,13 @@ export async function upgradeStaticPods(
   const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
     ({ name }) => name !== "kubelet",
   );
-  const skipped = releaseOf(cluster.version).hasApplyPhases
-    ? skippedAddons(fullConfiguration(spec, state.record!.inherited))
-    : [];
-  const dns = await keepingDns(member.api);
+  const { hasApplyPhases } = releaseOf(cluster.version);
+  const customized = await customizedDns(member.api);
+  const skipped = unique([
+    ...skippedAddons(fullConfiguration(spec, state.record!.inherited)),
+    ...(customized ? ["addon/coredns"] : []),
+  ]);
+  const dns = customized && !hasApplyPhases ? await keepingDns(member.api, customized) : undefined;
   const configuration = withTimeouts(upgradeConfiguration(verb, cluster.version, skipped), remote.task.slowness);
   const part: Part = {
     action: `kubeadm upgrade ${verb}, to ${cluster.version}`,
@@ -177,16 +180,16 @@ export async function upgradeStaticPods(
       ...links.map(({ link }) => link),
     ],
     apply: lines([
-      dns.before,
+      dns?.writePatch ?? removeDnsPatch,
       watchedKubeadm(kubeadm, verb, configuration),
-      dns.after,
+      removeDnsPatch,
       ...pods.map(({ component, pod }) => awaitNewPod(awaited(remote, component, pod))),
       keepKubeletConfig,
       switchLinks(links),
       sh`rm -rf --one-file-system /etc/kubernetes/tmp/kubeadm-*`,
     ]),
     undo: lines([
-      dns.after,
+      removeDnsPatch,
       ...undoable.map(({ component, live }) => live && awaitPod(awaited(remote, component, live))),
     ]),
   };
@@ -195,4 +198,5 @@ export async function upgradeStaticPods(
     ...swapAhead(member, cluster, verb, configuration, changed),
     part,
   ]);
+  await dns?.restore();
 }

@@ -26,6 +26,7 @@ import { awaitStaging } from "../workers";
 import { awaitMirrorPods, upgradeAddonsLeftBehind } from "./addons";
 import { closeDiscoveryAgain, noteClosedDiscovery } from "./anonymous-discovery";
 import { findUpgradeTargets, ifUpgradeHasBegun } from "./checks";
+import { upgradeCustomizedDns } from "./core-dns";
 import { catchUpKubelets, checkKubeletsCanFollow } from "./kubelet-upgrade-steps";
 import { upgradeStaticPods, type UpgradeTarget } from "./static-pods";
 
@@ -116,6 +117,7 @@ const UPGRADE_STEP = countedOperation<UpgradeStep>()
       await upgradeControlPlane({ ...upgrade, ...first!, verb: "node" });
     }),
   )
+  .phase("upgrade a CoreDNS that has been changed", upgradeCustomizedDns)
   // kubeadm has pointed kube-proxy at controlPlaneEndpoint, which in Kubespray's clusters is only the first control plane.
   .phase("put such a kube-proxy back", async ({ api }) => {
     const server = await readStateConfigMap(api, "kube-proxy-server");

@@ -2,27 +2,9 @@ import { expect } from "chai";
 import { h1, h2 } from "../../lab/host";
 import { BUSYBOX_IMAGE } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
-import { configMap, daemonSet, namespace, yamlOf } from "../../support/manifests";
+import { addon, configMap, daemonSet, definition, namespace, workload } from "../../support/manifests";
 import { scenario } from "../../support/scenario";
 
-const definition = {
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  metadata: { name: "widgets.lab.test" },
-  spec: {
-    group: "lab.test",
-    scope: "Namespaced",
-    names: { kind: "Widget", plural: "widgets" },
-    versions: [
-      {
-        name: "v1",
-        served: true,
-        storage: true,
-        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
-      },
-    ],
-  },
-};
 const widget = (name: string, size = 1) => ({
   apiVersion: "lab.test/v1",
   kind: "Widget",
@@ -36,22 +18,11 @@ const secret = (stringData: object) => ({
   stringData,
 });
 
-function deployment(replicas: number, image = BUSYBOX_IMAGE) {
-  const labels = { app: "till" };
-  const spec = { terminationGracePeriodSeconds: 1, containers: [{ name: "till", image, command: ["sleep", "inf"] }] };
-  return {
-    apiVersion: "apps/v1",
-    kind: "Deployment",
-    metadata: { name: "till", namespace: "shop" },
-    spec: { replicas, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
-  };
-}
-
-const addon = (name: string, objects: object[], more = "", opts = "{}") =>
-  `const ${name} = new Addon("${name}", { cluster, manifests: [${JSON.stringify(yamlOf(...objects))}], ${more} }, ${opts});`;
+const deployment = (replicas: number, image = BUSYBOX_IMAGE) =>
+  workload("Deployment", "till", { spec: { replicas }, container: { image } });
 
 scenario("add-ons on 1 + 1", { hosts: 2 }, (lab) => {
-  const base = [namespace("shop"), definition];
+  const base = [namespace("shop"), definition("Widget")];
   const shop = (...objects: object[]) => ({ after: addon("shop", [...objects, ...base]) });
   const names = async () =>
     (await lab.kube.do("get deploy,widgets,secrets,configmaps -n shop -o name"))
@@ -129,7 +100,9 @@ scenario("add-ons on 1 + 1", { hosts: 2 }, (lab) => {
       after:
         addon("store", [...base, widget("a", 2)]) + addon("till", [deployment(1, "registry.k8s.io/absent:1")], more),
     });
-    expect(await lab.failedUp(broken())).to.match(/the add-on did not roll out: shop\/till-.*ImagePullBackOff/);
+    expect(await lab.failedUp(broken())).to.match(
+      /the add-on did not roll out: shop\/till-.*(ImagePullBackOff|ErrImagePull)/,
+    );
     await lab.up(broken("wait: false"));
   });
 
@@ -137,7 +110,7 @@ scenario("add-ons on 1 + 1", { hosts: 2 }, (lab) => {
     await lab.kube.apply(widget("theirs"));
     const output = await lab.up({ after: "" });
     expect(output)
-      .to.include("widgets.lab.test stays, since it holds widgets/theirs")
+      .to.include("widgets.lab.test stays, since it holds Widget theirs")
       .and.include("namespaces/shop stays");
     expect(await names()).to.deep.equal(["theirs"]);
     await lab.kube.do("delete crd/widgets.lab.test namespace/shop");

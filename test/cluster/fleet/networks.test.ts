@@ -112,7 +112,7 @@ scenario("pod networks", { hosts: 3 }, (lab) => {
     it(`fetch and apply a manifest like ${plugin}'s, and say why its pods do not start`, async () => {
       await h1.run(`echo ${Buffer.from(STAND_INS[plugin]).toString("base64")} | base64 -d >/root/upstream.yaml`);
       expect(await lab.failedUp({ cni: { plugin, manifestUrl: "file:///root/upstream.yaml" } })).to.match(
-        /did not roll out: .*ImagePullBackOff/,
+        /did not roll out: .*(ImagePullBackOff|ErrImagePull)/,
       );
       expect(await lab.kube.do(`get ${object} -o yaml`)).to.match(expected);
       await lab.up();

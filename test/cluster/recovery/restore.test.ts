@@ -168,7 +168,11 @@ scenario("a cluster whose only control plane is lost", { hosts: 3 }, (lab) => {
     // Several pieces of a transfer.
     await h1.run("head -c 5M /dev/urandom >/etc/kubernetes/pki/ballast");
     expect(await backUp(h1)).to.equal(true);
-    writeFileSync(join(lab.stack.dir, restore.from.localPath), await inDirectory(h1, "base64 *"), "base64");
+    writeFileSync(
+      join(lab.stack.dir, restore.from.localPath),
+      await inDirectory(h1, "base64 $(ls | tail -n 1)"),
+      "base64",
+    );
     await h1.kill();
     expect(await lab.failedUp({ cluster: { restore }, controlPlanes: { cp: h3 } })).to.include("lacks the key one");
   });
@@ -196,7 +200,7 @@ scenario("a backup of the release before", { hosts: 2, versions: [PREVIOUS_KUBER
     await backUp(h1);
     lab.stack.remove();
     lab.stack = await Stack.create("second");
-    writeFileSync(join(lab.stack.dir, "saved.tar.gz"), await inDirectory(h1, "base64 *"), "base64");
+    writeFileSync(join(lab.stack.dir, "saved.tar.gz"), await inDirectory(h1, "base64 $(ls | tail -n 1)"), "base64");
     await h1.kill();
     const restore = { id: "outage", from: { localPath: "saved.tar.gz" } };
     await lab.up({ cluster: { version: KUBERNETES, restore }, controlPlanes: { cp: h2 } });

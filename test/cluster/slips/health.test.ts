@@ -136,16 +136,16 @@ scenario("a green run means a healthy cluster, and errors tell the truth", { hos
     await expectMarker(lab.kube);
   });
 
-  it("names the fault of a manifest that has one env name twice", async () => {
+  it("names the fault of a manifest that the server cannot parse", async () => {
     await lab.up({ cni: false });
-    const labels = { app: "twice" };
-    const env = ["1", "2"].map((value) => ({ name: "TWICE", value }));
+    const labels = { app: "number" };
+    const env = [{ name: "NUMBER", value: 1 }];
     const template = { metadata: { labels }, spec: { containers: [{ name: "main", image: BUSYBOX_IMAGE, env }] } };
     const spec = { selector: { matchLabels: labels }, template };
-    const manifest = JSON.stringify({ apiVersion: "apps/v1", kind: "DaemonSet", metadata: { name: "twice" }, spec });
+    const manifest = JSON.stringify({ apiVersion: "apps/v1", kind: "DaemonSet", metadata: { name: "number" }, spec });
     await eventually("the API", () => lab.kube.nodes());
     expect(await lab.failedUp({ cni: { plugin: "manifest", manifests: [manifest] } }))
-      .to.match(/the API refused[^]*duplicate entries/)
+      .to.match(/the API refused[^]*expected string/)
       .and.not.match(/Bring the control planes back|waiting to reach the API/);
   });
 });

@@ -11,6 +11,7 @@ nodeRegistration:
       value: "10.213.0.12"
   ignorePreflightErrors:
     - "DirAvailable--var-lib-etcd"
+    - "Port-10250"
     - "DirAvailable--etc-kubernetes-manifests"
 patches:
   directory: "/etc/pulumi-kubeadm/patches"

@@ -9,6 +9,7 @@ nodeRegistration:
       value: "10.213.0.13"
   ignorePreflightErrors:
     - "DirAvailable--var-lib-etcd"
+    - "Port-10250"
     - "DirAvailable--etc-kubernetes-manifests"
 patches:
   directory: "/etc/pulumi-kubeadm/patches"
