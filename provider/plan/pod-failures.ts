@@ -44,7 +44,7 @@ export const whyUnscheduled = ({ status }: Pod): string | undefined =>
   status.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False")?.message;
 
 /** How long a missing Secret, a registry's outage or a full quota gets to pass. */
-export const GRACE_MS = 60_000;
+const GRACE_MS = 60_000;
 /** A kubelet tries again at least this often. */
 const LONGEST_BACK_OFF_MS = 310_000;
 const RESTART_LIMIT = 4;

@@ -9,7 +9,7 @@ import { kubernetesPrograms } from "../lab/build/mirror";
 import { attempt, type Finished } from "../lab/exec";
 import { KUBERNETES } from "../lab/releases";
 
-export async function kubectl(args: string[], input?: string): Promise<Finished> {
+async function kubectl(args: string[], input?: string): Promise<Finished> {
   const program = join(await kubernetesPrograms(KUBERNETES), "kubectl");
   return attempt([program, "--kubeconfig", "/dev/null", ...args], { input, env: {} });
 }

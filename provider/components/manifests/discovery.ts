@@ -10,13 +10,12 @@ const apiResource = z.object({
   namespaced: z.boolean(),
   verbs: strings.default([]),
 });
-export type ApiResource = z.output<typeof apiResource>;
+type ApiResource = z.output<typeof apiResource>;
 
-export const rootOf = (apiVersion: string): string =>
-  `/${apiVersion.includes("/") ? "apis" : "api"}/${encodeURI(apiVersion)}`;
+const rootOf = (apiVersion: string): string => `/${apiVersion.includes("/") ? "apis" : "api"}/${encodeURI(apiVersion)}`;
 
 /** Subresources are left out. */
-export async function resourcesAt(api: Api, root: string): Promise<ApiResource[]> {
+async function resourcesAt(api: Api, root: string): Promise<ApiResource[]> {
   const { resources = [] } = (await api.get(root, z.object({ resources: z.array(apiResource) }))) ?? {};
   return resources.filter(({ name }) => !name.includes("/"));
 }

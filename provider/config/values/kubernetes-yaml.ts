@@ -4,7 +4,7 @@ import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } from "js-yaml";
 import { type Bag, isBag } from "./objects";
 
 /** Its message follows the text's name, and never quotes the text, which may be secret. */
-export class YamlError extends Error {}
+class YamlError extends Error {}
 
 const WORDS = new Map<string, boolean | null>([
   ..."y Y yes Yes YES true True TRUE on On ON".split(" ").map((word) => [word, true] as const),
