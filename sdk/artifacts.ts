@@ -1,6 +1,8 @@
 import { RUNTIME_PARTS } from "../provider/config/container-runtime";
 import { kubernetesDownload, runtimeDownload } from "../provider/config/downloads";
 import { imageTagsOf } from "../provider/config/image-tags";
+import { METRICS_SERVER_IMAGE } from "../provider/config/metrics";
+import { POLICY_ENGINE_IMAGE } from "../provider/config/render/network-policies";
 import { object, oneOf } from "../provider/config/schema/builders";
 import { parse } from "../provider/config/schema/parse";
 import { version as versionSchema, word, release } from "../provider/config/schema/values";
@@ -31,6 +33,8 @@ export interface Artifacts {
   files: { url: string; checksumUrl: string }[];
   /** The images' names at `registry.k8s.io`. Under another `imageRepository`, `coredns/coredns` becomes `coredns`. */
   images: string[];
+  /** Those of `metrics`, and of the engine for NetworkPolicies on `bridge`. */
+  optionalImages: string[];
 }
 
 const schema = object(
@@ -62,5 +66,6 @@ export function listArtifacts(args: ArtifactsArgs): Artifacts {
   return {
     files: downloads.map(({ url, checksumUrls }) => ({ url, checksumUrl: checksumUrls.at(-1)! })),
     images: images.map((image) => `registry.k8s.io/${image}`),
+    optionalImages: [METRICS_SERVER_IMAGE, POLICY_ENGINE_IMAGE].map((image) => `registry.k8s.io/${image}`),
   };
 }

@@ -1,8 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
 import { nodeArgumentsSentTo } from "../provider/config/arguments";
+import { metricsAddonName, metricsManifest } from "../provider/config/metrics";
 import { internalEndpoint, parseCluster } from "../provider/config/settings";
 import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
+import { hasUnknown, isUnknown } from "../provider/config/values/unknown";
 import { typeToken } from "../provider/stored/state";
+import { Addon } from "./addon";
 import type { ClusterArgs } from "./args/cluster";
 import { declareKubeconfig, settingsOf } from "./kubeconfig";
 import { attachRegistry, type DeclaredNode, NodeRegistry } from "./node-registry";
@@ -91,6 +94,16 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
   programGuard.mustRegister(fleet, () => "");
 }
 
+function declareMetricsServer(cluster: Cluster, registry: NodeRegistry): void {
+  const { settings } = registry.known;
+  const { install, rotate } = settings;
+  const manifest =
+    isUnknown(install) || hasUnknown([install.imageRepository, rotate])
+      ? settingsOf(registry, ["clusterClass", "install", "rotate"]).apply(metricsManifest)
+      : metricsManifest(settings);
+  new Addon(metricsAddonName(registry.name), { cluster, manifests: [manifest] }, { parent: cluster, protect: false });
+}
+
 /**
  * A Kubernetes cluster. It needs at least one {@link ControlPlaneNode}. Its `id` is the hash of its first CA, and it is
  * never replaced: a change that would need that fails the preview.
@@ -103,6 +116,11 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
 export class Cluster extends pulumi.CustomResource {
   /** An administrator's kubeconfig, as secret YAML. It is ready once the nodes and the {@link CniConfig} are. */
   readonly kubeconfig: pulumi.Output<string>;
+  /**
+   * For `new kubernetes.Provider(name, cluster.providerArgs)`. With the kubeconfig alone, that provider takes a new CA or
+   * endpoint for a new cluster, and deletes all its resources.
+   */
+  readonly providerArgs: { kubeconfig: pulumi.Output<string>; clusterIdentifier: pulumi.Output<string> };
   /** The address at which nodes reach the API. A network plugin that replaces kube-proxy needs it. */
   readonly internalEndpoint: pulumi.Output<{ host: string; port: number }>;
   /** When the cluster's CA expires, as an ISO date. */
@@ -122,7 +140,9 @@ export class Cluster extends pulumi.CustomResource {
       Object.fromEntries(registry.controlPlanes.map((one) => [one.name, one.isPaused])),
     );
     const workerNames = registry.after(() => registry.workers.map((worker) => worker.name));
+    const hasInlineFailed = programGuard.watchInlineProgram();
     const ofOthers = {
+      hasProgramThrown: registry.after(() => hasInlineFailed() || undefined),
       addonObjects: registry.after(() => JSON.stringify(registry.addonObjects)),
       unseenAddons: registry.after(() => registry.unseenAddons),
       unpinnedProviders: registry.after(() => registry.unpinnedProviders),
@@ -159,8 +179,10 @@ export class Cluster extends pulumi.CustomResource {
     resource.urn
       .apply(() => pulumi.all(registry.afterNodes.map(({ urn }) => urn)))
       .apply(() => sparedByDestroy(this, registry, resource))
-      .apply((dependsOn) => programGuard.hasThrown || declareFleet(this, registry, dependsOn));
+      .apply((dependsOn) => programGuard.hasThrown || hasInlineFailed() || declareFleet(this, registry, dependsOn));
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
+    this.providerArgs = { kubeconfig, clusterIdentifier: this.id };
+    if (registry.known.settings.metrics === true) declareMetricsServer(this, registry);
     this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
   }
 }

@@ -45,7 +45,7 @@ function watchForUnpinnedProviders(kubeconfig: pulumi.Output<string>, registry: 
     registry.unpinnedProviders.push(name);
     if (!isUnknown(rotate) && !rotate?.ca) return undefined;
     throw programError(
-      `The Kubernetes provider "${name}" would replace all its resources when the CA changes. Give it clusterIdentifier: cluster.id, and run \`pulumi up\` without rotate.ca. Then put that back.`,
+      `The Kubernetes provider "${name}" would replace all its resources when the CA changes. Make it from cluster.providerArgs, which has clusterIdentifier, and run \`pulumi up\` without rotate.ca. Then put that back.`,
     );
   });
 }

@@ -1,7 +1,7 @@
 // Fails a program that ends before all its resources are registered, which Pulumi would treat as a success. The guard
 // listens to process events, so there is one guard per process.
 import { writeSync } from "node:fs";
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import * as sdkState from "@pulumi/pulumi/runtime/state";
 import { programError } from "./program-error";
 
@@ -30,6 +30,17 @@ class ProgramGuard {
       if (reasons.size > 0 && !code && !this.hasThrown && !hasEngineStopped())
         throw programError([...reasons].join("\n"));
     });
+  }
+
+  /**
+   * Tells whether the running program has thrown, if it is an inline one of the Automation API. Its process goes on, and would wait
+   * forever for a resource that is held back. The SDK's types leave out the stack's outputs, which fail with the program.
+   */
+  watchInlineProgram(): () => boolean {
+    let hasFailed = false;
+    const stack = pulumi.runtime.getStackResource() as { outputs?: { promise(): Promise<unknown> } } | undefined;
+    if (!process.env.PULUMI_NODEJS_MONITOR) void stack?.outputs?.promise().catch(() => (hasFailed = true));
+    return () => hasFailed;
   }
 
   /** After an error, Pulumi would first prepare every resource that has been declared, which takes long with thousands. */

@@ -1,6 +1,4 @@
-// This example is only type-checked: none of its three add-ons has been run. First fetch, and commit, their manifests:
-//   curl -fsSLo metrics-server.yaml https://github.com/kubernetes-sigs/metrics-server/releases/download/v0.8.0/components.yaml
-//   curl -fsSLo network-policies.yaml https://raw.githubusercontent.com/kubernetes-sigs/kube-network-policies/main/install.yaml
+// This example is only type-checked. First save the manifest of your storage driver as storage.yaml.
 import { readFileSync } from "node:fs";
 import * as kubernetes from "@pulumi/kubernetes";
 import { Config } from "@pulumi/pulumi";
@@ -9,19 +7,17 @@ import { Addon, Cluster, CniConfig, ControlPlaneNode, WorkerNode } from "pulumi-
 const cluster = new Cluster("addons", {
   version: "1.37.2",
   ssh: { user: "ops", privateKey: new Config().requireSecret("sshKey") },
-  // With this, metrics-server can verify the kubelets.
-  certificates: { kubeletServing: true },
+  metrics: true,
 });
 new ControlPlaneNode("cp-1", { cluster, host: "192.0.2.11" });
 new WorkerNode("w-1", { cluster, host: "192.0.2.21" });
 new CniConfig("pods", { cluster, plugin: "bridge" });
 
 // Addons go over SSH.
-new Addon("metrics-server", { cluster, manifests: [readFileSync("metrics-server.yaml", "utf8")] });
-const policies = new Addon("network-policies", { cluster, manifests: [readFileSync("network-policies.yaml", "utf8")] });
+const storage = new Addon("storage", { cluster, manifests: [readFileSync("storage.yaml", "utf8")] });
 
 // Helm needs a route to the API.
-const provider = new kubernetes.Provider("addons", { kubeconfig: cluster.kubeconfig, clusterIdentifier: cluster.id });
+const provider = new kubernetes.Provider("addons", cluster.providerArgs);
 new kubernetes.helm.v3.Release(
   "cert-manager",
   {
@@ -32,7 +28,7 @@ new kubernetes.helm.v3.Release(
     createNamespace: true,
     values: { crds: { enabled: true } },
   },
-  { provider, dependsOn: policies },
+  { provider, dependsOn: storage },
 );
 
 export const kubeconfig = cluster.kubeconfig;

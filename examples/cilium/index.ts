@@ -8,7 +8,7 @@ new ControlPlaneNode("cp-1", { cluster, host: "192.0.2.11" });
 new WorkerNode("w-1", { cluster, host: "192.0.2.21" });
 
 // With no CniConfig, the kubeconfig does not wait for Ready nodes.
-const provider = new kubernetes.Provider("cilium", { kubeconfig: cluster.kubeconfig, clusterIdentifier: cluster.id });
+const provider = new kubernetes.Provider("cilium", cluster.providerArgs);
 const cilium = new kubernetes.helm.v3.Release(
   "cilium",
   {

@@ -1,4 +1,4 @@
-// Makes the keys and certificates that kubeadm cannot. The library is slow to load, so only a rotation loads it.
+// Makes the keys and certificates that kubeadm cannot. The library is slow to load, so only what signs loads it.
 import {
   createPrivateKey,
   createPublicKey,
@@ -10,6 +10,8 @@ import {
 import { isIP } from "node:net";
 import { promisify } from "node:util";
 import type * as X509 from "@peculiar/x509";
+import type { Authority } from "../config/schema/security";
+import { certificatesIn } from "../config/values/credentials";
 
 // eslint-disable-next-line @typescript-eslint/no-require-imports
 const library = (): typeof X509 => require("@peculiar/x509") as typeof X509;
@@ -50,14 +52,16 @@ function algorithmOf({
 }
 
 interface Request {
-  subject: string;
+  subject: string | X509.Name;
   key: string;
   validityMs: number;
   extensions: X509.Extension[];
+  /** By default, a hash of the key. */
+  keyId?: string;
 }
 
 /** Without an `issuer`, the certificate signs itself. */
-async function sign({ subject, key, validityMs, extensions }: Request, issuer?: KeyPair): Promise<string> {
+async function sign({ subject, key, validityMs, extensions, keyId }: Request, issuer?: KeyPair): Promise<string> {
   const x509 = library();
   const signer = createPrivateKey(issuer?.key ?? key);
   const signingAlgorithm = algorithmOf(signer);
@@ -80,19 +84,68 @@ async function sign({ subject, key, validityMs, extensions }: Request, issuer?: 
     ),
     extensions: [
       ...extensions,
-      await x509.SubjectKeyIdentifierExtension.create(publicKey),
+      keyId
+        ? new x509.SubjectKeyIdentifierExtension(keyId)
+        : await x509.SubjectKeyIdentifierExtension.create(publicKey),
       ...(parentKeyId ? [new x509.AuthorityKeyIdentifierExtension(parentKeyId)] : []),
     ],
   });
   return `${made.toString("pem")}\n`;
 }
 
-/** A CA's certificate for `key`. With an `issuer`, it is cross-signed. */
-export function caCertificate(subject: string, key: string, validityMs: number, issuer?: KeyPair): Promise<string> {
+function caExtensions(pathLength?: number): X509.Extension[] {
   const { BasicConstraintsExtension, KeyUsageFlags, KeyUsagesExtension } = library();
   const usages = KeyUsageFlags.keyCertSign | KeyUsageFlags.digitalSignature;
-  const extensions = [new BasicConstraintsExtension(true, undefined, true), new KeyUsagesExtension(usages, true)];
-  return sign({ subject, key, validityMs, extensions }, issuer);
+  return [new BasicConstraintsExtension(true, pathLength, true), new KeyUsagesExtension(usages, true)];
+}
+
+/** A CA's certificate for `key`. With an `issuer`, it is cross-signed. */
+export const caCertificate = (subject: string, key: string, validityMs: number, issuer?: KeyPair): Promise<string> =>
+  sign({ subject, key, validityMs, extensions: caExtensions() }, issuer);
+
+/** `ca` as `issuer` would have issued it, until either of them ends. It vouches only for servers, and for no further CA. */
+export function crossSigned(ca: string, issuer: KeyPair): Promise<string> {
+  const x509 = library();
+  const [own, parent] = [new x509.X509Certificate(ca), new x509.X509Certificate(issuer.certificate)];
+  const validityMs = Math.min(own.notAfter.getTime(), parent.notAfter.getTime()) - Date.now();
+  const keyId = own.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+  const extensions = [...caExtensions(0), new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth])];
+  return sign({ subject: own.subjectName, key: ca, validityMs, extensions, keyId }, issuer);
+}
+
+function keyProblem(certificate: string, key: string): string | undefined {
+  try {
+    const own = createPrivateKey(key);
+    if (!new X509Certificate(certificate).checkPrivateKey(own))
+      return "has a privateKey that is not that of its certificate. Give the two that belong together.";
+    return ["rsa", "ec"].includes(own.asymmetricKeyType!)
+      ? undefined
+      : "has a key that is neither RSA nor ECDSA. Use another CA.";
+  } catch {
+    return "has a privateKey that cannot be read. Give the text of a PEM key with no passphrase.";
+  }
+}
+
+/** Why clients would not accept a CA that this one has signed, worded to follow its name. A key in the environment is not read. */
+export function authorityProblem({ certificate, chain, privateKey }: Authority): string | undefined {
+  const x509 = library();
+  const all = certificatesIn(certificate + (chain ?? ""));
+  const ask = "Ask for a CA that may sign one more.";
+  const problems = all.map((pem, depth) => {
+    const one = new x509.X509Certificate(pem);
+    const { ca = false, pathLength = Infinity } = one.getExtension(x509.BasicConstraintsExtension) ?? {};
+    const { usages = x509.KeyUsageFlags.keyCertSign } = one.getExtension(x509.KeyUsagesExtension) ?? {};
+    if (!ca || !(usages & x509.KeyUsageFlags.keyCertSign))
+      return `has "${one.subject}", which may not sign certificates. ${ask}`;
+    if (pathLength <= depth)
+      return `has "${one.subject}", whose path length of ${pathLength} leaves no room for the cluster's CA. ${ask}`;
+    if (one.notAfter.getTime() < Date.now()) return `has "${one.subject}", which has expired. Give its successor.`;
+    const next = all[depth + 1];
+    return next && !isIssuedBy(pem, next)
+      ? `has a chain in which the issuer of "${one.subject}" does not come next. Put it in order, towards the root.`
+      : undefined;
+  });
+  return problems.find(Boolean) ?? (typeof privateKey === "string" ? keyProblem(certificate, privateKey) : undefined);
 }
 
 /** A kubelet's client certificate, or with `names` its serving certificate. */

@@ -1,5 +1,6 @@
 // Pulumi skips the deletion of a node whose Cluster resource goes too, as when that is renamed. The node's Host then
 // removes it, and finds the node's `drain` and `hooks` in a Secret. A node with the defaults has no such Secret.
+import { createHmac } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Api } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
@@ -18,6 +19,10 @@ const STAGES = ["beforeDrain", "afterDrain", "beforeUncordon", "beforeReset"] as
 const pathOf = (machine: Machine): string =>
   `/api/v1/namespaces/kube-system/secrets/${removalSecretName(machine.identity.token)}`;
 
+/** Hooks run as root, and others may write Secrets. A Host's id is random, and is never sent to the API. */
+const signatureOf = ({ hostId }: Machine, json: string): string =>
+  createHmac("sha256", hostId).update(json).digest("base64");
+
 export const forgetRemovalSettings = ({ api, machine }: MemberContext): Promise<void> => api.delete(pathOf(machine));
 
 export async function storeRemovalSettings(context: MemberContext, isNewNode = false): Promise<void> {
@@ -30,13 +35,14 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
     if (!isNewNode && (await api.has(pathOf(machine)))) await forgetRemovalSettings(context);
     return;
   }
-  if (!isNewNode && isDeepStrictEqual(await readRemovalSettings(api, machine), own)) return;
   // The run that reads the hooks has no other way to learn which of their values to mask.
   const texts = Object.values(own.hooks)
     .flatMap((hooks) => Object.values(hooks))
     .flatMap(({ run, env }) => [run, ...Object.values(env ?? {})]);
   const stored = { ...own, secrets: texts.filter((text) => api.task.run.secrets.redact(text) !== text) };
-  const data = { json: Buffer.from(JSON.stringify(stored)).toString("base64") };
+  const json = Buffer.from(JSON.stringify(stored)).toString("base64");
+  const data = { json, signature: signatureOf(machine, json) };
+  if (!isNewNode && isDeepStrictEqual((await api.get(pathOf(machine), secretSchema))?.data, data)) return;
   await api.apply(pathOf(machine), {
     apiVersion: "v1",
     kind: "Secret",
@@ -45,8 +51,13 @@ export async function storeRemovalSettings(context: MemberContext, isNewNode = f
   });
 }
 
-export async function readRemovalSettings(api: Api, machine: Machine): Promise<RemovalSettings | undefined> {
-  const encoded = (await api.get(pathOf(machine), secretSchema))?.data?.json;
+/** `next` is the way on, if the Secret has hooks that the program has not signed. */
+export async function readRemovalSettings(
+  api: Api,
+  machine: Machine,
+  next: string,
+): Promise<RemovalSettings | undefined> {
+  const { json: encoded, signature } = (await api.get(pathOf(machine), secretSchema))?.data ?? {};
   if (encoded === undefined) return undefined;
   const stored = parseJson(
     shaped<RemovalSettings & { secrets: string[] }>(removalSecretSchema),
@@ -56,6 +67,12 @@ export async function readRemovalSettings(api: Api, machine: Machine): Promise<R
     throw new HostError(`The Secret ${removalSecretName(machine.identity.token)}`, {
       problem: "it is not the JSON that was written there",
       next: `Undo the edit to it, ${RERUN}`,
+    });
+  if (Object.keys(stored.hooks).length > 0 && signature !== signatureOf(machine, encoded))
+    throw new HostError(`${machine.name} (${machine.address})`, {
+      problem: `will not run the hooks in the Secret ${removalSecretName(machine.identity.token)}`,
+      because: "someone has edited it, or an earlier release has written it",
+      next,
     });
   for (const secret of stored.secrets) api.task.run.secrets.hide(secret);
   return pick(stored, ["drain", "hooks"]);

@@ -52,6 +52,10 @@ const CLUSTER_ARGUMENTS = {
   poolClasses: { sentTo: ["worker's Host", "WorkerNode", "NodePool", "Fleet"], change: "layer" },
   probes: { sentTo: [], change: "layer" },
   profile: { sentTo: ["WorkerNode", "Fleet"], change: "layer" },
+  profileExceptions: { sentTo: ["WorkerNode"], change: "layer" },
+  podSecurity: { sentTo: [], change: "layer" },
+  oidc: { sentTo: [], change: "layer" },
+  metrics: { sentTo: ["WorkerNode", "Fleet"], change: "layer" },
   featureGates: { sentTo: ["WorkerNode"], change: "layer" },
   version: { sentTo: CLUSTER_READERS, change: "cluster" },
   kubeProxy: { sentTo: [...HOSTS, "CniConfig"], change: "cluster" },
@@ -61,7 +65,7 @@ const CLUSTER_ARGUMENTS = {
   timeouts: { sentTo: CLUSTER_READERS, change: "always stored" },
   paused: { sentTo: CLUSTER_READERS, change: "always stored" },
   install: {
-    sentTo: [...HOSTS, "WorkerNode"],
+    sentTo: [...HOSTS, "WorkerNode", "CniConfig"],
     change: {
       source: "hosts",
       imageRepository: "cluster",
@@ -105,6 +109,7 @@ const CLUSTER_ARGUMENTS = {
       caValidity: "nodes",
       kubeletServing: "cluster",
       autoRenew: "nodes",
+      authority: "cluster",
     },
   },
   encryptSecrets: { sentTo: [], change: "cluster" },

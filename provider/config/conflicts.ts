@@ -3,10 +3,13 @@ import { ETCD_DATA_DIR } from "../stored/paths";
 import { runtimeConflicts } from "./container-runtime";
 import { ENCRYPTION_FLAG } from "./flag-rules";
 import { nodeRangeConflicts } from "./node-ranges";
+import { AUTHENTICATION_FILE, AUTHENTICATION_FLAG } from "./oidc";
+import { ADMISSION_FILE, ADMISSION_FLAG } from "./pod-security";
 import { hasOwnEncryption } from "./profile";
 import type { ClusterSettings } from "./settings";
 import { contains, familyOf, overlaps } from "./values/addresses";
 import { milliseconds } from "./values/duration";
+import { valueOf } from "./values/flags";
 import { isBag } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 import { releaseOf } from "./values/versions";
@@ -69,7 +72,7 @@ function generalConflicts({
     );
   if (rotate?.encryptionKey && !encryptSecrets && !isUnknown(apiServer))
     problems.push(
-      "rotate.encryptionKey replaces the key of encryptSecrets, which is off. Turn that on, or remove the value.",
+      "rotate.encryptionKey replaces the key of encryptSecrets, which the program does not turn on. Set that to true, or remove the value.",
     );
   if (!hasUnknown(certificates)) {
     const { validity, caValidity, renewBefore = "0s" } = certificates;
@@ -151,12 +154,36 @@ function backupConflicts({ backup, restore }: ClusterSettings): (string | false)
   ];
 }
 
+/** A flag of the user's own would override the argument's, which then did nothing. */
+function impliedConflicts({
+  apiServer,
+  podSecurity,
+  oidc,
+  metrics,
+  certificates,
+}: ClusterSettings): (string | false)[] {
+  const flags = isUnknown(apiServer) || hasUnknown(apiServer.extraArgs) ? undefined : apiServer.extraArgs;
+  const isOverridden = (flag: string, path: string): boolean => !!flags && valueOf(flags, flag) !== path;
+  return [
+    isBag(podSecurity) &&
+      isOverridden(ADMISSION_FLAG, ADMISSION_FILE) &&
+      `podSecurity has no effect beside your own --${ADMISSION_FLAG}. Remove one.`,
+    Array.isArray(oidc) &&
+      (isOverridden(AUTHENTICATION_FLAG, AUTHENTICATION_FILE) || !!flags?.some((flag) => flag.startsWith("--oidc-"))) &&
+      `oidc cannot be had beside your own --${AUTHENTICATION_FLAG} or --oidc-* flags. Remove one.`,
+    metrics === true &&
+      certificates.kubeletServing === false &&
+      "metrics needs certificates.kubeletServing, to verify the kubelets. Do not turn that off.",
+  ];
+}
+
 export const conflicts = (settings: ClusterSettings): string[] =>
   [
     ...generalConflicts(settings),
     ...etcdConflicts(settings),
     ...backupConflicts(settings),
     ...dnsConflicts(settings),
+    ...impliedConflicts(settings),
     settings.install.source === "preinstalled" &&
       !!settings.upgradeVia?.length &&
       'upgradeVia needs each release\'s own kubeadm, which install.source "preinstalled" cannot fetch. Upgrade one release at a time.',

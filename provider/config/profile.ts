@@ -1,6 +1,7 @@
-// The settings behind `profile: "cis"`. plan/hazards/benchmark.ts names the controls that an override of them breaks.
+// The settings behind `profile: "cis"`. plan/hazards/cis.ts names the controls that an override of them breaks.
 import { ENCRYPTION_FLAG } from "./flag-rules";
 import { type Layer, layerOf } from "./layers";
+import { ADMISSION_FILE, ADMISSION_FLAG, admissionFile } from "./pod-security";
 import type { ClusterArgs } from "./schema/cluster";
 import type { Volume } from "./schema/component";
 import { areKnownFlags, byName, setFlags } from "./values/flags";
@@ -8,7 +9,6 @@ import { hasUnknown, isUnknown, UNKNOWN } from "./values/unknown";
 
 const AUDIT_DIR = "/var/log/kubernetes/audit";
 export const AUDIT_POLICY_FILE = "/etc/kubernetes/cis/audit-policy.yaml";
-export const ADMISSION_FILE = "/etc/kubernetes/cis/admission.yaml";
 const NO_PROFILING = "--profiling=false";
 
 /** Bodies are logged only for changes to RBAC, since any other object may hold a secret. */
@@ -28,22 +28,6 @@ const AUDIT_POLICY = {
   ],
 };
 
-const ADMISSION = {
-  apiVersion: "apiserver.config.k8s.io/v1",
-  kind: "AdmissionConfiguration",
-  plugins: [
-    {
-      name: "PodSecurity",
-      configuration: {
-        apiVersion: "pod-security.admission.config.k8s.io/v1",
-        kind: "PodSecurityConfiguration",
-        defaults: { enforce: "baseline", warn: "restricted", audit: "restricted" },
-        exemptions: { namespaces: ["kube-system"] },
-      },
-    },
-  ],
-};
-
 export function hasOwnEncryption({ apiServer }: Pick<ClusterArgs, "apiServer">): boolean {
   const flags = apiServer?.extraArgs;
   return areKnownFlags(flags) && byName(setFlags(flags)).has(ENCRYPTION_FLAG);
@@ -58,7 +42,7 @@ const cis = (given: ClusterArgs): ClusterArgs => ({
       "--audit-log-maxage=30",
       "--audit-log-maxbackup=10",
       "--audit-log-maxsize=100",
-      `--admission-control-config-file=${ADMISSION_FILE}`,
+      `--${ADMISSION_FLAG}=${ADMISSION_FILE}`,
       "--service-account-extend-token-expiration=false",
     ],
   },
@@ -67,7 +51,7 @@ const cis = (given: ClusterArgs): ClusterArgs => ({
   controlPlane: {
     files: {
       [AUDIT_POLICY_FILE]: { content: JSON.stringify(AUDIT_POLICY, null, 2), mountInto: ["apiServer"] },
-      [ADMISSION_FILE]: { content: JSON.stringify(ADMISSION, null, 2), mountInto: ["apiServer"] },
+      [ADMISSION_FILE]: admissionFile(given),
     },
   },
   certificates: { kubeletServing: true },

@@ -19,6 +19,8 @@ export type ClusterAccess = Pick<ClusterSettings, "ssh" | "timeouts"> & { name: 
 const WORKER_SETTINGS = ["version", "endpoint", "profile"] as const satisfies ClusterArgumentSentTo<"WorkerNode">[];
 export type ClusterForWorker = ClusterAccess &
   Pick<ClusterSettings, (typeof WORKER_SETTINGS)[number]> & { isPreinstalled: boolean; allocatesRanges: boolean };
+/** These have done their work once the settings are merged. */
+const LAYER_ARGUMENTS = ["featureGates", "profileExceptions", "podSecurity", "oidc", "metrics"] as const;
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
@@ -31,7 +33,7 @@ export type KubeadmSettings = Omit<
   | "adopt"
   | "restore"
   | "rotate"
-  | "featureGates"
+  | (typeof LAYER_ARGUMENTS)[number]
   | "upgradeVia"
 > & {
   imageRepository: string;
@@ -75,8 +77,13 @@ function merged(name: Exclude<PodComponent, "etcd">, settings: ClusterSettings):
   };
 }
 
+/** Only the Cluster keeps the key of a company's CA. */
+export const withoutAuthority = ({ certificates }: ClusterSettings): ClusterSettings["certificates"] =>
+  isUnknown(certificates) ? certificates : omit(certificates, ["authority"]);
+
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
-  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "featureGates", "upgradeVia"]),
+  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "upgradeVia", ...LAYER_ARGUMENTS]),
+  certificates: withoutAuthority(settings),
   backup: storedBackup(settings),
   apiServer: merged("apiServer", settings),
   controllerManager: merged("controllerManager", settings),

@@ -3,6 +3,9 @@ import { conflicts } from "./conflicts";
 import { withFeatureGates } from "./feature-gates";
 import { type Layer, layerOf, mergeLayers, valuesOf, withDefaults } from "./layers";
 import type { Machine } from "./machine";
+import { metricsLayers } from "./metrics";
+import { oidcLayers } from "./oidc";
+import { podSecurityLayers } from "./pod-security";
 import { profileLayers, withAuditVolume } from "./profile";
 import { missingKeys } from "./required";
 import { classSchema, type ClusterArgs, clusterSchema } from "./schema/cluster";
@@ -98,7 +101,11 @@ export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
   const merge = (some: Layer<ClusterArgs>[]): OwnArgs =>
     mergeLayers<OwnArgs>(...valuesOf(some).map((value) => omit(value, NODE_SECTIONS)));
   const written: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
-  const layers = [...profileLayers(merge(written)), ...written];
+  const given = merge(written);
+  const layers = [
+    ...[profileLayers, podSecurityLayers, oidcLayers, metricsLayers].flatMap((layersOf) => layersOf(given)),
+    ...written,
+  ];
   const merged = withFeatureGates(withAuditVolume(merge(layers)));
   const implied = merged.cloudProvider ? { controllerManager: { extraArgs: EXTERNAL_CLOUD } } : {};
   // A default user or port in the settings would override the configuration file's.

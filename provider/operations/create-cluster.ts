@@ -13,6 +13,7 @@ import { firstControlPlaneContext, initialize, peerContexts } from "../phases/in
 import { recordCluster } from "../phases/initial-members";
 import { keepOnlyAdmin } from "../phases/revocation";
 import { noEdit, PROCEDURES, underWayOn } from "../procedures";
+import { presentAuthority } from "../procedures/credentials/authority";
 import { firstSharedFiles, pastRotations } from "../procedures/credentials/first-credentials";
 import { abandonmentRefusal, obstacleTo } from "../procedures/gate";
 import { reachControlPlanes } from "../procedures/participants";
@@ -137,6 +138,8 @@ export async function createCluster(
   const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
   const adminUser = newUserName(ADMIN_PREFIX);
   if (foundedAt) await unshareResolvConf(api);
+  if (!isRestored && !cluster.adopt && cluster.certificates.authority)
+    await presentAuthority({ api, clusterId: id, cluster });
   if (isRestored) await keepOnlyAdmin(api, adminUser);
   const isAdopted = cluster.adopt && !isRestored;
   if (isAdopted) await adoptDns(api, cluster);

@@ -11,6 +11,7 @@ import { applyNetwork, deleteNetworkObjects, objectsOf } from "../components/net
 import { calicoPoolOf, setCalicoPool } from "../components/network/calico-pool";
 import { checkableNodes, checkNetwork, isFatal, withFirewallAdvice } from "../components/network/network-check";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
+import { checkCanEnforce, policyDrift, settlePolicies, stopEngine } from "../components/network/policies";
 import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
@@ -40,6 +41,8 @@ export type NetworkInputs = CniSettings & {
   nodes: NetworkNode[];
   paused: boolean;
   restoreId?: string;
+  /** Set only for `bridge`, and only if it is not the default. */
+  imageRepository?: string;
 };
 
 export const SWITCHING =
@@ -103,11 +106,23 @@ type Observed = ObservedBy<"CniConfig"> & Progress;
 
 const missedLine = (name: string): string => `${name} missed changes to its network`;
 
+/** `settled` is the state, if nothing but the nodes has changed. */
+async function policiesOf(
+  api: Api,
+  news: NetworkInputs,
+  settled: Observed | undefined,
+  fresh: NetworkNode[],
+): Promise<Observed["policies"]> {
+  if (news.plugin !== "bridge") return undefined;
+  if (settled?.policies === "enforced" && fresh.length > 0) await checkCanEnforce(api, fresh);
+  return settled?.policies ?? settlePolicies(api, news, news.nodes);
+}
+
 /** `changesAll` is false when only the nodes have changed. */
 async function apply(
   task: Task,
   news: NetworkInputs,
-  before: (NetworkInputs & Progress) | undefined,
+  before: (NetworkInputs & Observed) | undefined,
   changesAll: boolean,
 ): Promise<Observed> {
   const leaving = before?.nodes ?? [];
@@ -155,7 +170,8 @@ async function apply(
   if (fresh.length > 0 && awaitsDns) await spreadDnsToNewNodes(api, news.clusterId, served.length === 0);
   if (!isPerNode(news)) await prove();
   const missedNodes = down.map(({ name }) => name);
-  return down.length > 0 ? { missedNodes, pending: missedNodes.map(missedLine) } : {};
+  const policies = await policiesOf(api, news, changesAll ? undefined : before, fresh);
+  return { policies, ...(down.length > 0 && { missedNodes, pending: missedNodes.map(missedLine) }) };
 }
 
 /** `onBegin` is called just before the first change. */
@@ -190,6 +206,8 @@ export async function createNetwork(
   return apply(task, news, undefined, true);
 }
 
+const POLICY_INPUTS = ["networkPolicy", "imageRepository"];
+
 export async function updateNetwork(
   task: Task,
   state: NetworkInputs & Observed,
@@ -199,7 +217,10 @@ export async function updateNetwork(
   const real = changed.filter(
     (path) => !touches([path], "secretPaths", "paused", "cluster.name", "cluster.ssh", "cluster.timeouts"),
   );
-  if (real.length === 0 && !hasUnfinishedWork(state)) return {};
+  // An edit that only the state takes must work with no machine at hand.
+  if (real.length === 0 && !hasUnfinishedWork(state) && !task.run.declared.looks.get(news.clusterId)?.nodes) return {};
+  if (real.every((path) => POLICY_INPUTS.includes(path)) && !hasUnfinishedWork(state))
+    return { policies: await policiesOf(apiFor(task, news), news, real.length > 0 ? undefined : state, []) };
   if (touches(changed, "restoreId")) await recordPlugin(apiFor(task, news), news.plugin);
   const changesAll = hasUnfinishedWork(state) || real.some((path) => path !== "nodes");
   return apply(task, news, state, changesAll);
@@ -223,13 +244,15 @@ export async function setUpDrift(task: Task, state: NetworkInputs & Observed): P
   const unseen = (state.missedNodes ?? [])
     .filter((name) => absent.some(({ machine }) => machine.name === name))
     .map(missedLine);
-  return [...found.flat(), ...unseen, ...(isListStale ? [`the ConfigMap ${PEERS_OBJECT} differs`] : [])];
+  const ofPolicies = await policyDrift(apiFor(task, state), state, state.policies);
+  return [...found.flat(), ...unseen, ...ofPolicies, ...(isListStale ? [`the ConfigMap ${PEERS_OBJECT} differs`] : [])];
 }
 
 /** Packets are sent only through a network that is set up as it should be. Otherwise the update that follows sends them. */
 export async function refreshNetwork(task: Task, state: NetworkInputs & Observed): Promise<{ drift: string[] }> {
   const api = apiFor(task, state);
-  if (!isPerNode(state)) await warnOfWorkloads(api, (await readStateConfigMap(api, "network"))?.applied ?? []);
+  if (!isPerNode(state) || state.policies === "enforced")
+    await warnOfWorkloads(api, (await readStateConfigMap(api, "network"))?.applied ?? []);
   const drift = await setUpDrift(task, state);
   if (drift.length > 0 || state.paused) return { drift };
   const breakage = await checkNetwork(api, state, await checkableNodes(api, state, state.nodes));
@@ -253,6 +276,7 @@ export async function deleteNetwork(task: Task, id: string, state: NetworkInputs
       problem: `cannot lose its pod network while ${paused} is paused`,
       next: "Put the CniConfig back, and unpause that first.",
     });
+  if (state.plugin === "bridge") await stopEngine(api, state.nodes);
   if (isPerNode(state)) await removePerNode(api, state.clusterId, state.nodes);
   await deleteNetworkObjects(api, await readStateConfigMap(api, "network"));
   await deleteStateConfigMap(api, "network");

@@ -24,6 +24,8 @@ import { MACHINE_ANNOTATION } from "../stored/names";
 import { CLEAN_FILE } from "../stored/paths";
 import { leaveCluster, reachLeavingNode } from "./delete-node";
 
+const REMOVE_ALONE = "Put the node back and run `pulumi up`. Then remove it in an edit of its own.";
+
 /** A Host as its state has it. */
 export interface DeletedHost extends HostSettings {
   name: string;
@@ -48,13 +50,13 @@ async function leaveWithoutNode(
 ): Promise<void> {
   const { role, name, machine, kubeletVersion } = host;
 
-  const stored = await readRemovalSettings(apiOf(remote.task, { clusterId, cluster }), machine);
+  const stored = await readRemovalSettings(apiOf(remote.task, { clusterId, cluster }), machine, REMOVE_ALONE);
   // A member whose record has no cluster id has no stored `drain` and `hooks` either.
   if (!stored && state?.membership === "member" && !state.isJoinUnfinished && !state.record?.clusterId)
     throw remote.error(
       "cannot be removed in the edit that renames or replaces its Cluster",
       "an earlier release joined it, so its drain and hooks are not known",
-      "Put the node back and run `pulumi up`. Then remove it in an edit of its own.",
+      REMOVE_ALONE,
     );
   const settings = { ...memberSettings(nodeSettings(role, name, { host: host.host }), kubeletVersion), ...stored };
   await leaveCluster(remote, { role, machine, settings, cluster, clusterId, controlPlanes: [] });

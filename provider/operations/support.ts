@@ -145,5 +145,8 @@ export async function supportFiles(task: Task, stored: StoredCluster, names: str
     ...others,
     "state.yaml": yamlOf(task, state),
   });
-  return mapValues(files, (text) => scrubText(secrets.redact(text)));
+  // A Host's id is the key that signs its node's hooks. Its start is enough to tell it from others.
+  const shortened = (text: string, name: string): string =>
+    /(state\.yaml|record\.json)$/.test(name) ? text.replace(/\b([\da-f]{8})-[\da-f-]{27}\b/g, "$1") : text;
+  return mapValues(files, (text, name) => scrubText(secrets.redact(shortened(text, name))));
 }

@@ -150,7 +150,7 @@ export async function updateNode(
   const context = memberContext(role, task, news);
   // For the paths that skip `reconcileNode`, which stores these settings itself once the API is up.
   const storeSettings = async (): Promise<void> => {
-    if (touches(changed, "drain", "hooks")) await storeRemovalSettings(context);
+    if (touches(changed, "drain", "hooks", "version")) await storeRemovalSettings(context);
   };
   if (!hasChanges && !repair) return storeSettings().then(() => observed);
   await askGate(context, state.uid ? "nodeUpdate" : "join");

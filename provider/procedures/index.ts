@@ -2,6 +2,7 @@
 import { type Action, present } from "../plan/actions";
 import { ADMIN_BINDING, KUBECONFIG } from "./credentials/administrator";
 import { ENCRYPTION_CHANGE, KUBELET_VERIFICATION } from "./credentials/api-server-rows";
+import { AUTHORITY } from "./credentials/authority";
 import { CA_ROTATION, SERVICE_ACCOUNT_KEY_ROTATION } from "./credentials/rotations";
 import { ENDPOINT } from "./endpoint/plan";
 import { DEFRAGMENT, MEMBERSHIP } from "./etcd/plan";
@@ -24,6 +25,7 @@ export const PROCEDURES: readonly Procedure[] = [
   KUBE_PROXY,
   KUBELET_VERIFICATION,
   CA_ROTATION,
+  AUTHORITY,
   SERVICE_ACCOUNT_KEY_ROTATION,
   ENCRYPTION_CHANGE,
   // This comes late, so that a failure above leaves the stack's kubeconfig working.

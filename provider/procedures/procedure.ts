@@ -19,6 +19,7 @@ export type ProcedureId =
   | "kubeProxy"
   | "kubeletVerification"
   | "ca"
+  | "authority"
   | "serviceAccountKey"
   | "encryption"
   | "kubeconfig"
@@ -39,6 +40,7 @@ export const REPAIRS = [
 export const CREDENTIAL_CHANGES = [
   "kubeletVerification",
   "ca",
+  "authority",
   "serviceAccountKey",
   "encryption",
   "kubeconfig",

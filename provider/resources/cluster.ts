@@ -1,11 +1,15 @@
+import { isDeepStrictEqual } from "node:util";
 import { NoControlPlaneError } from "../clients/probe-members";
+import { authorityProblem } from "../clients/x509";
 import { clusterPathsWith } from "../config/arguments";
 import { type ClusterInputs, type ClusterObserved, dueRestore, type InitSettings } from "../config/cluster-inputs";
-import { ignoredFlagWarnings } from "../config/flag-rules";
+import { ENCRYPTION_FLAG, ignoredFlagWarnings } from "../config/flag-rules";
+import { metricsAddonName } from "../config/metrics";
 import { nodeSettings, type NodeSettings } from "../config/node-settings";
+import { hasOwnEncryption } from "../config/profile";
 import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
-import { internalEndpoint, parseCluster } from "../config/settings";
+import { type ClusterSettings, internalEndpoint, parseCluster } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS } from "../config/values/components";
 import type { KubeObject } from "../config/values/manifests";
@@ -46,6 +50,8 @@ interface Sent extends SentControlPlanes {
   unseenAddons?: string[];
   /** The Kubernetes providers that take its kubeconfig and have no `clusterIdentifier`. */
   unpinnedProviders?: string[];
+  /** Set by an inline program, whose resources Pulumi deploys all the same. */
+  hasProgramThrown?: boolean;
 }
 
 /**
@@ -82,8 +88,28 @@ function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: Cl
   );
   if (name && !news.kubeconfig.server && after && before !== after)
     throw new InvalidInput([
-      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the endpoint moves. Put endpoint back, give the provider clusterIdentifier: cluster.id, and run \`pulumi up\` first.`,
+      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the endpoint moves. Put endpoint back, make the provider from cluster.providerArgs, and run \`pulumi up\` first.`,
     ]);
+}
+
+/** Only `false` decrypts. Taking out the argument, or the profile that implies it, leaves Secrets encrypted. */
+function lastingEncryption(
+  name: string,
+  settings: ClusterSettings,
+  olds: ClusterInputs | undefined,
+): boolean | undefined {
+  if (settings.encryptSecrets !== undefined || !olds?.encryptSecrets) return settings.encryptSecrets;
+  if (!hasOwnEncryption(settings)) return true;
+  throw new InvalidInput([
+    `Cluster "${name}": Secrets are encrypted with the key of encryptSecrets, which your own --${ENCRYPTION_FLAG} lacks. Take that flag out. To use it, first decrypt them with encryptSecrets: false, in a run of its own.`,
+  ]);
+}
+
+function checkAuthority({ name, certificates: { authority } }: ClusterInputs, olds: ClusterInputs | undefined): void {
+  // One that has signed already must not fail every run once it expires.
+  if (!authority || hasUnknown(authority) || isDeepStrictEqual(authority, olds?.certificates.authority)) return;
+  const problem = authorityProblem(authority);
+  if (problem) throw new InvalidInput([`Cluster "${name}": certificates.authority ${problem}`]);
 }
 
 const archiveTimeOf = (restore: object): string | undefined =>
@@ -95,6 +121,10 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   place: ({ name }) => ({ cluster: name }),
 
   check(raw, olds, warn) {
+    if (raw.hasProgramThrown)
+      throw new InvalidInput([
+        `Cluster "${raw.name}" is left as it is, since the program threw before it had declared everything.`,
+      ]);
     run.declared.clusterNames.add(raw.name);
     const parsed = parseCluster(raw.name, argumentsOf(raw, ...CLUSTER_WIRING));
     const { settings } = parsed;
@@ -111,6 +141,8 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     const hasPeers = !olds && !settings.restore && !settings.adopt && Object.keys(peers).length > 0;
     const news = {
       ...clusterForControlPlane(raw.name, withRangesOf(parseNode(first), settings)),
+      certificates: settings.certificates,
+      encryptSecrets: lastingEncryption(raw.name, settings, olds),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       paused: settings.paused,
       adopt: settings.adopt || undefined,
@@ -132,7 +164,12 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     run.declared.unseenAddons.set(raw.name, new Set(raw.unseenAddons));
     for (const [addon, objects] of JSON.parse(raw.addonObjects ?? "[]") as [string, KubeObject[]][])
       run.declared.declareAddonObjects(raw.name, addon, objects);
-    checkClusterHazards(run, news, olds, warn);
+    if (settings.metrics === true && !run.declared.addonObjectsOf(raw.name).has(metricsAddonName(raw.name)))
+      throw new InvalidInput([
+        `Cluster "${raw.name}": metrics adds a resource, and so cannot come from an Output. Give metrics: true on the cluster itself.`,
+      ]);
+    checkAuthority(news, olds);
+    checkClusterHazards(run, settings, news, olds, warn);
     if (olds) checkProvidersArePinned(raw.unpinnedProviders ?? [], olds, news);
     if (!olds && news.etcd.hostService === true && !news.adopt)
       throw new InvalidInput([

@@ -23,7 +23,7 @@ import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
 import { membershipPlan } from "../plan/membership-plan";
-import type { Definition } from "../pulumi/definition";
+import type { Change, Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { ObservedBy } from "../stored/state";
 import {
@@ -53,6 +53,15 @@ function capacityProblem(
   if (nodes.length <= capacity) return undefined;
   return `networking.podSubnet ${podSubnets.join(",")} has room for ${capacity} nodes, and there are ${nodes.length}. Use a wider one, or give smaller ranges with --node-cidr-mask-size-ipv${familyOf(podSubnets[0]!)} in controllerManager.extraArgs.`;
 }
+
+function ownRepositoryOf({ install }: ClusterSettings): string | undefined {
+  const repository = isUnknown(install) ? UNKNOWN : install.imageRepository;
+  return repository === "registry.k8s.io" ? undefined : repository;
+}
+
+/** The state of an earlier release does not say what becomes of NetworkPolicies. */
+const isUndecided = ({ state, news }: Change<NetworkInputs, ObservedBy<"CniConfig">>): boolean =>
+  news.plugin === "bridge" && news.networkPolicy === undefined && !state.policies;
 
 function fileProblem(news: NetworkInputs): string | undefined {
   const { nodes } = news;
@@ -84,6 +93,7 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
       nodes: machinesOf(raw.nodes, olds?.nodes),
       paused: settings.paused,
       restoreId: restoreIdOf(settings, olds),
+      imageRepository: raw.plugin === "bridge" ? ownRepositoryOf(settings) : undefined,
     };
     if (news.plugin === "manifest" && olds?.plugin === "manifest")
       news.manifests = asStored(news.manifests, olds.manifests);
@@ -106,6 +116,13 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
         touches(changed, "encapsulation", "mtu") &&
         disrupts("restart calico-node on one node at a time"),
       touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
+      news.plugin === "bridge" &&
+        touches(changed, "networkPolicy", "imageRepository") &&
+        disrupts(
+          news.networkPolicy === false
+            ? "neither enforce nor refuse NetworkPolicies"
+            : "enforce NetworkPolicies, or else have the API refuse them",
+        ),
       touches(changed, "masquerade") && "update the firewall rules on every node",
       touches(changed, "binaries") && "install CNI plugins on every node",
       (touches(changed, "fileName") || news.nodes.some(hasNewFile)) && "write CNI files; they apply to new pods",
@@ -116,15 +133,20 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
 
   creation: ({ plugin }) => [disrupts(`set up ${plugin}`)],
 
-  diff({ state, news, changed, isDeclared }) {
+  diff(change) {
+    const { state, news, changed, isDeclared } = change;
     if (isDeclared) followRemovals(run, news, listOrNone(state.nodes));
     const replaces = touched(changed, "clusterId");
     if (replaces.length === 0 && state.plugin !== news.plugin)
       throw new InvalidInput([
         `CniConfig "${news.name}": plugin cannot change from "${state.plugin}" to "${news.plugin}" in place. ${SWITCHING}`,
       ]);
-    return { replaces };
+    const warning =
+      "`pulumi up` starts to enforce NetworkPolicies, or else has the API refuse them. If the cluster has any, it stops until you set networkPolicy.";
+    return { replaces, warning: isDeclared && isUndecided(change) ? warning : undefined };
   },
+
+  look: (_task, change) => isUndecided(change) && !!run.declared.looks.get(change.news.clusterId)?.nodes,
 
   async create({ task, recordAs }, news) {
     const id = randomUUID();

@@ -26,7 +26,7 @@ const warnOnce = (run: Run, clusterName: string, warnings: string[], warn: Warn)
 export function checkNodeHazards(
   run: Run,
   owner: string,
-  { networking, adopt }: ClusterSettings,
+  { networking, adopt, profileExceptions, podSecurity }: ClusterSettings,
   news: JudgedNode,
   olds: JudgedNode | undefined,
   warn: Warn,
@@ -38,7 +38,7 @@ export function checkNodeHazards(
     olds && isSameCluster
       ? { setup: setupOf(olds, networking), foreignFlags: olds.foreignFlags, isSameMachine, isAdopted: !!adopt }
       : undefined;
-  const { refusals, warnings } = judge(setupOf(news, networking), history);
+  const { refusals, warnings } = judge({ ...setupOf(news, networking), profileExceptions, podSecurity }, history);
   if (refusals.length > 0) throw new InvalidInput(refusals.map((refusal) => `${owner}: ${refusal}`));
   warnOnce(run, news.cluster.name, warnings, warn);
 }
@@ -50,6 +50,7 @@ export function checkNodeHazards(
  */
 export function checkClusterHazards(
   run: Run,
+  { profileExceptions, podSecurity }: Pick<ClusterSettings, "profileExceptions" | "podSecurity">,
   news: JudgedCluster & { adopt?: boolean },
   olds: JudgedCluster | undefined,
   warn: Warn,
@@ -61,11 +62,14 @@ export function checkClusterHazards(
   );
   const setupWith = (cluster: JudgedCluster): Setup =>
     setupOf({ cluster, controlPlanes: cluster.controlPlanes }, news.networking);
-  const { refusals, warnings } = judge(setupWith(news), {
-    setup: setupWith(olds),
-    isSameMachine,
-    isAdopted: !!news.adopt,
-  });
+  const { refusals, warnings } = judge(
+    { ...setupWith(news), profileExceptions, podSecurity },
+    {
+      setup: setupWith(olds),
+      isSameMachine,
+      isAdopted: !!news.adopt,
+    },
+  );
   if (refusals.length > 0 && !isUnknown(news.version) && news.version !== olds.version) {
     const hint = "If the cluster runs with this already, run `pulumi up` before you change version.";
     throw new InvalidInput(refusals.map((refusal) => `Cluster "${news.name}": ${refusal} ${hint}`));

@@ -2,7 +2,7 @@ import { randomUUID, X509Certificate } from "node:crypto";
 import { issueCredential } from "../clients/client-credential";
 import { Api } from "../clients/kubernetes";
 import type { Machine } from "../config/machine";
-import { clusterAccess, type ClusterAccess } from "../config/resource-inputs";
+import { withoutAuthority, clusterAccess, type ClusterAccess } from "../config/resource-inputs";
 import { parse } from "../config/schema/parse";
 import { userSchema } from "../config/schema/user";
 import { milliseconds } from "../config/values/duration";
@@ -84,7 +84,7 @@ export const kubeconfig = (run: Run): Definition<Inputs, Observed, Sent> => ({
     return {
       clusterId: raw.clusterId,
       user: raw.user,
-      cluster: { ...clusterAccess(name, settings), certificates: validity ? { validity } : settings.certificates },
+      cluster: { ...clusterAccess(name, settings), certificates: validity ? { validity } : withoutAuthority(settings) },
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
     };
   },

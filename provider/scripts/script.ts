@@ -54,6 +54,7 @@ type ShellFile =
   | "control-plane-stop"
   | "etcd-bootstrap"
   | "etcd-move"
+  | "etcd-log"
   | "etcd-stop"
   | "etcd-tools"
   | "firewall"

@@ -11,6 +11,9 @@ export const SIGNING_CA_FILE = `${PKI_DIR}/signing-ca.crt`;
 /** Each later CA, as signed by the one before. With these, a pod that started before a rotation trusts the API server. */
 export const CROSS_SIGNED_FILE = `${PKI_DIR}/cross-signed-ca.crt`;
 
+/** Ends the first part of CROSS_SIGNED_FILE, if that is the chain of `certificates.authority`. OpenSSL follows the first issuer that it finds. */
+export const END_OF_AUTHORITY = "# End of certificates.authority\n";
+
 /** The stages of a rotation: accept the new credential too, use it, and stop accepting the old. */
 export const STAGES = ["trust", "reissue", "drop"] as const;
 export type Stage = (typeof STAGES)[number];
@@ -38,6 +41,8 @@ export const credentialRecordSchema = z.looseObject({
   serviceAccountKey: rotation.optional(),
   /** True while the API server uses ENCRYPTION_FILE. False afterwards, when an adopted flag must not come back. */
   isEncrypting: z.boolean().optional(),
+  /** Its etcd may still hold Secrets as they were before they were encrypted. */
+  hasPlainCopies: z.boolean().optional(),
   /** The API server verifies kubelets' certificates. */
   verifiesKubelets: z.boolean().optional(),
   /** The names of the administrators and ClusterUsers whose access has been ended. No run binds them again. */

@@ -100,6 +100,8 @@ export const OBSERVED = {
   CniConfig: z.object({
     /** The names of the nodes that were down for the last update. */
     missedNodes: strings.optional(),
+    /** What becomes of NetworkPolicies on a `bridge` network. */
+    policies: z.enum(["enforced", "refused", "ignored"]).optional(),
   }),
   Kubeconfig: z.object({
     credential: z.object({ certificateAuthority: z.string(), certificate: z.string(), key: z.string() }),
@@ -135,4 +137,5 @@ export const CLUSTER_WIRING = [
   "addonObjects",
   "unseenAddons",
   "unpinnedProviders",
+  "hasProgramThrown",
 ];

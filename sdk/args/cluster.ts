@@ -4,7 +4,7 @@ import type { Dict, Duration, Flags, Ssh } from "./common";
 import type { Install } from "./install";
 import type { NodeSettings } from "./node";
 import type { PoolSettings } from "./pool";
-import { type Certificates, type Rotate } from "./security";
+import { type Certificates, type OidcIssuer, type PodSecurity, type Rotate } from "./security";
 
 /**
  * The cluster's address ranges and DNS domain, which cannot change once the cluster exists. For dual stack, list one
@@ -297,8 +297,25 @@ export interface ClusterClass {
    */
   profile?: Input<"cis">;
   /**
-   * Encrypts Secrets in etcd, with a key that stays on the control planes and in backups. A change restarts the API
-   * servers, and encrypts or decrypts every Secret. Off by default, unless `profile` is set.
+   * The controls of `profile` that your settings override on purpose, as `{ "1.2.15": "the reason" }`. The preview no
+   * longer warns of those. A change does nothing else. None by default.
+   */
+  profileExceptions?: Input<Dict<string>>;
+  /** Pod Security admission, for every namespace with no label of its own. A change restarts the API servers. By default, that of `profile`, or none. */
+  podSecurity?: Input<PodSecurity>;
+  /**
+   * Single sign-on: the issuers whose tokens log in. Adding or removing the argument restarts the API servers. Any other
+   * edit, to an empty list too, restarts nothing, and applies within a minute. None by default.
+   */
+  oidc?: Input<Input<OidcIssuer>[]>;
+  /**
+   * Runs metrics-server, for `kubectl top` and autoscalers, and turns on `certificates.kubeletServing`. A change adds or
+   * deletes an {@link Addon}, and so this cannot be an Output. Off by default.
+   */
+  metrics?: boolean;
+  /**
+   * Encrypts Secrets in etcd, with a key that stays on the control planes and in backups. `true` and `false` restart the
+   * API servers, and encrypt or decrypt every Secret. Taking it out changes nothing. Off by default, unless `profile` is set.
    */
   encryptSecrets?: Input<boolean>;
   /** Settings of etcd. By default, each control plane runs a member. See {@link Etcd} for what each change does. */

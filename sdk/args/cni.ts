@@ -22,6 +22,12 @@ export interface BridgeNetwork {
    * @defaultValue `true`
    */
   masquerade?: Input<boolean>;
+  /**
+   * By default, kube-network-policies enforces NetworkPolicies. Where a kernel or the image does not allow that, the API
+   * refuses them. `false` does neither, for an engine of your own. A cluster that has policies which nothing of ours enforces must
+   * say which. A change applies at once.
+   */
+  networkPolicy?: Input<boolean>;
 }
 
 /** A CNI plugin to put in `/opt/cni/bin`. */

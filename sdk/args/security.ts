@@ -1,6 +1,6 @@
 import type { Input } from "@pulumi/pulumi";
 import type { Cluster } from "../cluster";
-import type { Duration } from "./common";
+import type { Credential, Duration } from "./common";
 
 /** How long certificates last, and who renews them. */
 export interface Certificates {
@@ -29,6 +29,47 @@ export interface Certificates {
    * change restarts nothing. Off by default.
    */
   autoRenew?: Input<boolean>;
+  /**
+   * A CA of your company's, which signs the cluster's. A client that trusts only the company's root then reaches the API.
+   * A change signs again, and restarts nothing. None by default.
+   */
+  authority?: Input<CertificateAuthority>;
+}
+
+/** A CA that may sign other CAs. What else it has issued does not log in to the cluster. */
+export interface CertificateAuthority {
+  /** Its certificate, as PEM. */
+  certificate: Input<string>;
+  /** Its RSA or ECDSA key, as PEM with no passphrase. It never reaches a machine, and is read only when there is something to sign. */
+  privateKey: Credential;
+  /** The CAs between it and the root, as PEM. None by default. */
+  chain?: Input<string>;
+}
+
+/** The levels of Kubernetes' Pod Security Standards. `kube-system` is always exempt. */
+export interface PodSecurity {
+  /** A new pod below this level is refused. By default `"baseline"` with `profile`, and otherwise `"privileged"`. */
+  enforce?: Input<"privileged" | "baseline" | "restricted">;
+  /** A pod below this level draws a warning, also in the audit log. By default `"restricted"` with `profile`, and otherwise as `enforce`. */
+  warn?: Input<"privileged" | "baseline" | "restricted">;
+  /** Namespaces in which nothing is checked. None by default. */
+  exemptNamespaces?: Input<Input<string>[]>;
+}
+
+/** An OpenID Connect issuer. Its users have no rights until a role binding names them or their groups. */
+export interface OidcIssuer {
+  /** The URL in its tokens' `iss` claim. The control planes must reach it. */
+  issuer: Input<string>;
+  /** A token must be for one of these, which is usually a client's id. */
+  audiences: Input<Input<string>[]>;
+  /** The claim with the user's name. By default, `sub`. */
+  usernameClaim?: Input<string>;
+  /** The claim with the user's groups. By default, `groups`. */
+  groupsClaim?: Input<string>;
+  /** Goes before each name and group. By default, `oidc:`. */
+  prefix?: Input<string>;
+  /** The CA of the issuer's own certificate, as PEM. By default, those that the API server's image trusts. */
+  caCertificate?: Input<string>;
 }
 
 /**

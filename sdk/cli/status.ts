@@ -4,7 +4,8 @@ import type { ClusterStatus, Problem } from "../../provider/plan/status";
 import { problemsOf } from "../../provider/plan/status-problems";
 import { driftOfResource } from "../../provider/resources/stored-clusters";
 import type { Task } from "../../provider/runtime/task";
-import { type Command, EXIT, parseOptions, presentable } from "./command";
+import { type Command, EXIT, parseOptions, presentable, ExitError } from "./command";
+import { printMetrics } from "./print-metrics";
 import { printStatus } from "./print-status";
 import { onlookerTask, readClusters, STACK_HELP, STACK_NOTES, STACK_OPTIONS } from "./stack";
 
@@ -26,16 +27,25 @@ A question mark stands for what could not be read.
 Options:
 ${STACK_HELP}
       --json           Print { "healthy", "clusters": [{ "name", "nodes", "problems", ... }] }
+      --prometheus     Print metrics in Prometheus' text format, and exit with 0 even if something is wrong
 
 ${STACK_NOTES}
 It exits with 0 if all is well, 1 if something is wrong, 2 on wrong usage, and 3 if it cannot read the stack.`,
 
   async run(args, context) {
-    const { values } = parseOptions({ args, options: { ...STACK_OPTIONS, json: { type: "boolean" } } });
+    const { values } = parseOptions({
+      args,
+      options: { ...STACK_OPTIONS, json: { type: "boolean" }, prometheus: { type: "boolean" } },
+    });
+    if (values.json && values.prometheus) throw new ExitError("Give --json or --prometheus, and not both.", EXIT.usage);
     const stored = await readClusters(values, context);
     const clusters = await Promise.all(stored.map((one) => reportOn(onlookerTask(context, one), one)));
     const healthy = clusters.every(({ problems }) => problems.length === 0);
     const shown = (text: string): string => presentable(context.secrets, text);
+    if (values.prometheus) {
+      console.log(shown(printMetrics(clusters, Date.now())));
+      return EXIT.ok;
+    }
     console.log(
       values.json
         ? JSON.stringify(

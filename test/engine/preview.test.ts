@@ -2,6 +2,7 @@
 import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
+import { attempt } from "../lab/exec";
 import { CHECKOUT } from "../lab/settings";
 import { namespace, withMetadata, yamlOf } from "../support/manifests";
 import { Stack } from "../support/stack";
@@ -29,6 +30,19 @@ describe("a preview", function () {
     expect(await previewOf('version: "1.37.2", install: { containerdVersion: "2.1.5" }')).to.include(
       "containerd 2.1.5 is not supported with Kubernetes 1.37",
     );
+  });
+
+  it("is refused for an inline program that throws between its control planes, and the process goes on", async () => {
+    stack.write(`(async () => {
+      const inline = (program) => pulumi.automation.LocalWorkspace.createOrSelectStack(
+        { stackName: "inline", projectName: "test", program }, { workDir: __dirname });
+      const outcomeOf = async (program) => (await inline(program)).preview().then(() => "previewed", (error) => error.message);
+      console.log(await outcomeOf(async () => { ${CLUSTER} ${CP} throw new Error("no second address"); }));
+      console.log(await outcomeOf(async () => { ${CLUSTER} ${CP} }));
+    })();`);
+    const { output } = await attempt(["node", "index.js"], { cwd: stack.dir, env: stack.env });
+    await stack.run("stack", "select", "test");
+    expect(output).to.match(/"c" is left as it is[^]*previewed/);
   });
 
   const labelled = (value: string) => JSON.stringify(yamlOf(withMetadata(namespace("a"), { labels: { b: value } })));

@@ -7,6 +7,7 @@ import { applyScript, erase, put } from "./files";
 import { clusterConfigurationIn, KUBE_PROXY_CONFIG, patchedPod } from "./kubeadm";
 import { CONFIG_MAPS, registerNode, store } from "./kubernetes";
 import { releasedFile } from "./released";
+import { keysOn } from "./secrets";
 import { everyMatch, firstMatch, pattern } from "./words";
 import { apiServes, type FakeHost, hostOf, runsPod, unknownScript, type World } from "./world";
 
@@ -75,6 +76,7 @@ function init(world: World, host: FakeHost, script: string): void {
   world.etcd = world.etcd.filter((name) => name !== host.name && isPeer(name));
   storeKubeadmConfig(world, clusterConfigurationIn(yaml));
   installKubeProxy(world);
+  if (!script.includes("snapshot restore")) world.secretPrefix = keysOn(host)[0]?.prefix;
   becomeMember(world, host, true);
 }
 
@@ -174,8 +176,10 @@ export function runJob(world: World, host: FakeHost, name: string, script: strin
   const stage = /^hook-h\d+-(\w+)/.exec(name)?.[1];
   if (stage) return void world.events.push(`${name.split("-")[1]}: ${stage} hook`);
   if (name === "etcd") {
+    if (script.includes("drop_etcd_log")) return;
     const isCompaction = script.includes("kv/compaction");
-    if (!isCompaction) world.etcdSpace!.large = world.etcdSpace!.large.filter((one) => one !== host.name);
+    if (!isCompaction && world.etcdSpace)
+      world.etcdSpace.large = world.etcdSpace.large.filter((one) => one !== host.name);
     return void world.events.push(isCompaction ? "compact" : `${host.name}: defragment`);
   }
   if (name === "restore" && script.includes("\nsnapshot_survivor '")) return readSurvivor(world, host, script);

@@ -7,6 +7,10 @@ const NODES = "/api/v1/nodes";
 export const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const PODS = "/api/v1/namespaces/default/pods";
 export const SYSTEM_PODS = "/api/v1/namespaces/kube-system/pods";
+const ADMISSION_RESOURCES = [
+  { kind: "ValidatingAdmissionPolicy", name: "validatingadmissionpolicies", namespaced: false },
+  { kind: "ValidatingAdmissionPolicyBinding", name: "validatingadmissionpolicybindings", namespaced: false },
+];
 const LONG_AGO = "2020-01-01T00:00:00Z";
 
 export function store(world: World, collection: string, object: ApiObject): void {
@@ -55,12 +59,14 @@ const listOf = (world: World, collection: string) =>
 function read(world: World, path: string, query: URLSearchParams): object | undefined {
   if (["/readyz", "/version"].includes(path)) return {};
   if (path.includes("/clusterroles/")) return {};
+  if (path === "/apis/admissionregistration.k8s.io/v1") return { resources: ADMISSION_RESOURCES };
   if (path.endsWith("rolebindings") || path === CONFIG_MAPS) {
     const [key = "", value] = query.get("labelSelector")!.split("=");
     const has = (labels: Bag = {}) => key in labels && (value ?? labels[key]) === labels[key];
     return { items: listOf(world, path).filter(({ metadata }) => has(metadata.labels as Bag)) };
   }
-  if (path === NODES || /v1\/(secrets|services|persistentvolumes)$/.test(path)) return { items: listOf(world, path) };
+  if (path === NODES || /v1\/(secrets|services|persistentvolumes|networkpolicies|daemonsets)$/.test(path))
+    return { items: listOf(world, path) };
   if (query.get("labelSelector") === "component=kube-apiserver") return { items: listOf(world, SYSTEM_PODS) };
   if (path.endsWith("/pods"))
     return {

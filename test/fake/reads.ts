@@ -24,7 +24,7 @@ export function passes(world: World, host: FakeHost, test: string): boolean {
   if (test.includes(":6443/readyz")) return apiServes(world, host);
   if (test.includes(":10257/")) return host.controllerManager !== "backing off";
   if (test.includes("is-active kubelet")) return !!host.isKubeletStopped;
-  return !/ip neigh flush|# logins/.test(test);
+  return !/ip neigh flush|# logins|nft_queue/.test(test);
 }
 
 function probe({ name, ip, files, otherAddress }: FakeHost, script: string): string {

@@ -101,6 +101,7 @@ const withoutRandomValues = (text: string) =>
   text
     .replace(/[\da-f]{8}-[\da-f-]{27}/g, "<uuid>")
     .replace(/(?<=(REVISION","value"|"revision"):")\w+/g, "<revision>")
+    .replace(/(?<="signature": ")[^"]+/g, "<signature>")
     .replace(/(?<=pulumi-kubeadm\/updated": ")[^"]+/g, "<time>")
     .replace(/(?<=(token|tlsBootstrapToken|certificateKey): )\S+/g, "<secret>");
 

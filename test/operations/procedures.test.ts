@@ -35,6 +35,7 @@ const EXAMPLES: Record<ProcedureId, Example | string> = {
   kubeProxy: { edit: { kubeProxy: false } },
   kubeletVerification: "Fake kubelets have no serving certificates. test/cluster/security/profile.test.ts runs it.",
   ca: { edit: { rotate: { ca: "1" } } },
+  authority: "Fake API servers present no chain. test/cluster/security/company.test.ts runs it.",
   serviceAccountKey: { edit: { rotate: { serviceAccountKey: "1" } } },
   encryption: { edit: { encryptSecrets: true } },
   kubeconfig: { edit: { rotate: { kubeconfig: "1" } } },

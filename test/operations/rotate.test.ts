@@ -33,7 +33,7 @@ describe("encryptSecrets", () => {
     itIsSafe({
       given: () => runningCluster(pair()),
       run: (stack) => stack.up(pair({ encryptSecrets: true })),
-      events: [...apiServers, ...both],
+      events: [...apiServers, ...both, "compact", "h1: defragment", "compact", "h2: defragment"],
       always: secretIsReadable,
       skipsReads: true,
     }));
@@ -49,11 +49,20 @@ describe("encryptSecrets", () => {
   describe("turned off", () =>
     itIsSafe({
       given: encrypted,
-      run: (stack) => stack.up(pair()),
+      run: (stack) => stack.up(pair({ encryptSecrets: false })),
       events: [...both, ...apiServers],
       always: secretIsReadable,
       skipsReads: true,
     }));
+
+  it("stays on when the argument is taken out, and then refuses a file of the user's own", async () => {
+    const stack = await encrypted();
+    const { secretPrefix } = stack.world;
+    await stack.up(pair());
+    expect([stack.world.secretPrefix, stack.host("h1").files.has(ENCRYPTION_FILE)]).to.deep.equal([secretPrefix, true]);
+    const { message } = await refusal(stack, () => stack.up(pair(encryptedWith("one"))));
+    expect(message).to.include("Take that flag out");
+  });
 
   it("leaves no controller manager backing off", async () => {
     const stack = await runningCluster(small({ cluster: { encryptSecrets: true } }));
@@ -77,19 +86,17 @@ describe("encryptSecrets", () => {
     await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
     stack.host("h2").failsJob = undefined;
     const { message, events } = await refusal(stack, () => stack.up(own));
-    expect(message).to.include("Set encryptSecrets to true");
+    expect(message).to.include("Take that flag out");
     expect(events).to.deep.equal([]);
   });
 
-  it("refuses every run when a failed first encryption is reverted, until told to go back", async () => {
+  it("finishes a failed first encryption whose edit is reverted, and goes back only when told to", async () => {
     const stack = await runningCluster(pair());
     stack.host("h2").failsJob = /encryption/;
     await refusal(stack, () => stack.up(pair({ encryptSecrets: true })));
     stack.host("h2").failsJob = undefined;
-    const reverted = async () => (await refusal(stack, () => stack.up(pair()))).message;
-    expect(await reverted()).to.include("true to finish, or to false to go back");
-    await stack.refresh();
-    expect(await reverted()).to.include("true to finish, or to false to go back");
+    await stack.up(pair());
+    expect(stack.world.secretPrefix).to.include("secretbox");
     await stack.up(pair({ encryptSecrets: false }));
     secretIsReadable(stack);
     expect(stack.host("h1").files.has(ENCRYPTION_FILE)).to.equal(false);

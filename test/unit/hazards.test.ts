@@ -51,7 +51,7 @@ function ofNode(before: Program | undefined, after: Program, name = `c${clusters
 function ofCluster(before: Program | undefined, after: Program): string {
   const name = `c${clusters++}`;
   return outcomeOf((warn) =>
-    checkClusterHazards(run, inputsOf(name, after).cluster, before && inputsOf(name, before).cluster, warn),
+    checkClusterHazards(run, {}, inputsOf(name, after).cluster, before && inputsOf(name, before).cluster, warn),
   );
 }
 

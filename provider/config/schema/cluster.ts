@@ -8,6 +8,7 @@ import { coreDns } from "./core-dns";
 import { flags } from "./flags";
 import { installSchema } from "./install";
 import { nodeSettingsSchema, poolSettingsSchema } from "./node";
+import { authority, oidc, podSecurity, profileExceptions } from "./security";
 import { sshSchema } from "./ssh";
 import {
   checked,
@@ -123,8 +124,13 @@ const classSettings = {
     renewBefore: duration,
     kubeletServing: flag,
     autoRenew: flag,
+    authority,
   }),
   profile: oneOf(["cis"]),
+  profileExceptions,
+  podSecurity,
+  oidc,
+  metrics: flag,
   encryptSecrets: flag,
   backup,
   timeouts: object({ connect: duration, retry: duration, command: duration }),

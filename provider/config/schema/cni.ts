@@ -39,7 +39,7 @@ export type Encapsulation = z.output<typeof encapsulation>;
 
 export const cniSchemas = {
   bridge: object(
-    { mode: oneOf(["vxlan", "direct"]), mtu: integer(576, 65535), masquerade: flag },
+    { mode: oneOf(["vxlan", "direct"]), mtu: integer(576, 65535), masquerade: flag, networkPolicy: flag },
     { plugin: oneOf(["bridge"]) },
   ),
   custom: object(

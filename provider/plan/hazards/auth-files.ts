@@ -1,4 +1,6 @@
-// The API server's authorization file, where `files` shows its content.
+// The API server's files for authentication, authorization and admission.
+import { AUTHENTICATION_FILE, AUTHENTICATION_FLAG } from "../../config/oidc";
+import { ADMISSION_FILE, ADMISSION_FLAG } from "../../config/pod-security";
 import { valueOf } from "../../config/values/flags";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { valueAt } from "../../config/values/objects";
@@ -25,5 +27,28 @@ export function authFileHazards(setup: Setup): Hazard[] {
           instead: "List Node and RBAC among its authorizers.",
         },
     ),
+  );
+}
+
+const IMPLIED_FILES = [
+  ["oidc", AUTHENTICATION_FLAG, AUTHENTICATION_FILE],
+  ["podSecurity", ADMISSION_FLAG, ADMISSION_FILE],
+] as const;
+
+/** An adopted API server may have a file that the program has never named. The profile has a warning of its own. */
+export function authFileEditHazards(before: Setup, after: Setup): Hazard[] {
+  return found(
+    ...IMPLIED_FILES.map(([argument, flag, path]) => {
+      const [was, now] = [before, after].map(({ flags }) => valueOf(flags.apiServer, flag));
+      return (
+        !!was &&
+        was !== path &&
+        now === path &&
+        (argument === "oidc" || !after.profile) && {
+          problem: `${argument} replaces the API server's --${flag}, with all that its file says.`,
+          instead: `To keep that file, take ${argument} out, and write the same into the file.`,
+        }
+      );
+    }),
   );
 }

@@ -1,9 +1,10 @@
 // Settings that override `profile: "cis"` so as to break a control of the CIS Kubernetes Benchmark 1.12.
-import { ADMISSION_FILE, hasOwnEncryption } from "../../config/profile";
+import { ADMISSION_FILE } from "../../config/pod-security";
+import { hasOwnEncryption } from "../../config/profile";
 import type { Program } from "../../config/values/components";
 import { valueOf } from "../../config/values/flags";
 import { textAt, valueAt } from "../../config/values/objects";
-import { hasUnknown } from "../../config/values/unknown";
+import { hasUnknown, isUnknown } from "../../config/values/unknown";
 import { found, type Hazard } from "./hazard";
 import { flagIn, isFalse, isTrue, type Setup } from "./setup";
 
@@ -66,7 +67,7 @@ const KUBELET_CONTROLS: [control: string, field: string, flag: string, breaks: B
 ];
 
 /** Each broken control, with the setting that breaks it. */
-function brokenControls({ flags, kubelet, controlPlane }: Setup): [string, string][] {
+function brokenControls({ flags, kubelet, controlPlane, podSecurity }: Setup): [string, string][] {
   const ofFlags = FLAG_CONTROLS.flatMap(([control, program, flag, breaks]): [string, string][] =>
     flags[program] && breaks(valueOf(flags[program], flag)) ? [[control, flagIn(program, flag)]] : [],
   );
@@ -83,6 +84,7 @@ function brokenControls({ flags, kubelet, controlPlane }: Setup): [string, strin
       "certificates.kubeletServing",
       !certificates.kubeletServing && !valueOf(flags.apiServer, "kubelet-certificate-authority"),
     ],
+    ["5.2.1", "podSecurity.enforce", podSecurity?.enforce === "privileged"],
     ["1.2.27", "encryptSecrets", !encryptSecrets && !hasOwnEncryption(controlPlane)],
     [
       "4.3.1",
@@ -100,12 +102,18 @@ function brokenControls({ flags, kubelet, controlPlane }: Setup): [string, strin
 export function benchmarkHazards(setup: Setup): Hazard[] {
   if (setup.profile !== "cis") return [];
   const admissionFile = valueOf(setup.flags.apiServer, "admission-control-config-file");
+  const isExcepted = (controls: string): boolean =>
+    isUnknown(setup.profileExceptions) || controls.split(" and ").every((id) => !!setup.profileExceptions?.[id]);
   return found(
-    ...brokenControls(setup).map(([control, setting]) => ({
-      problem: `${setting} breaks control ${control} of the CIS Kubernetes Benchmark.`,
-      instead: "Remove the setting, or record it as an exception.",
-    })),
+    ...brokenControls(setup).map(
+      ([control, setting]) =>
+        !isExcepted(control) && {
+          problem: `${setting} breaks control ${control} of the CIS Kubernetes Benchmark.`,
+          instead: "Remove the setting, or give the control and your reason in profileExceptions.",
+        },
+    ),
     !!admissionFile &&
+      !isExcepted("5.2.1") &&
       admissionFile !== ADMISSION_FILE && {
         problem: `${flagIn("apiServer", "admission-control-config-file")} replaces the profile's Pod Security settings, for control 5.2.1.`,
         instead: `Copy them from ${ADMISSION_FILE} into your file.`,
@@ -124,7 +132,7 @@ export function benchmarkEditHazards(before: Setup, after: Setup): Hazard[] {
       problem:
         "The profile refuses new pods below Pod Security's baseline outside kube-system, such as most storage and network agents.",
       instead:
-        "`kubectl label --dry-run=server --overwrite ns --all pod-security.kubernetes.io/enforce=baseline` lists them. First give their namespaces that label, with the value privileged.",
+        "`kubectl label --dry-run=server --overwrite ns --all pod-security.kubernetes.io/enforce=baseline` lists them. First give their namespaces that label, with the value privileged, or list them in podSecurity.exemptNamespaces.",
     },
     ...["audit-policy-file", "audit-log-path", "admission-control-config-file"].filter(isReplaced).map((flag) => ({
       problem: `The profile replaces the API server's --${flag}, and taking it out does not bring that back.`,

@@ -9,7 +9,7 @@ import { hasUnknown, type MaybeUnknown } from "../../config/values/unknown";
 import type { FlagsByProgram } from "../node-change";
 
 /** A field that a preview does not know yet is unset, and is checked during `pulumi up`. */
-export interface Setup {
+export interface Setup extends Pick<ClusterSettings, "profileExceptions" | "podSecurity"> {
   /** Unset on a worker. Its values may be unknown. */
   controlPlane?: ClusterForControlPlane;
   controlPlaneCount: number;

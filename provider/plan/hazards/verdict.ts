@@ -3,7 +3,7 @@ import { overlayFlags } from "../../config/values/flags";
 import { entriesOf, unique } from "../../config/values/objects";
 import type { FlagsByProgram } from "../node-change";
 import { apiServerEditHazards, apiServerHazards } from "./api-server";
-import { authFileHazards } from "./auth-files";
+import { authFileEditHazards, authFileHazards } from "./auth-files";
 import { benchmarkEditHazards, benchmarkHazards } from "./cis";
 import { controllerEditHazards, controllerHazards } from "./controllers";
 import { etcdEditHazards, etcdHazards } from "./etcd";
@@ -33,6 +33,7 @@ const OF_EDITS = [
   etcdEditHazards,
   kubeletEditHazards,
   fileEditHazards,
+  authFileEditHazards,
   benchmarkEditHazards,
 ];
 

@@ -20,16 +20,15 @@ import {
   type Unfinished,
 } from "../procedure";
 import { observeControlPlanes, type ObservedControlPlane } from "../under-way";
-import { decryptSecrets, encryptSecrets, hasOneKey } from "./encrypt-secrets";
+import { decryptSecrets, encryptSecrets, HAS_PLAIN_COPIES, hasOneKey } from "./encrypt-secrets";
 import { doneAmong } from "./rotate-in-stages";
 import { isRotationDue, rotationAction } from "./rotations";
 import { recordAsDone } from "./staged-rotation";
 import { stopVerifyingKubelets } from "./verify-kubelets";
 
-/** Leaving `encryptSecrets` out decrypts only a cluster that the program had encrypted. */
+/** With a file of the user's own, `false` only says that the profile's key is not wanted. */
 const wantsPlainSecrets = (cluster: ClusterInputs, before: ClusterInputs | undefined): boolean =>
-  !cluster.encryptSecrets &&
-  (!!before?.encryptSecrets || (cluster.encryptSecrets === false && !hasOwnEncryption(cluster)));
+  cluster.encryptSecrets === false && (!!before?.encryptSecrets || !hasOwnEncryption(cluster));
 
 const usesOurKey = (controlPlanes: ObservedControlPlane[]): boolean =>
   controlPlanes.some(({ credentials }) => credentials.isEncrypting);
@@ -69,6 +68,7 @@ async function encryptionDrift(run: ProcedureRun): Promise<string[]> {
   return [
     isTakenOver && `encryptSecrets has taken over, so --${ENCRYPTION_FLAG} is ignored; put that setting back`,
     !!cluster.encryptSecrets && controlPlanes.length > 0 && !isEncrypted(controlPlanes) && NOT_ONE_KEY,
+    !!cluster.encryptSecrets && controlPlanes.some(({ credentials }) => credentials.hasPlainCopies) && HAS_PLAIN_COPIES,
     dueRotations(cluster.rotate, observed.rotations).includes("encryptionKey") && "rotate.encryptionKey is unfinished",
   ].filter((line) => line !== false);
 }
@@ -81,12 +81,13 @@ async function setEncryption(run: ProcedureRun): Promise<ProcedureResult> {
   const value = cluster.rotate?.encryptionKey;
   const id = value && rotationId("encryptionKey", value);
   const due = id && !doneAmong(await recordsOf(reached)).includes(id) ? id : undefined;
-  await encryptSecrets(reached, {
+  const pending = await encryptSecrets(reached, {
     rotationId: due,
+    mayDefragment: isRestored || !before?.encryptSecrets || !!before.needs?.includes("encryption"),
     mayBeStale: isRestored || !before?.encryptSecrets || hasUnfinishedWork(before),
   });
   if (due) await recordAsDone(reached, [due]);
-  return id ? { observed: { rotations: { ...observed.rotations, [id]: "done" } } } : {};
+  return { pending, ...(id && { observed: { rotations: { ...observed.rotations, [id]: "done" } } }) };
 }
 
 export const ENCRYPTION_CHANGE: Procedure = {
@@ -105,6 +106,10 @@ export const ENCRYPTION_CHANGE: Procedure = {
             interrupts: "apiServer",
           },
         ),
+      hasWork &&
+        !!news.encryptSecrets &&
+        !news.etcd.external &&
+        disrupts("defragment etcd, one member at a time, if it has plain copies of them", { interrupts: "etcd" }),
       isRotationDue("encryptionKey", edit) && rotationAction("encryptionKey", "the API servers", "apiServer"),
     ];
   },

@@ -1,7 +1,7 @@
 // Turns `encryptSecrets` on or off, and rotates its key. All three are one change: to another key, or to none.
 import { isDeepStrictEqual } from "node:util";
 import type { ControlPlaneMember } from "../../clients/node-context";
-import { readCredentialRecord } from "../../components/credential-record";
+import { readCredentialRecord, updateCredentialRecord } from "../../components/credential-record";
 import { readPods } from "../../components/static-pod-rendering";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { unique } from "../../config/values/objects";
@@ -14,7 +14,8 @@ import { readIfExists } from "../../runtime/reads";
 import { sh } from "../../scripts/script";
 import { ENCRYPTION_FILE } from "../../stored/credentials";
 import { changeControlPlane } from "../control-plane-change";
-import { checkAllTakePart, type ReachedControlPlanes } from "../participants";
+import { eraseHistory } from "../etcd/defragment";
+import { checkAllAreUp, checkAllTakePart, type ReachedControlPlanes, recordsOf } from "../participants";
 import { encryptionFile, makeSecretKey, rewriteSecrets } from "./secret-encryption";
 import { encryptsNothing, KEY_STEPS, keyToKeep, secretKeysIn, writesWith } from "./secret-keys";
 
@@ -62,7 +63,11 @@ async function takeStep(step: keyof typeof KEY_STEPS, node: Encrypting, { all, t
   if (isDone) return;
   await changeControlPlane(node, {
     purpose: (target === IDENTITY ? PURPOSES_WHEN_OFF : PURPOSES)[step],
-    record: { isEncrypting },
+    record: {
+      isEncrypting,
+      ...(target !== IDENTITY && all.some((one) => writesWith(one, IDENTITY)) && { hasPlainCopies: true }),
+      ...(target === IDENTITY && { hasPlainCopies: undefined }),
+    },
     ...(isEncrypting
       ? { files: [encryptionFile(rules)] }
       : { alters: [ENCRYPTION_FILE], apply: sh`rm -f ${ENCRYPTION_FILE}` }),
@@ -76,6 +81,14 @@ const stepOnEach = (step: keyof typeof KEY_STEPS): AcrossNodes<KeyChange, Encryp
   run: (node, change) => takeStep(step, node, change),
 });
 
+/** Some may be plain whatever the files have said, as after a restore. */
+const rewriteAll = ({ api, controlPlanes }: ReachedControlPlanes, key: Key): Promise<void> =>
+  rewriteSecrets(api, key, () =>
+    onEach(controlPlanes, ({ remote }) =>
+      updateCredentialRecord(remote, (record) => ({ ...record, hasPlainCopies: true })),
+    ),
+  );
+
 const CHANGE_KEY = countedOperation<KeyChange>()
   .phase("check that every control plane takes part", (change) =>
     checkAllTakePart(change, "change how Secrets are encrypted"),
@@ -86,7 +99,7 @@ const CHANGE_KEY = countedOperation<KeyChange>()
     isDone: (_node, { nodes, target }) => nodes.every(({ rules }) => rules && writesWith(rules, target)),
   })
   .rolling("make it first everywhere", stepOnEach("write"))
-  .phase("rewrite every Secret", ({ api, target }) => rewriteSecrets(api, target))
+  .phase("rewrite every Secret", (change) => rewriteAll(change, change.target))
   .rolling("drop the other keys", stepOnEach("drop"))
   .phase("name the resources that keep their keys", async ({ api, all }) => {
     const others = unique(all.flat().flatMap(({ resources }) => resources)).filter((name) => name !== "secrets");
@@ -133,18 +146,54 @@ export interface EncryptionRequest {
   rotationId?: string;
   /** Secrets may be stored otherwise than the files say, as after a restore or a run that was killed. */
   mayBeStale: boolean;
+  /** The preview has said that etcd may pause. */
+  mayDefragment: boolean;
 }
 
+/** A Secret's earlier versions stay in etcd's database and in its log, long after it is rewritten. */
+async function erasePlainCopies(reached: ReachedControlPlanes): Promise<void> {
+  const { api, cluster, controlPlanes } = reached;
+  const records = await recordsOf(reached);
+  const marked = controlPlanes.filter((_, index) => records[index]!.hasPlainCopies);
+  if (marked.length === 0) return;
+  checkAllAreUp(reached, "erase the plain copies of Secrets");
+  const isElsewhere =
+    !!cluster.etcd.external || cluster.etcd.resourceServers?.some(({ resource }) => resource === "/secrets");
+  if (isElsewhere)
+    await api.task.warn(
+      `${api.controlPlanes.label}: your own etcd keeps plain copies of Secrets until you compact and defragment it, and its log files have turned over.`,
+    );
+  for (const node of marked) {
+    if (!cluster.etcd.external) await eraseHistory(api, node);
+    await updateCredentialRecord(node.remote, (record) => ({ ...record, hasPlainCopies: undefined }));
+  }
+}
+
+export const HAS_PLAIN_COPIES = "etcd still has plain copies of Secrets";
+
+/** Returns what is left for the next run. */
 export async function encryptSecrets(
   reached: ReachedControlPlanes,
-  { rotationId, mayBeStale }: EncryptionRequest,
-): Promise<void> {
+  { rotationId, mayBeStale, mayDefragment }: EncryptionRequest,
+): Promise<string[]> {
   const nodes = await onEach(reached.controlPlanes, readEncryption);
   const kept = keyToKeep(rulesOf(nodes), rotationId);
-  if (isSettled(nodes, kept)) return kept && (mayBeStale || rotationId) ? rewriteSecrets(reached.api, kept) : undefined;
-  const all = usableRules(reached, nodes);
-  const target = kept ?? (await makeSecretKey(nodes[0]!.remote, rotationId));
-  await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all, target });
+  if (!isSettled(nodes, kept)) {
+    const all = usableRules(reached, nodes);
+    const target = kept ?? (await makeSecretKey(nodes[0]!.remote, rotationId));
+    await CHANGE_KEY.run(reached.api.task, { ...reached, nodes, all, target });
+  } else if (kept && (mayBeStale || rotationId)) await rewriteAll(reached, kept);
+  if (!mayDefragment)
+    return (await recordsOf(reached)).some(({ hasPlainCopies }) => hasPlainCopies) ? [HAS_PLAIN_COPIES] : [];
+  // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
+  return erasePlainCopies(reached).then(
+    () => [],
+    async (error: unknown) => {
+      if (!(error instanceof HostError)) throw error;
+      await reached.api.task.warn(`Secrets are encrypted, but ${HAS_PLAIN_COPIES}. ${error.message}`);
+      return [HAS_PLAIN_COPIES];
+    },
+  );
 }
 
 export async function decryptSecrets(reached: ReachedControlPlanes): Promise<void> {

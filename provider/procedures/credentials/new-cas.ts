@@ -29,6 +29,7 @@ import {
 } from "../../stored/credentials";
 import { CA_FILE, CONTROL_PLANE_KUBECONFIGS, PKI_DIR, RUN_DIR } from "../../stored/paths";
 import type { ControlPlaneChange } from "../control-plane-change";
+import { chainFrom, splitChain } from "./authority";
 import { checkAreKubeadms } from "./staged-rotation";
 
 const COMMON_NAMES: Record<string, string> = {
@@ -72,7 +73,7 @@ export async function makeCas(node: ControlPlaneMember, id: string): Promise<Rot
     [...names, ...renewedCertificates(cluster)].flatMap((name) => [`${PKI_DIR}/${name}.crt`, `${PKI_DIR}/${name}.key`]),
   );
   const validityMs = milliseconds(cluster.certificates.caValidity);
-  const earlier = certificatesIn((await readIfExists(remote, CROSS_SIGNED_FILE)) ?? "");
+  const earlier = certificatesIn(splitChain(await readIfExists(remote, CROSS_SIGNED_FILE)).ofRotations);
   let crossSigned = "";
   const entries = await onEach(names, async (name): Promise<[string, Replacement]> => {
     const former = await readCa(remote, name);
@@ -82,11 +83,15 @@ export async function makeCas(node: ControlPlaneMember, id: string): Promise<Rot
     return [name, { former: former.certificate, next: await caCertificate(subject, key, validityMs), key }];
   });
   const unexpired = earlier.filter((pem) => !hasExpired(new X509Certificate(pem).validTo));
+  const replacements = Object.fromEntries(entries);
   return {
     id,
     stage: "trust",
-    replacements: Object.fromEntries(entries),
-    crossSigned: crossSigned + unexpired.map((pem) => `${pem}\n`).join(""),
+    replacements,
+    crossSigned:
+      (await chainFrom(remote, cluster.certificates.authority, replacements.ca!.next)) +
+      crossSigned +
+      unexpired.map((pem) => `${pem}\n`).join(""),
   };
 }
 

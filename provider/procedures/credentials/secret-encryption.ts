@@ -5,7 +5,7 @@ import { storedObjects } from "../../clients/stored-objects";
 import { sharedFile } from "../../components/credential-record";
 import { readPods } from "../../components/static-pod-rendering";
 import { HostError, RERUN } from "../../errors";
-import { type EncryptionRules, encryptionText, type Key } from "../../plan/encryption";
+import { type EncryptionRules, encryptionText, IDENTITY, type Key, type StoredObject } from "../../plan/encryption";
 import { onEach } from "../../runtime/concurrency";
 import { Remote } from "../../runtime/remote";
 import type { HostFile } from "../../scripts/files";
@@ -24,13 +24,11 @@ export async function makeSecretKey(remote: Remote, rotationId?: string): Promis
 
 export const encryptionFile = (rules: EncryptionRules): HostFile => sharedFile(ENCRYPTION_FILE, encryptionText(rules));
 
-async function staleSecrets(api: Api, key: Key): Promise<string[]> {
+async function staleSecrets(api: Api, key: Key): Promise<StoredObject[]> {
   const { remote } = await api.readyControlPlane();
   const { apiServer } = (await readPods(remote)).live;
   if (!apiServer) throw remote.error("cannot look at the stored Secrets", "its API server's manifest is missing");
-  return (await storedObjects(remote, apiServer, "secrets/"))
-    .filter((stored) => !isStoredWith(stored, key))
-    .map(({ path }) => path.slice("secrets/".length));
+  return (await storedObjects(remote, apiServer, "secrets/")).filter((stored) => !isStoredWith(stored, key));
 }
 
 /** An empty patch changes nothing, and has the API server store the Secret again if its key is not the first. */
@@ -43,11 +41,12 @@ async function rewrite(api: Api, secret: string): Promise<void> {
   });
 }
 
-/** Returns once etcd itself shows every Secret under `key`. */
-export async function rewriteSecrets(api: Api, key: Key): Promise<void> {
+/** Returns once etcd itself shows every Secret under `key`. `beforePlain` is called before a plain one is rewritten. */
+export async function rewriteSecrets(api: Api, key: Key, beforePlain: () => Promise<unknown>): Promise<void> {
   const { label } = api.controlPlanes;
   for (let pass = 0; ; pass++) {
-    const stale = await staleSecrets(api, key);
+    const stored = await staleSecrets(api, key);
+    const stale = stored.map(({ path }) => path.slice("secrets/".length));
     if (stale.length === 0) return;
     if (pass === MOST_PASSES)
       throw new HostError(label, {
@@ -56,6 +55,7 @@ export async function rewriteSecrets(api: Api, key: Key): Promise<void> {
         next: `No key was dropped. Edit or delete that Secret, ${RERUN}`,
       });
     api.task.hasChanged = true;
+    if (stored.some((one) => isStoredWith(one, IDENTITY))) await beforePlain();
     while (stale.length > 0) {
       await api.task.report(`${label}: rewrite ${stale.length} Secrets`);
       await onEach(stale.splice(0, REWRITES_AT_ONCE), (secret) => rewrite(api, secret));

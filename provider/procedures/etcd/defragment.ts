@@ -26,7 +26,7 @@ import { onEach } from "../../runtime/concurrency";
 import { runJob } from "../../runtime/jobs";
 import { countedOperation } from "../../runtime/operation";
 import { begin } from "../../runtime/step";
-import { sh } from "../../scripts/script";
+import { sh, using } from "../../scripts/script";
 import { ETCD_DATA_DIR } from "../../stored/paths";
 
 interface Maintaining {
@@ -73,14 +73,13 @@ const runOn = (
   });
 
 /** Drops the objects' earlier versions. A client that watches from one of those lists the objects again. */
-async function compact({ members }: Found): Promise<void> {
-  const [first] = members as [Measured];
-  await begin(first.remote, "compact etcd");
+async function compactThrough(member: Measured): Promise<void> {
+  await begin(member.remote, "compact etcd");
   await runOn(
-    first,
+    member,
     "compact etcd",
     "kv/compaction",
-    { revision: first.space.revision, physical: true },
+    { revision: member.space.revision, physical: true },
     "has been compacted",
   );
 }
@@ -140,7 +139,7 @@ async function disarmIfRoom({ cluster, members }: Found): Promise<boolean> {
 
 export const MAINTAIN_ETCD = countedOperation<Maintaining>()
   .find("measure each member", findMembers)
-  .phaseIf(isFull, "compact", compact)
+  .phaseIf(isFull, "compact", ({ members }) => compactThrough(members[0]!))
   .phase("defragment the members that need it, and the leader last", (found) =>
     // A failure must not hold up the rest of the run, which may be what repairs a member or gives it a larger disk.
     defragmentInTurn(found).catch((error: unknown) =>
@@ -150,6 +149,26 @@ export const MAINTAIN_ETCD = countedOperation<Maintaining>()
     ),
   )
   .find("clear the alarm", async (found) => ({ staysFull: isFull(found) && !(await disarmIfRoom(found)) }));
+
+/** Leaves nothing of objects' earlier versions in the member's database, or in its log. */
+export async function eraseHistory(api: Api, node: NodeHost): Promise<void> {
+  const { remote, machine } = node;
+  const etcd = new Etcd(api.controlPlanes);
+  const [member] = await measure([node]);
+  if (!member) throw remote.error("cannot erase etcd's history", "its etcd member is down", `Bring it back, ${RERUN}`);
+  // Only the member that is asked is sure to have finished a compaction.
+  await compactThrough(member);
+  await etcd.checkMayRestart(remote.label, machine.identity.nodeIp);
+  await defragment(member, etcd);
+  await begin(remote, "drop etcd's earlier log files");
+  const post = etcdCurl(machine.identity.nodeIp, "/v3/kv/txn", 20);
+  await runJob(remote, {
+    name: "etcd",
+    purpose: "drop etcd's earlier log files",
+    // curl repeats a request once for each number in the brackets.
+    script: using("etcd-log", sh`send() { ${post}"?[1-$1]" -f --fail-early -d @- >/dev/null; }; drop_etcd_log send`),
+  });
+}
 
 /** Also shows the largest database on the Cluster's row, and warns of what no update can mend. */
 export async function etcdDrift(maintaining: Maintaining): Promise<string[]> {

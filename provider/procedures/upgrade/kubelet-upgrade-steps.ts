@@ -35,6 +35,9 @@ interface Upgrading {
   cluster: ClusterInputs;
 }
 
+const SIGN_FIRST =
+  "Put version back, make any change to that node's drain or hooks, and run `pulumi up`. Then upgrade.";
+
 const kubeletOf = ({ status }: KubeNode): string => status.nodeInfo?.kubeletVersion.slice(1) ?? "";
 const isTooOld = (node: KubeNode, release: string): boolean =>
   !!versionIn(kubeletOf(node)) && minorOf(release) - minorOf(kubeletOf(node)) > KUBELET_SKEW;
@@ -48,6 +51,7 @@ export async function checkKubeletsCanFollow({ api, cluster }: Upgrading): Promi
       host && !host.isPaused && !isSilent(node)
         ? kubeletStops(kubeletOf(node), host.kubeletVersion, cluster.version, cluster.upgradeVia)
         : [];
+    if (host?.machine && stops.length > 0) await readRemovalSettings(api, host.machine, SIGN_FIRST);
     if (stops.length > 0 && stops.every(({ version }) => version)) continue;
     throw new HostError(api.controlPlanes.label, {
       problem: `cannot be upgraded to ${cluster.version}`,
@@ -65,7 +69,8 @@ async function contextFromCluster(
   version: string,
 ): Promise<MemberContext> {
   const defaults = memberSettings(nodeSettings(role, machine.name, { host: machine.address }), version);
-  const settings = { ...defaults, ...(await readRemovalSettings(api, machine)) };
+  const next = "To drain it with no hooks on the way, delete that Secret, and run `pulumi up` again.";
+  const settings = { ...defaults, ...(await readRemovalSettings(api, machine, next)) };
   return { api, clusterId, cluster, remote, machine, role, settings, declared: cluster.controlPlanes };
 }
 

@@ -188,7 +188,9 @@ scenario("Addons with servers of their own, on 1 + 1", { hosts: 2 }, (lab) => {
       (await answerTo(lab.kube, "create configmap a --dry-run=server")).includes("denied request"),
     );
     await lab.up({ after: "" });
-    expect(await lab.kube.do("get validatingadmissionpolicies -o name")).to.equal("");
+    expect(await lab.kube.do("get validatingadmissionpolicies -o name")).to.match(
+      /^\S+pulumi-kubeadm-network-policies$/,
+    );
   });
 
   it("install, change and remove metrics-server", async () => {

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { expect } from "chai";
 import { NEWEST_TESTED } from "../../../provider/config/values/versions";
+import { pushMetricsServer } from "../../lab/build/add-ons";
 import { kubernetesPrograms } from "../../lab/build/mirror";
 import { currentNodejs } from "../../lab/engine";
 import { attempt, exec } from "../../lab/exec";
@@ -13,7 +14,6 @@ import { KUBERNETES } from "../../lab/releases";
 import { CHECKOUT, KEY_FILE, NETWORK } from "../../lab/settings";
 import { Kube } from "../../support/kube";
 import { samplesIn } from "../../support/manual";
-import { configMap, yamlOf } from "../../support/manifests";
 import { program } from "../../support/program";
 import { scenario } from "../../support/scenario";
 import { pulumiEnvironment, Stack } from "../../support/stack";
@@ -108,11 +108,10 @@ scenario("the installed package", { hosts: 5 }, () => {
   });
 
   it("builds a cluster as the production page says", async () => {
-    const { project, run, save } = reader;
+    const { run, save } = reader;
     const [setUp, ...rest] = samplesIn("docs/production.md", "sh") as [string, ...string[]];
-    // The lab cannot fetch metrics-server.
-    await run(setUp.replace(/^curl .*/m, ""));
-    writeFileSync(join(project, "metrics-server.yaml"), yamlOf(configMap("kube-system", "metrics-server")));
+    await pushMetricsServer();
+    await run(setUp);
     save("docs/production.md");
     const outputs: string[] = [];
     for (const script of rest) outputs.push(await run(script));

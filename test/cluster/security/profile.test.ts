@@ -163,11 +163,17 @@ scenario("a new cluster with the CIS profile", { hosts: 3 }, (lab) => {
     expect(await lab.previewed(lab.withCluster({ scheduler: { extraArgs: ["--profiling=true"] } }))).to.include(
       "breaks control 1.4.1",
     );
+    expect(await lab.previewed(lab.withCluster({ profileExceptions: { "1.4.1": "We profile it." } }))).not.to.include(
+      "breaks control",
+    );
     lab.edit(before);
   });
 
-  it("decrypts its Secrets and keeps logs working when the profile is taken out", async () => {
+  it("keeps its Secrets encrypted and its logs working when the profile is taken out, until it is told to decrypt", async () => {
     await lab.up(lab.withCluster({ profile: undefined }));
+    expect(await keysInEtcd(h1)).to.match(/^pulumi-key-\w+$/);
+    await lab.expectSettled("--refresh");
+    await lab.up(lab.withCluster({ encryptSecrets: false }));
     expect(await keysInEtcd(h1)).to.deep.equal(["identity"]);
     expect((await commandLine(h1, "kube-apiserver")).join(" ")).not.to.match(
       /encryption|kubelet-certificate-authority|audit/,

@@ -58,6 +58,7 @@ scenario("a virtual machine as the control plane", { hosts: 0 }, (lab) => {
       // The machine has cgroup v2, whatever the container hosts have.
       cluster: { ...cluster, probes, controllerManager: patient, scheduler: patient, nodeDefaults: { kubelet: null } },
       controlPlanes: { cp: own },
+      cni: { networkPolicy: false },
     });
     expect(await lab.kube.readiness()).to.deep.equal({ h2: true });
     expect(await lab.kube.do("get node h2 -o jsonpath={..kubeletVersion}")).to.equal(`v${KUBERNETES}`);

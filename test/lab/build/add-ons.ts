@@ -1,4 +1,5 @@
 // Images of real add-ons, from their Go modules.
+import { posix } from "node:path";
 import { NEWEST_TESTED } from "../../../provider/config/values/versions";
 import { once } from "./cache";
 import { goPrograms } from "./go";
@@ -17,15 +18,36 @@ const buildMetricsServer = (): Promise<string> =>
     build bin/ sigs.k8s.io/metrics-server/cmd/metrics-server`,
   );
 
+const POLICY_ENGINE = "0.8.0";
+
+const buildPolicyEngine = (): Promise<string> =>
+  goPrograms(
+    "kube-network-policies",
+    POLICY_ENGINE,
+    `go get "sigs.k8s.io/kube-network-policies@v$version"
+    build bin/netpol sigs.k8s.io/kube-network-policies/cmd`,
+  );
+
 /** Kubernetes' own test program, which has an admission webhook. */
 const buildAgnhost = (): Promise<string> =>
   goPrograms("agnhost", NEWEST_TESTED, `${REQUIRE_KUBERNETES}\nbuild bin/ k8s.io/kubernetes/test/images/agnhost`);
 
-async function pushProgram(repository: string, tag: string, program: string, built: string): Promise<string> {
+async function pushProgram(
+  repository: string,
+  tag: string,
+  program: string,
+  built: string,
+  dir = ".",
+): Promise<string> {
   await once(`${program}-image-${tag}`, async () =>
-    pushImage(repository, tag, [await buildLayer({ finish: `cp "$built/${program}" .` }, built)], {
-      Entrypoint: [`/${program}`],
-    }),
+    pushImage(
+      repository,
+      tag,
+      [await buildLayer({ finish: `mkdir -p ${dir}; cp "$built/${program}" ${dir}` }, built)],
+      {
+        Entrypoint: [posix.join("/", dir, program)],
+      },
+    ),
   );
   return `registry.k8s.io/${repository}:${tag}`;
 }
@@ -34,3 +56,5 @@ async function pushProgram(repository: string, tag: string, program: string, bui
 export const pushMetricsServer = async (): Promise<string> =>
   pushProgram("metrics-server/metrics-server", `v${METRICS_SERVER}`, "metrics-server", await buildMetricsServer());
 export const pushAgnhost = async (): Promise<string> => pushProgram("agnhost", "1", "agnhost", await buildAgnhost());
+export const pushPolicyEngine = async (): Promise<string> =>
+  pushProgram("networking/kube-network-policies", `v${POLICY_ENGINE}`, "netpol", await buildPolicyEngine(), "bin");

@@ -74,6 +74,13 @@ export async function buildOldUfw(): Promise<string> {
   return bash('tar -cz -C "$1" usr/sbin/ufw usr/lib/python3/dist-packages/ufw | base64', root);
 }
 
+/** Runs Debian's promtool, with `text` on its standard input. */
+export async function promtool(text: string, ...args: string[]): Promise<string> {
+  const root = join(BUILD_DIR, "promtool-root");
+  await once("promtool", () => extract("trixie", root, "promtool"));
+  return bash('printf "%s\\n" "$2" | "$1/usr/bin/promtool" "${@:3}"', root, text, ...args);
+}
+
 /** Adds age and rclone to the bare hosts' apt repository. */
 export const offerBackupPrograms = (): Promise<void> =>
   once("backup-programs", async () => {

@@ -399,6 +399,7 @@ remove_packet_rules() (
     printf '%s\n' "$rules" | grep -Ev "$ours" | "$tool-restore"
   done
   for family in ip ip6; do nft delete table "$family" kube-proxy 2>/dev/null || true; done
+  nft delete table inet kube-network-policies 2>/dev/null || true
   ip link del kube-ipvs0 2>/dev/null || true
 )
 
