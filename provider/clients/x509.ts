@@ -113,6 +113,9 @@ export function crossSigned(ca: string, issuer: KeyPair): Promise<string> {
   return sign({ subject: own.subjectName, key: ca, validityMs, extensions, keyId }, issuer);
 }
 
+/** The authority's own certificate, and then those towards the root. */
+export const issuersOf = ({ certificate, chain }: Authority): string[] => certificatesIn(certificate + (chain ?? ""));
+
 function keyProblem(certificate: string, key: string): string | undefined {
   try {
     const own = createPrivateKey(key);
@@ -127,9 +130,10 @@ function keyProblem(certificate: string, key: string): string | undefined {
 }
 
 /** Why clients would not accept a CA that this one has signed, worded to follow its name. A key in the environment is not read. */
-export function authorityProblem({ certificate, chain, privateKey }: Authority): string | undefined {
+export function authorityProblem(authority: Authority): string | undefined {
+  const { certificate, privateKey } = authority;
   const x509 = library();
-  const all = certificatesIn(certificate + (chain ?? ""));
+  const all = issuersOf(authority);
   const ask = "Ask for a CA that may sign one more.";
   const problems = all.map((pem, depth) => {
     const one = new x509.X509Certificate(pem);

@@ -1,14 +1,13 @@
 // Where kube-proxy and CoreDNS get their images, and where kubeadm will in later joins and upgrades.
 import { Api } from "../clients/kubernetes";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
+import { DEFAULT_REPOSITORY } from "../config/settings";
 import { valueAt } from "../config/values/objects";
 import { awaitsOtherAddon, workloadSchema } from "../plan/workloads";
 import { COREDNS } from "./core-dns";
 import { KUBE_PROXY_DAEMON_SET, restartKubeProxy } from "./kube-proxy";
 import { amendConfiguration, storedConfiguration } from "./kubeadm-config";
 import { awaitRollOut } from "./manifests/roll-out";
-
-const DEFAULT_REPOSITORY = "registry.k8s.io";
 
 export const tagOf = (image = ""): string | undefined => /:([^:/@]+)(@.*)?$/.exec(image)?.[1];
 

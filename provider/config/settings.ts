@@ -34,12 +34,13 @@ type ClusterDefaults = Filled<ClusterArgs, "kubeProxy" | "certSANs" | "kubeconfi
   timeouts: Filled<ClusterArgs["timeouts"], "connect" | "retry" | "command">;
 };
 
+export const DEFAULT_REPOSITORY = "registry.k8s.io";
 const COMPONENT_DEFAULTS: ComponentDefaults = { extraArgs: [], extraVolumes: [] };
 const CLUSTER_DEFAULTS: ClusterDefaults = {
   ssh: { user: "root", port: 22 },
   install: {
     source: "upstream",
-    imageRepository: "registry.k8s.io",
+    imageRepository: DEFAULT_REPOSITORY,
     registries: {},
     containerdConfig: "",
   },

@@ -4,7 +4,7 @@ import { cniSettings, isPerNode } from "../config/cni-settings";
 import { nodeCapacity } from "../config/node-ranges";
 import { clusterAccess } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
-import type { ClusterSettings } from "../config/settings";
+import { type ClusterSettings, DEFAULT_REPOSITORY } from "../config/settings";
 import { familyOf } from "../config/values/addresses";
 import { asStored } from "../config/values/manifests";
 import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
@@ -56,7 +56,7 @@ function capacityProblem(
 
 function ownRepositoryOf({ install }: ClusterSettings): string | undefined {
   const repository = isUnknown(install) ? UNKNOWN : install.imageRepository;
-  return repository === "registry.k8s.io" ? undefined : repository;
+  return repository === DEFAULT_REPOSITORY ? undefined : repository;
 }
 
 /** The state of an earlier release does not say what becomes of NetworkPolicies. */

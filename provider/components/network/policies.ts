@@ -4,6 +4,7 @@ import type { Api } from "../../clients/kubernetes";
 import { readStateConfigMap } from "../../clients/state-config-maps";
 import type { Machine } from "../../config/machine";
 import { engineObjects, POLICY_OBJECT, refusalObjects } from "../../config/render/network-policies";
+import { DEFAULT_REPOSITORY } from "../../config/settings";
 import { causeOf, HostError, RERUN, TransientError } from "../../errors";
 import { installOwnPackages } from "../../os/packages";
 import { someOf } from "../../plan/summary";
@@ -31,7 +32,7 @@ const named = z.object({ metadata: z.object({ name: z.string(), namespace: z.str
 const namesAt = async (api: Api, path: string): Promise<string[]> =>
   (await api.list(path, named)).map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
 
-const engineOf = ({ imageRepository = "registry.k8s.io" }: PolicySettings): ReturnType<typeof engineObjects> =>
+const engineOf = ({ imageRepository = DEFAULT_REPOSITORY }: PolicySettings): ReturnType<typeof engineObjects> =>
   engineObjects(imageRepository);
 
 /** The cluster's record knows of a run that was killed, and the state does not. */
@@ -124,14 +125,15 @@ export async function settlePolicies(api: Api, settings: PolicySettings, machine
   }
   const policies = await namesAt(api, "/apis/networking.k8s.io/v1/networkpolicies");
   if (mode === "ignored" && settings.networkPolicy === undefined) await checkNeedNotChoose(api, policies);
-  const obstacle = (await kernelObstacle(api, machines)) ?? (await startObstacle(api, settings));
+  const ofKernel = await kernelObstacle(api, machines);
+  const obstacle = ofKernel ?? (await startObstacle(api, settings));
   if (!obstacle) return "enforced";
   if (policies.length > 0) throw cannotEnforce(api, obstacle);
   // An engine that has never started has left no rules.
   if (mode === "enforced") await stopEngine(api, machines);
   await applyNetwork(api, "bridge", refusalObjects(obstacle));
   if (settings.networkPolicy) throw cannotEnforce(api, obstacle);
-  if (mode === "enforced" || !obstacle.includes("kernel"))
+  if (mode === "enforced" || !ofKernel)
     await api.task.warn(`${api.controlPlanes.label}: the API refuses NetworkPolicies, since ${obstacle}.`);
   return "refused";
 }

@@ -2,7 +2,7 @@
 // only its own CA, so nothing else that the company has issued logs in.
 import { X509Certificate } from "node:crypto";
 import { isMemberOf, probeMembers } from "../../clients/probe-members";
-import { authorityProblem, crossSigned, isIssuedBy } from "../../clients/x509";
+import { authorityProblem, crossSigned, isIssuedBy, issuersOf } from "../../clients/x509";
 import { replaceCertificateChain } from "../../components/certificate-chain";
 import type { Authority } from "../../config/schema/security";
 import { certificatesIn } from "../../config/values/credentials";
@@ -23,8 +23,6 @@ export function splitChain(text = ""): { ofAuthority: string; ofRotations: strin
   const end = text.includes(END_OF_AUTHORITY) ? text.indexOf(END_OF_AUTHORITY) + END_OF_AUTHORITY.length : 0;
   return { ofAuthority: text.slice(0, end), ofRotations: text.slice(end) };
 }
-
-const issuersOf = ({ certificate, chain }: Authority): string[] => certificatesIn(certificate + (chain ?? ""));
 
 /** The first part of CROSS_SIGNED_FILE, for `ca`. */
 export async function chainFrom(remote: Remote, authority: Authority | undefined, ca: string): Promise<string> {
