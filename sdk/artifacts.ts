@@ -1,5 +1,5 @@
 import { RUNTIME_PARTS } from "../provider/config/container-runtime";
-import { kubernetesDownload, runtimeDownload } from "../provider/config/downloads";
+import { crictlDownload, kubernetesDownload, runtimeDownload } from "../provider/config/downloads";
 import { imageTagsOf } from "../provider/config/image-tags";
 import { METRICS_SERVER_IMAGE } from "../provider/config/metrics";
 import { POLICY_ENGINE_IMAGE } from "../provider/config/render/network-policies";
@@ -58,6 +58,7 @@ export function listArtifacts(args: ArtifactsArgs): Artifacts {
   const downloads = [
     ...["kubeadm", "kubelet", "kubectl"].map((name) => kubernetesDownload({}, version, arch ?? "amd64", name)),
     ...RUNTIME_PARTS.map((part) => runtimeDownload(install, part, arch ?? "amd64")),
+    crictlDownload({}, arch ?? "amd64")!,
   ];
   const images = [
     ...["apiserver", "controller-manager", "scheduler", "proxy"].map((name) => `kube-${name}:v${version}`),

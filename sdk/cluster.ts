@@ -82,6 +82,9 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
       members,
       tokens: registry.members.map(({ machine }) => machine.identity.token),
       hasNetwork: !!registry.network,
+      ...(registry.opensFirewalls && {
+        firewalls: { machines: registry.members.map(({ machine }) => machine), plugin: registry.networkPlugin },
+      }),
       addresses: Object.fromEntries(registry.members.map(({ name, machine }) => [name, machine.address])),
       retained: registry.members.filter(({ isRetained }) => isRetained).map(({ name }) => name),
       dependents: registry.dependents.toSorted((a, b) => a.name.localeCompare(b.name, "en")),
@@ -183,6 +186,8 @@ export class Cluster extends pulumi.CustomResource {
     [this.kubeconfig, this.kubeconfigExpiresAt] = [kubeconfig, expiresAt];
     this.providerArgs = { kubeconfig, clusterIdentifier: this.id };
     if (registry.known.settings.metrics === true) declareMetricsServer(this, registry);
-    this.internalEndpoint = settingsOf(registry, ["endpoint"]).apply(({ endpoint }) => internalEndpoint(endpoint));
+    this.internalEndpoint = settingsOf(registry, ["endpoint", "apiPort"]).apply(({ endpoint }) =>
+      internalEndpoint(endpoint),
+    );
   }
 }

@@ -2,7 +2,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { type ClientCredential, renderKubeconfig } from "../provider/config/render/kubeconfig";
 import { type ClusterSettings, internalEndpoint, parsePartOfCluster } from "../provider/config/settings";
-import { API_PORT, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
+import { apiPortOf, httpsUrl, splitHostPort } from "../provider/config/values/addresses";
 import { type Bag, pick } from "../provider/config/values/objects";
 import { isUnknown } from "../provider/config/values/unknown";
 import { NodeRegistry } from "./node-registry";
@@ -18,11 +18,12 @@ export const settingsOf = ({ name, args }: NodeRegistry, keys: string[]): pulumi
     .output<Bag>(pick(args, keys))
     .apply((known) => validate(known, (given) => parsePartOfCluster(name, given).settings));
 
-function serverOf({ kubeconfig, endpoint }: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
+function serverOf(settings: ClusterSettings, registry: NodeRegistry): pulumi.Input<string> {
+  const { kubeconfig, endpoint } = settings;
   if (kubeconfig.server === undefined && endpoint === undefined) {
     return pulumi
       .output(registry.after(() => registry.controlPlaneAt(0).machine.address))
-      .apply((address) => httpsUrl(address, API_PORT));
+      .apply((address) => httpsUrl(address, apiPortOf(settings)));
   }
   const { host, port } =
     kubeconfig.server === undefined ? internalEndpoint(endpoint) : splitHostPort(kubeconfig.server)!;
@@ -85,7 +86,7 @@ export function declareKubeconfig(cluster: pulumi.CustomResource, registry: Node
   programGuard.mustRegister(issued, () => "");
   if (user) registry.afterNodes.push(issued);
   // The server's address is not stored with the credential, where it would go stale when that machine is replaced.
-  const settings = settingsOf(registry, ["endpoint", "kubeconfig"]);
+  const settings = settingsOf(registry, ["endpoint", "apiPort", "kubeconfig"]);
   const kubeconfig = pulumi.secret(
     pulumi
       .all([

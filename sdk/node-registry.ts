@@ -36,6 +36,10 @@ export interface DeclaredNode {
 export const nextTurn = (): Promise<void> =>
   new Promise((resolve) => setImmediate(() => programGuard.hasThrown || resolve()));
 
+/** The SDK's types leave this out. An `apply` cannot tell, since it is never called with an unknown value. */
+const isKnown = (output: pulumi.Output<unknown>): Promise<boolean> =>
+  (output as unknown as { isKnown: Promise<boolean> }).isKnown;
+
 /** Two nodes may not share a machine, even in different clusters. Keyed by stack, since one process may run several. */
 const hostsInUse = new WeakMap<object, Map<string, string>>();
 
@@ -44,6 +48,7 @@ export class NodeRegistry {
   readonly workers: DeclaredNode[] = [];
   readonly pools: PoolArguments[] = [];
   network: pulumi.CustomResource | undefined;
+  networkPlugin: string | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
   /** Each Addon, with what it names in `dependsOn`. */
@@ -63,6 +68,8 @@ export class NodeRegistry {
   hasPausedNode = false;
   /** Whether a control plane may have an afterJoin hook, which the nodes after it may count on. */
   hasJoinHook = false;
+  /** Whether a node may have `firewall: "open"`. */
+  opensFirewalls = false;
   hasFleet = false;
   /** Settles once the code that declared the first control plane has yielded. */
   readonly closed: Promise<void>;
@@ -126,7 +133,7 @@ export class NodeRegistry {
     return pick();
   }
 
-  after<T>(pick: () => T): Promise<T> {
+  after<T>(pick: () => T | Promise<T>): Promise<T> {
     return this.closed.then(pick);
   }
 
@@ -134,19 +141,26 @@ export class NodeRegistry {
    * The nodes that a node waits for, which must be asked before it is added. Each control plane follows the one before,
    * so that they change one at a time, and workers follow the last. The run that creates the cluster needs less order.
    */
-  predecessorsOf(role: Role, cluster: pulumi.Resource): pulumi.Input<pulumi.Resource[]> {
+  predecessorsOf(role: Role, cluster: pulumi.CustomResource): pulumi.Input<pulumi.Resource[]> {
     const previous = this.controlPlanes.slice(-1).map(({ resource }) => resource);
     const usual = (): pulumi.Resource[] => (role === "worker" ? [this.controlPlaneAt(-1).resource] : previous);
-    if (pulumi.runtime.isDryRun()) return this.after(usual);
+    const whenFounded = (startTogether: boolean): pulumi.Resource[] => {
+      if (role !== "worker") return startTogether && !this.hasJoinHook ? [] : usual();
+      // With the default endpoint, a worker that is removed next needs one of these control planes to outlast it.
+      const needsFirst = this.hasJoinHook || this.known.settings.endpoint === undefined;
+      return needsFirst ? [this.controlPlaneAt(0).resource] : [];
+    };
+    // A saved plan holds the run to the preview's dependencies, so the preview has those that the run is likely to have.
+    if (pulumi.runtime.isDryRun()) {
+      const { adopt, restore } = this.known.settings;
+      return this.after(async () => ((await isKnown(cluster.id)) || adopt || restore ? usual() : whenFounded(true)));
+    }
     const { foundedAt, members } = outputsOf<{ foundedAt: string | undefined; members: unknown[] | undefined }>(
       cluster,
     );
     return pulumi.all([foundedAt, members]).apply(([time = "", started = []]) => {
       if (time <= this.declaredAt || time > new Date().toISOString()) return usual();
-      if (role !== "worker") return started.length === this.controlPlanes.length && !this.hasJoinHook ? [] : usual();
-      // With the default endpoint, a worker that is removed next needs one of these control planes to outlast it.
-      const needsFirst = this.hasJoinHook || this.known.settings.endpoint === undefined;
-      return needsFirst ? [this.controlPlaneAt(0).resource] : [];
+      return whenFounded(started.length === this.controlPlanes.length);
     });
   }
 

@@ -114,12 +114,14 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
     ssh,
     paused,
     hooks,
+    firewall,
   } = validate({ own, pool }, (given) => {
     const settings = nodeSettings(role, name, given.own, { cluster: registry.known, pool: given.pool });
     checkSkew(name, settings.version, registry.known.settings.version);
     return settings;
   });
   registry.hasPausedNode ||= paused === true;
+  registry.opensFirewalls ||= firewall !== undefined && firewall !== "check";
   registry.hasJoinHook ||= role === "controlPlane" && (isUnknown(hooks) || hooks.afterJoin !== undefined);
   registry.admit(role, name, loginOf(address, [registry.known.settings.ssh, ssh]), args.podCidrs != null);
 

@@ -1,16 +1,16 @@
 // One request to one control plane's API server: over a forwarded connection, or else with curl on that machine.
 import { stringify } from "lossless-json";
 import { z } from "zod";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { apiPortOf, apiServerUrl } from "../config/values/addresses";
 import { HostError, RERUN, TransientError } from "../errors";
 import { mayBeRefusal } from "../plan/api-failure";
 import type { NodeHost } from "../runtime/access";
 import { CURL, PRIVATE_DIR, type Script, sh, stretched } from "../scripts/script";
 import { mayBeFullDisk } from "../ssh/disks";
-import { type HttpRequest, type HttpResponse } from "../ssh/transport";
+import type { Forwarded, HttpRequest, HttpResponse } from "../ssh/transport";
 import { parseJson } from "../stored/json";
 import { CA_FILE, PKI_DIR } from "../stored/paths";
-import { attemptOnMember, requestFrom, type Service } from "./control-planes";
+import { attemptOnMember, requestFrom } from "./control-planes";
 
 export interface ApiRequest {
   /** PATCH is a JSON merge patch, and APPLY a server-side apply. */
@@ -54,7 +54,13 @@ export const embeddedCredential = (kubeconfig: string): Script =>
   sh`sed -nE 's/^ *client-(certificate|key)-data: //p' ${kubeconfig} | base64 -d`;
 
 const printAdminCredential = embeddedCredential("/etc/kubernetes/admin.conf");
-export const API_SERVER: Service = { port: API_PORT, printCa: sh`cat ${CA_FILE}`, printClient: printAdminCredential };
+
+export function requestFromApiServer(controlPlane: NodeHost, request: HttpRequest): Promise<Forwarded> {
+  const { identity } = controlPlane.machine;
+  const service = { port: apiPortOf(identity), printCa: sh`cat ${CA_FILE}`, printClient: printAdminCredential };
+  return requestFrom(controlPlane, identity.nodeIp, service, request);
+}
+
 const ANSWER_SECONDS = 20;
 
 function httpRequestOf({ method, path, body }: ApiRequest): HttpRequest {
@@ -104,7 +110,7 @@ export function bodyOf<T>(where: string, path: string, { body }: Pick<ApiRespons
   if (parsed.success) return parsed.data;
   throw new HostError(where, {
     problem: `cannot understand the API's answer to GET ${path}`,
-    next: `Check that the API server is what answers on port ${API_PORT}, ${RERUN}`,
+    next: `Check that the API server is what answers on its port, ${RERUN}`,
   });
 }
 
@@ -116,15 +122,14 @@ export async function requestOn(controlPlane: NodeHost, request: ApiRequest): Pr
     problem: "the API server does not answer",
     next: `Look at its log in /var/log/pods there, ${RERUN}`,
   };
-  const { nodeIp } = controlPlane.machine.identity;
   const send = async (sent: ApiRequest): Promise<ApiResponse> => {
-    const forwarded = await requestFrom(controlPlane, nodeIp, API_SERVER, httpRequestOf(sent));
+    const forwarded = await requestFromApiServer(controlPlane, httpRequestOf(sent));
     if (typeof forwarded === "object") return apiResponseOf(forwarded);
     if (forwarded === "timed out")
       throw new TransientError(controlPlane.remote.label, { ...failure, because: "the request timed out" });
     const { code, stdout, stderr } = await attemptOnMember(
       controlPlane,
-      adminRequest(httpsUrl(nodeIp, API_PORT), sent),
+      adminRequest(apiServerUrl(controlPlane.machine.identity), sent),
     );
     if (code === 0) return parseResponse(stdout);
     if (stderr && mayBeFullDisk(stderr))

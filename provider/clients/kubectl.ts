@@ -1,5 +1,5 @@
 // Runs the cluster's own kubectl on a control plane, against that machine's API server.
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { apiServerUrl } from "../config/values/addresses";
 import { type HostError, RERUN } from "../errors";
 import { withoutQuotedObject } from "../plan/api-failure";
 import { NO_PROXY, PRIVATE_DIR, type Script, sh, stretched } from "../scripts/script";
@@ -23,7 +23,7 @@ export async function tryKubectl(api: Api, purpose: string, script: Script): Pro
     sh`${PRIVATE_DIR}; ${NO_PROXY}
     kubectl() {
       KUBERC=off command kubectl --kubeconfig /etc/kubernetes/admin.conf --cache-dir "$dir/cache" \
-        --server ${httpsUrl(machine.identity.nodeIp, API_PORT)} --request-timeout ${stretched(60)}s "$@"
+        --server ${apiServerUrl(machine.identity)} --request-timeout ${stretched(60)}s "$@"
     }
     ${script}`,
   );

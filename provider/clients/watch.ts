@@ -1,8 +1,7 @@
 // Wakes a wait as soon as Kubernetes objects change. The wait still decides from a read of its own, so a watch that
 // breaks, or that sshd does not forward, only turns it back into a poll.
 import type { Pause } from "../runtime/waiting";
-import { API_SERVER } from "./api-request";
-import { requestFrom } from "./control-planes";
+import { requestFromApiServer } from "./api-request";
 import type { Api } from "./kubernetes";
 
 /** A busy collection causes no more reads than this allows. */
@@ -32,9 +31,7 @@ export async function watching<T>(api: Api, watched: Watched[], wait: (pause: Pa
     const stream = { onData: () => become("changed"), signal: ended.signal };
     const request = { method: "GET", path, seconds: WATCH_SECONDS, stream };
     const onEnd = (): void => become("broken");
-    api.controlPlanes
-      .round("watch the API", (host) => requestFrom(host, host.machine.identity.nodeIp, API_SERVER, request))
-      .then(onEnd, onEnd);
+    api.controlPlanes.round("watch the API", (host) => requestFromApiServer(host, request)).then(onEnd, onEnd);
   };
   const pause = async (): Promise<void> => {
     if (state === "idle") {

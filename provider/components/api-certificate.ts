@@ -9,7 +9,7 @@ import {
   standardCertificateNames,
 } from "../config/render/kubeadm";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { apiServerUrl } from "../config/values/addresses";
 import { valueAt } from "../config/values/objects";
 import { nameDifferences } from "../plan/certificates";
 import { caHash } from "../plan/cluster-id";
@@ -66,7 +66,7 @@ export async function reissueApiCertificate(
       chmod 644 .apiserver.crt; sync .apiserver.key .apiserver.crt
       mv -f .apiserver.key apiserver.key; mv -f .apiserver.crt apiserver.crt; rm -rf ${WORK_DIR}`,
   );
-  const served = sh`${CURL} -k -m ${stretched(2)} -o /dev/null --pinnedpubkey ${await pinOf(remote)} ${httpsUrl(machine.identity.nodeIp, API_PORT)}`;
+  const served = sh`${CURL} -k -m ${stretched(2)} -o /dev/null --pinnedpubkey ${await pinOf(remote)} ${apiServerUrl(machine.identity)}`;
   const obstacle = await pollUntil(remote.task, RELOAD_MS * remote.task.slowness, async () =>
     (await remote.test(served)) ? undefined : "it has not loaded the new one",
   );

@@ -3,7 +3,14 @@ import type { NodeContext } from "../clients/node-context";
 import { haproxyConfig, instancesIn, keepalivedConfig, keepalivedPeers } from "../config/render/endpoint";
 import { daemonUnit } from "../config/render/units";
 import { type Endpoint, internalEndpoint } from "../config/settings";
-import { API_PORT, contains, httpsUrl, joinHostPort } from "../config/values/addresses";
+import {
+  apiPortOf,
+  type ApiServerAddress,
+  apiServerUrl,
+  contains,
+  httpsUrl,
+  joinHostPort,
+} from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
 import { unique } from "../config/values/objects";
 import { type HostError, RERUN } from "../errors";
@@ -29,7 +36,7 @@ const ENDPOINT_GRACE_MS = 55_000;
 export const endpointGraceMs = ({ task }: Remote): number =>
   Math.min(ENDPOINT_GRACE_MS * task.slowness, milliseconds(task.timeouts.retry));
 
-export const isApiReady = (ip: string): Script => answers(`${httpsUrl(ip, API_PORT)}/readyz`);
+export const isApiReady = (server: ApiServerAddress): Script => answers(`${apiServerUrl(server)}/readyz`);
 
 interface Balancer {
   name: Managed["name"];
@@ -60,9 +67,13 @@ export function runHaproxy(remote: Remote, { name, unit, config }: Balancer): St
   });
 }
 
-export function haproxy(remote: Remote, endpoint: Endpoint, backends: string[]): Step | undefined {
+export function haproxy(remote: Remote, endpoint: Endpoint, controlPlanes: ApiServerAddress[]): Step | undefined {
   if (endpoint !== undefined) return undefined;
-  const config = { path: HAPROXY_FILE, content: haproxyConfig(backends), formerly: [formerHaproxyConfig(backends)] };
+  const config = {
+    path: HAPROXY_FILE,
+    content: haproxyConfig(controlPlanes),
+    formerly: [formerHaproxyConfig(controlPlanes.map(({ nodeIp }) => nodeIp))],
+  };
   return runHaproxy(remote, { name: "point HAProxy at the control planes", unit: HAPROXY_UNIT, config });
 }
 
@@ -96,8 +107,8 @@ export async function canHoldVirtualIp({ remote, cluster: { endpoint }, machine 
  * Passes if this API server is ready, or if it completes a TLS handshake and no peer is ready within a second.
  * The peers are asked last, so a fault that reaches every API server together moves nothing.
  */
-function mayHoldAddress(peers: string[]): Script {
-  const readyz = (ip: string): string => `${httpsUrl(ip, API_PORT)}/readyz`;
+function mayHoldAddress(peers: string[], port: number): Script {
+  const readyz = (ip: string): string => `${httpsUrl(ip, port)}/readyz`;
   return sh`case $(${CURL} -k -m 2 -o /dev/null -w '%{http_code} %{time_appconnect}' ${readyz("127.0.0.1")} 2>/dev/null) in
   200* | 401*) exit 0 ;;
   *' '*[1-9]*) ;;
@@ -139,7 +150,12 @@ export function keepalived(
         // The check is an executable of its own, since keepalived drops a check that runs through a link such as /bin/sh.
         {
           path: CHECK_FILE,
-          content: asProgram(mayHoldAddress(peers.filter((peer) => peer !== nodeIp))),
+          content: asProgram(
+            mayHoldAddress(
+              peers.filter((peer) => peer !== nodeIp),
+              internalEndpoint(endpoint).port,
+            ),
+          ),
           formerly: [FORMER_KEEPALIVED_CHECK],
           mode: "755",
         },
@@ -170,12 +186,13 @@ export function callEndpoint(endpoint: Endpoint, caFile: Script): Script {
 }
 
 export function endpointError(
-  { remote, cluster: { endpoint } }: Pick<NodeContext, "remote" | "cluster">,
+  { remote, cluster: { endpoint }, declared }: Pick<NodeContext, "remote" | "cluster" | "declared">,
   because: string,
 ): HostError {
+  const apiPort = apiPortOf(declared[0]?.identity ?? {});
   const check = {
-    undefined: `that it can reach port ${API_PORT} of the control planes`,
-    string: `that the endpoint resolves on every node, and forwards TCP, without ending TLS, to port ${API_PORT} of the control planes`,
+    undefined: `that it can reach port ${apiPort} of the control planes`,
+    string: `that the endpoint resolves on every node, and forwards TCP, without ending TLS, to port ${apiPort} of the control planes`,
     object: "that the network lets the control planes send VRRP and take the address",
   }[typeof endpoint as "undefined" | "string" | "object"];
   const problem = `the endpoint ${joinHostPort(internalEndpoint(endpoint))} does not lead to the API server`;
@@ -193,7 +210,9 @@ export async function checkEndpointBeforeJoin(context: NodeContext, caCertificat
 }
 
 /** Checks as much of an endpoint as can be checked before it leads to an API server. */
-export async function checkEndpointIsUsable(context: Pick<NodeContext, "remote" | "cluster">): Promise<void> {
+export async function checkEndpointIsUsable(
+  context: Pick<NodeContext, "remote" | "cluster" | "declared">,
+): Promise<void> {
   const { remote, cluster } = context;
   const { host, port } = internalEndpoint(cluster.endpoint);
   if (typeof cluster.endpoint === "string" && !(await remote.test(sh`getent ahosts ${host}`))) {

@@ -13,10 +13,11 @@ import { type Flags, valueOf, withoutNamesOf } from "../config/values/flags";
 import { meaningOf } from "../config/values/meaning";
 import { releaseOf, versionIn } from "../config/values/versions";
 import { changedPaths } from "../plan/changes";
+import { hasAnyVersionOf } from "../runtime/managed";
 import { explained, restartKubelet } from "../runtime/probes";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import type { Need } from "../runtime/transaction";
-import { hasFile, writeChanged } from "../scripts/files";
+import { writeChanged } from "../scripts/files";
 import { lines, type Script, sh, using } from "../scripts/script";
 import { FLAGS_FILE, KUBELET_CONFIG, KUBELET_CONFIG_COPY, PATCHES_DIR, PINNING_FILE } from "../stored/paths";
 import { binaryLinks, kubeletFiles, switchLinks } from "./kubelet";
@@ -57,7 +58,7 @@ export async function kubeletNeeds(context: NodeContext): Promise<Need & { needs
   const isAsAdopted = isDeepStrictEqual(inherited?.adoptedWith, [settings.kubelet, settings.kubeletExtraArgs]);
   const links = binaryLinks(context).filter(({ name }) => name === "kubelet");
   const seen = await gather(remote, {
-    differing: lines(files.map((file) => sh`${hasFile(file)} || printf '%s\n' ${file.path}`)),
+    differing: lines(files.map((file) => sh`${hasAnyVersionOf(file)} || printf '%s\n' ${file.path}`)),
     config: sh`cat ${KUBELET_CONFIG}`,
     copy: sh`cat ${KUBELET_CONFIG_COPY}`,
     flags: sh`cat ${FLAGS_FILE}`,

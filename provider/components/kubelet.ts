@@ -1,6 +1,7 @@
 // The kubelet's systemd unit and drop-in, and the symlinks that select the Kubernetes binaries.
 import { validate } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
+import { overGracefulShutdown } from "../config/graceful-shutdown";
 import { underlay, unnamed } from "../config/inheritance";
 import { pinningOf } from "../config/pinning";
 import { bareConfiguration, kubeletConfiguration, localConfiguration } from "../config/render/kubeadm";
@@ -11,7 +12,7 @@ import { internalEndpoint } from "../config/settings";
 import { httpsUrl } from "../config/values/addresses";
 import { type Flags, setFlags, withoutNamesOf } from "../config/values/flags";
 import { kubernetesPrograms } from "../os/software";
-import { managed } from "../runtime/managed";
+import { managed, type ManagedFile } from "../runtime/managed";
 import { gather, readJsonFile } from "../runtime/reads";
 import type { Step } from "../runtime/step";
 import { type HostFile, writeFile } from "../scripts/files";
@@ -125,7 +126,7 @@ function kubeletCommand({ cluster }: NodeContext, unit: string, program: string,
 /** The kubelet's drop-in and configuration patch, which take effect when the kubelet next starts. */
 export async function kubeletFiles(
   context: NodeContext,
-): Promise<{ files: HostFile[]; inherited?: KubeletInheritance }> {
+): Promise<{ files: ManagedFile[]; inherited?: KubeletInheritance }> {
   const { kubelet, kubeletExtraArgs } = context.settings;
   const [{ unit, program }, inherited] = await Promise.all([
     gather(context.remote, { unit: sh`systemctl cat kubelet`, program: sh`command -v kubelet` }),
@@ -150,7 +151,8 @@ export async function kubeletFiles(
   const files = [
     {
       path: KUBELET_PATCH_FILE,
-      content: toYaml(kubeletConfiguration(settings)),
+      content: toYaml(kubeletConfiguration(overGracefulShutdown(settings))),
+      formerly: [toYaml(kubeletConfiguration(settings))],
       mode: "600",
     },
     { path: DROP_IN, content: dropIn, mode: "600" },

@@ -1,9 +1,9 @@
 // In Kubespray's clusters, kube-proxy and the pod network reach the API on each node's own port 6443. A worker that we add needs one too.
 import { Api, SYSTEM_PODS } from "../clients/kubernetes";
 import type { MemberContext, NodeContext } from "../clients/node-context";
-import { nodeIps } from "../config/machine";
+import { identitiesOf } from "../config/machine";
 import { haproxyConfig } from "../config/render/endpoint";
-import { API_PORT } from "../config/values/addresses";
+import { DEFAULT_API_PORT } from "../config/values/addresses";
 import { installPackages } from "../os/packages";
 import { isLoopback } from "../plan/hazards/setup";
 import { KUBESPRAY } from "../plan/kubespray";
@@ -21,7 +21,7 @@ import { calicoServer, kubeProxyServer } from "./published-endpoint";
 const FILE = `${CONFIG_DIR}/local-proxy.cfg`;
 
 function localProxy({ remote, declared }: NodeContext): Step {
-  const config = { path: FILE, content: haproxyConfig(nodeIps(declared), API_PORT) };
+  const config = { path: FILE, content: haproxyConfig(identitiesOf(declared), DEFAULT_API_PORT) };
   return runHaproxy(remote, { name: "stand in for Kubespray's proxy", unit: "pulumi-kubeadm-local-proxy", config });
 }
 
@@ -33,7 +33,9 @@ async function isCountedOn(api: Api): Promise<boolean> {
     api.list(SYSTEM_PODS, podSchema, { labelSelector: "k8s-app in (kube-nginx,kube-haproxy)" }),
   );
   return (
-    server === KUBESPRAY.server || (calico?.port === API_PORT && isLoopback(calico.host)) || proxies.some(isMirrorPod)
+    server === KUBESPRAY.server ||
+    (calico?.port === DEFAULT_API_PORT && isLoopback(calico.host)) ||
+    proxies.some(isMirrorPod)
   );
 }
 

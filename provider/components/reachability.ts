@@ -1,10 +1,11 @@
 // Checks for what would make a join fail late and obscurely: a firewall, or a wrong clock.
 import { hasEtcdMember, isControlPlane, type NodeContext } from "../clients/node-context";
 import { kubeletPortOf } from "../config/host";
-import { API_PORT, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
+import { nodeIps } from "../config/machine";
+import { apiPortOf, ETCD_PORTS, joinHostPort } from "../config/values/addresses";
 import { RERUN } from "../errors";
 import { adviceOnFirewall } from "../os/firewall";
-import { tcp } from "../plan/firewall";
+import { tcp, type Traffic } from "../plan/firewall";
 import type { NodeHost } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import { nonEmptyLines } from "../runtime/reads";
@@ -42,7 +43,7 @@ async function closedPorts(from: NodeHost, to: NodeHost, ports: number[]): Promi
 }
 
 const portsOfControlPlane = (node: NodeContext): number[] => [
-  API_PORT,
+  apiPortOf(node.declared[0]?.identity ?? {}),
   ...(hasEtcdMember(node) ? Object.values(ETCD_PORTS) : []),
 ];
 const portsOf = (node: NodeContext): number[] => [
@@ -70,6 +71,16 @@ async function whileListening<T>(nodes: NodeContext[], check: () => Promise<T>):
     .finally(() => onEach(nodes, ({ remote }) => remote.attempt(stop)));
 }
 
+/** Only the control planes may be let in to etcd. */
+const openingsFor = ({ declared }: NodeContext, host: NodeHost, ports: number[]): Traffic[] =>
+  ports.flatMap((port) =>
+    Object.values(ETCD_PORTS).includes(port)
+      ? nodeIps(declared)
+          .filter((from) => from !== host.machine.identity.nodeIp)
+          .map((from) => ({ ...tcp(port), from }))
+      : tcp(port),
+  );
+
 export async function checkPorts(joiner: NodeContext, member: NodeHost): Promise<void> {
   const closed = await whileListening([joiner], () =>
     together(closedPorts(joiner, member, portsOfControlPlane(joiner)), closedPorts(member, joiner, portsOf(joiner))),
@@ -77,8 +88,8 @@ export async function checkPorts(joiner: NodeContext, member: NodeHost): Promise
   if (closed.flat().length === 0) return;
   const [ofMember, ofJoiner] = closed;
   const advice = await together(
-    ofMember.length > 0 ? adviceOnFirewall(member, portsOfControlPlane(joiner).map(tcp)) : [],
-    ofJoiner.length > 0 ? adviceOnFirewall(joiner, portsOf(joiner).map(tcp)) : [],
+    ofMember.length > 0 ? adviceOnFirewall(member, openingsFor(joiner, member, portsOfControlPlane(joiner))) : [],
+    ofJoiner.length > 0 ? adviceOnFirewall(joiner, openingsFor(joiner, joiner, portsOf(joiner))) : [],
   );
   throw joiner.remote.error(
     "cannot join, since these ports are closed",

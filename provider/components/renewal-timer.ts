@@ -4,7 +4,7 @@ import { clusterConfiguration, localConfiguration } from "../config/render/kubea
 import { unitFile } from "../config/render/units";
 import { toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { apiServerUrl } from "../config/values/addresses";
 import { installPackages } from "../os/packages";
 import { renewalLeadMs, urgentLeadMs } from "../plan/certificates";
 import { keeping } from "../runtime/kept-settings";
@@ -51,7 +51,7 @@ function setTimer({ remote, machine, cluster }: MemberContext<ClusterForControlP
     PREAMBLE,
     functionsOf("renewal"),
     sh`own_certificates=${renewedCertificates(cluster).join(" ")} node_name=${nodeName} node_ip=${nodeIp}`,
-    sh`renew_if_due ${leads} ${CONFIGURATION} ${httpsUrl(nodeIp, API_PORT)}`,
+    sh`renew_if_due ${leads} ${CONFIGURATION} ${apiServerUrl(machine.identity)}`,
   ]);
   // Each control plane gets many tries while the others take their turns.
   const interval = Math.min(3600, inSeconds(renewalLeadMs(certificates) / 30));

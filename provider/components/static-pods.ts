@@ -53,8 +53,9 @@ export const cannotGoBack = (remote: Remote, running: string, wanted: string): E
 
 /** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
 export const parkApiServer = sh`
+  api_port=$(sed -n 's/.*--secure-port=\([0-9]*\).*/\1/p' ${manifestPath("apiServer")})
   mv ${manifestPath("apiServer")} ${PARKED}
-  for try in $(seq 60); do ss -ltnH 'sport = :6443' | grep -q . || break; sleep 0.5; done`;
+  for try in $(seq 60); do ss -ltnH "sport = :\${api_port:-6443}" | grep -q . || break; sleep 0.5; done`;
 
 export const revised = (rendered: RenderedPod): RenderedPod => ({
   ...rendered,

@@ -83,6 +83,7 @@ const CLUSTER_ARGUMENTS = {
     change: { podSubnet: "refused", serviceSubnet: "refused", dnsDomain: "refused" },
   },
   endpoint: { sentTo: [...HOSTS, "WorkerNode", "Fleet"], change: "cluster" },
+  apiPort: { sentTo: [...HOSTS, "WorkerNode", "Fleet"], change: "refused" },
   apiServer: { sentTo: [], change: "nodes" },
   controllerManager: { sentTo: ["adopting Host", "WorkerNode", "CniConfig"], change: "nodes" },
   scheduler: { sentTo: [], change: "nodes" },

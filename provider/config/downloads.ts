@@ -23,6 +23,17 @@ export function kubernetesDownload({ source }: Install, version: string, arch: s
   return { url, checksumUrls: [`${url}.sha256`] };
 }
 
+/** Any recent crictl works with every containerd that we support. */
+export const CRICTL_VERSION = "1.37.0";
+const UPSTREAM_CRICTL = `${GITHUB}/kubernetes-sigs/cri-tools/releases/download/v{version}/crictl-v{version}-linux-{arch}.tar.gz`;
+
+/** A network that needs a mirror may not reach the upstream release, so a mirror with no `crictlUrl` means none. */
+export function crictlDownload({ source = "upstream" }: Install, arch: string): Download | undefined {
+  const template = isBag(source) ? source.crictlUrl : source === "upstream" ? UPSTREAM_CRICTL : undefined;
+  const url = template?.replaceAll("{arch}", arch).replaceAll("{version}", CRICTL_VERSION);
+  return url ? { url, checksumUrls: [`${url}.sha256`] } : undefined;
+}
+
 export function runtimeDownload(install: Install, part: RuntimePart, arch: string): Download {
   const url = (mirrorUrlOf(install, part) ?? UPSTREAM[part])
     .replaceAll("{arch}", arch)

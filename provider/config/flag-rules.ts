@@ -16,7 +16,8 @@ const ETCD_TLS = ["cert-file", "key-file", "trusted-ca-file", "client-cert-auth"
 /** Flags that the user cannot override, each with the argument to use instead, or "" if there is none. */
 const MANAGED: Record<Program, Record<string, string>> = {
   apiServer: {
-    ...withoutArgument("secure-port", "client-ca-file", "tls-cert-file", "tls-private-key-file"),
+    "secure-port": "apiPort",
+    ...withoutArgument("client-ca-file", "tls-cert-file", "tls-private-key-file"),
     ...withoutArgument(
       "kubelet-client-certificate",
       "kubelet-client-key",

@@ -34,8 +34,9 @@ export interface HostSettings extends Pick<
   allowsCgroupV1: boolean;
   hasOwnResolver: boolean;
   runtime?: RuntimeReleases;
-  /** Unset for the usual one. */
+  /** Each is unset for the usual one. Only a control plane has `apiPort`. */
   kubeletPort?: number;
+  apiPort?: number;
   /** Set only with `firewall: "open"`. */
   openPorts?: MaybeUnknown<{ kubelet: number }>;
   cluster: Pick<ClusterSettings, "ssh" | "timeouts" | "version" | "install" | "networking"> & {
@@ -102,6 +103,7 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     "containerdConfig",
   ]),
   ...portsOf(node),
+  apiPort: role === "controlPlane" ? cluster.apiPort : undefined,
   role,
   kubeletVersion: node.version ?? cluster.version,
   allowsSwap: kubeletValue(node, "failSwapOn", "fail-swap-on") === false,

@@ -20,4 +20,6 @@ export function distinctMachines<M extends Machine>(machines: M[]): M[] {
   return machines.filter(({ identity }) => !seen.has(identity.token) && seen.add(identity.token));
 }
 
+export const identitiesOf = (machines: Machine[]): Identity[] => machines.map(({ identity }) => identity);
+
 export const nodeIps = (machines: Machine[]): string[] => machines.map(({ identity }) => identity.nodeIp);

@@ -13,9 +13,18 @@ import type { Component } from "./schema/component";
 import type { Taint } from "./schema/node";
 import { InvalidInput, parse } from "./schema/parse";
 import type { Ssh } from "./schema/ssh";
-import { API_PORT, type Family, familyOf, type HostPort, LOOPBACK_PORT, splitHostPort } from "./values/addresses";
+import {
+  DEFAULT_API_PORT,
+  type Family,
+  familyOf,
+  type HostPort,
+  joinHostPort,
+  LOOPBACK_PORT,
+  splitHostPort,
+} from "./values/addresses";
 import { milliseconds } from "./values/duration";
-import { type Filled, keysOf, omit } from "./values/objects";
+import { type Filled, keysOf, omit, textAt } from "./values/objects";
+import { isUnknown, UNKNOWN } from "./values/unknown";
 
 export type Role = "controlPlane" | "worker";
 export const NODE_CLASS = { controlPlane: "ControlPlaneNode", worker: "WorkerNode" } as const;
@@ -65,9 +74,10 @@ const NODE_SECTIONS = ["nodeDefaults", "controlPlane", "poolClasses"] as const;
 export const EXTERNAL_CLOUD = ["--cloud-provider=external"];
 
 type OwnArgs = Omit<ClusterArgs, "clusterClass" | (typeof NODE_SECTIONS)[number]>;
-export type ClusterSettings = ClusterDefaults & OwnArgs & { version: string };
+/** A virtual IP has a port only with `apiPort`. */
+export type Endpoint = string | (Extract<OwnArgs["endpoint"], object> & { port?: number }) | undefined;
+export type ClusterSettings = ClusterDefaults & Omit<OwnArgs, "endpoint"> & { version: string; endpoint?: Endpoint };
 export type Timeouts = ClusterSettings["timeouts"];
-export type Endpoint = ClusterSettings["endpoint"];
 
 export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -80,6 +90,22 @@ function subnetDefaults({ networking }: OwnArgs): OwnArgs {
   const ranges = (name: keyof typeof DEFAULT_SUBNETS): string[] =>
     families.map((family) => DEFAULT_SUBNETS[name][family]);
   return { networking: { podSubnet: ranges("podSubnet"), serviceSubnet: ranges("serviceSubnet") } };
+}
+
+/** Gives `apiPort` to the addresses that were written with no port. `written` are the arguments before parsing. */
+function withApiPort({ apiPort, ...own }: ClusterArgs, written: unknown): ClusterArgs & { endpoint?: Endpoint } {
+  if (apiPort === undefined || apiPort === DEFAULT_API_PORT) return own;
+  const { endpoint, kubeconfig } = own;
+  const at = (...path: string[]): string => {
+    const text = textAt(written, path)?.trim() ?? "";
+    return isUnknown(apiPort) || isUnknown(text) ? UNKNOWN : joinHostPort(splitHostPort(text, apiPort)!);
+  };
+  return {
+    ...own,
+    apiPort,
+    ...(endpoint && { endpoint: typeof endpoint === "string" ? at("endpoint") : { ...endpoint, port: apiPort } }),
+    ...(kubeconfig?.server && { kubeconfig: { ...kubeconfig, server: at("kubeconfig", "server") } }),
+  };
 }
 
 export interface ParsedCluster {
@@ -101,7 +127,7 @@ export function parsePartOfCluster(name: string, args: unknown): ParsedCluster {
   });
   const merge = (some: Layer<ClusterArgs>[]): OwnArgs =>
     mergeLayers<OwnArgs>(...valuesOf(some).map((value) => omit(value, NODE_SECTIONS)));
-  const written: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: own }];
+  const written: Layer<ClusterArgs>[] = [...classes, { name: "cluster", value: withApiPort(own, args) }];
   const given = merge(written);
   const layers = [
     ...[profileLayers, podSecurityLayers, oidcLayers, metricsLayers].flatMap((layersOf) => layersOf(given)),
@@ -131,7 +157,9 @@ export function parseCluster(name: string, args: unknown): ParsedCluster {
 /** Where nodes reach the API. */
 export function internalEndpoint(endpoint: Endpoint): HostPort {
   if (endpoint === undefined) return { host: "127.0.0.1", port: LOOPBACK_PORT };
-  return typeof endpoint === "string" ? splitHostPort(endpoint)! : { host: endpoint.virtualIp, port: API_PORT };
+  return typeof endpoint === "string"
+    ? splitHostPort(endpoint)!
+    : { host: endpoint.virtualIp, port: endpoint.port ?? DEFAULT_API_PORT };
 }
 
 /** Whether the endpoint is this machine's own address. */

@@ -68,12 +68,15 @@ async function inItsTurn<T>(context: MemberContext, remove: () => Promise<T>): P
   return isBudgeted ? withinBudget(context, remove, isLeaving) : oneAtATime(run, clusterId, remove);
 }
 
-async function removeRoutes(remote: Remote, clusterId: string): Promise<void> {
+/** Takes it out of the other nodes' routes and firewalls. */
+async function forgetMachine(remote: Remote, { clusterId, machine }: LeavingNode): Promise<void> {
   const { task } = remote;
-  const sync = async (): Promise<unknown> => task.run.declared.networks.get(clusterId)?.(task);
-  await onceMore(task.run, `routes of ${clusterId}`, sync).catch((error: unknown) =>
-    task.warn(`Routes to ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`),
-  );
+  const { networks, firewalls } = task.run.declared;
+  const warn = (what: string) => (error: unknown) =>
+    task.warn(`${what} ${remote.label} remain until \`pulumi up --refresh\`. ${messageOf(error)}`);
+  const sync = async (): Promise<unknown> => networks.get(clusterId)?.(task);
+  await onceMore(task.run, `routes of ${clusterId}`, sync).catch(warn("Routes to"));
+  await firewalls.get(clusterId)?.(task, machine).catch(warn("Firewall rules for"));
 }
 
 export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<void> {
@@ -85,7 +88,7 @@ export async function leaveCluster(remote: Remote, node: LeavingNode): Promise<v
   await askGate(context, "removal");
   const removal = await inItsTurn(context, () => removeNode(context, listing, node.nodeId));
   if (removal === "removed without the machine") deletionsOf(run).absentMachines.add(node.machine.identity.token);
-  if (removal !== "kept") await removeRoutes(remote, node.clusterId);
+  if (removal !== "kept") await forgetMachine(remote, node);
 }
 
 export async function deleteNodeResource(task: Task, node: LeavingNode): Promise<void> {

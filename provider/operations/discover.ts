@@ -13,7 +13,7 @@ import { readPods } from "../components/static-pod-rendering";
 import { flagValueIn } from "../config/render/static-pod";
 import { execWordsIn } from "../config/render/units";
 import { readConfig } from "../config/render/yaml";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { DEFAULT_API_PORT, httpsUrl } from "../config/values/addresses";
 import { byName } from "../config/values/flags";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { omit, pick, valueAt } from "../config/values/objects";
@@ -66,7 +66,7 @@ export async function discover(remote: Remote): Promise<Discovery> {
   const address = live.apiServer && flagValueIn(live.apiServer, "advertise-address");
   if (!live.apiServer || !address)
     throw remote.error("is no control plane of a kubeadm cluster", undefined, "Name one that is.");
-  const server = httpsUrl(address, Number(flagValueIn(live.apiServer, "secure-port") ?? API_PORT));
+  const server = httpsUrl(address, Number(flagValueIn(live.apiServer, "secure-port") ?? DEFAULT_API_PORT));
   const get = async <T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> => {
     const { code, stdout, stderr } = await remote.attempt(adminRequest(server, { method: "GET", path }));
     const response = code === 0 ? parseResponse(stdout) : undefined;

@@ -3,7 +3,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
-import type { Machine } from "../config/machine";
+import { firewallDrift, type Firewalls, narrowFirewalls } from "../components/node-firewalls";
+import { isSameMachine, type Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
 import { deleteStaleNodes } from "../phases/unmanaged-nodes";
@@ -11,7 +12,9 @@ import { healthGroup } from "../plan/health";
 import { areKubeletsVerified, UNVERIFIED, verifyKubelets } from "../procedures/credentials/verify-kubelets";
 import { forgetRestore } from "../procedures/restore/record";
 import { remoteOf } from "../runtime/access";
+import { onceMore } from "../runtime/concurrency";
 import type { Dependent } from "../runtime/declarations";
+import { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { warnOfLeftovers } from "../runtime/warnings";
 import { type ObservedBy, pendingIf, type Progress } from "../stored/state";
@@ -43,6 +46,8 @@ export interface FleetInputs extends OfCluster {
   dependents?: Dependent[];
   /** The control plane whose address is in the kubeconfigs, if they have no other. */
   kubeconfigNode?: string;
+  /** Set only if a node has `firewall: "open"`. */
+  firewalls?: Firewalls;
   /** The nodes that a run has set out to remove, until a later one sees them gone. */
   leaving?: Pick<FleetNode, "name" | "nodeName">[];
 }
@@ -63,11 +68,11 @@ type Observed = ObservedBy<"Fleet">;
 
 const hasStrayAccess = (user: string): string => `${user} has access that the program does not grant`;
 
-function withProgress({ areKubeletsUnverified, strayUsers = [] }: Observed): Observed & Progress {
+function withProgress({ areKubeletsUnverified, strayUsers = [] }: Observed, more: string[] = []): Observed & Progress {
   return {
     areKubeletsUnverified: areKubeletsUnverified || undefined,
     strayUsers: strayUsers.length > 0 ? strayUsers : undefined,
-    ...pendingIf([...(areKubeletsUnverified ? [UNVERIFIED] : []), ...strayUsers.map(hasStrayAccess)]),
+    ...pendingIf([...(areKubeletsUnverified ? [UNVERIFIED] : []), ...strayUsers.map(hasStrayAccess), ...more]),
   };
 }
 
@@ -95,6 +100,24 @@ async function haveKubeletsVerified(api: Api, news: FleetInputs, isNew: boolean)
     clusterId: news.clusterId,
     cluster: { ...declared.inputs, controlPlanes: declared.declared },
   });
+}
+
+/** The members that the program no longer lists. */
+const leavingControlPlanes = ({ run }: Task, { clusterId }: FleetInputs): Machine[] =>
+  run.declared.clusters.get(clusterId)?.members.filter((machine) => !run.declared.isWanted(machine)) ?? [];
+
+/** Nodes are deleted after the Fleet's update, and call back to have the others' firewalls closed to them. */
+export function closeFirewallsAfterRemovals(run: Run, inputs: FleetInputs): void {
+  const { clusterId, firewalls } = inputs;
+  const removed: Machine[] = [];
+  const isLeft = (machine: Machine): boolean => !removed.some((other) => isSameMachine(machine, other));
+  if (firewalls)
+    run.declared.firewalls.set(clusterId, (task, machine) => {
+      removed.push(machine);
+      return onceMore(run, `firewalls of ${clusterId}`, () =>
+        narrowFirewalls(apiOf(task, inputs), firewalls, leavingControlPlanes(task, inputs).filter(isLeft)),
+      );
+    });
 }
 
 export async function publishFleet(
@@ -131,16 +154,17 @@ export async function publishFleet(
     : { users: olds?.strayUsers };
   // The Fleet of a renamed Cluster cannot tell a stray from a user that Pulumi is about to delete. The next run can.
   const strayUsers = olds ? users : [];
-  const result = withProgress({
-    strayUsers,
-    areKubeletsUnverified: !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds)),
-  });
-  if (strayUsers.length > 0) await warnOfLeftovers(task, api.controlPlanes.label, strayUsers.map(hasStrayAccess));
-  return result;
+  const missed =
+    isActive && news.firewalls ? await narrowFirewalls(api, news.firewalls, leavingControlPlanes(task, news)) : [];
+  const areKubeletsUnverified = !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds));
+  const left = [...strayUsers.map(hasStrayAccess), ...missed];
+  if (left.length > 0) await warnOfLeftovers(task, api.controlPlanes.label, left);
+  return withProgress({ strayUsers, areKubeletsUnverified }, missed);
 }
 
 export async function fleetDrift(task: Task, state: FleetInputs & Observed): Promise<string[]> {
-  const { pending = [] } = withProgress(state);
+  const ofFirewalls = state.firewalls ? await firewallDrift(apiOf(task, state), state.firewalls) : [];
+  const { pending = [] } = withProgress(state, ofFirewalls);
   if (!hasTargets(state)) return pending;
   const stored = await readStateConfigMap(apiOf(task, state), "health");
   return isDeepStrictEqual(stored, targetsOf(state))

@@ -109,8 +109,8 @@ async function warnOfOwnContainerd({ remote, host, containerd }: Inspected): Pro
 
 async function claim({ remote, host, hostId, keys, record, onClaim }: Inspected): Promise<{ machine: Machine }> {
   const { declared } = remote.task.run;
-  const { token, nodeName, nodeIp, secondaryIp } = record;
-  const machine = machineOfHost(host, hostId, { token, ...keys, nodeName, nodeIp, secondaryIp });
+  const { token, nodeName, nodeIp, secondaryIp, apiPort } = record;
+  const machine = machineOfHost(host, hostId, { token, ...keys, nodeName, nodeIp, secondaryIp, apiPort });
   declared.updateHost(host, { machine });
   onClaim?.({ identity: machine.identity });
   const former = declared.hostsOf(host.clusterName).get(host.name)?.former;

@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import { READYZ, requestOn } from "../clients/api-request";
 import { ControlPlanes } from "../clients/control-planes";
-import { API_PORT } from "../config/values/addresses";
+import { apiPortOf } from "../config/values/addresses";
 import { messageOf, orIfHostError } from "../errors";
 import type { NodeHost } from "../runtime/access";
 
@@ -18,7 +18,7 @@ export interface Tunnel {
 }
 
 const connectThrough = ({ remote, machine }: NodeHost): Promise<Duplex> =>
-  remote.forward({ host: machine.identity.nodeIp, port: API_PORT });
+  remote.forward({ host: machine.identity.nodeIp, port: apiPortOf(machine.identity) });
 
 /** Port 0 takes a free one. Throws unless a connection can be made now. */
 export async function openTunnel({ access, clusterName, machines }: ControlPlanes, port: number): Promise<Tunnel> {

@@ -10,12 +10,19 @@ import { RUN_DIR } from "../stored/paths";
 /** This file is in memory, so a reboot removes it. */
 const SAME_BOOT = `${RUN_DIR}/before-reboot`;
 
+/** Only logind gives the kubelet its time to end pods. It may be missing, or refuse over another program's lock. */
+const THROUGH_LOGIND = sh`systemctl reboot 2>/dev/null`;
+
+/** A second call would be refused while the kubelet holds the first back. */
+const IS_GOING_DOWN = sh`busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager PreparingForShutdown 2>/dev/null | grep -q true`;
+
 /** Reboots once per `marker`, a file that records the reboot, however often the call is interrupted and repeated. */
 export async function rebootOnce(remote: Remote, marker: string): Promise<void> {
   await begin(remote, "reboot");
   const script = sh`if [ ! -e ${marker} ] || [ -e ${SAME_BOOT} ]; then
       mkdir -p ${RUN_DIR}; : >${SAME_BOOT}; : >${marker}; sync
-      systemctl --no-block start reboot.target --job-mode=replace-irreversibly; echo 'it has not gone down'
+      ${IS_GOING_DOWN} || ${THROUGH_LOGIND} || systemctl --no-block start reboot.target --job-mode=replace-irreversibly
+      echo 'it has not gone down'
     elif systemctl list-jobs --no-legend kubelet.service | grep -q kubelet; then echo 'it is still booting'; fi`;
   const limit = remote.task.timeouts.command;
   const obstacle = await pollUntil(

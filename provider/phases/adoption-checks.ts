@@ -10,6 +10,7 @@ import { manifestPath, type PodState, readPods } from "../components/static-pod-
 import type { HostSettings } from "../config/host";
 import { flagValueIn } from "../config/render/static-pod";
 import { NODE_CLASS } from "../config/settings";
+import { apiPortOf } from "../config/values/addresses";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { unique } from "../config/values/objects";
 import { versionIn } from "../config/values/versions";
@@ -64,6 +65,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
   const role = record?.role ?? (seen.manifests ? "controlPlane" : "worker");
   const kubelet = versionIn(seen.kubelet) ?? host.kubeletVersion;
   const { cluster } = host;
+  const securePort = live.apiServer && flagValueIn(live.apiServer, "secure-port");
   if (configuration) {
     const found = fixedSettingsIn(configuration, seen.server.trim());
     const wanted = {
@@ -90,12 +92,11 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
     ...nonEmptyLines(seen.dropIns)
       .filter((path) => posix.basename(path) > posix.basename(DROP_IN))
       .map((path) => `${path} would keep the old kubelet running after an upgrade. Start its name with 15-.`),
+    !!securePort &&
+      Number(securePort) !== apiPortOf(host) &&
+      `Its API server is on port ${securePort}. Set apiPort to that.`,
     role === "controlPlane" && !seen.caKey && `It lacks ${PKI_DIR}/ca.key. Put the CA's key there.`,
-    ...unsupported(
-      configuration ?? {},
-      live.apiServer && flagValueIn(live.apiServer, "secure-port"),
-      seen.pkiTarget.trim(),
-    ),
+    ...unsupported(configuration ?? {}, seen.pkiTarget.trim()),
     parseConfigFile(seen.kubesprayConfig) === undefined && `${KUBESPRAY.kubeletConfig} is not YAML. Correct it.`,
     ...(role === "controlPlane" ? etcdProblems(host, seen, live) : []),
   ].filter((problem) => problem !== false);

@@ -40,7 +40,7 @@ async function whatServes({ remote, machine }: NodeHost): Promise<string[]> {
       ! printf %s "$ids" | grep -qxF "$running" || echo "the pod of $pod"
     done
     ! { ${etcdServes(nodeIp)}; } || echo ${ETCD}
-    ! ${isApiReady(nodeIp)} || echo 'the API server'`;
+    ! ${isApiReady(machine.identity)} || echo 'the API server'`;
   return nonEmptyLines(await remote.run("list its pods", script));
 }
 

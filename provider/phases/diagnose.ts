@@ -22,7 +22,7 @@ export async function diagnosis(context: NodeContext, verb: "init" | "join"): Pr
       pods: isControlPlane(context) ? sh`${marked}; ${podFailure(Object.values(POD_NAMES), 3)}` : sh`:`,
       endpoint:
         verb === "init"
-          ? sh`${isApiReady("127.0.0.1")} && ${callEndpoint(cluster.endpoint, sh`${PKI_DIR}/ca.crt`)} 2>&1`
+          ? sh`${isApiReady({ ...context.machine.identity, nodeIp: "127.0.0.1" })} && ${callEndpoint(cluster.endpoint, sh`${PKI_DIR}/ca.crt`)} 2>&1`
           : sh`:`,
     });
     // A kubelet that has failed only once may still start.

@@ -4,11 +4,12 @@ import { podPath } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { MemberContext } from "../clients/node-context";
 import { watching } from "../clients/watch";
+import { isCheckPod } from "../components/network/check-endpoints";
 import { watchingNode } from "../components/node-object";
 import { isSameMachine } from "../config/machine";
 import { milliseconds, seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
-import { losesLocalData, podsToDrain } from "../plan/eviction";
+import { hasNoController, losesLocalData, podsToDrain } from "../plan/eviction";
 import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
 import { begin } from "../runtime/step";
 import { type Pause, readUntil } from "../runtime/waiting";
@@ -104,18 +105,37 @@ async function awaitVolumes(context: MemberContext): Promise<void> {
     );
 }
 
-function checkLocalData(context: MemberContext, pods: Pod[]): void {
-  const holders = pods.filter(losesLocalData).map(podName);
-  if (holders.length === 0) return;
-  const because = `drain.deleteEmptyDirData is false, and these pods have emptyDir volumes: ${holders.join(", ")}`;
-  throw context.remote.error("cannot drain", because, `Save their data and delete them, ${RERUN}`);
+function refuseToLose({ remote }: MemberContext, pods: Pod[], why: string, next: string): void {
+  if (pods.length > 0)
+    throw remote.error("cannot drain", `${why}: ${pods.map(podName).join(", ")}`, `${next}, ${RERUN}`);
+}
+
+/** The pods of a kubelet that is silent are lost already, and must not hold up its node's repair or removal. */
+async function checkNothingIsLost(context: MemberContext, pods: Pod[]): Promise<void> {
+  const { deleteEmptyDirData, force: mayLosePods } = context.settings.drain;
+  if (!deleteEmptyDirData)
+    refuseToLose(
+      context,
+      pods.filter(losesLocalData),
+      "drain.deleteEmptyDirData is false, and these pods have emptyDir volumes",
+      "Save their data and delete them",
+    );
+  const unmanaged = mayLosePods ? [] : pods.filter(hasNoController).filter((pod) => !isCheckPod(pod));
+  const node = unmanaged.length > 0 && (await context.api.node(context.machine.identity.nodeName));
+  if (node && !isSilent(node))
+    refuseToLose(
+      context,
+      unmanaged,
+      "these pods have no controller, and would not come back",
+      "Delete them, or give the node drain.force in a run that still lists it",
+    );
 }
 
 /** Leaves the Node cordoned, also when it fails. */
 export async function drain(context: MemberContext): Promise<void> {
   const { remote, settings } = context;
-  const { enabled, deleteEmptyDirData, loadBalancerDelay } = settings.drain;
-  if (enabled && !deleteEmptyDirData) checkLocalData(context, await drainablePods(context));
+  const { enabled, loadBalancerDelay } = settings.drain;
+  if (enabled) await checkNothingIsLost(context, await drainablePods(context));
   await runHooks(context, "beforeDrain");
   const isLastControlPlane =
     context.role === "controlPlane" && context.declared.every((other) => isSameMachine(other, context.machine));
@@ -129,7 +149,7 @@ export async function drain(context: MemberContext): Promise<void> {
   if (enabled) {
     if ((await drainablePods(context)).length > 0) await awaitControllers(context.api);
     const listed = await drainablePods(context);
-    if (!deleteEmptyDirData) checkLocalData(context, listed);
+    await checkNothingIsLost(context, listed);
     await evictAll(context, listed);
     await awaitVolumes(context);
   }

@@ -106,7 +106,7 @@ async function addReadKeys(
 
 /** Keys that cannot be read cannot be kept. Their file may still be replaced if the API server cannot start with it. */
 async function checkKeysAreUnused({ remote, machine }: NodeHost, { hostPath, text }: Encryption): Promise<void> {
-  if (!text?.includes("providers") || !(await remote.test(isApiReady(machine.identity.nodeIp)))) return;
+  if (!text?.includes("providers") || !(await remote.test(isApiReady(machine.identity)))) return;
   throw remote.error(
     "cannot tell which encryption keys its API server uses",
     `${hostPath} cannot be read as an EncryptionConfiguration`,

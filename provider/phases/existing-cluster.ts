@@ -6,7 +6,7 @@ import { storedConfiguration } from "../components/kubeadm-config";
 import type { Machine } from "../config/machine";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { hasEtcdPods } from "../config/settings";
-import { API_PORT, joinHostPort } from "../config/values/addresses";
+import { apiPortOf, joinHostPort } from "../config/values/addresses";
 import { type Bag, omit, pick, unique } from "../config/values/objects";
 import { HostError } from "../errors";
 import { fixedSettingsIn, mismatches, mismatchOf } from "../plan/adoption";
@@ -27,7 +27,7 @@ export function checkSameSettings(
   { identity }: Machine,
   isRestored: boolean,
 ): void {
-  const live = fixedSettingsIn(configuration, joinHostPort({ host: identity.nodeIp, port: API_PORT }));
+  const live = fixedSettingsIn(configuration, joinHostPort({ host: identity.nodeIp, port: apiPortOf(identity) }));
   const wanted = {
     ...cluster,
     hasExternalEtcd: !hasEtcdPods(cluster),

@@ -9,6 +9,7 @@ import { openFirewall } from "../os/firewall";
 import { type Images, listImages, pullImages } from "../os/images";
 import { installAppArmorParser, installKernelModules, installOwnPackages, installPackages } from "../os/packages";
 import { configureProxy } from "../os/proxy";
+import { configureShellTools, installCrictl } from "../os/shell-tools";
 import { installedKubelet, installKubernetes, installReleasesBetween, stageOwnPrograms } from "../os/software";
 import { trustAuthorities } from "../os/trust";
 import type { Effect } from "../plan/actions";
@@ -102,6 +103,8 @@ export async function prepare(
     boot,
     firewall,
     ...software,
+    installCrictl(remote, host, inspection.arch),
+    configureShellTools(remote, host),
     registries,
     // A running node must have a new pause image before containerd is told of it, and may need a new login for that.
     runsPods && restarting(configureContainerd(remote, host.cluster)),

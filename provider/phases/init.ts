@@ -5,9 +5,16 @@ import type { SharedFiles } from "../components/credential-record";
 import { checkEndpointIsUsable } from "../components/endpoint";
 import { manifestPath, type RenderedPod } from "../components/static-pod-rendering";
 import type { ClusterInputs, InitSettings } from "../config/cluster-inputs";
+import { GRACEFUL_SHUTDOWN } from "../config/graceful-shutdown";
 import type { Machine } from "../config/machine";
 import { fullConfiguration } from "../config/render/control-plane-spec";
-import { allowingDataDir, initConfiguration, kubeProxyConfiguration, skippedAddons } from "../config/render/kubeadm";
+import {
+  allowingDataDir,
+  initConfiguration,
+  kubeletConfiguration,
+  kubeProxyConfiguration,
+  skippedAddons,
+} from "../config/render/kubeadm";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import type { MachineState } from "../plan/ownership";
@@ -75,6 +82,7 @@ async function kubeadmInit(node: ControlPlane & Variation, options: KubeadmOptio
   const documents = [
     initConfiguration(registration(node), newToken(remote.task.run)),
     configuration,
+    kubeletConfiguration(GRACEFUL_SHUTDOWN),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
   const skipped = ["show-join-command", ...skipPhases, ...skippedAddons(configuration)];

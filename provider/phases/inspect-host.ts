@@ -1,7 +1,7 @@
 // Checks that a Host may claim a machine, and chooses the node's name and addresses.
 import { randomUUID } from "node:crypto";
 import type { HostSettings } from "../config/host";
-import { familyOf } from "../config/values/addresses";
+import { apiPortOf, familyOf } from "../config/values/addresses";
 import { HostError, RERUN } from "../errors";
 import { gatherFacts } from "../os/facts";
 import { claimRefusal, isDispossessed, isInOtherCluster, type Owner, withClaim } from "../plan/ownership";
@@ -77,6 +77,8 @@ export async function inspect(remote: Remote, host: HostSettings, owner: Owner, 
       "Remove the node and run `pulumi up`; then add it again.",
     );
   }
+  if (hasStarted && !isAdopting && record.apiPort !== host.apiPort)
+    throw remote.error("cannot change apiPort", `its API server is on ${apiPortOf(record)}`, "Put apiPort back.");
   const { podSubnet } = host.cluster.networking;
   const nodeName = host.nodeName ?? fixed?.nodeName ?? facts.hostname;
   const nodeIp = given.nodeIp ?? fixed?.nodeIp ?? chooseNodeIp(facts, familyOf(podSubnet[0]!));
@@ -101,6 +103,7 @@ export async function inspect(remote: Remote, host: HostSettings, owner: Owner, 
       nodeName,
       nodeIp: nodeIp!,
       secondaryIp,
+      apiPort: host.apiPort,
       claims: withClaim(kept.claims, { ...held, ...claim }),
     },
     arch: ARCHITECTURES[facts.machine]!,

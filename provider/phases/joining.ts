@@ -9,7 +9,7 @@ import { nodeIps } from "../config/machine";
 import { configuredFlags, stillInherited } from "../config/render/control-plane-spec";
 import { allowingDataDir, discoveryKubeconfig, joinConfiguration } from "../config/render/kubeadm";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
-import { flagValueIn } from "../config/render/static-pod";
+import { flagsOf, flagValueIn } from "../config/render/static-pod";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint } from "../config/settings";
 import { joinHostPort } from "../config/values/addresses";
@@ -78,6 +78,19 @@ export async function inheritanceOf(
       "cannot join, since it could not read the cluster's Secrets",
       `${peer.remote.label} has a --${ENCRYPTION_FLAG} that was added by hand`,
       `Put that flag in apiServer.extraArgs and its file in controlPlane.files, ${RERUN}`,
+    );
+  // The cluster's requests would be audited, admitted and authorized by one server, and not by another.
+  const byHand =
+    record && live.apiServer
+      ? flagsOf(live.apiServer)
+          .map(flagName)
+          .filter((name) => !known.includes(name))
+      : [];
+  if (byHand.length > 0)
+    throw remote.error(
+      "cannot join, since its API server would differ from the others",
+      `${peer.remote.label} has --${byHand.join(", --")}, added by hand`,
+      `Name each in apiServer.extraArgs, with its value or with null, ${RERUN}`,
     );
   const walDir = live.etcd && flagValueIn(live.etcd, "wal-dir");
   const inheritsWalDir = configuredFlags(record?.inherited?.configuration ?? {}, "etcd")

@@ -5,7 +5,7 @@ import { isApiReady } from "../components/endpoint";
 import { keepKubeletConfig } from "../components/kubelet-config";
 import { type Registration, withTimeouts } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
-import { API_PORT, httpsUrl } from "../config/values/addresses";
+import { type ApiServerAddress, apiServerUrl } from "../config/values/addresses";
 import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
 import { markIncomplete } from "../runtime/machine-record";
@@ -26,10 +26,10 @@ const restartKubeletWhen = (test: Script): Script =>
  * A joining control plane's kubelet asks its own API server for a certificate, and backs off for seconds while that
  * starts. So the kubelet is restarted at the server's first answer, and if that did not help, once the server is ready.
  */
-const hurryKubelet = (nodeIp: string): Script => sh`(
-  ${restartKubeletWhen(sh`${CURL} -k -m 2 -o /dev/null ${httpsUrl(nodeIp, API_PORT)} 2>/dev/null`)}
+const hurryKubelet = (server: ApiServerAddress): Script => sh`(
+  ${restartKubeletWhen(sh`${CURL} -k -m 2 -o /dev/null ${apiServerUrl(server)} 2>/dev/null`)}
   for try in $(seq 20); do ${endIfCertified}; sleep 0.2; done
-  ${restartKubeletWhen(isApiReady(nodeIp))}
+  ${restartKubeletWhen(isApiReady(server))}
 ) &
 helper=$!; trap 'kill $helper 2>/dev/null || true; rm -rf "$PRIVATE"' EXIT`;
 
@@ -61,7 +61,7 @@ export async function runKubeadm(
     NO_PROXY,
     prelude,
     sh`: >${AFTER_JOIN_MARKER}; printf %s ${toYaml(...documents)} >"$PRIVATE/kubeadm.yaml"`,
-    verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity.nodeIp),
+    verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity),
     input && sh`printf %s ${toYaml(input)} >"$PRIVATE/input.yaml"`,
     sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags} ${input ? sh`<"$PRIVATE/input.yaml"` : []}`,
     keepKubeletConfig,

@@ -83,10 +83,7 @@ export async function recoverControlPlane(
   announced: readonly Effect[],
 ): Promise<boolean> {
   const { remote, machine } = context;
-  const [isServing, isFull] = await together(
-    holds(remote, isApiReady(machine.identity.nodeIp)),
-    hasSpaceAlarm(context),
-  );
+  const [isServing, isFull] = await together(holds(remote, isApiReady(machine.identity)), hasSpaceAlarm(context));
   if (isServing && !isFull) return false;
   // To restart what is down disturbs nobody.
   const down = await downComponents(remote, (await readPods(remote)).live);

@@ -21,7 +21,7 @@ import {
   renderPods,
 } from "../components/static-pod-rendering";
 import { fileNeeds } from "../components/user-files";
-import { type Machine, nodeIps } from "../config/machine";
+import { identitiesOf, type Machine, nodeIps } from "../config/machine";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { filesNamedBy } from "../config/render/static-pod";
 import { textAt } from "../config/values/objects";
@@ -47,7 +47,7 @@ export function prerequisites(context: NodeContext & { awaitsVirtualIp?: boolean
   return [
     linkTools(context),
     enableKubelet(context),
-    haproxy(remote, cluster.endpoint, ips),
+    haproxy(remote, cluster.endpoint, identitiesOf([...declared, ...members])),
     // Peers are only added here. A control plane that is leaving must get VRRP from the others until it has gone.
     isControlPlane(context) &&
       !context.awaitsVirtualIp &&

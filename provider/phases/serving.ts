@@ -34,7 +34,7 @@ export async function checkQuorum(context: Member): Promise<void> {
   // A member that is down cannot cost the quorum, and this restart may be what fixes it.
   if (hasEtcdMember(context)) {
     if (await isOwnEtcdHealthy(context)) await new Etcd(api.controlPlanes).checkMayRestart(remote.label, nodeIp);
-  } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(nodeIp)))) {
+  } else if (isControlPlane(context) && declared.length > 1 && (await remote.test(isApiReady(machine.identity)))) {
     if (!(await new Api(api.controlPlanes.without(machine)).isUp()))
       throw remote.error("cannot restart", "no other API server is up", `Repair or remove the others first, ${RERUN}`);
   }

@@ -5,7 +5,7 @@ import { configuredFlags } from "../config/render/control-plane-spec";
 import { containerOf, flagValueIn } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { type ClusterSettings, internalEndpoint } from "../config/settings";
-import { API_PORT, ETCD_PORTS, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
+import { ETCD_PORTS, joinHostPort, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, flagValue, valueOf } from "../config/values/flags";
 import { type Bag, textAt, valueAt } from "../config/values/objects";
@@ -76,14 +76,11 @@ export const endpointMismatch = (live: FixedSettings & { endpoint: string }, { e
     : [];
 
 /** Settings that prevent adoption, since no argument can express them. `pkiTarget` is where the PKI folder links to. */
-export function unsupported(configuration: Bag, securePort: string | undefined, pkiTarget = PKI_DIR): string[] {
+export function unsupported(configuration: Bag, pkiTarget = PKI_DIR): string[] {
   const { certificatesDir = PKI_DIR } = configuration as { certificatesDir?: string };
   return [
     ![PKI_DIR, pkiTarget].includes(certificatesDir) &&
       `Its certificates are in ${certificatesDir}. Only a cluster that has them in ${PKI_DIR} can be adopted.`,
-    !!securePort &&
-      Number(securePort) !== API_PORT &&
-      `Its API server is on port ${securePort}. Only one on ${API_PORT} can be adopted.`,
   ].filter((problem) => problem !== false);
 }
 

@@ -65,6 +65,19 @@ function hostEtcdRefusals(olds: Cluster, { etcd, adopt, controlPlanes }: Cluster
   ];
 }
 
+/** Events and leases are made again within minutes. Any other resource's objects would stay behind in the etcd that has them. */
+function hiddenResourceRefusal(olds: Cluster["etcd"], news: Cluster["etcd"]): string | false {
+  if (hasUnknown(news.resourceServers)) return false;
+  const [before = [], after = []] = [olds, news].map(({ resourceServers = [] }) =>
+    resourceServers.map(({ resource }) => resource).filter((resource) => !/\/(events|leases)$/.test(resource)),
+  );
+  const moved = [...before, ...after].find((resource) => before.includes(resource) !== after.includes(resource));
+  return (
+    !!moved &&
+    `etcd.resourceServers cannot move ${moved} once the cluster exists, since all its objects would vanish. ${WAY_FORWARD}`
+  );
+}
+
 /** Values that a preview does not know yet are checked during `pulumi up`. */
 export function clusterRefusals(
   olds: Cluster,
@@ -80,6 +93,7 @@ export function clusterRefusals(
     !isUnknown(news.etcd) &&
       !olds.etcd.external !== !news.etcd.external &&
       `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
+    !isUnknown(news.etcd) && hiddenResourceRefusal(olds.etcd, news.etcd),
     ...(isUnknown(news.etcd) ? [] : hostEtcdRefusals(olds, { ...news, etcd: news.etcd })),
     (isKnown("version") && isKnown("upgradeVia") && upgradeRefusal(olds.version, news.version, news.upgradeVia)) ??
       false,

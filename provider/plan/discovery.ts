@@ -4,10 +4,10 @@ import { effectiveFlags, ENCRYPTION_FLAG, ownDefaults } from "../config/flag-rul
 import { surplus } from "../config/inheritance";
 import { AUDIT_POLICY_FILE, profileLayers, withAuditVolume } from "../config/profile";
 import { configuredFlags, configuredVolumes } from "../config/render/control-plane-spec";
-import { flagsOf } from "../config/render/static-pod";
+import { flagsOf, flagValueIn } from "../config/render/static-pod";
 import { ALLOCATOR_OFF } from "../config/resource-inputs";
 import { CONTROL_PLANE_LABEL, EXCLUSION_LABEL, type Role } from "../config/settings";
-import { contains, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
+import { contains, DEFAULT_API_PORT, LOOPBACK_PORT, splitHostPort } from "../config/values/addresses";
 import type { PodComponent } from "../config/values/components";
 import { milliseconds } from "../config/values/duration";
 import { byName, flagName, type Flags, withoutNamesOf } from "../config/values/flags";
@@ -124,9 +124,10 @@ function certificatesOf(configuration: Bag): Bag {
 
 /** Defaults and empty sections are left out. An external etcd's credentials are for the caller to add. */
 export function clusterArguments(discovery: Discovery): Bag {
-  const { configuration, server, hasKubeProxy } = discovery;
+  const { configuration, server, hasKubeProxy, pods } = discovery;
   const { version, endpoint, networking, imageRepository, etcdImageTag } = fixedSettingsIn(configuration, server);
   const { credentials = {}, hasRenewalTimer, files = [] } = discovery.managed ?? {};
+  const apiPort = Number((pods.apiServer && flagValueIn(pods.apiServer, "secure-port")) ?? DEFAULT_API_PORT);
   const profile = files.includes(AUDIT_POLICY_FILE) ? "cis" : undefined;
   const implied = withAuditVolume({ ...profileLayers({ profile })[0]?.value, profile });
   const component = (name: PodComponent, more: Flags = []): Bag => ({
@@ -143,6 +144,7 @@ export function clusterArguments(discovery: Discovery): Bag {
     version,
     adopt: true,
     endpoint: endpointOf(discovery, endpoint),
+    apiPort: apiPort === DEFAULT_API_PORT ? undefined : apiPort,
     certSANs: valueAt(configuration, ["apiServer", "certSANs"]),
     networking,
     install: { imageRepository, ...installed?.install },

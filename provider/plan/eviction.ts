@@ -15,5 +15,11 @@ export const podsToDrain = (pods: Pod[], cannotConfirm: boolean): Pod[] =>
       !(cannotConfirm && pod.metadata.deletionTimestamp),
   );
 
+/** Nothing would make such a pod again. */
+export const hasNoController = (pod: Pod): boolean =>
+  !hasEnded(pod) &&
+  !pod.metadata.deletionTimestamp &&
+  !pod.metadata.ownerReferences?.some(({ controller }) => controller);
+
 export const losesLocalData = (pod: Pod): boolean =>
   !hasEnded(pod) && (pod.spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false);

@@ -6,7 +6,7 @@ import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import type { ClusterForControlPlane, ClusterForWorker, MemberSettings } from "../config/resource-inputs";
 import { hasEtcdPods, type Role } from "../config/settings";
 import { POD_COMPONENTS, type Program } from "../config/values/components";
-import { areKnownFlags, type Flags, mergeFlags, withoutNamesOf } from "../config/values/flags";
+import { areKnownFlags, type Flags, isRemoval, mergeFlags, withoutNamesOf } from "../config/values/flags";
 import { entriesOf, keysOf, valueAt } from "../config/values/objects";
 import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { hasExpired, isRenewalDue } from "./certificates";
@@ -55,9 +55,17 @@ export function realChanges(
 ): string[] {
   const [before, after] = [mergedFlags(olds, foreign), mergedFlags(news, foreign)];
   const programs = keysOf(after);
+  // Someone may have added the flag since the last refresh.
+  const removalsOf = (node: PreviewedNode, program: Program): Flags => {
+    const user = valueAt(node, flagsPath(program).split("."));
+    return areKnownFlags(user) ? user.filter(isRemoval) : [];
+  };
+  const differs = (program: Program): boolean =>
+    !isDeepStrictEqual(before[program], after[program]) ||
+    withoutNamesOf(removalsOf(news, program), removalsOf(olds, program)).length > 0;
   return [
     ...changed.filter((path) => !programs.map(flagsPath).includes(path)),
-    ...programs.filter((program) => !isDeepStrictEqual(before[program], after[program])).map(flagsPath),
+    ...programs.filter(differs).map(flagsPath),
   ];
 }
 

@@ -1,7 +1,7 @@
 // Whether a machine can become a node, judged from the facts that were gathered from it.
 import type { HostSettings } from "../config/host";
 import {
-  API_PORT,
+  apiPortOf,
   contains,
   ETCD_PORTS,
   type Family,
@@ -92,10 +92,11 @@ export function chooseSecondaryIp({ addresses }: Facts, nodeIp: string): string 
   return addresses.find((other) => other.link === link && familyOf(other.address) !== familyOf(nodeIp))?.address;
 }
 
-function neededPorts({ role, cluster, kubeletPort = KUBELET_PORT }: HostSettings, isClaimed: boolean): number[] {
+function neededPorts(host: HostSettings, isClaimed: boolean): number[] {
+  const { role, cluster, kubeletPort = KUBELET_PORT } = host;
   const etcd = cluster.hasExternalEtcd ? [] : Object.values(ETCD_PORTS);
   const loopback = cluster.endpoint === "loopback" && !isClaimed ? [LOOPBACK_PORT] : [];
-  return [kubeletPort, ...loopback, ...(role === "controlPlane" ? [API_PORT, 10257, 10259, ...etcd] : [])];
+  return [kubeletPort, ...loopback, ...(role === "controlPlane" ? [apiPortOf(host), 10257, 10259, ...etcd] : [])];
 }
 
 function diskProblems({ disks }: Facts, { cluster }: HostSettings): (string | false)[] {

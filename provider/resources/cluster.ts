@@ -22,13 +22,13 @@ import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { disrupts } from "../plan/actions";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
-import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
+import { APPLIED_BY_CLUSTER, clusterRefusals, leavingControlPlanes } from "../plan/cluster-change";
 import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import { clusterPlan } from "../procedures";
 import { localArchiveTime } from "../procedures/restore/source";
-import { creationWarnings, restoreWords } from "../procedures/restore/words";
+import { creationWarning, restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
@@ -83,12 +83,24 @@ function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | 
 
 /** Such a provider takes a kubeconfig with another server for another cluster, and deletes all its resources. */
 function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: ClusterInputs): void {
-  const [before, after] = [olds, news].map(({ endpoint }) =>
-    hasUnknown(endpoint) ? undefined : joinHostPort(internalEndpoint(endpoint)),
-  );
-  if (name && !news.kubeconfig.server && after && before !== after)
+  if (!name || hasUnknown([news.kubeconfig, news.endpoint])) return;
+  const serverOf = ({ kubeconfig, endpoint }: ClusterInputs): string | undefined =>
+    kubeconfig.server ?? (endpoint && joinHostPort(internalEndpoint(endpoint)));
+  // With neither, the server is the control plane that was declared first, which the state does not tell.
+  const mayLoseServer = !serverOf(news) && leavingControlPlanes(olds, news).length > 0;
+  if (serverOf(olds) !== serverOf(news) || mayLoseServer)
     throw new InvalidInput([
-      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the endpoint moves. Put endpoint back, make the provider from cluster.providerArgs, and run \`pulumi up\` first.`,
+      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the kubeconfig's server changes. Take this edit back, make the provider from cluster.providerArgs, and run \`pulumi up\` first.`,
+    ]);
+}
+
+/** A restore that is done is never repeated, so the run would be green with the other archive's data. */
+function checkRestoreIsNew({ name, restore }: ClusterInputs, state: ClusterInputs & ClusterObserved): void {
+  const done = state.restore;
+  if (!restore || restore.id !== done?.id || !state.restores?.includes(done.id) || hasUnknown(restore.from)) return;
+  if (changedPaths(done.from, restore.from).length > 0)
+    throw new InvalidInput([
+      `Cluster "${name}": the restore "${done.id}" is done, so another restore.from would do nothing. Give restore a new id to roll the cluster back to that, or remove restore.`,
     ]);
 }
 
@@ -175,7 +187,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       throw new InvalidInput([
         `Cluster "${raw.name}": etcd.hostService describes a cluster that exists. Set adopt: true, or remove it.`,
       ]);
-    if (!olds && news.restore) creationWarnings(news.restore, archiveTimeOf(news.restore)).forEach(warn);
+    if (!olds && news.restore) warn(creationWarning(news.restore, archiveTimeOf(news.restore)));
     return news;
   },
 
@@ -203,6 +215,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   diff({ id, state, news, changed, isDeclared }) {
     const problems = clusterRefusals(state, news, changed);
     if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${news.name}": ${problem}`));
+    if (isDeclared) checkRestoreIsNew(news, state);
     if (isDeclared && !hasUnknown(news))
       run.declared.clusters.set(id, { inputs: news, declared: news.controlPlanes, members: state.members });
     // A value that has become secret must be stored again.

@@ -3,11 +3,14 @@
 // finishes an adoption or a restore.
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import type { FirewallNode, Firewalls } from "../components/node-firewalls";
+import type { Machine } from "../config/machine";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
 import { mapValues, pick } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import {
+  closeFirewallsAfterRemovals,
   fleetDrift,
   type FleetInputs,
   type FleetNode,
@@ -46,6 +49,8 @@ interface Sent extends SentClusterId, SentControlPlanes {
   retained?: string[];
   dependents?: Dependent[];
   pools: PoolArguments[];
+  /** Set only if a node may have `firewall: "open"`. */
+  firewalls?: { machines: MaybeUnknownFields<Machine>[]; plugin?: string };
 }
 
 /** Under an upstream deleteBeforeReplace, Pulumi calls `diff` without `check`, and the whole list may be unknown. */
@@ -86,6 +91,18 @@ function leavingNodes(
   if (leaving.length > 0 && members.some(({ nodeName }) => isUnknown(nodeName)))
     return keepUnknown<FleetInputs["leaving"]>(UNKNOWN);
   return leaving.length > 0 || olds?.leaving ? leaving : undefined;
+}
+
+/** A Host that this run has not checked, as with `--target`, stays as it was. */
+function firewallsOf(run: Run, { firewalls, cluster }: Sent, olds: FleetInputs | undefined): Firewalls | undefined {
+  const before = olds?.firewalls?.nodes;
+  const nodes = machinesOf<Machine>(firewalls?.machines ?? [], before).map((machine): FirewallNode => {
+    const host = run.declared.hostsOf(cluster.name).get(machine.name);
+    return host
+      ? { ...machine, isControlPlane: host.role === "controlPlane", isPaused: host.isPaused, ports: host.ports }
+      : { isControlPlane: false, ...before?.find(({ name }) => name === machine.name), ...machine };
+  });
+  return nodes.some(({ ports }) => ports) ? { nodes, plugin: firewalls?.plugin } : undefined;
 }
 
 export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Sent> => ({
@@ -147,6 +164,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
           : address + (run.declared.hostsOf(cluster.name).get(name)?.routeSuffix ?? ""),
       ),
       retained: raw.retained,
+      firewalls: firewallsOf(run, raw, olds),
       dependents: raw.dependents,
       kubeconfigNode:
         cluster.settings.endpoint === undefined && cluster.settings.kubeconfig.server === undefined
@@ -156,7 +174,10 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
     };
   },
 
-  plan: (_changed, news, olds) => verificationPlan(news, olds),
+  plan: (changed, news, olds) => [
+    ...verificationPlan(news, olds),
+    ...(news.firewalls && touches(changed, "firewalls") ? ["open the nodes' firewalls to each other alone"] : []),
+  ],
 
   summary(raw, news, olds) {
     const actions = olds ? verificationPlan(news, olds) : [];
@@ -172,6 +193,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
   // Pulumi stores new inputs even without an update, and `check` needs only those. So most changes need no update.
   diff({ state, news, changed }: Omit<Change<FleetInputs, ObservedBy<"Fleet">>, "news"> & { news: DiffInputs }) {
     const { members } = news;
+    if (Array.isArray(members)) closeFirewallsAfterRemovals(run, { ...news, members });
     const isIdle =
       !Array.isArray(members) ||
       [state, { ...news, members }].every((one) => !hasTargets(one) && pausedNames(one).length === 0);
@@ -180,7 +202,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
       updates:
         (!isIdle && touches(changed, "members", "controlPlanes", "cluster")) ||
         (!!news.adopt && touches(changed, "members", "adopt")) ||
-        touches(changed, "restoreId", "verifiesKubelets") ||
+        touches(changed, "restoreId", "verifiesKubelets", "firewalls") ||
         // `delete` is given only the outputs, and a rename needs this list there.
         !isDeepStrictEqual(usersAndAddons(state), usersAndAddons(news)),
       // The summary is printed before Pulumi shows the Fleet its own state.
@@ -198,7 +220,10 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
 
   look: (task, { state, news }) => lookAtFleet(task, news, state),
 
-  create: async ({ task }, news) => ({ id: randomUUID(), observed: await publishFleet(task, news) }),
+  async create({ task }, news) {
+    closeFirewallsAfterRemovals(run, news);
+    return { id: randomUUID(), observed: await publishFleet(task, news) };
+  },
   update: (task, { state, news }) => publishFleet(task, news, state),
 
   read: async (task, _id, state) => ({ drift: await fleetDrift(task, state) }),

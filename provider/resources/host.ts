@@ -11,6 +11,7 @@ import { createHost, refreshHost, updateHost } from "../operations/prepare-host"
 import { releaseHost } from "../operations/release-host";
 import { effectsOf } from "../plan/actions";
 import { touched } from "../plan/changes";
+import { nodePortsOf } from "../plan/firewall";
 import { hostPlan } from "../plan/host-plan";
 import { routeSuffix } from "../plan/membership-plan";
 import { endOfLifeWarnings, runtimeWarnings } from "../plan/runtime-support";
@@ -85,8 +86,10 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     releaseWarnings(run, cluster, node.version).forEach(warn);
     const before = olds && !moved ? { install: olds.cluster.install, releases: olds.runtime } : undefined;
     const runtime = runtimeReleases(cluster.settings.install, before);
+    const settings = hostSettings(role, cluster.settings, node);
     run.declared.declareHost(cluster.name, raw.name, {
       role,
+      ports: nodePortsOf(settings),
       address: node.host,
       routeSuffix: routeSuffix(node.ssh),
       runtime,
@@ -98,7 +101,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       budget: pick(node, ["pool", "maxUnavailable"]),
       progress: "queued",
     });
-    return { ...hostSettings(role, cluster.settings, node), runtime, stack: raw.stack, clusterName: cluster.name };
+    return { ...settings, runtime, stack: raw.stack, clusterName: cluster.name };
   },
 
   plan: hostPlan,

@@ -8,6 +8,7 @@ import type { Ssh } from "../config/schema/ssh";
 import type { ClusterSettings, Role } from "../config/settings";
 import { type KubeObject, objectKey } from "../config/values/manifests";
 import { entryOf } from "../config/values/objects";
+import type { NodePorts } from "../plan/firewall";
 import type { KubeNode } from "../plan/objects";
 import type { Listing } from "../plan/reset";
 import type { RotationKind } from "../plan/rotation";
@@ -30,6 +31,8 @@ export interface DeclaredHost {
   budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
   runtime: RuntimeReleases | undefined;
   kubeletVersion: string;
+  /** Set only with `firewall: "open"`. */
+  ports?: NodePorts;
   hasCoreDns: boolean;
   /** What the program asks of the cluster's procedures, as far as a Host is told. */
   asked: Pick<ClusterSettings, "version" | "restore" | "rotate" | "etcd">;
@@ -89,6 +92,8 @@ export class Declarations {
   readonly credentials = new Map<string, { caHash?: string; adminUser?: string; due: RotationKind[] }>();
   /** By cluster id: a function that brings the declared pod network up to date. */
   readonly networks = new Map<string, (task: Task) => Promise<unknown>>();
+  /** By cluster id: a function that closes the nodes' firewalls to a machine that has been removed. */
+  readonly firewalls = new Map<string, (task: Task, removed: Machine) => Promise<unknown>>();
   /** By cluster id: the Fleet's lists. `leaving` are the dependents that this edit takes out. */
   readonly fleets = new Map<
     string,

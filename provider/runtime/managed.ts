@@ -1,3 +1,4 @@
+import { unique } from "../config/values/objects";
 import { hasFile, type HostFile, writeChanged } from "../scripts/files";
 import { lines, type Script, sh } from "../scripts/script";
 import { PENDING_MARKERS } from "../stored/names";
@@ -6,7 +7,7 @@ import { look, nonEmptyLines } from "./reads";
 import type { Remote } from "./remote";
 import { OUTDATED, type Step } from "./step";
 
-interface ManagedFile extends HostFile {
+export interface ManagedFile extends HostFile {
   /** What earlier releases wrote for the same settings. A refresh accepts these, and the next update replaces them. */
   formerly?: string[];
 }
@@ -19,6 +20,12 @@ export interface Managed {
   /** Puts the files into effect. */
   activate?: Script;
 }
+
+/** Succeeds if the file is as this release or an earlier one writes it. */
+export const hasAnyVersionOf = (file: ManagedFile): Script =>
+  unique(file.formerly ?? [])
+    .filter((content) => content !== file.content)
+    .reduce((test, content) => sh`${test} || ${hasFile({ ...file, content })}`, hasFile(file));
 
 /** A step that writes files and then activates them. A marker spans both, so an interruption in between is seen. */
 export function managed(remote: Remote, { name, files, checks = {}, activate }: Managed): Step {

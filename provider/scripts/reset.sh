@@ -180,6 +180,8 @@ reset_node() (
     rm -f "/etc/kubernetes/$name.conf"
   done
   rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf "$config_dir/check-membership.sh"
+  # The kubelet writes this, to delay a shutdown.
+  rm -f /etc/systemd/logind.conf.d/99-kubelet.conf
   for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods endpoint-move.json; do
     rm -rf "${record_dir:?}/$name"
   done
@@ -217,6 +219,7 @@ release_machine() {
   remove_foreign_cni_files "$@"
   remove_boot_settings
   close_firewall
+  remove_shell_tools
   remove_proxy
   remove_trusted_cas
   rm -f "$config_dir/clean.sh" "$record_dir/record.json"

@@ -57,6 +57,7 @@ type ShellFile =
   | "etcd-log"
   | "etcd-stop"
   | "etcd-tools"
+  | "etcdctl"
   | "firewall"
   | "folders"
   | "kubelet-wait"

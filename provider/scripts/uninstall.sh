@@ -119,11 +119,19 @@ remove_boot_settings() (
 )
 
 # A firewall that is stopped by now cannot be told, and keeps the rules.
-close_firewall() {
-  [ -e "$record_dir/firewall" ] || return 0
-  sh "$record_dir/firewall" >/dev/null 2>&1 || true
-  rm "$record_dir/firewall"
-}
+close_firewall() (
+  for file in "$record_dir/firewall-nodes" "$record_dir/firewall"; do
+    [ ! -e "$file" ] || sh "$file" >/dev/null 2>&1 || true
+    rm -f "$file"
+  done
+)
+
+# crictl itself stays, as all software does.
+remove_shell_tools() (
+  for file in /etc/crictl.yaml /usr/local/bin/etcdctl; do
+    ! grep -qsxF '# Written by pulumi-kubeadm.' "$file" || rm "$file"
+  done
+)
 
 remove_proxy() (
   drop_in=/etc/systemd/system/containerd.service.d/20-pulumi-kubeadm-proxy.conf

@@ -15,6 +15,8 @@ export const identitySchema = z.object({
   nodeIp: z.string(),
   /** In a dual-stack cluster, the machine's address of the other family, if it has one. */
   secondaryIp: z.string().optional(),
+  /** Set only on a control plane whose API server is not on the default port. */
+  apiPort: z.number().optional(),
 });
 export type Identity = z.output<typeof identitySchema>;
 
@@ -42,6 +44,7 @@ const ownFields = z.object({
   nodeName: z.string(),
   nodeIp: z.string(),
   secondaryIp: z.string().optional(),
+  apiPort: z.number().optional(),
   claims: z.array(claimSchema),
   /** CNI files from before the first claim, which releasing the machine leaves. */
   keptCniFiles: strings,

@@ -50,6 +50,9 @@ export const RUNTIME_RECORD_DIR = `${RECORD_DIR}/runtime`;
 /** The commands that take back each rule which we added to ufw or firewalld, one to a line. */
 export const FIREWALL_FILE = `${RECORD_DIR}/firewall`;
 
+/** The same for the rules that each name another node. */
+export const NODE_RULES_FILE = `${RECORD_DIR}/firewall-nodes`;
+
 export const UNDO_DIR = `${RECORD_DIR}/undo`;
 
 export const POD_RECORD_FILE = `${RECORD_DIR}/pods.json`;

@@ -96,8 +96,8 @@ export interface Restore {
    */
   id: Input<string>;
   /**
-   * An archive, a file from `etcdctl snapshot save`, or a survivor. Changing `from` without changing `id` restores
-   * nothing.
+   * An archive, a file from `etcdctl snapshot save`, or a survivor. Once the restore is done, a change is refused
+   * unless `id` changes too.
    */
   from: Input<HostArchive | LocalArchive | S3Archive | Survivor>;
   /**

@@ -157,7 +157,7 @@ export interface Etcd {
   hostService?: Input<boolean>;
   /**
    * Separate etcd clusters for some kinds of object. A change restarts the API servers, and does not move objects that
-   * are already stored. None by default.
+   * are already stored. So a running cluster can add or drop only events and leases. None by default.
    */
   resourceServers?: Input<Input<ResourceServer>[]>;
   /**
@@ -352,6 +352,12 @@ export interface ClusterArgs extends ClusterClass {
    * @defaultValue HAProxy on each node's loopback, which follows the control planes
    */
   endpoint?: Input<string | VirtualIp>;
+  /**
+   * The port of every API server, and of a virtual IP. It is also the port of an `endpoint` or a `kubeconfig.server` that names
+   * none. It cannot change once the cluster exists.
+   * @defaultValue `6443`
+   */
+  apiPort?: Input<number>;
   /** More names and addresses for the API servers' certificates. A change reissues them, and restarts nothing. None by default. */
   certSANs?: Input<Input<string>[]>;
   /**

@@ -15,6 +15,8 @@ export interface Mirror {
   runcUrl?: Input<string>;
   /** The URL of a CNI plugins release archive. By default, the upstream release. */
   cniPluginsUrl?: Input<string>;
+  /** The URL of a crictl release archive, for machines that lack crictl. By default, they get none. */
+  crictlUrl?: Input<string>;
 }
 
 /** How containerd reaches one registry. */

@@ -40,6 +40,8 @@ export interface Drain {
    * @defaultValue `true`
    */
   deleteEmptyDirData?: Input<boolean>;
+  /** `true` also evicts pods that have no controller, as kubectl's `--force` does. They do not come back. By default, they stop the drain. */
+  force?: Input<boolean>;
   /**
    * How long to wait for volumes to detach, before going on with a warning.
    * @defaultValue `"2m"`
@@ -229,8 +231,8 @@ export interface NodeSettings {
   containerdConfig?: Input<string>;
   /**
    * What to do about ufw or firewalld. `"check"` fails with the command to run, if one is in the way. `"open"` opens
-   * the node's ports to every address, and trusts the pod subnet. Those rules stay until the node is removed, also after
-   * a change back to `"check"`.
+   * the API to everyone, etcd to the control planes, and the other ports to the nodes, and trusts the pod subnet. The rules
+   * follow joins and removals. After a change back to `"check"`, they stay as they are until the node is removed.
    * @defaultValue `"check"`
    */
   firewall?: Input<"check" | "open">;

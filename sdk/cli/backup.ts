@@ -1,5 +1,5 @@
-import { createWriteStream, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { createWriteStream, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Restore } from "../../provider/config/schema/backup";
 import type { StoredCluster } from "../../provider/config/stored-cluster";
@@ -37,6 +37,15 @@ function checkIsFree(file: string): void {
     throw new ExitError(`There is no folder ${dirname(file)}. Choose another --output.`, EXIT.usage);
 }
 
+const ARCHIVE_DIR = "cluster-backups";
+
+/** The command runs in the project's folder, where `git add .` would take the cluster's keys along. */
+function ignoredFolder(): string {
+  mkdirSync(ARCHIVE_DIR, { recursive: true, mode: 0o700 });
+  writeFileSync(join(ARCHIVE_DIR, ".gitignore"), "*\n");
+  return ARCHIVE_DIR;
+}
+
 export const backup: Command = {
   purpose: "Take a backup now, and fetch it",
   help: `Usage: pulumi-kubeadm backup [options]
@@ -46,7 +55,7 @@ It is encrypted if the cluster has backup.encryptTo, and only you can read it.
 
 Options:
 ${STACK_HELP}
-  -o, --output FILE    By default, the archive's own name. A file that exists is refused
+  -o, --output FILE    By default, in the folder ${ARCHIVE_DIR}, which Git ignores. A file that exists is refused
 
 ${STACK_NOTES}
 It exits with 0 once the file is written, ${EXIT_CODES}`,
@@ -55,7 +64,7 @@ It exits with 0 once the file is written, ${EXIT_CODES}`,
     const { values } = parseOptions({ args, options: { ...STACK_OPTIONS, output: { type: "string", short: "o" } } });
     if (values.output) checkIsFree(values.output);
     const { name, pieces } = await backUpNow(...(await oneCluster(values, context)));
-    const file = values.output ?? name;
+    const file = values.output ?? join(ignoredFolder(), name);
     const draft = `${file}.${process.pid}.partial`;
     onInterrupt(() => rmSync(draft, { force: true }));
     try {

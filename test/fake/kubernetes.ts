@@ -27,7 +27,9 @@ export function registerNode(world: World, { name, files }: FakeHost): void {
   store(world, NODES, { kind: "Node", metadata: { name }, spec: { podCIDR, podCIDRs: [podCIDR] } });
   if (files.has("/etc/kubernetes/admin.conf")) return;
   const spec = { nodeName: name, containers: [] };
-  store(world, PODS, { metadata: { name: `app-${name}`, namespace: "default" }, spec, status: {} });
+  const ownerReferences = [{ kind: "ReplicaSet", controller: true }];
+  const metadata = { name: `app-${name}`, namespace: "default", ownerReferences };
+  store(world, PODS, { metadata, spec, status: {} });
 }
 
 function withStatus(world: World, object: ApiObject): ApiObject {

@@ -20,6 +20,7 @@ export function passes(world: World, host: FakeHost, test: string): boolean {
   if (programs.length > 0) return programs.every((program) => host.files.has(program));
   const [, done] = firstMatch(test, pattern`^\[ -d § \] && \[ ! -e § \]`);
   if (done) return !host.files.has(done);
+  if (test.includes("/etc/crictl.yaml")) return host.files.has("/etc/crictl.yaml");
   if (test.includes("member_id")) return etcdServes(world, host);
   if (test.includes(":6443/readyz")) return apiServes(world, host);
   if (test.includes(":10257/")) return host.controllerManager !== "backing off";

@@ -20,11 +20,11 @@ export class Kube {
   }
 
   /** The same credential, used against one control plane. */
-  through(host: LabHost): Kube {
+  through(host: LabHost, port = 6443): Kube {
     const file = `${this.kubeconfigFile}.${host.name}`;
     writeFileSync(
       file,
-      readFileSync(this.kubeconfigFile, "utf8").replace(/server: .*/, `server: https://${host.address}:6443`),
+      readFileSync(this.kubeconfigFile, "utf8").replace(/server: .*/, `server: https://${host.address}:${port}`),
       { mode: 0o600 },
     );
     return new Kube(file);

@@ -206,7 +206,7 @@ async function startWorkerProxy(worker: LabHost, controlPlanes: LabHost[]) {
   await worker.write(
     "/etc/nginx/nginx.conf",
     haproxyConfig(
-      controlPlanes.map(({ address }) => address),
+      controlPlanes.map(({ address }) => ({ nodeIp: address })),
       6443,
     ),
   );

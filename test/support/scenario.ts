@@ -116,6 +116,7 @@ export const leftovers = (host: Pick<LabHost, "run">): Promise<string> =>
     ! command -v ctr >/dev/null || ctr -n k8s.io containers ls -q
     pgrep -l 'kube|etcd|haproxy|keepalived' || true
     grep -E '/var/lib/kubelet/(pods|plugins)' /proc/mounts || true
+    grep -ls pulumi-kubeadm /etc/crictl.yaml /usr/local/bin/etcdctl || true
     ls /etc/systemd/system | grep pulumi-kubeadm || true`);
 
 export const ETCDCTL =

@@ -39,7 +39,12 @@ describe("the plan for a node", () => {
     ],
     ["the same, on a worker", "worker", { cluster: { scheduler: { extraArgs: ["--v=1"] } } }, []],
     ["a managed flag", "controlPlane", { cluster: { apiServer: { extraArgs: ["--secure-port=1"] } } }, []],
-    ["null for a flag that no one set", "controlPlane", { cluster: { apiServer: { extraArgs: { other: null } } } }, []],
+    [
+      "null for a flag that no refresh has seen",
+      "controlPlane",
+      { cluster: { apiServer: { extraArgs: { other: null } } } },
+      ["restart kube-apiserver"],
+    ],
     [
       "null for a foreign flag",
       "controlPlane",

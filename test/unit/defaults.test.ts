@@ -113,6 +113,7 @@ const APPLIED: Record<string, [effect: (value: never) => unknown, other: unknown
   "Backup.schedule": [(schedule) => effectOf({ backup: { directory: "/b", schedule } }), "daily"],
   "Backup.directory": [(directory) => effectOf({ backup: { directory } }), "/b"],
   "Backup.keep": [(keep) => effectOf({ backup: { directory: "/b", keep } }), 1],
+  "ClusterArgs.apiPort": [(apiPort) => effectOf({ apiPort }), 7443],
   "ClusterArgs.adopt": [(adopt) => effectOf({ adopt }), true],
   "HostFile.mode": [(mode) => effectOf({ controlPlane: { files: { "/etc/a": { content: "", mode } } } }), "0644"],
   "Hook.on": [(on) => hooked({ on }), "controlPlane"],

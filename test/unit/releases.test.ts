@@ -7,7 +7,7 @@ import { withEtcdTag, withoutDefaultHttpEndpoints } from "../../provider/config/
 import { valueAt } from "../../provider/config/values/objects";
 import { readToml } from "../../provider/config/values/toml";
 import { flagOfOneMachine } from "../../provider/plan/adoption";
-import { firewallAdvice, firewallsIn, rulesFor } from "../../provider/plan/firewall";
+import { firewallAdvice, firewallsIn, rulesFor, VRRP } from "../../provider/plan/firewall";
 import { endOfLifeWarnings } from "../../provider/plan/runtime-support";
 import { samples } from "../support/seed";
 
@@ -157,7 +157,7 @@ describe("the advice on VRRP", () => {
   for (const [version, words] of Object.entries(cases))
     it(`for ufw ${version} has ${words}`, () => {
       const [ufw] = firewallsIn(`ufw ${version}`);
-      expect(firewallAdvice("cp", ufw!, rulesFor(ufw!, ["vrrp"])).join()).to.include(words);
+      expect(firewallAdvice("cp", ufw!, rulesFor(ufw!, [VRRP])).join()).to.include(words);
     });
 });
 

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Api, SYSTEM_PODS } from "../../clients/kubernetes";
 import { milliseconds } from "../../config/values/duration";
+import type { Pod } from "../../plan/objects";
 import type { NodeHost } from "../../runtime/access";
 import { look, nonEmptyLines } from "../../runtime/reads";
 import { readUntil } from "../../runtime/waiting";
@@ -14,6 +15,12 @@ export interface CheckEndpoint extends NodeHost {
 }
 
 const testPodSchema = z.object({ status: z.object({ podIP: z.string().optional() }) });
+
+export const CHECK_PREFIX = "pulumi-kubeadm-test-";
+
+/** One that a killed check has left. */
+export const isCheckPod = ({ metadata }: Pod): boolean =>
+  metadata.namespace === "kube-system" && metadata.name.startsWith(CHECK_PREFIX);
 
 const podName = (name: string, { machine }: NodeHost): string => `${name}-${machine.identity.token.slice(0, 8)}`;
 

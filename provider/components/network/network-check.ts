@@ -8,13 +8,13 @@ import { familyOf } from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
 import { causeOf, HostError, messageOf, orIfHostError, RERUN, UnreachableError } from "../../errors";
 import { firewallGaps } from "../../os/firewall";
-import { type Opening, tcp, VXLAN } from "../../plan/firewall";
+import { BGP, CALICO_VXLAN, IP_IN_IP, type Opening, VXLAN } from "../../plan/firewall";
 import { isReady, isSilent, type KubeNode } from "../../plan/objects";
 import { type NodeHost, remoteOf } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
 import { readUntil } from "../../runtime/waiting";
 import { sh, stretched, using } from "../../scripts/script";
-import { type CheckEndpoint, closeCheckEndpoint, openCheckEndpoint } from "./check-endpoints";
+import { CHECK_PREFIX, type CheckEndpoint, closeCheckEndpoint, openCheckEndpoint } from "./check-endpoints";
 import type { NetworkMember } from "./survey";
 
 /** How long routes may take to spread: ours, and those of a network that runs as pods. */
@@ -32,12 +32,11 @@ interface Path {
 function carrierOf(network: CheckedNetwork): [string, Opening[]] {
   if (network.plugin === "flannel" || (network.plugin === "bridge" && network.mode === "vxlan"))
     return ["UDP 8472", [VXLAN]];
-  if (network.plugin === "calico" && !needsBird(network.encapsulation))
-    return ["UDP 4789", [{ port: 4789, protocol: "udp" }]];
+  if (network.plugin === "calico" && !needsBird(network.encapsulation)) return ["UDP 4789", [CALICO_VXLAN]];
   if (network.plugin === "calico")
     return [
       `TCP 179 and ${network.encapsulation === "None" ? "packets with the pods' addresses" : "IP-in-IP"}`,
-      [tcp(179)],
+      [BGP, ...(network.encapsulation === "None" ? [] : [IP_IN_IP])],
     ];
   return [network.plugin === "manifest" ? "the network's own traffic" : "packets with the pods' addresses", []];
 }
@@ -108,7 +107,7 @@ export async function checkNetwork(
   machines: Machine[],
 ): Promise<Breakage | undefined> {
   if (machines.length < 2) return undefined;
-  const name = `pulumi-kubeadm-test-${randomBytes(4).toString("hex")}`;
+  const name = `${CHECK_PREFIX}${randomBytes(4).toString("hex")}`;
   const all = machines.map((machine) => ({ machine, remote: remoteOf(api.controlPlanes.access, machine) }));
   const hosts = (await onEach(all, async (host) => ((await host.remote.probe()) ? [] : [host]))).flat();
   const usedPods = new Set<NodeHost>();

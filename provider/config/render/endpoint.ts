@@ -1,15 +1,16 @@
 // Configuration for HAProxy and keepalived, either of which can provide the control plane endpoint.
-import { addressBytes, API_PORT, joinHostPort, LOOPBACK_PORT } from "../values/addresses";
+import { addressBytes, apiPortOf, type ApiServerAddress, joinHostPort, LOOPBACK_PORT } from "../values/addresses";
 import { unique } from "../values/objects";
 
 /**
  * The backend `ready` carries no traffic. It counts the API servers whose /readyz passes within a second.
  * While there is such a server, `api` checks /readyz too. While there is none, `api` only checks for life.
  */
-export function haproxyConfig(controlPlaneIps: string[], port = LOOPBACK_PORT): string {
-  const servers = unique(controlPlaneIps)
+export function haproxyConfig(controlPlanes: ApiServerAddress[], port = LOOPBACK_PORT): string {
+  const apiPort = apiPortOf(controlPlanes[0] ?? {});
+  const servers = unique(controlPlanes.map(({ nodeIp }) => nodeIp))
     .sort()
-    .map((host, index) => `  server cp${index} ${joinHostPort({ host, port: API_PORT })}`);
+    .map((host, index) => `  server cp${index} ${joinHostPort({ host, port: apiPort })}`);
   // - `ready` checks more often and gives up sooner, so it is empty before `api` sees a second failure.
   // - HAProxy starts with every server up, so the count means nothing until a check has set proc.was_ready.
   // - "alive" is not a valid path. Go's HTTP server answers it with 400, before authentication, queueing or etcd.

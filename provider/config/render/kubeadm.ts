@@ -6,7 +6,7 @@ import { etcdOverrides, ownDefaults } from "../flag-rules";
 import type { NodeSettings } from "../node-settings";
 import type { KubeadmSettings } from "../resource-inputs";
 import { internalEndpoint } from "../settings";
-import { API_PORT, ETCD_PORTS, firstAddress, httpsUrl, joinHostPort, splitHostPort } from "../values/addresses";
+import { apiPortOf, ETCD_PORTS, firstAddress, httpsUrl, joinHostPort, splitHostPort } from "../values/addresses";
 import type { PodComponent } from "../values/components";
 import { seconds } from "../values/duration";
 import { type Flags, flagValue, mergeFlags, setFlags, spelledName } from "../values/flags";
@@ -16,7 +16,7 @@ const apiVersion = "kubeadm.k8s.io/v1beta4";
 export const TOKEN_LIFETIME_MINUTES = 15;
 
 export type Registration = Pick<NodeSettings, "taints" | "kubelet"> &
-  Pick<Identity, "nodeName" | "nodeIp" | "secondaryIp">;
+  Pick<Identity, "nodeName" | "nodeIp" | "secondaryIp" | "apiPort">;
 
 export const extraArgs = (flags: Flags): object[] =>
   setFlags(flags).map((flag) => ({ name: spelledName(flag), value: flagValue(flag) }));
@@ -126,7 +126,7 @@ function nodeParts({ nodeName, nodeIp, secondaryIp, taints, kubelet }: Registrat
   };
 }
 
-const localAPIEndpoint = ({ nodeIp }: Registration): object => ({ advertiseAddress: nodeIp, bindPort: API_PORT });
+const localAPIEndpoint = (node: Registration): object => ({ advertiseAddress: node.nodeIp, bindPort: apiPortOf(node) });
 
 /** For kubeadm's commands that need only the node's name and address. */
 export const localConfiguration = (identity: Identity): object => ({

@@ -82,6 +82,9 @@ const certificateName = z
     ),
   );
 
+/** Those of etcd, HAProxy, the kubelet, kube-proxy, the controller manager and the scheduler. */
+const NODE_PORTS = [2379, 2380, 2381, 6444, 10248, 10249, 10250, 10256, 10257, 10259];
+
 const rotation = scalar.pipe(word);
 const rotate = object({
   ca: rotation,
@@ -143,6 +146,10 @@ export const clusterSchema = object({
     error: "must be a class, or a list of them. To read one from a file, use loadClusterClass.",
   }),
   endpoint: z.union([hostPort, virtualIp], { error: 'must be "name:port", or { virtualIp: "192.0.2.10" }.' }),
+  apiPort: integer(1, 65535).refine(
+    (port) => !NODE_PORTS.includes(port),
+    "is a port that another part of the cluster uses. Choose another.",
+  ),
   certSANs: list(certificateName),
   kubeconfig: object({ server: hostPort, proxyUrl: url("http", "https", "socks5") }),
   paused: flag,

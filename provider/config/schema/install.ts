@@ -41,6 +41,7 @@ export const installSchema = object({
         containerdUrl: download,
         runcUrl: download,
         cniPluginsUrl: download,
+        crictlUrl: download,
       }),
     ],
     {

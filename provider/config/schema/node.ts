@@ -49,6 +49,7 @@ const drain = object({
   gracePeriod: duration,
   onTimeout: oneOf(["fail", "force"]),
   deleteEmptyDirData: flag,
+  force: flag,
   volumeDetachTimeout: duration,
   excludeFromLoadBalancers: flag,
   loadBalancerDelay: duration,

@@ -1,7 +1,7 @@
 import ipaddr from "ipaddr.js";
 import { isIP, isIPv6 } from "node:net";
 
-export const API_PORT = 6443;
+export const DEFAULT_API_PORT = 6443;
 export const KUBELET_PORT = 10250;
 export const ETCD_PORTS = { client: 2379, peer: 2380 };
 /** Where each node's own HAProxy listens. */
@@ -23,14 +23,25 @@ export const joinHostPort = ({ host, port }: HostPort): string => `${isIPv6(host
 
 export const httpsUrl = (host: string, port: number): string => `https://${joinHostPort({ host, port })}`;
 
-/** Reads "name", "name:port" or "https://name:port". With the scheme the default port is 443, without it 6443. */
-export function splitHostPort(text: string): HostPort | undefined {
-  if (isIPv6(text)) return { host: text, port: API_PORT };
+/** Takes a cluster's settings, or a machine's identity. */
+export const apiPortOf = ({ apiPort = DEFAULT_API_PORT }: { apiPort?: number }): number => apiPort;
+
+/** Where a control plane's own API server answers. */
+export interface ApiServerAddress {
+  nodeIp: string;
+  apiPort?: number;
+}
+
+export const apiServerUrl = (server: ApiServerAddress): string => httpsUrl(server.nodeIp, apiPortOf(server));
+
+/** Reads "name", "name:port" or "https://name:port". With the scheme the default port is 443. */
+export function splitHostPort(text: string, defaultPort = DEFAULT_API_PORT): HostPort | undefined {
+  if (isIPv6(text)) return { host: text, port: defaultPort };
   const match = /^(https:\/\/)?(?:\[(.+)\]|([^:/]+))(?::(\d{1,5}))?\/?$/.exec(text.toLowerCase());
   if (!match) return undefined;
   const [, scheme, bracketed, plain = "", digits] = match;
   const host = bracketed ?? plain;
-  const port = Number(digits ?? (scheme ? 443 : API_PORT));
+  const port = Number(digits ?? (scheme ? 443 : defaultPort));
   return isHost(host) && port >= 1 && port <= 65535 ? { host, port } : undefined;
 }
 

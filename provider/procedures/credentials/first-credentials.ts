@@ -7,7 +7,6 @@ import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credential
 import { type ReachedControlPlanes, recordsOf } from "../participants";
 import { encryptionFile, makeSecretKey } from "./secret-encryption";
 import { withSecretKeys } from "./secret-keys";
-import { recordAsDone } from "./staged-rotation";
 
 /** What `kubeadm init` starts with, so that nothing restarts afterwards. A value of `rotate` counts as done. */
 export async function firstSharedFiles(
@@ -28,23 +27,13 @@ export async function firstSharedFiles(
   };
 }
 
-/**
- * The rotations of `rotate` that the cluster has behind it. An adoption restarts nothing, so in a cluster that has never
- * had one, they all count as done.
- */
-export async function pastRotations(
-  reached: ReachedControlPlanes,
-  { rotate = {}, adopt }: ClusterInputs,
-): Promise<Rotations> {
-  const records = await recordsOf(reached);
-  const ids = rotationIds(rotate);
-  const isFirst = !!adopt && records.every((record) => !record.rotated && !record.ca && !record.serviceAccountKey);
-  if (isFirst && ids.length > 0) {
-    await recordAsDone(reached, ids);
+/** The rotations of `rotate` that the cluster has behind it. A new Cluster resource restarts nothing, so the others stay due. */
+export async function pastRotations(reached: ReachedControlPlanes, { rotate = {} }: ClusterInputs): Promise<Rotations> {
+  const [records, ids] = [await recordsOf(reached), rotationIds(rotate)];
+  const done = ids.filter((id) => records.some(({ rotated }) => rotated?.includes(id)));
+  if (done.length < ids.length)
     await reached.api.task.warn(
-      "The cluster is adopted as it is, so rotate's values count as done. To rotate, give them new ones.",
+      "The cluster has not had every rotation that rotate names. The next `pulumi up` makes the others.",
     );
-  }
-  const done = ids.filter((id) => isFirst || records.some(({ rotated }) => rotated?.includes(id)));
   return Object.fromEntries(done.map((id) => [id, "done"]));
 }

@@ -6,7 +6,7 @@ import { caCertificate, keyLike, type KeyPair, maySignCas } from "../../clients/
 import { renewedCertificates } from "../../components/certificate-renewal";
 import { sharedFile } from "../../components/credential-record";
 import { clusterConfiguration, localConfiguration } from "../../config/render/kubeadm";
-import { API_PORT, httpsUrl } from "../../config/values/addresses";
+import { apiServerUrl } from "../../config/values/addresses";
 import { POD_COMPONENTS } from "../../config/values/components";
 import { certificatesIn } from "../../config/values/credentials";
 import { milliseconds } from "../../config/values/duration";
@@ -144,7 +144,7 @@ export function reissuedFiles(
 export function reissueCertificates(node: ControlPlaneMember, rotation: Rotation): Change {
   const { machine } = node;
   const { files, alters, apply } = reissuedFiles(node, rotation, "reissue");
-  const isServed = sh`${CURL} -m 2 -o /dev/null --cacert ${SIGNING_CA_FILE} ${httpsUrl(machine.identity.nodeIp, API_PORT)} 2>/dev/null`;
+  const isServed = sh`${CURL} -m 2 -o /dev/null --cacert ${SIGNING_CA_FILE} ${apiServerUrl(machine.identity)} 2>/dev/null`;
   return {
     purpose: "reissue its certificates",
     files: [...files, sharedFile(SIGNING_CA_FILE, clusterCaOf(rotation).next)],

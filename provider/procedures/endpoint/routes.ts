@@ -12,11 +12,18 @@ import {
   KEEPALIVED_UNIT,
 } from "../../components/endpoint";
 import { serverIn } from "../../components/published-endpoint";
-import { nodeIps } from "../../config/machine";
+import { identitiesOf, type Machine, nodeIps } from "../../config/machine";
 import { instancesIn, type RunningInstance } from "../../config/render/endpoint";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import { internalEndpoint } from "../../config/settings";
-import { API_PORT, type HostPort, httpsUrl, joinHostPort, LOOPBACK_PORT } from "../../config/values/addresses";
+import {
+  apiPortOf,
+  DEFAULT_API_PORT,
+  type HostPort,
+  httpsUrl,
+  joinHostPort,
+  LOOPBACK_PORT,
+} from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
 import type { NodeHost } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
@@ -33,14 +40,15 @@ import { awaitReport, kubeletRestart } from "../roll-nodes";
 export type MovingNode = Member<ClusterForControlPlane>;
 
 const LOOPBACK = joinHostPort({ host: "127.0.0.1", port: LOOPBACK_PORT });
-const KUBESPRAY_PROXY = ["127.0.0.1", "::1"].map((host) => joinHostPort({ host, port: API_PORT }));
+const KUBESPRAY_PROXY = ["127.0.0.1", "::1"].map((host) => joinHostPort({ host, port: DEFAULT_API_PORT }));
 
 export function serverOf({ cluster }: Pick<MovingNode, "cluster">): string {
   const { host, port } = internalEndpoint(cluster.endpoint);
   return httpsUrl(host, port);
 }
 
-const peersOf = ({ api, declared }: MovingNode): string[] => nodeIps([...declared, ...api.controlPlanes.machines]);
+const controlPlanesOf = ({ api, declared }: MovingNode): Machine[] => [...declared, ...api.controlPlanes.machines];
+const peersOf = (node: MovingNode): string[] => nodeIps(controlPlanesOf(node));
 
 function virtualIpStep(node: MovingNode, options?: { dropsOtherAddresses: boolean }): Step | undefined {
   const { remote, role, cluster, machine } = node;
@@ -52,7 +60,10 @@ function virtualIpStep(node: MovingNode, options?: { dropsOtherAddresses: boolea
 /** Starts HAProxy or keepalived for the endpoint, beside whatever runs already. */
 export const setUpRoute = (node: MovingNode): Promise<void> =>
   node.remote.exclusively(() =>
-    converge(node.remote, [haproxy(node.remote, node.cluster.endpoint, peersOf(node)), virtualIpStep(node)]),
+    converge(node.remote, [
+      haproxy(node.remote, node.cluster.endpoint, identitiesOf(controlPlanesOf(node))),
+      virtualIpStep(node),
+    ]),
   );
 
 export const runningInstances = async ({ remote }: NodeHost): Promise<RunningInstance[]> =>
@@ -62,7 +73,7 @@ export const runningInstances = async ({ remote }: NodeHost): Promise<RunningIns
 const doomedRoutes = ({ role, cluster }: MovingNode, virtualIps: string[]): string[] =>
   [
     LOOPBACK,
-    ...virtualIps.map((host) => joinHostPort({ host, port: API_PORT })),
+    ...virtualIps.map((host) => joinHostPort({ host, port: apiPortOf(cluster) })),
     ...(role === "worker" ? KUBESPRAY_PROXY : []),
   ].filter(
     (route) => typeof cluster.endpoint === "string" || route !== joinHostPort(internalEndpoint(cluster.endpoint)),
@@ -98,7 +109,7 @@ const repoint = (node: MovingNode, file: string): Script =>
 async function pointsElsewhere(node: MovingNode, file: string): Promise<boolean> {
   const server = serverIn(await readIfExists(node.remote, file));
   const own = node.role === "controlPlane" ? [node.machine.identity.nodeIp, "127.0.0.1", "localhost"] : [];
-  return !!server && ![serverOf(node), ...own.map((host) => httpsUrl(host, API_PORT))].includes(server);
+  return !!server && ![serverOf(node), ...own.map((host) => httpsUrl(host, apiPortOf(node.cluster)))].includes(server);
 }
 
 async function switchControlPlane(node: MovingNode): Promise<void> {
@@ -147,7 +158,7 @@ export async function usersOfOldRoutes(node: MovingNode, virtualIps: string[], f
   );
   const staying = [
     ...current,
-    ...[...peersOf(node), "127.0.0.1", "::1"].map((host) => joinHostPort({ host, port: API_PORT })),
+    ...[...peersOf(node), "127.0.0.1", "::1"].map((host) => joinHostPort({ host, port: apiPortOf(node.cluster) })),
   ];
   const routes = unique([
     ...doomedRoutes(node, virtualIps),

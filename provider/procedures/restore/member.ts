@@ -3,7 +3,7 @@ import { manifestPath, type PodState, readPods } from "../../components/static-p
 import { awaited } from "../../components/static-pods";
 import { ENCRYPTION_FLAG } from "../../config/flag-rules";
 import { containerOf, flagValueIn, hostPathOf } from "../../config/render/static-pod";
-import { API_PORT, ETCD_PORTS } from "../../config/values/addresses";
+import { apiPortOf, ETCD_PORTS } from "../../config/values/addresses";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../../config/values/components";
 import { RERUN } from "../../errors";
 import { kmsSockets, parseEncryption } from "../../plan/encryption";
@@ -138,7 +138,9 @@ export const swapDataBack = (
 /** The kubelet starts afresh, and so forgets the back-off of components that have crashed for want of a quorum. */
 export async function stopPods({ remote, machine }: RestoreMember): Promise<void> {
   await begin(remote, "stop etcd and the control plane");
-  const ports = [...Object.values(ETCD_PORTS), API_PORT, 10257, 10259].map((port) => `sport = :${port}`).join(" or ");
+  const ports = [...Object.values(ETCD_PORTS), apiPortOf(machine.identity), 10257, 10259]
+    .map((port) => `sport = :${port}`)
+    .join(" or ");
   await runJob(remote, {
     name: "restore",
     purpose: "stop etcd and the control plane",

@@ -3,6 +3,8 @@ import { z } from "zod";
 import { askAsKubelet } from "../../clients/kubelet-api";
 import type { NodeContext } from "../../clients/node-context";
 import { isIssuedBy } from "../../clients/x509";
+import { archiveStem } from "../../components/backup/script";
+import { installOffsitePrograms, listStore } from "../../components/backup/store";
 import {
   credentialRecordFile,
   readSharedFiles,
@@ -16,12 +18,14 @@ import { certificatesIn } from "../../config/values/credentials";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { checkSameSettings } from "../../phases/existing-cluster";
 import { firstControlPlaneContext, initialize } from "../../phases/init";
+import { parseArchiveNames } from "../../plan/archives";
 import { caHash } from "../../plan/cluster-id";
 import { someOf } from "../../plan/summary";
 import { machinesIn } from "../../runtime/access";
 import { onEach, together } from "../../runtime/concurrency";
 import { operation } from "../../runtime/operation";
 import { readIfExists } from "../../runtime/reads";
+import { converge } from "../../runtime/step";
 import { lines, sh } from "../../scripts/script";
 import { AUTHORITIES } from "../../stored/archive";
 import { CREDENTIAL_RECORD_FILE, ENCRYPTION_FILE } from "../../stored/credentials";
@@ -95,6 +99,25 @@ async function checkWorkersHaveNoApi({
         `The cluster was not changed. To take it over, list its control planes and remove restore. To replace it, switch those off, ${RERUN}`,
       );
   });
+}
+
+/** A copy has its original's id. In one place in the store, each would prune the other's archives, and might restore them. */
+async function checkStoreIsItsOwn({
+  cluster,
+  clusterId,
+  node,
+  unpacked,
+}: OnNewNode & { unpacked: Unpacked }): Promise<void> {
+  const { s3 } = cluster.backup || {};
+  if (clusterId || cluster.adopt || !s3) return;
+  await converge(node.remote, [installOffsitePrograms(node.remote, { s3 })]);
+  const idStart = archiveStem(unpacked.manifest.clusterId, "");
+  if (parseArchiveNames(await listStore(node.remote, s3)).some(({ stem }) => stem.startsWith(idStart)))
+    throw new HostError(`Cluster "${cluster.name}"`, {
+      problem: "cannot be restored",
+      because: "backup.s3 holds the archives of the original, which a copy would mix with its own",
+      next: `If it takes the original's place, set adopt: true. For a copy, give backup.s3 another prefix, and a restore.from.s3 the original's as its prefix, ${RERUN}`,
+    });
 }
 
 /** The new control plane would have the archive's CA, which workers have dropped if it was rotated since. */
@@ -182,6 +205,7 @@ export const RESTORE_TO_NEW_NODE = operation<Restoring>()
   )
   .find("unpack the archive, and compare it with the program", unpackAndCheck)
   .phase("check that the workers' cluster is down", checkWorkersHaveNoApi)
+  .phase("check that it will not share a store with its original", checkStoreIsItsOwn)
   .phase("check that the workers trust its CA", checkWorkersTrustIt)
   .phase("kubeadm init, with the archive's keys and data", initOnRestoredData)
   .find("count it as the one member", ({ node }) => ({ members: [{ ...node, pods: {} }] }));

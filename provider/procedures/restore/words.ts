@@ -13,14 +13,9 @@ function archiveName(from: Restore["from"], takenAt?: string): string | undefine
 }
 
 /** For a new stack. */
-export function creationWarnings({ from }: Restore, takenAt?: string): string[] {
-  const [name, { s3, prefix }] = [archiveName(from, takenAt), known(from)];
-  return [
-    `restore is set, so the cluster is created from ${name ? `the backup ${name}` : "that backup"}, unless its control planes already run a cluster.`,
-    !!s3 &&
-      prefix === undefined &&
-      "Its backups will join the original's in the store. If that still runs, give backup.s3 another prefix, and restore.from the original's.",
-  ].filter((line) => line !== false);
+export function creationWarning({ from }: Restore, takenAt?: string): string {
+  const name = archiveName(from, takenAt);
+  return `restore is set, so the cluster is created from ${name ? `the backup ${name}` : "that backup"}, unless its control planes already run a cluster.`;
 }
 
 /** `takenAt` is the archive's time, if more than its name has been read. */

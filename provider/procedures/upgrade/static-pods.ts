@@ -24,7 +24,7 @@ import { podDifferences, revisionOf } from "../../config/render/static-pod";
 import { toYaml } from "../../config/render/yaml";
 import type { ClusterForControlPlane } from "../../config/resource-inputs";
 import type { Volume } from "../../config/schema/component";
-import { API_PORT, httpsUrl } from "../../config/values/addresses";
+import { apiServerUrl } from "../../config/values/addresses";
 import { POD_NAMES, type PodComponent } from "../../config/values/components";
 import { seconds } from "../../config/values/duration";
 import { flagName, type Flags, flagValue } from "../../config/values/flags";
@@ -124,7 +124,7 @@ function swapAhead(
   );
   if (!apiServer || from !== to || !releaseOf(cluster.version).hasApplyPhases) return [];
   const kubeadm = kubeadmPath(cluster);
-  const { nodeName, nodeIp } = machine.identity;
+  const { nodeName } = machine.identity;
   const path = `/api/v1/namespaces/kube-system/pods/${POD_NAMES.apiServer}-${nodeName}`;
   const prepare = sh`printf %s ${toYaml(configuration)} >"$PRIVATE/upgrade.yaml"
     ${kubeadm} upgrade ${verb} phase preflight --config "$PRIVATE/upgrade.yaml" ${verb === "apply" ? ["--yes"] : []}
@@ -132,7 +132,7 @@ function swapAhead(
   // kubeadm reads the mirror pods to tell whether this is the last control plane, and so whether to upgrade the
   // add-ons.
   const awaitMirror = sh`deadline=$(($(date +%s) + ${mirrorPodSeconds(remote.task)}))
-    until (${adminRequest(httpsUrl(nodeIp, API_PORT), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
+    until (${adminRequest(apiServerUrl(machine.identity), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
       [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
     done`;
   const restarts = changed.map((one) => ({ ...restart(remote, one, live.apiServer), action: undefined }));

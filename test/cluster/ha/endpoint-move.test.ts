@@ -81,7 +81,7 @@ scenario("moving the endpoint of 3 + 2", { hosts: 5 }, (lab) => {
   it("goes to a load balancer, although the run is killed halfway", async () => {
     writeFileSync(
       join(SERVICES_DIR, "haproxy.cfg"),
-      haproxyConfig([h1, h2, h3].map(({ address }) => address)).replace(/bind .*/, "bind :8443"),
+      haproxyConfig([h1, h2, h3].map(({ address }) => ({ nodeIp: address }))).replace(/bind .*/, "bind :8443"),
     );
     await startService("haproxy -f /srv/haproxy.cfg");
     await underLoad(lab, async () => {

@@ -86,7 +86,10 @@ scenario("the user's own load balancer", { hosts: 5 }, (lab) => {
   });
 
   it("serves 3 + 2 once it does", async () => {
-    const config = haproxyConfig([h1, h2, h3].map(({ address }) => address)).replace(/bind .*/, "bind :8443");
+    const config = haproxyConfig([h1, h2, h3].map(({ address }) => ({ nodeIp: address }))).replace(
+      /bind .*/,
+      "bind :8443",
+    );
     writeFileSync(join(SERVICES_DIR, "haproxy.cfg"), config);
     await startService("haproxy -f /srv/haproxy.cfg");
     await lab.up({ cluster, ...named });

@@ -1,13 +1,19 @@
 import { expect } from "chai";
 import { buildOldUfw, buildStocked } from "../../lab/build/roots";
-import { h1, h2, h3, type LabHost } from "../../lab/host";
+import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { NETWORK, STOCKED_ROOT } from "../../lab/settings";
 import { eventually } from "../../lab/wait";
 import { on } from "../../support/kube";
-import { leftovers, scenario } from "../../support/scenario";
+import { etcdMembers, leftovers, scenario } from "../../support/scenario";
 
 const install = (host: LabHost, names: string) =>
   host.run(`apt-get update -q; DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends ${names}`);
+/** ufw's sysctl file has settings of the whole kernel. */
+const START_UFW = `sed -i 's/^IPT_SYSCTL=.*/IPT_SYSCTL=/' /etc/default/ufw; systemctl enable ufw
+  ufw logging off; ufw allow 22/tcp; ufw default reject routed; ufw --force enable`;
+/** firewalld would wait for polkit, which cannot start here. */
+const START_FIREWALLD =
+  "rm -f /usr/share/dbus-1/system-services/*PolicyKit*; systemctl reload dbus; systemctl enable --now firewalld";
 const ufwRules = () => h2.run("ufw show added");
 const firewalldRules = () => h3.run("firewall-cmd --list-all-zones; firewall-cmd --permanent --list-all-zones");
 
@@ -26,12 +32,9 @@ scenario("machines with firewalls", { hosts: 1 }, (lab) => {
     );
     await Promise.all([install(h1, "iptables"), install(h2, "ufw"), install(h3, "firewalld network-manager")]);
     await h1.run("iptables -A FORWARD -d 192.0.2.1 -j DROP; iptables -A FORWARD -j REJECT");
-    // ufw's sysctl file has settings of the whole kernel.
-    await h2.run(`sed -i 's/^IPT_SYSCTL=.*/IPT_SYSCTL=/' /etc/default/ufw; systemctl enable ufw
-      ufw logging off; ufw allow 22/tcp; ufw default reject routed; ufw --force enable`);
-    // firewalld would wait for polkit, which cannot start here.
-    await h3.run(`rm -f /usr/share/dbus-1/system-services/*PolicyKit*; systemctl reload dbus
-      systemctl enable --now firewalld NetworkManager; firewall-cmd --permanent --add-port={10250/tcp,8472/udp}; firewall-cmd --reload`);
+    await h2.run(START_UFW);
+    await h3.run(`${START_FIREWALLD}; systemctl enable --now NetworkManager
+      firewall-cmd --permanent --add-port={10250/tcp,8472/udp}; firewall-cmd --reload`);
     before = [await ufwRules(), await firewalldRules()];
   });
 
@@ -76,6 +79,55 @@ scenario("machines with firewalls", { hosts: 1 }, (lab) => {
     await lab.up({ workers: {} });
     expect([await ufwRules(), await firewalldRules()]).to.deep.equal(before);
     for (const host of [h2, h3]) expect(await leftovers(host)).to.equal("");
+  });
+});
+
+scenario("control planes with firewalls", { hosts: 0 }, (lab) => {
+  const cluster = { nodeDefaults: { firewall: "open" } };
+  const reaches = (from: LabHost, to: LabHost, port: number) =>
+    from.succeeds(`timeout 2 bash -c '</dev/tcp/${to.address}/${port}'`);
+  /** Of the API, etcd and the kubelet. */
+  const openPorts = async (from: LabHost, to: LabHost) => {
+    const ports = [6443, 2379, 2380, 10250];
+    const found = await Promise.all(ports.map((port) => reaches(from, to, port)));
+    return ports.filter((_, index) => found[index]);
+  };
+  const allRules = async () => (await ufwRules()) + (await firewalldRules());
+
+  it("start together, and let in to each port only those who need it", async () => {
+    await buildStocked();
+    await Promise.all([h1, h2, h3, h4].map(async (host) => (await host.create(STOCKED_ROOT)).booted()));
+    await Promise.all([install(h2, "ufw"), install(h3, "firewalld")]);
+    await Promise.all([h2.run(START_UFW), h3.run(START_FIREWALLD)]);
+    // What h3 sends to h2 does not come from its nodeIp.
+    await h3.run(`ip addr add ${NETWORK}.103/32 dev eth0; ip route add ${h2.address} dev eth0 src ${NETWORK}.103`);
+    await lab.up({ cluster, controlPlanes: { b: h2, c: h3 } });
+    expect(await etcdMembers(h2)).to.deep.equal(["h2", "h3"]);
+    for (const to of [h2, h3]) expect(await openPorts(h4, to)).to.deep.equal([6443]);
+  });
+
+  it("follow the joins of a control plane and of a worker", async () => {
+    await lab.up({ controlPlanes: { a: h1, b: h2, c: h3 }, workers: { w: h4 } });
+    for (const to of [h2, h3]) {
+      expect(await openPorts(h1, to)).to.deep.equal([6443, 2379, 2380, 10250]);
+      expect(await openPorts(h4, to)).to.deep.equal([6443, 10250]);
+    }
+    await lab.expectSettled("--refresh");
+  });
+
+  it("lose the rules that an earlier release opened to every address", async () => {
+    await h2.run("ufw allow 2379/tcp; echo ufw delete allow 2379/tcp >>/var/lib/pulumi-kubeadm/firewall");
+    await lab.up({}, "--refresh");
+    expect(await openPorts(h4, h2)).to.deep.equal([6443, 10250]);
+  });
+
+  it("follow their removals", async () => {
+    await lab.up({ controlPlanes: { b: h2, c: h3 }, workers: {} });
+    expect(await allRules())
+      .not.to.include(h1.address)
+      .and.not.to.include(h4.address);
+    expect(await openPorts(h3, h2)).to.have.length(4);
+    await lab.expectSettled("--refresh");
   });
 });
 

@@ -79,7 +79,9 @@ scenario("the programs that read our files", { hosts: 1 }, () => {
 
   it("HAProxy takes any set of addresses", async () => {
     for (const addresses of samples(fc.array(fc.oneof(fc.ipV4(), fc.ipV6()), { minLength: 1 }), 20))
-      expect(await readBy("haproxy -c -V -f FILE", haproxyConfig(addresses))).to.include("is valid");
+      expect(await readBy("haproxy -c -V -f FILE", haproxyConfig(addresses.map((nodeIp) => ({ nodeIp }))))).to.include(
+        "is valid",
+      );
   });
 
   for (const version of [...PREBUILT_KUBERNETES, ...(IS_CURRENT ? CURRENT_KUBERNETES : [])]) {

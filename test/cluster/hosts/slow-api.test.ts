@@ -49,7 +49,13 @@ async function checked(some: FakeApi[], count = 16): Promise<void> {
   await eventually("more health checks", () => some.every(({ checks }, index) => checks >= before[index]! + count));
 }
 
-const haproxySteps = (some: FakeApi[]): Steps => [haproxy(remoteOf(h4), undefined, addressesOf(some))];
+const haproxySteps = (some: FakeApi[]): Steps => [
+  haproxy(
+    remoteOf(h4),
+    undefined,
+    addressesOf(some).map((nodeIp) => ({ nodeIp })),
+  ),
+];
 const pointAt = (some: FakeApi[]): Promise<void> => converge(remoteOf(h4), haproxySteps(some));
 
 /** Who answers six new connections. A failure counts as "nobody". */

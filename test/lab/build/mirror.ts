@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { PINNED } from "../../../provider/config/container-runtime";
+import { CRICTL_VERSION } from "../../../provider/config/downloads";
 import { bash } from "../exec";
 import { isBuiltFromSource } from "../releases";
-import { MIRROR_DIR, PARTS_ROOT } from "../settings";
+import { MIRROR_DIR, MIRROR_URL, PARTS_ROOT } from "../settings";
 import { condaPrefix, once } from "./cache";
 import { CONTAINERD_2_ROOT, indexRepository } from "./roots";
-import { buildCniPlugins, buildContainerd, buildKubernetes, buildRunc } from "./upstream";
+import { buildCniPlugins, buildContainerd, buildCrictl, buildKubernetes, buildRunc } from "./upstream";
 
 export const networkPrograms = (): Promise<string> => condaPrefix("network-programs", ["coredns", "cni-plugins"]);
 
@@ -48,6 +49,12 @@ export const publishBuiltContainerd = async (version: string): Promise<void> =>
     await buildContainerd(version),
     'tar -c -C "$1/.." bin | gzip -1',
   );
+
+/** Returns its `crictlUrl`. */
+export async function publishCrictl(): Promise<string> {
+  await publishBuilt("crictl.tar.gz", await buildCrictl(CRICTL_VERSION), 'tar -c -C "$1" crictl | gzip -1');
+  return `${MIRROR_URL}/crictl.tar.gz`;
+}
 
 /** Publishes the containerd, runc and CNI plugins that the provider pins. */
 export async function publishPinnedRuntime(): Promise<void> {

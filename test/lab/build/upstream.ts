@@ -63,6 +63,14 @@ export const buildCniPlugins = (version: string): Promise<string> =>
     build bin/ $module/plugins/{main/{bridge,loopback,ptp},ipam/host-local,meta/portmap}`,
   );
 
+export const buildCrictl = (version: string): Promise<string> =>
+  goPrograms(
+    "crictl",
+    version,
+    `go get "sigs.k8s.io/cri-tools@v$version"
+    build bin/ sigs.k8s.io/cri-tools/cmd/crictl`,
+  );
+
 export const buildPulumi = (version: string): Promise<string> =>
   goPrograms(
     "pulumi",

@@ -53,5 +53,10 @@ etcd:
 proxy:
   disabled: false
 ---
+apiVersion: "kubelet.config.k8s.io/v1beta1"
+kind: "KubeletConfiguration"
+shutdownGracePeriod: "30s"
+shutdownGracePeriodCriticalPods: "10s"
+---
 apiVersion: "kubeproxy.config.k8s.io/v1alpha1"
 kind: "KubeProxyConfiguration"

@@ -197,11 +197,19 @@ remove_boot_settings() (
 )
 
 # A firewall that is stopped by now cannot be told, and keeps the rules.
-close_firewall() {
-  [ -e "$record_dir/firewall" ] || return 0
-  sh "$record_dir/firewall" >/dev/null 2>&1 || true
-  rm "$record_dir/firewall"
-}
+close_firewall() (
+  for file in "$record_dir/firewall-nodes" "$record_dir/firewall"; do
+    [ ! -e "$file" ] || sh "$file" >/dev/null 2>&1 || true
+    rm -f "$file"
+  done
+)
+
+# crictl itself stays, as all software does.
+remove_shell_tools() (
+  for file in /etc/crictl.yaml /usr/local/bin/etcdctl; do
+    ! grep -qsxF '# Written by pulumi-kubeadm.' "$file" || rm "$file"
+  done
+)
 
 remove_proxy() (
   drop_in=/etc/systemd/system/containerd.service.d/20-pulumi-kubeadm-proxy.conf
@@ -437,6 +445,8 @@ reset_node() (
     rm -f "/etc/kubernetes/$name.conf"
   done
   rm -f /etc/systemd/system/kubelet.service.d/20-pulumi-kubeadm.conf "$config_dir/check-membership.sh"
+  # The kubelet writes this, to delay a shutdown.
+  rm -f /etc/systemd/logind.conf.d/99-kubelet.conf
   for name in node-uid after-join undo kubelet-config.yaml pods.json kubelet-inherited.json restart-pods endpoint-move.json; do
     rm -rf "${record_dir:?}/$name"
   done
@@ -474,6 +484,7 @@ release_machine() {
   remove_foreign_cni_files "$@"
   remove_boot_settings
   close_firewall
+  remove_shell_tools
   remove_proxy
   remove_trusted_cas
   rm -f "$config_dir/clean.sh" "$record_dir/record.json"

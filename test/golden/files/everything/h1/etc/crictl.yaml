@@ -1,0 +1,2 @@
+# Written by pulumi-kubeadm.
+runtime-endpoint: unix:///run/containerd/containerd.sock
