@@ -17,8 +17,8 @@ export const kubeadmWith = (documents: object[], ...args: string[]): Script =>
 export const kubeadmPath = ({ version, isPreinstalled }: { version: string; isPreinstalled: boolean }): string =>
   isPreinstalled ? "kubeadm" : `${stagedBinaries(version)}/kubeadm`;
 
-export async function validate(remote: Remote, documents: object[]): Promise<void> {
-  const { code, stderr } = await remote.attempt(kubeadmWith(documents, "config", "validate"));
+export async function validate(remote: Remote, documents: object[], kubeadm = "kubeadm"): Promise<void> {
+  const { code, stderr } = await remote.attempt(withConfiguration(documents, kubeadm, "config", "validate"));
   if (code !== 0)
     throw remote.error("kubeadm refuses the configuration", remote.usefulEnd(stderr), `Correct the program, ${RERUN}`);
 }

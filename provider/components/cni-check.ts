@@ -33,7 +33,7 @@ export async function attachCheckEndpoint(remote: Remote, name: string): Promise
     config &&
     using(
       "network-test",
-      sh`${stopCheckEndpoint(name)}; attach_check_endpoint ${name} ${stretched(LIFETIME_SECONDS)} ${paths} ${config.type} ${JSON.stringify(config)}`,
+      sh`[ ! -e /run/pulumi-kubeadm/${name} ] || ${stopCheckEndpoint(name)}; attach_check_endpoint ${name} ${stretched(LIFETIME_SECONDS)} ${paths} ${config.type} ${JSON.stringify(config)}`,
     )
   );
 }

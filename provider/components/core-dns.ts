@@ -7,7 +7,7 @@ import { localConfiguration } from "../config/render/kubeadm";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import type { CoreDns } from "../config/schema/core-dns";
 import { milliseconds } from "../config/values/duration";
-import { omit, pick } from "../config/values/objects";
+import { omit, pick, unique } from "../config/values/objects";
 import { HostError, messageOf, orIfHostError, RERUN } from "../errors";
 import {
   addedFiles,
@@ -18,6 +18,7 @@ import {
   crowdedPod,
   type DnsDeployment,
   dnsPatch,
+  dnsPlaces,
   type DnsSettings,
 } from "../plan/core-dns";
 import { configMapSchema, isReady, type Pod, podSchema, servedObject, withSpecAndStatus } from "../plan/objects";
@@ -45,7 +46,8 @@ const dnsPods = (api: Api): Promise<Pod[]> => api.list(SYSTEM_PODS, podSchema, {
 export async function spreadDns(api: Api): Promise<void> {
   const move = async (): Promise<void> => {
     const pods = await dnsPods(api);
-    const pod = pods.length > 1 && crowdedPod(pods, await api.nodes());
+    const pod =
+      unique(pods.map(({ spec }) => spec.nodeName)).length < pods.length && crowdedPod(pods, await api.nodes());
     if (!pod) return;
     await api.task.report(`move a DNS pod off ${pod.spec.nodeName}`);
     const body = { preconditions: { uid: pod.metadata.uid }, gracePeriodSeconds: isReady(pod) ? undefined : 1 };
@@ -59,6 +61,21 @@ export async function spreadDns(api: Api): Promise<void> {
     );
   };
   await move().catch(orIfHostError(undefined));
+}
+
+/** Binds the pods that wait for a network to some of the named Nodes. Only a convenience, so a failure is no error. */
+export async function placeDnsApart(api: Api, nodeNames: string[]): Promise<void> {
+  const place = async (): Promise<void> => {
+    const [pods, nodes] = await together(dnsPods(api), api.nodes());
+    const ours = nodes.filter(({ metadata }) => nodeNames.includes(metadata.name));
+    await onEach(dnsPlaces(pods, ours), ({ pod, nodeName }) =>
+      api.create(`${podPath(pod)}/binding`, {
+        metadata: pick(pod.metadata, ["name", "uid"]),
+        target: { name: nodeName },
+      }),
+    );
+  };
+  if (nodeNames.length > 1) await place().catch(orIfHostError(undefined));
 }
 
 /** An adoption restarts nothing, so the nodes that it brings leave DNS where it is. */

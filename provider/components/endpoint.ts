@@ -10,6 +10,7 @@ import {
   contains,
   httpsUrl,
   joinHostPort,
+  LOOPBACK_PORT,
 } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
 import { unique } from "../config/values/objects";
@@ -72,7 +73,10 @@ export function haproxy(remote: Remote, endpoint: Endpoint, controlPlanes: ApiSe
   const config = {
     path: HAPROXY_FILE,
     content: haproxyConfig(controlPlanes),
-    formerly: [formerHaproxyConfig(controlPlanes.map(({ nodeIp }) => nodeIp))],
+    formerly: [
+      formerHaproxyConfig(controlPlanes.map(({ nodeIp }) => nodeIp)),
+      haproxyConfig(controlPlanes, LOOPBACK_PORT, true),
+    ],
   };
   return runHaproxy(remote, { name: "point HAProxy at the control planes", unit: HAPROXY_UNIT, config });
 }

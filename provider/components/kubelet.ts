@@ -1,5 +1,5 @@
 // The kubelet's systemd unit and drop-in, and the symlinks that select the Kubernetes binaries.
-import { validate } from "../clients/kubeadm";
+import { kubeadmPath, validate } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import { overGracefulShutdown } from "../config/graceful-shutdown";
 import { underlay, unnamed } from "../config/inheritance";
@@ -17,7 +17,7 @@ import { gather, readJsonFile } from "../runtime/reads";
 import type { Step } from "../runtime/step";
 import { type HostFile, writeFile } from "../scripts/files";
 import { CURL, lines, PREAMBLE, type Script, sh } from "../scripts/script";
-import { enable, unitPath } from "../scripts/systemd";
+import { enable, enableAtBoot, unitPath } from "../scripts/systemd";
 import { type KubeletInheritance, kubeletInheritanceSchema } from "../stored/adopted-settings";
 import {
   DROP_IN,
@@ -162,7 +162,8 @@ export async function kubeletFiles(
   return { files, inherited };
 }
 
-export function enableKubelet(context: NodeContext): Step {
+/** kubeadm reloads systemd before it starts the kubelet, so a machine that `awaitsKubeadm` is spared that. */
+export function enableKubelet(context: NodeContext, awaitsKubeadm = false): Step {
   const unit = {
     path: unitPath("kubelet"),
     content: daemonUnit("Kubernetes node agent", { ExecStart: `${BIN_DIR}/kubelet ${KUBEADM_WIRING}` }),
@@ -172,18 +173,21 @@ export function enableKubelet(context: NodeContext): Step {
     name: "enable the kubelet",
     files: [{ path: GUARD_FILE, content: guard(context).text }],
     checks: { "the kubelet does not start at boot": sh`systemctl -q is-enabled kubelet` },
-    activate: lines([sh`systemctl cat kubelet >/dev/null 2>&1 || { ${writeFile(unit)}; }`, enable("kubelet")]),
+    activate: lines([
+      sh`systemctl cat kubelet >/dev/null 2>&1 || { ${writeFile(unit)}; }`,
+      (awaitsKubeadm ? enableAtBoot : enable)("kubelet"),
+    ]),
   });
 }
 
 /** In a patch, kubeadm would drop a misspelt setting without a word. Without a version, it would ask the internet for one. */
 export async function validateKubelet({ remote, machine, settings, cluster }: NodeContext): Promise<void> {
   if (Object.keys(settings.kubelet).length === 0) return;
-  await validate(remote, [
-    localConfiguration(machine.identity),
-    bareConfiguration(cluster.version),
-    kubeletConfiguration(settings.kubelet),
-  ]);
+  await validate(
+    remote,
+    [localConfiguration(machine.identity), bareConfiguration(cluster.version), kubeletConfiguration(settings.kubelet)],
+    kubeadmPath(cluster),
+  );
 }
 
 /** A root shell drops NUL, so another character separates the words. */

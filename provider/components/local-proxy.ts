@@ -21,7 +21,7 @@ import { calicoServer, kubeProxyServer } from "./published-endpoint";
 const FILE = `${CONFIG_DIR}/local-proxy.cfg`;
 
 function localProxy({ remote, declared }: NodeContext): Step {
-  const config = { path: FILE, content: haproxyConfig(identitiesOf(declared), DEFAULT_API_PORT) };
+  const config = { path: FILE, content: haproxyConfig(identitiesOf(declared), DEFAULT_API_PORT, true) };
   return runHaproxy(remote, { name: "stand in for Kubespray's proxy", unit: "pulumi-kubeadm-local-proxy", config });
 }
 
@@ -42,9 +42,9 @@ async function isCountedOn(api: Api): Promise<boolean> {
 /** A move to one of our endpoints takes the proxies down as it ends. */
 export async function addLocalProxy(context: MemberContext & { peer: NodeHost }): Promise<void> {
   const { api, remote, role, cluster, peer } = context;
+  if (role !== "worker" || remote.task.run.declared.foundedClusters.has(context.clusterId)) return;
   const mayNeedOne =
-    role === "worker" &&
-    (typeof cluster.endpoint === "string" || (await existingPaths(peer.remote, [ENDPOINT_MOVE_FILE])).length > 0);
+    typeof cluster.endpoint === "string" || (await existingPaths(peer.remote, [ENDPOINT_MOVE_FILE])).length > 0;
   if (mayNeedOne && (await isCountedOn(api)))
     await converge(remote, [installPackages(remote, ["haproxy"]), localProxy(context)]);
 }

@@ -3,9 +3,9 @@ import { podPath } from "../clients/kubernetes";
 import type { MemberContext } from "../clients/node-context";
 import { watchedNode, watching } from "../clients/watch";
 import { milliseconds } from "../config/values/duration";
-import { RERUN } from "../errors";
+import { HostError, RERUN } from "../errors";
 import { metadataChange } from "../plan/metadata";
-import { isMirrorPod, type KubeNode } from "../plan/objects";
+import { isMirrorPod, type KubeNode, nodeSchema } from "../plan/objects";
 import { managed } from "../runtime/managed";
 import { lazily, type Step, type Steps } from "../runtime/step";
 import { attemptWithin, type Pause, pollUntil, readUntil } from "../runtime/waiting";
@@ -16,6 +16,7 @@ import { UID_FILE } from "../stored/paths";
 
 /** How long a controller manager that has just started may take to hand out ranges. */
 const ALLOCATION_MS = 30_000;
+const REGISTRATION_MS = 20_000;
 const NOTE_MS = 10_000;
 
 export const nodeOf = ({ api, machine }: MemberContext): Promise<KubeNode | undefined> =>
@@ -39,8 +40,8 @@ interface SharedNode {
   forget(): void;
 }
 
-function sharedNode(context: MemberContext): SharedNode {
-  let node: Promise<KubeNode | undefined> | undefined;
+function sharedNode(context: MemberContext, seen?: KubeNode): SharedNode {
+  let node: Promise<KubeNode | undefined> | undefined = seen && Promise.resolve(seen);
   return { read: () => (node ??= nodeOf(context)), forget: () => (node = undefined) };
 }
 
@@ -66,11 +67,12 @@ function register(context: MemberContext, node: SharedNode): Step {
   };
 }
 
-export function rememberUid(context: MemberContext, shared = sharedNode(context)): Step {
+export function rememberUid(context: MemberContext, shared = sharedNode(context), isFresh = false): Step {
   const name = "remember its Node";
   return lazily(name, async () => {
     const node = await shared.read();
-    return managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
+    const step = managed(context.remote, { name, files: node ? [{ path: UID_FILE, content: node.metadata.uid }] : [] });
+    return isFresh ? { ...step, observe: () => Promise.resolve([`${UID_FILE} is missing`]) } : step;
   });
 }
 
@@ -108,20 +110,32 @@ function assignRanges(context: MemberContext, shared: SharedNode, podCIDRs: stri
   };
 }
 
-/** An API that takes no writes must not hold up the update that mends it. */
-export async function noteUpdate({ api, machine }: MemberContext, startedAt: string): Promise<void> {
-  const body = { metadata: { annotations: { [UPDATED_ANNOTATION]: startedAt } } };
-  await attemptWithin(api.task, NOTE_MS, () =>
-    api.request({ method: "PATCH", path: `/api/v1/nodes/${machine.identity.nodeName}`, body, expects: [404] }),
+/** `kubeadm join` ends once the kubelet has its certificate, a moment before that registers. A restart would only set it back. */
+export async function awaitRegistration(context: MemberContext): Promise<void> {
+  const { task } = context.remote;
+  await watchingNode(context, (pause) =>
+    readUntil(task, REGISTRATION_MS * task.slowness, () => nodeOf(context), Boolean, pause),
   );
 }
 
-export function registrationSteps(context: MemberContext): Steps {
-  const node = sharedNode(context);
+/** An API that takes no writes must not hold up the update that mends it. Returns the Node, if the note was made. */
+export async function noteUpdate({ api, machine }: MemberContext, startedAt: string): Promise<KubeNode | undefined> {
+  const body = { metadata: { annotations: { [UPDATED_ANNOTATION]: startedAt } } };
+  const response = await attemptWithin(api.task, NOTE_MS, () =>
+    api.request({ method: "PATCH", path: `/api/v1/nodes/${machine.identity.nodeName}`, body, expects: [404] }),
+  );
+  return response instanceof HostError || response?.status !== 200
+    ? undefined
+    : nodeSchema.safeParse(response.body).data;
+}
+
+/** `seen` is the Node, if it has just been read. The machine of a node that `isFresh` remembers none yet. */
+export function registrationSteps(context: MemberContext, seen?: KubeNode, isFresh = false): Steps {
+  const node = sharedNode(context, seen);
   const { podCidrs } = context.settings;
   return [
     register(context, node),
-    rememberUid(context, node),
+    rememberUid(context, node, isFresh),
     podCidrs && assignRanges(context, node, podCidrs),
     applyMetadata(context, node),
   ];

@@ -32,14 +32,27 @@ export async function checkClock({ remote }: NodeHost, date: Date): Promise<void
 export const connects = (host: string, port: number, seconds: number): Script =>
   sh`${CURL} -g -m ${seconds} -o /dev/null -w '%{time_connect}' ${`http://${joinHostPort({ host, port })}`} 2>/dev/null | grep -q '[1-9]'`;
 
-async function closedPorts(from: NodeHost, to: NodeHost, ports: number[]): Promise<string[]> {
-  const tries = ports.map((port) => {
-    const isOpen = connects(to.machine.identity.nodeIp, port, 4 * from.remote.task.slowness);
-    return sh`{ ${isOpen} || { sleep 1; ${isOpen}; } || echo ${port}; } &`;
+/** Tries all `targets` with one curl. Only those that fail are tried again, each by itself. */
+async function closedPorts(from: NodeHost, targets: { to: NodeHost; ports: number[] }[]): Promise<string[]> {
+  const seconds = 4 * from.remote.task.slowness;
+  const ends = targets.flatMap(({ to, ports }) => ports.map((port) => ({ host: to.machine.identity.nodeIp, port })));
+  const calls = ends.flatMap((end) => ["-o", "/dev/null", `http://${joinHostPort(end)}`]);
+  const tries = ends.map((end) => {
+    const isOpen = connects(end.host, end.port, seconds);
+    return sh`{ ${isOpen} || { sleep 1; ${isOpen}; } || echo ${joinHostPort(end)}; } &`;
   });
-  const closed = nonEmptyLines(await from.remote.run("try ports", lines([...tries, sh`wait`])));
-  const list = ports.filter((port) => closed.includes(String(port))).join(", ");
-  return list ? [`  - TCP ${list} of ${to.remote.label}, from ${from.remote.label}\n`] : [];
+  const script = lines([
+    sh`open=0; for time in $(${CURL} -g -m 0.5 -w '%{time_connect} ' ${calls} 2>/dev/null); do
+      case $time in *[1-9]*) open=$((open + 1)) ;; esac
+    done; [ $open != ${ends.length} ] || exit 0`,
+    ...tries,
+    sh`wait`,
+  ]);
+  const closed = nonEmptyLines(await from.remote.run("try ports", script));
+  return targets.flatMap(({ to, ports }) => {
+    const list = ports.filter((port) => closed.includes(joinHostPort({ host: to.machine.identity.nodeIp, port })));
+    return list.length > 0 ? `  - TCP ${list.join(", ")} of ${to.remote.label}, from ${from.remote.label}\n` : [];
+  });
 }
 
 const portsOfControlPlane = (node: NodeContext): number[] => [
@@ -56,14 +69,13 @@ async function whileListening<T>(nodes: NodeContext[], check: () => Promise<T>):
   const stop = sh`systemctl stop ${LISTENER} 2>/dev/null || true`;
   const listen = (node: NodeContext): Promise<unknown> => {
     const own = portsOf(node);
-    const listeners = own.map(
-      (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: node.machine.identity.nodeIp, port })} true &`,
-    );
+    const sockets = own.flatMap((port) => ["-l", joinHostPort({ host: node.machine.identity.nodeIp, port })]);
+    const start = sh`systemd-run -q --collect --unit ${LISTENER} -p RuntimeMaxSec=${stretched(120)} systemd-socket-activate -a ${sockets} true`;
     const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
     return node.remote.run(
       "listen on its ports",
-      sh`${stop}; systemd-run -q --collect --unit ${LISTENER} timeout ${stretched(120)} sh -c ${lines([...listeners, sh`wait`]).text}
-      for try in $(seq ${stretched(100)}); do [ ${listeningCount} -lt ${own.length} ] || break; sleep 0.05; done`,
+      sh`${start} 2>/dev/null || { ${stop}; ${start}; }; tries=0
+      while [ ${listeningCount} -lt ${own.length} ] && [ $((tries += 1)) -lt ${stretched(100)} ]; do sleep 0.05; done`,
     );
   };
   return onEach(nodes, listen)
@@ -83,7 +95,10 @@ const openingsFor = ({ declared }: NodeContext, host: NodeHost, ports: number[])
 
 export async function checkPorts(joiner: NodeContext, member: NodeHost): Promise<void> {
   const closed = await whileListening([joiner], () =>
-    together(closedPorts(joiner, member, portsOfControlPlane(joiner)), closedPorts(member, joiner, portsOf(joiner))),
+    together(
+      closedPorts(joiner, [{ to: member, ports: portsOfControlPlane(joiner) }]),
+      closedPorts(member, [{ to: joiner, ports: portsOf(joiner) }]),
+    ),
   );
   if (closed.flat().length === 0) return;
   const [ofMember, ofJoiner] = closed;
@@ -100,8 +115,9 @@ export async function checkPorts(joiner: NodeContext, member: NodeHost): Promise
 
 /** Whether control planes that are in no cluster yet reach each other's ports. */
 export async function reachEachOther(nodes: NodeContext[]): Promise<boolean> {
-  const pairs = nodes.flatMap((from) => nodes.filter((to) => to !== from).map((to) => ({ from, to })));
-  const closed = await whileListening(nodes, () => onEach(pairs, ({ from, to }) => closedPorts(from, to, portsOf(to))));
+  const targetsOf = (from: NodeContext): { to: NodeHost; ports: number[] }[] =>
+    nodes.filter((to) => to !== from).map((to) => ({ to, ports: portsOf(to) }));
+  const closed = await whileListening(nodes, () => onEach(nodes, (from) => closedPorts(from, targetsOf(from))));
   return closed.flat().length === 0;
 }
 

@@ -13,7 +13,7 @@ import { existingPaths } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
 import { type Step, type Steps } from "../runtime/step";
 import { functionsOf, lines, PREAMBLE, sh, using } from "../scripts/script";
-import { enable, isRunning, systemctl, unitPath } from "../scripts/systemd";
+import { enable, isRunning, reloadIfNeeded, systemctl, unitPath } from "../scripts/systemd";
 import { CONFIG_DIR, UNIT_DIR } from "../stored/paths";
 import { renewedCertificates } from "./certificate-renewal";
 
@@ -71,6 +71,6 @@ function setTimer({ remote, machine, cluster }: MemberContext<ClusterForControlP
       { path: TIMER_FILE, content: unitFile({ Unit, Timer, Install: { WantedBy: "timers.target" } }) },
     ],
     checks: { "the renewal timer is off": isRunning(TIMER) },
-    activate: lines([enable(TIMER), sh`systemctl daemon-reload`, systemctl("restart", TIMER)]),
+    activate: lines([enable(TIMER), reloadIfNeeded(UNIT), systemctl("restart", TIMER)]),
   });
 }

@@ -117,10 +117,18 @@ async function catchUp(run: ProcedureRun): Promise<ClusterObserved & Progress> {
   return { ...run.observed, ...pendingIf(pending, needs) };
 }
 
-export async function createCluster(
-  task: Task,
-  cluster: ClusterInputs,
-): Promise<{ id: string; observed: ClusterObserved & Progress }> {
+type Created = { id: string; observed: ClusterObserved & Progress };
+
+/** The control planes stay locked throughout, so that each check need not read them again. */
+export function createCluster(task: Task, cluster: ClusterInputs): Promise<Created> {
+  const hosts = cluster.controlPlanes.map((machine) => ({
+    machine,
+    remote: remoteOf({ task, ssh: cluster.ssh }, machine),
+  }));
+  return allExclusively(hosts, () => createLocked(task, cluster));
+}
+
+async function createLocked(task: Task, cluster: ClusterInputs): Promise<Created> {
   const { clusters } = task.run.declared;
   const {
     id,
@@ -139,6 +147,7 @@ export async function createCluster(
   clusters.set(id, { inputs: cluster, declared: cluster.controlPlanes, members });
   const api = Api.through({ task, ssh: cluster.ssh }, cluster.name, members);
   const adminUser = newUserName(ADMIN_PREFIX);
+  if (foundedAt) task.run.declared.foundedClusters.add(id);
   if (foundedAt) await unshareResolvConf(api);
   if (!isRestored && !cluster.adopt && cluster.certificates.authority)
     await presentAuthority({ api, clusterId: id, cluster });

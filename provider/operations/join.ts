@@ -13,6 +13,7 @@ import { checkClock, checkPorts } from "../components/reachability";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { protectKeys } from "../phases/encryption-keys";
 import { etcdJoinFlags } from "../phases/etcd-membership";
+import { noteAsWritten } from "../phases/fresh-members";
 import { runHooks } from "../phases/hooks";
 import { freeNodeName, inheritanceOf, kubeadmJoin, undoJoin } from "../phases/joining";
 import { checkNamedFiles, writePrerequisites } from "../phases/prerequisites";
@@ -65,4 +66,8 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
     together(checkQuota(peer, pods), inheritRestores(remote, peer.remote)),
   )
   .phase("check that the endpoint leads to the API", (node) => checkEndpointBeforeJoin(node, node.caCertificate))
-  .phase("kubeadm join", kubeadmJoin);
+  .phase("kubeadm join", async (node) => {
+    await kubeadmJoin(node);
+    // An inherited configuration, or an earlier membership, leaves more to look at than was written.
+    if (!node.inherited && !node.needsReset) noteAsWritten(node, node.api.controlPlanes.machines);
+  });

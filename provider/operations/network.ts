@@ -1,7 +1,7 @@
 // Sets up, changes and removes the pod network of a CniConfig.
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
-import { spreadDnsToNewNodes } from "../components/core-dns";
+import { placeDnsApart, spreadDnsToNewNodes } from "../components/core-dns";
 import { objectDrift } from "../components/manifests/apply";
 import { warnOfWorkloads } from "../components/manifests/health";
 import { NETWORK_MANAGER } from "../components/manifests/owners";
@@ -12,7 +12,7 @@ import { calicoPoolOf, setCalicoPool } from "../components/network/calico-pool";
 import { checkableNodes, checkNetwork, isFatal, withFirewallAdvice } from "../components/network/network-check";
 import { removePerNode, syncPerNode } from "../components/network/per-node";
 import { checkCanEnforce, policyDrift, settlePolicies, stopEngine } from "../components/network/policies";
-import { awaitKubeProxy, awaitNetwork } from "../components/network/ready";
+import { awaitNetwork, withKubeProxies } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
 import { letEachOtherIn } from "../components/node-firewalls";
 import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
@@ -29,7 +29,7 @@ import { isReady } from "../plan/objects";
 import { remoteOf } from "../runtime/access";
 import { onEach, together } from "../runtime/concurrency";
 import type { Run } from "../runtime/run";
-import { driftOf } from "../runtime/step";
+import { applyTogether, driftOf } from "../runtime/step";
 import type { Task } from "../runtime/task";
 import { PEERS_OBJECT } from "../stored/peers";
 import { hasUnfinishedWork, type ObservedBy, type Progress } from "../stored/state";
@@ -75,11 +75,15 @@ export function followRemovals(run: Run, inputs: NetworkInputs, leaving: Network
 }
 
 /** Skips nodes that are paused or do not answer. */
-const awaitKubeProxies = (api: Api, nodes: NetworkNode[]): Promise<unknown> =>
-  onEach(nodes, async (machine) => {
-    const remote = remoteOf(api.controlPlanes.access, machine);
-    if (!machine.isPaused && !(await remote.probe())) await awaitKubeProxy(api, { remote, machine });
-  });
+async function awaitKubeProxies(api: Api, nodes: NetworkNode[]): Promise<void> {
+  const all = nodes.map((machine) => ({ machine, remote: remoteOf(api.controlPlanes.access, machine) }));
+  const hosts = (
+    await onEach(all, async (host) => (host.machine.isPaused || (await host.remote.probe()) ? [] : [host]))
+  ).flat();
+  await withKubeProxies(api, hosts, (kubeProxyOf) =>
+    onEach(hosts, async (host) => applyTogether(host.remote, [await kubeProxyOf(host)])),
+  );
+}
 
 async function applyManifests(api: Api, news: NetworkInputs & AppliedSettings, before?: NetworkInputs): Promise<void> {
   const { cluster } = news;
@@ -139,9 +143,18 @@ async function apply(
     const before = now && known.get(now.uid);
     return !changesAll && (!now || (!!before && before.config === now.config && (now.isPaused || !before.isPaused)));
   };
-  const down = isPerNode(news) ? await syncPerNode(networkOf(task, news, leaving), isUnchanged) : [];
+  // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
+  const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
+  const beforeFirstPods = async (): Promise<void> => {
+    const names = news.nodes.filter(({ isPaused }) => !isPaused).map(({ identity }) => identity.nodeName);
+    if (served.length === 0 && awaitsDns) await placeDnsApart(api, names);
+  };
+  const down = isPerNode(news)
+    ? await syncPerNode({ ...networkOf(task, news, leaving), beforeFirstPods }, isUnchanged)
+    : [];
   if (!isPerNode(news) && changesAll) {
     if (served.length === 0 && cluster.hasKubeProxy) await awaitKubeProxies(api, news.nodes);
+    await beforeFirstPods();
     await applyManifests(api, news, before);
   }
   for (const { name } of down)
@@ -160,20 +173,28 @@ async function apply(
     if (breakage && isFatal(news, breakage, served.length === 0)) throw breakage.error;
     if (breakage) await task.warn(breakage.error.message);
   };
-  // Our own networks are tested first: a firewall may also be what keeps DNS from starting.
-  if (isPerNode(news)) await prove();
-  // Without kube-proxy, or until a cloud provider has initialized the nodes, DNS waits for what the user installs next.
-  const awaitsDns = cluster.hasKubeProxy && !cluster.hasCloudProvider;
-  if (fresh.length > 0)
-    await awaitNetwork(
-      api,
-      fresh.map(({ identity }) => identity.nodeName),
-      awaitsDns,
-    ).catch((error: unknown) => withFirewallAdvice(api, news, fresh, error));
+  const proveAndSettlePolicies = async (): Promise<Observed["policies"]> => {
+    await prove();
+    return policiesOf(api, news, changesAll ? undefined : before, fresh);
+  };
+  const failure = new AbortController();
+  const names = fresh.map(({ identity }) => identity.nodeName);
+  // Our own networks are tested while DNS starts. That failure comes first: a firewall may also be what keeps DNS from starting.
+  const [policies] = await together(
+    isPerNode(news)
+      ? proveAndSettlePolicies().catch((error: unknown) => {
+          failure.abort();
+          throw error;
+        })
+      : undefined,
+    fresh.length > 0 &&
+      awaitNetwork(api, names, awaitsDns, failure.signal).catch((error: unknown) =>
+        withFirewallAdvice(api, news, fresh, error),
+      ),
+  );
   if (fresh.length > 0 && awaitsDns) await spreadDnsToNewNodes(api, news.clusterId, served.length === 0);
   if (!isPerNode(news)) await prove();
   const missedNodes = down.map(({ name }) => name);
-  const policies = await policiesOf(api, news, changesAll ? undefined : before, fresh);
   return { policies, ...(down.length > 0 && { missedNodes, pending: missedNodes.map(missedLine) }) };
 }
 
@@ -241,8 +262,8 @@ export async function setUpDrift(task: Task, state: NetworkInputs & Observed): P
     return drift.filter((difference) => former.includes(difference));
   }
   const { hosts, absent, isListStale } = await surveyNetwork(networkOf(task, state));
-  const found = await onEach(hosts, async ({ remote, steps }) =>
-    (await driftOf(steps)).map((difference) => `${remote.label}: ${difference}`),
+  const found = await onEach(hosts, async ({ remote, steps, cniFile }) =>
+    (await driftOf([...steps, cniFile])).map((difference) => `${remote.label}: ${difference}`),
   );
   const unseen = (state.missedNodes ?? [])
     .filter((name) => absent.some(({ machine }) => machine.name === name))

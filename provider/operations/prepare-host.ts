@@ -11,7 +11,6 @@ import { oneByOne, type TakeTurn } from "../phases/containerd-restart";
 import { hostDrift, prepare, prepareAdopted } from "../phases/host-software";
 import { inspect, type Inspection } from "../phases/inspect-host";
 import { keepHostSettings } from "../phases/installed-settings";
-import { installCleaner } from "../phases/release";
 import type { Effect } from "../plan/actions";
 import { touches } from "../plan/changes";
 import { KUBESPRAY } from "../plan/kubespray";
@@ -21,7 +20,6 @@ import { type NodeHost, remoteOf } from "../runtime/access";
 import { writeRecord } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
 import type { Remote } from "../runtime/remote";
-import { converge } from "../runtime/step";
 import type { Task } from "../runtime/task";
 import { isFirstWarning, warnOfLeftovers } from "../runtime/warnings";
 import { sh } from "../scripts/script";
@@ -57,19 +55,6 @@ const PREPARE_HOST = operation<Preparing>()
       { resource: host.resourceUrn, hostId },
     ),
   )
-  .phaseIf(
-    ({ isNew, record }) => isNew || (!!record.adoption && !record.adoption.previous),
-    "note the static pods that it has of its own",
-    ({ remote }) =>
-      remote.run(
-        "note its own static pods",
-        sh`names=$(ls ${MANIFESTS_DIR} 2>/dev/null | grep -vxF ${Object.values(POD_NAMES)
-          .map((name) => `${name}.yaml`)
-          .join("\n")}) || true
-          [ ! -e ${KUBESPRAY.kubeletConfig} ] || names=$(printf '%s\n' "$names" | grep -vxF ${KUBESPRAY.proxyManifests.join("\n")}) || true
-          [ -z "$names" ] || { mkdir -p ${RECORD_DIR}; printf '%s\n' "$names" >${KEPT_MANIFESTS_FILE}; sync ${KEPT_MANIFESTS_FILE}; }`,
-      ),
-  )
   .find("claim the machine", claim)
   .phaseIf(
     ({ record }) => !!record.adoption?.previous,
@@ -79,9 +64,6 @@ const PREPARE_HOST = operation<Preparing>()
   .phaseIf(({ isNew }) => isNew, "warn of a public address", warnOfPublicAddress)
   .phaseIf(({ isNew }) => isNew, "warn of its own containerd, before anything is installed", warnOfOwnContainerd)
   // Other resources need to know a paused Host's machine, but nothing is installed on it.
-  .phaseIf(isActive, "write the clean-up script", ({ remote, record }) =>
-    converge(remote, [installCleaner(remote, record)]),
-  )
   .find("stage the software of a machine that is being adopted", async (context) => ({
     ofAdoption:
       isActive(context) && isAdopting(context)
@@ -107,7 +89,15 @@ async function warnOfOwnContainerd({ remote, host, containerd }: Inspected): Pro
     if (isFirstWarning(remote.task.run, host.clusterName, text)) await remote.task.warn(`${remote.label}: ${text}`);
 }
 
-async function claim({ remote, host, hostId, keys, record, onClaim }: Inspected): Promise<{ machine: Machine }> {
+const noteOwnStaticPods = sh`set -- ${MANIFESTS_DIR}/*; if [ -e "$1" ] || [ -L "$1" ] || [ $# -gt 1 ]; then
+  names=$(ls ${MANIFESTS_DIR} | grep -vxF ${Object.values(POD_NAMES)
+    .map((name) => `${name}.yaml`)
+    .join("\n")}) || true
+  [ ! -e ${KUBESPRAY.kubeletConfig} ] || names=$(printf '%s\n' "$names" | grep -vxF ${KUBESPRAY.proxyManifests.join("\n")}) || true
+  [ -z "$names" ] || { mkdir -p ${RECORD_DIR}; printf '%s\n' "$names" >${KEPT_MANIFESTS_FILE}; sync ${KEPT_MANIFESTS_FILE}; }
+fi`;
+
+async function claim({ remote, host, hostId, keys, record, isNew, onClaim }: Inspected): Promise<{ machine: Machine }> {
   const { declared } = remote.task.run;
   const { token, nodeName, nodeIp, secondaryIp, apiPort } = record;
   const machine = machineOfHost(host, hostId, { token, ...keys, nodeName, nodeIp, secondaryIp, apiPort });
@@ -120,6 +110,7 @@ async function claim({ remote, host, hostId, keys, record, onClaim }: Inspected)
     isSuccessor
       ? { ...record, predecessor: { ...omit(former.machine, ["ssh"]), isRenamed: former.isRenamed } }
       : record,
+    (isNew || (!!record.adoption && !record.adoption.previous)) && noteOwnStaticPods,
   );
   return { machine };
 }

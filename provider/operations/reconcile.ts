@@ -2,11 +2,13 @@
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { runtimeVersionsOf, unstagedRuntime } from "../components/container-runtime";
 import { approvalSteps, awaitedAddresses } from "../components/kubelet-serving";
-import { allocatedNode, noteUpdate, registrationSteps } from "../components/node-object";
+import { allocatedNode, awaitRegistration, noteUpdate, registrationSteps } from "../components/node-object";
 import { storeRemovalSettings } from "../components/removal-settings";
 import { startComponents } from "../components/static-pod-health";
 import { isExpelled, keepExpelledData } from "../phases/etcd-membership";
-import { afterJoinHooks, closingSteps, expiryOf, hostSteps, recoverControlPlane } from "../phases/node-steps";
+import { takeIsAsWritten } from "../phases/fresh-members";
+import { closingSteps, expiryOf, finishJoining, hostSteps, recoverControlPlane } from "../phases/node-steps";
+import { virtualIpOf } from "../phases/prerequisites";
 import { reconfigure } from "../phases/reconfigure";
 import { type Effect, EFFECTS } from "../plan/actions";
 import type { FlagsByProgram } from "../plan/node-change";
@@ -28,6 +30,7 @@ interface Reconciling extends MemberContext {
   /** Its etcd member was removed, though the machine still has a member's files. */
   wasExpelled: boolean;
   joins: boolean;
+  isJoinUnfinished?: boolean;
   allowed: readonly Effect[];
   /** What the state will have as `settledAt`. Unset in a repair, after which the node is reconciled once more. */
   startedAt?: string;
@@ -40,24 +43,33 @@ const RECONCILE = operation<Reconciling>()
     "join",
     (node) => JOIN.run(node.remote.task, { ...node, needsReset: node.membership !== "none" }),
   )
+  .phaseIf(({ joins }) => joins, "wait for its Node", awaitRegistration)
+  .find("see whether this run has just written its files", (node) => ({ isFresh: takeIsAsWritten(node) }))
   .phaseIf(
-    ({ joins }) => !joins,
+    ({ joins, isFresh }) => !joins && !isFresh,
     "undo a change that was cut short",
     ({ remote }) => converge(remote, [undoInterrupted(remote)]),
   )
   .phase("renew certificates, set up the endpoint and start the kubelet", (node) =>
-    convergeIndependent(node.remote, hostSteps(node)),
+    convergeIndependent(node.remote, node.isFresh ? [virtualIpOf(node)] : hostSteps(node)),
   )
   .find("bring back an API server that is down, or an etcd that is full", async (node) => ({
-    isEtcdFull: !node.joins && isControlPlane(node) && (await recoverControlPlane(node, node.allowed)),
+    isEtcdFull: !node.joins && !node.isFresh && isControlPlane(node) && (await recoverControlPlane(node, node.allowed)),
   }))
-  .phase("note the update on its Node", async (node) => node.startedAt && noteUpdate(node, node.startedAt))
+  .find("note the update on its Node", async (node) => ({
+    noted: node.startedAt ? await noteUpdate(node, node.startedAt) : undefined,
+  }))
   .phase("register and label the Node", (node) =>
-    together(converge(node.remote, registrationSteps(node)), storeRemovalSettings(node, node.joins)),
+    together(
+      converge(node.remote, registrationSteps(node, node.noted, node.isFresh)),
+      storeRemovalSettings(node, node.joins),
+    ),
   )
   .phase("have its serving certificate approved", (node) => convergeIndependent(node.remote, approvalSteps(node)))
-  .phase("run the afterJoin hooks", (node) => converge(node.remote, [afterJoinHooks(node)]))
-  .find("apply files, static pods, the kubelet and maintenance", reconfigure)
+  .phaseIf(({ joins, isJoinUnfinished }) => joins || !!isJoinUnfinished, "run the afterJoin hooks", finishJoining)
+  .find("apply files, static pods, the kubelet and maintenance", (node) =>
+    node.isFresh ? { foreignFlags: {}, left: [] } : reconfigure(node),
+  )
   .phase("start what is down, store the configuration, and uncordon", (node) =>
     convergeIndependent(node.remote, [
       isControlPlane(node) && startComponents(node.remote),
@@ -134,6 +146,7 @@ export function reconcileNode(
       membership,
       wasExpelled,
       joins,
+      isJoinUnfinished,
       allowed,
       startedAt,
     });

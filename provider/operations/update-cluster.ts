@@ -1,7 +1,8 @@
 // An update of the Cluster resource, which comes before any node's own, and its refresh.
+import { X509Certificate } from "node:crypto";
 import { Api } from "../clients/kubernetes";
 import { checkAnyIsReachable } from "../clients/probe-members";
-import { caExpiry, renewExpired } from "../components/certificate-renewal";
+import { renewExpired } from "../components/certificate-renewal";
 import { COREDNS } from "../components/core-dns";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
 import { warnOfWorkloads } from "../components/manifests/health";
@@ -98,11 +99,8 @@ const RECOVER = operation<Update & { hasCutTransaction: boolean }>()
 /** What kubeconfigs must be signed by. */
 export async function signerOfCluster(api: Api): Promise<Pick<ClusterObserved, "caHash" | "caExpiresAt">> {
   const { remote } = await api.readyControlPlane();
-  const [ca, caExpiresAt] = await together(
-    remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`),
-    caExpiry(remote),
-  );
-  return { caHash: caHash(ca), caExpiresAt };
+  const ca = await remote.run("read the cluster's CA", sh`cat ${PKI_DIR}/ca.crt`);
+  return { caHash: caHash(ca), caExpiresAt: new Date(new X509Certificate(ca).validTo).toISOString() };
 }
 
 export async function updateCluster(task: Task, id: string, edit: ClusterEdit): Promise<ClusterObserved & Progress> {

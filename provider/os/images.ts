@@ -10,6 +10,7 @@ import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
 import { look, nonEmptyLines } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
+import { perRun } from "../runtime/run";
 import type { Step } from "../runtime/step";
 import { lines, type Script, sh } from "../scripts/script";
 import { CRI_SOCKET } from "../stored/paths";
@@ -56,9 +57,23 @@ export interface Images {
   pull: Script;
 }
 
+/** By script. Machines with one release and one configuration get the same answer. */
+const imageLists = perRun(() => new Map<string, string>());
+
+async function askKubeadm(remote: Remote, script: Script): Promise<string> {
+  const known = imageLists(remote.task.run);
+  // As a look, it shares a round trip. Only a run says why it fails.
+  const printed =
+    known.get(script.text) ||
+    (await look(remote, script)) ||
+    (await remote.run("list the images of Kubernetes", script));
+  known.set(script.text, printed);
+  return printed;
+}
+
 /** Asks the version's own kubeadm, so that no table of tags can go stale. */
 export async function listImages(remote: Remote, host: HostSettings, settings: ImageSettings): Promise<Images> {
-  const all = nonEmptyLines(await remote.run("list the images of Kubernetes", kubeadmImages(host, settings, "list")));
+  const all = nonEmptyLines(await askKubeadm(remote, kubeadmImages(host, settings, "list")));
   const pull = (one: ImageSettings): Script => kubeadmImages(host, one, "pull", "--cri-socket", CRI_SOCKET);
   const { hasKubeProxy } = host.cluster;
   const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];

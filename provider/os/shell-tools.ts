@@ -1,11 +1,12 @@
 // crictl and etcdctl, for whoever logs in to a node. The provider uses neither, and a machine keeps any that it has.
+import { posix } from "node:path";
 import { crictlDownload } from "../config/downloads";
 import type { HostSettings } from "../config/host";
 import { causeOf } from "../errors";
 import { JobError } from "../runtime/jobs";
 import { holds } from "../runtime/reads";
 import { Remote } from "../runtime/remote";
-import { OUTDATED, type Step } from "../runtime/step";
+import { applying, OUTDATED, type Step } from "../runtime/step";
 import { hasFile, type HostFile, writeFile } from "../scripts/files";
 import { functionsOf, lines, type Script, sh } from "../scripts/script";
 import { CRI_SOCKET } from "../stored/paths";
@@ -26,14 +27,15 @@ export function configureShellTools(remote: Remote, host: HostSettings): Step {
   const files = filesOf(host);
   const isAsItShouldBe = (file: HostFile): Script =>
     sh`[ -e ${file.path} ] && { ! grep -qxF ${OURS} ${file.path} || ${hasFile(file)}; }`;
-  const name = "set up crictl and etcdctl";
+  // A read-only /usr/local must not stop a preinstalled machine.
+  const write = (file: HostFile): Script =>
+    sh`${isAsItShouldBe(file)} || [ ! -w ${posix.dirname(file.path)} ] || { ${writeFile(file)}; }`;
+  const bundle = { name: "set up crictl and etcdctl", activate: lines(files.map(write)) };
+  const check = lines(files.map((file) => sh`${isAsItShouldBe(file)} || exit`));
   return {
-    name,
-    observe: async () =>
-      (await holds(remote, lines(files.map((file) => sh`${isAsItShouldBe(file)} || exit`)))) ? [] : [OUTDATED],
-    // A read-only /usr/local must not stop a preinstalled machine.
-    apply: async () =>
-      void (await remote.attempt(lines(files.map((file) => sh`${isAsItShouldBe(file)} || { ${writeFile(file)}; }`)))),
+    name: bundle.name,
+    observe: async () => ((await holds(remote, check)) ? [] : [OUTDATED]),
+    apply: applying(remote, bundle),
   };
 }
 

@@ -6,15 +6,19 @@ import { RERUN } from "../errors";
 import { kubeletFailures, markTime, podFailure } from "../runtime/probes";
 import { gather, nonEmptyLines } from "../runtime/reads";
 import { sh } from "../scripts/script";
-import { PKI_DIR } from "../stored/paths";
+import { KUBELET_CONFIG, PKI_DIR, RUN_DIR } from "../stored/paths";
 
-/** Returns a check that throws as soon as the logs, from now on, show why kubeadm will fail. */
-export async function diagnosis(context: NodeContext, verb: "init" | "join"): Promise<() => Promise<void>> {
+const BEGINNING_FILE = `${RUN_DIR}/kubeadm-began`;
+
+/** The first thing that kubeadm's job does, so that older logs can be told from its own. */
+export const noteBeginning = sh`if [ -e ${KUBELET_CONFIG} ]; then ${markTime}
+  else since=$(date +%s); before=$(printf '%s\n' /var/log/pods/* end-of-list); fi
+  printf '%s\n' "$since" "$before" >${BEGINNING_FILE}`;
+
+/** Returns a check that throws as soon as the logs, since `noteBeginning`, show why kubeadm will fail. */
+export function diagnosis(context: NodeContext, verb: "init" | "join"): () => Promise<void> {
   const { remote, cluster } = context;
-  const [since = "", ...before] = nonEmptyLines(
-    await remote.run("read its clock", sh`${markTime}; echo "$since"; echo "$before"`),
-  );
-  const marked = sh`since=${since}; before=${before.join("\n")}`;
+  const marked = sh`{ read -r since; before=$(cat); } <${BEGINNING_FILE}`;
   let cutOffSince: number | undefined;
   return async () => {
     const seen = await gather(remote, {

@@ -25,6 +25,7 @@ import { isRunning } from "../scripts/systemd";
 import { imageSettingsOf } from "./adopted-images";
 import { inTurn, type TakeTurn } from "./containerd-restart";
 import type { Inspection } from "./inspect-host";
+import { installCleaner } from "./release";
 
 type HostSteps = { trustAndProxy: Step[] } & Record<"packages" | "software", Steps> &
   Record<"firewall" | "boot" | "registries" | "containerd" | "pull", Step>;
@@ -97,15 +98,16 @@ export async function prepare(
   const restarting = (step: Step): Step | false =>
     !isHeld && (isMember ? inTurn(node, host.role, takeTurn, step) : step);
   await convergeIndependent(remote, [
+    installCleaner(remote, record),
     ...trustAndProxy.map(restarting),
     ...packages,
     !isPreinstalled && installKernelModules(remote),
     boot,
+    configureShellTools(remote, host),
+    registries,
     firewall,
     ...software,
     installCrictl(remote, host, inspection.arch),
-    configureShellTools(remote, host),
-    registries,
     // A running node must have a new pause image before containerd is told of it, and may need a new login for that.
     runsPods && restarting(configureContainerd(remote, host.cluster)),
     runsPods && pull,
@@ -136,6 +138,7 @@ export async function prepareAdopted(remote: Remote, host: HostInputs, inspectio
   const steps = stepsOf(remote, host, inspection);
   const plain = stepsOf(remote, { ...host, hostAliases: {}, sysctls: {}, kernelModules: [] }, inspection);
 
+  await converge(remote, [installCleaner(remote, inspection.record)]);
   if (steps.software.length > 0) await remote.run("stage its own programs", stageOwnPrograms(host));
   const runsHostEtcd = host.role === "controlPlane" && host.cluster.hasHostEtcd;
   await converge(remote, [

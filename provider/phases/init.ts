@@ -1,5 +1,6 @@
 // The only place that runs `kubeadm init`. The control planes of a new cluster run it together, with the same CAs.
 import { newToken } from "../clients/join-credentials";
+import { kubeadmPath, validate } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import type { SharedFiles } from "../components/credential-record";
 import { checkEndpointIsUsable } from "../components/endpoint";
@@ -26,8 +27,9 @@ import { operation } from "../runtime/operation";
 import { begin } from "../runtime/step";
 import { lines, type Script, sh } from "../scripts/script";
 import { REVISION } from "../stored/names";
-import { PKI_DIR } from "../stored/paths";
+import { KUBELET_CERTIFICATE, PKI_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
+import { noteAsWritten } from "./fresh-members";
 import { runHooks } from "./hooks";
 import { bootstrapEtcd, choosePeers, initialClusterFlags, makeAuthorities, undoPeers } from "./initial-members";
 import { type KubeadmOptions, markComplete, registration, runKubeadm } from "./kubeadm-job";
@@ -75,19 +77,35 @@ interface Variation {
 
 type Starting = ControlPlane & Variation & { state: MachineState };
 
-async function kubeadmInit(node: ControlPlane & Variation, options: KubeadmOptions): Promise<void> {
-  const { remote, cluster, inherited, skipPhases = [] } = node;
-  await begin(remote, "kubeadm init");
-  const configuration = fullConfiguration(controlPlaneSpecOf(node), inherited);
-  const documents = [
+function initDocuments(node: ControlPlane & Variation): [object, object, ...object[]] {
+  const { remote, cluster, inherited } = node;
+  return [
     initConfiguration(registration(node), newToken(remote.task.run)),
-    configuration,
+    fullConfiguration(controlPlaneSpecOf(node), inherited),
     kubeletConfiguration(GRACEFUL_SHUTDOWN),
     ...(cluster.kubeProxy ? [kubeProxyConfiguration(cluster.kubeProxy)] : []),
   ];
-  const skipped = ["show-join-command", ...skipPhases, ...skippedAddons(configuration)];
+}
+
+/**
+ * What kubeadm's `kubelet-finalize` does, without its restart. The kubelet uses that certificate already, and one that has
+ * just started puts off a new pod's first probe by up to ten seconds.
+ */
+const USE_ROTATED_CERTIFICATE = sh`[ ! -e ${KUBELET_CERTIFICATE} ] ||
+  sed -i -E ${`s#^( *client-(certificate|key))-data: .*#\\1: ${KUBELET_CERTIFICATE}#`} /etc/kubernetes/kubelet.conf`;
+
+async function kubeadmInit(node: ControlPlane & Variation, options: KubeadmOptions): Promise<void> {
+  await begin(node.remote, "kubeadm init");
+  const documents = initDocuments(node);
+  const [, configuration] = documents;
+  const skipped = [
+    "show-join-command",
+    "kubelet-finalize",
+    ...(node.skipPhases ?? []),
+    ...skippedAddons(configuration),
+  ];
   const flags = ["--skip-token-print", `--skip-phases=${skipped.join()}`, ...allowingDataDir(configuration)];
-  await runKubeadm(node, "init", documents, { ...options, flags });
+  await runKubeadm(node, "init", documents, { ...options, flags, sequel: USE_ROTATED_CERTIFICATE });
 }
 
 /** What the first control plane does for the whole cluster. `upload-config/kubelet` also annotates each Node. */
@@ -143,7 +161,12 @@ const INIT = operation<Starting>()
       ...one,
       pods: await writePrerequisites(one, [], { inherited: node.inherited, shared: node.shared, etcdJoinFlags }),
     });
-    return { written: await onEach([node, ...peers], write) };
+    // The peers' configurations differ only in names and addresses. Those of a join have nothing else.
+    const [, written] = await together(
+      validate(node.remote, initDocuments(node), kubeadmPath(node.cluster)),
+      onEach([node, ...peers], write),
+    );
+    return { written };
   })
   .find("prepare a restore's data", async ({ prepare, written }) => ({ prelude: await prepare?.(written[0].pods) }))
   .phase("run the beforeJoin hooks", (node) => runHooks(node, "beforeJoin"))
@@ -170,5 +193,6 @@ export async function initialize(node: ControlPlane, variation: Variation = {}):
   const state = await readMachine(node.remote);
   if (state.membership === "member") return [node.machine];
   const { peers } = await INIT.run(node.remote.task, { ...node, ...variation, state });
+  if (!variation.prepare) [node, ...peers].forEach((member) => noteAsWritten(member));
   return machinesIn([node, ...peers]);
 }

@@ -22,7 +22,7 @@ import { onEach, together } from "../runtime/concurrency";
 import { changeRecord, claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
 import { readIfExists } from "../runtime/reads";
 import { begin } from "../runtime/step";
-import { writeFile } from "../scripts/files";
+import { writeChanged } from "../scripts/files";
 import { lines, type Script, sh, using } from "../scripts/script";
 import { AUTHORITIES } from "../stored/archive";
 import { ETCD_DATA_DIR, PKI_DIR } from "../stored/paths";
@@ -110,14 +110,14 @@ export async function makeAuthorities({ remote, machine, cluster }: ControlPlane
   const found = new Map(
     await onEach(AUTHORITIES, async (name) => [name, await readIfExists(remote, `${PKI_DIR}/${name}`)] as const),
   );
-  const writes = AUTHORITIES.map((name) => {
+  const files = AUTHORITIES.map((name) => {
     const path = `${PKI_DIR}/${name}`;
     const content = (found.get("sa.key") ? undefined : made[name]) ?? found.get(name);
     if (!content) throw remote.error("cannot share the cluster's CAs", `it has no ${path}`);
     if (name.endsWith(".key")) remote.task.run.secrets.hide(content);
-    return writeFile({ path, content, mode: name.endsWith(".crt") ? "644" : "600" });
+    return { path, content, mode: name.endsWith(".crt") ? "644" : "600" };
   });
-  return lines(writes);
+  return writeChanged(files);
 }
 
 /**

@@ -1,17 +1,15 @@
 // What `kubeadm init` and `kubeadm join` share.
-import { validate } from "../clients/kubeadm";
 import { isControlPlane, type NodeContext } from "../clients/node-context";
 import { isApiReady } from "../components/endpoint";
 import { keepKubeletConfig } from "../components/kubelet-config";
 import { type Registration, withTimeouts } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
 import { type ApiServerAddress, apiServerUrl } from "../config/values/addresses";
-import { together } from "../runtime/concurrency";
 import { runJob } from "../runtime/jobs";
 import { markIncomplete } from "../runtime/machine-record";
 import { CURL, lines, NO_PROXY, type Script, sh } from "../scripts/script";
 import { AFTER_JOIN_MARKER, INCOMPLETE_MARKER, KUBELET_CERTIFICATE, RECORD_DIR } from "../stored/paths";
-import { diagnosis } from "./diagnose";
+import { diagnosis, noteBeginning } from "./diagnose";
 
 export const registration = ({ machine, settings }: NodeContext): Registration => ({
   ...machine.identity,
@@ -41,7 +39,9 @@ export interface KubeadmOptions {
   input?: object;
   /** Runs just before kubeadm. */
   prelude?: Script;
-  /** Runs once kubeadm has succeeded. By default, it makes the machine count as a member. */
+  /** Runs just after kubeadm. */
+  sequel?: Script;
+  /** Runs once all is on disk. By default, it makes the machine count as a member. */
   ending?: Script;
   /** Called every few seconds. If it throws, kubeadm is stopped. */
   watch?: () => void;
@@ -51,12 +51,13 @@ export async function runKubeadm(
   context: NodeContext,
   verb: "init" | "join",
   given: object[],
-  { flags = [], input, prelude, ending = markComplete, watch }: KubeadmOptions = {},
+  { flags = [], input, prelude, sequel, ending = markComplete, watch }: KubeadmOptions = {},
 ): Promise<void> {
   const { remote, machine } = context;
   const documents = given.map((document) => withTimeouts(document, remote.task.slowness));
-  const [diagnose] = await together(diagnosis(context, verb), validate(remote, documents));
+  const diagnose = diagnosis(context, verb);
   const script = lines([
+    noteBeginning,
     markIncomplete,
     NO_PROXY,
     prelude,
@@ -64,6 +65,7 @@ export async function runKubeadm(
     verb === "join" && isControlPlane(context) && hurryKubelet(machine.identity),
     input && sh`printf %s ${toYaml(input)} >"$PRIVATE/input.yaml"`,
     sh`kubeadm ${verb} --config "$PRIVATE/kubeadm.yaml" ${flags} ${input ? sh`<"$PRIVATE/input.yaml"` : []}`,
+    sequel,
     keepKubeletConfig,
     // kubeadm's files must reach the disk before the marker's removal does.
     sh`sync -f /etc/kubernetes /var/lib/kubelet`,

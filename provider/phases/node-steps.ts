@@ -18,7 +18,7 @@ import type { Effect } from "../plan/actions";
 import { together } from "../runtime/concurrency";
 import { managed } from "../runtime/managed";
 import { holds } from "../runtime/reads";
-import { converge, type Step, type Steps } from "../runtime/step";
+import { begin, converge, type Step, type Steps } from "../runtime/step";
 import { sh } from "../scripts/script";
 import { AFTER_JOIN_MARKER } from "../stored/paths";
 import { uncordonIfWeCordoned } from "./cordon";
@@ -37,19 +37,21 @@ const startKubelet = ({ remote }: MemberContext): Step =>
     activate: sh`systemctl start kubelet || true`,
   });
 
-export function afterJoinHooks(context: MemberContext): Step {
+export async function finishJoining(context: MemberContext): Promise<void> {
   const { remote } = context;
-  return {
-    name: "finish joining",
-    observe: async () => ((await remote.test(sh`[ -e ${AFTER_JOIN_MARKER} ]`)) ? ["its join was not finished"] : []),
-    async apply() {
-      // The next control plane must not join, nor this one's predecessor leave, before this one serves.
-      await awaitServing(context);
-      await runHooks(context, "afterJoin");
-      await remote.run("finish joining", sh`${exemptNewcomer(context)}; rm -f ${AFTER_JOIN_MARKER}`);
-    },
-  };
+  await begin(remote, "finish joining");
+  // The next control plane must not join, nor this one's predecessor leave, before this one serves.
+  await awaitServing(context);
+  await runHooks(context, "afterJoin");
+  await remote.run("finish joining", sh`${exemptNewcomer(context)}; rm -f ${AFTER_JOIN_MARKER}`);
 }
+
+export const afterJoinHooks = (context: MemberContext): Step => ({
+  name: "finish joining",
+  observe: async () =>
+    (await holds(context.remote, sh`[ -e ${AFTER_JOIN_MARKER} ]`)) ? ["its join was not finished"] : [],
+  apply: () => finishJoining(context),
+});
 
 /** On a control plane these steps need no API, and may be what brings the API back. */
 export const hostSteps = (context: MemberContext): Steps => [

@@ -26,12 +26,12 @@ import { controlPlaneSpecOf } from "../config/render/pod-settings";
 import { filesNamedBy } from "../config/render/static-pod";
 import { textAt } from "../config/values/objects";
 import { RERUN } from "../errors";
-import { onEach, together } from "../runtime/concurrency";
+import { together } from "../runtime/concurrency";
 import { look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
-import { converge, type Steps } from "../runtime/step";
+import { applyTogether, converge, type Steps } from "../runtime/step";
 import { type Part, transact } from "../runtime/transaction";
-import { sh } from "../scripts/script";
+import { lines, sh } from "../scripts/script";
 import { CROSS_SIGNED_FILE } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
 import type { Inheritance } from "../stored/pod-record";
@@ -41,19 +41,29 @@ import { RESTART_CONTAINERD } from "./node-needs";
  * These steps are safe on a running node too. A joining node also needs `members`: control planes that may be about to
  * leave. With `awaitsVirtualIp`, a control plane gets keepalived only later, from its own resource.
  */
-export function prerequisites(context: NodeContext & { awaitsVirtualIp?: boolean }, members: Machine[] = []): Steps {
-  const { remote, cluster, machine, declared } = context;
-  const ips = nodeIps([...declared, ...members]);
+function endpointSteps(context: NodeContext & { awaitsVirtualIp?: boolean }, members: Machine[] = []): Steps {
+  const { remote, cluster, declared } = context;
   return [
-    linkTools(context),
-    enableKubelet(context),
     haproxy(remote, cluster.endpoint, identitiesOf([...declared, ...members])),
-    // Peers are only added here. A control plane that is leaving must get VRRP from the others until it has gone.
-    isControlPlane(context) &&
-      !context.awaitsVirtualIp &&
-      keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips]),
+    !context.awaitsVirtualIp && virtualIpOf(context, members),
   ];
 }
+
+/** Peers are only added here. A control plane that is leaving must get VRRP from the others until it has gone. */
+export function virtualIpOf(context: NodeContext, members: Machine[] = []): Steps[number] {
+  const { remote, cluster, machine, declared } = context;
+  const ips = nodeIps([...declared, ...members]);
+  return (
+    isControlPlane(context) &&
+    keepalived(remote, cluster.endpoint, machine.identity.nodeIp, (current) => [...current, ...ips])
+  );
+}
+
+export const prerequisites = (context: NodeContext): Steps => [
+  linkTools(context),
+  enableKubelet(context),
+  ...endpointSteps(context),
+];
 
 /** An adopted cluster may have kubeadm keep its certificates elsewhere, and we look for them in the usual folder. */
 function linkCertificatesDir(inherited: Inheritance | undefined): Part {
@@ -70,7 +80,6 @@ export async function writePrerequisites(
   { shared = {}, ...carried }: Carried & { shared?: SharedFiles } = {},
 ): Promise<RenderedPod[]> {
   const { remote, cluster, machine } = context;
-  await converge(remote, [linkTools(context)]);
   const [files, kubelet, rendered] = await together(
     fileNeeds(context),
     kubeletFiles(context),
@@ -82,18 +91,25 @@ export async function writePrerequisites(
       : undefined,
     validateKubelet(context),
     isControlPlane(context) && checkNoManifestCopies(remote),
-    onEach(prerequisites(context, members), (step) => converge(remote, [step])),
   );
   remote.task.hasChanged = true;
-  await transact(remote, "write its configuration", [
-    ...files.parts,
-    ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
-    ...(rendered ? [placeSharedFiles(shared), linkCertificatesDir(carried.inherited)] : []),
-    { files: rendered && [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] },
-    { apply: switchLinks(binaryLinks(context)) },
-    // kubeadm reloads systemd before it starts the kubelet.
-    { files: kubelet.files },
-  ]);
+  // The user's files may replace the machine's own, and so need a way back.
+  if (files.parts.length > 0)
+    await transact(remote, "write its files", [
+      ...files.parts,
+      ...(files.restarts.has("containerd") ? [RESTART_CONTAINERD] : []),
+    ]);
+  const parts = rendered ? [placeSharedFiles(shared), linkCertificatesDir(carried.inherited)] : [];
+  const configuration = {
+    name: "write its configuration",
+    files: [
+      ...parts.flatMap((part) => part.files ?? []),
+      ...(rendered ? [...rendered.pods.map(patchFile), podRecordFile(rendered.record)] : []),
+      ...kubelet.files,
+    ],
+    activate: lines([...parts.map(({ apply }) => apply), switchLinks(binaryLinks(context))]),
+  };
+  await applyTogether(remote, [configuration, enableKubelet(context, true), ...endpointSteps(context, members)]);
   if (shared[CROSS_SIGNED_FILE]) await converge(remote, [keepCertificateChain(remote)]);
   return rendered?.pods ?? [];
 }

@@ -1,6 +1,7 @@
 // CoreDNS as the program describes it. Our Corefile has a ConfigMap of its own, since an upgrade checks and rewrites kubeadm's.
 import { createHash } from "node:crypto";
 import type { CoreDns } from "../config/schema/core-dns";
+import { CONTROL_PLANE_LABEL } from "../config/settings";
 import { keysOf, omit, unique } from "../config/values/objects";
 import { COREFILE_PREFIX, OWNED_ANNOTATION } from "../stored/names";
 import { type ConfigMap, isReady, type KubeNode, type Pod } from "./objects";
@@ -146,16 +147,41 @@ export function crowdedPod(all: Pod[], nodes: KubeNode[]): Pod | undefined {
   const [candidate, ...rest] = pods.toSorted((a, b) => Number(isReady(a)) - Number(isReady(b)));
   if (!taken || others.length > 0 || !candidate?.spec.affinity?.podAntiAffinity || !rest.some(isReady))
     return undefined;
-  const { tolerations = [], nodeSelector = {} } = candidate.spec;
   const couldTake = (node: KubeNode): boolean =>
-    node.metadata.name !== taken &&
-    isReady(node) &&
-    !node.spec.unschedulable &&
-    Object.entries(nodeSelector).every(([key, value]) => node.metadata.labels?.[key] === value) &&
-    (node.spec.taints ?? []).every(
+    node.metadata.name !== taken && isReady(node) && suits(node, candidate);
+  return nodes.some(couldTake) ? candidate : undefined;
+}
+
+/** `passingTaint` is one that the Node is about to lose. */
+function suits({ metadata, spec }: KubeNode, pod: Pod, passingTaint?: string): boolean {
+  const { tolerations = [], nodeSelector = {} } = pod.spec;
+  return (
+    !spec.unschedulable &&
+    Object.entries(nodeSelector).every(([key, value]) => metadata.labels?.[key] === value) &&
+    (spec.taints ?? []).every(
       ({ key, effect }) =>
+        key === passingTaint ||
         effect === "PreferNoSchedule" ||
         tolerations.some((one) => one.key === key && (one.effect ?? effect) === effect),
-    );
-  return nodes.some(couldTake) ? candidate : undefined;
+    )
+  );
+}
+
+/**
+ * A node of its own for each DNS pod that waits for the first network. The scheduler would put them all on the first that is
+ * Ready. Control planes come first: their kubelets have run long enough to probe a new pod at once.
+ */
+export function dnsPlaces(all: Pod[], nodes: KubeNode[]): { pod: Pod; nodeName: string }[] {
+  const pods = all.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const isPlain = ({ spec }: Pod): boolean =>
+    !spec.nodeName && !!spec.affinity?.podAntiAffinity && !spec.affinity.nodeAffinity;
+  if (!pods.every(isPlain)) return [];
+  const isControlPlane = ({ metadata }: KubeNode): number => Number(CONTROL_PLANE_LABEL in (metadata.labels ?? {}));
+  const free = new Set(
+    nodes.filter(({ spec }) => spec.podCIDR).toSorted((a, b) => isControlPlane(b) - isControlPlane(a)),
+  );
+  return pods.flatMap((pod) => {
+    const node = [...free].find((one) => suits(one, pod, "node.kubernetes.io/not-ready"));
+    return node && free.delete(node) ? { pod, nodeName: node.metadata.name } : [];
+  });
 }

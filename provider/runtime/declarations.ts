@@ -88,6 +88,8 @@ export class Declarations {
   readonly clusters = new Map<string, DeclaredCluster>();
   /** The ids of the Clusters that this run has created. Its preview did not know them, and so named no node's update. */
   readonly createdClusters = new Set<string>();
+  /** The ids of the clusters for which this run has run `kubeadm init`. */
+  readonly foundedClusters = new Set<string>();
   /** By cluster id: what a kubeconfig must have, and the rotations that are still to come in this run. */
   readonly credentials = new Map<string, { caHash?: string; adminUser?: string; due: RotationKind[] }>();
   /** By cluster id: a function that brings the declared pod network up to date. */

@@ -24,7 +24,8 @@ export interface Job {
   progress?: { dir: string; show: (names: string[]) => Promise<void> };
 }
 
-export type JobState = "not started" | "running" | "succeeded" | "failed" | "unknown";
+/** "ended" is a job that has left no exit code, as when someone has stopped it. */
+type JobState = "not started" | "running" | "ended" | { code: number };
 
 /** The job's script has ended with `code`. */
 export class JobError extends HostError {
@@ -36,7 +37,7 @@ export class JobError extends HostError {
   }
 }
 
-const TIMED_OUT = "124";
+const TIMED_OUT = 124;
 /** Seconds between two calls of `watch`, which competes with the job for the machine. */
 const WATCH_SECONDS = 8;
 const PROGRESS_SECONDS = 2;
@@ -49,55 +50,47 @@ const unitOf = ({ name }: Pick<Job, "name">): string => `pulumi-kubeadm-job-${na
 const dirOf = ({ name }: Pick<Job, "name">): string => `${RUN_DIR}/jobs/${name}`;
 const logOf = ({ name }: Job): string => `${LOG_DIR}/${name}.log`;
 
-/** `isOurs` says that the job's folder has this launch's marker file, which a reboot removes. */
-export function jobState(subState: string, isOurs: boolean): JobState {
-  if (!isOurs) return "not started";
-  if (/^(running|start|stop|final)/.test(subState)) return "running";
-  return ({ exited: "succeeded", failed: "failed" } as const)[subState] ?? "unknown";
-}
-
 export const clearJob = (job: Pick<Job, "name">): Script =>
   sh`systemctl stop ${unitOf(job)} 2>/dev/null || true; systemctl reset-failed ${unitOf(job)} 2>/dev/null || true; rm -rf ${dirOf(job)}`;
 
-/** Returns once the job holds its lock, on which `observe` waits. */
+/** Returns once the job holds its lock, on which `observe` waits. `mark` names a file that a reboot removes. */
 function launch(job: Job, mark: string, timeoutSeconds: number, slowness: number): Script {
   const dir = dirOf(job);
   const body = sh`${PREAMBLE}; exec >>${logOf(job)} 2>&1
-    : >${dir}/begun; export HOME=/root PRIVATE=${dir}/private
+    export HOME=/root PRIVATE=${dir}/private
     trap 'rm -rf "$PRIVATE"' EXIT; trap 'exit 143' TERM
     ${lines([exportSlowness(slowness), job.script])}`;
+  const runner = sh`umask 077; exec 9>>${JOB_LOCK_FILE}; flock 9 || exit; : >${dir}/begun
+    timeout -k 10 ${timeoutSeconds} /bin/sh ${dir}/private/script; echo $? >${dir}/code`;
   return sh`
     [ ! -e ${dir}/${mark} ] || exit 0
-    ${clearJob(job)}
+    [ ! -e ${dir} ] || { ${clearJob(job)}; }
     [ ! -d ${posix.dirname(NEEDRESTART_FILE.path)} ] || { ${writeChanged([NEEDRESTART_FILE])}; }
     umask 077; mkdir -p ${dir}/private ${LOG_DIR}; : >${logOf(job)}
     printf '%s\n' ${body.text} >${dir}/private/script
-    systemd-run --quiet --unit ${unitOf(job)} --remain-after-exit --property TimeoutStopSec=10 \
-      flock ${JOB_LOCK_FILE} timeout -k 10 ${timeoutSeconds} /bin/sh ${dir}/private/script
-    : >${dir}/${mark}
-    for try in $(seq ${20 * slowness}); do [ ! -e ${dir}/begun ] || break; sleep 0.03; done`;
+    printf '%s\n' ${runner.text} >${dir}/runner
+    systemd-run --quiet --collect --unit ${unitOf(job)} --property TimeoutStopSec=10 /bin/sh ${dir}/runner
+    : >${dir}/${mark}; tries=0
+    until [ -e ${dir}/begun ] || [ $((tries += 1)) -gt ${20 * slowness} ]; do sleep 0.03; done`;
 }
 
 /** Blocks on the job's lock for a while, so that its end is seen at once without fast polling. */
-async function observe(
-  remote: Remote,
-  job: Job,
-  mark: string,
-): Promise<{ state: JobState; subState: string; code: string }> {
+async function observe(remote: Remote, job: Job, mark: string): Promise<JobState> {
+  const dir = dirOf(job);
   const printed = await remote.run(
     job.purpose,
-    sh`! flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} ${JOB_LOCK_FILE} true || sleep 0.05
-      systemctl show ${unitOf(job)} -p SubState -p ExecMainStatus
-      [ ! -e ${dirOf(job)}/${mark} ] || echo Ours=yes
+    sh`[ -e ${dir}/${mark} ] || { echo Job=not started; exit; }
+      [ -e ${dir}/begun ] || sleep 0.5
+      flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} 9 9>>${JOB_LOCK_FILE} || true
+      if [ ! -s ${dir}/code ] && systemctl -q is-active ${unitOf(job)}; then echo Job=running
+      elif read -r code <${dir}/code; then echo "Job=$code"; else echo Job=ended; fi
 ${lines([job.progress && sh`echo "Marks=$(cd ${job.progress.dir} 2>/dev/null && echo *)"`])}`,
   );
   const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(printed)?.[1] ?? "";
   if (field("Marks")) await job.progress?.show(field("Marks").split(" "));
-  return {
-    state: jobState(field("SubState"), field("Ours") === "yes"),
-    subState: field("SubState"),
-    code: field("ExecMainStatus"),
-  };
+  const state = field("Job");
+  if (/^\d+$/.test(state)) return { code: Number(state) };
+  return state === "not started" || state === "running" ? state : "ended";
 }
 
 export function runJob(remote: Remote, job: Job): Promise<void> {
@@ -109,21 +102,21 @@ export function runJob(remote: Remote, job: Job): Promise<void> {
     await remote.run(job.purpose, launch(job, mark, milliseconds(timeout) / 1000, remote.task.slowness));
     const deadline = remote.task.run.now() + milliseconds(timeout) + 60_000;
     let seen = await observe(remote, job, mark);
-    while (seen.state === "running" && remote.task.run.now() < deadline) {
+    while (seen === "running" && remote.task.run.now() < deadline) {
       await job.watch?.().catch(async (error: unknown) => {
         await remote.attempt(clearJob(job));
         throw error;
       });
       seen = await observe(remote, job, mark);
     }
-    if (seen.state === "not started")
+    if (seen === "not started")
       throw new TransientError(remote.label, { problem, because: "the machine rebooted meanwhile", next });
+    if (typeof seen === "object" && seen.code === 0) return;
     const log = await remote.run(job.purpose, sh`${clearJob(job)}; tail -c 16000 ${logOf(job)} || true`);
-    if (seen.state === "succeeded") return;
-    if (seen.state !== "failed")
-      throw remote.error(problem, `${unitOf(job)} is in the unexpected state "${seen.subState}"`, next);
+    if (typeof seen === "string")
+      throw remote.error(problem, `${unitOf(job)} ${seen === "running" ? "does not end" : "was stopped"}`, next);
     const ending = seen.code === TIMED_OUT ? `It did not end within ${timeout}.` : "";
     const failure = await remote.commandError(problem, remote.usefulEnd(`${log}\n${ending}`), seen.code, next);
-    throw new JobError(failure, Number(seen.code));
+    throw new JobError(failure, seen.code);
   });
 }

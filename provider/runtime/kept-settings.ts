@@ -41,6 +41,10 @@ export function keeping(remote: Remote, named: NamedSettings, make: (kept: Kept)
   let step = plain;
   let differences: string[] = [];
   let isTakenOver = false;
+  const apply = async (): Promise<void> => {
+    if (differences.length > 0 || !isTakenOver) await step.apply();
+    if (isTakenOver) await changeKept(remote, (kept) => stillKept(kept, named));
+  };
   return {
     name: plain.name,
     async observe() {
@@ -54,9 +58,9 @@ export function keeping(remote: Remote, named: NamedSettings, make: (kept: Kept)
       differences = await (step === plain ? looking : step.observe());
       return isTakenOver ? [...differences, "the program names a setting that adoption kept"] : differences;
     },
-    async apply() {
-      if (differences.length > 0 || !isTakenOver) await step.apply();
-      if (isTakenOver) await changeKept(remote, (kept) => stillKept(kept, named));
-    },
+    // Until it has observed, it does not know what the machine keeps.
+    apply: Object.assign(apply, {
+      bundle: () => (differences.length > 0 && !isTakenOver ? step.apply.bundle?.() : undefined),
+    }),
   };
 }

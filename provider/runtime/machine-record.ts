@@ -6,12 +6,13 @@ import type { HostError } from "../errors";
 import { clusterIdOf } from "../plan/cluster-id";
 import { belongsTo, type Claimant, type MachineState } from "../plan/ownership";
 import { writeFile } from "../scripts/files";
+import { lines, type Script, sh } from "../scripts/script";
 import { type MachineRecord, RECORD_FORMAT, recordSchema, recordText } from "../stored/machine-record";
-import { AFTER_JOIN_MARKER, CA_FILE, INCOMPLETE_MARKER, MANIFESTS_DIR, RECORD_FILE } from "../stored/paths";
+import { AFTER_JOIN_MARKER, CA_FILE, INCOMPLETE_MARKER, MANIFESTS_DIR, RECORD_DIR, RECORD_FILE } from "../stored/paths";
 import { existingPaths, readIfExists, readJsonFile } from "./reads";
 import type { Remote } from "./remote";
 
-export const markIncomplete = writeFile({ path: INCOMPLETE_MARKER, content: "" });
+export const markIncomplete = sh`[ -d ${RECORD_DIR} ] || mkdir -p ${RECORD_DIR}; : >${INCOMPLETE_MARKER}; sync ${INCOMPLETE_MARKER} ${RECORD_DIR}`;
 
 const MEMBER_FILES = ["/etc/kubernetes/kubelet.conf", `${MANIFESTS_DIR}/etcd.yaml`];
 
@@ -46,7 +47,9 @@ function machineStateOf(record: MachineRecord | undefined, ca: string | undefine
   };
 }
 
-export async function readMachine(remote: Remote): Promise<MachineState> {
+export const readMachine = (remote: Remote): Promise<MachineState> => remote.readOnceWhileLocked(readMachineAnew);
+
+async function readMachineAnew(remote: Remote): Promise<MachineState> {
   const [record, ca, paths] = await Promise.all([
     readRecord(remote),
     readIfExists(remote, CA_FILE),
@@ -55,10 +58,10 @@ export async function readMachine(remote: Remote): Promise<MachineState> {
   return machineStateOf(record, ca, paths);
 }
 
-/** The caller holds the host's lock, and has read the record under it. */
-export async function writeRecord(remote: Remote, record: MachineRecord): Promise<void> {
+/** The caller holds the host's lock, and has read the record under it. `first` runs just before. */
+export async function writeRecord(remote: Remote, record: MachineRecord, first?: Script | false): Promise<void> {
   remote.task.hasChanged = true;
-  await remote.run("record its owner", writeFile({ path: RECORD_FILE, content: recordText(record) }));
+  await remote.run("record its owner", lines([first, writeFile({ path: RECORD_FILE, content: recordText(record) })]));
 }
 
 /** Rewrites the record of `machine` under the host's lock, unless the machine is someone else's by now. */

@@ -1,11 +1,11 @@
 import { unique } from "../config/values/objects";
-import { hasFile, type HostFile, writeChanged } from "../scripts/files";
+import { hasFile, type HostFile } from "../scripts/files";
 import { lines, type Script, sh } from "../scripts/script";
 import { PENDING_MARKERS } from "../stored/names";
 import { PENDING_DIR } from "../stored/paths";
 import { look, nonEmptyLines } from "./reads";
 import type { Remote } from "./remote";
-import { OUTDATED, type Step } from "./step";
+import { applying, OUTDATED, type Step } from "./step";
 
 export interface ManagedFile extends HostFile {
   /** What earlier releases wrote for the same settings. A refresh accepts these, and the next update replaces them. */
@@ -43,15 +43,10 @@ export function managed(remote: Remote, { name, files, checks = {}, activate }: 
     ...Object.entries(checks).map(([difference, test]) => unless(test, difference)),
     unless(sh`[ ! -e ${marker} ]`, `"${name}" was interrupted`),
   ]);
-  const application = lines([
-    sh`mkdir -p ${PENDING_DIR}; : >${marker}`,
-    writeChanged(files),
-    activate,
-    sh`rm -f ${marker}`,
-  ]);
+  const bundle = { name, files, activate, marker };
   return {
     name,
     observe: async () => nonEmptyLines(await look(remote, observation)),
-    apply: async () => void (await remote.run(name, application)),
+    apply: applying(remote, bundle),
   };
 }

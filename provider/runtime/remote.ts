@@ -2,6 +2,7 @@
 import type { Duplex } from "node:stream";
 import type { HostPort } from "../config/values/addresses";
 import { milliseconds } from "../config/values/duration";
+import { entryOf } from "../config/values/objects";
 import { causeOf, HostError, RERUN, TransientError, UnreachableError } from "../errors";
 import type { Script } from "../scripts/script";
 import { fullDisks, listDisks, mayBeFullDisk } from "../ssh/disks";
@@ -34,6 +35,9 @@ const silentLinks = perRun(() => new Set<HostLink>());
 
 /** How many commands the run has sent over SSH, and how many requests through it. The timeline shows them. */
 export const roundTrips = perRun(() => ({ commands: 0, requests: 0 }));
+
+/** By link, while this run holds the machine's lock: how many use that, and what they have read since the last other script. */
+const lockedLinks = perRun(() => new Map<HostLink, { users: number; readings: Map<unknown, Promise<unknown>> }>());
 
 /** A machine, as one operation works on it. Scripts run as root, and must be safe to run twice. */
 export class Remote {
@@ -79,6 +83,33 @@ export class Remote {
 
   /** Runs a script, again if the connection is lost, and returns whatever it ends with. */
   attempt(script: Script): Promise<Result> {
+    return this.mayChange(() => this.persist(script));
+  }
+
+  /** Like `run`, for a script that changes nothing. */
+  async read(script: Script): Promise<string> {
+    return this.outputOf("read its state", await this.persist(script));
+  }
+
+  /** For what only a holder of the lock changes. While this run holds it and sends nothing else, one `read` serves all. */
+  readOnceWhileLocked<T>(read: (remote: Remote) => Promise<T>): Promise<T> {
+    const readings = lockedLinks(this.task.run).get(this.link)?.readings;
+    if (!readings?.has(read) && !this.isExclusive) return read(this);
+    return entryOf(readings!, read, () =>
+      read(this).catch((error: unknown) => {
+        readings!.delete(read);
+        throw error;
+      }),
+    ) as Promise<T>;
+  }
+
+  private async mayChange<T>(send: () => Promise<T>): Promise<T> {
+    const forget = (): void => lockedLinks(this.task.run).get(this.link)?.readings.clear();
+    forget();
+    return send().finally(forget);
+  }
+
+  private persist(script: Script): Promise<Result> {
     const limitMs = milliseconds(this.task.timeouts.retry);
     return retrying(
       this.task,
@@ -89,8 +120,8 @@ export class Remote {
   }
 
   /** One try, for callers who have other machines to turn to. */
-  async attemptOnce(script: Script): Promise<Result> {
-    return this.execute(await this.open(), script);
+  attemptOnce(script: Script): Promise<Result> {
+    return this.mayChange(async () => this.execute(await this.open(), script));
   }
 
   /** One try to take or renew the lease, which must wait for no lease itself. */
@@ -114,7 +145,10 @@ export class Remote {
 
   /** Returns what a script prints. If it fails, the error reads "cannot <purpose>". */
   async run(purpose: string, script: Script): Promise<string> {
-    const { code, stdout, stderr } = await this.attempt(script);
+    return this.outputOf(purpose, await this.attempt(script));
+  }
+
+  private async outputOf(purpose: string, { code, stdout, stderr }: Result): Promise<string> {
     if (code === 0) return stdout;
     throw await this.commandError(`cannot ${purpose}`, this.usefulEnd(stderr), code);
   }
@@ -146,11 +180,14 @@ export class Remote {
   async exclusively<T>(action: () => Promise<T>): Promise<T> {
     if (this.isExclusive) return action();
     const leave = this.link.useLock();
+    const locked = entryOf(lockedLinks(this.task.run), this.link, () => ({ users: 0, readings: new Map() }));
+    locked.users++;
     this.isExclusive = true;
     try {
       return await action();
     } finally {
       this.isExclusive = false;
+      if (--locked.users === 0) locked.readings.clear();
       leave();
     }
   }

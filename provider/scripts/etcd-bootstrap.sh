@@ -17,6 +17,7 @@ bootstrap_etcd() (
     --log-level error --listen-peer-urls http://127.0.0.1:2380 --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379
   if ctr_cannot_run; then
+    is_on_host=yes
     # shellcheck disable=SC2016 # The inner shell expands these.
     with_programs_of "$image" unshare --net sh -ec 'echo $$ >"$0"; ip link set lo up; exec "$@"' "${PRIVATE:?}/etcd.pid" "$@" &
   else
@@ -24,10 +25,10 @@ bootstrap_etcd() (
   fi
   pid=$!
   # etcd logs all its members in one write. The job's own timeout bounds this wait.
-  until head -c 65536 "$data"/member/wal/*.wal 2>/dev/null | grep -qaF "$peer_url"; do
+  until set -- "$data"/member/wal/*.wal; [ -e "$1" ] && head -c 65536 "$1" | grep -qaF "$peer_url"; do
     kill -0 "$pid" 2>/dev/null || { echo 'etcd ended before it had written down its members.'; exit 1; }
     sleep 0.05
   done
-  if ctr_cannot_run; then kill -KILL "$(cat "$PRIVATE/etcd.pid")"; else ctr -n k8s.io tasks kill -s KILL "$container"; fi
+  if [ "${is_on_host-}" ]; then kill -KILL "$(cat "$PRIVATE/etcd.pid")"; else ctr -n k8s.io tasks kill -s KILL "$container"; fi
   wait "$pid" || true
 )

@@ -31,9 +31,10 @@ attach_check_endpoint() (
   printf '%s\n' "$3" >"$dir/paths"
   printf '%s\n' "$4" >"$dir/plugin"
   cat >"$dir/call" <<END
-export CNI_COMMAND=\$1 CNI_CONTAINERID=$1 CNI_NETNS=/run/netns/$1 CNI_IFNAME=eth0 CNI_PATH="\$(cat $dir/paths)"
+IFS= read -r paths <$dir/paths; read -r plugin <$dir/plugin
+export CNI_COMMAND=\$1 CNI_CONTAINERID=$1 CNI_NETNS=/run/netns/$1 CNI_IFNAME=eth0 CNI_PATH="\$paths"
 PATH=\$CNI_PATH:\$PATH
-exec "\$(cat $dir/plugin)" <$dir/config
+exec "\$plugin" <$dir/config
 END
   echo "sh $dir/call DEL; ip netns del $1; rm -r $dir" >"$dir/detach"
   ip netns add "$1"

@@ -6,7 +6,7 @@ chain=PULUMI-KUBEADM
 # Prints "kept" if packets reach the jump to our chain, and else the number of the rule at which it belongs. That is just
 # before the firewall drops all that is left, so that its narrower rules, and those of a network policy, still count.
 jump_place() {
-  "$1" -w -S | sed -E 's/ -m comment --comment ("[^"]*"|\S+)//' | awk -v ours="$chain" '
+  "$1" -w -S | awk -v ours="$chain" '
     function ends_all(name, depth,    i) {
       if (name == "DROP" || name == "REJECT") return 1
       if (name in is_selective) return 0
@@ -16,6 +16,7 @@ jump_place() {
       }
       return 0
     }
+    { sub(/ -m comment --comment ("[^"]*"|[^ ]+)/, "") }
     $1 == "-A" { count[$2]++; target[$2, count[$2]] = $3 == "-j" || $3 == "-g" ? $4 : "" }
     / -j RETURN$/ || / -[sd] .* -j (DROP|REJECT)/ { is_selective[$2] = 1 }
     END {

@@ -7,8 +7,9 @@
 new_log_dirs() (
   before=$1
   shift
+  logs=$(pod_logs_dir)
   for pod; do
-    for dir in "$(pod_logs_dir)/kube-system_$pod"-*; do [ ! -d "$dir" ] || printf '%s\n' "$dir"; done
+    for dir in "$logs/kube-system_$pod"-*; do [ ! -d "$dir" ] || printf '%s\n' "$dir"; done
   done | sort | grep -vxF "$before"
 )
 
@@ -49,11 +50,19 @@ is_up() {
   { [ -z "$1" ] || grep -qsaxzF "$1" /proc/[0-9]*/environ; } && answers "$2"
 }
 
+# Sets `now` to the seconds since the boot, and starts no program for that.
+read_uptime() {
+  read -r now _ </proc/uptime
+  now=${now%.*}
+}
+
 # await_pod MARK URL SECONDS
 await_pod() (
-  deadline=$(($(date +%s) + $3))
+  read_uptime
+  deadline=$((now + $3))
   until is_up "$1" "$2"; do
-    [ "$(date +%s)" -lt "$deadline" ] || exit 1
+    read_uptime
+    [ "$now" -lt "$deadline" ] || exit 1
     sleep 0.5
   done
 )
@@ -62,17 +71,20 @@ await_pod() (
 # Ends early if the pod cannot start. On failure, CAUSE_FILE says why.
 await_new_pod() (
   seconds=$3 pod=$4 since=$5 before=$6 cause_file=$7
-  deadline=$(($(date +%s) + seconds))
-  until is_up "$1" "$2"; do
+  read_uptime
+  deadline=$((now + seconds))
+  : >"$cause_file"
+  # Reading the logs takes many programs, and so is done only every few seconds.
+  until await_pod "$1" "$2" 4; do
     pod_failure "$since" "$before" 2 "$pod" >"$cause_file"
     [ ! -s "$cause_file" ] || exit 1
-    if [ "$(date +%s)" -ge "$deadline" ]; then
+    read_uptime
+    if [ "$now" -ge "$deadline" ]; then
       {
         echo "$pod was not ready within $seconds s:"
         for dir in $(new_log_dirs "$before" "$pod"); do tail -qn 3 "$dir"/*/*.log; done | cut -d ' ' -f 4-
       } >"$cause_file" 2>/dev/null
       exit 1
     fi
-    sleep 0.5
   done
 )

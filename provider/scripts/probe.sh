@@ -12,10 +12,23 @@ fact() {
 # One line for each: the folder, its free MiB, its mount options and its mount point.
 disks() (
   for path; do
-    [ -d "$path" ] || continue
-    free=$(df -B1M --output=avail "$path" | tail -n 1 | tr -d ' ')
-    echo "$path $free $(findmnt -rno OPTIONS,TARGET -T "$path" | tail -n 1)"
+    shift
+    [ ! -d "$path" ] || set -- "$@" "$path"
   done
+  df -B1M --output=file,avail,target "$@" | awk '
+    NR == FNR { options[$2] = $4; next }
+    FNR > 1 { print $1, $2, options[$3], $3 }' /proc/self/mounts -
+)
+
+# existing PATH...
+existing() (
+  for path; do [ ! -e "$path" ] && [ ! -L "$path" ] || echo "$path"; done
+)
+
+# first_line FILE
+first_line() (
+  read -r line <"$1"
+  echo "$line"
 )
 
 # programs NAME...
@@ -39,6 +52,7 @@ containerd_config() {
 # etcd_data FOLDER
 # A folder that the user chose may hold other things too.
 etcd_data() {
+  [ -e "$1" ] || return 0
   if [ "$1" = /var/lib/etcd ]; then find "$1/" -mindepth 1 -maxdepth 1 ! -name lost+found; else ls -d "$1/member"; fi
 }
 
@@ -47,12 +61,12 @@ etcd_data() {
 # shellcheck disable=SC2086
 probe() {
   fact machine uname -m
-  fact systemd ls -d /run/systemd/system
+  fact systemd existing /run/systemd/system
   fact cpus nproc
-  fact memory grep MemTotal /proc/meminfo
+  fact memory first_line /proc/meminfo
   fact disks disks $2
-  fact cgroup ls /sys/fs/cgroup/cgroup.controllers
-  fact hostname uname -n
+  fact cgroup existing /sys/fs/cgroup/cgroup.controllers
+  fact hostname first_line /proc/sys/kernel/hostname
   fact addresses stable_addresses
   fact hostAddresses timeout 3 getent ahosts "$1"
   fact routes4 ip -4 route show default
@@ -61,7 +75,7 @@ probe() {
   fact resolver resolver
   fact programs programs $3
   fact containerd containerd --version
-  fact clusterFiles ls -d /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf /etc/kubernetes/manifests/etcd.yaml \
+  fact clusterFiles existing /etc/kubernetes/kubelet.conf /etc/kubernetes/admin.conf /etc/kubernetes/manifests/etcd.yaml \
     /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/kube-controller-manager.yaml \
     /etc/kubernetes/manifests/kube-scheduler.yaml
   fact etcdData etcd_data "$4"

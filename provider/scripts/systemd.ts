@@ -1,6 +1,6 @@
 // Shell that manages systemd units.
 import { UNIT_DIR } from "../stored/paths";
-import { type Script, sh } from "./script";
+import { lines, type Script, sh } from "./script";
 
 const LEFT_RUNNING = "remains running after|left-over process|indicates unclean termination";
 
@@ -16,9 +16,13 @@ export const systemctl = (verb: string, unit: string): Script =>
 export const restartIfRunning = (unit: string): Script =>
   sh`if systemctl -q is-active ${unit}; then ${systemctl("restart", unit)}; fi`;
 
-/**
- * A reload is slow, and a unit that systemd has not loaded before needs none. With `--root`, systemctl makes the
- * links itself. Once a recent systemd has made some, it says that every unit needs a reload.
- */
-export const enable = (unit: string): Script => sh`systemctl -q --root=/ enable ${unit}
-  [ "$(systemctl show ${unit} -p LoadState -p NeedDaemonReload --value | sort | xargs)" = 'loaded no' ] || systemctl daemon-reload`;
+/** With `--root`, systemctl makes the links itself. Once a recent systemd has made some, it says that every unit needs a reload. */
+export const enableAtBoot = (...units: string[]): Script => sh`systemctl -q --root=/ enable ${units}`;
+
+export const enable = (...units: string[]): Script => lines([enableAtBoot(...units), reloadIfNeeded(...units)]);
+
+/** A reload is slow, and a unit that systemd has not loaded before needs none. */
+export const reloadIfNeeded = (...units: string[]): Script =>
+  sh`for state in $(systemctl show ${units} -p LoadState -p NeedDaemonReload --value || echo unknown); do
+    case $state in loaded | no) ;; *) systemctl daemon-reload; break ;; esac
+  done`;

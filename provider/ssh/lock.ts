@@ -21,11 +21,13 @@ const [HEARTBEAT, RELEASE] = ["#\n", "\n"];
 
 const holder = (token: string, awaitsJobs: boolean, answered: string, { slowness }: Pace): Script => sh`
   umask 077; exec 9>>${LOCK_FILE}
-  # Our own holder from before a lost connection would otherwise keep us waiting.
-  if ! flock -n 9 && read -r owner pid <${LOCK_FILE} && [ "$owner" = ${token} ]; then kill "$pid" || true; fi
-  flock -w 3 9 || { echo ${BUSY}; exit; }
-  echo ${token} "$(exec sh -c 'echo $PPID')" >${LOCK_FILE}
-  ${awaitsJobs ? sh`flock -w 3 ${JOB_LOCK_FILE} true || { echo ${BUSY}; exit; }` : sh``}
+  if ! flock -n 9; then
+    # Our own holder from before a lost connection would otherwise keep us waiting.
+    if read -r owner pid <${LOCK_FILE} && [ "$owner" = ${token} ]; then kill "$pid" || true; fi
+    flock -w 3 9 || { echo ${BUSY}; exit; }
+  fi
+  read -r pid _ </proc/self/stat; echo ${token} "$pid" >${LOCK_FILE}
+  ${awaitsJobs ? sh`[ ! -e ${JOB_LOCK_FILE} ] || flock -w 3 8 8<${JOB_LOCK_FILE} || { echo ${BUSY}; exit; }` : sh``}
   echo ${HELD} ${answered}
   while [ "$(exec 9>&-; timeout ${SILENCE_LIMIT_SECONDS * slowness} sh -c 'read -r line; echo "$line"')" ]; do :; done`;
 

@@ -33,3 +33,5 @@ export const FORMER_KEEPALIVED_CHECK_SECONDS = 3;
 export const FORMER_ROUTES_SCRIPT = `${CONFIG_DIR}/routes.sh`;
 /** The pod network's script had the peers written into it, and lacked this function. */
 export const PEERS_FOLLOWER = "follow_peers";
+/** A network script that lacks this function polls. */
+export const EVENTS_FUNCTION = "network_events";

@@ -39,6 +39,7 @@ export const PENDING_MARKERS = {
   "configure registry mirrors": "configure-registry-mirrors",
   "drop a staged runtime": "drop-a-staged-runtime",
   "enable the kubelet": "enable-the-kubelet",
+  "give pods their network": "give-pods-their-network",
   "point HAProxy at the control planes": "point-HAProxy-at-the-control-planes",
   "approve kubelets' certificates": "approve-kubelets-certificates",
   "keep the API server's certificate chain": "keep-the-certificate-chain",

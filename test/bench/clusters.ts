@@ -1,6 +1,7 @@
 // Whole `pulumi up` processes on lab hosts. Both sides get the first control plane as their endpoint, and direct routes.
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { LabHost } from "../lab/host";
 import { bootHosts, startLab } from "../lab/lab";
 import { KUBERNETES, PREVIOUS_KUBERNETES } from "../lab/releases";
@@ -8,7 +9,8 @@ import { CHECKOUT } from "../lab/settings";
 import { buildCluster, type Layout, prepareHosts, upgradeCluster } from "../support/by-hand";
 import { type NodeSpec, program } from "../support/program";
 import { Stack } from "../support/stack";
-import { timedOn } from "./programs";
+import { buildAllAtOnce } from "./all-at-once";
+import { roundTripsIn, timedOn } from "./programs";
 import { type Comparison, type Timing } from "./report";
 import { behindSlowLink } from "./slow-link";
 
@@ -52,8 +54,17 @@ async function up(name: string, layouts: Layout[], { install = PREINSTALLED, rea
     timing = await timedOn([...controlPlanes, ...workers], () => stack.up());
   }
   stack.remove();
-  const [, commands, requests] = /Round trips: (\d+)\D+(\d+)/.exec(readFileSync(timeline, "utf8"))!;
-  return { ...timing, roundTrips: Number(commands) + Number(requests) };
+  return { ...timing, roundTrips: roundTripsIn(timeline) };
+}
+
+/** The programs that a control plane and a worker start in a minute, once they have settled. */
+export async function measureRest(): Promise<string> {
+  const layout = await boot(1, 1, true);
+  await up("rest", [layout]);
+  await sleep(30_000);
+  const timings = await Promise.all(hostsOf(layout).map((host) => timedOn([host], () => sleep(120_000))));
+  const perMinute = timings.map(({ programs }) => (programs! / 2).toFixed(0)).join(" and ");
+  return `| At rest: a control plane's and a worker's programs a minute | | | | 30 | | ${perMinute} | |`;
 }
 
 const building = (name: string, controlPlanes: number, workers: number, isPrepared: boolean) => ({
@@ -77,8 +88,16 @@ const delayed = (ms: number) => async () =>
 
 export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
   prepared: { title: "3 + 2 from prepared hosts, against by hand", target: 0.85, ...building("prepared", 3, 2, true) },
+  limit: {
+    title: "The same, against stock kubeadm with all control planes at once",
+    ...building("prepared", 3, 2, true),
+    async baseline() {
+      const layout = await boot(3, 2, true);
+      return timedOn(hostsOf(layout), () => buildAllAtOnce(layout));
+    },
+  },
   bare: { title: "3 + 2 from bare hosts, against by hand", target: 0.85, ...building("bare", 3, 2, false) },
-  wide: { title: "1 + 20 from prepared hosts, against by hand", target: 1.2, ...building("wide", 1, 20, true) },
+  wide: { title: "1 + 20 from prepared hosts, against by hand", target: 1.15, ...building("wide", 1, 20, true) },
   upgrade: {
     title: "Minor upgrade of 3 + 2, against by hand",
     target: 0.5,
@@ -92,10 +111,10 @@ export const CLUSTER_COMPARISONS: Record<string, Comparison> = {
       return timedOn(hostsOf(layout), () => upgradeCluster({ ...layout, version: KUBERNETES }));
     },
   },
-  add: { title: "Adding a worker to 20, against to 2", target: 1.3, measured: adding(20), baseline: adding(2) },
+  add: { title: "Adding a worker to 20, against to 2", target: 1.2, measured: adding(20), baseline: adding(2) },
   latency: {
     title: "3 + 2 with 100 ms more on SSH, against none",
-    target: 1.2,
+    target: 1.1,
     measured: delayed(100),
     baseline: delayed(0),
   },

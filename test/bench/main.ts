@@ -1,7 +1,7 @@
 // `npm run bench -- [--rounds N] [measure…]` prints a Markdown table, and leaves each run's timeline in temp/.
 import { parseArgs } from "node:util";
 import { stopLab } from "../lab/lab";
-import { CLUSTER_COMPARISONS, TIMELINES } from "./clusters";
+import { CLUSTER_COMPARISONS, measureRest, TIMELINES } from "./clusters";
 import { compare, HEADER, measureAlone } from "./report";
 import { timeRestore } from "./restore";
 import { measureFloor, measureScale } from "./scale";
@@ -15,6 +15,7 @@ const measures = new Map<string, () => Promise<string>>([
   ...Object.entries(CLUSTER_COMPARISONS).map(
     ([name, one]) => [name, () => compare(one, rounds).finally(stopLab)] as const,
   ),
+  ["rest", () => measureRest().finally(stopLab)],
   ["restore", () => measureAlone("From the edit to a working API", timeRestore, rounds).finally(stopLab)],
   ...[50, 500].map((count) => [`scale-${count}`, () => measureScale(count, rounds)] as const),
   ["scale-floor", () => measureFloor(500, rounds)],

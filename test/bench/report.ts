@@ -33,7 +33,7 @@ const summary = (values: number[], digits: number, unit = "") =>
 
 export interface Comparison {
   title: string;
-  target: number;
+  target?: number;
   measured: () => Promise<Timing>;
   baseline: () => Promise<Timing>;
 }
@@ -72,6 +72,6 @@ export async function compare({ title, target, ...sides }: Comparison, rounds: n
       .flatMap((values) => (values.length > 0 ? median(values).toFixed(0) : []))
       .join(" against "),
   );
-  const verdict = `${target}${median(ratios) > target ? ", missed" : ""}`;
+  const verdict = target ? `${target}${median(ratios) > target ? ", missed" : ""}` : "";
   return `| ${[title, ...times, summary(ratios, 2), verdict, ...counts].join(" | ")} |`;
 }

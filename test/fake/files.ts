@@ -18,6 +18,11 @@ const EFFECTS: [RegExp, (files: Files, ...groups: string[]) => void][] = [
     pattern`printf %s § >§\)\s+chmod § §; sync §; mv -fT § §`,
     (files, content, _draft, mode, ...paths) => put(files, unquote(paths.at(-1)!), unquote(content), unquote(mode)),
   ],
+  [
+    pattern`printf %s § >§\); set -- "\$@" §; \}(?=[^]*?\n\[ \$# = 0 \] \|\| \{ chmod §)`,
+    (files, content, draft, _draft, mode) =>
+      put(files, unquote(draft).replace(/\/\.([^/]*)\.draft$/, "/$1"), unquote(content), unquote(mode)),
+  ],
   [pattern`\nremove_user_file § §`, (files, stem, path) => erase(files, `${unquote(stem)}.entry`, unquote(path))],
   [
     pattern`ln -sfT § '(/var/lib/kubelet/pki/[^']*)'`,

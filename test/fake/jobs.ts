@@ -80,12 +80,15 @@ function init(world: World, host: FakeHost, script: string): void {
   becomeMember(world, host, true);
 }
 
+export const linkedKubelet = (script: string): string | undefined =>
+  firstMatch(script, pattern`ln -sfT '/opt/pulumi-kubeadm/v([\d.]+)/bin/kubelet'`)[0];
+
 /** Returns the part of a transaction that makes the change. */
 function change(world: World, host: FakeHost, transaction: string): string {
   const [script = ""] = firstMatch(transaction, pattern`\napply=§\n`);
   const note = (event: string) => world.events.push(`${host.name}: ${event}`);
   const [verb] = firstMatch(script, pattern` upgrade § --config`);
-  const [kubelet] = firstMatch(script, pattern`ln -sfT '/opt/pulumi-kubeadm/v([\d.]+)/bin/kubelet'`);
+  const kubelet = linkedKubelet(script);
   if (verb) {
     note(`upgrade ${verb}`);
     applyScript(host.files, script);

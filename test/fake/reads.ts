@@ -1,6 +1,7 @@
 // A fake host's answers to the scripts that only read it.
 import { callEtcd } from "./etcd";
 import { below, differingPaths } from "./files";
+import { clusterConfigurationIn, imageList } from "./kubeadm";
 import { releasedFile, releasedListing, releasedPaths } from "./released";
 import { everyMatch, firstMatch, pattern, wordsIn } from "./words";
 import { apiServes, etcdServes, type FakeHost, unknownScript, type World } from "./world";
@@ -62,11 +63,21 @@ const hasEtcdData = ({ files, etcdData }: FakeHost, path: string) =>
     ? !!etcdData
     : path.startsWith("/var/lib/etcd/member") && files.has("/etc/kubernetes/admin.conf");
 
+/** One cat of several files, each followed by the first. `mayRead` is asked about each. */
+export function catAll({ files }: FakeHost, script: string, mayRead: (path: string) => boolean): string {
+  const separator = "00000000-0000-0000-0000-000000000000\n";
+  const paths = wordsIn(script.split(" 2>&1")[0]!).filter((_, index) => index % 2 === 1);
+  const failures = paths.map((path) =>
+    !mayRead(path) ? "Input/output error" : !files.has(path) && "No such file or directory",
+  );
+  const contents = paths.map((path, index) => (failures[index] ? "" : files.get(path)!.content));
+  const complaints = paths.flatMap((path, index) => (failures[index] ? `cat: ${path}: ${failures[index]}` : []));
+  return ["", ...contents, `${complaints.join("\n")}\n`].join(separator);
+}
+
 function fileRead(host: FakeHost, script: string): string | undefined {
   const { files } = host;
   const missing = (path: string) => `${path}: No such file or directory`;
-  const [ifExists] = firstMatch(script, pattern`^if cat § 2>&1`);
-  if (ifExists) return files.has(ifExists) ? `${files.get(ifExists)!.content}0` : `cat: ${missing(ifExists)}\n1`;
   const [orEmpty] = firstMatch(script, pattern`^if \[ -e § \]; then cat`);
   if (orEmpty) return files.get(orEmpty)?.content ?? "{}";
   if (/^ls -d .* 2>&1 \|\| true$/.test(script))
@@ -131,6 +142,8 @@ export function look(world: World, host: FakeHost, script: string): string {
     "images 'check'": () => host.files.get("images")?.content ?? "",
     'command -v "\\$name"': () => PROGRAMS,
     "^cat '/etc/cni/net.d'/": () => host.files.get("/etc/cni/net.d/10-pulumi-kubeadm.conflist")?.content ?? "",
+    "config images 'list'": () =>
+      imageList(clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!).kubernetesVersion).join(""),
     "/mtu": () => "1500\n",
     "^ip -o -4 addr show": () => `2: eth0    inet ${host.ip}/24\n`,
   };

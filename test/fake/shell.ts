@@ -3,10 +3,10 @@ import { randomBytes } from "node:crypto";
 import { AUTHORITIES } from "../../provider/stored/archive";
 import { callEtcd } from "./etcd";
 import { applyScript, erase, put } from "./files";
-import { installKubeProxy, runJob, storeKubeadmConfig } from "./jobs";
+import { installKubeProxy, linkedKubelet, runJob, storeKubeadmConfig } from "./jobs";
 import { clusterConfigurationIn, dryRun, imageList, KUBE_PROXY_CONFIG } from "./kubeadm";
 import { callApi } from "./kubernetes";
-import { look, passes, UNPACKED } from "./reads";
+import { catAll, look, passes, UNPACKED } from "./reads";
 import { releasedFile } from "./released";
 import { storedSecret } from "./secrets";
 import { everyMatch, firstMatch, pattern } from "./words";
@@ -24,7 +24,10 @@ function batch(world: World, host: FakeHost, script: string, mayRead: MayRead): 
   const parts = script.slice("set +e".length).split(`\n) 2>/dev/null; printf %s '${separator}'`).slice(0, -1);
   const printed = parts
     .map((part) => part.slice("\n(set -e; ".length).trim())
-    .map((part) => (mayRead(host, part) ? look(world, host, part) : ""));
+    .map((part) => {
+      if (part.startsWith("{ complaints=")) return catAll(host, part, (path) => mayRead(host, `cat '${path}'`));
+      return mayRead(host, part) ? look(world, host, part) : "";
+    });
   return succeeded(printed.map((text) => text + separator).join(""));
 }
 
@@ -82,7 +85,7 @@ function shortRead(world: World, host: FakeHost, script: string): (() => Result)
     "'kubeconfig' 'user'": print(() => releasedFile("h1", "/etc/kubernetes/admin.conf")),
     "--print-manifest": print(() => JSON.stringify(KUBE_PROXY_CONFIG)),
     "^kubeadm version": print(() => `v${host.kubeletVersion}\n`),
-    "^date |^since=": print(() => `${Math.floor(world.now / 1000)}\n`),
+    "^date ": print(() => `${Math.floor(world.now / 1000)}\n`),
     "^cat '/etc/kubernetes/pki'/": print(() => host.files.get(script.slice(4).replaceAll("'", ""))!.content),
     "^test -f |^df -B1|^du -sB1": print(() => (script.startsWith("df") ? "9999999999" : "1000")),
     '--cert "\\$dir/pem"': () => {
@@ -110,6 +113,7 @@ const WRITE_NO_FILE = [
 function change(world: World, host: FakeHost, script: string): Result {
   if (script.includes("'upload-config'"))
     storeKubeadmConfig(world, clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!));
+  host.kubeletVersion = linkedKubelet(script) ?? host.kubeletVersion;
   if (script.includes("'addon' 'kube-proxy'")) installKubeProxy(world);
   if (script.includes("'addon' 'coredns'")) world.events.push("install CoreDNS");
   if (script.includes("'certs' 'front-proxy-ca'"))
@@ -150,8 +154,7 @@ export function execute(world: World, host: FakeHost, given: string, mayRead: Ma
   const script = given.trim();
   if (script.startsWith("set +e")) return batch(world, host, script, mayRead);
   if (script.includes("systemd-run --quiet")) return launch(world, host, script);
-  if (script.includes("-p SubState"))
-    return succeeded(`SubState=${host.lastJobFailed ? "failed" : "exited"}\nOurs=yes\n`);
+  if (script.includes("echo Job=running")) return succeeded(`Job=${host.lastJobFailed ? 1 : 0}\n`);
   if (script.includes("tail -c 16000")) return succeeded(host.lastJobFailed ? "The job failed.\n" : "");
   const called = guardedCall(world, host, script, mayRead);
   if (called) return called;

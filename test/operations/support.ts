@@ -94,7 +94,7 @@ export function itIsSafe({ given = runningCluster, run, events, skipsReads, alwa
     stack.faults = {
       mayRead: ({ name }, script) => (onRead(`${name} ${script}`), (isRead = true)),
       killsAfter(script) {
-        const isChange = !isRead && !/-p SubState|tail -c 16000|clusterId/.test(script.slice(0, 300));
+        const isChange = !isRead && !/Job=not started|tail -c 16000|clusterId/.test(script.slice(0, 300));
         isRead = false;
         return isChange && onChange();
       },

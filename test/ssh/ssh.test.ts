@@ -147,7 +147,7 @@ describe("SSH, against a real sshd", function () {
     expect(await h1.run("cat /root/turns")).to.equal("first\ndone\nsecond");
   });
 
-  it("calls a job that someone stopped unknown, and one that a reboot took unfinished", async () => {
+  it("fails a job that someone has stopped, and one that a reboot has taken", async () => {
     const endless = async (end: () => Promise<unknown>) => {
       const outcome = failure(runJob(remote(), job(sh`: >/run/started; sleep 600`)));
       await eventually("the job to start", () => h1.succeeds("rm /run/started"));
@@ -158,7 +158,7 @@ describe("SSH, against a real sshd", function () {
       await endless(() =>
         h1.run("systemctl kill -s STOP pulumi-kubeadm-job-test; systemctl stop pulumi-kubeadm-job-test"),
       ),
-    ).to.match(/unexpected state "dead"|ended with code/);
+    ).to.match(/was stopped|ended with code/);
     expect(await endless(() => h1.reboot())).to.include("rebooted meanwhile");
   });
 

@@ -80,6 +80,9 @@ export async function connectPods(hosts: LabHost[]): Promise<void> {
   // A join can end before its Node is registered. With one name repeated, kubectl prints a list even for a single host.
   const list = `${KUBECTL} get nodes ${first.name} ${hosts.map(({ name }) => name).join(" ")} -o jsonpath='{range .items[*]}{.metadata.name} {.spec.podCIDR}{"\\n"}{end}'`;
   const listed = await persist(first, `listed=$(${list}) && ! grep -q ' $' <<<"$listed" && echo "$listed"`);
+  // A DNS pod that starts before its node's kube-proxy loses 25 s to a connection that is never answered.
+  const service = await kubectl(first, "get service kubernetes -o jsonpath={.spec.clusterIP}");
+  const awaitKubeProxy = `for try in $(seq 100); do curl -sk -m 0.3 -o /dev/null https://${service} && break; sleep 0.1; done`;
   const ranges = new Map(listed.split("\n").map((line) => line.split(" ") as [string, string]));
   await each(hosts, (host) => {
     const ipam = { type: "host-local", subnet: ranges.get(host.name) };
@@ -93,9 +96,11 @@ export async function connectPods(hosts: LabHost[]): Promise<void> {
       .map(({ name, address }) => `ip route replace ${ranges.get(name)} via ${address}`);
     return asRoot(
       host,
-      [...routes, `mkdir -p /etc/cni/net.d; echo '${JSON.stringify(file)}' >/etc/cni/net.d/10-pods.conflist`].join(
-        "\n",
-      ),
+      [
+        ...routes,
+        awaitKubeProxy,
+        `mkdir -p /etc/cni/net.d; echo '${JSON.stringify(file)}' >/etc/cni/net.d/10-pods.conflist`,
+      ].join("\n"),
     );
   });
   await kubectl(first, `wait nodes ${hosts.map(({ name }) => name).join(" ")} --for=condition=Ready --timeout=120s`);
@@ -103,17 +108,12 @@ export async function connectPods(hosts: LabHost[]): Promise<void> {
 }
 
 /** `more` are further lines of the ClusterConfiguration. Several control planes get the first's address as their endpoint. */
-export async function buildCluster({ version, controlPlanes, workers }: Layout, more = ""): Promise<void> {
-  const [first, ...others] = controlPlanes as [LabHost, ...LabHost[]];
+export function initDocuments({ version, controlPlanes }: Layout, more = ""): string {
   const kubelet = kubeletSettingsFor(version);
-  const lenient = kubelet ? "--ignore-preflight-errors=SystemVerification" : "";
-  const printed = await asRoot(
-    first,
-    `cat >init.yaml <<END
-apiVersion: kubeadm.k8s.io/v1beta4
+  return `apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: v${version}
-${others.length > 0 ? `controlPlaneEndpoint: ${first.address}:6443` : ""}
+${controlPlanes.length > 1 ? `controlPlaneEndpoint: ${controlPlanes[0]!.address}:6443` : ""}
 networking: {podSubnet: 10.244.0.0/16}
 etcd: {local: {imageTag: "${etcdTagFor(version) ?? ""}"}}
 ${more}
@@ -121,8 +121,19 @@ ${more}
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 conntrack: {maxPerCore: 0}
-${kubelet ? `---\n${JSON.stringify({ apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...kubelet })}` : ""}
-END
+${kubelet ? `---\n${JSON.stringify({ apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration", ...kubelet })}` : ""}`;
+}
+
+export const leniencyFor = (version: string) =>
+  kubeletSettingsFor(version) ? "--ignore-preflight-errors=SystemVerification" : "";
+
+export async function buildCluster(layout: Layout, more = ""): Promise<void> {
+  const { version, controlPlanes, workers } = layout;
+  const [first, ...others] = controlPlanes as [LabHost, ...LabHost[]];
+  const lenient = leniencyFor(version);
+  const printed = await asRoot(
+    first,
+    `cat >init.yaml <<END\n${initDocuments(layout, more)}\nEND
     kubeadm init --config init.yaml ${lenient} ${others.length > 0 ? "--upload-certs" : ""}`,
   );
   const join = /kubeadm join (.*\\\n)*.*/.exec(printed)![0].replace(/\\\n/g, "").replace(" join ", ` join ${lenient} `);

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -21,14 +21,12 @@ import { clusterArguments, type Discovery } from "../../provider/plan/discovery"
 import { installedIn } from "../../provider/plan/installed";
 import { type NamedSettings, stillKept, withKeptBackup } from "../../provider/plan/kept";
 import { readKept } from "../../provider/runtime/kept-settings";
-import type { Remote } from "../../provider/runtime/remote";
 import { converge, driftOf } from "../../provider/runtime/step";
-import type { Script } from "../../provider/scripts/script";
 import type { Kept } from "../../provider/stored/adopted-settings";
 import { withChecksum } from "../../provider/stored/backup-script";
 import type { Identity } from "../../provider/stored/machine-record";
 import { printProgram } from "../../sdk/cli/print-program";
-import { newRun } from "../support/run";
+import { localRemote } from "../support/local-remote";
 import { holds } from "../support/seed";
 import { clusterSettings } from "../support/settings";
 
@@ -111,22 +109,7 @@ describe("a machine of the first release, unpacked in a folder", function () {
   }
 
   /** Scripts get the folder's paths, and stand-ins for the programs that would act on this machine. */
-  function attempt({ text }: Script) {
-    const input = `set -eu; ${text.replace(/(?<=^|[\s'<>=]|\s")\/(etc|var|usr\/local)\//g, `${root}$&`)}`;
-    return spawnSync("sh", { input, encoding: "utf8", env: { PATH: `${root}/bin:/usr/bin:/bin` } });
-  }
-  const remote = {
-    label: "h1",
-    task: { run: newRun(), report: () => Promise.resolve() },
-    error: (problem: string) => new Error(problem),
-    test: (script: Script) => Promise.resolve(attempt(script).status === 0),
-    run(purpose: string, script: Script) {
-      const { status, stdout, stderr } = attempt(script);
-      // A host's shell drops NUL too.
-      const printed = stdout.replaceAll("\0", "");
-      return status === 0 ? Promise.resolve(printed) : Promise.reject(new Error(`${purpose}: ${stderr}`));
-    },
-  } as unknown as Remote;
+  const remote = localRemote(() => root);
 
   const hostOf = (install: Bag = {}) =>
     hostSettings(

@@ -4,17 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
 import { managed } from "../../provider/runtime/managed";
-import type { Remote } from "../../provider/runtime/remote";
 import { convergeIndependent, driftOf } from "../../provider/runtime/step";
-import type { Script } from "../../provider/scripts/script";
 import { formerHaproxyConfig } from "../../provider/stored/former-files";
-import { newRun, taskIn } from "../support/run";
+import { localRemote } from "../support/local-remote";
 
-/** Runs scripts on this machine. */
-const local = {
-  task: taskIn(newRun()),
-  run: (_purpose: string, { text }: Script) => Promise.resolve(execFileSync("sh", ["-c", text], { encoding: "utf8" })),
-} as unknown as Remote;
+const local = localRemote();
 
 describe("a managed file that an earlier release wrote differently", () => {
   let dir: string;

@@ -2,7 +2,6 @@ import { expect } from "chai";
 import { parseResponse } from "../../provider/clients/api-request";
 import { HostError, TransientError } from "../../provider/errors";
 import { onEach } from "../../provider/runtime/concurrency";
-import { jobState } from "../../provider/runtime/jobs";
 import { backoffMs, retrying } from "../../provider/runtime/waiting";
 import { newRun, taskIn } from "../support/run";
 
@@ -36,21 +35,6 @@ describe("retrying", () => {
       200, 800, 3000, 76_000,
     ]);
   });
-});
-
-describe("a job", () => {
-  const cases = [
-    ["dead", false, "not started"],
-    ["exited", false, "not started"],
-    ["running", true, "running"],
-    ["exited", true, "succeeded"],
-    ["failed", true, "failed"],
-    ["dead", true, "unknown"],
-  ] as const;
-  for (const [subState, isOurs, state] of cases) {
-    it(`that is ${subState}, ${isOurs ? "with" : "without"} our mark, is ${state}`, () =>
-      void expect(jobState(subState, isOurs)).to.equal(state));
-  }
 });
 
 describe("work on several hosts", () => {

@@ -27,9 +27,13 @@ const LOCK: [string, object][] = [
   ["auth/enable", {}],
 ];
 
+/** A machine may be gone for good, so one curl asks for an hour. One before 7.71 cannot, and is started for each try. */
+const LET_CURL_RETRY = sh`retries='--retry 3600 --retry-delay 1 --retry-all-errors'
+curl $retries --version >/dev/null 2>&1 || retries=`;
+
 /** Ends once the etcd at `ip` is locked, or has data from this restore or a later one, whose revisions are higher. */
 const watch = (ip: string, restoredRevision: string): Script => sh`while sleep 0.3; do
-    answer=$(${linearizableRead(ip)} 2>/dev/null) || continue
+    answer=$(${linearizableRead(ip)} $retries 2>/dev/null) || continue
     case $answer in *CommonName* | *'user name is empty'*) break ;; esac
     revision=$(printf %s "$answer" | sed -nE 's/.*"revision":"([0-9]+)".*/\1/p')
     [ -n "$revision" ] || continue
@@ -63,7 +67,13 @@ export async function fenceOff(members: NodeHost[], missedIps: string[]): Promis
       callEtcd(member, "kv/range", { key: "AA==" }, z.object({ header: z.object({ revision: z.string() }) })),
     );
     const retire = sh`systemctl -q disable ${UNIT}; rm -f ${unitPath(UNIT)} ${SCRIPT}`;
-    const script = lines([PREAMBLE, ...missedIps.map((ip) => watch(ip, header.revision)), sh`wait`, retire]);
+    const script = lines([
+      PREAMBLE,
+      LET_CURL_RETRY,
+      ...missedIps.map((ip) => watch(ip, header.revision)),
+      sh`wait`,
+      retire,
+    ]);
     await install(member.remote, `${script.text}\n`);
   });
 }

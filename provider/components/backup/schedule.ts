@@ -10,7 +10,7 @@ import { managed } from "../../runtime/managed";
 import { gather, look } from "../../runtime/reads";
 import { converge, lazily, type Step } from "../../runtime/step";
 import { lines, sh, using } from "../../scripts/script";
-import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
+import { enable, isRunning, reloadIfNeeded, systemctl, unitPath } from "../../scripts/systemd";
 import { isSameBackup, withChecksum } from "../../stored/backup-script";
 import { BACKUP_SCRIPT, BACKUP_STATE_DIR, SUCCESS_MARKER, UNIT_DIR } from "../../stored/paths";
 import { backupScript } from "./script";
@@ -73,7 +73,7 @@ function setTimer(
         sh`mkdir -p -m 700 ${BACKUP_STATE_DIR}; [ -e ${SUCCESS_MARKER} ] || touch ${SUCCESS_MARKER}`,
         using("mounts", sh`mount_holding ${directory} >/dev/null || true`),
         enable(TIMER),
-        sh`systemctl daemon-reload`,
+        reloadIfNeeded(UNIT),
         systemctl("restart", TIMER),
       ]),
     });
@@ -84,7 +84,7 @@ function setTimer(
     name,
     observe: async () => (await Promise.all([programs ? programs.observe() : [], step.observe()])).flat(),
     async apply() {
-      if (!(await remote.test(sh`systemd-analyze calendar -- ${schedule}`)))
+      if (schedule !== "hourly" && !(await remote.test(sh`systemd-analyze calendar -- ${schedule}`)))
         throw remote.error(`cannot ${name}`, `systemd cannot read "${schedule}"`, `Correct backup.schedule, ${RERUN}`);
       await converge(remote, [programs]);
       if (s3) await listStore(remote, s3);

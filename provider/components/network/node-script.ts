@@ -8,10 +8,10 @@ import { managed } from "../../runtime/managed";
 import { look } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
 import { OUTDATED, type Step } from "../../runtime/step";
-import { hasFile, writeChanged, writeFile } from "../../scripts/files";
+import { hasFile, writeChanged } from "../../scripts/files";
 import { functionsOf, lines, PREAMBLE, type Script, sh, using } from "../../scripts/script";
 import { enable, isRunning, systemctl, unitPath } from "../../scripts/systemd";
-import { FORMER_ROUTES_SCRIPT, PEERS_FOLLOWER } from "../../stored/former-files";
+import { EVENTS_FUNCTION, FORMER_ROUTES_SCRIPT, PEERS_FOLLOWER } from "../../stored/former-files";
 import { CNI_CONFIG_DIR, CONFIG_DIR, OUR_CNI_FILES, PEERS_FILE, RECORD_DIR } from "../../stored/paths";
 import { type PeerRow, peersText } from "../../stored/peers";
 
@@ -35,7 +35,7 @@ export interface Routing {
 const eachLine = (file: string, action: Script): Script =>
   sh`[ ! -e ${file} ] || while IFS= read -r line; do ${action}; done <${file}`;
 const addLine = (file: string, line: string): Script =>
-  sh`grep -qsxF -- ${line} ${file} || printf '%s\n' ${line} >>${file}`;
+  sh`[ -e ${file} ] && grep -qsxF -- ${line} ${file} || printf '%s\n' ${line} >>${file}`;
 
 function scriptOf({ mode, masquerade, mtu, podSubnets, nodeName, own }: Routing): string {
   const [nodeIp] = own.addresses;
@@ -56,8 +56,7 @@ function hasRoutes({ mode, own, rows }: Routing): Script {
 
 const hasRules = ({ podSubnets }: Routing): Script => using("pod-rules", sh`has_rules ${podSubnets.join(" ")}`);
 
-export function configureNodeNetwork(remote: Remote, routing: Routing, fileName: string, content: string): Step {
-  const file = { path: `${CNI_CONFIG_DIR}/${fileName}`, content };
+export function configureRoutes(remote: Remote, routing: Routing): Step {
   const follower = {
     ExecStart: `/bin/sh ${SCRIPT} follow`,
     RuntimeDirectory: FOLLOWER,
@@ -83,40 +82,56 @@ export function configureNodeNetwork(remote: Remote, routing: Routing, fileName:
     name: "set up the pod network",
     files,
     checks: {
-      [`${file.path} is missing or differs`]: sh`${hasFile(file)} && [ "$(cat ${OUR_CNI_FILES})" = ${fileName} ]`,
       [`${UNIT}.service is off`]: isRunning(UNIT),
       [isOff]: isRunning(FOLLOWER),
       "routes to other nodes' pods differ": hasRoutes(routing),
       "the pod network's firewall rules are missing, or come too late": hasRules(routing),
     },
-    // The CNI file makes the node Ready, so it comes after the routes.
     activate: lines([
       // A follower that still runs with the old settings would put back a route that has just been taken out.
-      sh`systemctl stop ${FOLLOWER} 2>/dev/null || true; rm -f ${FORMER_ROUTES_SCRIPT}`,
-      enable(UNIT),
-      enable(FOLLOWER),
+      sh`[ ! -d /run/${FOLLOWER} ] || systemctl stop ${FOLLOWER} 2>/dev/null || true; [ ! -e ${FORMER_ROUTES_SCRIPT} ] || rm ${FORMER_ROUTES_SCRIPT}`,
+      enable(UNIT, FOLLOWER),
       systemctl("restart", UNIT),
       systemctl("start", FOLLOWER),
+    ]),
+  });
+  const isOfOurFiles = (difference: string): boolean => files.some(({ path }) => difference.startsWith(`${path} `));
+  return {
+    ...step,
+    // A node that has an earlier release's script is judged by its routes and rules.
+    async observe() {
+      const lacks = (name: string): Promise<string> => look(remote, sh`grep -L ${name} ${SCRIPT}`);
+      const [differences, hasNoFollower, polls] = await together(
+        step.observe(),
+        lacks(PEERS_FOLLOWER),
+        lacks(EVENTS_FUNCTION),
+      );
+      const isOutdated = (difference: string): boolean =>
+        hasNoFollower
+          ? difference === isOff || isOfOurFiles(difference)
+          : !!polls && difference.startsWith(`${SCRIPT} `);
+      return differences.map((difference) => (isOutdated(difference) ? OUTDATED : difference));
+    },
+  };
+}
+
+/** The CNI file makes the node Ready, so this comes after the routes. */
+export function placeCniFile(remote: Remote, fileName: string, content: string): Step {
+  const file = { path: `${CNI_CONFIG_DIR}/${fileName}`, content };
+  return managed(remote, {
+    name: "give pods their network",
+    files: [],
+    checks: {
+      [`${file.path} is missing or differs`]: sh`${hasFile(file)} && [ "$(cat ${OUR_CNI_FILES})" = ${fileName} ]`,
+    },
+    activate: lines([
       ...bridgesIn(content).map((name) => sh`[ -e /sys/class/net/${name} ] || ${addLine(OUR_BRIDGES, name)}`),
       addLine(OUR_CNI_FILES, fileName),
       writeChanged([file]),
       eachLine(OUR_CNI_FILES, sh`[ "$line" = ${fileName} ] || rm -f ${CNI_CONFIG_DIR}/"$line"`),
-      writeFile({ path: OUR_CNI_FILES, content: `${fileName}\n` }),
+      writeChanged([{ path: OUR_CNI_FILES, content: `${fileName}\n` }]),
     ]),
   });
-  const isOfOurFiles = (difference: string): boolean =>
-    difference === isOff || files.some(({ path }) => difference.startsWith(`${path} `));
-  return {
-    ...step,
-    // A node whose script has the peers written into it is judged by its routes and rules alone.
-    async observe() {
-      const [differences, isFormer] = await together(
-        step.observe(),
-        look(remote, sh`grep -L ${PEERS_FOLLOWER} ${SCRIPT}`),
-      );
-      return differences.map((difference) => (isFormer && isOfOurFiles(difference) ? OUTDATED : difference));
-    },
-  };
 }
 
 export const removeNodeNetwork = (): Script => using("uninstall", sh`remove_pod_network`);

@@ -8,18 +8,29 @@ import { followerState, followsPeers } from "../../plan/peers";
 import { remoteOf } from "../../runtime/access";
 import { onEach } from "../../runtime/concurrency";
 import { readMachine } from "../../runtime/machine-record";
-import { begin, converge } from "../../runtime/step";
+import { applyTogether, begin, convergeIndependent } from "../../runtime/step";
 import { removeNodeNetwork } from "./node-script";
 import { awaitFollowers, peersHash, publishPeers, unpublishPeers } from "./peer-list";
-import { awaitKubeProxy } from "./ready";
+import { withKubeProxies } from "./ready";
 import { isOurs, type Network, type NetworkMember, type Survey, surveyNetwork } from "./survey";
 
-async function configure({ api, hasKubeProxy }: Network, { hosts, absent, peers }: Survey): Promise<void> {
+async function configure(network: Network, { hosts, absent, peers }: Survey): Promise<void> {
+  const { api, hasKubeProxy, beforeFirstPods } = network;
   await publishPeers(api, peers);
-  await onEach(hosts, async (host) => {
-    if (host.isNew && hasKubeProxy) await awaitKubeProxy(api, host);
-    await host.remote.exclusively(() => converge(host.remote, host.steps));
-  });
+  const fresh = hosts.filter(({ isNew }) => isNew);
+  let prepared: Promise<void> | undefined;
+  await withKubeProxies(api, hasKubeProxy ? fresh : [], (kubeProxyOf) =>
+    onEach(hosts, (host) => {
+      const { remote, isNew, steps, cniFile } = host;
+      if (!isNew) return remote.exclusively(() => convergeIndependent(remote, [...steps, cniFile]));
+      return remote.exclusively(async () => {
+        await applyTogether(remote, steps);
+        const awaitRules = await kubeProxyOf(host);
+        await (prepared ??= beforeFirstPods?.());
+        await applyTogether(remote, [awaitRules, cniFile]);
+      });
+    }),
+  );
   await onEach(absent, ({ machine, failure }) => checkIsDown(api, machine, failure));
 }
 

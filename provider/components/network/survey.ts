@@ -18,14 +18,14 @@ import { followsPeers, type Peer, peerRows } from "../../plan/peers";
 import { remoteOf } from "../../runtime/access";
 import { onEach, together } from "../../runtime/concurrency";
 import { claimantOf, readMachine } from "../../runtime/machine-record";
-import { gather, look, nonEmptyLines } from "../../runtime/reads";
+import { gather, look, nonEmptyLines, readIfExists } from "../../runtime/reads";
 import type { Remote } from "../../runtime/remote";
 import { type Step } from "../../runtime/step";
 import { readUntil } from "../../runtime/waiting";
 import { type Script, sh } from "../../scripts/script";
 import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR, OUR_CNI_FILES } from "../../stored/paths";
 import { linkMtusIn, peersText } from "../../stored/peers";
-import { configureNodeNetwork, type Routing } from "./node-script";
+import { configureRoutes, placeCniFile, type Routing } from "./node-script";
 import { publishedPeers } from "./peer-list";
 
 export interface NetworkMember extends Machine {
@@ -41,6 +41,8 @@ export interface Network {
   podSubnets: string[];
   hasKubeProxy: boolean;
   declared: NetworkMember[];
+  /** Called once, before the first node that has no network gets one. */
+  beforeFirstPods?: () => Promise<void>;
   /** Nodes that have left the program, and may not be removed yet. They are still configured if they answer. */
   leaving: NetworkMember[];
 }
@@ -81,20 +83,26 @@ async function inspectNetworkHost(
   const lacking = (dirs: string[]): Script =>
     sh`for name in ${programs}; do ${dirs.map((dir) => sh`[ -x ${dir}/"$name" ] ||`)} echo "$name"; done`;
   const looking = gather(remote, {
-    mtu: sh`cat "/sys/class/net/$(ip -o addr show to ${nodeIp} | awk '{ print $2; exit }')/mtu"`,
-    configs: sh`cd ${CNI_CONFIG_DIR}; printf '%s\n' * | grep -E '\.(conf|conflist|json)$' | grep -vxF -- "$(cat ${OUR_CNI_FILES})"`,
-    ourFiles: sh`cat ${OUR_CNI_FILES}`,
-    containerd: sh`cat ${CONFIG_FILE}`,
+    mtu: sh`ip -o addr show to ${nodeIp} | { read -r _ link _; read -r mtu <"/sys/class/net/$link/mtu"; echo "$mtu"; }`,
+    configs: sh`cd ${CNI_CONFIG_DIR}; printf '%s\n' *`,
     missing: lacking([CNI_PLUGIN_DIR]),
-    distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | grep ' via ' | cut -d ' ' -f 1`,
+    distant: sh`printf %s ${hops.map((ip) => `route get ${ip}\n`).join("")} | ip -force -batch - | awk '/ via / { print $1 }'`,
   });
-  const [seen, state] = await Promise.all([looking, readMachine(remote)]);
+  const [seen, state, ourFiles = "", containerd = ""] = await Promise.all([
+    looking,
+    readMachine(remote),
+    readIfExists(remote, OUR_CNI_FILES),
+    readIfExists(remote, CONFIG_FILE),
+  ]);
   if (state.membership === "incomplete" || !isOurs(state, machine, clusterId)) return undefined;
   const refuse = (because: string, next: string): HostError =>
     remote.error("cannot set up the pod network", because, next);
-  const competingConfig = nonEmptyLines(seen.configs).find((name) => name < fileNameOf(settings));
+  const competingConfig = nonEmptyLines(seen.configs).find(
+    (name) =>
+      /\.(conf|conflist|json)$/.test(name) && !nonEmptyLines(ourFiles).includes(name) && name < fileNameOf(settings),
+  );
   const distant = nonEmptyLines(seen.distant).join(", ");
-  const folders = cniFoldersOn(remote, seen.containerd);
+  const folders = cniFoldersOn(remote, containerd);
   if (folders.config && posix.join(folders.config, ".") !== CNI_CONFIG_DIR)
     throw refuse(
       `containerd reads CNI files from ${folders.config}`,
@@ -112,7 +120,7 @@ async function inspectNetworkHost(
   if (missing) throw refuse(`${pluginDirs.join(" or ")} lacks ${missing}`, `Install those CNI plugins there, ${RERUN}`);
   if (distant)
     throw refuse(`${distant} is beyond a router`, 'Use plugin "bridge" with mode "vxlan", which crosses routers.');
-  return { machine, remote, linkMtu: Number(seen.mtu), isNew: !seen.ourFiles };
+  return { machine, remote, linkMtu: Number(seen.mtu), isNew: !ourFiles };
 }
 
 /**
@@ -195,9 +203,15 @@ function mtuOf({ api, settings }: Network, machines: Machine[], linkMtus: Map<st
   );
 }
 
+interface NetworkSteps {
+  /** All that must be there before the CNI file. */
+  steps: Step[];
+  cniFile: Step;
+}
+
 export interface Survey {
   /** The machines that were logged in to, each with its steps. */
-  hosts: (NetworkHost & { steps: Step[] })[];
+  hosts: (NetworkHost & NetworkSteps)[];
   /** Declared machines that did not answer. */
   absent: Absence[];
   /** The machines that were not logged in to. */
@@ -248,17 +262,20 @@ export async function surveyNetwork(
     linkMtus,
   );
   const rows = peerRows([...peers.values()], podSubnets, linkMtus);
-  const stepsOf = ({ machine, remote, own }: NetworkHost & { own: Peer }): Step[] => {
+  const stepsOf = ({ machine, remote, own }: NetworkHost & { own: Peer }): NetworkSteps => {
     const { nodeName } = machine.identity;
     const routing = { mode: modeOf(settings), masquerade: settings.masquerade, mtu, podSubnets, nodeName, own, rows };
     const binaries = Object.entries(settings.plugin === "custom" ? settings.binaries : {});
-    return [
-      ...binaries.map(([name, binary]) => installCniBinary(remote, name, binary)),
-      configureNodeNetwork(remote, routing, fileNameOf(settings), machine.config ?? bridgeConflist(own.podCidrs, mtu)),
-    ];
+    return {
+      steps: [
+        ...binaries.map(([name, binary]) => installCniBinary(remote, name, binary)),
+        configureRoutes(remote, routing),
+      ],
+      cniFile: placeCniFile(remote, fileNameOf(settings), machine.config ?? bridgeConflist(own.podCidrs, mtu)),
+    };
   };
   return {
-    hosts: hosts.filter(({ machine }) => !machine.isPaused).map((host) => ({ ...host, steps: stepsOf(host) })),
+    hosts: hosts.filter(({ machine }) => !machine.isPaused).map((host) => ({ ...host, ...stepsOf(host) })),
     absent,
     followers: served.filter(({ isVisited }) => !isVisited).map(({ machine }) => machine),
     peers: peersText(rows),

@@ -5,8 +5,9 @@ import { unique } from "../values/objects";
 /**
  * The backend `ready` carries no traffic. It counts the API servers whose /readyz passes within a second.
  * While there is such a server, `api` checks /readyz too. While there is none, `api` only checks for life.
+ * A lone server has no rival, so its readiness is not worth a handshake. With `countsReady` it gets one, as in earlier releases.
  */
-export function haproxyConfig(controlPlanes: ApiServerAddress[], port = LOOPBACK_PORT): string {
+export function haproxyConfig(controlPlanes: ApiServerAddress[], port = LOOPBACK_PORT, countsReady = false): string {
   const apiPort = apiPortOf(controlPlanes[0] ?? {});
   const servers = unique(controlPlanes.map(({ nodeIp }) => nodeIp))
     .sort()
@@ -33,7 +34,7 @@ backend ready
   http-check expect status 200,401
   http-check set-var(proc.was_ready) int(1)
   default-server check check-ssl verify none inter 750ms fall 1 rise 2
-${servers.join("\n")}
+${servers.length > 1 || countsReady ? servers.join("\n") : "  # none"}
 listen api
   bind 127.0.0.1:${port}
   timeout check 2s

@@ -8,7 +8,7 @@ import { leftovers, restartedBy, scenario } from "../../support/scenario";
 /** The most that were in their last change at one moment, by each machine's journal. */
 async function mostAtOnce(hosts: LabHost[]) {
   const journal =
-    "journalctl -u pulumi-kubeadm-job-change -o short-unix | grep -E 'Started|Stopped' | tail -n 2 | cut -d ' ' -f 1";
+    "journalctl -u pulumi-kubeadm-job-change -o short-unix | grep -E 'Started|Deactivated' | tail -n 2 | cut -d ' ' -f 1";
   const spans = await Promise.all(hosts.map(async (host) => (await host.run(journal)).split("\n").map(Number)));
   return Math.max(
     ...spans.map(([moment]) => spans.filter(([start, end]) => start! <= moment! && moment! < end!).length),

@@ -22,10 +22,11 @@ const PAGE = "docs/getting-started.md";
 const npm = (cwd: string, args: string[], env = process.env) =>
   exec(["npm", ...args, "--no-audit", "--no-fund"], { cwd, env });
 
-/** A new user's home. `own` changes only what a page leaves to its reader: paths, addresses, and the closed network's mirror. */
+/** A new user's home. `own` changes only what a page leaves to its reader: paths, addresses, and a class with the lab's mirror and cgroups. */
 async function newReader() {
   const home = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
   cpSync(KEY_FILE, join(home, "key"));
+  writeFileSync(join(home, "lab.json"), JSON.stringify(labSettings()));
   const env = await pulumiEnvironment(home);
   env.PATH = [env.PATH, await kubernetesPrograms(KUBERNETES)].join(delimiter);
   const own = (text: string) =>
@@ -36,7 +37,8 @@ async function newReader() {
       .replaceAll("192.0.2", NETWORK)
       .replaceAll(NEWEST_TESTED, KUBERNETES)
       .replace(/^ssh /m, "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null ")
-      .replace(/^ +ssh:/m, `  ...${JSON.stringify(labSettings())},\n$&`);
+      .replace("pulumi-kubeadm check", `$& --class ${join(home, "lab.json")}`)
+      .replace(/^ +ssh:/m, `  clusterClass: ${JSON.stringify(labSettings())},\n$&`);
   const project = join(home, "cluster");
   async function run(script: string, cwd = project): Promise<string> {
     const { code, output } = await attempt(["bash", "-ec", own(script)], { cwd, env });

@@ -1,6 +1,8 @@
 set -eu; umask 022; export LC_ALL=C PATH='/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'; cd /
+retries='--retry 3600 --retry-delay 1 --retry-all-errors'
+curl $retries --version >/dev/null 2>&1 || retries=
 while sleep 0.3; do
-    answer=$(curl -q -sS --noproxy '*' -m $((4 * ${PULUMI_KUBEADM_SLOWNESS:-1})) --connect-timeout $((2 * ${PULUMI_KUBEADM_SLOWNESS:-1})) --cacert '/etc/kubernetes/pki/etcd'/ca.crt --cert '/etc/kubernetes/pki/etcd'/healthcheck-client.crt --key '/etc/kubernetes/pki/etcd'/healthcheck-client.key 'https://10.213.0.12:2379/v3/kv/range' -H 'Grpc-Metadata-Hasleader: true' -d '{"key":"AA=="}' 2>/dev/null) || continue
+    answer=$(curl -q -sS --noproxy '*' -m $((4 * ${PULUMI_KUBEADM_SLOWNESS:-1})) --connect-timeout $((2 * ${PULUMI_KUBEADM_SLOWNESS:-1})) --cacert '/etc/kubernetes/pki/etcd'/ca.crt --cert '/etc/kubernetes/pki/etcd'/healthcheck-client.crt --key '/etc/kubernetes/pki/etcd'/healthcheck-client.key 'https://10.213.0.12:2379/v3/kv/range' -H 'Grpc-Metadata-Hasleader: true' -d '{"key":"AA=="}' $retries 2>/dev/null) || continue
     case $answer in *CommonName* | *'user name is empty'*) break ;; esac
     revision=$(printf %s "$answer" | sed -nE 's/.*"revision":"([0-9]+)".*/\1/p')
     [ -n "$revision" ] || continue

@@ -4,7 +4,7 @@ node_name='h1' own_ip='10.213.0.11' own_mac='02:6b:0a:d5:00:0b' own_ranges='10.2
 # A node's links, routes and firewall rules for pod traffic, and the loop that keeps them up with the cluster's nodes.
 # It only ever replaces and removes what differs, so traffic that is flowing never notices it.
 # The caller sets: mode (vxlan, direct or none), masquerade (yes or no), mtu, subnets, node_name, own_ip, own_mac, own_ranges.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2016 # The caller sets some variables, and others are awk's.
 
 # Tells whether the pod network's firewall rules are in force.
 
@@ -14,7 +14,7 @@ chain=PULUMI-KUBEADM
 # Prints "kept" if packets reach the jump to our chain, and else the number of the rule at which it belongs. That is just
 # before the firewall drops all that is left, so that its narrower rules, and those of a network policy, still count.
 jump_place() {
-  "$1" -w -S | sed -E 's/ -m comment --comment ("[^"]*"|\S+)//' | awk -v ours="$chain" '
+  "$1" -w -S | awk -v ours="$chain" '
     function ends_all(name, depth,    i) {
       if (name == "DROP" || name == "REJECT") return 1
       if (name in is_selective) return 0
@@ -24,6 +24,7 @@ jump_place() {
       }
       return 0
     }
+    { sub(/ -m comment --comment ("[^"]*"|[^ ]+)/, "") }
     $1 == "-A" { count[$2]++; target[$2, count[$2]] = $3 == "-j" || $3 == "-g" ? $4 : "" }
     / -j RETURN$/ || / -[sd] .* -j (DROP|REJECT)/ { is_selective[$2] = 1 }
     END {
@@ -55,8 +56,10 @@ remove_link() {
 
 # A Node that registered again has new ranges, and links with addresses from the old ones cannot serve it.
 drop_links_of_other_ranges() (
-  ranges=$(echo "$own_ranges" | tr ' ' ,)
-  [ "$(cat "$record_dir/network-ranges" 2>/dev/null)" != "$ranges" ] || return 0
+  ranges=
+  for range in $own_ranges; do ranges=${ranges:+$ranges,}$range; done
+  read -r before 2>/dev/null <"$record_dir/network-ranges" || before=
+  [ "$before" != "$ranges" ] || return 0
   if [ -e "$record_dir/network-bridges" ]; then
     while IFS= read -r name; do remove_link "$name"; done <"$record_dir/network-bridges"
   fi
@@ -64,19 +67,18 @@ drop_links_of_other_ranges() (
   echo "$ranges" >"$record_dir/network-ranges"
 )
 
-# Prints the lines of the nodes to route to. A replacement machine may have taken this node's ranges over.
-routed_peers() {
-  [ "$mode" = none ] ||
-    awk -v ip="$own_ip" -v ranges=" $own_ranges " '$2 != ip && !index(ranges, " " $1 " ")' "$peers_file"
+# for_routed_peers AWK_ACTION [AWK_RULES FILE]
+# Runs the action on the line of each node to route to, and then the rules on FILE. A replacement machine may have taken
+# this node's ranges over.
+for_routed_peers() {
+  awk -v mode="$mode" -v ip="$own_ip" -v ranges=" $own_ranges " -v dev="$tunnel" -v protocol="$protocol" "
+    NR == FNR { if (mode != \"none\" && \$2 != ip && !index(ranges, \" \" \$1 \" \")) { $1 }; next } ${2-}" "$peers_file" ${3:+"$3"}
 }
 
 # unlisted COLUMN
 # Prints the first word of each line of its input, unless a routed peer has that word in COLUMN.
 unlisted() {
-  { routed_peers; echo; cat; } | awk -v column="$1" '
-    !NF { is_input = 1; next }
-    !is_input { known[$column] = 1; sub("/.*", "", $column); known[$column] = 1; next }
-    !($1 in known) { print $1 }'
+  for_routed_peers "word = \$$1"'; known[word]; sub("/.*", "", word); known[word]' '!($1 in known) { print $1 }' -
 }
 
 our_routes() {
@@ -88,17 +90,16 @@ our_routes() {
 set_tunnel() {
   [ -e "/sys/class/net/$tunnel" ] ||
     ip link add "$tunnel" address "$own_mac" type vxlan id 1 local "$own_ip" dstport 8472 nolearning
-  routed_peers | awk -v dev="$tunnel" '{ print "fdb replace", $3, "dev", dev, "dst", $2 }' | bridge -batch -
+  for_routed_peers 'print "fdb replace", $3, "dev", dev, "dst", $2' | bridge -batch -
   {
     echo "link set $tunnel mtu $mtu up"
     for range in $own_ranges; do
       case $range in *:*) echo "addr replace ${range%/*} dev $tunnel nodad" ;; *) echo "addr replace ${range%/*} dev $tunnel" ;; esac
     done
-    routed_peers | awk -v dev="$tunnel" -v protocol="$protocol" '{
+    for_routed_peers '
       split($1, range, "/")
       print "neigh replace", range[1], "lladdr", $3, "dev", dev, "nud permanent"
-      print "route replace", $1, "via", range[1], "dev", dev, "onlink proto", protocol
-    }'
+      print "route replace", $1, "via", range[1], "dev", dev, "onlink proto", protocol'
   } | ip -batch -
   for mac in $(bridge fdb show dev "$tunnel" | grep ' dst ' | unlisted 3); do bridge fdb del "$mac" dev "$tunnel"; done
   for end in $(ip neigh show dev "$tunnel" nud permanent | unlisted 1); do ip neigh del "$end" dev "$tunnel"; done
@@ -106,8 +107,7 @@ set_tunnel() {
 
 # With -force, a peer that cannot be routed to does not hold back the others.
 set_direct_routes() {
-  routed_peers | awk -v protocol="$protocol" '{ print "route replace", $1, "via", $4, "proto", protocol }' |
-    ip -force -batch -
+  for_routed_peers 'print "route replace", $1, "via", $4, "proto", protocol' | ip -force -batch -
 }
 
 remove_unlisted_routes() {
@@ -135,8 +135,8 @@ set_rules() (
   place=$(jump_place "$tool")
   [ "$place" != kept ] || return 0
   # A jump that is in the wrong place is never reached, so nothing misses it meanwhile.
-  while "$tool" -w -D FORWARD -j "$chain" 2>/dev/null; do :; done
-  "$tool" -w -I FORWARD "$(jump_place "$tool")" -j "$chain"
+  while "$tool" -w -D FORWARD -j "$chain" 2>/dev/null; do place=; done
+  "$tool" -w -I FORWARD "${place:-$(jump_place "$tool")}" -j "$chain"
 )
 
 set_up_network() {
@@ -151,7 +151,7 @@ set_up_network() {
 }
 
 has_routes() {
-  [ "$(our_routes | cut -d ' ' -f 1 | sort)" = "$(routed_peers | cut -d ' ' -f 1 | sort)" ]
+  our_routes | for_routed_peers 'missing[$1]; count++' '{ if ($1 in missing) count--; else is_stray = 1 } END { exit count || is_stray }' -
 }
 
 # Runs set_up_network in a shell that stops at the first failure, and never twice at once.
@@ -159,16 +159,46 @@ set_up_again() {
   flock "$RUNTIME_DIRECTORY/lock" sh -e "$0"
 }
 
-# The kernel drops routes through a link that goes down for a moment, and a firewall that starts or reloads drops or
-# shadows our rules. Neither tells anybody.
-keep_network() {
+# keep_running COMMAND...
+# A monitor ends if it falls behind, and so has missed something.
+keep_running() {
   while :; do
-    for round in 1 2 3; do
-      sleep 2
-      { [ ! -s "$peers_file" ] || { has_routes && { [ "$round" != 1 ] || has_rules "$subnets"; }; } || set_up_again; } 2>/dev/null || true
-    done
+    "$@" || true
+    echo 'PULUMI-KUBEADM has missed events'
+    sleep 5
   done
 }
+
+# Prints a line whenever our routes or rules may have changed. The kernel drops routes through a link that goes down
+# for a moment, and a firewall that starts or reloads drops or shadows our rules.
+network_events() {
+  keep_running ip -o monitor link address route |
+    grep --line-buffered -E "PULUMI|proto $protocol|^(Deleted )?[0-9]+: " | grep --line-buffered -Ev ': (veth|cali|lxc)' &
+  # The legacy backend of iptables reports no changes.
+  case $(iptables --version) in
+    *nf_tables*) pause=60 ;;
+    *) pause=5 ;;
+  esac
+  [ "$pause" = 5 ] || keep_running stdbuf -oL xtables-monitor --event | grep --line-buffered -Ev 'KUBE-|CNI-|cali[-:]|NEWGEN' &
+  while :; do
+    echo look
+    sleep "$pause"
+  done
+}
+
+# Looks once for each burst of events. The file `due` says that a look is yet to begin.
+keep_network() {
+  due=$RUNTIME_DIRECTORY/due
+  : >"$due"
+  network_events | while read -r _; do
+    [ -s "$due" ] || { echo yes >"$due"; echo; }
+  done | while read -r _; do
+    sleep 1
+    : >"$due"
+    # After a failure, such as a peer that cannot be routed to yet, it tries again.
+    until [ ! -s "$peers_file" ] || { has_routes && has_rules "$subnets"; } || set_up_again; do sleep 2; done
+  done
+} 2>/dev/null
 
 # call_api PATH CURL_ARGUMENT...
 # Calls the Kubernetes API as this node's kubelet. RUNTIME_DIRECTORY is the unit's private folder in memory.
@@ -188,7 +218,7 @@ call_api() (
 # addresses and numbers is ignored, and the routes stay as they are.
 take_peers() (
   draft=$peers_file.draft
-  printf '%s\n' "$1" | sed -nE 's/^\{"type":"(ADDED|MODIFIED)".*"peers":"([^"]*)\\n".*/\2/p' | sed 's/\\n/\n/g' >"$draft"
+  printf '%s\n' "$1" | sed -nE '/^\{"type":"(ADDED|MODIFIED)".*"peers":"([^"]*)\\n".*/{ s//\2/; s/\\n/\n/g; p; }' >"$draft"
   byte='(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])' v6='[0-9a-f]{1,4}(::?[0-9a-f]{1,4}){0,7}(::)?'
   v4="$byte(\.$byte){3}"
   # No pod range is so wide that it could replace a default route.
