@@ -83,7 +83,7 @@ function declareFleet(cluster: Cluster, registry: NodeRegistry, dependsOn: pulum
       tokens: registry.members.map(({ machine }) => machine.identity.token),
       hasNetwork: !!registry.network,
       ...(registry.opensFirewalls && {
-        firewalls: { machines: registry.members.map(({ machine }) => machine), plugin: registry.networkPlugin },
+        firewalls: registry.members.map(({ machine }) => machine),
       }),
       addresses: Object.fromEntries(registry.members.map(({ name, machine }) => [name, machine.address])),
       retained: registry.members.filter(({ isRetained }) => isRetained).map(({ name }) => name),

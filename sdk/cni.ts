@@ -64,7 +64,6 @@ export class CniConfig extends pulumi.CustomResource {
       pulumi.mergeOptions(opts, { ...ownRetention(args.cluster, opts), deletedWith: args.cluster }),
     );
     registry.network = this;
-    registry.networkPlugin = plugin;
     registry.noteDependencies(opts);
     registry.dependents.push({ kind: "CniConfig", name, isRetained: !!opts.retainOnDelete });
     programGuard.mustRegister(this, () => (registry.controlPlanes.length > 0 ? waitsForever(owner) : ""));

@@ -48,7 +48,6 @@ export class NodeRegistry {
   readonly workers: DeclaredNode[] = [];
   readonly pools: PoolArguments[] = [];
   network: pulumi.CustomResource | undefined;
-  networkPlugin: string | undefined;
   /** The ClusterReady, which stands for a network that the user installs. */
   readiness: pulumi.CustomResource | undefined;
   /** Each Addon, with what it names in `dependsOn`. */

@@ -1,6 +1,7 @@
 // Keeps the firewalls of nodes with `firewall: "open"` open to the cluster's other nodes, and to nobody else.
 import { isIP } from "node:net";
 import type { Api } from "../clients/kubernetes";
+import { readStateConfigMap } from "../clients/state-config-maps";
 import { isSameMachine, type Machine, nodeIps } from "../config/machine";
 import { CONTROL_PLANE_LABEL } from "../config/settings";
 import { unique } from "../config/values/objects";
@@ -8,14 +9,20 @@ import { letNodesIn } from "../os/firewall";
 import { carriersOf, nodeOpenings, type NodePorts, type Source, type Traffic } from "../plan/firewall";
 import { internalIps } from "../plan/objects";
 import { type Access, type NodeHost, remoteOf } from "../runtime/access";
-import { onEach, oneAtATime } from "../runtime/concurrency";
-import { converge, type Step } from "../runtime/step";
+import { onceMore, onEach, oneAtATime } from "../runtime/concurrency";
+import type { DeclaredHost } from "../runtime/declarations";
+import { existingPaths } from "../runtime/reads";
+import { converge, onlyIf, type Step } from "../runtime/step";
 import { sh } from "../scripts/script";
+import { NODE_RULES_FILE } from "../stored/paths";
 
 /** A node of the program. `ports` is set only with `firewall: "open"`. */
 export interface FirewallNode extends Machine {
   isControlPlane: boolean;
+  /** It gets the rules that it lacks, and loses none. */
   isPaused?: boolean;
+  /** It has left the program, which therefore no longer says whether it was `"open"`. Its own rules tell. */
+  isLeaving?: boolean;
   ports?: NodePorts;
 }
 
@@ -57,7 +64,7 @@ async function survey(access: Access, nodes: FirewallNode[], { carriers = [], ot
   const hosts = await onEach(open, async (machine) => {
     const host = { machine, remote: remoteOf(access, machine) };
     if (await host.remote.probe()) {
-      down.push(machine.name);
+      if (!machine.isLeaving) down.push(machine.name);
       return [];
     }
     const own = ownSources(machine).map(({ address }) => address);
@@ -66,7 +73,9 @@ async function survey(access: Access, nodes: FirewallNode[], { carriers = [], ot
       carriers,
       sources.filter(({ address }) => !own.includes(address)),
     );
-    return [{ ...host, step: letNodesIn(host, machine.ports!, openings, knowsAll && !machine.isPaused) }];
+    const step = letNodesIn(host, machine.ports!, openings, knowsAll && !machine.isPaused && !machine.isLeaving);
+    const wasOpened = async (): Promise<boolean> => (await existingPaths(host.remote, [NODE_RULES_FILE])).length > 0;
+    return [{ ...host, step: machine.isLeaving ? onlyIf(wasOpened, step) : step }];
   });
   return { hosts: hosts.flat(), down };
 }
@@ -82,45 +91,70 @@ async function sync(access: Access, nodes: FirewallNode[], wanted: Wanted): Prom
   return down;
 }
 
-/** Opens `machines` to each other, as their Hosts ask. It takes no rule out. */
-export async function letEachOtherIn(
-  access: Access,
-  clusterName: string,
-  machines: Machine[],
-  carriers?: Traffic[],
-): Promise<void> {
-  const hosts = access.task.run.declared.hostsOf(clusterName);
-  const nodes = machines.flatMap((machine) => {
+/** A machine whose Host this run has not checked is only let in. */
+function declaredNodes({ task }: Access, clusterName: string, machines: Machine[]): FirewallNode[] {
+  const hosts = task.run.declared.hostsOf(clusterName);
+  return machines.map((machine) => {
     const host = hosts.get(machine.name);
-    return host ? { ...machine, isControlPlane: host.role === "controlPlane", ports: host.ports } : [];
+    return { ...machine, isControlPlane: host?.role === "controlPlane", ports: host?.ports };
   });
-  await sync(access, nodes, { carriers });
 }
 
-/** What a join needs. A control plane that is leaving may be the only member, and has no Host to say how it is to be opened. */
-export async function admitNode({ controlPlanes }: Api, joiner: Machine): Promise<void> {
-  const { access, clusterName, machines } = controlPlanes;
-  const hosts = access.task.run.declared.hostsOf(clusterName);
-  const own = hosts.get(joiner.name);
-  const isControlPlane = own?.role === "controlPlane";
-  const members = machines
-    .filter((machine) => !isSameMachine(machine, joiner))
-    .map((machine) => ({
-      ...machine,
-      isControlPlane: true,
-      ports: isControlPlane ? (hosts.get(machine.name) ?? own).ports : undefined,
-    }));
-  await sync(access, [{ ...joiner, isControlPlane, ports: own?.ports }, ...members], {});
+/** Those of `former` that are not among `nodes`. They run pods, and perhaps etcd, until they are removed. */
+export function leavingNodes(nodes: FirewallNode[], former: (Machine & Partial<FirewallNode>)[]): FirewallNode[] {
+  return former
+    .filter((machine) => !nodes.some((node) => isSameMachine(node, machine)))
+    .map(({ isControlPlane = false, ...machine }) => {
+      const like =
+        nodes.find((node) => node.ports && node.isControlPlane === isControlPlane) ?? nodes.find(({ ports }) => ports);
+      return { ...machine, isControlPlane, isLeaving: true, ports: machine.ports ?? like?.ports };
+    });
 }
 
-export interface Firewalls {
-  nodes: FirewallNode[];
-  /** The pod network's. */
-  plugin?: string;
+/** Opens the control planes to each other, as their Hosts ask. Like the next two, it takes no rule out. */
+export async function openControlPlanes(access: Access, clusterName: string, machines: Machine[]): Promise<void> {
+  await sync(
+    access,
+    declaredNodes(access, clusterName, machines).map((node) => ({ ...node, isControlPlane: true })),
+    {},
+  );
+}
+
+export async function openForNetwork(
+  { controlPlanes }: Api,
+  plugin: string,
+  machines: Machine[],
+  former: Machine[],
+): Promise<void> {
+  const nodes = declaredNodes(controlPlanes.access, controlPlanes.clusterName, machines);
+  await sync(controlPlanes.access, [...nodes, ...leavingNodes(nodes, former)], { carriers: carriersOf(plugin) });
+}
+
+/** The record outlasts a CniConfig that is retained, as its network does. */
+const recordedCarriers = async (api: Api): Promise<Traffic[]> =>
+  carriersOf((await readStateConfigMap(api, "network"))?.plugin);
+
+/** Opens all machines that have been claimed so far to each other, since one that joins may get pods at once. Joins share the work. */
+export async function openForJoin(api: Api): Promise<void> {
+  const { access, clusterName, machines: members } = api.controlPlanes;
+  const hosts = (): DeclaredHost[] => [...access.task.run.declared.hostsOf(clusterName).values()];
+  if (!hosts().some(({ ports }) => ports)) return;
+  await onceMore(access.task.run, `joins of ${clusterName}`, async () => {
+    const nodes = declaredNodes(
+      access,
+      clusterName,
+      hosts().flatMap(({ machine }) => machine ?? []),
+    );
+    const others = leavingNodes(
+      nodes,
+      members.map((machine) => ({ ...machine, isControlPlane: true })),
+    );
+    await sync(access, [...nodes, ...others], { carriers: await recordedCarriers(api) });
+  });
 }
 
 /** A Node that the program does not list needs the others too, be it one that is leaving or one that joined by hand. */
-async function completeList(api: Api, { plugin }: Firewalls, leaving: Machine[]): Promise<Wanted> {
+async function completeList(api: Api, leaving: Machine[]): Promise<Wanted> {
   const ofNodes = (await api.nodes()).flatMap((node) =>
     internalIps(node).map((address) => ({
       address,
@@ -129,19 +163,24 @@ async function completeList(api: Api, { plugin }: Firewalls, leaving: Machine[])
   );
   // An etcd member may outlast its Node.
   const ofLeaving = nodeIps(leaving).map((address) => ({ address, isControlPlane: true }));
-  return { carriers: carriersOf(plugin), others: [...ofNodes.filter(({ address }) => isIP(address)), ...ofLeaving] };
+  return {
+    carriers: await recordedCarriers(api),
+    others: [...ofNodes.filter(({ address }) => isIP(address)), ...ofLeaving],
+  };
 }
+
+const missedLine = (name: string): string => `${name} missed changes to its firewall`;
 
 /** Leaves just the rules that the nodes need. `leaving` are control planes that have yet to be removed. Returns what is left to do. */
-export async function narrowFirewalls(api: Api, firewalls: Firewalls, leaving: Machine[] = []): Promise<string[]> {
-  const down = await sync(api.controlPlanes.access, firewalls.nodes, await completeList(api, firewalls, leaving));
-  return down.map((name) => `${name} missed changes to its firewall`);
+export async function narrowFirewalls(api: Api, nodes: FirewallNode[], leaving: Machine[]): Promise<string[]> {
+  return (await sync(api.controlPlanes.access, nodes, await completeList(api, leaving))).map(missedLine);
 }
 
-export async function firewallDrift(api: Api, firewalls: Firewalls): Promise<string[]> {
-  const { hosts } = await survey(api.controlPlanes.access, firewalls.nodes, await completeList(api, firewalls, []));
+/** A line of `pending` stays while its node is down. */
+export async function firewallDrift(api: Api, nodes: FirewallNode[], pending: string[] = []): Promise<string[]> {
+  const { hosts, down } = await survey(api.controlPlanes.access, nodes, await completeList(api, []));
   const found = await onEach(hosts, async ({ remote, step }) =>
     (await step.observe()).map((difference) => `${remote.label}: ${difference}`),
   );
-  return found.flat();
+  return [...found.flat(), ...down.map(missedLine).filter((line) => pending.includes(line))];
 }

@@ -69,8 +69,11 @@ async function whileListening<T>(nodes: NodeContext[], check: () => Promise<T>):
   const stop = sh`systemctl stop ${LISTENER} 2>/dev/null || true`;
   const listen = (node: NodeContext): Promise<unknown> => {
     const own = portsOf(node);
-    const sockets = own.flatMap((port) => ["-l", joinHostPort({ host: node.machine.identity.nodeIp, port })]);
-    const start = sh`systemd-run -q --collect --unit ${LISTENER} -p RuntimeMaxSec=${stretched(120)} systemd-socket-activate -a ${sockets} true`;
+    // One listener for each, since a port that is taken by now must not close the others.
+    const listeners = own.map(
+      (port) => sh`systemd-socket-activate -a -l ${joinHostPort({ host: node.machine.identity.nodeIp, port })} true &`,
+    );
+    const start = sh`systemd-run -q --collect --unit ${LISTENER} -p RuntimeMaxSec=${stretched(120)} sh -c ${lines([...listeners, sh`wait`]).text}`;
     const listeningCount = sh`"$(ss -ltnH ${own.map((port) => `sport = :${port}`).join(" or ")} | wc -l)"`;
     return node.remote.run(
       "listen on its ports",

@@ -177,6 +177,13 @@ function impliedConflicts({
   ];
 }
 
+function isApiPortANodePort({ apiPort, apiServer }: ClusterSettings): boolean {
+  if (!apiPort || isUnknown(apiServer) || hasUnknown([apiPort, apiServer.extraArgs])) return false;
+  const range = valueOf(apiServer.extraArgs, "service-node-port-range") ?? "30000-32767";
+  const [first = 0, last = 0] = range.split("-").map(Number);
+  return first <= apiPort && apiPort <= last;
+}
+
 export const conflicts = (settings: ClusterSettings): string[] =>
   [
     ...generalConflicts(settings),
@@ -184,6 +191,8 @@ export const conflicts = (settings: ClusterSettings): string[] =>
     ...backupConflicts(settings),
     ...dnsConflicts(settings),
     ...impliedConflicts(settings),
+    isApiPortANodePort(settings) &&
+      "apiPort is in the range of NodePorts, where a Service could take its traffic. Choose another.",
     settings.install.source === "preinstalled" &&
       !!settings.upgradeVia?.length &&
       'upgradeVia needs each release\'s own kubeadm, which install.source "preinstalled" cannot fetch. Upgrade one release at a time.',

@@ -51,7 +51,7 @@ export interface HostSettings extends Pick<
     hasHostEtcd?: true;
     upgradeVia?: string[];
     /** Set only with `adopt: true`: further settings that the running cluster must match. */
-    adopt?: Pick<ClusterSettings, "endpoint"> & { etcdImageTag?: string; allocatesRanges: boolean };
+    adopt?: Pick<ClusterSettings, "endpoint" | "apiPort"> & { etcdImageTag?: string; allocatesRanges: boolean };
   };
 }
 
@@ -123,6 +123,7 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     adopt: cluster.adopt
       ? {
           endpoint: cluster.endpoint,
+          apiPort: cluster.apiPort,
           etcdImageTag: cluster.etcd.imageTag,
           allocatesRanges: allocatesRanges(withRangesOf(node, cluster)),
         }

@@ -2,7 +2,7 @@
 import { Api } from "../clients/kubernetes";
 import { adoptDns, configureDns } from "../components/core-dns";
 import { inheritedKubeProxy } from "../components/kube-proxy";
-import { letEachOtherIn } from "../components/node-firewalls";
+import { openControlPlanes } from "../components/node-firewalls";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
 import { newUserName } from "../components/user-bindings";
 import type { ClusterInputs, ClusterObserved } from "../config/cluster-inputs";
@@ -80,7 +80,7 @@ async function obtainCluster(
     isRestored: true,
   });
   const { isRestoring } = await passGate(access, cluster);
-  await letEachOtherIn(access, cluster.name, declared);
+  await openControlPlanes(access, cluster.name, declared);
   const earlier = restore && (await readRestoreMember(node, restore.id));
   if (restore && (isRestoring || (earlier?.started && !earlier.done))) return restored(restore);
   const found = await findCluster(access, cluster, declared);

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Api, apiOf } from "../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../clients/state-config-maps";
-import { firewallDrift, type Firewalls, narrowFirewalls } from "../components/node-firewalls";
+import { firewallDrift, type FirewallNode, leavingNodes, narrowFirewalls } from "../components/node-firewalls";
 import { isSameMachine, type Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
 import type { Role } from "../config/settings";
@@ -46,8 +46,8 @@ export interface FleetInputs extends OfCluster {
   dependents?: Dependent[];
   /** The control plane whose address is in the kubeconfigs, if they have no other. */
   kubeconfigNode?: string;
-  /** Set only if a node has `firewall: "open"`. */
-  firewalls?: Firewalls;
+  /** Every node, but only if one has `firewall: "open"`. */
+  firewalls?: FirewallNode[];
   /** The nodes that a run has set out to remove, until a later one sees them gone. */
   leaving?: Pick<FleetNode, "name" | "nodeName">[];
 }
@@ -154,16 +154,17 @@ export async function publishFleet(
     : { users: olds?.strayUsers };
   // The Fleet of a renamed Cluster cannot tell a stray from a user that Pulumi is about to delete. The next run can.
   const strayUsers = olds ? users : [];
-  const missed =
-    isActive && news.firewalls ? await narrowFirewalls(api, news.firewalls, leavingControlPlanes(task, news)) : [];
+  const former = (olds?.firewalls ?? []).filter(({ name }) => !olds?.retained?.includes(name));
+  const nodes = news.firewalls && [...news.firewalls, ...leavingNodes(news.firewalls, former)];
+  const missed = nodes ? await narrowFirewalls(api, nodes, leavingControlPlanes(task, news)) : [];
   const areKubeletsUnverified = !!news.verifiesKubelets && !(await haveKubeletsVerified(api, news, !olds));
   const left = [...strayUsers.map(hasStrayAccess), ...missed];
   if (left.length > 0) await warnOfLeftovers(task, api.controlPlanes.label, left);
   return withProgress({ strayUsers, areKubeletsUnverified }, missed);
 }
 
-export async function fleetDrift(task: Task, state: FleetInputs & Observed): Promise<string[]> {
-  const ofFirewalls = state.firewalls ? await firewallDrift(apiOf(task, state), state.firewalls) : [];
+export async function fleetDrift(task: Task, state: FleetInputs & Observed & Progress): Promise<string[]> {
+  const ofFirewalls = state.firewalls ? await firewallDrift(apiOf(task, state), state.firewalls, state.pending) : [];
   const { pending = [] } = withProgress(state, ofFirewalls);
   if (!hasTargets(state)) return pending;
   const stored = await readStateConfigMap(apiOf(task, state), "health");

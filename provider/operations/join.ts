@@ -7,7 +7,7 @@ import { checkEndpointBeforeJoin } from "../components/endpoint";
 import { checkQuota } from "../components/etcd-space";
 import { refuseToJoin } from "../components/host-etcd";
 import { addLocalProxy } from "../components/local-proxy";
-import { admitNode } from "../components/node-firewalls";
+import { openForJoin } from "../components/node-firewalls";
 import { nodeOf } from "../components/node-object";
 import { checkClock, checkPorts } from "../components/reachability";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
@@ -56,7 +56,7 @@ export const JOIN = operation<MemberContext & { needsReset: boolean }>()
   })
   .phase("give kube-proxy its way to the API, in a cluster of Kubespray's", addLocalProxy)
   .phase("run the beforeJoin hooks", (node) => runHooks(node, "beforeJoin"))
-  .phase("open its firewall and the control planes' to each other", ({ api, machine }) => admitNode(api, machine))
+  .phase("open the nodes' firewalls to each other", ({ api }) => openForJoin(api))
   // The hooks may be what opens the ports, or brings the files.
   .phase("check ports and files", (node) =>
     together(checkPorts(node, node.peer), checkNamedFiles(node.remote, node.pods)),

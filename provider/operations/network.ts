@@ -14,7 +14,7 @@ import { removePerNode, syncPerNode } from "../components/network/per-node";
 import { checkCanEnforce, policyDrift, settlePolicies, stopEngine } from "../components/network/policies";
 import { awaitNetwork, withKubeProxies } from "../components/network/ready";
 import { type Network, type NetworkMember, surveyNetwork } from "../components/network/survey";
-import { letEachOtherIn } from "../components/node-firewalls";
+import { openForNetwork } from "../components/node-firewalls";
 import { type AppliedSettings, type CniSettings, isPerNode } from "../config/cni-settings";
 import { isSameMachine, type Machine } from "../config/machine";
 import { needsBird, withoutBirdProbes, withoutNodeAddress } from "../config/render/upstream-networks";
@@ -23,7 +23,6 @@ import type { KubeObject } from "../config/values/manifests";
 import { HostError } from "../errors";
 import { isPartialDestroy } from "../phases/deletions";
 import { touches } from "../plan/changes";
-import { carriersOf } from "../plan/firewall";
 import { isShortLived, withoutTimeToLive } from "../plan/manifests";
 import { isReady } from "../plan/objects";
 import { remoteOf } from "../runtime/access";
@@ -136,7 +135,7 @@ async function apply(
   followRemovals(task.run, news, leaving);
   const { cluster } = news;
   const api = apiFor(task, news);
-  await letEachOtherIn(api.controlPlanes.access, cluster.name, news.nodes, carriersOf(news.plugin));
+  await openForNetwork(api, news.plugin, news.nodes, leaving);
   const known = new Map(served.map((node) => [node.uid, node]));
   const isUnchanged = (machine: Machine): boolean => {
     const now = news.nodes.find((node) => isSameMachine(node, machine));

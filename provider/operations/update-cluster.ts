@@ -6,7 +6,7 @@ import { renewExpired } from "../components/certificate-renewal";
 import { COREDNS } from "../components/core-dns";
 import { KUBE_PROXY_DAEMON_SET } from "../components/kube-proxy";
 import { warnOfWorkloads } from "../components/manifests/health";
-import { letEachOtherIn } from "../components/node-firewalls";
+import { openControlPlanes } from "../components/node-firewalls";
 import type { ClusterObserved } from "../config/cluster-inputs";
 import { keysOf, pick, unique } from "../config/values/objects";
 import { HostError, orIfHostError } from "../errors";
@@ -70,7 +70,7 @@ async function passGate({ task, edit }: Update): Promise<boolean> {
 /** None of this needs the API, and each phase may be what brings it back. */
 const RECOVER = operation<Update & { hasCutTransaction: boolean }>()
   .phase("open the control planes' firewalls to each other", ({ task, edit: { news } }) =>
-    letEachOtherIn({ task, ssh: news.ssh }, news.name, news.controlPlanes),
+    openControlPlanes({ task, ssh: news.ssh }, news.name, news.controlPlanes),
   )
   // What an undo puts back may be in the middle of a procedure.
   .phaseIf(

@@ -1,5 +1,4 @@
 // crictl and etcdctl, for whoever logs in to a node. The provider uses neither, and a machine keeps any that it has.
-import { posix } from "node:path";
 import { crictlDownload } from "../config/downloads";
 import type { HostSettings } from "../config/host";
 import { causeOf } from "../errors";
@@ -27,9 +26,9 @@ export function configureShellTools(remote: Remote, host: HostSettings): Step {
   const files = filesOf(host);
   const isAsItShouldBe = (file: HostFile): Script =>
     sh`[ -e ${file.path} ] && { ! grep -qxF ${OURS} ${file.path} || ${hasFile(file)}; }`;
-  // A read-only /usr/local must not stop a preinstalled machine.
+  // A /usr/local that is full or read-only must not stop a preinstalled machine.
   const write = (file: HostFile): Script =>
-    sh`${isAsItShouldBe(file)} || [ ! -w ${posix.dirname(file.path)} ] || { ${writeFile(file)}; }`;
+    sh`${isAsItShouldBe(file)} || { set +e; (set -e; ${writeFile(file)}) 2>/dev/null; set -e; }`;
   const bundle = { name: "set up crictl and etcdctl", activate: lines(files.map(write)) };
   const check = lines(files.map((file) => sh`${isAsItShouldBe(file)} || exit`));
   return {

@@ -10,7 +10,7 @@ import { manifestPath, type PodState, readPods } from "../components/static-pod-
 import type { HostSettings } from "../config/host";
 import { flagValueIn } from "../config/render/static-pod";
 import { NODE_CLASS } from "../config/settings";
-import { apiPortOf } from "../config/values/addresses";
+import { apiPortOf, DEFAULT_API_PORT } from "../config/values/addresses";
 import { parseConfigFile } from "../config/values/kubernetes-yaml";
 import { unique } from "../config/values/objects";
 import { versionIn } from "../config/values/versions";
@@ -67,7 +67,7 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
   const { cluster } = host;
   const securePort = live.apiServer && flagValueIn(live.apiServer, "secure-port");
   if (configuration) {
-    const found = fixedSettingsIn(configuration, seen.server.trim());
+    const found = fixedSettingsIn(configuration, seen.server.trim(), cluster.adopt?.apiPort);
     const wanted = {
       ...cluster,
       endpoint: undefined,
@@ -95,6 +95,9 @@ export async function examine(remote: Remote, host: HostSettings, record?: Machi
     !!securePort &&
       Number(securePort) !== apiPortOf(host) &&
       `Its API server is on port ${securePort}. Set apiPort to that.`,
+    !!seen.kubesprayConfig &&
+      host.apiPort !== undefined &&
+      `Kubespray's proxies are only known on port ${DEFAULT_API_PORT}. Have Kubespray move the API there.`,
     role === "controlPlane" && !seen.caKey && `It lacks ${PKI_DIR}/ca.key. Put the CA's key there.`,
     ...unsupported(configuration ?? {}, seen.pkiTarget.trim()),
     parseConfigFile(seen.kubesprayConfig) === undefined && `${KUBESPRAY.kubeletConfig} is not YAML. Correct it.`,

@@ -10,7 +10,7 @@ import { isSameMachine } from "../config/machine";
 import { milliseconds, seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
 import { hasNoController, losesLocalData, podsToDrain } from "../plan/eviction";
-import { isNetworkPending, isSilent, type Pod, podName } from "../plan/objects";
+import { isNetworkPending, isReady, isSilent, type Pod, podName } from "../plan/objects";
 import { begin } from "../runtime/step";
 import { type Pause, readUntil } from "../runtime/waiting";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
@@ -110,7 +110,7 @@ function refuseToLose({ remote }: MemberContext, pods: Pod[], why: string, next:
     throw remote.error("cannot drain", `${why}: ${pods.map(podName).join(", ")}`, `${next}, ${RERUN}`);
 }
 
-/** The pods of a kubelet that is silent are lost already, and must not hold up its node's repair or removal. */
+/** The pods of a Node that is not Ready must not hold up its repair or removal. */
 async function checkNothingIsLost(context: MemberContext, pods: Pod[]): Promise<void> {
   const { deleteEmptyDirData, force: mayLosePods } = context.settings.drain;
   if (!deleteEmptyDirData)
@@ -122,7 +122,7 @@ async function checkNothingIsLost(context: MemberContext, pods: Pod[]): Promise<
     );
   const unmanaged = mayLosePods ? [] : pods.filter(hasNoController).filter((pod) => !isCheckPod(pod));
   const node = unmanaged.length > 0 && (await context.api.node(context.machine.identity.nodeName));
-  if (node && !isSilent(node))
+  if (node && isReady(node))
     refuseToLose(
       context,
       unmanaged,

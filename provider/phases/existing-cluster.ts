@@ -27,7 +27,11 @@ export function checkSameSettings(
   { identity }: Machine,
   isRestored: boolean,
 ): void {
-  const live = fixedSettingsIn(configuration, joinHostPort({ host: identity.nodeIp, port: apiPortOf(identity) }));
+  const live = fixedSettingsIn(
+    configuration,
+    joinHostPort({ host: identity.nodeIp, port: apiPortOf(identity) }),
+    identity.apiPort,
+  );
   const wanted = {
     ...cluster,
     hasExternalEtcd: !hasEtcdPods(cluster),

@@ -27,10 +27,10 @@ import { filesNamedBy } from "../config/render/static-pod";
 import { textAt } from "../config/values/objects";
 import { RERUN } from "../errors";
 import { together } from "../runtime/concurrency";
-import { look } from "../runtime/reads";
+import { existingPaths, look } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
 import { applyTogether, converge, type Steps } from "../runtime/step";
-import { type Part, transact } from "../runtime/transaction";
+import { type Part, transact, UNDO_SCRIPT, undoCutTransaction } from "../runtime/transaction";
 import { lines, sh } from "../scripts/script";
 import { CROSS_SIGNED_FILE } from "../stored/credentials";
 import { PKI_DIR } from "../stored/paths";
@@ -80,7 +80,8 @@ export async function writePrerequisites(
   { shared = {}, ...carried }: Carried & { shared?: SharedFiles } = {},
 ): Promise<RenderedPod[]> {
   const { remote, cluster, machine } = context;
-  const [files, kubelet, rendered] = await together(
+  const [cutTransactions, files, kubelet, rendered] = await together(
+    existingPaths(remote, [UNDO_SCRIPT]),
     fileNeeds(context),
     kubeletFiles(context),
     isControlPlane(context)
@@ -92,6 +93,11 @@ export async function writePrerequisites(
     validateKubelet(context),
     isControlPlane(context) && checkNoManifestCopies(remote),
   );
+  // Its undo would otherwise run later, on the live node.
+  if (cutTransactions.length > 0) {
+    await undoCutTransaction(remote);
+    return writePrerequisites(context, members, { shared, ...carried });
+  }
   remote.task.hasChanged = true;
   // The user's files may replace the machine's own, and so need a way back.
   if (files.parts.length > 0)

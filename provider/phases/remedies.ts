@@ -17,6 +17,7 @@ import { readUntil } from "../runtime/waiting";
 import { sh } from "../scripts/script";
 import { RECORD_DIR } from "../stored/paths";
 import { drain } from "./drain";
+import { inheritanceOf } from "./joining";
 import { checkIsNotEndpoint, throughSurvivors } from "./removal";
 import { freshnessTest } from "./serving";
 
@@ -34,8 +35,10 @@ export async function checkMayRejoin(context: MemberContext, { total }: Health):
   const { remote, api, machine, clusterId, role, settings } = context;
   const { nodeIp } = machine.identity;
   if (isControlPlane(context)) {
-    await throughSurvivors(context);
+    const survivors = await throughSurvivors(context);
     checkIsNotEndpoint(context);
+    // Whatever would refuse the join must do so before the machine is erased.
+    await inheritanceOf(context, await survivors.api.readyControlPlane());
   }
   if (hasHostEtcd(context)) refuseToJoin(remote);
   if (hasEtcdMember(context)) {

@@ -22,12 +22,16 @@ export interface FixedSettings extends Pick<ClusterSettings, "version" | "endpoi
   etcdImageTag?: string;
 }
 
-/** `server` is where the cluster's nodes reach the API. It is used if controlPlaneEndpoint is unset. */
-export function fixedSettingsIn(configuration: Bag, server: string): FixedSettings & { endpoint: string } {
+/** `server` is where the cluster's nodes reach the API. It is used if controlPlaneEndpoint is unset, and `apiPort` if that has no port. */
+export function fixedSettingsIn(
+  configuration: Bag,
+  server: string,
+  apiPort?: number,
+): FixedSettings & { endpoint: string } {
   const text = (...path: string[]): string => textAt(configuration, path) ?? "";
   const ranges = (name: string): string[] => text("networking", name).match(/[^, ]+/g) ?? [];
   const endpoint = text("controlPlaneEndpoint") || server;
-  const parsed = splitHostPort(endpoint);
+  const parsed = splitHostPort(endpoint, apiPort);
   return {
     version: text("kubernetesVersion").replace(/^v/, ""),
     endpoint: parsed ? joinHostPort(parsed) : endpoint,

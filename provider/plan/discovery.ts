@@ -125,9 +125,13 @@ function certificatesOf(configuration: Bag): Bag {
 /** Defaults and empty sections are left out. An external etcd's credentials are for the caller to add. */
 export function clusterArguments(discovery: Discovery): Bag {
   const { configuration, server, hasKubeProxy, pods } = discovery;
-  const { version, endpoint, networking, imageRepository, etcdImageTag } = fixedSettingsIn(configuration, server);
-  const { credentials = {}, hasRenewalTimer, files = [] } = discovery.managed ?? {};
   const apiPort = Number((pods.apiServer && flagValueIn(pods.apiServer, "secure-port")) ?? DEFAULT_API_PORT);
+  const { version, endpoint, networking, imageRepository, etcdImageTag } = fixedSettingsIn(
+    configuration,
+    server,
+    apiPort,
+  );
+  const { credentials = {}, hasRenewalTimer, files = [] } = discovery.managed ?? {};
   const profile = files.includes(AUDIT_POLICY_FILE) ? "cis" : undefined;
   const implied = withAuditVolume({ ...profileLayers({ profile })[0]?.value, profile });
   const component = (name: PodComponent, more: Flags = []): Bag => ({

@@ -22,7 +22,7 @@ export const CALICO_VXLAN: Traffic = { port: 4789, protocol: "udp" };
 export const BGP = tcp(179);
 export const IP_IN_IP: Traffic = { protocol: "ipip" };
 export const VRRP: Traffic = { protocol: "vrrp" };
-export const ETCD = Object.values(ETCD_PORTS).map(tcp);
+const ETCD = Object.values(ETCD_PORTS).map(tcp);
 
 const PROTOCOL_NUMBERS = { vrrp: "112", ipip: "4" };
 

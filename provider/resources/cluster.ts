@@ -22,7 +22,7 @@ import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { disrupts } from "../plan/actions";
 import { isRenewalDue } from "../plan/certificates";
 import { changedPaths, touches } from "../plan/changes";
-import { APPLIED_BY_CLUSTER, clusterRefusals, leavingControlPlanes } from "../plan/cluster-change";
+import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
 import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
@@ -34,6 +34,7 @@ import type { Run } from "../runtime/run";
 import { CLUSTER_WIRING } from "../stored/state";
 import { checkClusterHazards } from "./hazard-checks";
 import { argumentsOf, fileHashesOf, machinesOf, type SentControlPlanes } from "./inputs";
+import { unpinnedProviderRefusal } from "./unpinned-providers";
 
 /** A name and unparsed arguments. */
 type SentControlPlane = Bag & { name: string };
@@ -81,17 +82,12 @@ function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | 
   throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
 }
 
-/** Such a provider takes a kubeconfig with another server for another cluster, and deletes all its resources. */
+/** With neither `kubeconfig.server` nor `endpoint`, the server is a control plane, and the Fleet checks that. */
 function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: ClusterInputs): void {
   if (!name || hasUnknown([news.kubeconfig, news.endpoint])) return;
   const serverOf = ({ kubeconfig, endpoint }: ClusterInputs): string | undefined =>
     kubeconfig.server ?? (endpoint && joinHostPort(internalEndpoint(endpoint)));
-  // With neither, the server is the control plane that was declared first, which the state does not tell.
-  const mayLoseServer = !serverOf(news) && leavingControlPlanes(olds, news).length > 0;
-  if (serverOf(olds) !== serverOf(news) || mayLoseServer)
-    throw new InvalidInput([
-      `Cluster "${news.name}": the Kubernetes provider "${name}" would replace all its resources when the kubeconfig's server changes. Take this edit back, make the provider from cluster.providerArgs, and run \`pulumi up\` first.`,
-    ]);
+  if (serverOf(olds) !== serverOf(news)) throw unpinnedProviderRefusal(news.name, name);
 }
 
 /** A restore that is done is never repeated, so the run would be green with the other archive's data. */
@@ -173,6 +169,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
     );
     run.declared.workerNames.set(raw.name, raw.workerNames);
+    run.declared.unpinnedProviders.set(raw.name, raw.unpinnedProviders ?? []);
     run.declared.unseenAddons.set(raw.name, new Set(raw.unseenAddons));
     for (const [addon, objects] of JSON.parse(raw.addonObjects ?? "[]") as [string, KubeObject[]][])
       run.declared.declareAddonObjects(raw.name, addon, objects);

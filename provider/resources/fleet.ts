@@ -3,7 +3,7 @@
 // finishes an adoption or a restore.
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { FirewallNode, Firewalls } from "../components/node-firewalls";
+import type { FirewallNode } from "../components/node-firewalls";
 import type { Machine } from "../config/machine";
 import { type PoolArguments, poolSettings } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
@@ -39,6 +39,7 @@ import {
   type SentClusterId,
   type SentControlPlanes,
 } from "./inputs";
+import { unpinnedProviderRefusal } from "./unpinned-providers";
 
 interface Sent extends SentClusterId, SentControlPlanes {
   members: (Pick<FleetNode, "name" | "role" | "pool"> & MaybeUnknownFields<FleetNode>)[];
@@ -50,7 +51,7 @@ interface Sent extends SentClusterId, SentControlPlanes {
   dependents?: Dependent[];
   pools: PoolArguments[];
   /** Set only if a node may have `firewall: "open"`. */
-  firewalls?: { machines: MaybeUnknownFields<Machine>[]; plugin?: string };
+  firewalls?: MaybeUnknownFields<Machine>[];
 }
 
 /** Under an upstream deleteBeforeReplace, Pulumi calls `diff` without `check`, and the whole list may be unknown. */
@@ -94,16 +95,25 @@ function leavingNodes(
 }
 
 /** A Host that this run has not checked, as with `--target`, stays as it was. */
-function firewallsOf(run: Run, { firewalls, cluster }: Sent, olds: FleetInputs | undefined): Firewalls | undefined {
-  const before = olds?.firewalls?.nodes;
-  const nodes = machinesOf<Machine>(firewalls?.machines ?? [], before).map((machine): FirewallNode => {
+function firewallsOf(
+  run: Run,
+  { firewalls, cluster }: Sent,
+  olds: FleetInputs | undefined,
+): FirewallNode[] | undefined {
+  const before = olds?.firewalls;
+  const nodes = machinesOf<Machine>(firewalls ?? [], before).map((machine): FirewallNode => {
     const host = run.declared.hostsOf(cluster.name).get(machine.name);
     return host
       ? { ...machine, isControlPlane: host.role === "controlPlane", isPaused: host.isPaused, ports: host.ports }
       : { isControlPlane: false, ...before?.find(({ name }) => name === machine.name), ...machine };
   });
-  return nodes.some(({ ports }) => ports) ? { nodes, plugin: firewalls?.plugin } : undefined;
+  return nodes.some(({ ports }) => ports) ? nodes : undefined;
 }
+
+const serverOf = ({
+  addresses,
+  kubeconfigNode = "",
+}: Pick<FleetInputs, "addresses" | "kubeconfigNode">): string | undefined => addresses?.[kubeconfigNode];
 
 export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
@@ -150,7 +160,7 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
       throw new InvalidInput([
         `The control plane "${leaver.name}" cannot leave while "${stranded.name}" is paused, since that node's HAProxy would not follow. Unpause it.`,
       ]);
-    return {
+    const news = {
       ...ofCluster(raw, cluster),
       adopt: cluster.settings.adopt || undefined,
       restoreId: restoreIdOf(cluster.settings, olds),
@@ -172,6 +182,10 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
           : undefined,
       leaving: leavingNodes(run, raw.clusterId, members, olds),
     };
+    const [unpinned] = run.declared.unpinnedProviders.get(cluster.name) ?? [];
+    if (unpinned && olds?.kubeconfigNode && news.kubeconfigNode && serverOf(olds) !== serverOf(news))
+      throw unpinnedProviderRefusal(cluster.name, unpinned);
+    return news;
   },
 
   plan: (changed, news, olds) => [

@@ -109,6 +109,8 @@ export class Declarations {
   readonly pausedControlPlanes = new Map<string, string[]>();
   /** By the cluster's name: the names of its workers. */
   readonly workerNames = new Map<string, string[]>();
+  /** By the cluster's name: the Kubernetes providers that take its kubeconfig, and have no `clusterIdentifier`. */
+  readonly unpinnedProviders = new Map<string, string[]>();
   /** By the cluster's name: the Addons whose manifests are Outputs, and that have not been checked yet. */
   readonly unseenAddons = new Map<string, Set<string>>();
   /** The URNs of the Addons that have `retainOnDelete`. */

@@ -81,8 +81,8 @@ async function observe(remote: Remote, job: Job, mark: string): Promise<JobState
     job.purpose,
     sh`[ -e ${dir}/${mark} ] || { echo Job=not started; exit; }
       [ -e ${dir}/begun ] || sleep 0.5
-      flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} 9 9>>${JOB_LOCK_FILE} || true
-      if [ ! -s ${dir}/code ] && systemctl -q is-active ${unitOf(job)}; then echo Job=running
+      flock -w ${job.progress ? PROGRESS_SECONDS : WATCH_SECONDS} 9 9>>${JOB_LOCK_FILE} && is_locked= || is_locked=yes
+      if [ ! -s ${dir}/code ] && { [ "$is_locked" ] || systemctl -q is-active ${unitOf(job)}; }; then echo Job=running
       elif read -r code <${dir}/code; then echo "Job=$code"; else echo Job=ended; fi
 ${lines([job.progress && sh`echo "Marks=$(cd ${job.progress.dir} 2>/dev/null && echo *)"`])}`,
   );

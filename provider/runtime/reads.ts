@@ -74,6 +74,7 @@ async function catAll(remote: Remote, paths: string[]): Promise<string[]> {
 
 /** Only "No such file or directory" means that a file is absent. Any other failure to read it is an error. */
 export async function readIfExists(remote: Remote, path: string): Promise<string | undefined> {
+  remote.task.run.signal.throwIfAborted();
   const open = fileBatches(remote.task.run);
   const begin = (): { paths: string[]; parts: Promise<string[]> } => {
     const paths: string[] = [];

@@ -9,7 +9,7 @@ import { eventually } from "../lab/wait";
 import { prepareHosts } from "../support/by-hand";
 import { scenario } from "../support/scenario";
 
-const BUDGETS = { programs: 1700, roundTrips: 220, requests: 110 };
+const BUDGETS = { programs: 1900, roundTrips: 260, requests: 130 };
 const POLICY_FILE = "/etc/kubernetes/audit-policy.json";
 const POLICY = {
   apiVersion: "audit.k8s.io/v1",

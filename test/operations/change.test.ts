@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import type { FakeStack } from "../fake/stack";
-import { a, b, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
+import { a, addFlagByHand, b, c, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
 
 describe("changing a flag", () => {
   const cluster = { scheduler: { extraArgs: ["--v=2"] } };
@@ -92,6 +92,18 @@ describe("repairing a worker", () => {
         events: events.map((event) => `h4: ${event}`),
       });
     });
+});
+
+describe("repairing a control plane", () => {
+  it("does not erase one that could not join again", async () => {
+    const checked = program({ controlPlanes: { a, b, c: { ...c, healthCheck: { remediation: "rejoin" } } } });
+    const stack = await runningCluster(checked);
+    for (const name of ["h1", "h2"]) addFlagByHand(stack, name, "--audit-log-path=-");
+    stack.host("h3").isKubeletStopped = true;
+    await stack.refresh();
+    expect(await stack.up(checked)).to.deep.equal([]);
+    expect(stack.warnings.join()).to.match(/Not repaired\..*added by hand/);
+  });
 });
 
 describe("upgrading through several releases", () => {

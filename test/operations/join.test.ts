@@ -2,7 +2,7 @@ import { expect } from "chai";
 import type { Program } from "../fake/engine";
 import { CONFIG_MAPS } from "../fake/kubernetes";
 import { FakeStack } from "../fake/stack";
-import { a, b, c, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
+import { a, addFlagByHand, b, c, itIsSafe, program, refusal, runningCluster, small, w } from "./support";
 
 const spare = { host: "h5" };
 const joining = (host: string, verb = "join") =>
@@ -111,6 +111,16 @@ describe("joining a control plane", () => {
     events: joining("h5"),
   });
 
+  it("is refused while the others have a flag that was added by hand, until the program names it", async () => {
+    const stack = await runningCluster(small({ workers: {} }));
+    addFlagByHand(stack, "h1", "--audit-log-path=-");
+    const grown = (cluster = {}) => stack.up(small({ controlPlanes: { a, spare }, workers: {}, cluster }));
+    const { message, events } = await refusal(stack, () => grown());
+    expect(message).to.include("--audit-log-path, added by hand");
+    expect(events).not.to.include("h5: join");
+    expect(await grown({ apiServer: { extraArgs: ["--audit-log-path=-"] } })).to.include("h5: join");
+  });
+
   it("is refused while an etcd member is down", async () => {
     const stack = await runningCluster();
     stack.host("h3").files.delete("/etc/kubernetes/manifests/etcd.yaml");
@@ -126,6 +136,16 @@ describe("adopting a cluster", () => {
     return stack;
   }
   itIsSafe({ given, run: adopt, events: [] });
+
+  it("leaves a rotation that the cluster has not had to the next run", async () => {
+    const stack = await given();
+    const rotating = small({ stack: "other", cluster: { adopt: true, rotate: { ca: "1" } } });
+    const ca = () => stack.host("h1").files.get("/etc/kubernetes/pki/ca.crt")!.content;
+    const old = ca();
+    expect(await stack.up(rotating)).to.deep.equal([]);
+    await stack.up(rotating);
+    expect(ca()).not.to.equal(old);
+  });
 
   it("is refused if kube-proxy's settings cannot be read", async () => {
     const stack = await given();

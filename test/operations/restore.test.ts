@@ -25,6 +25,15 @@ describe("restoring onto the control planes", () => {
     expect(events).to.deep.equal(["h1: build restored data", "h3: build restored data"]);
   });
 
+  it("refuses another archive under an id that is done", async () => {
+    const stack = await runningCluster();
+    await restore(stack);
+    const other = program({ cluster: { restore: { id: "first", from: { hostPath: "/older.tar.gz" } } } });
+    const { message, events } = await refusal(stack, () => stack.up(other));
+    expect(message).to.include("Give restore a new id");
+    expect(events).to.deep.equal([]);
+  });
+
   it("happens once for one id, even if the state forgets it", async () => {
     const stack = await runningCluster();
     const { state } = stack.clone();

@@ -1,5 +1,6 @@
 // Runs an operation on fake hosts: to its end, killed after each change that it makes, and with each of its reads failing.
 import { expect } from "chai";
+import { parse, stringify } from "yaml";
 import { DEBIAN_ETCD_TAG } from "../lab/releases";
 import type { Program } from "../fake/engine";
 import { FakeStack } from "../fake/stack";
@@ -34,6 +35,13 @@ export async function runningCluster(from = program()): Promise<FakeStack> {
     built.set(key, stack);
   }
   return built.get(key)!.clone();
+}
+
+export function addFlagByHand(stack: FakeStack, host: string, flag: string): void {
+  const [{ files }, path] = [stack.host(host), "/etc/kubernetes/manifests/kube-apiserver.yaml"];
+  const pod = parse(files.get(path)!.content) as { spec: { containers: { command: string[] }[] } };
+  pod.spec.containers[0]!.command.push(flag);
+  files.get(path)!.content = stringify(pod);
 }
 
 /** The message of a run that must fail, and what the run did first. */

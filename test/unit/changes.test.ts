@@ -141,6 +141,9 @@ describe("an edit to a cluster", () => {
   const cluster = (args: object, hosts = ["192.0.2.1"]) =>
     asJson({ ...clusterForControlPlane("c", settings(args)), controlPlanes: hosts.map(machine) });
   const direct = { endpoint: "192.0.2.1:6443" };
+  const elsewhere = (resource: string) => ({
+    etcd: { resourceServers: [{ resource, endpoints: ["https://192.0.2.9:2379"] }] },
+  });
   const cases: [string, ReturnType<typeof cluster>, RegExp?, object?][] = [
     ["a patch release", cluster({ version: "1.33.9" })],
     ["the next minor release, with a new control plane", cluster({ version: "1.34.0" }, ["192.0.2.1", "192.0.2.2"])],
@@ -160,6 +163,11 @@ describe("an edit to a cluster", () => {
     ["a DNS domain", cluster({ networking: { dnsDomain: "other" } }), /networking\.dnsDomain cannot change/],
     ["another endpoint", cluster(direct)],
     ["another image repository", cluster({ install: { imageRepository: "registry.example" } })],
+    ["a port for the API", cluster({ apiPort: 8443 }), /apiPort cannot change/],
+    ["the usual port for the API, written out", cluster({ apiPort: 6443 })],
+    ["another etcd for events", cluster(elsewhere("/events"))],
+    ["another etcd for Secrets", cluster(elsewhere("/secrets")), /cannot move \/secrets/],
+    ["the loss of the Secrets' etcd", cluster({}), /cannot move \/secrets/, elsewhere("/secrets")],
     ["etcd as a service", cluster({ etcd: { hostService: true } }), /cannot be turned on/],
     [
       "the loss of the control plane that is the endpoint",

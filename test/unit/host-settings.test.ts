@@ -3,10 +3,19 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
+import { GRACEFUL_SHUTDOWN, overGracefulShutdown } from "../../provider/config/graceful-shutdown";
 import { nodeSettings } from "../../provider/config/node-settings";
-import { slownessOf } from "../../provider/config/settings";
+import { internalEndpoint, slownessOf } from "../../provider/config/settings";
 import { isPublicIpv4 } from "../../provider/config/values/addresses";
-import { firewallAdvice, firewallsIn, rulesFor, tcp } from "../../provider/plan/firewall";
+import {
+  carriersOf,
+  firewallAdvice,
+  firewallsIn,
+  nodeOpenings,
+  rulesFor,
+  type Source,
+  tcp,
+} from "../../provider/plan/firewall";
 import { sh, using } from "../../provider/scripts/script";
 import { expand, jumpHosts } from "../../provider/ssh/route";
 import { FakeStack } from "../fake/stack";
@@ -80,6 +89,64 @@ describe("the advice on a firewall", () => {
           .flatMap((one) => firewallAdvice("w", one, rulesFor(one, [tcp(10250)])))
           .join(),
       ).to.include(command));
+});
+
+describe("what a firewall opens to other nodes", () => {
+  const [controlPlane, worker] = [
+    { address: "192.0.2.1", isControlPlane: true },
+    { address: "192.0.2.2", isControlPlane: false },
+  ];
+  const cases: [string, string, Source, string[]][] = [
+    ["a control plane", "bridge", controlPlane, ["10250/tcp", "8472/udp", "2379/tcp", "2380/tcp", "vrrp"]],
+    ["a worker", "bridge", worker, ["10250/tcp", "8472/udp"]],
+    ["a worker", "calico", worker, ["10250/tcp", "179/tcp", "4789/udp", "ipip"]],
+    ["an IPv6 worker", "calico", { ...worker, address: "fd00::2" }, ["10250/tcp", "179/tcp", "4789/udp"]],
+  ];
+  for (const [name, plugin, source, expected] of cases)
+    it(`is ${expected.join(", ")} for ${name} with ${plugin}`, () => {
+      const open = nodeOpenings({ kubelet: 10250, etcd: true, vrrp: true }, carriersOf(plugin), [source]);
+      expect(open.map((one) => ("port" in one ? `${one.port}/${one.protocol}` : one.protocol))).to.deep.equal(expected);
+      expect(new Set(open.map(({ from }) => from))).to.have.all.keys(source.address);
+    });
+});
+
+describe("apiPort", () => {
+  const settings = (args: object) => clusterSettings("c", { version: "1.34.3", apiPort: 8443, ...args });
+  const endpoints: [unknown, number][] = [
+    ["api.example", 8443],
+    [" fd00::1 ", 8443],
+    ["api.example:6443", 6443],
+    ["https://api.example", 443],
+    [{ virtualIp: "192.0.2.9" }, 8443],
+    [undefined, 6444],
+  ];
+  for (const [endpoint, port] of endpoints)
+    it(`makes ${port} the port of the endpoint ${JSON.stringify(endpoint)}`, () =>
+      void expect(internalEndpoint(settings({ endpoint }).endpoint).port).to.equal(port));
+
+  const refused: [object, string][] = [
+    [{ apiPort: 2379 }, "another part of the cluster uses"],
+    [{ apiPort: 30443 }, "range of NodePorts"],
+    [{ apiServer: { extraArgs: ["--service-node-port-range=8000-9000"] } }, "range of NodePorts"],
+  ];
+  for (const [args, words] of refused)
+    it(`is refused with ${JSON.stringify(args)}`, () => void expect(() => settings(args)).to.throw(words));
+});
+
+describe("a node's own shutdown settings", () => {
+  const cases: [Record<string, unknown>, string, string][] = [
+    [{}, "30s", "10s"],
+    [{ shutdownGracePeriod: "2m" }, "2m", "10s"],
+    [{ shutdownGracePeriod: "0s" }, "0s", "0s"],
+    [{ shutdownGracePeriod: "5s" }, "5s", "0s"],
+    [{ shutdownGracePeriodByPodPriority: [{ priority: 0, shutdownGracePeriodSeconds: 9 }] }, "0s", "0s"],
+  ];
+  for (const [own, shutdownGracePeriod, shutdownGracePeriodCriticalPods] of cases)
+    it(`give periods that the kubelet accepts beside ${JSON.stringify(own)}`, () =>
+      void expect({ ...GRACEFUL_SHUTDOWN, ...overGracefulShutdown(own) }).to.include({
+        shutdownGracePeriod,
+        shutdownGracePeriodCriticalPods,
+      }));
 });
 
 describe("slowness", () => {

@@ -17,7 +17,7 @@ import { connects } from "../reachability";
 /** A node that gets no kube-proxy pod in this time is one that the DaemonSet leaves out. */
 const SCHEDULING_MS = 15_000;
 /** kube-proxy has no readiness probe, and writes its first rules a moment after it starts. */
-const RULE_TRIES = 15;
+const FIRST_RULES_SECONDS = 6;
 
 const PROBE_ANNOTATION = "pulumi-kubeadm/probed-at";
 const MOST_HURRIED_PROBES = 30;
@@ -73,8 +73,10 @@ export async function withKubeProxies(
   );
   const awaitRules = {
     name: "wait for kube-proxy",
-    activate: sh`tries=0
-      until ${connects(service.spec.clusterIP, 443, 0.3)} || [ $((tries += 1)) -ge ${stretched(RULE_TRIES)} ]; do sleep 0.1; done`,
+    activate: sh`read -r began _ </proc/uptime
+      until ${connects(service.spec.clusterIP, 443, 0.3)}; do
+        read -r now _ </proc/uptime; [ $((\${now%.*} - \${began%.*})) -lt ${stretched(FIRST_RULES_SECONDS)} ] || break; sleep 0.1
+      done`,
   };
   await together(
     watch,

@@ -1,6 +1,7 @@
 import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
+import { bash } from "../../lab/exec";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { objectAt, objectsIn, S3_PORT, startS3 } from "../../lab/s3";
 import { eventually } from "../../lab/wait";
@@ -35,6 +36,13 @@ scenario("backups of 1 + 1", { hosts: 4 }, (lab) => {
     expect(await lab.previewed(lab.withCluster({ restore }))).to.match(/backup saved, of [\d-]+ [\d:]+ UTC/);
     await lab.up();
     expect(await lab.kube.do("get namespace precious -o jsonpath={.status.phase}")).to.equal("Active");
+  });
+
+  it("are fetched into a folder that Git ignores", async () => {
+    const { code, output } = await cli("backup");
+    expect(code, output).to.equal(0);
+    const listed = await bash('cd "$1"; git init -q; git status --porcelain --ignored cluster-backups', lab.stack.dir);
+    expect(listed.trim()).to.equal("!! cluster-backups/");
   });
 
   it("stay in the cluster when their control plane is replaced, and leave no key on that", async () => {

@@ -164,8 +164,8 @@ set_up_again() {
 keep_running() {
   while :; do
     "$@" || true
+    sleep 1
     echo 'PULUMI-KUBEADM has missed events'
-    sleep 5
   done
 }
 
@@ -175,10 +175,8 @@ network_events() {
   keep_running ip -o monitor link address route |
     grep --line-buffered -E "PULUMI|proto $protocol|^(Deleted )?[0-9]+: " | grep --line-buffered -Ev ': (veth|cali|lxc)' &
   # The legacy backend of iptables reports no changes.
-  case $(iptables --version) in
-    *nf_tables*) pause=60 ;;
-    *) pause=5 ;;
-  esac
+  pause=5
+  case $(iptables --version) in *nf_tables*) ! command -v xtables-monitor >/dev/null || pause=60 ;; esac
   [ "$pause" = 5 ] || keep_running stdbuf -oL xtables-monitor --event | grep --line-buffered -Ev 'KUBE-|CNI-|cali[-:]|NEWGEN' &
   while :; do
     echo look
