@@ -111,7 +111,7 @@ export function leavingNodes(nodes: FirewallNode[], former: (Machine & Partial<F
     });
 }
 
-/** Opens the control planes to each other, as their Hosts ask. Like the next two, it takes no rule out. */
+/** Opens the control planes to each other, as their Hosts ask. Only `narrowFirewalls` takes rules out. */
 export async function openControlPlanes(access: Access, clusterName: string, machines: Machine[]): Promise<void> {
   await sync(
     access,
@@ -120,6 +120,7 @@ export async function openControlPlanes(access: Access, clusterName: string, mac
   );
 }
 
+/** Opens the nodes to each other for the packets that carry `plugin`'s pod traffic. */
 export async function openForNetwork(
   { controlPlanes }: Api,
   plugin: string,
@@ -130,7 +131,7 @@ export async function openForNetwork(
   await sync(controlPlanes.access, [...nodes, ...leavingNodes(nodes, former)], { carriers: carriersOf(plugin) });
 }
 
-/** The record outlasts a CniConfig that is retained, as its network does. */
+/** The plugin is read from the cluster, since a retained network outlasts its CniConfig. */
 const recordedCarriers = async (api: Api): Promise<Traffic[]> =>
   carriersOf((await readStateConfigMap(api, "network"))?.plugin);
 
