@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { API_PORT } from "../../provider/config/values/addresses";
+import { DEFAULT_API_PORT } from "../../provider/config/values/addresses";
 import { bash } from "../lab/exec";
 import type { LabHost } from "../lab/host";
 import { OUTER_ADDRESS } from "../lab/settings";
@@ -48,7 +48,7 @@ listen relay
   timeout connect 5s
   timeout client 1h
   timeout server 1h
-  bind :${API_PORT}
+  bind :${DEFAULT_API_PORT}
   server fake ${OUTER_ADDRESS}:${(server.address() as AddressInfo).port}
 `,
     );
@@ -66,7 +66,7 @@ listen relay
     await this.host.reconnect();
     await this.host.run("systemctl start fake-api; systemctl kill -s CONT fake-api");
     await eventually(`the API server of ${this.host.name}`, () =>
-      this.host.succeeds(`curl -fsk -m 2 https://127.0.0.1:${API_PORT}/name`),
+      this.host.succeeds(`curl -fsk -m 2 https://127.0.0.1:${DEFAULT_API_PORT}/name`),
     );
   }
 

@@ -3,7 +3,7 @@ import { expect } from "chai";
 import { h1, h2, h3, h4, type LabHost } from "../../lab/host";
 import { eventually } from "../../lab/wait";
 import { commandLine, etcdMembers, leftovers, scenario } from "../../support/scenario";
-import { UP } from "../../support/stack";
+import { DESTROY, UP } from "../../support/stack";
 
 const CONTROL_PLANES = [h1, h2, h3];
 const INCOMPLETE = "/var/lib/pulumi-kubeadm/incomplete";
@@ -27,8 +27,8 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
   });
 
   it("names the control plane whose kubelet does not start, and leaves no member", async () => {
-    const controlPlanes = { a: h1, b: { host: h2, kubeletExtraArgs: ["--nope=1"] }, c: h3 };
-    expect(await lab.failedUp({ controlPlanes })).to.match(/b \(.*the kubelet does not start[^]*--nope/);
+    const controlPlanes = { a: h1, b: { host: h2, kubeletExtraArgs: ["--v=nope"] }, c: h3 };
+    expect(await lab.failedUp({ controlPlanes })).to.match(/b \(.*the kubelet does not start[^]*"nope"/);
     for (const host of CONTROL_PLANES) expect(await has(host, INCOMPLETE)(), host.name).to.equal(true);
   });
 
@@ -85,7 +85,9 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
     await h1.reconnect();
   });
 
-  it("is destroyed without a trace", async () => {
+  it("is destroyed without a trace, once the operator has done without a last backup", async () => {
+    expect(await lab.stack.failure(...DESTROY)).to.include("its last backup failed");
+    lab.stack.env.PULUMI_KUBEADM_SKIP_LAST_BACKUP = "1";
     await lab.stack.destroy();
     for (const host of [...CONTROL_PLANES, h4]) expect(await leftovers(host), host.name).to.equal("");
   });
