@@ -33,3 +33,9 @@ export async function goPrograms(name: string, version: string, recipe: string):
   });
   return join(module, "bin");
 }
+
+/** The folder of a module's source, given as "path@version". */
+export async function moduleSource(module: string): Promise<string> {
+  const printed = await bash('cd /; PATH=$1$PATH go mod download -json "$2"', await goOnPath(), module);
+  return (JSON.parse(printed) as { Dir: string }).Dir;
+}
