@@ -15,14 +15,21 @@ import { isProtected, registeredResources } from "./resource-tree";
 import { isLater, laterValuesIn, validate } from "./wire";
 
 /** The Outputs that the Cluster would wait for only because of this control plane. It waits for every Host anyway. */
-function addedDependencies({ args }: DeclaredNode): unknown[] {
-  const { hooks, ...others }: Bag = omit(pick(args, nodeArgumentsSentTo("init")), nodeArgumentsSentTo("Host"));
-  return laterValuesIn([others, isLater(hooks) ? hooks : beforeJoinOnly(hooks)]);
+function addedDependencies({ args, poolArguments = { name: "" } }: DeclaredNode): unknown[] {
+  return [args, poolArguments].flatMap((layer) => {
+    const { hooks, ...others }: Bag = omit(pick(layer, nodeArgumentsSentTo("init")), nodeArgumentsSentTo("Host"));
+    return laterValuesIn([others, isLater(hooks) ? hooks : beforeJoinOnly(hooks)]);
+  });
 }
 
-const initArguments = ({ name, args }: DeclaredNode): Bag => ({
-  ...pick(args, nodeArgumentsSentTo("init")),
-  hooks: beforeJoinOnly(args.hooks),
+const forInit = (layer: Bag): Bag => ({
+  ...pick(layer, nodeArgumentsSentTo("init")),
+  hooks: beforeJoinOnly(layer.hooks),
+});
+
+const initArguments = ({ name, args, poolArguments: pool }: DeclaredNode): Bag => ({
+  ...forInit(args),
+  ...(pool && { poolArguments: { ...forInit(pool), ...pick(pool, ["name", "poolClass"]) } }),
   name,
 });
 

@@ -27,6 +27,7 @@ export interface DeclaredNode {
   /** The node's Host, in the form that other resources take as an input. */
   machine: Bag & { address: pulumi.Output<string>; hostId: pulumi.Output<string>; identity: pulumi.Output<Identity> };
   pool?: string;
+  poolArguments?: PoolArguments;
   isPaused: pulumi.Output<boolean>;
   isRetained: boolean;
   outputs: OutputsOf<NodeOutputs>;

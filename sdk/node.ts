@@ -171,6 +171,7 @@ function declare(role: Role, name: string, args: WorkerNodeArgs, opts: pulumi.Cu
         args: own,
         machine,
         pool: pool?.name,
+        poolArguments: pool,
         isPaused: host.output("paused"),
         isRetained: opts.retainOnDelete === true,
         outputs,

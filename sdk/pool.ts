@@ -1,24 +1,40 @@
 import * as pulumi from "@pulumi/pulumi";
-import { type PoolArguments, poolSettings } from "../provider/config/node-settings";
-import { parse } from "../provider/config/schema/parse";
+import { emulatedRelease, isEmulating, unknownPatchRefusal } from "../provider/config/emulation";
+import { type PoolArguments, poolSettings, WORKER_ONLY } from "../provider/config/node-settings";
+import { oneOf } from "../provider/config/schema/builders";
+import { InvalidInput, parse } from "../provider/config/schema/parse";
 import { integer } from "../provider/config/schema/values";
-import { parsePartOfCluster } from "../provider/config/settings";
+import { type ParsedCluster, parsePartOfCluster, type Role } from "../provider/config/settings";
 import { MOST_NODES } from "../provider/config/values/limits";
 import { type Bag, isBag, omit, pick } from "../provider/config/values/objects";
-import { isUnknown } from "../provider/config/values/unknown";
+import { hasUnknown, isUnknown, UNKNOWN } from "../provider/config/values/unknown";
 import type { ObservedBy } from "../provider/stored/state";
 import type { MachinePool, NamedPool, NodePoolArgs, PoolNode } from "./args/pool";
 import { machineSpecOf } from "./machine-spec";
-import { poolOf, WorkerNode } from "./node";
+import { ControlPlaneNode, poolOf, WorkerNode } from "./node";
 import { type NodeRegistry, registryOf } from "./node-registry";
 import { programError } from "./program-error";
 import { programGuard, waitsForever } from "./program-guard";
 import { Internal, ownRetention } from "./resource";
 import { isLater, validate } from "./wire";
 
+/** Only the provider knows which patch release a cluster runs. */
+function kubeletVersion(cluster: ParsedCluster, pool: PoolArguments): string {
+  const { settings } = cluster;
+  if (!isEmulating(settings)) return poolSettings(cluster, pool).version;
+  const stays = hasUnknown([settings.version, settings.emulate]) ? UNKNOWN : emulatedRelease(settings, []);
+  const { version } = poolSettings({ ...cluster, settings: { ...settings, version: stays ?? "" } }, pool);
+  if (version) return version;
+  throw new InvalidInput([
+    `NodePool "${pool.name}": its machine function reads version, so ${unknownPatchRefusal(settings.emulate!)}`,
+  ]);
+}
+
 /** The pool's kubelet version: a plain string, unless it comes from an Output. */
-function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<string> {
-  const { version } = validate(pool, (known) => poolSettings(registry.known, known));
+function versionOf(registry: NodeRegistry, role: Role, own: PoolArguments): pulumi.Input<string> {
+  // A control plane's kubelet follows the cluster, whatever nodeDefaults says.
+  const pool = role === "worker" ? own : { ...own, version: null };
+  const version = validate(pool, (known) => kubeletVersion(registry.known, known));
   if (!isUnknown(version)) return version;
   const given = {
     cluster: registry.clusterArguments("NodePool"),
@@ -27,10 +43,8 @@ function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<st
   return pulumi
     .output(given)
     .apply((resolved) =>
-      validate(
-        resolved,
-        ({ cluster, pool: own }) =>
-          poolSettings(parsePartOfCluster(registry.name, omit(cluster, ["name"])), own).version,
+      validate(resolved, ({ cluster, pool: own }) =>
+        kubeletVersion(parsePartOfCluster(registry.name, omit(cluster, ["name"])), own),
       ),
     );
 }
@@ -38,11 +52,16 @@ function versionOf(registry: NodeRegistry, pool: PoolArguments): pulumi.Input<st
 /** Each node's name and arguments. */
 function slotsOf(
   registry: NodeRegistry,
+  role: Role,
   pool: PoolArguments,
-  { nodes, replicas, machine }: Partial<NamedPool & MachinePool>,
+  { nodes, replicas, machine, zones }: Partial<NamedPool & MachinePool>,
 ): [string, PoolNode][] {
   const owner = `NodePool "${pool.name}"`;
-  const version = versionOf(registry, pool);
+  validate(pool, (known) => poolSettings(registry.known, known));
+  if (zones !== undefined && (nodes || !Array.isArray(zones) || zones.length === 0 || zones.some(isLater)))
+    throw programError(
+      `${owner}: zones must be a plain list of names, beside replicas. In nodes, give each its own zone.`,
+    );
   if (isLater(nodes) || isLater(replicas))
     throw programError(
       `${owner}: ${nodes ? "nodes" : "replicas"} must be a plain value, not an Output, since it decides which resources exist.`,
@@ -56,12 +75,22 @@ function slotsOf(
   registry.checkRoomFor(length);
   return Array.from({ length }, (_, index) => {
     const name = `${pool.name}-${index}`;
-    return [name, machine({ name, index, version, spec: machineSpecOf(registry.args, pool) })];
+    const zone = zones?.[index % zones.length];
+    const node = machine({
+      name,
+      index,
+      zone,
+      get version(): pulumi.Input<string> {
+        return versionOf(registry, role, pool);
+      },
+      spec: machineSpecOf(registry.args, pool),
+    });
+    return [name, zone && isBag(node) && !isLater(node) ? { zone, ...node } : node];
   });
 }
 
 /**
- * Workers that share their settings and a disruption budget. Its outputs are what the cluster reports.
+ * Workers or control planes that share their settings. Workers also share a disruption budget. Its outputs are what the cluster reports.
  *
  * @example
  * ```ts
@@ -69,8 +98,8 @@ function slotsOf(
  * ```
  */
 export class NodePool<Spec extends object = Record<string, unknown>> extends pulumi.ComponentResource {
-  /** Its workers, by name: `<pool>-<key>` or `<pool>-<index>`. */
-  readonly nodes: Record<string, WorkerNode>;
+  /** Its nodes, by name: `<pool>-<key>` or `<pool>-<index>`. */
+  readonly nodes: Record<string, WorkerNode | ControlPlaneNode>;
   /** How many of the pool's Nodes exist in the cluster. */
   readonly replicas: pulumi.Output<number>;
   /** How many of the pool's Nodes are Ready. */
@@ -85,11 +114,24 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
     const owner = `NodePool "${name}"`;
     const registry = registryOf(args?.cluster, owner);
     const { cluster, after = [] } = args;
-    const pool = { ...omit<Bag, string>({ ...args }, ["cluster", "after", "nodes", "replicas", "machine"]), name };
+    const role = validate(args.role ?? "worker", (known) =>
+      parse(oneOf(["worker", "controlPlane"]), known, `${owner}: role`),
+    );
+    const pool = {
+      ...omit<Bag, string>({ ...args }, ["cluster", "after", "role", "nodes", "replicas", "machine", "zones"]),
+      name,
+    };
     if (registry.pools.some((other) => other.name === name))
       throw programError(`${owner} has the name of another pool of "${registry.name}". Rename one.`);
     if (!Array.isArray(after) || !after.every((other) => other instanceof NodePool))
       throw programError(`${owner}: after must be a list of NodePool objects.`);
+    const misplaced = role === "controlPlane" && WORKER_ONLY.find((key) => args[key] != null);
+    if (misplaced)
+      throw programError(
+        `${owner}: control planes follow the cluster, one at a time, and take no ${misplaced}. Remove it.`,
+      );
+    if (role === "controlPlane" && after.length > 0)
+      throw programError(`${owner}: control planes come first, in the order of the program. Remove after.`);
     registry.pools.push(pool);
 
     const options = pulumi.mergeOptions(pick(opts, ["dependsOn", "retainOnDelete"]), {
@@ -97,17 +139,19 @@ export class NodePool<Spec extends object = Record<string, unknown>> extends pul
       parent: this,
       dependsOn: after.flatMap(({ nodes }) => Object.values(nodes)),
     });
-    const declare = ([nodeName, node]: [string, PoolNode]): [string, WorkerNode] => {
+    const declare = ([nodeName, node]: [string, PoolNode]): [string, WorkerNode | ControlPlaneNode] => {
       if (!isBag(node) || isLater(node))
         throw programError(`${owner}: "${nodeName}" must be an object such as { host }. Its values may be Outputs.`);
       const nodeArgs = { ...node, cluster };
       poolOf.set(nodeArgs, pool);
-      return [nodeName, new WorkerNode(nodeName, nodeArgs, options)];
+      return [nodeName, new (role === "worker" ? WorkerNode : ControlPlaneNode)(nodeName, nodeArgs, options)];
     };
     // `Spec` is the user's own claim about `machineSpec`, which nothing here can check.
-    this.nodes = Object.fromEntries(slotsOf(registry, pool, args as Partial<NamedPool & MachinePool>).map(declare));
+    this.nodes = Object.fromEntries(
+      slotsOf(registry, role, pool, args as Partial<NamedPool & MachinePool>).map(declare),
+    );
 
-    const members = registry.workers
+    const members = registry.members
       .filter((member) => member.pool === name)
       .map(({ machine, outputs }) => ({ nodeName: machine.identity.nodeName, settledAt: outputs.settledAt }));
     const outputs = { replicas: undefined, readyReplicas: undefined, ready: undefined, providerIds: undefined };

@@ -111,8 +111,11 @@ export class Api {
     return this.list("/api/v1/nodes", nodeSchema);
   }
 
-  podsOn(nodeName: string): Promise<Pod[]> {
-    return this.list("/api/v1/pods", podSchema, { fieldSelector: `spec.nodeName=${nodeName}` });
+  podsOn(nodeName: string, labelSelector?: string): Promise<Pod[]> {
+    return this.list("/api/v1/pods", podSchema, {
+      fieldSelector: `spec.nodeName=${nodeName}`,
+      ...(labelSelector && { labelSelector }),
+    });
   }
 
   /** Patches the Node, and retries on a conflict. Passing `seen` saves the first read. */

@@ -22,6 +22,8 @@ export type MemberContext<View extends ClusterForWorker = ClusterForWorker> = No
   clusterId: string;
   /** The names of the control planes that are paused. */
   pausedControlPlanes?: string[];
+  /** The node is being repaired, or is joining. It then waits neither for the cluster's window nor for workloads. */
+  isRepair?: boolean;
 };
 
 /** A member as an operation across the cluster knows it: without the node's own settings. */

@@ -6,6 +6,7 @@ import { localConfiguration } from "../config/render/kubeadm";
 import { overridesPatch, withOverrides } from "../config/render/pod-overrides";
 import {
   containerOf,
+  emulating,
   flagsOf,
   hostPathOf,
   patchFor,
@@ -16,7 +17,8 @@ import {
 import { readConfig, toYaml } from "../config/render/yaml";
 import { POD_COMPONENTS, POD_NAMES, type PodComponent } from "../config/values/components";
 import { flagName, type Flags, overlayFlags, setFlags, withoutNamesOf } from "../config/values/flags";
-import { entryOf } from "../config/values/objects";
+import { entryOf, textAt } from "../config/values/objects";
+import { versionIn } from "../config/values/versions";
 import { together } from "../runtime/concurrency";
 import { readIfExists, readJsonFile } from "../runtime/reads";
 import type { Remote } from "../runtime/remote";
@@ -154,12 +156,14 @@ export async function renderPods(
     kubeadmPods(remote, kubeadm, identity, fullConfiguration(spec, inherited), wanted),
     givenCredentials ?? readCredentialRecord(remote),
   );
+  const version = versionIn(textAt(spec.configuration, ["kubernetesVersion"]) ?? "")!;
   const liveJoinFlags = live.etcd && flagsOf(live.etcd).filter((flag) => ETCD_JOIN_FLAGS.includes(flagName(flag)));
   const pods = bases.map(({ component, settings: named, kubeadmPod }) => {
     const settings = credentials.isEncrypting ? withoutEncryptionFlag(named) : named;
     const overrides = inherited?.podOverrides?.[component];
+    const inheriting = overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod;
     const configured = withRecordedFlags(
-      overrides ? withOverrides(kubeadmPod, overrides) : kubeadmPod,
+      settings.binaryVersion ? emulating(inheriting, version, settings.binaryVersion) : inheriting,
       recordedFlags(component, credentials),
     );
     const joinFlags = liveJoinFlags ?? etcdJoinFlags;

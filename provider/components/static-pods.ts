@@ -3,13 +3,20 @@ import { isDeepStrictEqual } from "node:util";
 import { kubeadmPath } from "../clients/kubeadm";
 import type { NodeContext } from "../clients/node-context";
 import { controlPlaneSpecOf } from "../config/render/pod-settings";
-import { containerOf, podDifferences, readinessUrl, revisionOf, withRevision } from "../config/render/static-pod";
+import {
+  containerOf,
+  emulatedBy,
+  podDifferences,
+  readinessUrl,
+  revisionOf,
+  withRevision,
+} from "../config/render/static-pod";
 import { toYaml } from "../config/render/yaml";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { POD_NAMES, type PodComponent } from "../config/values/components";
 import { seconds } from "../config/values/duration";
 import { asJson, pick } from "../config/values/objects";
-import { minorOf, versionIn } from "../config/values/versions";
+import { isMinorBefore, versionIn } from "../config/values/versions";
 import { RERUN } from "../errors";
 import { quotaOf } from "../plan/etcd-quota";
 import type { FlagsByProgram } from "../plan/node-change";
@@ -46,10 +53,16 @@ export const awaited = (remote: Remote, component: PodComponent, pod: StaticPod)
 
 export const imageTag = (pod: StaticPod | undefined): string | undefined =>
   pod && containerOf(pod).image.split(":").at(-1);
-export const podVersion = (pod: StaticPod | undefined): string | undefined => versionIn(imageTag(pod) ?? "");
+export const imageVersionOf = (pod: StaticPod | undefined): string | undefined => versionIn(imageTag(pod) ?? "");
+/** The release that the pod acts as. */
+export const podVersion = (pod: StaticPod | undefined): string | undefined => emulatedBy(pod) ?? imageVersionOf(pod);
 
 export const cannotGoBack = (remote: Remote, running: string, wanted: string): Error =>
-  remote.error(`runs Kubernetes ${running}, and cannot go back to ${wanted}`, undefined, `Set version to ${running}.`);
+  remote.error(
+    `runs Kubernetes ${running}, and cannot go back to ${wanted}`,
+    undefined,
+    `Set version to ${running}, with no emulate.`,
+  );
 
 /** With the API server up, the kubelet would spend half a minute asking it to delete the mirror pod of its own etcd. */
 export const parkApiServer = sh`
@@ -108,7 +121,7 @@ export async function podNeeds(context: NodeContext<ClusterForControlPlane>): Pr
   const { remote, cluster, machine } = context;
   const [state, isRestartDue] = await Promise.all([readPods(remote), holds(remote, sh`[ -e ${RESTART_MARKER} ]`)]);
   const running = podVersion(state.live.apiServer);
-  if (running && minorOf(running) > minorOf(cluster.version)) throw cannotGoBack(remote, running, cluster.version);
+  if (running && isMinorBefore(cluster.version, running)) throw cannotGoBack(remote, running, cluster.version);
   if (cluster.etcd.hostService && state.live.etcd)
     throw remote.error("runs etcd as a static pod already", undefined, `Take etcd.hostService out, ${RERUN}`);
   const spec = asJson(controlPlaneSpecOf(context));

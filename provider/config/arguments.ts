@@ -20,7 +20,9 @@ type Effect =
   /** The preview refuses the change once the cluster exists. */
   | "refused"
   /** The argument supplies defaults for other arguments, and has the effect of whichever of those it changes. */
-  | "layer";
+  | "layer"
+  /** It steers only the run that is given it, and is never stored. */
+  | "this run";
 
 /** One effect for the whole argument, or one for each of its fields. */
 type Effects<Value> = Effect | Record<keyof NonNullable<Value>, Effect>;
@@ -58,6 +60,9 @@ const CLUSTER_ARGUMENTS = {
   metrics: { sentTo: ["WorkerNode", "Fleet"], change: "layer" },
   featureGates: { sentTo: ["WorkerNode"], change: "layer" },
   version: { sentTo: CLUSTER_READERS, change: "cluster" },
+  emulate: { sentTo: [...HOSTS, "WorkerNode", "NodePool"], change: "cluster" },
+  acceptRisks: { sentTo: [...HOSTS, "WorkerNode"], change: "this run" },
+  window: { sentTo: CLUSTER_READERS, change: "this run" },
   kubeProxy: { sentTo: [...HOSTS, "CniConfig"], change: "cluster" },
   coreDns: { sentTo: HOSTS, change: "cluster" },
   upgradeVia: { sentTo: HOSTS, change: "hosts" },
@@ -149,9 +154,11 @@ const NODE_ARGUMENTS = {
   files: { sentTo: ["node", "init"], change: "nodes" },
   taints: { sentTo: ["node", "init"], change: "nodes" },
   labels: { sentTo: ["node"], change: "nodes" },
+  zone: { sentTo: ["node", "Host"], change: "layer" },
   annotations: { sentTo: ["node"], change: "nodes" },
   maintenance: { sentTo: ["node"], change: { id: "nodes", run: "stored", reboot: "stored" } },
-  drain: { sentTo: ["node"], change: "stored" },
+  drain: { sentTo: ["node", "Host"], change: "stored" },
+  rollout: { sentTo: ["node", "Host"], change: "stored" },
   hooks: { sentTo: ["node", "init"], change: "stored" },
   healthCheck: { sentTo: ["node", "Host", "init"], change: "stored" },
   maxUnavailable: { sentTo: ["node", "Host"], change: "stored" },

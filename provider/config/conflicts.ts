@@ -1,6 +1,7 @@
 // Arguments of a cluster that are each valid, and cannot work together.
 import { ETCD_DATA_DIR } from "../stored/paths";
 import { runtimeConflicts } from "./container-runtime";
+import { emulationConflicts } from "./emulation";
 import { ENCRYPTION_FLAG } from "./flag-rules";
 import { nodeRangeConflicts } from "./node-ranges";
 import { AUTHENTICATION_FILE, AUTHENTICATION_FLAG } from "./oidc";
@@ -9,8 +10,8 @@ import { hasOwnEncryption } from "./profile";
 import type { ClusterSettings } from "./settings";
 import { contains, familyOf, overlaps } from "./values/addresses";
 import { milliseconds } from "./values/duration";
-import { valueOf } from "./values/flags";
-import { isBag } from "./values/objects";
+import { areKnownFlags, flagName, setFlags, valueOf } from "./values/flags";
+import { isBag, valueAt } from "./values/objects";
 import { hasUnknown, isUnknown } from "./values/unknown";
 import { releaseOf } from "./values/versions";
 
@@ -177,6 +178,28 @@ function impliedConflicts({
   ];
 }
 
+/** By an API server's flag: the start of the flags beside which it does not start. */
+const EXCLUSIVE_FLAGS = {
+  [AUTHENTICATION_FLAG]: ["oidc-"],
+  "authorization-config": ["authorization-mode", "authorization-webhook-"],
+};
+
+function exclusiveFlags({ apiServer, oidc }: ClusterSettings): string[] {
+  const flags = valueAt(apiServer, ["extraArgs"]);
+  // `impliedConflicts` has the words for the file of `oidc`.
+  const names = areKnownFlags(flags)
+    ? setFlags(flags)
+        .map(flagName)
+        .filter((name) => !oidc || name !== AUTHENTICATION_FLAG)
+    : [];
+  return Object.entries(EXCLUSIVE_FLAGS).flatMap(([file, starts]) => {
+    const other = names.includes(file) && names.find((name) => starts.some((start) => name.startsWith(start)));
+    return other
+      ? `the API server does not start with both --${other} and --${file}. Write the first into the second's file.`
+      : [];
+  });
+}
+
 function isApiPortANodePort({ apiPort, apiServer }: ClusterSettings): boolean {
   if (!apiPort || isUnknown(apiServer) || hasUnknown([apiPort, apiServer.extraArgs])) return false;
   const range = valueOf(apiServer.extraArgs, "service-node-port-range") ?? "30000-32767";
@@ -191,6 +214,12 @@ export const conflicts = (settings: ClusterSettings): string[] =>
     ...backupConflicts(settings),
     ...dnsConflicts(settings),
     ...impliedConflicts(settings),
+    ...exclusiveFlags(settings),
+    ...emulationConflicts(settings),
+    !hasUnknown(settings.window) &&
+      !!settings.window?.from &&
+      settings.window.from === settings.window.to &&
+      'window.from and window.to are the same. For whole days, write "00:00" and "24:00".',
     isApiPortANodePort(settings) &&
       "apiPort is in the range of NodePorts, where a Service could take its traffic. Choose another.",
     settings.install.source === "preinstalled" &&

@@ -30,6 +30,8 @@ export interface HostSettings extends Pick<
 > {
   role: Role;
   kubeletVersion: string;
+  /** The cluster's version in an earlier minor release. A Host is ahead after a failed upgrade, and `emulate` may follow. */
+  formerVersion?: string;
   allowsSwap: boolean;
   allowsCgroupV1: boolean;
   hasOwnResolver: boolean;
@@ -50,6 +52,8 @@ export interface HostSettings extends Pick<
     /** Such an etcd counts as external too, as it does for kubeadm. */
     hasHostEtcd?: true;
     upgradeVia?: string[];
+    /** Set only on a control plane. */
+    binaryVersion?: string;
     /** Set only with `adopt: true`: further settings that the running cluster must match. */
     adopt?: Pick<ClusterSettings, "endpoint" | "apiPort"> & { etcdImageTag?: string; allocatesRanges: boolean };
   };
@@ -117,6 +121,7 @@ export const hostSettings = (role: Role, cluster: ClusterSettings, node: NodeSet
     hasExternalEtcd: !hasEtcdPods(cluster),
     hasHostEtcd: cluster.etcd.hostService || undefined,
     upgradeVia: cluster.upgradeVia,
+    binaryVersion: role === "controlPlane" ? cluster.binaryVersion : undefined,
     hasKubeProxy: cluster.kubeProxy !== false,
     etcdImageTag: role === "controlPlane" ? cluster.etcd.imageTag : undefined,
     etcdDataDir: role === "controlPlane" ? cluster.etcd.dataDir : undefined,

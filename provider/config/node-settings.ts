@@ -14,6 +14,7 @@ import {
   NODE_CLASS,
   type ParsedCluster,
   type Role,
+  ZONE_LABEL,
 } from "./settings";
 import { familyOf, overlaps } from "./values/addresses";
 import { type Bag, type Filled, isBag, omit } from "./values/objects";
@@ -58,7 +59,9 @@ const NODE_DEFAULTS: NodeDefaults = {
   maxUnavailable: 1,
   paused: false,
 };
-export type NodeSettings = NodeDefaults & Omit<NodeArgs, "healthCheck"> & { healthCheck?: HealthCheck; pool?: string };
+export type NodeSettings = NodeDefaults &
+  Omit<NodeArgs, "healthCheck" | "zone"> &
+  Pick<PoolSettingsArgs, "rollout"> & { healthCheck?: HealthCheck; pool?: string };
 
 /** A NodePool's name and settings, as the SDK sends them. */
 export type PoolArguments = Bag & { name: string };
@@ -89,27 +92,29 @@ function poolClassLayers(
   throw new InvalidInput([`${owner}: poolClass "${poolClass}" is not in poolClasses. ${fix}`]);
 }
 
-/** The layers that a worker inherits, weakest first: nodeDefaults, and then its pool's class and its pool, if any. */
-function workerLayers({ cluster, pool }: Placement): Settings[] {
-  if (!pool) return section(cluster, "nodeDefaults");
+/** A pool's class and its own settings, if the node is in one. */
+function poolLayers({ cluster, pool }: Placement): Settings[] {
+  if (!pool) return [];
   const owner = `NodePool "${pool.name}"`;
   const { poolClass, ...own } = parse(poolSchema, omit(pool, ["name"]), owner);
-  return [
-    ...section(cluster, "nodeDefaults"),
-    ...(poolClass ? poolClassLayers(cluster, owner, poolClass) : []),
-    { name: "pool", value: own },
-  ];
+  return [...(poolClass ? poolClassLayers(cluster, owner, poolClass) : []), { name: "pool", value: own }];
 }
+
+/** The layers that a worker inherits, weakest first. */
+const workerLayers = (placement: Placement): Settings[] => [
+  ...section(placement.cluster, "nodeDefaults"),
+  ...poolLayers(placement),
+];
+
+export const WORKER_ONLY = ["version", "maxUnavailable"] as const;
+const forControlPlane = ({ name, value }: Settings): Settings => ({ name, value: omit(value, WORKER_ONLY) });
 
 /**
  * kubeadm taints control planes and excludes them from load balancers. Without workers both are left out, since
  * workloads have nowhere else to run.
  */
-function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings[] {
-  const shared = section(cluster, "nodeDefaults").map(({ name, value }) => ({
-    name,
-    value: omit(value, ["version", "maxUnavailable"]),
-  }));
+function controlPlaneLayers({ cluster, pool, hasWorkers = true }: Placement): Settings[] {
+  const shared = section(cluster, "nodeDefaults").map(forControlPlane);
   const { taints = [] } = mergeLayers(...valuesOf(shared));
   const reserved = {
     labels: { [EXCLUSION_LABEL]: "" },
@@ -117,7 +122,12 @@ function controlPlaneLayers({ cluster, hasWorkers = true }: Placement): Settings
       ? taints
       : [...taints.filter(({ key }) => key !== CONTROL_PLANE_TAINT.key), CONTROL_PLANE_TAINT],
   };
-  return [...shared, ...(hasWorkers ? [{ name: "", value: reserved }] : []), ...section(cluster, "controlPlane")];
+  return [
+    ...shared,
+    ...(hasWorkers ? [{ name: "", value: reserved }] : []),
+    ...section(cluster, "controlPlane"),
+    ...poolLayers({ cluster, pool }).map(forControlPlane),
+  ];
 }
 
 /** The result keeps its nulls, since it is merged over the cluster's `ssh` when a connection is made. */
@@ -188,7 +198,8 @@ export function parseNode(role: Role, name: string, args: unknown, placement: Pl
       `${owner}: certificates.kubeletServing needs kubelet.serverTLSBootstrap. Remove one of the two settings.`,
     ]);
   const settings = {
-    ...merged,
+    ...omit(merged, ["zone"]),
+    labels: merged.zone && !isUnknown(merged.labels) ? { ...merged.labels, [ZONE_LABEL]: merged.zone } : merged.labels,
     ssh: mergeSsh(values.map(({ ssh }) => ssh)),
     healthCheck: resolveHealthCheck(
       owner,

@@ -9,6 +9,7 @@ const REQUIRED = {
   "files.*": ["content"],
   "hooks.*.*": ["run"],
   maintenance: ["id"],
+  window: ["from", "to"],
   "healthCheck.unhealthyRange": ["min", "max"],
 };
 

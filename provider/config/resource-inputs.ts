@@ -21,6 +21,8 @@ export type ClusterForWorker = ClusterAccess &
   Pick<ClusterSettings, (typeof WORKER_SETTINGS)[number]> & { isPreinstalled: boolean; allocatesRanges: boolean };
 /** These have done their work once the settings are merged. */
 const LAYER_ARGUMENTS = ["featureGates", "profileExceptions", "podSecurity", "oidc", "metrics"] as const;
+/** Only the run that is given these reads them. */
+const RUN_ARGUMENTS = ["emulate", "acceptRisks", "window"] as const;
 /** The cluster's settings that a control plane stores, and renders kubeadm's files from. A new setting joins them unasked. */
 export type KubeadmSettings = Omit<
   ClusterSettings,
@@ -34,6 +36,7 @@ export type KubeadmSettings = Omit<
   | "restore"
   | "rotate"
   | (typeof LAYER_ARGUMENTS)[number]
+  | (typeof RUN_ARGUMENTS)[number]
   | "upgradeVia"
 > & {
   imageRepository: string;
@@ -82,7 +85,17 @@ export const withoutAuthority = ({ certificates }: ClusterSettings): ClusterSett
   isUnknown(certificates) ? certificates : omit(certificates, ["authority"]);
 
 export const clusterForControlPlane = (name: string, settings: ClusterSettings): ClusterForControlPlane => ({
-  ...omit(settings, ["install", "probes", "paused", "adopt", "restore", "rotate", "upgradeVia", ...LAYER_ARGUMENTS]),
+  ...omit(settings, [
+    "install",
+    "probes",
+    "paused",
+    "adopt",
+    "restore",
+    "rotate",
+    "upgradeVia",
+    ...LAYER_ARGUMENTS,
+    ...RUN_ARGUMENTS,
+  ]),
   certificates: withoutAuthority(settings),
   backup: storedBackup(settings),
   apiServer: merged("apiServer", settings),

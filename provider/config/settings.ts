@@ -76,10 +76,17 @@ export const EXTERNAL_CLOUD = ["--cloud-provider=external"];
 type OwnArgs = Omit<ClusterArgs, "clusterClass" | (typeof NODE_SECTIONS)[number]>;
 /** A virtual IP has a port only with `apiPort`. */
 export type Endpoint = string | (Extract<OwnArgs["endpoint"], object> & { port?: number }) | undefined;
-export type ClusterSettings = ClusterDefaults & Omit<OwnArgs, "endpoint"> & { version: string; endpoint?: Endpoint };
+export type ClusterSettings = ClusterDefaults &
+  Omit<OwnArgs, "endpoint"> & {
+    version: string;
+    /** Under `emulate`: the release of the control planes' programs. `version` is then the one that they act as. */
+    binaryVersion?: string;
+    endpoint?: Endpoint;
+  };
 export type Timeouts = ClusterSettings["timeouts"];
 
 export const CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane";
+export const ZONE_LABEL = "topology.kubernetes.io/zone";
 export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 export const CONTROL_PLANE_TAINT: Taint = { key: CONTROL_PLANE_LABEL, effect: "NoSchedule" };
 

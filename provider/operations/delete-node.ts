@@ -50,8 +50,8 @@ function leavingContext(remote: Remote, node: LeavingNode): MemberContext {
     ...declared,
     ...(live?.members ?? []),
   ]);
-  const maxUnavailable = poolBudgets.get(`${cluster.name}/${settings.pool}`) ?? settings.maxUnavailable;
-  return { ...node, settings: { ...settings, maxUnavailable }, remote, declared, api };
+  const budget = poolBudgets.get(`${cluster.name}/${settings.pool}`);
+  return { ...node, settings: { ...settings, ...budget }, remote, declared, api };
 }
 
 /**
@@ -64,7 +64,7 @@ async function inItsTurn<T>(context: MemberContext, remove: () => Promise<T>): P
   const isLeaving = (nodeName: string): boolean =>
     run.declared.clusters.has(clusterId) && !run.declared.nodes.has(`${cluster.name}/${nodeName}`);
   // A machine that has just died still shows Ready, and removing it takes nothing out of service.
-  const isBudgeted = settings.pool !== undefined && !(await remote.probe());
+  const isBudgeted = context.role === "worker" && settings.pool !== undefined && !(await remote.probe());
   return isBudgeted ? withinBudget(context, remove, isLeaving) : oneAtATime(run, clusterId, remove);
 }
 

@@ -22,7 +22,9 @@ import { operation } from "../runtime/operation";
 import type { Remote } from "../runtime/remote";
 import type { Task } from "../runtime/task";
 import { isFirstWarning, warnOfLeftovers } from "../runtime/warnings";
+import { closedWindow, holdOutsideWindow, WindowClosed, windowStateOf } from "../runtime/window";
 import { sh } from "../scripts/script";
+import { isRunning } from "../scripts/systemd";
 import type { HostKeys } from "../ssh/transport";
 import type { Identity } from "../stored/machine-record";
 import { KEPT_MANIFESTS_FILE, MANIFESTS_DIR, RECORD_DIR } from "../stored/paths";
@@ -116,7 +118,7 @@ async function claim({ remote, host, hostId, keys, record, isNew, onClaim }: Ins
 }
 
 /** Workers keep within `maxUnavailable`. Control planes go one by one, and so do workers with no API to ask. */
-function turnOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs, clusterId?: string): TakeTurn {
+function queueOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs, clusterId?: string): TakeTurn {
   const alone = oneByOne(node.remote, `${clusterName} ${role}`);
   if (role !== "worker" || !clusterId) return alone;
   return async (disturb) => {
@@ -129,6 +131,21 @@ function turnOf(node: NodeHost, { name, role, clusterName, cluster }: HostInputs
       : alone(disturb));
   };
 }
+
+/** A containerd that runs no pods disturbs none, and its restart may be what mends it. */
+const turnOf =
+  (node: NodeHost, host: HostInputs, clusterId?: string): TakeTurn =>
+  (disturb) =>
+    queueOf(
+      node,
+      host,
+      clusterId,
+    )(async () => {
+      const { run } = node.remote.task;
+      if (closedWindow(run, host.clusterName) && (await node.remote.test(isRunning("containerd"))))
+        holdOutsideWindow(run, host.clusterName);
+      await disturb();
+    });
 
 const remoteFor = (task: Task, { name, host: address, ssh, cluster }: HostInputs, identity?: Identity): Remote =>
   remoteOf({ task, ssh: cluster.ssh }, { name, address, ssh, identity });
@@ -146,14 +163,16 @@ async function prepareHost(preparing: Omit<Preparing, "keys">): Promise<HostObse
 }
 
 /** Records the progress of a Host's create or update, for an upgrade that waits for all Hosts. */
-async function tracked<T>({ run: { declared } }: Task, host: HostInputs, work: () => Promise<T>): Promise<T> {
+async function tracked<T>({ run }: Task, host: HostInputs, work: () => Promise<T>): Promise<T> {
+  const { declared } = run;
   declared.updateHost(host, { progress: "working" });
   try {
     const result = await work();
     declared.updateHost(host, { progress: "done" });
     return result;
   } catch (error) {
-    declared.updateHost(host, { progress: "failed" });
+    if (error instanceof WindowClosed) windowStateOf(run, host.clusterName).hasWaitingHost = true;
+    declared.updateHost(host, { progress: error instanceof WindowClosed ? "done" : "failed" });
     throw error;
   }
 }
@@ -178,6 +197,7 @@ export function updateHost(
   return tracked(task, host, async () => {
     if (
       !hasUnfinishedWork(state) &&
+      !state.isWaiting &&
       changed.every((path) => touches([path], "secretPaths", "paused", "cluster.timeouts"))
     )
       return { identity };

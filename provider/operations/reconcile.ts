@@ -10,6 +10,7 @@ import { takeIsAsWritten } from "../phases/fresh-members";
 import { closingSteps, expiryOf, finishJoining, hostSteps, recoverControlPlane } from "../phases/node-steps";
 import { virtualIpOf } from "../phases/prerequisites";
 import { reconfigure } from "../phases/reconfigure";
+import { awaitWorkloads, hasDisturbed } from "../phases/workload-recovery";
 import { type Effect, EFFECTS } from "../plan/actions";
 import type { FlagsByProgram } from "../plan/node-change";
 import { belongsTo, isInOtherCluster, type MachineState } from "../plan/ownership";
@@ -75,6 +76,11 @@ const RECONCILE = operation<Reconciling>()
       isControlPlane(node) && startComponents(node.remote),
       ...closingSteps(node, { isNewNode: node.joins, isEtcdFull: node.isEtcdFull }),
     ]),
+  )
+  .phaseIf(
+    ({ noted }) => hasDisturbed(noted),
+    "wait for the workloads that an earlier run has disturbed",
+    awaitWorkloads,
   );
 
 /** Refuses a machine that is no longer this node's, and otherwise adds the node to the machine's record. */
@@ -143,6 +149,7 @@ export function reconcileNode(
     const allowed = joins ? EFFECTS : [...announced, ...restOfJoin];
     const { foreignFlags, left } = await RECONCILE.run(remote.task, {
       ...context,
+      isRepair: context.isRepair || joins || isJoinUnfinished,
       membership,
       wasExpelled,
       joins,

@@ -9,6 +9,7 @@ import {
   checkIsNotEndpoint,
   checkKubeletIsDead,
   checkMayLeaveEtcd,
+  checkMayRemoveNow,
   deleteNodeObject,
   drainOwnNode,
   leaveEtcd,
@@ -18,7 +19,9 @@ import {
   throughSurvivors,
   warnIfDown,
 } from "../phases/removal";
+import { awaitHolds } from "../phases/removal-holds";
 import { resetNode } from "../phases/reset";
+import { awaitWorkloads } from "../phases/workload-recovery";
 import { type Listing, mayReset } from "../plan/reset";
 import { claimantOf, markIncomplete, readMachine } from "../runtime/machine-record";
 import { operation } from "../runtime/operation";
@@ -34,9 +37,28 @@ const undoable = { onFailure: putBackInService };
 
 const REMOVE = operation<Leaving>()
   .find("switch to the remaining control planes", throughSurvivors)
+  .phaseIf(isMember, "refuse outside the window", checkMayRemoveNow)
   .phaseIf(servesApi, "check that it is not the cluster's endpoint", checkIsNotEndpoint)
   .phaseIf(servesEtcd, "check that etcd keeps its quorum", checkMayLeaveEtcd)
+  .phaseIf(
+    isMember,
+    "wait for the controllers that hold its drain",
+    (node) => awaitHolds(node, "beforeDrain"),
+    undoable,
+  )
   .phaseIf(isMember, "drain", drainOwnNode, undoable)
+  .phaseIf(
+    isMember,
+    "wait for its workloads to run elsewhere",
+    (node) => awaitWorkloads(node, { isLeaving: true }),
+    undoable,
+  )
+  .phaseIf(
+    isMember,
+    "wait for the controllers that hold its reset",
+    (node) => awaitHolds(node, "beforeReset"),
+    undoable,
+  )
   .phaseIf(isMember, "run the beforeReset hooks", (node) => runHooks(node, "beforeReset"), undoable)
   // The drain and the hooks may have taken long.
   .phaseIf(servesEtcd, "check the quorum again", checkMayLeaveEtcd, undoable)
@@ -55,6 +77,11 @@ const REMOVE = operation<Leaving>()
 const REMOVE_WITHOUT_MACHINE = operation<MemberContext & { failure?: HostError }>()
   .find("switch to the remaining control planes", throughSurvivors)
   .phase("check that its kubelet is dead", checkKubeletIsDead)
+  .phase(
+    "wait for the controllers that hold its removal",
+    (node) => awaitHolds(node, "beforeDrain").then(() => awaitHolds(node, "beforeReset")),
+    undoable,
+  )
   .phase("run the hooks that need no machine", runRemovalHooksElsewhere)
   .phaseIf(hasEtcdMember, "remove its etcd member, unless that is running", removeDeadEtcdMember)
   .phase("delete the Node", deleteNodeObject)

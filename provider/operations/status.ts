@@ -19,7 +19,7 @@ import { HostError, UnreachableError } from "../errors";
 import { hostDrift } from "../phases/host-software";
 import { machineStatus } from "../phases/machine-status";
 import { controlPlaneLeadMs, hasExpired, isRenewalDue } from "../plan/certificates";
-import { isReady, type KubeNode, readiness } from "../plan/objects";
+import { isReady, type KubeNode, readiness, zoneOf } from "../plan/objects";
 import type { EtcdMember } from "../plan/quorum";
 import type { ClusterStatus, NodeStatus, Problem } from "../plan/status";
 import { noEdit, type UnderWay, underWayOn } from "../procedures";
@@ -87,6 +87,7 @@ const nodeStatusOf = (node: KubeNode | undefined): NodeStatus["node"] =>
         readiness: isReady(node) ? "Ready" : "NotReady",
         reason: isReady(node) ? undefined : readiness(node)?.message,
         isCordoned: !!node.spec.unschedulable,
+        zone: zoneOf(node),
         pressures: node.status.conditions?.flatMap(({ type, status }) =>
           type.endsWith("Pressure") && status === "True" ? type : [],
         ),
@@ -101,7 +102,7 @@ const isSound = ({ machine }: NodeStatus): boolean =>
   [machine.stoppedUnits, machine.downComponents, machine.halfDone].every((list) => list.length === 0);
 
 /** The control planes apply most settings, and so have newer ones than the Cluster. */
-const settingsOf = ({ cluster, nodes }: StoredCluster): ClusterForControlPlane | undefined =>
+export const settingsOf = ({ cluster, nodes }: StoredCluster): ClusterForControlPlane | undefined =>
   (nodes.find(({ kind }) => kind === "ControlPlaneNode")?.outputs.cluster as ClusterForControlPlane | undefined) ??
   cluster?.outputs;
 
@@ -137,10 +138,18 @@ function expiriesOf(stored: StoredCluster, nodes: NodeStatus[]): ClusterStatus["
   ].flatMap(({ at, ...rest }) => (at ? { ...rest, at } : []));
 }
 
+/** Its join follows an edit that waits for the window, and nothing is wrong with it. */
+const waitsToJoin = ({ kind, outputs }: StoredResource<{ uid?: unknown }>): boolean =>
+  kind.endsWith("Node") && !!outputs.isWaiting && !outputs.uid;
+
 /** The machines of a cluster's nodes, and the way to its API through those control planes whose API server is ready. */
 async function lookAtMachines(task: Task, stored: StoredCluster): Promise<{ looked: NodeReading[]; api?: Api }> {
   const limitMs = MACHINE_MS + MS_PER_NODE * stored.nodes.length;
-  const looked = await Promise.all(stored.nodes.map((node) => lookAt(task, node, limitMs, stored.cluster?.outputs)));
+  const looked = await Promise.all(
+    stored.nodes
+      .filter((node) => !waitsToJoin(node))
+      .map((node) => lookAt(task, node, limitMs, stored.cluster?.outputs)),
+  );
   const serving = looked.filter(({ status }) => status.machine?.isApiReady).map(({ context }) => context.machine);
   const { ssh, etcd } = stored.cluster?.outputs ?? {};
   // An API server goes on saying that it is ready for a while after etcd has lost its quorum.
@@ -202,7 +211,7 @@ function halfDoneIn({ nodes, hosts, resources, pendingOperations }: StoredCluste
   return [
     ...pendingOperations,
     ...resources
-      .filter(({ outputs }) => outputs.incomplete && !outputs.paused)
+      .filter((one) => one.outputs.incomplete && !one.outputs.paused && !waitsToJoin(one))
       .map(({ kind, outputs }) => `${kind} ${outputs.name} failed partway`),
     ...hosts.filter(({ id }) => !joined.has(id)).map(({ outputs }) => `${outputs.name} has no node`),
   ];
@@ -267,6 +276,7 @@ export async function clusterStatus(
     name,
     id: cluster?.id,
     version: cluster?.outputs.version,
+    binaryVersion: cluster?.outputs.binaryVersion,
     isApiUp: !!api,
     nodes,
     etcd: cluster && !cluster.outputs.etcd.external ? { members } : undefined,
@@ -276,6 +286,7 @@ export async function clusterStatus(
     workloads,
     failures,
     halfDone: halfDoneIn(stored),
+    waiting: unique(resources.flatMap(({ outputs }) => (outputs.isWaiting ? outputs.name : []))),
     ...proceduresOf(stored, looked),
   };
 }

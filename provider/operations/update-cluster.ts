@@ -24,6 +24,9 @@ import { reachControlPlanes } from "../procedures/participants";
 import type { ProcedureRun } from "../procedures/procedure";
 import { RESTORE } from "../procedures/restore/plan";
 import { proceduresDrift, runProcedures } from "../procedures/run";
+import type { ObservedControlPlane } from "../procedures/under-way";
+import { checkRisks } from "../procedures/upgrade/risk-check";
+import { withinWindow } from "../procedures/window";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import type { Task } from "../runtime/task";
@@ -54,11 +57,11 @@ const runOf = ({ task, id, edit }: Update): ProcedureRun => ({
   isRestored: false,
 });
 
-/** Returns whether a control plane has a transaction to undo. */
-async function passGate({ task, edit }: Update): Promise<boolean> {
+/** Returns what the control planes show. */
+async function passGate({ task, edit }: Update): Promise<ObservedControlPlane[]> {
   const controlPlanes = await observeFor(task, edit);
   const refusal = gateRefusal(controlPlanes, edit);
-  if (!refusal) return controlPlanes.some(({ hasCutTransaction }) => hasCutTransaction);
+  if (!refusal) return controlPlanes;
   if (refusal.unannounced) {
     // Only a failure that counts as half done is stored.
     task.hasChanged = true;
@@ -107,12 +110,17 @@ export async function updateCluster(task: Task, id: string, edit: ClusterEdit): 
   const update = { task, id, edit };
   const { olds, news, changed } = edit;
   const [run, due] = [runOf(update), dueProcedures(edit)];
-  const hasCutTransaction = await passGate(update);
+  const controlPlanes = await passGate(update);
+  const hasCutTransaction = controlPlanes.some((one) => one.hasCutTransaction);
   const looksForDrift = hasUnfinishedWork(olds);
   if (due.length === 0 && !hasCutTransaction && !looksForDrift && !touches(changed, ...APPLIED_BY_CLUSTER))
     return run.observed;
   await RECOVER.run(task, { ...update, hasCutTransaction });
-  const result = await runProcedures(run, due, { looksForDrift });
+  const isMidway = underWayOn(controlPlanes, news, edit).some(({ isAtRest }) => !isAtRest);
+  // A Host that an earlier run has staged is not updated again, and so has not asked.
+  const [host] = task.run.declared.hostsOf(news.name).values();
+  if (host) await checkRisks(run.api.controlPlanes.access, news.name, controlPlanes, host.asked);
+  const result = await withinWindow(run, edit, isMidway, () => runProcedures(run, due, { looksForDrift }));
   const mayHaveNewCa = [RESTORE, CA_ROTATION, KUBECONFIG].some((procedure) => due.includes(procedure));
   const observed = {
     ...result,

@@ -15,7 +15,7 @@ import { type Effect, effectsOf } from "../plan/actions";
 import { touches } from "../plan/changes";
 import { stillTried } from "../plan/health";
 import { isStateOnly, needsRenewal, repairOf } from "../plan/node-change";
-import { nodeUpdatePlan } from "../plan/node-plan";
+import { evictions, nodeUpdatePlan } from "../plan/node-plan";
 import { isCordonedByUs } from "../plan/objects";
 import { askGate } from "../procedures/ask-gate";
 import { remoteOf } from "../runtime/access";
@@ -23,6 +23,7 @@ import { together } from "../runtime/concurrency";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import { warnOfLeftovers } from "../runtime/warnings";
+import { clusterWait, holdOutsideWindow, WindowClosed } from "../runtime/window";
 import { UPDATED_ANNOTATION } from "../stored/names";
 import { hasUnfinishedWork, pendingIf, type Progress } from "../stored/state";
 import { NOT_IN_CLUSTER, observeMember } from "./observe-node";
@@ -95,6 +96,11 @@ export async function createNode(
   id: string,
   inputs: NodeInputs,
 ): Promise<NodeObserved & Progress> {
+  const waiting = clusterWait(task.run, inputs.cluster.name);
+  if (waiting)
+    return task
+      .warn(`Its join follows the Cluster's edit. ${waiting.message}`)
+      .then(() => ({ ...NOT_JOINED, incomplete: true, isWaiting: true }));
   const context = memberContext(role, task, inputs);
   await context.remote.connect();
   await askGate(context, "join");
@@ -102,7 +108,7 @@ export async function createNode(
   return settle(context, id, ["rejoin"], NOT_JOINED);
 }
 
-interface NodeChange {
+export interface NodeChange {
   id: string;
   state: NodeInputs & NodeObserved & Progress;
   news: NodeInputs;
@@ -178,14 +184,21 @@ export async function updateNode(
   if (failure) return postpone(`is down (${causeOf(failure)})`);
   const repairState =
     repair && news.healthCheck
-      ? await repairNode(context, news.healthCheck, id, state.tried)
+      ? await repairNode({ ...context, isRepair: true }, news.healthCheck, id, state.tried)
       : pick(state, ["health", "tried"]);
   // Stop here: a later failure would lose the record of this repair, and the next run would repeat it.
   if (repair && repairState.health && repairState.tried?.remediation === repair)
     return postpone("is still unhealthy", repairState);
   if (state.uid && !touches(changed, "restoreId") && (await isLeftToHealthCheck(context)))
     return postpone("has a stopped kubelet or no Node, which is for its health check to repair", repairState);
-  return { ...(await settle(context, id, announced, observed)), ...repairState };
+  try {
+    if (state.uid && touches(changed, "taints") && evictions(state, news).length > 0)
+      holdOutsideWindow(task.run, news.cluster.name);
+    return { ...(await settle(context, id, announced, observed)), ...repairState };
+  } catch (error) {
+    if (error instanceof WindowClosed) error.observed = { health: undefined, tried: undefined, ...repairState };
+    throw error;
+  }
 }
 
 export async function refreshNode(

@@ -1,9 +1,11 @@
 // Lists and pulls the Kubernetes images that a node needs.
 import { kubeadmPath } from "../clients/kubeadm";
+import { EMULATING_PODS, withTag } from "../config/emulation";
 import type { HostSettings } from "../config/host";
 import { REGISTRY_HOSTS_DIR } from "../config/render/containerd";
 import { imagesConfiguration } from "../config/render/kubeadm";
 import { toYaml } from "../config/render/yaml";
+import { POD_NAMES } from "../config/values/components";
 import type { Bag } from "../config/values/objects";
 import { RERUN } from "../errors";
 import { together } from "../runtime/concurrency";
@@ -31,19 +33,21 @@ export interface ImageSettings {
   skipsEtcd?: boolean;
   /** The cluster comes from a backup, which may name other images of etcd and CoreDNS. So these two may be missing. */
   isGuess?: boolean;
+  /** The release whose images the cluster's own kubeadm is asked for, if that is another. */
+  version?: string;
 }
 
 export const WITHOUT_ETCD_AND_DNS: ImageSettings = { dns: { disabled: true }, skipsEtcd: true };
 
 function kubeadmImages(
   { role, cluster }: HostSettings,
-  { dns, etcdRepository, skipsEtcd }: ImageSettings,
+  { dns, etcdRepository, skipsEtcd, version = cluster.version }: ImageSettings,
   ...args: string[]
 ): Script {
   const kubeadm = kubeadmPath({ ...cluster, isPreinstalled: cluster.install.source === "preinstalled" });
   const hasEtcd = role === "controlPlane" && !cluster.hasExternalEtcd && !skipsEtcd;
   const configuration = imagesConfiguration(
-    cluster.version,
+    version,
     { imageRepository: cluster.install.imageRepository, dns, proxy: { disabled: !cluster.hasKubeProxy } },
     hasEtcd ? { imageTag: cluster.etcdImageTag, imageRepository: etcdRepository } : undefined,
   );
@@ -75,18 +79,24 @@ async function askKubeadm(remote: Remote, script: Script): Promise<string> {
 export async function listImages(remote: Remote, host: HostSettings, settings: ImageSettings): Promise<Images> {
   const all = nonEmptyLines(await askKubeadm(remote, kubeadmImages(host, settings, "list")));
   const pull = (one: ImageSettings): Script => kubeadmImages(host, one, "pull", "--cri-socket", CRI_SOCKET);
-  const { hasKubeProxy } = host.cluster;
-  const ofControlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
+  const { hasKubeProxy, binaryVersion } = host.cluster;
+  const emulators = EMULATING_PODS.map((component): string => POD_NAMES[component]);
+  const ofControlPlane = [...emulators, "etcd"];
   const names = [
     "pause",
     ...(settings.dns?.disabled ? [] : ["coredns"]),
     ...(hasKubeProxy ? ["kube-proxy"] : []),
     ...(host.role === "controlPlane" ? ofControlPlane : []),
   ];
+  const needed = all.filter((image) => names.includes(nameOf(image))).map(qualifiedImage);
+  const ofEmulation = needed.flatMap((image) =>
+    binaryVersion && emulators.includes(nameOf(image)) ? withTag(image, binaryVersion) : [],
+  );
+  const pullOwn = settings.isGuess ? sh`${pull(settings)} || ${pull(WITHOUT_ETCD_AND_DNS)}` : pull(settings);
   return {
-    needed: all.filter((image) => names.includes(nameOf(image))).map(qualifiedImage),
+    needed: [...needed, ...ofEmulation],
     pause: all.find((image) => nameOf(image) === "pause"),
-    pull: settings.isGuess ? sh`${pull(settings)} || ${pull(WITHOUT_ETCD_AND_DNS)}` : pull(settings),
+    pull: binaryVersion ? sh`{ ${pullOwn}; ${pull({ ...WITHOUT_ETCD_AND_DNS, version: binaryVersion })}; }` : pullOwn,
   };
 }
 

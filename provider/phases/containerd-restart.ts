@@ -14,6 +14,7 @@ import type { Remote } from "../runtime/remote";
 import { perRun } from "../runtime/run";
 import type { Step } from "../runtime/step";
 import { pollUntil, readUntil } from "../runtime/waiting";
+import { WindowClosed } from "../runtime/window";
 import { sh, stretched } from "../scripts/script";
 
 const ETCD = "its etcd member";
@@ -109,7 +110,7 @@ export function oneByOne(remote: Remote, group: string): TakeTurn {
       if (queue.failed)
         throw remote.error("was left as it is", `the change failed on ${queue.failed}`, "See that Host's error.");
       await disturb().catch((error: unknown) => {
-        queue.failed = remote.label;
+        if (!(error instanceof WindowClosed)) queue.failed = remote.label;
         throw error;
       });
     });

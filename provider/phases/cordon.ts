@@ -6,7 +6,7 @@ import { messageOf } from "../errors";
 import type { KubeNode } from "../plan/objects";
 import { converge, type Step } from "../runtime/step";
 import { parseJson } from "../stored/json";
-import { CORDON_ANNOTATION, EXCLUDED_ANNOTATION } from "../stored/names";
+import { CORDON_ANNOTATION, EXCLUDED_ANNOTATION, REMOVING_ANNOTATION } from "../stored/names";
 import { runHooks } from "./hooks";
 
 const change = ({ api, machine }: MemberContext, patchFor: (node: KubeNode) => object | undefined): Promise<void> =>
@@ -32,10 +32,10 @@ export const cordon = (context: MemberContext): Promise<void> =>
 
 function undoing({ metadata: { annotations = {} } }: KubeNode): object | undefined {
   const [cordoned, excluded] = [annotations[CORDON_ANNOTATION], annotations[EXCLUDED_ANNOTATION]];
-  if (!cordoned && !excluded) return undefined;
+  if (!cordoned && !excluded && !annotations[REMOVING_ANNOTATION]) return undefined;
   return {
     metadata: {
-      annotations: { [CORDON_ANNOTATION]: null, [EXCLUDED_ANNOTATION]: null },
+      annotations: { [CORDON_ANNOTATION]: null, [EXCLUDED_ANNOTATION]: null, [REMOVING_ANNOTATION]: null },
       labels: excluded ? { [EXCLUSION_LABEL]: parseJson(z.string(), excluded) ?? null } : {},
     },
     spec: cordoned ? { unschedulable: null } : {},

@@ -1,32 +1,71 @@
 // Cordons a Node, evicts its pods, and waits for its volumes to detach. kubectl cannot do this part: a drain must outlast the
 // control plane that it goes through, and stop when its run is killed.
-import { podPath } from "../clients/kubernetes";
+import { Api, podPath } from "../clients/kubernetes";
 import { awaitControllers } from "../clients/liveness";
 import type { MemberContext } from "../clients/node-context";
 import { watching } from "../clients/watch";
 import { isCheckPod } from "../components/network/check-endpoints";
 import { watchingNode } from "../components/node-object";
 import { isSameMachine } from "../config/machine";
+import type { MemberSettings } from "../config/resource-inputs";
 import { milliseconds, seconds } from "../config/values/duration";
 import { RERUN } from "../errors";
-import { hasNoController, losesLocalData, podsToDrain } from "../plan/eviction";
+import {
+  drainGroups,
+  type DrainGroups,
+  hasEnded,
+  hasNoController,
+  losesLocalData,
+  podsToDrain,
+} from "../plan/eviction";
 import { isNetworkPending, isReady, isSilent, type Pod, podName } from "../plan/objects";
+import { onEach, together } from "../runtime/concurrency";
 import { begin } from "../runtime/step";
 import { type Pause, readUntil } from "../runtime/waiting";
 import { cordon, excludeFromLoadBalancers } from "./cordon";
 import { runHooks } from "./hooks";
+import { awaitEarlierDrains, noteDisturbed } from "./workload-recovery";
 
 const FORCED_END_MS = 60_000;
 
-async function drainablePods({ api, machine }: MemberContext): Promise<Pod[]> {
-  const [node, pods] = await Promise.all([api.node(machine.identity.nodeName), api.podsOn(machine.identity.nodeName)]);
+async function drainablePods(api: Api, nodeName: string): Promise<{ pods: Pod[]; cannotConfirm: boolean }> {
+  const [node, pods] = await Promise.all([api.node(nodeName), api.podsOn(nodeName)]);
   // With its network removed, a kubelet stops a pod's containers and can never tear the pod down.
-  return podsToDrain(pods, !node || isSilent(node) || isNetworkPending(node));
+  const cannotConfirm = !node || isSilent(node) || isNetworkPending(node);
+  return { pods: podsToDrain(pods, cannotConfirm), cannotConfirm };
 }
 
+/** The API judges the selectors, so that they mean just what they do to kubectl. */
+export async function podsByGroup(api: Api, nodeName: string, drain: MemberSettings["drain"]): Promise<DrainGroups> {
+  const matching = async (selectors: string[] = []): Promise<string[]> =>
+    (await onEach(selectors, (one) => api.podsOn(nodeName, one))).flat().map(({ metadata }) => metadata.uid);
+  const { pods, cannotConfirm } = await drainablePods(api, nodeName);
+  const [skip, letFinish, last] = await together(
+    matching(drain.skip),
+    matching(cannotConfirm ? [] : drain.letFinish),
+    matching(drain.last),
+  );
+  return drainGroups(pods, { skip, letFinish, last });
+}
+
+const groupsOf = ({ api, machine, settings }: MemberContext): Promise<DrainGroups> =>
+  podsByGroup(api, machine.identity.nodeName, settings.drain);
+
+const evictedOf = ({ first, last }: DrainGroups): Pod[] => [...first, ...last];
+
 /** A pod that tolerates the cordon may be replaced on the same node. Evicting that one too would never end. */
-const remainingOf = async (context: MemberContext, listed: Pod[]): Promise<Pod[]> =>
-  (await drainablePods(context)).filter((pod) => listed.some(({ metadata }) => metadata.uid === pod.metadata.uid));
+async function remainingOf({ api, machine }: MemberContext, groups: DrainGroups): Promise<DrainGroups> {
+  const { pods } = await drainablePods(api, machine.identity.nodeName);
+  const among = (listed: Pod[]): Pod[] =>
+    pods.filter((pod) => listed.some(({ metadata }) => metadata.uid === pod.metadata.uid));
+  return {
+    first: among(groups.first),
+    finishing: among(groups.finishing).filter((pod) => !hasEnded(pod)),
+    last: among(groups.last),
+  };
+}
+
+const allOf = (groups: DrainGroups): Pod[] => Object.values(groups).flat();
 
 const watchingPods = <T>({ api, machine }: MemberContext, wait: (pause: Pause) => Promise<T>): Promise<T> =>
   watching(api, [["/api/v1/pods", { fieldSelector: `spec.nodeName=${machine.identity.nodeName}` }]], wait);
@@ -46,30 +85,34 @@ async function evict({ api, settings: { drain } }: MemberContext, pod: Pod): Pro
   return status < 300 || status === 404 ? "is still stopping" : `cannot be evicted: ${cause ?? message}`;
 }
 
-async function force(context: MemberContext, listed: Pod[], obstacle: string): Promise<void> {
+async function force(context: MemberContext, listed: DrainGroups, obstacle: string): Promise<void> {
   const { remote, api } = context;
   await remote.task.warn(
     `${remote.label}: deleting pods that did not leave, as drain.onTimeout is "force":\n${obstacle}`,
   );
-  for (const pod of await remainingOf(context, listed)) await api.delete(podPath(pod), pod.metadata.uid);
+  for (const pod of allOf(await remainingOf(context, listed))) await api.delete(podPath(pod), pod.metadata.uid);
   await watchingPods(context, (pause) =>
     readUntil(
       remote.task,
       FORCED_END_MS * remote.task.slowness,
       () => remainingOf(context, listed),
-      (pods) => pods.length === 0,
+      (left) => allOf(left).length === 0,
       pause,
     ),
   );
 }
 
-async function evictAll(context: MemberContext, listed: Pod[]): Promise<void> {
+async function evictAll(context: MemberContext, listed: DrainGroups): Promise<void> {
   const { remote, settings } = context;
   const { timeout, onTimeout } = settings.drain;
   const evictOnce = async (): Promise<string | undefined> => {
-    const pods = await remainingOf(context, listed);
-    if (pods.length === 0) return undefined;
-    const held = await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`));
+    const { first, finishing, last } = await remainingOf(context, listed);
+    const pods = first.length + finishing.length > 0 ? first : last;
+    const held = [
+      ...(await Promise.all(pods.map(async (pod) => `${podName(pod)} ${await evict(context, pod)}`))),
+      ...finishing.map((pod) => `${podName(pod)} has not finished`),
+    ];
+    if (held.length === 0) return undefined;
     await remote.task.report(
       `${remote.label}: drain: ${held[0]}${held.length > 1 ? `, and ${held.length - 1} more` : ""}`,
     );
@@ -135,7 +178,8 @@ async function checkNothingIsLost(context: MemberContext, pods: Pod[]): Promise<
 export async function drain(context: MemberContext): Promise<void> {
   const { remote, settings } = context;
   const { enabled, loadBalancerDelay } = settings.drain;
-  if (enabled) await checkNothingIsLost(context, await drainablePods(context));
+  if (enabled) await awaitEarlierDrains(context);
+  if (enabled) await checkNothingIsLost(context, evictedOf(await groupsOf(context)));
   await runHooks(context, "beforeDrain");
   const isLastControlPlane =
     context.role === "controlPlane" && context.declared.every((other) => isSameMachine(other, context.machine));
@@ -147,9 +191,10 @@ export async function drain(context: MemberContext): Promise<void> {
   await begin(remote, enabled ? "drain" : "cordon");
   await cordon(context);
   if (enabled) {
-    if ((await drainablePods(context)).length > 0) await awaitControllers(context.api);
-    const listed = await drainablePods(context);
-    await checkNothingIsLost(context, listed);
+    if (allOf(await groupsOf(context)).length > 0) await awaitControllers(context.api);
+    const listed = await groupsOf(context);
+    await checkNothingIsLost(context, evictedOf(listed));
+    await noteDisturbed(context, evictedOf(listed));
     await evictAll(context, listed);
     await awaitVolumes(context);
   }

@@ -26,6 +26,22 @@ export async function isMaintenanceDue({ remote, settings: { maintenance } }: No
   return !!maintenance && remote.test(sh`[ -d ${MARKERS} ] && [ ! -e ${markerOf(maintenance.id, "done")} ]`);
 }
 
+/** Debian's packages leave a file, and dnf's plugin exits with 1. A dnf that lacks the plugin does too, and so its words count. */
+const ASKS_FOR_REBOOT = sh`[ -e /run/reboot-required ] || { dnf -C needs-restarting -r || true; } 2>/dev/null | grep -q 'Reboot is required'`;
+
+/** A reboot that has begun must be seen to its end, though the machine no longer asks. */
+const needsReboot = ({ remote }: NodeContext, id: string): Promise<boolean> =>
+  remote.test(sh`[ -e ${markerOf(id, "rebooted")} ] || ${ASKS_FOR_REBOOT}`);
+
+/** Ends a maintenance that is only a reboot for which the machine does not ask. Returns whether it was one. */
+export async function skipNeedlessMaintenance(context: NodeContext): Promise<boolean> {
+  const { maintenance } = context.settings;
+  if (maintenance?.reboot !== "ifNeeded" || maintenance.run || (await needsReboot(context, maintenance.id)))
+    return false;
+  await finishMaintenance(context, maintenance);
+  return true;
+}
+
 /** The caller has drained the node. */
 export async function maintain(context: MemberContext, { id, run, reboot }: Maintenance): Promise<void> {
   const { remote } = context;
@@ -39,7 +55,7 @@ export async function maintain(context: MemberContext, { id, run, reboot }: Main
       next: `The node stays cordoned. Fix the script or its cause, ${RERUN}`,
     });
   }
-  if (!reboot) return;
+  if (!reboot || (reboot === "ifNeeded" && !(await needsReboot(context, id)))) return;
   // The script may have run for long.
   await checkQuorum(context);
   await rebootOnce(remote, markerOf(id, "rebooted"));

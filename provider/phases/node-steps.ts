@@ -90,7 +90,7 @@ export async function recoverControlPlane(
   // To restart what is down disturbs nobody.
   const down = await downComponents(remote, (await readPods(remote)).live);
   const allowed = [...announced.filter((effect) => effect !== "maintenance"), ...down];
-  await reconfigure({ ...context, allowed });
+  await reconfigure({ ...context, allowed, isRepair: true });
   const staysFull = isFull && !(await clearSpaceAlarm(context));
   await converge(remote, [startComponents(remote)]);
   return staysFull;

@@ -1,5 +1,4 @@
 // Brings a member's files, static pods and kubelet to what the program says, as one transaction.
-import { gt } from "semver";
 import { isControlPlane, type MemberContext } from "../clients/node-context";
 import { spreadDns } from "../components/core-dns";
 import { checkQuota, hasSpaceAlarm } from "../components/etcd-space";
@@ -7,21 +6,23 @@ import { validateKubelet } from "../components/kubelet";
 import { checkNoManifestCopies } from "../components/manifest-copies";
 import { nodeOf } from "../components/node-object";
 import { unshareResolvConf } from "../components/shared-kubelet-config";
+import { askStagedKubelet, askStagedPods } from "../components/staged-programs";
 import { cannotGoBack } from "../components/static-pods";
 import { withoutOriginal } from "../components/user-files";
 import { dataDirOf } from "../config/render/etcd-data";
 import { flagsOf, hostPathOf } from "../config/render/static-pod";
 import { POD_NAMES } from "../config/values/components";
-import { versionIn } from "../config/values/versions";
+import { isMinorBefore, versionIn } from "../config/values/versions";
 import { HostError } from "../errors";
 import type { Effect } from "../plan/actions";
 import { namedFileRefusal } from "../plan/named-files";
 import type { FlagsByProgram } from "../plan/node-change";
-import type { KubeNode } from "../plan/objects";
+import { isInService, type KubeNode } from "../plan/objects";
 import { together } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
 import { look } from "../runtime/reads";
 import { transact, unchangedIfUndone } from "../runtime/transaction";
+import { holdOutsideWindow } from "../runtime/window";
 import { sh } from "../scripts/script";
 import { withinBudget } from "./budget";
 import { applyAndRecover } from "./containerd-restart";
@@ -29,9 +30,16 @@ import { putBackInService, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { protectKeys } from "./encryption-keys";
 import { checkHasEtcdData, moveEtcdData } from "./etcd-data";
-import { finishMaintenance, isMaintenanceDue, maintain, type Maintenance } from "./maintenance";
+import {
+  finishMaintenance,
+  isMaintenanceDue,
+  maintain,
+  type Maintenance,
+  skipNeedlessMaintenance,
+} from "./maintenance";
 import { type Needs, observeNeeds } from "./node-needs";
 import { awaitKubelet, awaitServing, checkQuorum } from "./serving";
+import { awaitWorkloads } from "./workload-recovery";
 
 /**
  * Refuses to remove a file that a flag still names. A static pod's file may hold keys. A kubelet's file may go if the
@@ -93,12 +101,13 @@ const CHANGE_DRAINED = operation<Changing & { before: KubeNode | undefined; main
     await finishMaintenance(context, maintenance);
   })
   .phase("uncordon", uncordon)
-  .phase("spread DNS again, which the drain may have gathered on one node", ({ api }) => spreadDns(api));
+  .phase("spread DNS again, which the drain may have gathered on one node", ({ api }) => spreadDns(api))
+  .phase("wait for its workloads", awaitWorkloads);
 
-/** A kubelet is never taken back: the program, or the state with it, may be older than the machine. */
+/** A kubelet never goes back by a minor release: the program, or the state with it, may be older than the machine. */
 async function checkKubeletIsNotAhead({ remote, settings }: MemberContext): Promise<void> {
   const installed = versionIn(await look(remote, sh`kubelet --version`));
-  if (installed && gt(installed, settings.version)) throw cannotGoBack(remote, installed, settings.version);
+  if (installed && isMinorBefore(settings.version, installed)) throw cannotGoBack(remote, installed, settings.version);
 }
 
 async function applyNeeds(context: Changing, needs: Needs, isMaintained: boolean): Promise<void> {
@@ -109,6 +118,11 @@ async function applyNeeds(context: Changing, needs: Needs, isMaintained: boolean
     checkDroppedFiles(context, needs),
     checkQuota(context, pods),
     checkHasEtcdData(context, pods),
+    askStagedPods(
+      remote,
+      pods.filter(({ component }) => effects.includes(component)),
+    ),
+    restartsKubelet(needs) && askStagedKubelet(context),
     isControlPlane(context) && checkNoManifestCopies(remote),
   );
   // This change may be what brings the API back, or lets it write again.
@@ -118,11 +132,17 @@ async function applyNeeds(context: Changing, needs: Needs, isMaintained: boolean
     isUp && restartsKubelet(needs) && !(await hasSpaceAlarm(context)) && unshareResolvConf(context.api),
   );
   const maintenance = isMaintained ? context.settings.maintenance : undefined;
+  const mayWait = (effects.length > 0 || isMaintained) && !context.isRepair && isInService(before);
+  const checkWindow = (): void => void (mayWait && holdOutsideWindow(remote.task.run, context.cluster.name));
+  // The window may close while the node waits for its turn.
+  const inItsTurn = (disturb: () => Promise<unknown>): Promise<unknown> =>
+    withinBudget(context, () => (checkWindow(), disturb()));
+  checkWindow();
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context) && !needs.left.effects.includes("apiServer")) await protectKeys(context, pods, context);
     if (effects.includes("drain") || isMaintained)
-      await withinBudget(context, () => CHANGE_DRAINED.run(remote.task, { ...context, before, maintenance }));
-    else if (parts.some(({ action }) => action)) await withinBudget(context, () => change(context, before));
+      await inItsTurn(() => CHANGE_DRAINED.run(remote.task, { ...context, before, maintenance }));
+    else if (parts.some(({ action }) => action)) await inItsTurn(() => change(context, before));
     else await transact(remote, "write its files", parts).finally(() => (remote.task.hasChanged = true));
   });
 }
@@ -149,10 +169,12 @@ export async function reconfigure(context: Changing): Promise<{ foreignFlags: Fl
   const due = others.filter(({ effects }) => effects.every((effect) => allowed.includes(effect)));
   const isDue = (effect: Effect): boolean => due.some(({ effects }) => effects.includes(effect));
   if (isDue("etcdData")) {
+    if (!context.isRepair) holdOutsideWindow(remote.task.run, context.cluster.name);
     await checkNoManifestCopies(remote);
     await unchangedIfUndone(remote.task, () => moveEtcdData(context, needs.pods));
     needs = await observeNeeds(context, allowed);
   }
-  if (needs.parts.length > 0 || isDue("maintenance")) await applyNeeds(context, needs, isDue("maintenance"));
+  const isMaintained = isDue("maintenance") && !(await skipNeedlessMaintenance(context));
+  if (needs.parts.length > 0 || isMaintained) await applyNeeds(context, needs, isMaintained);
   return { foreignFlags: needs.foreign, left: [needs.left, ...others.filter((one) => !due.includes(one))] };
 }

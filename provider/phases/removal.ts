@@ -8,16 +8,17 @@ import { forgetRemovalSettings } from "../components/removal-settings";
 import { isSameMachine, nodeIps } from "../config/machine";
 import { internalEndpoint, isEndpoint } from "../config/settings";
 import { causeOf, HostError, RERUN, UnreachableError } from "../errors";
-import { isNodeOf, type KubeNode } from "../plan/objects";
+import { isInService, isNodeOf, type KubeNode } from "../plan/objects";
 import { writeRecord } from "../runtime/machine-record";
 import type { Remote } from "../runtime/remote";
 import { begin } from "../runtime/step";
+import { closedWindow, refuseOutsideWindow } from "../runtime/window";
 import type { MachineRecord } from "../stored/machine-record";
 import { CLEAN_FILE } from "../stored/paths";
 import { drain } from "./drain";
 import { runHooks } from "./hooks";
 
-async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | undefined> {
+export async function ownNode({ api, machine }: MemberContext): Promise<KubeNode | undefined> {
   const node = await api.node(machine.identity.nodeName);
   return node && isNodeOf(node, machine.identity) ? node : undefined;
 }
@@ -70,6 +71,13 @@ export async function leaveEtcd(context: MemberContext): Promise<void> {
 
 export const checkMayLeaveEtcd = ({ remote, api, machine }: MemberContext): Promise<void> =>
   new Etcd(api.controlPlanes).checkMayLeave(remote.label, machine.identity.nodeIp);
+
+/** A node that is out of service already disturbs nothing more. */
+export async function checkMayRemoveNow(context: MemberContext): Promise<void> {
+  const { remote, cluster, isRepair } = context;
+  if (isRepair || !closedWindow(remote.task.run, cluster.name)) return;
+  if (isInService(await ownNode(context))) refuseOutsideWindow(remote.task.run, cluster.name, remote.label);
+}
 
 export async function drainOwnNode(context: MemberContext): Promise<void> {
   if (await ownNode(context)) await drain(context);

@@ -25,7 +25,7 @@ export interface Disruption {
   effects?: Effect[];
   /** It mends a difference that no edit has made. The summary names only a few of these. */
   isFix?: boolean;
-  /** A sentence for the head of the summary: when the run refuses this, which a preview cannot know. */
+  /** A sentence for the head of the summary: when the run refuses this, which a preview cannot know, or how it can be undone. */
   condition?: string;
   /** The argument whose change no running worker may miss, as one would that the same edit removes. */
   needsEveryWorker?: string;
@@ -46,6 +46,9 @@ export const disrupts = (text: string, more: Partial<Disruption> = {}): Disrupti
 
 export const effectsOf = (actions: Action[]): Effect[] =>
   unique(actions.flatMap((action) => (typeof action === "string" ? [] : (action.effects ?? []))));
+
+export const disturbs = (actions: Action[]): boolean =>
+  actions.some((action) => typeof action !== "string" && !!action.brief);
 
 export const present = (actions: (Action | false | undefined)[]): Action[] =>
   actions.filter((action): action is Action => !!action);

@@ -1,6 +1,6 @@
 import { CONTROL_PLANE_LABEL } from "../config/settings";
 import { POOL_ANNOTATION } from "../stored/names";
-import { isCordonedByUs, isMarked, isNetworkPending, isReady, isStarting, type KubeNode } from "./objects";
+import { isCordonedByUs, isMarked, isNetworkPending, isReady, isStarting, type KubeNode, zoneOf } from "./objects";
 
 export type Budget = number | string;
 
@@ -44,4 +44,14 @@ export function budgetHolders(
   if (down.includes(name) || !nodes.some(({ metadata }) => metadata.name === name)) return undefined;
   const holders = [...new Set([...inProgress, ...down.filter((other) => !isLeaving?.(other))])];
   return holders.length < budgetSize(maxUnavailable, workers.length) ? undefined : holders;
+}
+
+/** The Nodes of other zones that a run has taken out of service, in any pool. A node with no zone waits for none. */
+export function otherZonesOut(name: string, nodes: KubeNode[], inProgress: string[]): string[] {
+  const own = nodes.find(({ metadata }) => metadata.name === name);
+  if (!own || !zoneOf(own) || isDown(own)) return [];
+  return nodes
+    .filter((node) => (zoneOf(node) ?? zoneOf(own)) !== zoneOf(own))
+    .filter((node) => isCordonedByUs(node) || inProgress.includes(node.metadata.name))
+    .map(({ metadata }) => metadata.name);
 }

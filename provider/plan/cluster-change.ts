@@ -6,14 +6,15 @@ import type { ClusterForControlPlane } from "../config/resource-inputs";
 import { internalEndpoint, isEndpoint } from "../config/settings";
 import { valueAt } from "../config/values/objects";
 import { hasUnknown, isUnknown, type MaybeUnknown } from "../config/values/unknown";
+import { isMinorBefore } from "../config/values/versions";
 import type { Action } from "./actions";
 import { touches } from "./changes";
 import { upgradeRefusal } from "./upgrade";
 
 type Cluster = ClusterForControlPlane & Pick<ClusterInputs, "controlPlanes" | "upgradeVia" | "adopt">;
 
-/** The Cluster stores `install.imageRepository` without the rest of `install`. */
-const storedPath = (path: string): string => path.replace(/^install\./, "");
+/** The Cluster stores `install.imageRepository` without the rest of `install`, and `emulate` as `binaryVersion`. */
+const storedPath = (path: string): string => (path === "emulate" ? "binaryVersion" : path.replace(/^install\./, ""));
 
 /** The inputs that the Cluster's own update applies. */
 export const APPLIED_BY_CLUSTER = ["controlPlanes", ...clusterPathsWith("cluster").map(storedPath)];
@@ -78,6 +79,12 @@ function hiddenResourceRefusal(olds: Cluster["etcd"], news: Cluster["etcd"]): st
   );
 }
 
+function versionRefusal(olds: Cluster, { version, binaryVersion, upgradeVia }: Omit<Cluster, "etcd">): string | false {
+  if (binaryVersion && isMinorBefore(version, olds.version))
+    return `emulate comes too late, since the upgrade to ${olds.version} is finished. Take it out.`;
+  return upgradeRefusal(olds.version, version, upgradeVia) ?? false;
+}
+
 /** Values that a preview does not know yet are checked during `pulumi up`. */
 export function clusterRefusals(
   olds: Cluster,
@@ -95,8 +102,7 @@ export function clusterRefusals(
       `etcd.external cannot be turned on or off once the cluster exists. ${WAY_FORWARD}`,
     !isUnknown(news.etcd) && hiddenResourceRefusal(olds.etcd, news.etcd),
     ...(isUnknown(news.etcd) ? [] : hostEtcdRefusals(olds, { ...news, etcd: news.etcd })),
-    (isKnown("version") && isKnown("upgradeVia") && upgradeRefusal(olds.version, news.version, news.upgradeVia)) ??
-      false,
+    isKnown("version") && isKnown("upgradeVia") && versionRefusal(olds, news),
     !touches(changed, "endpoint") && endpointRefusal(olds, news),
   ].filter((problem) => problem !== false);
 }

@@ -17,7 +17,7 @@ export const quotaOf = (etcd: StaticPod | undefined): number =>
 export const hasRoom = (size: number, quota: number): boolean => size * HEADROOM < quota;
 
 export const inMiB = (bytes: number): string => `${Number((bytes / 2 ** 20).toFixed(1))} MiB`;
-const MAKE_ROOM = "Raise --quota-backend-bytes in etcd.extraArgs";
+export const MAKE_ROOM = "Raise --quota-backend-bytes in etcd.extraArgs";
 
 export const tooSmallQuota = (size: number, quota: number): Explanation => ({
   problem: `cannot give etcd a quota of ${inMiB(quota)}`,
@@ -61,14 +61,18 @@ export const spaceDrift = (name: string, space: Space): string[] =>
     isFragmented(space) && `etcd on ${name} is fragmented`,
   ].filter((line) => line !== false);
 
-/** What it cannot mend. */
+export const isNearlyFull = ({ inUse, quota }: Space): boolean => inUse >= quota * NEARLY_FULL;
+
+export const CORRUPT_ALARM: Explanation = {
+  problem: "etcd has raised its CORRUPT alarm",
+  next: "`etcdctl alarm list` names the member: replace that control plane, or restore a backup.",
+};
+
+/** What `pulumi up` cannot mend. */
 export const spaceProblems = (name: string, space: Space): Explanation[] =>
   [
-    space.alarms.includes("CORRUPT") && {
-      problem: "etcd has raised its CORRUPT alarm",
-      next: "`etcdctl alarm list` names the member: replace that control plane, or restore a backup.",
-    },
-    space.inUse >= space.quota * NEARLY_FULL &&
+    space.alarms.includes("CORRUPT") && CORRUPT_ALARM,
+    isNearlyFull(space) &&
       !space.alarms.includes("NOSPACE") && {
         problem: `etcd on ${name} has ${describeSpace(space)}, and takes no writes once it is full`,
         next: `${MAKE_ROOM}, or delete objects.`,

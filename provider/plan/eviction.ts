@@ -1,7 +1,7 @@
 // Which pods a drain evicts: those that `kubectl drain --force --ignore-daemonsets` would.
-import { isMirrorPod, type Pod } from "./objects";
+import { controllerOf, isMirrorPod, type Pod } from "./objects";
 
-const hasEnded = ({ status }: Pod): boolean => ["Succeeded", "Failed"].includes(status.phase ?? "");
+export const hasEnded = ({ status }: Pod): boolean => ["Succeeded", "Failed"].includes(status.phase ?? "");
 
 const belongsToDaemonSet = ({ metadata }: Pod): boolean =>
   metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
@@ -17,9 +17,20 @@ export const podsToDrain = (pods: Pod[], cannotConfirm: boolean): Pod[] =>
 
 /** Nothing would make such a pod again. */
 export const hasNoController = (pod: Pod): boolean =>
-  !hasEnded(pod) &&
-  !pod.metadata.deletionTimestamp &&
-  !pod.metadata.ownerReferences?.some(({ controller }) => controller);
+  !hasEnded(pod) && !pod.metadata.deletionTimestamp && !controllerOf(pod);
 
 export const losesLocalData = (pod: Pod): boolean =>
   !hasEnded(pod) && (pod.spec.volumes?.some(({ emptyDir }) => emptyDir) ?? false);
+
+/** A drain evicts `first`, waits for `finishing` to complete, and then evicts `last`. */
+export type DrainGroups = Record<"first" | "finishing" | "last", Pod[]>;
+
+/** `selected` has the UIDs of the pods that each list of selectors matches. `skip` wins, and then `letFinish`. */
+export function drainGroups(pods: Pod[], selected: Record<"skip" | "letFinish" | "last", string[]>): DrainGroups {
+  const groups: DrainGroups = { first: [], finishing: [], last: [] };
+  for (const pod of pods.filter(({ metadata }) => !selected.skip.includes(metadata.uid))) {
+    const { uid } = pod.metadata;
+    groups[selected.letFinish.includes(uid) ? "finishing" : selected.last.includes(uid) ? "last" : "first"].push(pod);
+  }
+  return groups;
+}

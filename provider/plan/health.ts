@@ -102,4 +102,5 @@ export const stillTried = (tried: Tried | undefined, health: Health | undefined)
   health && (health.isStarting || !tried?.awaitsNetwork) ? tried : undefined;
 
 /** Nodes are checked together with the other control planes, their pool, or the other workers outside any pool. */
-export const healthGroup = (role: string, pool: string | undefined): string => (pool ? `pool ${pool}` : role);
+export const healthGroup = (role: string, pool: string | undefined): string =>
+  pool && role === "worker" ? `pool ${pool}` : role;

@@ -30,6 +30,7 @@ export function hostPlan(changed: string[], news: Inputs, olds: Inputs & Progres
   return [
     touches(changed, "kubeletVersion") && !isUpgrade && "stage the kubelet",
     isUpgrade && `stage Kubernetes ${isUnknown(news.cluster.version) ? "" : news.cluster.version} and its images`,
+    touches(changed, "cluster.binaryVersion") && !isUpgrade && "pull the control plane's images",
     touches(changed, "cluster.install.imageRepository") && "pull Kubernetes' images",
     restartsContainerd
       ? RESTARTS_CONTAINERD

@@ -14,6 +14,7 @@ import type { Progress } from "../stored/state";
 import { type Action, type Disruption, disrupts, type Effect, effectsOf, present } from "./actions";
 import { changedPaths, touched, touches } from "./changes";
 import { needsRenewal, type PreviewedNode, realChanges, repairOf } from "./node-change";
+import { versionVerb } from "./upgrade";
 
 /** Both the old and the new entry of each file that differs. */
 function changedFiles({ files: before }: PreviewedNode, { files: after }: PreviewedNode): [string, UserFile][] {
@@ -27,7 +28,9 @@ const ETCD_POD_PATHS = ETCD_POD_SETTINGS.map((name) => `cluster.etcd.${name}`);
 function restartedPods(changed: string[], files: UserFile[], cluster: ClusterForControlPlane): PodComponent[] {
   const reasons = (component: PodComponent): string[] => {
     if (component === "etcd") return ETCD_POD_PATHS;
-    return [`cluster.${component}`, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];
+    // An upgrade's own restarts end an emulation.
+    const ofEmulation = touches(changed, "version") ? [] : ["cluster.binaryVersion"];
+    return [`cluster.${component}`, ...ofEmulation, ...(component === "apiServer" ? ["cluster.etcd.external"] : [])];
   };
   const isMounted = (component: PodComponent): boolean => files.some(({ mountInto }) => mountInto?.includes(component));
   return POD_COMPONENTS.filter((component) => component !== "etcd" || hasEtcdPods(cluster)).filter(
@@ -36,7 +39,7 @@ function restartedPods(changed: string[], files: UserFile[], cluster: ClusterFor
 }
 
 /** Kubernetes evicts for such a taint at once, past disruption budgets and `maxUnavailable`. */
-function evictions({ taints: before }: PreviewedNode, { taints: after }: PreviewedNode): Action[] {
+export function evictions({ taints: before }: PreviewedNode, { taints: after }: PreviewedNode): Action[] {
   if (hasUnknown(after)) return [disrupts("evict pods, if a new taint has the effect NoExecute")];
   return (after ?? [])
     .filter((taint) => taint.effect === "NoExecute" && !before?.some((old) => isDeepStrictEqual(old, taint)))
@@ -74,21 +77,25 @@ export function nodePlan(changed: string[], olds: PreviewedNode, news: Previewed
   const isControlPlane = "apiServer" in news.cluster;
   const isUpgrade = touches(changed, "version");
   const version = isUnknown(news.version) ? "the new version" : news.version;
+  const verb = versionVerb(olds.version, news.version);
   const maintenance = touches(changed, "maintenance.id") && news.maintenance;
   const [before, after] = [olds, news].map(({ kubelet, kubeletExtraArgs }) =>
     isUnknown(kubelet) || isUnknown(kubeletExtraArgs) ? undefined : pinningOf(kubelet, kubeletExtraArgs),
   );
   const repins = after !== undefined && before !== after;
   const replaced = changedParts(olds.runtime, news.runtime);
-  const drains = isUpgrade || maintenance || repins || replaced.length > 0;
+  const isConditional = !!maintenance && !isUnknown(maintenance) && maintenance.reboot === "ifNeeded";
+  const drainsAnyway =
+    isUpgrade || (maintenance && (!isConditional || maintenance.run)) || repins || replaced.length > 0;
+  const drains = drainsAnyway || maintenance;
   const pods = "apiServer" in news.cluster ? restartedPods(changed, files, news.cluster as ClusterForControlPlane) : [];
   const interruptsAll = isControlPlane ? ({ interrupts: "etcd" } as const) : {};
   return present([
     ...entries.map(([path]) => `${valueAt(news.files, [path]) || path === "files" ? "write" : "remove"} ${path}`),
     // The Cluster's row names these restarts. What it has left of the edit follows here.
-    isUpgrade && isControlPlane && { text: `upgrade the control plane to ${version}`, effects: [...POD_COMPONENTS] },
+    isUpgrade && isControlPlane && { text: `${verb} the control plane to ${version}`, effects: [...POD_COMPONENTS] },
     touches(changed, "cluster.etcd.hostService") && { effects: ["etcd", "apiServer", "controllerManager"] },
-    drains && DRAIN,
+    drains && (drainsAnyway ? DRAIN : disrupts("drain, if the machine asks for a reboot", { effects: ["drain"] })),
     ...replaced.map((part) =>
       disrupts(`change ${describeRelease(part, news.runtime?.[part] ?? "")}`, { effects: ["runtime"] }),
     ),
@@ -104,10 +111,11 @@ export function nodePlan(changed: string[], olds: PreviewedNode, news: Previewed
       !repins &&
       (touches(changed, "kubelet", "kubeletExtraArgs") || restarts("kubelet")) &&
       RESTARTS_KUBELET,
-    isUpgrade && disrupts(`upgrade kubelet to ${version}`, { effects: ["kubelet"] }),
+    isUpgrade && disrupts(`${verb} kubelet to ${version}`, { effects: ["kubelet"] }),
     maintenance && { effects: ["maintenance"] },
     maintenance && (isUnknown(maintenance) || !!maintenance.run) && disrupts("run the maintenance script"),
     maintenance && !isUnknown(maintenance) && maintenance.reboot === true && disrupts("reboot", interruptsAll),
+    isConditional && disrupts("reboot, if the machine asks for it", { isUncertain: true }),
     maintenance &&
       (isUnknown(maintenance) || isUnknown(maintenance.reboot)) &&
       disrupts("reboot if maintenance asks for it", { isUncertain: true }),
@@ -132,7 +140,7 @@ function neededActions(
   needs: string[],
 ): Record<Effect, Disruption> {
   const interrupts = role === "controlPlane" ? "etcd" : undefined;
-  const reboots = !hasUnknown(maintenance) && maintenance?.reboot === true;
+  const reboots = !hasUnknown(maintenance) && !!maintenance?.reboot;
   return {
     rejoin: disrupts("reset, and join again", {
       loss: `ERASES what is left on ${machine.name}, if it is no longer in the cluster.`,
@@ -147,7 +155,10 @@ function neededActions(
     containerd: RESTARTS_CONTAINERD,
     kubelet:
       needs.includes("drain") && !isUnknown(version) ? disrupts(`restart kubelet, as ${version}`) : RESTARTS_KUBELET,
-    maintenance: disrupts(`do its maintenance${reboots ? ", and reboot" : ""}`, reboots ? { interrupts } : {}),
+    maintenance: disrupts(
+      `do its maintenance${reboots ? `, and reboot${maintenance.reboot === true ? "" : " if needed"}` : ""}`,
+      reboots ? { interrupts } : {},
+    ),
   };
 }
 

@@ -1,6 +1,7 @@
 // Kubernetes objects as the API serves them, and helpers that read them.
 import type { IConfigMap, INode, INodeCondition, IPod, ISecret } from "kubernetes-models/v1";
 import { z } from "zod";
+import { ZONE_LABEL } from "../config/settings";
 import { shaped } from "../stored/json";
 import type { Identity } from "../stored/machine-record";
 import { CORDON_ANNOTATION, MACHINE_ANNOTATION } from "../stored/names";
@@ -55,6 +56,8 @@ export function isStarting(node: KubeNode): boolean {
 /** A Pulumi program manages the Node, or once did. */
 export const isMarked = ({ metadata }: KubeNode): boolean => MACHINE_ANNOTATION in (metadata.annotations ?? {});
 export const isCordonedByUs = ({ metadata }: KubeNode): boolean => CORDON_ANNOTATION in (metadata.annotations ?? {});
+export const isInService = (node: KubeNode | undefined): boolean => !!node && isReady(node) && !isCordonedByUs(node);
+export const zoneOf = ({ metadata }: KubeNode): string | undefined => metadata.labels?.[ZONE_LABEL];
 /** The kubelet has stopped reporting the Node's status. */
 export const isSilent = (node: KubeNode): boolean => (readiness(node)?.status ?? "Unknown") === "Unknown";
 
@@ -68,5 +71,9 @@ export function isNodeOf(node: KubeNode, { token, nodeIp }: Identity): boolean {
 }
 
 export const podName = ({ metadata }: Pod): string => `${metadata.namespace}/${metadata.name}`;
+export const controllerOf = ({
+  metadata,
+}: Pick<Pod, "metadata">): NonNullable<Metadata["ownerReferences"]>[number] | undefined =>
+  metadata.ownerReferences?.find(({ controller }) => controller);
 export const isMirrorPod = ({ metadata }: Pod): boolean =>
   "kubernetes.io/config.mirror" in (metadata.annotations ?? {});

@@ -21,20 +21,25 @@ function isSupported(containerd: string, firsts: string[]): boolean {
   return !lt(containerd, first ?? firsts.at(-1)!);
 }
 
+export function containerdProblem(containerd: string, kubernetes: string): string | false {
+  const firsts = MATRIX[minorOf(kubernetes)] ?? [];
+  return (
+    firsts.length > 0 &&
+    !isSupported(containerd, firsts) &&
+    `containerd ${containerd} is not supported with Kubernetes 1.${minorOf(kubernetes)}, which needs ${firsts.map((first) => `${first}+`).join(", ")}`
+  );
+}
+
 /** With preinstalled software, the machine's image decides the releases, and may have fixes in older ones. */
 export function runtimeWarnings(
   versions: { containerd?: string; runc?: string },
   kubernetes: string,
   isPreinstalled: boolean,
 ): string[] {
-  const firsts = MATRIX[minorOf(kubernetes)] ?? [];
   const older = (["containerd", "runc"] as const).filter((part) => lt(versions[part] ?? PINNED[part], PINNED[part]));
-  const { containerd } = versions;
+  const unsupported = !!versions.containerd && containerdProblem(versions.containerd, kubernetes);
   return [
-    !!containerd &&
-      firsts.length > 0 &&
-      !isSupported(containerd, firsts) &&
-      `containerd ${containerd} is not supported with Kubernetes 1.${minorOf(kubernetes)}, which needs ${firsts.map((first) => `${first}+`).join(", ")}.`,
+    unsupported && `${unsupported}.`,
     ...(isPreinstalled ? [] : older).map(
       (part) =>
         `${part} ${versions[part]} is older than ${PINNED[part]}, which this package pins. Set install.${part}Version to update it.`,

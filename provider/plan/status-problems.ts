@@ -150,3 +150,20 @@ export function problemsOf(status: ClusterStatus, now = Date.now()): Problem[] {
     ...status.failures,
   ];
 }
+
+/** What is worth knowing of a cluster that works. */
+export function warningsOf(status: ClusterStatus): Problem[] {
+  const zones = controlPlanesOf(status).map(({ node }) => node?.zone);
+  const countOf = (zone: string | undefined): number => zones.filter((one) => one === zone).length;
+  const crowded = !!status.etcd && zones.length > 1 && zones.find((zone) => zone && countOf(zone) > zones.length / 2);
+  return [
+    !!crowded && {
+      problem: `the zone ${crowded} holds ${countOf(crowded)} of etcd's ${zones.length} members, so the API goes down with it`,
+      next: "Spread the control planes over three zones.",
+    },
+    status.waiting.length > 0 && {
+      problem: `changes to ${someOf(status.waiting)} wait for the window`,
+      next: "Run `pulumi up` while it is open.",
+    },
+  ].flatMap((warning) => (warning ? { where: `Cluster "${status.name}"`, ...warning } : []));
+}

@@ -45,6 +45,7 @@ export interface NodeStatus {
     readiness: "Ready" | "NotReady" | "missing";
     reason?: string;
     isCordoned: boolean;
+    zone?: string;
     kubeletVersion?: string;
     /** Conditions such as DiskPressure, under which a Node stays Ready. */
     pressures?: string[];
@@ -57,6 +58,8 @@ export interface ClusterStatus {
   name: string;
   id?: string;
   version?: string;
+  /** Under `emulate`: the release of the control planes' programs. */
+  binaryVersion?: string;
   isApiUp: boolean;
   nodes: NodeStatus[];
   /** Unset with an external etcd. `members` is unset if no member that could be asked has quorum. */
@@ -71,6 +74,8 @@ export interface ClusterStatus {
   /** Reads that failed, though their machines answered. */
   failures: Problem[];
   halfDone: string[];
+  /** The resources whose changes wait for the window. */
+  waiting: string[];
   /** The procedures that have begun and not ended. */
   unfinished: Explanation[];
   isRotationHeld: boolean;

@@ -3,10 +3,10 @@ import { rsort } from "semver";
 import { imageTagsOf, knownReleaseOf } from "../config/image-tags";
 import { InvalidInput } from "../config/schema/parse";
 import { hasUnknown, type MaybeUnknown } from "../config/values/unknown";
-import { KUBELET_SKEW, minorOf, releaseOf } from "../config/values/versions";
+import { isMinorBefore, KUBELET_SKEW, minorOf, releaseOf } from "../config/values/versions";
 import lt from "semver/functions/lt";
 
-const minorsBetween = (from: string, to: string): number[] =>
+export const minorsBetween = (from: string, to: string): number[] =>
   Array.from({ length: Math.max(0, minorOf(to) - minorOf(from) - 1) }, (_, index) => minorOf(from) + 1 + index);
 
 /** Of several releases of one minor version, the newest counts. */
@@ -19,8 +19,11 @@ export const upgradePath = (from: string, to: string, via: string[] = []): strin
   to,
 ];
 
+export const versionVerb = (from: MaybeUnknown<string>, to: MaybeUnknown<string>): string =>
+  !hasUnknown([from, to]) && lt(to, from) ? "downgrade" : "upgrade";
+
 export function upgradeRefusal(from: string, to: string, via: string[] = []): string | undefined {
-  if (lt(to, from))
+  if (isMinorBefore(to, from))
     return `version cannot go back from ${from} to ${to}. Put it back, or build a new cluster and move the workloads.`;
   const between = minorsBetween(from, to);
   if (between.every((minor) => releaseIn(via, minor))) return undefined;

@@ -11,6 +11,7 @@ import type { Asked, ClusterState, Edit, Procedure, ProcedureId, Unfinished } fr
 import { RESTORE } from "./restore/plan";
 import { CORE_DNS, IMAGES, KUBE_PROXY } from "./system-addons";
 import type { ObservedControlPlane } from "./under-way";
+import { EMULATION } from "./upgrade/emulation";
 import { UPGRADE } from "./upgrade/plan";
 
 export const PROCEDURES: readonly Procedure[] = [
@@ -21,6 +22,7 @@ export const PROCEDURES: readonly Procedure[] = [
   HOST_ETCD,
   IMAGES,
   UPGRADE,
+  EMULATION,
   CORE_DNS,
   KUBE_PROXY,
   KUBELET_VERIFICATION,

@@ -15,6 +15,7 @@ export type ProcedureId =
   | "hostEtcd"
   | "images"
   | "upgrade"
+  | "emulation"
   | "coreDns"
   | "kubeProxy"
   | "kubeletVerification"
@@ -53,6 +54,7 @@ export const ANY_WORK = [
   "endpoint",
   "hostEtcd",
   "upgrade",
+  "emulation",
   "rename",
 ] as const;
 
@@ -67,7 +69,9 @@ export interface Edit {
 }
 
 /** What the program asks for. A Host is told only this much. */
-export type Asked = Pick<ClusterInputs, "version" | "restore" | "rotate"> & { etcd?: { hostService?: boolean } };
+export type Asked = Pick<ClusterInputs, "version" | "binaryVersion" | "restore" | "rotate"> & {
+  etcd?: { hostService?: boolean };
+};
 
 export interface Unfinished {
   /** Such as "rotate.ca is unfinished". */
@@ -116,6 +120,8 @@ export interface Procedure {
    * work for it. Unless this gives an action, only `follows` makes it run.
    */
   due(edit: Edit, isNeeded: boolean): (Action | false | undefined)[];
+  /** An edit that makes it due waits for the cluster's `window`. To mend drift does not. */
+  waitsForWindow?: true;
   /** Whether it runs though it is not due, as part of something that the preview has named, or since it disturbs nothing. */
   follows?(run: ProcedureRun): boolean;
   /** Pure, from what under-way.ts has read. Without `edit`, it judges only what `asked` allows it to. */

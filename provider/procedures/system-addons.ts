@@ -54,6 +54,7 @@ async function repositoryDrift({ api, cluster }: ClusterMembers): Promise<string
 
 export const IMAGES: Procedure = {
   id: "images",
+  waitsForWindow: true,
   due: ({ changed }, isNeeded) => [
     (touches(changed, "imageRepository") || isNeeded) &&
       disrupts("restart kube-proxy and CoreDNS, from the new repository"),
@@ -80,6 +81,7 @@ const coreDnsDrift = ({ api, cluster }: ClusterMembers): Promise<string[]> => dn
 
 export const CORE_DNS: Procedure = {
   id: "coreDns",
+  waitsForWindow: true,
   due: (edit, isNeeded) => [(touches(edit.changed, "coreDns") || isNeeded) && disrupts(coreDnsPlan(edit, isNeeded))],
   follows: afterRestoreOrUpgrade,
   isRevertible: true,
@@ -104,6 +106,7 @@ const proxyDrift = ({ api, cluster }: ClusterMembers): Promise<string[]> => kube
 
 export const KUBE_PROXY: Procedure = {
   id: "kubeProxy",
+  waitsForWindow: true,
   due: ({ news, changed }, isNeeded) => [
     (touches(changed, "kubeProxy") || isNeeded) &&
       disrupts(news.kubeProxy ? "restart kube-proxy on one node, and then on the others" : "remove kube-proxy"),

@@ -17,6 +17,7 @@ import { existingPaths, readIfExists, readJsonFile } from "../runtime/reads";
 import { UNDO_SCRIPT } from "../runtime/transaction";
 import { type CredentialRecord, ENCRYPTION_FILE } from "../stored/credentials";
 import { type EndpointMoveRecord, endpointMoveSchema } from "../stored/endpoint-move";
+import { EMULATED } from "../stored/names";
 import { CA_FILE, ENDPOINT_MOVE_FILE, HOST_ETCD_FILE } from "../stored/paths";
 import type { RestoreRecord } from "../stored/restore-record";
 import type { Asked } from "./procedure";
@@ -24,8 +25,9 @@ import { parkedForRestore, readRestoreRecord, restoreMarker } from "./restore/re
 
 export interface ObservedControlPlane {
   machine: Machine;
-  /** Of its API server. Unset if that has no manifest. */
+  /** What its API server acts as, and the release of its image. Unset if it has no manifest. */
   version?: string;
+  binaryVersion?: string;
   hasEtcdPod: boolean;
   /** It was adopted with `etcd.hostService`, and has not left that service. */
   hasHostEtcd: boolean;
@@ -65,12 +67,15 @@ export async function observeControlPlane(
     readIfExists(remote, CA_FILE),
     readIfExists(remote, HOST_ETCD_FILE),
   );
+  // The manifest is not parsed, since a run must be able to mend one that is damaged.
+  const versionAfter = (pattern: string): string | undefined =>
+    versionIn(new RegExp(`${pattern}(\\S+)`).exec(manifest ?? parkedManifest ?? "")?.[1] ?? "");
   const [signer] = certificatesIn(ca ?? "");
   return {
     machine,
     ...(mapValues(paths, (path) => existing.includes(path)) as Record<keyof typeof paths, boolean>),
-    // The manifest is not parsed, since a run must be able to mend one that is damaged.
-    version: versionIn(/kube-apiserver:(v\S+)/.exec(manifest ?? parkedManifest ?? "")?.[1] ?? ""),
+    version: versionAfter(`${EMULATED}\\W+value\\W+`) ?? versionAfter("kube-apiserver:"),
+    binaryVersion: versionAfter("kube-apiserver:"),
     // The move into a static pod empties the file.
     hasHostEtcd: !!hostEtcd,
     restore,

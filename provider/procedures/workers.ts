@@ -1,6 +1,7 @@
 // The workers, as the Cluster's own update sees them. It comes before theirs, and learns of them from their Hosts.
 import type { Api } from "../clients/kubernetes";
 import { isMemberOf, probeMembers } from "../clients/probe-members";
+import { milliseconds } from "../config/values/duration";
 import { pick, unique } from "../config/values/objects";
 import { HostError } from "../errors";
 import { budgetSize } from "../plan/budget";
@@ -9,6 +10,7 @@ import { onEach } from "../runtime/concurrency";
 import type { DeclaredHost } from "../runtime/declarations";
 import type { Task } from "../runtime/task";
 import { readUntil } from "../runtime/waiting";
+import { holdOutsideWindow, windowStateOf } from "../runtime/window";
 
 /** A Host that has not begun in this time, while no other is working, may be waiting for the Cluster itself. */
 const QUIET_MS = 60_000;
@@ -30,7 +32,7 @@ function awaitHosts(task: Task, clusterName: string): Promise<{ failed: string[]
   );
 }
 
-export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "isPaused" | "kubeletVersion">;
+export type Worker = NodeHost & Pick<DeclaredHost, "budget" | "zone" | "isPaused" | "kubeletVersion">;
 
 /** The workers that are members and answer, the names of the declared ones that cannot be reached, and of those in another cluster. */
 export async function findWorkers(
@@ -46,20 +48,31 @@ export async function findWorkers(
     for (const status of await probeMembers({ task, ssh }, [machine])) {
       if (status.failure) silent.push(name);
       else if (isMemberOf(clusterId)(status))
-        workers.push({ ...pick(declared, ["budget", "isPaused", "kubeletVersion"]), remote: status.remote, machine });
+        workers.push({
+          ...pick(declared, ["budget", "zone", "isPaused", "kubeletVersion"]),
+          remote: status.remote,
+          machine,
+        });
       else if (status.membership === "member") foreign.push(name);
     }
   });
   return { workers: workers.sort((a, b) => a.machine.name.localeCompare(b.machine.name, "en")), silent, foreign };
 }
 
-/** Runs `disturb` on as many workers of a pool at once as its `maxUnavailable` allows. */
+/** Runs `disturb` on one zone after another, and there on as many workers of a pool at once as its `maxUnavailable` allows. */
 export async function rollWorkers(workers: Worker[], disturb: (worker: Worker) => Promise<unknown>): Promise<void> {
-  await onEach(unique(workers.map(({ budget }) => budget.pool)), async (pool) => {
-    const queue = workers.filter(({ budget }) => budget.pool === pool);
-    const size = budgetSize(queue[0]!.budget.maxUnavailable, queue.length);
-    while (queue.length > 0) await onEach(queue.splice(0, size), disturb);
-  });
+  const begun = new Set<string | undefined>();
+  for (const zone of unique(workers.map((worker) => worker.zone)))
+    await onEach(unique(workers.map(({ budget }) => budget.pool)), async (pool) => {
+      const members = workers.filter(({ budget }) => budget.pool === pool);
+      const { budget, remote } = members[0]!;
+      const queue = members.filter((worker) => worker.zone === zone);
+      while (queue.length > 0) {
+        if (begun.has(pool) && budget.rollout?.pause) await remote.task.run.sleep(milliseconds(budget.rollout.pause));
+        begun.add(pool);
+        await onEach(queue.splice(0, budgetSize(budget.maxUnavailable, members.length)), disturb);
+      }
+    });
 }
 
 /** Waits for the Hosts. `what` is what they get in this run, and `problem` starts the error if one has failed. */
@@ -70,6 +83,8 @@ export async function awaitStaging(
 ): Promise<void> {
   await task.report(`${label}: wait until every machine has ${what}`);
   const { failed, absent } = await awaitHosts(task, clusterName);
+  // A Host that waits for the window may lack what it was to get.
+  if (windowStateOf(task.run, clusterName).hasWaitingHost) holdOutsideWindow(task.run, clusterName);
   if (failed.length > 0)
     throw new HostError(label, {
       problem,

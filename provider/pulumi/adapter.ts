@@ -10,6 +10,7 @@ import { textsOf } from "../plan/actions";
 import { changedPaths } from "../plan/changes";
 import { takeLease } from "../runtime/lease";
 import { perRun, type Run } from "../runtime/run";
+import { WindowClosed } from "../runtime/window";
 import {
   hasUnfinishedWork,
   type Kind,
@@ -180,13 +181,14 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
     // A paused resource keeps its old inputs, so a replacement here means that its machine is about to be deleted.
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
-    const { unread = false } = change.state;
+    const { unread = false, isWaiting = false } = change.state;
     if (isPaused(news)) return { changes: unread || changedPaths(state, asJson(held(state, news))).length > 0 };
     if (warning) await warn(change.news.resourceUrn, warning);
     const mayLook =
       definition.look && replaces.length === 0 && change.isDeclared && !run.declared.isPreview && !hasUnknown(news);
     const hasFound = !!mayLook && (await looking(change));
-    const changes = replaces.length > 0 || updates || unread || hasFound || hasUnfinishedWork(change.state);
+    const changes =
+      replaces.length > 0 || updates || unread || isWaiting || hasFound || hasUnfinishedWork(change.state);
     if (changes && replaces.length === 0) await preview.updating(change.state, change.news);
     return { changes, replaces };
   }
@@ -213,6 +215,18 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
     const [shownBefore, shown] = [was, now].map((one) => asJson({ ...definition.shown?.(one, one) }));
     if (isDeepStrictEqual([drift ?? [], shown], [before, shownBefore])) return { id, props };
     return { id, props, inputs: seal(asJson({ ...inputsOf(state), ...shown, drift })) };
+  }
+
+  async function updated(task: ResourceTask, id: string, state: Bag, news: Bag): Promise<Bag> {
+    const change = changeOf(id, state, news);
+    try {
+      return { ...news, ...(await definition.update(task, change)) };
+    } catch (error) {
+      if (!(error instanceof WindowClosed)) throw error;
+      const plan = textsOf(definition.plan(change.changed, change.news, change.state));
+      await task.warn(`${error.message}${plan.length > 0 ? ` Left to do: ${plan.join("; ")}.` : ""}`);
+      return { ...omit(held(asState(state), news), ["unread"]), ...error.observed, isWaiting: true };
+    }
   }
 
   /** Repeats a read that the last refresh could not make. */
@@ -262,9 +276,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
       const task = taskOn(news);
       const update = async (): Promise<dynamic.UpdateResult<Bag>> => {
         if (!isPaused(news)) await takeTurn(task, news);
-        const result = isPaused(news)
-          ? omit(held(state, news), ["unread"])
-          : { ...news, ...(await definition.update(task, changeOf(id, state, news))) };
+        const result = isPaused(news) ? omit(held(state, news), ["unread"]) : await updated(task, id, state, news);
         if (state.unread) await readAgain(id, result);
         if (!isPaused(news)) await task.finish();
         return { outs: outputs(result) };

@@ -23,7 +23,7 @@ function withValue(bag: Bag, [key, ...rest]: string[], value: unknown): Bag {
   return isBag(inner) ? { ...bag, [key]: withValue(inner, rest, value) } : bag;
 }
 
-/** The inputs of a paused resource: `olds`, with the NEVER_HELD paths taken from `news`. */
+/** The inputs of a resource that is paused, or that waits for the window: `olds`, with the NEVER_HELD paths taken from `news`. */
 export function held(olds: Bag, news: Bag): Bag {
   const paths = NEVER_HELD.map((path) => path.split("."));
   const passed = paths

@@ -13,6 +13,7 @@ import { appliedForm, contestedField, objectChanges } from "../plan/manifests";
 import { someOf } from "../plan/summary";
 import type { Definition, Named } from "../pulumi/definition";
 import { perRun, Run } from "../runtime/run";
+import { holdOutsideWindow, refuseOutsideWindow } from "../runtime/window";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
 import {
   clusterOf,
@@ -114,10 +115,14 @@ export const addon = (
   },
 
   async update(task, { id, state, news, changed }) {
+    if (touches(changed, "manifests")) holdOutsideWindow(run, news.cluster.name);
     const hasWork = hasUnfinishedWork(state) || touches(changed, "manifests", "wait", "restoreId", "name");
     return hasWork ? applyAddon(task, id, news, state) : {};
   },
 
   read: refreshAddon,
-  delete: deleteAddon,
+  delete(task, id, state) {
+    refuseOutsideWindow(run, state.cluster.name, `Addon "${state.name}"`);
+    return deleteAddon(task, id, state);
+  },
 });

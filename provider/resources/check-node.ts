@@ -1,7 +1,7 @@
 // The `check` of ControlPlaneNode and WorkerNode: parses the arguments, and compares them with the other nodes'.
 import { ignoredFlagWarnings } from "../config/flag-rules";
 import type { Machine } from "../config/machine";
-import type { NodeInputs } from "../config/node-inputs";
+import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import { type ParsedNode, parseNode, type PoolArguments } from "../config/node-settings";
 import {
   clusterForControlPlane,
@@ -16,9 +16,11 @@ import { bounds } from "../config/values/addresses";
 import { entryOf } from "../config/values/objects";
 import { hasUnknown, UNKNOWN } from "../config/values/unknown";
 import { originLines } from "../plan/origins";
+import { nodeFaults } from "../plan/hazards/release-flags";
 import { checkSkew } from "../plan/upgrade";
 import type { Named, Raw } from "../pulumi/definition";
 import { perRun, type Run } from "../runtime/run";
+import { checkFlags } from "./flag-checks";
 import { checkNodeHazards } from "./hazard-checks";
 import {
   argumentsOf,
@@ -30,6 +32,7 @@ import {
   restoreIdOf,
   type SentClusterId,
   type SentControlPlanes,
+  withEmulation,
 } from "./inputs";
 
 export interface SentNode extends SentClusterId, SentControlPlanes {
@@ -39,8 +42,13 @@ export interface SentNode extends SentClusterId, SentControlPlanes {
   hasWorkers?: boolean;
 }
 
-function parseRaw(run: Run, role: Role, raw: Raw<SentNode>): ParsedNode & { cluster: ParsedCluster } {
-  const cluster = clusterOf(run, raw);
+function parseRaw(
+  run: Run,
+  role: Role,
+  raw: Raw<SentNode>,
+  olds?: NodeInputs,
+): ParsedNode & { cluster: ParsedCluster } {
+  const cluster = withEmulation(run, clusterOf(run, raw), [olds?.cluster.version], olds?.paused);
   const args = argumentsOf(raw, "cluster", "poolArguments", "clusterId", "machine", "controlPlanes", "hasWorkers");
   const placement = {
     cluster,
@@ -103,21 +111,27 @@ function checkRangesAreFree(
   }
 }
 
+/** By URN. `check` sees only the last inputs, which a node that waits for the window has never had. So its `diff` asks again. */
+export const hazardChecks = perRun(() => new Map<string, (state: NodeInputs & NodeObserved) => void>());
+
 export function checkNode(
   run: Run,
   role: Role,
   raw: Raw<SentNode>,
-  olds: NodeInputs | undefined,
+  olds: (NodeInputs & Partial<NodeObserved>) | undefined,
   warn: (text: string) => void,
 ): NodeInputs {
-  const { cluster, settings } = parseRaw(run, role, raw);
+  const { cluster, settings } = parseRaw(run, role, raw, olds);
   const machine = machineOf(raw.machine, olds && [olds.machine]);
   checkIsDistinct(run, role, raw, cluster.name, machine);
   checkRangesAreFree(run, role, raw, cluster.name, settings.podCidrs);
   const isHeldBack = olds && settings.paused === true && !cluster.settings.paused;
   checkSkew(raw.name, isHeldBack ? olds.version : settings.version, cluster.settings.version);
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
-  run.declared.poolBudgets.set(`${cluster.name}/${settings.pool}`, settings.maxUnavailable);
+  run.declared.poolBudgets.set(`${cluster.name}/${settings.pool}`, {
+    maxUnavailable: settings.maxUnavailable,
+    rollout: settings.rollout,
+  });
   rememberHashes(fileHashesOf(run), olds?.files);
   const partOf = role === "controlPlane" ? clusterForControlPlane : clusterForWorker;
   const news = {
@@ -131,7 +145,16 @@ export function checkNode(
     // A run with `--target` may not check the Host.
     runtime: (run.declared.hostsOf(cluster.name).get(raw.name) ?? olds)?.runtime,
   };
-  checkNodeHazards(run, `${NODE_CLASS[role]} "${raw.name}"`, cluster.settings, news, olds, warn);
+  const owner = `${NODE_CLASS[role]} "${raw.name}"`;
+  if (!isHeldBack)
+    checkFlags(run, cluster, owner, warn, {
+      found: nodeFaults(news, olds?.foreignFlags),
+      before: olds ? nodeFaults(olds, olds.foreignFlags) : [],
+    });
+  checkNodeHazards(run, owner, cluster.settings, news, olds, warn);
+  hazardChecks(run).set(raw.resourceUrn, (state) =>
+    checkNodeHazards(run, owner, cluster.settings, news, state, () => undefined),
+  );
   return news;
 }
 
@@ -144,7 +167,7 @@ export function nodeOrigins(
   news: NodeInputs,
   olds: NodeInputs,
 ): string[] {
-  const { cluster, layers } = parseRaw(run, role, raw);
+  const { cluster, layers } = parseRaw(run, role, raw, olds);
   const ofCluster = changed.filter((path) => path.startsWith("cluster.")).map((path) => path.slice("cluster.".length));
   return [
     ...(cluster.layers.length > 1 ? originLines(ofCluster, olds.cluster, news.cluster, cluster.layers) : []),

@@ -7,7 +7,9 @@ import type { OfCluster } from "../config/resource-inputs";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import type { Task } from "../runtime/task";
+import { holdOutsideWindow } from "../runtime/window";
 import {
+  awaitsJoin,
   clusterOf,
   controlPlanesAmongNodes,
   machinesOf,
@@ -55,7 +57,10 @@ export const clusterReady = (run: Run): Definition<Inputs, object, Sent> => ({
   plan: () => [],
   diff: () => ({}),
   create: async ({ task }, news) => ({ id: randomUUID(), observed: await awaitNewcomers(task, news, []) }),
-  update: (task, { state, news }) => awaitNewcomers(task, news, state.nodes),
+  update(task, { state, news }) {
+    if (news.nodes.some(awaitsJoin)) holdOutsideWindow(run, news.cluster.name);
+    return awaitNewcomers(task, news, state.nodes);
+  },
   read: () => Promise.resolve({ drift: [] }),
   delete: () => Promise.resolve(),
 });

@@ -1,19 +1,15 @@
-import { isDeepStrictEqual } from "node:util";
 import { NoControlPlaneError } from "../clients/probe-members";
-import { authorityProblem } from "../clients/x509";
 import { clusterPathsWith } from "../config/arguments";
 import { type ClusterInputs, type ClusterObserved, dueRestore, type InitSettings } from "../config/cluster-inputs";
-import { ENCRYPTION_FLAG, ignoredFlagWarnings } from "../config/flag-rules";
+import { ignoredFlagWarnings } from "../config/flag-rules";
 import { metricsAddonName } from "../config/metrics";
-import { nodeSettings, type NodeSettings } from "../config/node-settings";
-import { hasOwnEncryption } from "../config/profile";
+import { nodeSettings, type NodeSettings, type PoolArguments } from "../config/node-settings";
 import { clusterForControlPlane, memberSettings, withRangesOf } from "../config/resource-inputs";
 import { InvalidInput } from "../config/schema/parse";
-import { type ClusterSettings, internalEndpoint, parseCluster } from "../config/settings";
-import { joinHostPort } from "../config/values/addresses";
+import { parseCluster } from "../config/settings";
 import { POD_COMPONENTS } from "../config/values/components";
 import type { KubeObject } from "../config/values/manifests";
-import { type Bag, mapValues, omit, pick, textAt } from "../config/values/objects";
+import { type Bag, mapValues, pick, textAt } from "../config/values/objects";
 import { hasUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { createCluster } from "../operations/create-cluster";
 import { deleteCluster } from "../operations/delete-cluster";
@@ -21,23 +17,33 @@ import { lookAtCluster } from "../operations/look-at-cluster";
 import { refreshCluster, updateCluster } from "../operations/update-cluster";
 import { disrupts } from "../plan/actions";
 import { isRenewalDue } from "../plan/certificates";
-import { changedPaths, touches } from "../plan/changes";
+import { touches } from "../plan/changes";
 import { APPLIED_BY_CLUSTER, clusterRefusals } from "../plan/cluster-change";
 import { clusterWarnings } from "../plan/cluster-warnings";
 import { originLines } from "../plan/origins";
+import { clusterFaults, kubeletFaults } from "../plan/hazards/release-flags";
 import { dueRotations, ROTATION_KINDS, rotationWarning } from "../plan/rotation";
 import { clusterPlan } from "../procedures";
 import { localArchiveTime } from "../procedures/restore/source";
 import { creationWarning, restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
-import type { Run } from "../runtime/run";
-import { CLUSTER_WIRING } from "../stored/state";
+import { perRun, type Run } from "../runtime/run";
+import { declareWindow, liftWindow } from "../runtime/window";
+import { CLUSTER_WIRING, type Progress } from "../stored/state";
+import {
+  checkAuthority,
+  checkEmulatedPatch,
+  checkIsNotHeld,
+  checkProvidersArePinned,
+  checkRestoreIsNew,
+  lastingEncryption,
+} from "./cluster-checks";
+import { checkFlags } from "./flag-checks";
 import { checkClusterHazards } from "./hazard-checks";
-import { argumentsOf, fileHashesOf, machinesOf, type SentControlPlanes } from "./inputs";
-import { unpinnedProviderRefusal } from "./unpinned-providers";
+import { argumentsOf, fileHashesOf, machinesOf, type SentControlPlanes, withEmulation } from "./inputs";
 
 /** A name and unparsed arguments. */
-type SentControlPlane = Bag & { name: string };
+type SentControlPlane = Bag & { name: string; poolArguments?: PoolArguments };
 
 interface Sent extends SentControlPlanes {
   /** The first control plane, with those that may start with it. The key is stored in state, so it cannot be renamed. */
@@ -61,64 +67,8 @@ interface Sent extends SentControlPlanes {
  */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
 
-/**
- * Refuses to create, upgrade or restore the cluster, or to change its control planes, while a control plane is paused:
- * each of these needs every control plane to take part.
- */
-function checkIsNotHeld(pausedNodes: Sent["pausedNodes"], olds: ClusterInputs | undefined, news: ClusterInputs): void {
-  const paused = Object.keys(pausedNodes).find((name) => pausedNodes[name] === true);
-  const shared = ({ version, endpoint, controlPlanes, restore, rotate, encryptSecrets }: ClusterInputs): object => ({
-    version,
-    endpoint: hasUnknown(news.endpoint) ? undefined : endpoint,
-    encryptSecrets: !!encryptSecrets,
-    rotate: news.rotate && omit(rotate ?? {}, ["kubeconfig"]),
-    restore: news.restore && restore?.id,
-    "control planes": controlPlanes.map(({ hostId }) => hostId),
-  });
-  const [change] = olds && !hasUnknown(news.version) ? changedPaths(shared(olds), shared(news)) : [];
-  if (paused === undefined || (olds && (news.paused || !change))) return;
-  const problem = olds ? `its ${change} cannot change` : "it cannot be created";
-  const fix = olds ? "Unpause that, or pause the whole cluster to hold the edit." : "Unpause it first.";
-  throw new InvalidInput([`Cluster "${news.name}": ${problem} while ${news.paused ? "it" : paused} is paused. ${fix}`]);
-}
-
-/** With neither `kubeconfig.server` nor `endpoint`, the server is a control plane, and the Fleet checks that. */
-function checkProvidersArePinned([name]: string[], olds: ClusterInputs, news: ClusterInputs): void {
-  if (!name || hasUnknown([news.kubeconfig, news.endpoint])) return;
-  const serverOf = ({ kubeconfig, endpoint }: ClusterInputs): string | undefined =>
-    kubeconfig.server ?? (endpoint && joinHostPort(internalEndpoint(endpoint)));
-  if (serverOf(olds) !== serverOf(news)) throw unpinnedProviderRefusal(news.name, name);
-}
-
-/** A restore that is done is never repeated, so the run would be green with the other archive's data. */
-function checkRestoreIsNew({ name, restore }: ClusterInputs, state: ClusterInputs & ClusterObserved): void {
-  const done = state.restore;
-  if (!restore || restore.id !== done?.id || !state.restores?.includes(done.id) || hasUnknown(restore.from)) return;
-  if (changedPaths(done.from, restore.from).length > 0)
-    throw new InvalidInput([
-      `Cluster "${name}": the restore "${done.id}" is done, so another restore.from would do nothing. Give restore a new id to roll the cluster back to that, or remove restore.`,
-    ]);
-}
-
-/** Only `false` decrypts. Taking out the argument, or the profile that implies it, leaves Secrets encrypted. */
-function lastingEncryption(
-  name: string,
-  settings: ClusterSettings,
-  olds: ClusterInputs | undefined,
-): boolean | undefined {
-  if (settings.encryptSecrets !== undefined || !olds?.encryptSecrets) return settings.encryptSecrets;
-  if (!hasOwnEncryption(settings)) return true;
-  throw new InvalidInput([
-    `Cluster "${name}": Secrets are encrypted with the key of encryptSecrets, which your own --${ENCRYPTION_FLAG} lacks. Take that flag out. To use it, first decrypt them with encryptSecrets: false, in a run of its own.`,
-  ]);
-}
-
-function checkAuthority({ name, certificates: { authority } }: ClusterInputs, olds: ClusterInputs | undefined): void {
-  // One that has signed already must not fail every run once it expires.
-  if (!authority || hasUnknown(authority) || isDeepStrictEqual(authority, olds?.certificates.authority)) return;
-  const problem = authorityProblem(authority);
-  if (problem) throw new InvalidInput([`Cluster "${name}": certificates.authority ${problem}`]);
-}
+/** By URN: the checks that need the state, which only `diff` is given. */
+const stateChecks = perRun(() => new Map<string, (state: ClusterInputs & Progress) => void>());
 
 const archiveTimeOf = (restore: object): string | undefined =>
   localArchiveTime(textAt(restore, ["from", "localPath"]) ?? "");
@@ -134,14 +84,15 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
         `Cluster "${raw.name}" is left as it is, since the program threw before it had declared everything.`,
       ]);
     run.declared.clusterNames.add(raw.name);
-    const parsed = parseCluster(raw.name, argumentsOf(raw, ...CLUSTER_WIRING));
+    const parsed = withEmulation(run, parseCluster(raw.name, argumentsOf(raw, ...CLUSTER_WIRING)), [olds?.version]);
     const { settings } = parsed;
+    declareWindow(run, raw.name, settings.window);
     POD_COMPONENTS.flatMap((name) => ignoredFlagWarnings(name, `${name}.extraArgs`, settings[name].extraArgs)).forEach(
       warn,
     );
     const { hasWorkers, peers = {}, ...first } = raw.founder;
-    const parseNode = ({ name, ...args }: SentControlPlane): NodeSettings =>
-      nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, hasWorkers });
+    const parseNode = ({ name, poolArguments: pool, ...args }: SentControlPlane): NodeSettings =>
+      nodeSettings("controlPlane", name, { ...args, host: UNKNOWN }, { cluster: parsed, pool, hasWorkers });
     const forInit = (node: SentControlPlane): InitSettings => ({
       ...memberSettings(parseNode(node), settings.version, fileHashesOf(run)),
       name: node.name,
@@ -164,6 +115,10 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     };
     const { pausedNodes } = raw;
     checkIsNotHeld(pausedNodes, olds, news);
+    stateChecks(run).set(raw.resourceUrn, (state) => {
+      if (state.isWaiting) checkIsNotHeld(pausedNodes, state, news);
+      checkEmulatedPatch(settings, state, news);
+    });
     run.declared.pausedControlPlanes.set(
       raw.name,
       Object.keys(pausedNodes).filter((name) => pausedNodes[name] === true),
@@ -178,6 +133,10 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
         `Cluster "${raw.name}": metrics adds a resource, and so cannot come from an Output. Give metrics: true on the cluster itself.`,
       ]);
     checkAuthority(news, olds);
+    checkFlags(run, parsed, `Cluster "${raw.name}"`, warn, {
+      found: [...clusterFaults(news), ...(!olds && news.founder ? kubeletFaults(news.founder) : [])],
+      before: olds ? clusterFaults(olds) : [],
+    });
     checkClusterHazards(run, settings, news, olds, warn);
     if (olds) checkProvidersArePinned(raw.unpinnedProviders ?? [], olds, news);
     if (!olds && news.etcd.hostService === true && !news.adopt)
@@ -213,6 +172,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     const problems = clusterRefusals(state, news, changed);
     if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${news.name}": ${problem}`));
     if (isDeclared) checkRestoreIsNew(news, state);
+    stateChecks(run).get(news.resourceUrn)?.(state);
     if (isDeclared && !hasUnknown(news))
       run.declared.clusters.set(id, { inputs: news, declared: news.controlPlanes, members: state.members });
     // A value that has become secret must be stored again.
@@ -223,6 +183,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
       );
     const isCaEnding = isRenewalDue(state.caExpiresAt, { validity: state.certificates.caValidity });
     const restore = isDeclared && dueRestore(state, news);
+    if (restore) liftWindow(run, news.name);
     const due = isDeclared ? dueRotations(news.rotate, state.rotations) : [];
     const reused = ROTATION_KINDS.filter(
       (kind) => news.rotate?.[kind] && news.rotate[kind] !== state.rotate?.[kind] && !due.includes(kind),
@@ -256,6 +217,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   look: (task, { id, state, news, changed }) => lookAtCluster(task, id, { olds: state, news, changed }),
 
   async create({ task }, news) {
+    liftWindow(run, news.name);
     const created = await createCluster(task, news);
     run.declared.createdClusters.add(created.id);
     return created;

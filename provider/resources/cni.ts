@@ -18,16 +18,18 @@ import {
   SWITCHING,
   updateNetwork,
 } from "../operations/network";
-import { disrupts } from "../plan/actions";
+import { type Action, disrupts, disturbs } from "../plan/actions";
 import { touched, touches } from "../plan/changes";
 import { warningOf } from "../plan/hazards/hazard";
 import { networkHazards } from "../plan/hazards/kube-proxy";
 import { membershipPlan } from "../plan/membership-plan";
 import type { Change, Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
+import { holdOutsideWindow, refuseOutsideWindow } from "../runtime/window";
 import type { ObservedBy } from "../stored/state";
 import {
   argumentsOf,
+  awaitsJoin,
   clusterOf,
   controlPlanesAmongNodes,
   keepUnknown,
@@ -74,6 +76,34 @@ function fileProblem(news: NetworkInputs): string | undefined {
     .find(Boolean);
 }
 
+function networkPlan(changed: string[], news: NetworkInputs, olds: NetworkInputs): Action[] {
+  const hasNewFile = ({ hostId, config }: NetworkNode): boolean =>
+    olds.nodes.some((old) => old.hostId === hostId && old.config !== config && !isUnknown(config));
+  return [
+    ...(isPerNode(news) ? membershipPlan(olds.nodes, news.nodes, "routes to") : []),
+    touches(changed, "mode", "routes") &&
+      disrupts("switch the routes on every node; traffic between nodes pauses until all have"),
+    touches(changed, "encapsulation") &&
+      disrupts("switch Calico's pool; traffic between nodes pauses until every node has"),
+    news.plugin === "calico" &&
+      touches(changed, "encapsulation", "mtu") &&
+      disrupts("restart calico-node on one node at a time"),
+    touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
+    news.plugin === "bridge" &&
+      touches(changed, "networkPolicy", "imageRepository") &&
+      disrupts(
+        news.networkPolicy === false
+          ? "neither enforce nor refuse NetworkPolicies"
+          : "enforce NetworkPolicies, or else have the API refuse them",
+      ),
+    touches(changed, "masquerade") && "update the firewall rules on every node",
+    touches(changed, "binaries") && "install CNI plugins on every node",
+    (touches(changed, "fileName") || news.nodes.some(hasNewFile)) && "write CNI files; they apply to new pods",
+    touches(changed, "manifests", "version", "manifestUrl") &&
+      disrupts("apply the manifests, delete what has left them, and wait for the roll-out"),
+  ].filter((line) => line !== false);
+}
+
 export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniConfig">, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
   leasedOn: controlPlanesAmongNodes,
@@ -103,33 +133,7 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
     return news;
   },
 
-  plan(changed, news, olds) {
-    const hasNewFile = ({ hostId, config }: NetworkNode): boolean =>
-      olds.nodes.some((old) => old.hostId === hostId && old.config !== config && !isUnknown(config));
-    return [
-      ...(isPerNode(news) ? membershipPlan(olds.nodes, news.nodes, "routes to") : []),
-      touches(changed, "mode", "routes") &&
-        disrupts("switch the routes on every node; traffic between nodes pauses until all have"),
-      touches(changed, "encapsulation") &&
-        disrupts("switch Calico's pool; traffic between nodes pauses until every node has"),
-      news.plugin === "calico" &&
-        touches(changed, "encapsulation", "mtu") &&
-        disrupts("restart calico-node on one node at a time"),
-      touches(changed, "mode", "mtu") && "pods that are running keep their MTU until they are recreated",
-      news.plugin === "bridge" &&
-        touches(changed, "networkPolicy", "imageRepository") &&
-        disrupts(
-          news.networkPolicy === false
-            ? "neither enforce nor refuse NetworkPolicies"
-            : "enforce NetworkPolicies, or else have the API refuse them",
-        ),
-      touches(changed, "masquerade") && "update the firewall rules on every node",
-      touches(changed, "binaries") && "install CNI plugins on every node",
-      (touches(changed, "fileName") || news.nodes.some(hasNewFile)) && "write CNI files; they apply to new pods",
-      touches(changed, "manifests", "version", "manifestUrl") &&
-        disrupts("apply the manifests, delete what has left them, and wait for the roll-out"),
-    ].filter((line) => line !== false);
-  },
+  plan: networkPlan,
 
   creation: ({ plugin }) => [disrupts(`set up ${plugin}`)],
 
@@ -152,7 +156,14 @@ export const cniConfig = (run: Run): Definition<NetworkInputs, ObservedBy<"CniCo
     const id = randomUUID();
     return { id, observed: await createNetwork(task, id, news, () => recordAs(id, {})) };
   },
-  update: (task, { state, news, changed }) => updateNetwork(task, state, news, changed),
+  update(task, { state, news, changed }) {
+    if (disturbs(networkPlan(changed, news, state)) || news.nodes.some(awaitsJoin))
+      holdOutsideWindow(run, news.cluster.name);
+    return updateNetwork(task, state, news, changed);
+  },
   read: (task, _id, state) => refreshNetwork(task, state),
-  delete: deleteNetwork,
+  delete(task, id, state) {
+    refuseOutsideWindow(run, state.cluster.name, `CniConfig "${state.name}"`);
+    return deleteNetwork(task, id, state);
+  },
 });

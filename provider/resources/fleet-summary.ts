@@ -2,6 +2,7 @@
 import type { ClusterSettings } from "../config/settings";
 import { splitHostPort } from "../config/values/addresses";
 import { isUnknown } from "../config/values/unknown";
+import { describeWindow } from "../config/values/window";
 import type { FleetInputs } from "../operations/fleet";
 import { disrupts } from "../plan/actions";
 import { formerMachineOf, joinsAndRemovals, type NewNode } from "../plan/membership-plan";
@@ -9,6 +10,7 @@ import { type PlannedChange, someOf, summarize, type Summary, type Topology } fr
 import { previewOf } from "../pulumi/preview";
 import { type Dependent, leavingAmong } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
+import { closedWindow } from "../runtime/window";
 
 const isNewNode = (change: PlannedChange): change is PlannedChange & Pick<NewNode, "kind"> =>
   !!change.isNew && (change.kind === "ControlPlaneNode" || change.kind === "WorkerNode");
@@ -98,6 +100,16 @@ function retriedRemovals({ members }: FleetInputs, olds: FleetInputs | undefined
     : undefined;
 }
 
+function windowConditions(run: Run, clusterName: string, changes: PlannedChange[]): PlannedChange[] {
+  const window = changes.length > 0 && closedWindow(run, clusterName);
+  if (!window) return [];
+  const removals = changes.some(({ kind }) => kind === "removal")
+    ? " The removal of a running node is REFUSED until then."
+    : "";
+  const condition = `The window is closed. What restarts or drains, but for repairs, WAITS until it is open, ${describeWindow(window)}.${removals}`;
+  return [{ kind: "Fleet", name: "", actions: [{ condition }] }];
+}
+
 function topologyOf(
   run: Run,
   { etcd, endpoint }: ClusterSettings,
@@ -139,6 +151,7 @@ export function fleetSummary(
       ...removalConditions(olds, [...others, ...membership]),
       ...deletions(news, olds),
       ...kubeconfigChanges(news, olds),
+      ...(olds ? windowConditions(run, name, [...others, ...membership]) : []),
     ],
     topologyOf(run, settings, news, olds),
   );

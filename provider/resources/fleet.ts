@@ -25,6 +25,7 @@ import { touched, touches } from "../plan/changes";
 import type { Change, Definition } from "../pulumi/definition";
 import { type Dependent, leavingAmong } from "../runtime/declarations";
 import type { Run } from "../runtime/run";
+import { holdOutsideWindow } from "../runtime/window";
 import type { ObservedBy } from "../stored/state";
 import { fleetSummary } from "./fleet-summary";
 import {
@@ -238,7 +239,11 @@ export const fleet = (run: Run): Definition<FleetInputs, ObservedBy<"Fleet">, Se
     closeFirewallsAfterRemovals(run, news);
     return { id: randomUUID(), observed: await publishFleet(task, news) };
   },
-  update: (task, { state, news }) => publishFleet(task, news, state),
+  update(task, { state, news }) {
+    if (news.verifiesKubelets && (!state.verifiesKubelets || state.areKubeletsUnverified))
+      holdOutsideWindow(run, news.cluster.name);
+    return publishFleet(task, news, state);
+  },
 
   read: async (task, _id, state) => ({ drift: await fleetDrift(task, state) }),
 

@@ -3,9 +3,10 @@ import { runtimeReleases } from "../config/container-runtime";
 import { type HostInputs, hostSettings, machineOfHost, withOwnContainerdConfig } from "../config/host";
 import { nodeSettings, type PoolArguments } from "../config/node-settings";
 import { InvalidInput } from "../config/schema/parse";
-import { NODE_CLASS, type ParsedCluster, type Role } from "../config/settings";
-import { pick } from "../config/values/objects";
-import { hasUnknown, isUnknown } from "../config/values/unknown";
+import { NODE_CLASS, type ParsedCluster, type Role, ZONE_LABEL } from "../config/settings";
+import { pick, textAt } from "../config/values/objects";
+import { hasUnknown, isUnknown, UNKNOWN } from "../config/values/unknown";
+import { isMinorBefore } from "../config/values/versions";
 import { UnreachableError } from "../errors";
 import { createHost, refreshHost, updateHost } from "../operations/prepare-host";
 import { releaseHost } from "../operations/release-host";
@@ -14,12 +15,14 @@ import { touched } from "../plan/changes";
 import { nodePortsOf } from "../plan/firewall";
 import { hostPlan } from "../plan/host-plan";
 import { routeSuffix } from "../plan/membership-plan";
+import { kubeletFaults } from "../plan/hazards/release-flags";
 import { endOfLifeWarnings, runtimeWarnings } from "../plan/runtime-support";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { isFirstWarning } from "../runtime/warnings";
 import { hasUnfinishedWork, type ObservedBy } from "../stored/state";
-import { argumentsOf, clusterOf, type SentCluster } from "./inputs";
+import { checkFlags } from "./flag-checks";
+import { argumentsOf, clusterOf, type SentCluster, withEmulation } from "./inputs";
 
 interface Sent extends SentCluster {
   role: Role;
@@ -51,6 +54,11 @@ function releaseWarnings(run: Run, { name, settings }: ParsedCluster, ownVersion
   ].filter((text) => isFirstWarning(run, name, text));
 }
 
+function formerVersionOf(olds: Inputs | undefined, version: string): string | undefined {
+  if (!olds || isUnknown(version)) return olds && UNKNOWN;
+  return [olds.cluster.version, olds.formerVersion].find((one) => !!one && isMinorBefore(one, version));
+}
+
 export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   timeouts: ({ cluster }) => cluster.timeouts,
   // A Host does not know the cluster's machines. Those whose Hosts have not been seen yet are left to the Cluster.
@@ -61,7 +69,7 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
   place: ({ clusterName }) => ({ cluster: clusterName }),
 
   check(raw, olds, warn) {
-    const cluster = clusterOf(run, raw);
+    const cluster = withEmulation(run, clusterOf(run, raw), [olds?.cluster.version, olds?.formerVersion], olds?.paused);
     const { role } = raw;
     run.declared.clusterNames.add(cluster.name);
     const node = nodeSettings(role, raw.name, argumentsOf(raw, "cluster", "poolArguments", "role", "stack"), {
@@ -95,13 +103,32 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
       runtime,
       kubeletVersion: node.version ?? cluster.settings.version,
       hasCoreDns: cluster.settings.coreDns !== false,
-      asked: pick(cluster.settings, ["version", "restore", "rotate", "etcd"]),
+      ownVersion: node.version,
+      allowsCgroupV1: settings.allowsCgroupV1,
+      drain: node.drain,
+      asked: pick(cluster.settings, [
+        "version",
+        "binaryVersion",
+        "upgradeVia",
+        "acceptRisks",
+        "restore",
+        "rotate",
+        "etcd",
+      ]),
       ssh: cluster.settings.ssh,
       isPaused: node.paused,
-      budget: pick(node, ["pool", "maxUnavailable"]),
+      budget: pick(node, ["pool", "maxUnavailable", "rollout"]),
+      zone: textAt(node.labels, [ZONE_LABEL]),
       progress: "queued",
     });
-    return { ...settings, runtime, stack: raw.stack, clusterName: cluster.name };
+    // The node's own check comes only after the control planes' upgrade.
+    if (node.paused !== true && olds && olds.kubeletVersion !== settings.kubeletVersion)
+      checkFlags(run, cluster, `${NODE_CLASS[role]} "${raw.name}"`, warn, {
+        found: kubeletFaults({ ...node, version: settings.kubeletVersion }),
+        before: kubeletFaults({ ...node, version: olds.kubeletVersion }),
+      });
+    const formerVersion = formerVersionOf(olds, cluster.settings.version);
+    return { ...settings, formerVersion, runtime, stack: raw.stack, clusterName: cluster.name };
   },
 
   plan: hostPlan,
@@ -114,7 +141,8 @@ export const host = (run: Run): Definition<Inputs, Observed, Sent> => ({
     };
     if (isDeclared) run.declared.updateHost(news, { former });
     if (replaces.length > 0) return { replaces };
-    const isIdle = news.paused || (changed.length === 0 && !hasUnfinishedWork(state) && !state.unread);
+    const isIdle =
+      news.paused || (changed.length === 0 && !hasUnfinishedWork(state) && !state.unread && !state.isWaiting);
     if (isDeclared)
       run.declared.updateHost(news, {
         machine: former.machine,

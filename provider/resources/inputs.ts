@@ -1,13 +1,15 @@
 // Reads the parts that several resources' inputs share.
+import { emulatedRelease, emulationConflicts, isEmulating, unknownPatchRefusal } from "../config/emulation";
 import type { Machine } from "../config/machine";
 import { clusterAccess, type FileHashes, type OfCluster } from "../config/resource-inputs";
 import { input } from "../config/schema/builders";
-import { parse } from "../config/schema/parse";
+import { InvalidInput, parse } from "../config/schema/parse";
 import { type Ssh, sshSchema } from "../config/schema/ssh";
 import { type ClusterSettings, type ParsedCluster, parsePartOfCluster } from "../config/settings";
 import { type Bag, entryOf, omit, valueAt } from "../config/values/objects";
-import { isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
+import { hasUnknown, isUnknown, type MaybeUnknown, UNKNOWN } from "../config/values/unknown";
 import { perRun, type Run } from "../runtime/run";
+import { declareWindow } from "../runtime/window";
 
 /** The cluster's name and unparsed arguments. The SDK sends them to every resource except the Cluster itself. */
 export interface SentCluster {
@@ -41,7 +43,34 @@ export const fileHashesOf = perRun((): FileHashes => new Map());
 
 export function clusterOf(run: Run, raw: SentCluster): ParsedCluster {
   const { name, ...args } = raw.cluster;
-  return entryOf(parsedClusters(run), JSON.stringify(raw.cluster), () => parsePartOfCluster(name, args));
+  const parsed = entryOf(parsedClusters(run), JSON.stringify(raw.cluster), () => parsePartOfCluster(name, args));
+  declareWindow(run, name, parsed.settings.window);
+  return parsed;
+}
+
+/** By the cluster's name. The first resource that knows it tells the others, of which some may be new. */
+const emulatedReleases = perRun(() => new Map<string, string>());
+
+/** The cluster with `emulate` applied. `known` are the releases that the resource has had. One that `wasPaused` may be behind. */
+export function withEmulation(
+  run: Run,
+  cluster: ParsedCluster,
+  known: (string | undefined)[],
+  wasPaused = false,
+): ParsedCluster {
+  const { name, settings } = cluster;
+  if (!isEmulating(settings)) return cluster;
+  const conflict = emulationConflicts(settings).find(Boolean);
+  if (conflict) throw new InvalidInput([`Cluster "${name}": ${conflict}`]);
+  const version = hasUnknown([settings.version, settings.emulate])
+    ? UNKNOWN
+    : emulatedRelease(settings, [emulatedReleases(run).get(name), ...known]);
+  if (!version) throw new InvalidInput([`Cluster "${name}": ${unknownPatchRefusal(settings.emulate!)}`]);
+  if (!wasPaused) emulatedReleases(run).set(name, version);
+  return {
+    ...cluster,
+    settings: { ...settings, version, binaryVersion: isUnknown(version) ? UNKNOWN : settings.version },
+  };
 }
 
 export const ofCluster = (raw: SentClusterId, { name, settings }: ParsedCluster): OfCluster => ({
@@ -113,3 +142,6 @@ export const controlPlanesAmongNodes = (inputs: {
   nodes: (Machine & { isControlPlane: boolean })[];
 }): Leased =>
   itsControlPlanes({ ...inputs, controlPlanes: inputs.nodes.filter(({ isControlPlane }) => isControlPlane) });
+
+/** Only a node whose join waits for the window is neither paused nor a member, once its resource has been created. */
+export const awaitsJoin = ({ uid, isPaused }: { uid: string; isPaused: boolean }): boolean => !uid && !isPaused;

@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import lt from "semver/functions/lt";
 import { changedParts } from "../config/container-runtime";
 import type { NodeInputs, NodeObserved } from "../config/node-inputs";
 import type { ClusterForControlPlane } from "../config/resource-inputs";
@@ -7,8 +6,10 @@ import { InvalidInput } from "../config/schema/parse";
 import { hasEtcdPods, NODE_CLASS, type Role } from "../config/settings";
 import { omit } from "../config/values/objects";
 import { hasUnknown } from "../config/values/unknown";
+import { isMinorBefore } from "../config/values/versions";
 import { deleteNodeResource } from "../operations/delete-node";
-import { createNode, differsFromState, NOT_JOINED, refreshNode, updateNode } from "../operations/update-node";
+import { createNode, differsFromState, NOT_JOINED, refreshNode } from "../operations/update-node";
+import { updateBehindCluster } from "../operations/waiting-node";
 import { touches } from "../plan/changes";
 import { dataRefusal } from "../plan/named-files";
 import { mergedFlags, needsRenewal, realChanges, repairOf, stillForeign } from "../plan/node-change";
@@ -18,7 +19,7 @@ import { etcdAdvice, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { isFirstWarning } from "../runtime/warnings";
-import { checkNode, nodeOrigins, type SentNode } from "./check-node";
+import { checkNode, hazardChecks, nodeOrigins, type SentNode } from "./check-node";
 import { itsControlPlanes } from "./inputs";
 
 const isControlPlane = <T extends NodeInputs>(inputs: T): inputs is T & { cluster: ClusterForControlPlane } =>
@@ -37,7 +38,7 @@ function refusal(run: Run, state: NodeInputs & NodeObserved, news: NodeInputs): 
     news.podCidrs?.join() !== state.ranges.join()
   )
     return "podCidrs cannot change once it has joined. Remove the node and run `pulumi up`; then add it again.";
-  if (lt(news.version, state.version))
+  if (isMinorBefore(news.version, state.version))
     return `version cannot go back from ${state.version} to ${news.version}. Put it back, or replace the machine.`;
   if (!isControlPlane(news) || !isControlPlane(state)) return undefined;
   const from = { ...state.cluster.etcd, version: state.cluster.version };
@@ -80,6 +81,7 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
   diff({ state, news, changed, isDeclared }) {
     if (touches(changed, "machine.hostId", "machine.identity.token")) return { replaces: ["machine"] };
     if (touches(changed, "clusterId")) return { replaces: ["clusterId"] };
+    if (state.isWaiting) hazardChecks(run).get(news.resourceUrn)?.(state);
     const problem = refusal(run, state, news);
     if (problem) throw new InvalidInput([`${NODE_CLASS[role]} "${news.name}": ${problem}`]);
     const renews = needsRenewal(state, news);
@@ -105,7 +107,7 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
     recordAs(id, NOT_JOINED);
     return { id, observed: await createNode(task, role, id, news) };
   },
-  update: (task, change) => updateNode(task, role, change),
+  update: (task, change) => updateBehindCluster(task, role, change),
   read: (task, _id, state) => refreshNode(task, role, state),
   delete: (task, nodeId, state) => deleteNodeResource(task, { ...state, role, settings: state, nodeId }),
 });

@@ -28,14 +28,22 @@ export interface DeclaredHost {
   routeSuffix: string;
   ssh: Ssh;
   isPaused: boolean;
-  budget: Pick<MemberSettings, "pool" | "maxUnavailable">;
+  budget: Pick<MemberSettings, "pool" | "maxUnavailable" | "rollout">;
+  zone?: string;
+  drain: MemberSettings["drain"];
   runtime: RuntimeReleases | undefined;
   kubeletVersion: string;
+  /** A worker's own `version`, which holds it back. */
+  ownVersion?: string;
+  allowsCgroupV1: boolean;
   /** Set only with `firewall: "open"`. */
   ports?: NodePorts;
   hasCoreDns: boolean;
   /** What the program asks of the cluster's procedures, as far as a Host is told. */
-  asked: Pick<ClusterSettings, "version" | "restore" | "rotate" | "etcd">;
+  asked: Pick<
+    ClusterSettings,
+    "version" | "binaryVersion" | "upgradeVia" | "acceptRisks" | "restore" | "rotate" | "etcd"
+  >;
   /** "queued": Pulumi has yet to create or update it, or to ask whether it must. */
   progress: "queued" | "working" | "done" | "failed";
   /** Unset until a new Host has claimed its machine. */
@@ -103,8 +111,8 @@ export class Declarations {
   >();
   /** By the machine's token, and by "cluster/nodeName". */
   readonly nodes = new Map<string, { urn: string; machine: Machine }>();
-  /** `maxUnavailable`, by "cluster/pool". */
-  readonly poolBudgets = new Map<string, number | string>();
+  /** By "cluster/pool". */
+  readonly poolBudgets = new Map<string, Pick<MemberSettings, "maxUnavailable" | "rollout">>();
   /** By the cluster's name: the names of its control planes that are paused. */
   readonly pausedControlPlanes = new Map<string, string[]>();
   /** By the cluster's name: the names of its workers. */

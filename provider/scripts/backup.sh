@@ -18,6 +18,12 @@ image_of() {
   sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | head -n 1
 }
 
+# An API server that emulates a release writes the data of that one, and not of its image.
+kubernetes_version() {
+  grep -A 1 PULUMI_KUBEADM_EMULATED /etc/kubernetes/manifests/kube-apiserver.yaml | grep -Eo '1\.[0-9]+\.[0-9a-z.-]+' ||
+    image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//'
+}
+
 # flag_of STATIC_POD FLAG
 flag_of() {
   sed -nE 's/^[ -]*"?--'"$2"'=([^"]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | tail -n 1
@@ -124,7 +130,7 @@ write_archive() (
   "clusterId": "$1",
   "nodeName": "$2",
   "createdAt": "$(date -u -d "@$3" +%FT%TZ)",
-  "kubernetesVersion": "$(image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//')",
+  "kubernetesVersion": "$(kubernetes_version)",
   "etcdImageTag": "$(etcd_tag)",
   "revision": $revision,
   "sha256": {

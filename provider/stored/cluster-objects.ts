@@ -40,6 +40,12 @@ export const removalSecretSchema = z.object({ drain: foreignSettings, hooks: for
 export const ownedMetadataSchema = z.object({ labels: strings, annotations: strings, taints: strings });
 export type OwnedMetadata = z.output<typeof ownedMetadataSchema>;
 
+/** The value of a Node's DISTURBED_ANNOTATION: the controllers of the pods that it evicted, and how many each had available. */
+export const disturbedSchema = z.array(
+  z.object({ kind: z.string(), namespace: z.string(), name: z.string(), uid: z.string(), available: z.number() }),
+);
+export type Disturbed = z.output<typeof disturbedSchema>[number];
+
 /** On each Addon's ConfigMap. */
 export const ADDON_LABEL = "pulumi-kubeadm/addon";
 export const addonRecordName = (id: string): string => `pulumi-kubeadm-addon-${id}`;

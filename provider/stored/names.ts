@@ -11,6 +11,15 @@ export const UPDATED_ANNOTATION = "pulumi-kubeadm/updated";
 export const OWNED_ANNOTATION = "pulumi-kubeadm/owned";
 /** On a Node that we took out of load balancers. Holds the earlier value of the exclusion label, as JSON. */
 export const EXCLUDED_ANNOTATION = "pulumi-kubeadm/excluded";
+/** On a Node: the workloads that its drain has disturbed, as JSON, until they have recovered. */
+export const DISTURBED_ANNOTATION = "pulumi-kubeadm/disturbed";
+/** The prefixes of the annotations with which other controllers hold a Node's removal, by the stage that waits. */
+export const HOLD_PREFIXES = {
+  beforeDrain: "before-drain.hold.pulumi-kubeadm/",
+  beforeReset: "before-reset.hold.pulumi-kubeadm/",
+};
+/** On a Node whose removal is held: the stage that waits. It tells those controllers to act. */
+export const REMOVING_ANNOTATION = "pulumi-kubeadm/removing";
 /** Set by a node itself: its pod network's MTU, and the hash of the list of peers that it routes to. */
 export const PEERS_ANNOTATION = "pulumi-kubeadm/peers";
 /**
@@ -21,6 +30,8 @@ export const DELETED_ANNOTATION = "pulumi-kubeadm/cluster-deleted";
 
 /** An environment variable that changes whenever a manifest is rewritten, to tell the new process from the old. */
 export const REVISION = "PULUMI_KUBEADM_REVISION";
+/** Under `emulate`, an environment variable with the release that a static pod acts as. Its image is of the next. */
+export const EMULATED = "PULUMI_KUBEADM_EMULATED";
 /** A hash of what the manifest does not show, such as the content of mounted files. */
 export const INPUTS = "PULUMI_KUBEADM_INPUTS";
 /** The name prefix of the volumes that give an API server a new encryption key ahead of its node's own update. */

@@ -30,6 +30,8 @@ const podSettings = z.object({
   mounts: strings,
   /** A hash of what the manifest does not show, such as the content of mounted files. */
   inputsHash: z.string(),
+  /** Under `emulate`: the release of its image. */
+  binaryVersion: z.string().optional(),
 });
 export type PodSettings = z.output<typeof podSettings>;
 

@@ -30,6 +30,8 @@ export const progressSchema = z
     needs: strings,
     /** The last create or update failed partway. A refresh clears Pulumi's own record of that, so we keep ours. */
     incomplete: z.boolean(),
+    /** The last update was left for the cluster's window. The outputs then have older inputs than Pulumi has stored. */
+    isWaiting: z.boolean(),
     /** The last refresh could not read the resource. The next `pulumi up` tries with the new program, and fails if it cannot either. */
     unread: z.boolean(),
   })

@@ -227,6 +227,18 @@ export interface Timeouts {
   command?: Input<Duration>;
 }
 
+/** The hours in which a run may disturb the cluster, by the clock of the machine that runs Pulumi. */
+export interface MaintenanceWindow {
+  /** The days on which it opens, such as `["Sat", "Sun"]`. By default, every day. */
+  days?: Input<Input<string>[]>;
+  /** When it opens, such as `"22:00"`. Required, here or in a class. */
+  from?: Input<string>;
+  /** When it closes. A time before `from` is on the next day. Required, here or in a class. */
+  to?: Input<string>;
+  /** An IANA time zone, such as `"Europe/Berlin"`. By default, UTC. */
+  timeZone?: Input<string>;
+}
+
 /**
  * Settings that several clusters can share. A class is plain data, so it can come from code, stack configuration or
  * {@link loadClusterClass}.
@@ -234,9 +246,15 @@ export interface Timeouts {
 export interface ClusterClass {
   /**
    * The Kubernetes release, from 1.31 to 1.37, such as `"1.37.2"`. The cluster or a class must set it. A change
-   * upgrades the cluster, by one minor release unless `upgradeVia` lists those in between.
+   * upgrades the cluster, by one minor release unless `upgradeVia` lists those in between. It can go back to an earlier
+   * patch release, and to the minor release before only under `emulate`.
    */
   version?: Input<string>;
+  /**
+   * When a run may restart or drain anything. Outside it, such changes wait for a later run, and repairs and restores go
+   * ahead. A change restarts nothing. By default, at any time.
+   */
+  window?: Input<MaintenanceWindow>;
   /**
    * How to log in to every machine. A node's own `ssh` overrides this field by field. A change restarts nothing. By
    * default, as root on port 22 with the SSH agent.
@@ -389,4 +407,15 @@ export interface ClusterArgs extends ClusterClass {
    * in the list are ignored, so it can stay. A change by itself restarts nothing. None by default.
    */
   upgradeVia?: Input<Input<string>[]>;
+  /**
+   * The minor release before `version`, such as `"1.36"`, or the patch release of it that runs. The API servers, controller
+   * managers and schedulers restart with `version`'s programs and act as that release, and all else stays. Taking it out
+   * finishes the upgrade, and putting `version` back undoes it. None by default.
+   */
+  emulate?: Input<string>;
+  /**
+   * The ids of the risks that do not stop an upgrade, as its refusal prints them. The start of an id, such as `"pod/default"`,
+   * stands for all ids below it. A change restarts nothing. None by default.
+   */
+  acceptRisks?: Input<Input<string>[]>;
 }

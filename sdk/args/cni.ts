@@ -2,7 +2,7 @@ import type { Input } from "@pulumi/pulumi";
 import type { Cluster } from "../cluster";
 import type { Dict } from "./common";
 
-/** A bridge on each node, and static routes between them. It runs no pods, and enforces no NetworkPolicy. */
+/** A bridge on each node, and static routes between them. Only its enforcement of NetworkPolicies runs pods. */
 export interface BridgeNetwork {
   /** Chooses this network. */
   plugin: "bridge";

@@ -23,7 +23,7 @@ export interface Drain {
    */
   enabled?: Input<boolean>;
   /**
-   * How long to keep trying to evict pods.
+   * How long to keep trying to evict pods. Each wait for their workloads, or for another controller's hold, gets as long.
    * @defaultValue `"10m"`
    */
   timeout?: Input<Duration>;
@@ -42,6 +42,12 @@ export interface Drain {
   deleteEmptyDirData?: Input<boolean>;
   /** `true` also evicts pods that have no controller, as kubectl's `--force` does. They do not come back. By default, they stop the drain. */
   force?: Input<boolean>;
+  /** Label selectors, as kubectl takes them, of pods that stay on the node. None by default. */
+  skip?: Input<Input<string>[]>;
+  /** Label selectors of pods that are evicted once all others have gone, such as a storage driver's. None by default. */
+  last?: Input<Input<string>[]>;
+  /** Label selectors of pods that are not evicted. The drain waits for them to complete, within `timeout`. None by default. */
+  letFinish?: Input<Input<string>[]>;
   /**
    * How long to wait for volumes to detach, before going on with a warning.
    * @defaultValue `"2m"`
@@ -172,10 +178,11 @@ export interface Maintenance {
    */
   run?: Input<string>;
   /**
-   * Whether to reboot after the script. Changing `reboot` without changing `id` reboots nothing.
+   * Whether to reboot after the script. `"ifNeeded"` reboots only a machine that asks for it, and without `run` drains no
+   * other. Changing `reboot` without changing `id` reboots nothing.
    * @defaultValue `false`
    */
-  reboot?: Input<boolean>;
+  reboot?: Input<boolean | "ifNeeded">;
 }
 
 /** Settings that every node accepts. */
@@ -184,6 +191,11 @@ export interface NodeSettings {
   ssh?: Input<Ssh>;
   /** The Node's labels. A change applies at once. Labels set outside this program are left alone. None by default. */
   labels?: Input<Dict<string>>;
+  /**
+   * The Node's label `topology.kubernetes.io/zone`. A roll-out takes workers out of one zone at a time. A change applies at
+   * once. None by default.
+   */
+  zone?: Input<string>;
   /**
    * The Node's annotations. A change applies at once. Annotations set outside this program are left alone. None by
    * default.

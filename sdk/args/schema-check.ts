@@ -36,7 +36,7 @@ type None<Problem extends never> = Problem;
 export type Checked = [
   None<Mismatch<ClusterArgs, parsedCluster.ClusterArgs>>,
   None<Mismatch<Omit<WorkerNodeArgs, "cluster">, parsedNode.NodeArgs>>,
-  None<Mismatch<Omit<PoolArgs, "cluster" | "after">, parsedNode.PoolArgs>>,
+  None<Mismatch<Omit<PoolArgs, "cluster" | "after" | "role">, parsedNode.PoolArgs>>,
   None<Mismatch<Omit<ClusterUserArgs, "cluster">, UserArgs>>,
   None<Mismatch<Omit<AddonArgs, "cluster">, ParsedAddon>>,
   None<Mismatch<BridgeNetwork, CniArgs<"bridge">>>,

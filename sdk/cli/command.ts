@@ -64,3 +64,10 @@ export function table(rows: string[][]): string[] {
       .trimEnd(),
   );
 }
+
+export const asPresentableJson = (secrets: Secrets, report: object): string =>
+  JSON.stringify(
+    report,
+    (_key, value: unknown) => (typeof value === "string" ? presentable(secrets, value) : value),
+    2,
+  );

@@ -63,11 +63,12 @@ const problemLines = ({ where, problem, because, next }: Problem): string =>
     .replace(/\.?$/, `.\n${next}`)
     .replaceAll("\n", "\n  ");
 
-export function printStatus(status: ClusterStatus, problems: Problem[]): string {
+export function printStatus(status: ClusterStatus, problems: Problem[], warnings: Problem[] = []): string {
   const verdict = problems.length === 0 ? "healthy" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
+  const emulation = status.binaryVersion ? `, emulated by ${status.binaryVersion}` : "";
   const running = status.nodes.flatMap(({ name, machine }) => machine?.jobs.map((job) => `${job} on ${name}`) ?? []);
   return [
-    `Cluster "${status.name}"${status.version ? `, Kubernetes ${status.version}` : ""}: ${verdict}`,
+    `Cluster "${status.name}"${status.version ? `, Kubernetes ${status.version}` : ""}${emulation}: ${verdict}`,
     "",
     ...table([["NODE", "ROLE", "HOST", "VERSION", "RUNTIME", "STATUS", "DRIFT"], ...status.nodes.map(nodeRow)]),
     "",
@@ -80,5 +81,6 @@ export function printStatus(status: ClusterStatus, problems: Problem[]): string 
       ...(running.length > 0 ? [["Running", running.join(", ")]] : []),
     ]),
     ...(problems.length > 0 ? ["", ...problems.map(problemLines)] : []),
+    ...(warnings.length > 0 ? ["", "Warnings:", ...warnings.map(problemLines)] : []),
   ].join("\n");
 }

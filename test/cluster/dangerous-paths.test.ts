@@ -21,11 +21,11 @@ scenario("the dangerous paths", { hosts: 4, versions: [OLD, KUBERNETES] }, (lab)
 
   it("rolls a bad flag back on one control plane, and tries it on no other", async () => {
     const restarted = await restartedBy([h2, h3, h4], async () => {
-      const output = await lab.failedUp(lab.withCluster({ scheduler: { extraArgs: ["--nope=1"] } }));
-      expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
+      const output = await lab.failedUp(lab.withCluster({ scheduler: { extraArgs: ["--v=nope"] } }));
+      expect(output).to.match(/a \([^]*invalid argument "nope".*\s+What it had before is back, and running/);
     });
     expect(restarted).to.deep.equal({});
-    expect(await commandLine(h1, "kube-scheduler")).not.to.include("--nope=1");
+    expect(await commandLine(h1, "kube-scheduler")).not.to.include("--v=nope");
     await lab.expectSettled();
   });
 

@@ -35,6 +35,29 @@ describe("the preview of an edit that breaks a cluster", function () {
     expect(output).not.to.include("id.example.com");
   });
 
+  it("refuses flags and gates that the release lacks, unless they are accepted", async () => {
+    const edit = { apiServer: { extraArgs: ["--audit-log-maxag=3"] }, featureGates: { NoSuchGate: true } };
+    expect(await edited(edit).failure("preview"))
+      .to.include('Did you mean "audit-log-maxage"?')
+      .and.include('add "gate/NoSuchGate" to acceptRisks');
+    await previewOf({ ...edit, acceptRisks: ["flag/kube-apiserver", "gate/NoSuchGate"] });
+  });
+
+  it("refuses a pool's arguments that cannot work, and gives `machine` no version that emulate hides", async () => {
+    const refusalOf = (pool: object, edit = {}) => edited(edit, { pools: { more: pool } }).failure("preview");
+    const replicas = { replicas: 1, machine: code('({ version }) => ({ host: "192.0.2.9", labels: { version } })') };
+    expect(await refusalOf({ ...replicas, role: "controlPlane", maxUnavailable: 2 })).to.include(
+      "take no maxUnavailable",
+    );
+    expect(await refusalOf({ ...replicas, role: "control-plane" })).to.include('Did you mean "controlPlane"?');
+    expect(await refusalOf({ nodes: {}, zones: ["a"] })).to.include(
+      "zones must be a plain list of names, beside replicas",
+    );
+    expect(await refusalOf(replicas, { version: "1.35.4", emulate: "1.34" })).to.include(
+      "its machine function reads version",
+    );
+  });
+
   it("refuses them on the Cluster when an upgrade would apply them first", async () => {
     expect(await edited({ version: "1.34.4", apiServer: { extraArgs: [ISSUER] } }).failure("preview")).to.match(
       /Cluster "lab": --service-account-issuer .* drops the issuer/,

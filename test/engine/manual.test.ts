@@ -18,8 +18,7 @@ import { Config } from "@pulumi/pulumi";
 import { readFileSync } from "node:fs";
 import { Addon, Cluster, ClusterUser, CniConfig, ControlPlaneNode, NodePool, WorkerNode, loadClusterClass } from "pulumi-kubeadm";
 import type { ClusterClass, Dict, HealthCheck, Hooks, HostFile, Install, PoolSettings, Ssh } from "pulumi-kubeadm";
-declare const cluster: Cluster, ssh: Ssh, overrides: ClusterClass;
-declare const policy: string, password: string, sudoPassword: string, companyCa: string, proxyUrl: string;
+declare const cluster: Cluster, ssh: Ssh;
 declare const makeVm: (name: string, spec: object) => { address: string; id: string };`;
 
 describe("the manual", function () {

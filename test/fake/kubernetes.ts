@@ -27,12 +27,33 @@ export function registerNode(world: World, { name, files }: FakeHost): void {
   store(world, NODES, { kind: "Node", metadata: { name }, spec: { podCIDR, podCIDRs: [podCIDR] } });
   if (files.has("/etc/kubernetes/admin.conf")) return;
   const spec = { nodeName: name, containers: [] };
-  const ownerReferences = [{ kind: "ReplicaSet", controller: true }];
+  const ownerReferences = [{ kind: "ReplicaSet", name: "app", controller: true }];
   const metadata = { name: `app-${name}`, namespace: "default", ownerReferences };
   store(world, PODS, { metadata, spec, status: {} });
 }
 
+/** Makes the workers' pods the ready replicas of one StatefulSet, whose pods take `startMs` to come back. */
+export function runSlowWorkload(world: World, startMs: number): void {
+  const pods = listOf(world, PODS);
+  const metadata = { name: "db", namespace: "default", uid: "db" };
+  store(world, "/apis/apps/v1/namespaces/default/statefulsets", {
+    kind: "StatefulSet",
+    metadata,
+    spec: { replicas: pods.length },
+  });
+  for (const pod of pods) {
+    pod.metadata.ownerReferences = [{ kind: "StatefulSet", name: "db", uid: "db", controller: true }];
+    pod.spec!.restartPolicy = "Always";
+    pod.status = { conditions: [{ type: "Ready", status: "True" }] };
+  }
+  Object.assign(world, { startMs, restartsAt: [] });
+}
+
 function withStatus(world: World, object: ApiObject): ApiObject {
+  if (object.kind === "StatefulSet") {
+    const starting = world.restartsAt?.filter((time) => time > world.now) ?? [];
+    return { ...object, status: { availableReplicas: Number(object.spec!.replicas) - starting.length } };
+  }
   if (object.kind !== "Node") return object;
   const { isUp, isKubeletStopped, ip, kubeletVersion, files } = hostOf(world, object.metadata.name);
   const isReporting = isUp && !isKubeletStopped && files.has("/etc/kubernetes/kubelet.conf");
@@ -67,13 +88,16 @@ function read(world: World, path: string, query: URLSearchParams): object | unde
     const has = (labels: Bag = {}) => key in labels && (value ?? labels[key]) === labels[key];
     return { items: listOf(world, path).filter(({ metadata }) => has(metadata.labels as Bag)) };
   }
-  if (path === NODES || /v1\/(secrets|services|persistentvolumes|networkpolicies|daemonsets)$/.test(path))
+  if (
+    path === NODES ||
+    /v1\/(secrets|services|persistentvolumes|networkpolicies|daemonsets|poddisruptionbudgets)$/.test(path)
+  )
     return { items: listOf(world, path) };
   if (query.get("labelSelector") === "component=kube-apiserver") return { items: listOf(world, SYSTEM_PODS) };
   if (path.endsWith("/pods"))
     return {
       items: listOf(world, PODS).filter(
-        ({ spec }) => query.get("fieldSelector") === `spec.nodeName=${String(spec!.nodeName)}`,
+        ({ spec }) => path === PODS || query.get("fieldSelector") === `spec.nodeName=${String(spec!.nodeName)}`,
       ),
     };
   if (path.includes("/kube-node-lease/")) return { spec: { renewTime: new Date(world.now).toISOString() } };
@@ -93,6 +117,7 @@ export function callApi(world: World, method: string, url: string, text: string)
   if (path.endsWith("/eviction")) {
     if (world.refusesEvictions) return [429, { message: "The disruption budget needs 1 healthy pod" }];
     world.objects.delete(path.replace("/eviction", ""));
+    world.restartsAt?.push(world.now + world.startMs!);
     world.events.push(`${body.metadata.name.slice("app-".length)}: evict`);
   } else if (path === SECRET_PATH) rewriteSecret(world);
   else if (method === "POST") store(world, path, body);
@@ -105,6 +130,7 @@ export function callApi(world: World, method: string, url: string, text: string)
     world.objects.set(path, merged(found, body) as ApiObject);
     if (body.spec?.unschedulable !== undefined)
       world.events.push(`${found.metadata.name}: ${body.spec.unschedulable ? "cordon" : "uncordon"}`);
+    return [200, withStatus(world, world.objects.get(path)!)];
   }
   return [200, {}];
 }

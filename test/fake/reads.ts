@@ -41,7 +41,7 @@ function probe({ name, ip, files, otherAddress }: FakeHost, script: string): str
     hostAddresses: `${ip}\n`,
     resolver: "nameserver 10.213.0.1\n",
     programs: PROGRAMS,
-    containerd: "containerd v2.1.4\n",
+    containerd: "containerd v2.1.5\n",
     clusterFiles: asLines(below(files, "/etc/kubernetes/kubelet.conf")),
   };
   const printed = script.split("probe_preinstalled")[0]!.match(/(?<=^ {2}fact )\w+/gm)!;
@@ -117,6 +117,8 @@ const PRINT_NOTHING = [
   /^ls \/etc\/kubernetes\/kubelet\.conf$/,
   // Whether a file is a plain snapshot, or a certificate is from the future.
   /^od -An |^find .* -newermt /,
+  // The risks of an upgrade.
+  /^stat -f -c %T |^df -B1M |apiserver_requested_deprecated_apis/,
   // Whether a scheduled backup has failed, or is overdue.
   /^systemctl -q is-failed 'pulumi-kubeadm-backup'|^last=\$\(stat /,
 ];
@@ -134,7 +136,7 @@ export function look(world: World, host: FakeHost, script: string): string {
   const answers: Record<string, () => string> = {
     "BEGIN CERTIFICATE": () => releasedFile("h1", "/etc/kubernetes/pki/apiserver.crt"),
     "^kubelet --version": () => `Kubernetes v${host.kubeletVersion}\n`,
-    "^containerd --version": () => "containerd v2.1.4\n",
+    "^containerd --version": () => "containerd v2.1.5\n",
     "is-enabled 'containerd' && echo yes": () => "yes\n",
     "ctr version": () => "Server:\n",
     "server: ": () => "https://127.0.0.1:6444\n",
@@ -144,6 +146,7 @@ export function look(world: World, host: FakeHost, script: string): string {
     "^cat '/etc/cni/net.d'/": () => host.files.get("/etc/cni/net.d/10-pulumi-kubeadm.conflist")?.content ?? "",
     "config images 'list'": () =>
       imageList(clusterConfigurationIn(firstMatch(script, pattern`printf %s §`)[0]!).kubernetesVersion).join(""),
+    "^uname -r": () => "6.12.0\n",
     "/mtu": () => "1500\n",
     "^ip -o -4 addr show": () => `2: eth0    inet ${host.ip}/24\n`,
   };

@@ -50,6 +50,9 @@ export interface World {
   etcdSpace?: { hasAlarm: boolean; large: string[] };
   /** A PodDisruptionBudget allows no eviction. */
   refusesEvictions?: boolean;
+  /** With `runSlowWorkload`: how long an evicted pod takes to come back, and when each one does. */
+  startMs?: number;
+  restartsAt?: number[];
   /** What was done that a user would notice, such as "h2: reset", in order. */
   events: string[];
   /** What a restore brings back. By default, a restore changes no object. */

@@ -85,6 +85,8 @@ export const labSettings = (containerd?: 1 | 2, version = KUBERNETES) => ({
   },
   etcd: { imageTag: etcdTagFor(version) },
   ...(kubeletSettingsFor(version) && { nodeDefaults: { kubelet: kubeletSettingsFor(version) } }),
+  // Debian's containerd is older than the prebuilt releases ask for.
+  ...(!(isBuiltFromSource(version) && !containerd) && { acceptRisks: ["containerd"] }),
   // nf_conntrack_max is machine-wide.
   kubeProxy: { conntrack: { maxPerCore: 0 } },
 });

@@ -216,9 +216,9 @@ describe("the gate", () => {
   it("names the version that half an upgrade has reached", async () => {
     const stack = await runningCluster();
     stack.faults.killsAfter = () => stack.world.events.includes("h1: upgrade apply");
-    await refusal(stack, () => stack.up(program({ cluster: { version: "1.34.4" } })));
+    await refusal(stack, () => stack.up(program({ cluster: { version: "1.35.1" } })));
     expect((await refusal(stack, () => stack.up(program()))).message).to.match(
-      /1.34.4 on a, [^]*Set version to 1.34.4/,
+      /1.35.1 on a, [^]*Set version to 1.35.1/,
     );
   });
 });

@@ -18,10 +18,10 @@ async function costOf(stack: FakeStack, run: () => Promise<unknown>) {
 
 /** Each is exact, so that one more read for each node shows. Whoever needs more raises it, and whoever saves lowers it. */
 const BUDGETS = {
-  build: { commands: 209, requests: 43, reads: 418 },
+  build: { commands: 209, requests: 38, reads: 413 },
   "run that changes nothing": { commands: 7, requests: 3, reads: 39 },
   refresh: { commands: 100, requests: 26, reads: 498 },
-  "new worker": { commands: 39, requests: 13, reads: 129 },
+  "new worker": { commands: 39, requests: 12, reads: 128 },
 };
 
 describe("the budget of 3 + 2", () => {

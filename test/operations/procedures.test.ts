@@ -31,6 +31,7 @@ const EXAMPLES: Record<ProcedureId, Example | string> = {
   hostEtcd: "Fake hosts have no etcd service. test/cluster/recovery/kubespray.test.ts runs it.",
   images: { edit: { install: { imageRepository: "registry.example.com/k8s" } } },
   upgrade: { edit: { version: "1.34.4" } },
+  emulation: "It only takes a backup, and the control planes' own updates do the rest. upgrade.test.ts runs both.",
   coreDns: { edit: { coreDns: false } },
   kubeProxy: { edit: { kubeProxy: false } },
   kubeletVerification: "Fake kubelets have no serving certificates. test/cluster/security/profile.test.ts runs it.",

@@ -1,7 +1,7 @@
 // What must hold for every `pulumi up` on fake hosts, whatever came before it.
 import { expect } from "chai";
-import { gte } from "semver";
 import { certificatesIn } from "../../provider/config/values/credentials";
+import { isMinorBefore } from "../../provider/config/values/versions";
 import { CA_FILE, RECORD_FILE } from "../../provider/stored/paths";
 import type { Program, State } from "../fake/engine";
 import { keysOn } from "../fake/secrets";
@@ -12,21 +12,21 @@ const OF_CREDENTIALS = /replace the CAs|replace the service account key/;
 
 /** By event: the words on the node's own row that name it, and those on the Cluster's. Other events disturb nothing. */
 const NAMED_BY: [RegExp, RegExp | undefined, RegExp | undefined][] = [
-  [/restart etcd/, /restart etcd|upgrade the control plane/, /replace the CAs/],
+  [/restart etcd/, /restart etcd|grade the control plane/, /replace the CAs/],
   [
     /restart kube-apiserver/,
-    /kube-apiserver|upgrade the control plane/,
+    /kube-apiserver|grade the control plane/,
     /replace the|API server|stop the control planes, and/,
   ],
-  [/restart kube-controller-manager/, /controller-manager|upgrade the control plane/, OF_CREDENTIALS],
-  [/restart kube-scheduler/, /kube-scheduler|upgrade the control plane/, /replace the CAs/],
+  [/restart kube-controller-manager/, /controller-manager|grade the control plane/, OF_CREDENTIALS],
+  [/restart kube-scheduler/, /kube-scheduler|grade the control plane/, /replace the CAs/],
   [
     /restart kubelet/,
     /kubelet|after the restore/,
     /replace the CAs|service account key|move the endpoint|stop the control planes, and/,
   ],
   [/upgrade kubelet/, /kubelet(,| to) /, /upgrade its kubelet/],
-  [/upgrade (apply|node)/, undefined, /upgrade the control planes|stop the control planes, and/],
+  [/upgrade (apply|node)/, undefined, /grade the control planes|stop the control planes, and/],
   [/ (cordon|evict)$/, /drain/, /drain each node/],
   [/ (reset|leave etcd|delete Node)$/, /join|reset/, /stop the control planes, and/],
   [/swap data back/, undefined, /undo the restore/],
@@ -111,7 +111,7 @@ async function previewAndUp(stack: FakeStack, program: Program): Promise<string 
   expectNamed(events, preview, program, state);
   for (const [index, { name, kubeletVersion }] of stack.world.hosts.entries())
     if (versions[index] && !events.includes(`${name}: join`))
-      expect(gte(kubeletVersion!, versions[index]), `the kubelet of ${name} went back`).to.equal(true);
+      expect(!isMinorBefore(kubeletVersion!, versions[index]), `the kubelet of ${name} went back`).to.equal(true);
   if (refusal === undefined) return undefined;
   expect(REFUSALS.test(refusal), refusal).to.equal(true);
   // An undo ends what the killed run had begun on one machine.

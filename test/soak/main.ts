@@ -136,7 +136,7 @@ async function commit(slip: Slip, now: Model, next: Model): Promise<unknown> {
       await lab.up();
       return powerOn(await hostOf(slip).create());
     case "bad flag":
-      return lab.edit({ cluster: { scheduler: { extraArgs: ["--no-such-flag"] } } }).failedUp();
+      return lab.edit({ cluster: { scheduler: { extraArgs: ["--v=nope"] } } }).failedUp();
     case "throw":
       return stack.write(program(lab.spec).replace(/^nodes.*\n/m, '$& throw new pulumi.RunError("slip");')).failedUp();
     case "stale state":

@@ -25,7 +25,7 @@ export async function startCloud(beforeDelete: (host: LabHost) => Promise<unknow
     const cloud = {
       create: async (inputs) => ({ id: "vm-" + inputs.number, outs: { ...inputs, address: await call("POST", inputs.number) } }),
       delete: async (_, state) => void (await call("DELETE", state.number)),
-      diff: async () => ({ changes: false }),
+      diff: async (_, olds, news) => (olds.number === news.number ? { changes: false } : { changes: true, replaces: ["number"] }),
     };
     const vm = (name, inputs) => new pulumi.dynamic.Resource(cloud, name, { ...inputs, address: undefined });`;
 }

@@ -80,9 +80,9 @@ export class Kube {
   }
 
   /** A web server behind a Service of the same name, which answers "hello". */
-  async serve(name: string, { replicas = 1, ...spec }: Record<string, unknown> = {}): Promise<void> {
+  async serve(name: string, { replicas = 1, startSeconds = 0, ...spec }: Record<string, unknown> = {}): Promise<void> {
     const labels = { app: name };
-    const script = "echo hello >/tmp/index.html; httpd -h /tmp; trap 'sleep 3; exit' TERM; sleep inf & wait";
+    const script = `sleep ${Number(startSeconds)}; echo hello >/tmp/index.html; httpd -h /tmp; trap 'sleep 3; exit' TERM; sleep inf & wait`;
     const container = {
       name,
       image: BUSYBOX_IMAGE,

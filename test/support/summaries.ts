@@ -35,6 +35,7 @@ export function describeSummaries(count: 2 | 499): void {
     it("gives the order of an upgrade", async () => {
       expect(await summaryOf({ version: "1.35.0" })).to.deep.equal([
         HEAD,
+        'NO WAY BACK to 1.34.3, once the first control plane runs 1.35.0. To keep one, add emulate: "1.34".',
         `1. ${count === 2 ? "cp, w0 and w1" : "500 machines"}: restart containerd if the pause image is new`,
         "2. The cluster: take a backup; upgrade the control planes to 1.35.0, one at a time",
         "3. cp: drain; upgrade kubelet to 1.35.0",

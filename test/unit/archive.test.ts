@@ -66,7 +66,8 @@ describe("an archive's manifest", () => {
     [{ version: "1.33.4" }],
     [{ version: "1.34.3", clusterId: "ours" }],
     [{ version: "1.33.4", clusterId: "theirs" }, "another cluster"],
-    [{ version: "1.33.3" }, "is of Kubernetes 1.33.4"],
+    [{ version: "1.33.3" }],
+    [{ version: "1.32.9" }, "is of Kubernetes 1.33.4"],
     [{ version: "1.35.0" }, "is of Kubernetes 1.33.4"],
     [{ version: "1.33.4", etcdImageTag: "3.4.30-0" }, "is of etcd"],
   ];

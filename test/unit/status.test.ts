@@ -32,6 +32,7 @@ function cluster(more: Partial<ClusterStatus>, ...edits: Partial<NodeStatus>[]):
     hasBackupSchedule: false,
     drift: [],
     workloads: [],
+    waiting: [],
     failures: [],
     halfDone: [],
     unfinished: [],

@@ -42,6 +42,7 @@ export function podSettingsOf({ cluster, settings, machine }: ControlPlane, comp
     env,
     volumes: component === "etcd" ? unlessEmpty(cluster.etcd.extraVolumes) : undefined,
     mounts: mounted.map(([path]) => path),
+    binaryVersion: component === "etcd" ? undefined : cluster.binaryVersion,
     inputsHash: createHash("sha256").update(JSON.stringify(hidden)).digest("hex").slice(0, 16),
   };
 }

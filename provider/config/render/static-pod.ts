@@ -1,9 +1,10 @@
 // A control plane's static pods: what kubeadm renders, with our changes on top.
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { DIFFERENCE, INPUTS, REVISION } from "../../stored/names";
+import { DIFFERENCE, EMULATED, INPUTS, REVISION } from "../../stored/names";
 import type { Owned, PodSettings } from "../../stored/pod-record";
 import type { Container, StaticPod } from "../../stored/static-pod";
+import { emulationFlag, withTag } from "../emulation";
 import { isManaged } from "../flag-rules";
 import { mergeLayers } from "../layers";
 import { KUBEADM_PROBES, PROBE_TYPES } from "../probes";
@@ -27,6 +28,19 @@ export function withRevision(pod: StaticPod, value: string): StaticPod {
   containerOf(revised).env = [...others, { name: REVISION, value }];
 
   return revised;
+}
+
+export const emulatedBy = (pod: StaticPod | undefined): string | undefined =>
+  pod && containerOf(pod).env?.find(({ name }) => name === EMULATED)?.value;
+
+/** kubeadm's pod for `version`, with the programs of `binaryVersion` acting as that release. */
+export function emulating(pod: StaticPod, version: string, binaryVersion: string): StaticPod {
+  const changed = structuredClone(pod);
+  const container = containerOf(changed);
+  container.image = withTag(container.image, binaryVersion);
+  container.command.push(emulationFlag(version));
+  container.env = [...(container.env ?? []), { name: EMULATED, value: version }];
+  return changed;
 }
 
 /** People who edit a manifest also write a flag and its value as two words. */
@@ -116,7 +130,7 @@ export function renderPod(
   ];
   const foreignEnv =
     (live && containerOf(live).env)?.filter(
-      ({ name }) => !ownEnv.some((own) => own.name === name) && !wasOwned?.env?.includes(name),
+      ({ name }) => name !== EMULATED && !ownEnv.some((own) => own.name === name) && !wasOwned?.env?.includes(name),
     ) ?? [];
 
   const changed: Container = {
@@ -194,7 +208,7 @@ export function podDifferences({ pod, owned, foreignFlags }: Rendering, live: St
       (type) => differs((one) => ({ ...unstated, ...containerOf(one)[`${type}Probe`] })) && DIFFERENCE.probe(type),
     ),
     differs(mountsOf) && "its volumes differ",
-    differs((one) => variablesOf(one, owned.env)) && "its environment differs",
+    differs((one) => variablesOf(one, [EMULATED, ...(owned.env ?? [])])) && "its environment differs",
     differs((one) => containerOf(one).env?.find(({ name }) => name === INPUTS)) && DIFFERENCE.inputs,
   ].filter((difference) => difference !== false);
 }

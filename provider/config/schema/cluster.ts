@@ -25,6 +25,7 @@ import {
   version,
   word,
 } from "./values";
+import { window } from "./window";
 
 const resourceServer = object(
   {},
@@ -95,8 +96,14 @@ const rotate = object({
 });
 export type Rotate = z.output<typeof rotate>;
 
+const emulate = z
+  .string({ error: 'must be in quotes, such as "1.36", since YAML reads an unquoted 1.40 as 1.4.' })
+  .pipe(checked((given) => /^v?1\.\d+(\.\d+)?$/i.test(given), 'is not a release such as "1.36" or "1.36.3".'))
+  .transform((given) => given.replace(/^v/i, ""));
+
 const classSettings = {
   version,
+  window,
   ssh: sshSchema,
   install: installSchema,
   networking: object({
@@ -157,5 +164,7 @@ export const clusterSchema = object({
   restore,
   rotate,
   upgradeVia: list(version),
+  emulate,
+  acceptRisks: list(word),
 });
 export type ClusterArgs = z.output<typeof clusterSchema>;

@@ -43,7 +43,17 @@ const labelValue = scalar.pipe(
 const taint = object({ value: labelValue }, { key, effect: oneOf(["NoSchedule", "PreferNoSchedule", "NoExecute"]) });
 export type Taint = z.output<typeof taint>;
 
+const [KEY, VALUE] = [String.raw`\s*([a-z\d.-]+/)?[\w.-]+\s*`, String.raw`\s*([\w.-]+\s*)?`];
+const REQUIREMENT = String.raw`(\s*!${KEY}|${KEY}((==?|!=|<|>)${VALUE}|(?<=\s)(in|notin)\s*\(${VALUE}(,${VALUE})*\)\s*)?)`;
+const SELECTOR = new RegExp(`^${REQUIREMENT}(,${REQUIREMENT})*$`);
+const selectors = list(
+  checked((given) => SELECTOR.test(given), 'is not a label selector. Write one such as "app=db,tier in (a,b)".'),
+);
+
 const drain = object({
+  skip: selectors,
+  last: selectors,
+  letFinish: selectors,
   enabled: flag,
   timeout: duration,
   gracePeriod: duration,
@@ -101,10 +111,13 @@ const filePath = absolutePath.refine((path) => !RESERVED.test(path), {
   error: ({ input }) => `cannot hold ${String(input)}, which the cluster manages. Use its arguments instead.`,
 });
 
+const reboot = z.union([flag, z.literal("ifNeeded")], { error: 'must be true, false or "ifNeeded".' });
+
 const settings = {
   files: dict(filePath, hostFile),
   ssh: sshSchema,
   labels: dict(key, labelValue),
+  zone: labelValue.pipe(word),
   annotations: dict(key, scalar),
   taints: list(taint).refine(
     distinctBy(({ key, effect }: Taint) => `${key}:${effect}`),
@@ -121,13 +134,14 @@ const settings = {
   drain,
   hooks,
   healthCheck,
-  maintenance: mergedObject({ run: script, reboot: flag }, { id: scalar.pipe(word) }),
+  maintenance: mergedObject({ run: script, reboot }, { id: scalar.pipe(word) }),
   paused: flag,
 };
 const poolSettings = {
   ...settings,
   version,
   maxUnavailable: budget(1),
+  rollout: object({ waitForWorkloads: flag, pause: duration }),
   machineSpec: z.record(z.string(), z.unknown()),
 };
 

@@ -8,6 +8,8 @@ export interface Release {
   etcd: string;
   /** kubeadm writes etcd's flags in their 3.6 form, whatever the image. */
   refusesEtcd35?: boolean;
+  /** The oldest Linux that its kubeadm's own checks take. */
+  oldestKernel: string;
   /** The kubelet refuses cgroup v1, unless `failCgroupV1` is false. */
   refusesCgroupV1: boolean;
   /** `kubeadm upgrade apply` can skip phases. */
@@ -18,12 +20,41 @@ export interface Release {
 
 const INFRA_IMAGE = ["pod-infra-container-image"];
 const RELEASES: Record<number, Release> = {
-  31: { endOfLife: "2025-11-11", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: false, removedKubeletFlags: [] },
-  32: { endOfLife: "2026-02-28", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
-  33: { endOfLife: "2026-06-28", etcd: "3.5", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
-  34: { endOfLife: "2026-10-27", etcd: "3.6", refusesCgroupV1: false, hasApplyPhases: true, removedKubeletFlags: [] },
+  31: {
+    endOfLife: "2025-11-11",
+    oldestKernel: "3.10",
+    etcd: "3.5",
+    refusesCgroupV1: false,
+    hasApplyPhases: false,
+    removedKubeletFlags: [],
+  },
+  32: {
+    endOfLife: "2026-02-28",
+    oldestKernel: "4.19",
+    etcd: "3.5",
+    refusesCgroupV1: false,
+    hasApplyPhases: true,
+    removedKubeletFlags: [],
+  },
+  33: {
+    endOfLife: "2026-06-28",
+    oldestKernel: "4.19",
+    etcd: "3.5",
+    refusesCgroupV1: false,
+    hasApplyPhases: true,
+    removedKubeletFlags: [],
+  },
+  34: {
+    endOfLife: "2026-10-27",
+    oldestKernel: "5.4",
+    etcd: "3.6",
+    refusesCgroupV1: false,
+    hasApplyPhases: true,
+    removedKubeletFlags: [],
+  },
   35: {
     endOfLife: "2027-02-28",
+    oldestKernel: "5.4",
     etcd: "3.6",
     refusesCgroupV1: true,
     hasApplyPhases: true,
@@ -31,6 +62,7 @@ const RELEASES: Record<number, Release> = {
   },
   36: {
     endOfLife: "2027-06-28",
+    oldestKernel: "5.4",
     etcd: "3.6",
     refusesCgroupV1: true,
     hasApplyPhases: true,
@@ -39,6 +71,7 @@ const RELEASES: Record<number, Release> = {
   },
   37: {
     endOfLife: "2027-10-28",
+    oldestKernel: "5.4",
     etcd: "3.7",
     refusesCgroupV1: true,
     hasApplyPhases: true,
@@ -55,6 +88,7 @@ export const NEWEST_TESTED = "1.37.2";
 export const KUBELET_SKEW = 3;
 
 export const minorOf = (version: string): number => semverMinor(version);
+export const isMinorBefore = (version: string, other: string): boolean => minorOf(version) < minorOf(other);
 export const releaseOf = (version: string): Release => RELEASES[minorOf(version)]!;
 
 export const versionIn = (printed: string): string | undefined =>

@@ -92,6 +92,7 @@ async function setEncryption(run: ProcedureRun): Promise<ProcedureResult> {
 
 export const ENCRYPTION_CHANGE: Procedure = {
   id: "encryption",
+  waitsForWindow: true,
   due(edit, isNeeded) {
     const { olds, news, changed } = edit;
     const isEdited =
@@ -122,6 +123,7 @@ export const ENCRYPTION_CHANGE: Procedure = {
 
 export const KUBELET_VERIFICATION: Procedure = {
   id: "kubeletVerification",
+  waitsForWindow: true,
   due: ({ olds, news }, isNeeded) => [
     (!!olds.certificates.kubeletServing || isNeeded) &&
       !news.certificates.kubeletServing &&

@@ -67,6 +67,7 @@ async function rotate(kind: StagedKind, run: ProcedureRun): Promise<ProcedureRes
 
 const stagedRotation = (kind: StagedKind, action: Action): Procedure => ({
   id: kind,
+  waitsForWindow: true,
   due: (edit, isNeeded) => [(isRotationDue(kind, edit) || (isNeeded && !!edit.news.rotate?.[kind])) && action],
   // A restore onto a new machine brings back the credentials of its archive.
   follows: afterRestore,

@@ -83,6 +83,7 @@ async function addVirtualIpPeers({ api: { controlPlanes }, clusterId, cluster }:
 
 export const ENDPOINT: Procedure = {
   id: "endpoint",
+  waitsForWindow: true,
   edit: { verb: "move its endpoint", arguments: "endpoint" },
   due: ({ olds, news, changed }, isNeeded) => [
     (touches(changed, "endpoint") || isNeeded) &&

@@ -20,6 +20,7 @@ function underWay(controlPlanes: ObservedControlPlane[], { etcd }: Asked): Unfin
 
 export const HOST_ETCD: Procedure = {
   id: "hostEtcd",
+  waitsForWindow: true,
   edit: { verb: "move etcd into static pods", arguments: "etcd.hostService" },
   due: ({ olds, news }, isNeeded) => [
     (!!olds.etcd.hostService || isNeeded) &&

@@ -1,5 +1,4 @@
 // Whether a backup archive may be restored.
-import gt from "semver/functions/gt";
 import { parseDocument } from "yaml";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { isBag } from "../../config/values/objects";
@@ -62,7 +61,7 @@ export function checkFits(
 ): void {
   const made = manifest.kubernetesVersion;
   if (manifest.clusterId !== clusterId) throw new BadArchive(`is of another cluster, ${manifest.clusterId}`);
-  if (gt(made, version) || minorOf(made) < minorOf(version) - 1)
+  if (minorOf(made) > minorOf(version) || minorOf(made) < minorOf(version) - 1)
     throw new BadArchive(`is of Kubernetes ${made}, whose data ${version} cannot take`);
   if (!manifest.etcdImageTag) return;
   if (etcdSeries({ version, imageTag: manifest.etcdImageTag }) > etcdSeries({ version, imageTag: etcdImageTag }))

@@ -4,7 +4,7 @@ import { type Api, podPath, SYSTEM_PODS } from "../../clients/kubernetes";
 import { tagOf } from "../../components/addon-images";
 import { KUBE_PROXY_DAEMON_SET } from "../../components/kube-proxy";
 import { storedConfiguration } from "../../components/kubeadm-config";
-import { podVersion } from "../../components/static-pods";
+import { imageVersionOf } from "../../components/static-pods";
 import type { ClusterInputs } from "../../config/cluster-inputs";
 import { POD_NAMES } from "../../config/values/components";
 import { valueAt } from "../../config/values/objects";
@@ -23,7 +23,7 @@ export async function awaitMirrorPods({ api, targets }: { api: Api; targets: Upg
     const pods = await api.list(SYSTEM_PODS, podSchema, { labelSelector: `component=${POD_NAMES.apiServer}` });
     const stale = targets.flatMap(({ remote, machine, live }) => {
       const mirror = pods.find(({ spec }) => spec.nodeName === machine.identity.nodeName);
-      const [shown, running] = [imageVersion(mirror?.spec.containers[0]?.image), podVersion(live.apiServer)];
+      const [shown, running] = [imageVersion(mirror?.spec.containers[0]?.image), imageVersionOf(live.apiServer)];
       return shown && shown !== running ? `${remote.label} runs ${running}, and its kubelet reports ${shown}` : [];
     });
     return stale.join("\n") || undefined;

@@ -1,5 +1,4 @@
 // What must hold before any control plane is upgraded.
-import gt from "semver/functions/gt";
 import type { Api } from "../../clients/kubernetes";
 import { probeMembers } from "../../clients/probe-members";
 import { checkNoManifestCopies } from "../../components/manifest-copies";
@@ -7,7 +6,7 @@ import { readPods } from "../../components/static-pod-rendering";
 import { cannotGoBack, imageTag, podVersion } from "../../components/static-pods";
 import type { ClusterInputs } from "../../config/cluster-inputs";
 import type { Machine } from "../../config/machine";
-import { releaseOf, versionIn } from "../../config/values/versions";
+import { isMinorBefore, releaseOf, versionIn } from "../../config/values/versions";
 import { causeOf, HostError, RERUN } from "../../errors";
 import { etcdRefusal, etcdSteps } from "../../plan/upgrade";
 import { onEach, together } from "../../runtime/concurrency";
@@ -41,7 +40,7 @@ export async function findUpgradeTargets(api: Api, cluster: ClusterInputs): Prom
           "its API server's manifest, or the record of its static pods, is missing or damaged",
           `Put version back, and run \`pulumi up --refresh\` first. ${ifUpgradeHasBegun(machine, machines)}`,
         );
-      if (gt(running, cluster.version)) throw cannotGoBack(remote, running, cluster.version);
+      if (isMinorBefore(cluster.version, running)) throw cannotGoBack(remote, running, cluster.version);
       const steps = etcdSteps(
         { version: running, imageTag: imageTag(state.live.etcd) },
         { ...cluster.etcd, version: cluster.version },

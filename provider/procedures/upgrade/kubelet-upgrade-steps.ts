@@ -17,7 +17,8 @@ import { HostError } from "../../errors";
 import { putBackInService, uncordon } from "../../phases/cordon";
 import { drain } from "../../phases/drain";
 import { awaitKubelet, awaitServing, checkQuorum } from "../../phases/serving";
-import { isSilent, type KubeNode } from "../../plan/objects";
+import { awaitWorkloads } from "../../phases/workload-recovery";
+import { isInService, isSilent, type KubeNode } from "../../plan/objects";
 import { kubeletStops } from "../../plan/upgrade";
 import type { NodeHost } from "../../runtime/access";
 import { together } from "../../runtime/concurrency";
@@ -25,6 +26,7 @@ import { operation } from "../../runtime/operation";
 import { readIfExists, readJsonFile } from "../../runtime/reads";
 import { converge } from "../../runtime/step";
 import { transact, undoInterrupted } from "../../runtime/transaction";
+import { holdOutsideWindow } from "../../runtime/window";
 import { kubeletInheritanceSchema } from "../../stored/adopted-settings";
 import { INHERITANCE_FILE, KUBELET_PATCH_FILE } from "../../stored/paths";
 import { findWorkers, rollWorkers } from "../workers";
@@ -70,7 +72,8 @@ async function contextFromCluster(
 ): Promise<MemberContext> {
   const defaults = memberSettings(nodeSettings(role, machine.name, { host: machine.address }), version);
   const next = "To drain it with no hooks on the way, delete that Secret, and run `pulumi up` again.";
-  const settings = { ...defaults, ...(await readRemovalSettings(api, machine, next)) };
+  const { rollout } = api.task.run.declared.hostsOf(cluster.name).get(machine.name)?.budget ?? {};
+  const settings = { ...defaults, rollout, ...(await readRemovalSettings(api, machine, next)) };
   return { api, clusterId, cluster, remote, machine, role, settings, declared: cluster.controlPlanes };
 }
 
@@ -97,7 +100,8 @@ const STOP = operation<MemberContext & { before: KubeNode }>()
   .phase("upgrade the kubelet", switchKubelet, { onFailure: putBackInService })
   .phase("wait for the Node", (node) => awaitKubelet(node, node.before))
   .phase("wait for its etcd member and API server", awaitServing)
-  .phase("uncordon", uncordon);
+  .phase("uncordon", uncordon)
+  .phase("wait for its workloads", awaitWorkloads);
 
 /** `running` is the control planes' release, and `next` the one that they go to. */
 export async function catchUpKubelets(upgrading: Upgrading, running: string, next: string): Promise<void> {
@@ -108,6 +112,7 @@ export async function catchUpKubelets(upgrading: Upgrading, running: string, nex
     const before = behind.find(({ metadata }) => metadata.name === host.machine.identity.nodeName);
     const version = before && kubeletStops(kubeletOf(before), target, next, cluster.upgradeVia)[0]?.version;
     if (!before || !version) return;
+    if (isInService(before)) holdOutsideWindow(api.task.run, cluster.name);
     const context = await contextFromCluster(
       { ...upgrading, cluster: { ...cluster, version: running } },
       host,

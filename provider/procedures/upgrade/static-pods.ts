@@ -6,6 +6,7 @@ import { renewAll } from "../../components/certificate-renewal";
 import { checkQuota } from "../../components/etcd-space";
 import { binaryLinks, switchLinks } from "../../components/kubelet";
 import { keepKubeletConfig } from "../../components/kubelet-config";
+import { askStagedPods } from "../../components/staged-programs";
 import {
   manifestPath,
   patchFile,
@@ -101,7 +102,9 @@ function specForUpgrade(
       ...(component.extraArgs.some(isEncryptionFlag) ? [] : encryption),
     ];
     if (name !== "etcd") component.extraVolumes = valueAt(configuration, [name, "extraVolumes"]) as Volume[];
-    return { ...settings, flags: component.extraArgs };
+    // An emulation begins in the node's own update, and ends here.
+    const binaryVersion = cluster.binaryVersion && settings.binaryVersion;
+    return { ...settings, flags: component.extraArgs, binaryVersion };
   });
   next.etcd.dataDir = textAt(configuration, ["etcd", "local", "dataDir"]);
   return { podSettings: kept, configuration: podsConfiguration(next) };
@@ -109,7 +112,8 @@ function specForUpgrade(
 
 /**
  * kubeadm takes minutes to swap the pods, and leaves alone those that are as it would write them. So they are swapped
- * between its checks and the rest of its work. A new etcd minor version is left to kubeadm, which can roll it back.
+ * between its checks and the rest of its work. A new etcd minor version is left to kubeadm, which can roll it back, and then
+ * only the API server goes ahead. So one that does not come up finds etcd's data as it was.
  */
 function swapAhead(
   { remote, machine, live }: UpgradeTarget,
@@ -122,7 +126,7 @@ function swapAhead(
   const [from, to] = [etcd?.live, etcd?.pod].map((pod) =>
     etcdSeries({ version: cluster.version, imageTag: imageTag(pod) }),
   );
-  if (!apiServer || from !== to || !releaseOf(cluster.version).hasApplyPhases) return [];
+  if (!apiServer || !releaseOf(cluster.version).hasApplyPhases) return [];
   const kubeadm = kubeadmPath(cluster);
   const { nodeName } = machine.identity;
   const path = `/api/v1/namespaces/kube-system/pods/${POD_NAMES.apiServer}-${nodeName}`;
@@ -135,14 +139,17 @@ function swapAhead(
     until (${adminRequest(apiServerUrl(machine.identity), { method: "GET", path })}) | grep -qF ${revisionOf(apiServer.pod)!}; do
       [ "$(date +%s)" -lt $deadline ] || { echo 'The kubelet did not report the new API server.'; exit 1; }; sleep 0.5
     done`;
-  const restarts = changed.map((one) => ({ ...restart(remote, one, live.apiServer), action: undefined }));
+  const restarts = (etcd && from !== to ? [apiServer] : changed).map((one) => ({
+    ...restart(remote, one, live.apiServer),
+    action: undefined,
+  }));
   return [{ apply: prepare }, ...restarts, { apply: awaitMirror }];
 }
 
 export async function upgradeStaticPods(
   member: UpgradeTarget & { api: Api },
   cluster: ClusterForControlPlane,
-  verb: "apply" | "node",
+  { verb, leavesAddons }: { verb: "apply" | "node"; leavesAddons: boolean },
 ): Promise<void> {
   const { remote, machine } = member;
   const state = await readPods(remote);
@@ -157,6 +164,7 @@ export async function upgradeStaticPods(
   await checkQuota(member, rendered.pods);
   const pods = rendered.pods.map((one) => (podDifferences(one, one.live).length > 0 ? revised(one) : one));
   const changed = pods.filter((one) => !rendered.pods.includes(one));
+  await askStagedPods(remote, changed);
   const undoable = pods.filter(({ component }) => component !== "etcd");
   const links = binaryLinks({ role: "controlPlane", cluster, settings: cluster }).filter(
     ({ name }) => name !== "kubelet",
@@ -165,7 +173,8 @@ export async function upgradeStaticPods(
   const customized = await customizedDns(member.api);
   const skipped = unique([
     ...skippedAddons(fullConfiguration(spec, state.record!.inherited)),
-    ...(customized ? ["addon/coredns"] : []),
+    ...(customized || leavesAddons ? ["addon/coredns"] : []),
+    ...(leavesAddons ? ["addon/kube-proxy"] : []),
   ]);
   const dns = customized && !hasApplyPhases ? await keepingDns(member.api, customized) : undefined;
   const configuration = withTimeouts(upgradeConfiguration(verb, cluster.version, skipped), remote.task.slowness);

@@ -1,6 +1,6 @@
 // Upgrades the static pods of every control plane. Kubelets follow, each in its node's own update, so none
 // gets ahead of an API server. It picks up wherever an earlier run stopped, and does nothing if all is done.
-import { lte, sort } from "semver";
+import { sort } from "semver";
 import { Etcd } from "../../clients/etcd";
 import type { Api } from "../../clients/kubernetes";
 import { deleteStateConfigMap, readStateConfigMap, writeStateConfigMap } from "../../clients/state-config-maps";
@@ -15,12 +15,17 @@ import { unshareResolvConf } from "../../components/shared-kubelet-config";
 import { type PodState, readPods } from "../../components/static-pod-rendering";
 import { podVersion } from "../../components/static-pods";
 import type { ClusterInputs } from "../../config/cluster-inputs";
+import { isSameMachine } from "../../config/machine";
 import { withEtcdTag, withoutRemovedGates } from "../../config/render/kubeadm-releases";
-import { versionIn } from "../../config/values/versions";
+import { emulatedBy } from "../../config/render/static-pod";
+import { isMinorBefore, versionIn } from "../../config/values/versions";
 import { KUBESPRAY } from "../../plan/kubespray";
 import { upgradePath } from "../../plan/upgrade";
+import type { NodeHost } from "../../runtime/access";
+import { onEach } from "../../runtime/concurrency";
 import { countedOperation, operation } from "../../runtime/operation";
 import { UndoneError } from "../../runtime/transaction";
+import { holdOutsideWindow } from "../../runtime/window";
 import { checkAllAreListed, checkNoneLeaves } from "../participants";
 import { awaitStaging } from "../workers";
 import { awaitMirrorPods, upgradeAddonsLeftBehind } from "./addons";
@@ -40,7 +45,7 @@ interface Upgrade {
 
 /** One step of an upgrade. `cluster.version` is the release of this step, and `index` counts the steps before it. */
 type UpgradeStep = Upgrade & { index: number };
-type Upgrading = UpgradeStep & UpgradeTarget & { verb: "apply" | "node" };
+type Upgrading = UpgradeStep & UpgradeTarget & { verb: "apply" | "node"; targets: UpgradeTarget[] };
 
 const hasVersion = ({ live }: PodState, { cluster }: Upgrade): boolean =>
   podVersion(live.apiServer) === cluster.version;
@@ -68,9 +73,10 @@ async function goThroughReleases(upgrade: Upgrade): Promise<void> {
   const running = sort((await findUpgradeTargets(api, cluster)).map(({ live }) => podVersion(live.apiServer)!));
   const [oldest = cluster.version] = sort([...running, (await storedVersion(api)) ?? cluster.version]);
   const path = upgradePath(oldest, cluster.version, cluster.upgradeVia).filter((version) =>
-    running.every((one) => lte(one, version)),
+    running.every((one) => !isMinorBefore(version, one)),
   );
   for (const [index, version] of path.entries()) {
+    if (index > 0) holdOutsideWindow(api.task.run, cluster.name);
     await catchUpKubelets(upgrade, path[index - 1] ?? oldest, version);
     await UPGRADE_STEP.run(api.task, { ...upgrade, cluster: { ...cluster, version }, index });
   }
@@ -126,6 +132,13 @@ const UPGRADE_STEP = countedOperation<UpgradeStep>()
     await deleteStateConfigMap(api, "kube-proxy-server");
   });
 
+/** kubeadm goes by the API servers' images, and would take those that still emulate for upgraded. */
+async function isAnotherEmulating({ targets, machine, cluster }: Upgrading): Promise<boolean> {
+  const others = targets.filter((one) => emulatedBy(one.live.apiServer) && !isSameMachine(one.machine, machine));
+  const running = await onEach(others, async ({ remote }) => podVersion((await readPods(remote)).live.apiServer));
+  return running.some((version) => version !== cluster.version);
+}
+
 const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
   .phaseIf(runsEtcd, "check that etcd keeps its quorum", ({ api, remote, machine }) =>
     new Etcd(api.controlPlanes).checkMayRestart(remote.label, machine.identity.nodeIp),
@@ -134,19 +147,20 @@ const UPGRADE_CONTROL_PLANE = operation<Upgrading>()
   .phaseIf(
     (node) => backsUpFirst(node.cluster) && isFirstChange(node),
     "take a backup",
-    (node) =>
-      node.cluster.etcd.hostService
-        ? snapshotHostEtcd(node, `before-${node.cluster.version}`, node.index)
-        : takeBackupAt(node, node.cluster.backup, {
-            id: node.cluster.version,
-            when: "before the upgrade",
-            spare: node.index,
-          }),
+    (node) => backUpBeforeUpgrade(node, node.cluster, node.cluster.version, node.index),
   )
-  .phase("upgrade its static pods", (node) => upgradeStaticPods(node, node.cluster, node.verb))
+  .phase("upgrade its static pods", async (node) =>
+    upgradeStaticPods(node, node.cluster, { verb: node.verb, leavesAddons: await isAnotherEmulating(node) }),
+  )
   .phaseIf(runsEtcd, "wait for its etcd member", ({ api, remote, machine }) =>
     new Etcd(api.controlPlanes).awaitHealthy(remote.label, machine.identity.nodeIp),
   );
+
+/** `spare` more archives stay than usual. */
+export const backUpBeforeUpgrade = (node: NodeHost, cluster: ClusterInputs, id: string, spare = 0): Promise<void> =>
+  cluster.etcd.hostService
+    ? snapshotHostEtcd(node, `before-${id}`, spare)
+    : takeBackupAt(node, cluster.backup, { id, when: "before the upgrade", spare });
 
 function upgradeControlPlane(node: Upgrading): Promise<unknown> {
   return node.remote.exclusively(() => UPGRADE_CONTROL_PLANE.run(node.remote.task, node));

@@ -162,13 +162,13 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     const workers = Object.fromEntries(
       Object.entries(lab.spec.workers!).map(([name, spec]) => [
         name,
-        { ...(spec as { host: string }), kubeletExtraArgs: ["--nope=1"] },
+        { ...(spec as { host: string }), kubeletExtraArgs: ["--v=nope"] },
       ]),
     );
     let output = "";
     const restarted = await restartedBy(hosts, async () => (output = await lab.failedUp({ workers })));
     expect(output)
-      .to.match(/kubelet does not start.*unknown flag: --nope[^]*is back, and running/)
+      .to.match(/kubelet does not start.*invalid argument "nope"[^]*is back, and running/)
       .and.include("was left as it is");
     expect(Object.values(restarted)).to.deep.equal([["kubelet"]]);
     await lab.expectSettled();

@@ -50,9 +50,9 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
   it("tries a bad flag on one control plane only, and puts it back", async () => {
     let output = "";
     const attempt = async () =>
-      (output = await lab.failedUp(lab.withCluster({ apiServer: { extraArgs: ["--nope=1"] } })));
+      (output = await lab.failedUp(lab.withCluster({ apiServer: { extraArgs: ["--v=nope"] } })));
     const restarted = await restartedBy([h2, h3], () => underLoad(lab, attempt));
-    expect(output).to.match(/a \([^]*unknown flag: --nope\s+What it had before is back, and running/);
+    expect(output).to.match(/a \([^]*invalid argument "nope".*\s+What it had before is back, and running/);
     expect(restarted).to.deep.equal({});
     expect(await lab.kube.do("get configmap kubeadm-config -n kube-system -o yaml")).not.to.include("nope");
     await lab.expectSettled();
@@ -62,7 +62,7 @@ scenario("changes that roll over 3 + 2", { hosts: 6, versions }, (lab) => {
     expect(await lab.refused(lab.withCluster({ version: IS_CURRENT ? "1.38.0" : "1.35.0" }))).to.match(
       IS_CURRENT ? /1\.31 to 1\.37/ : /cannot skip from 1\.33\.4 to 1\.35\.0[^]*upgradeVia: \["1\.34\.\d+"\]/,
     );
-    expect(await lab.refused(lab.withCluster({ version: PREVIOUS_KUBERNETES.replace(/\d+$/, "1") }))).to.include(
+    expect(await lab.refused(lab.withCluster({ version: "1.32.3" }))).to.include(
       `version cannot go back from ${PREVIOUS_KUBERNETES}`,
     );
   });

@@ -12,8 +12,9 @@ import { clusterSettings } from "../../support/settings";
 
 const versions = ["1.31.4", "1.32.3", "1.33.4", "1.34.3"];
 
-scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
+scenario("every release that the lab has", { hosts: 2, versions: [...versions, "1.34.0"] }, (lab) => {
   const kubeletVersions = () => lab.kube.do("get nodes -o jsonpath={..kubeletVersion}");
+  const acceptRisks = ["containerd", "pod/default/web"];
   const hooks = Object.fromEntries(
     ["beforeDrain", "afterDrain", "beforeUncordon"].map((stage) => [
       stage,
@@ -76,7 +77,7 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
   });
 
   it("upgrades to 1.32, with hooks around the worker's", async () => {
-    await lab.up({ cluster: { version: "1.32.3" } });
+    await lab.up({ cluster: { version: "1.32.3", acceptRisks } });
     expect(await kubeletVersions()).to.equal("v1.32.3 v1.32.3");
     expect((await h2.run("cat /root/hooks")).split("\n")).to.deep.equal([
       "beforeDrain Kubernetes v1.31.4",
@@ -88,7 +89,7 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
 
   it("upgrades to 1.33, holding the worker back undisturbed", async () => {
     const restarted = await restartedBy([h2], () =>
-      lab.up({ cluster: { version: "1.33.4" }, workers: { w: { host: h2, version: "1.32.3" } } }),
+      lab.up({ cluster: { version: "1.33.4", acceptRisks }, workers: { w: { host: h2, version: "1.32.3" } } }),
     );
     expect(restarted.h2 ?? []).not.to.include("kubelet");
     expect(await kubeletVersions()).to.equal("v1.33.4 v1.32.3");
@@ -96,10 +97,20 @@ scenario("every release that the lab has", { hosts: 2, versions }, (lab) => {
   });
 
   it("upgrades to 1.34, and lets the worker catch up", async () => {
-    await lab.up({ cluster: { version: "1.34.3" }, workers: { w: h2 } });
+    await lab.up({ cluster: { version: "1.34.3", acceptRisks }, workers: { w: h2 } });
     expect(await kubeletVersions()).to.equal("v1.34.3 v1.34.3");
     expect(await lab.kube.fetch("web", h1)).to.equal("hello");
     await lab.expectSettled("--refresh");
+  });
+
+  it("goes back to an earlier patch release, and forward again", async () => {
+    for (const version of ["1.34.0", "1.34.3"]) {
+      await lab.up({ cluster: { version, acceptRisks } });
+      expect(await kubeletVersions()).to.equal(`v${version} v${version}`);
+      expect(await lab.kube.do("get --raw /version")).to.include(`"v${version}"`);
+      expect(await lab.kube.do("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).to.include(version);
+      await lab.expectSettled("--refresh");
+    }
   });
 
   it("reports and fixes a kubelet that someone switched back", async () => {

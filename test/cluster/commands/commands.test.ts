@@ -195,7 +195,7 @@ scenario("the commands, on 3 + 1 behind a bastion", { hosts: 5 }, (lab) => {
     expect(await lab.edit(withFlag("--v=2")).summary()).to.deep.equal(expected);
     expect(await lab.up()).not.to.include("will change");
     expect(await lab.stack.summary()).to.deep.equal([]);
-    expect(await lab.failedUp(withFlag("--nope"))).to.match(/a: restart kube-scheduler[^]*a: ROLL BACK/);
+    expect(await lab.failedUp(withFlag("--v=nope"))).to.match(/a: restart kube-scheduler[^]*a: ROLL BACK/);
     expect(await lab.edit(withFlag("--v=3")).summary()).to.deep.equal(expected);
     lab.edit(withFlag("--v=2"));
   });

@@ -17,7 +17,7 @@ scenario("slips with encryption keys", { hosts: 2 }, (lab) => {
   });
 
   it("keeps a new first key through the rollback of its edit", async () => {
-    const cluster = { ...encryptedWith("two", "one", "identity"), scheduler: { extraArgs: ["--no-such-flag"] } };
+    const cluster = { ...encryptedWith("two", "one", "identity"), scheduler: { extraArgs: ["--v=nope"] } };
     const run = lab.edit({ cluster }).start(...UP);
     await run.printed(/restart kube-apiserver$/m);
     await eventually("a Secret to be written with the new key", () =>

@@ -61,7 +61,7 @@ scenario("slips with three control planes", { hosts: 4 }, (lab) => {
   });
 
   it("can read on every control plane what one encrypted before its edit was rolled back", async () => {
-    const broken = { ...cluster, ...encryptedWith("one", "identity"), scheduler: { extraArgs: ["--no-such-flag"] } };
+    const broken = { ...cluster, ...encryptedWith("one", "identity"), scheduler: { extraArgs: ["--v=nope"] } };
     const run = lab.edit({ cluster: broken }).start(...UP);
     await run.printed(/\ba: restart kube-apiserver$/m);
     await eventually("a Secret to be written with the key", () =>

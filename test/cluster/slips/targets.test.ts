@@ -54,7 +54,7 @@ scenario("slips with names, targets and state", { hosts: 4 }, (lab) => {
     }));
 
   it("names only the cause when the update of a Host or a node fails, with --continue-on-error", async () => {
-    for (const wrong of [{ packages: ["no-such"] }, { kubeletExtraArgs: ["--no-such"] }]) {
+    for (const wrong of [{ packages: ["no-such"] }, { kubeletExtraArgs: ["--v=no-such"] }]) {
       const output = await lab.edit({ workers: { w: { host: h2, ...wrong } } }).failedUp("--continue-on-error");
       expect(output)
         .to.include("no-such")

@@ -79,8 +79,8 @@ export async function buildLayer({ programs = [], finish = "" }: Recipe, built: 
   return readFileSync(`${work}.tar`);
 }
 
-export async function pushEtcdImage(tag: string): Promise<void> {
-  const programs = await buildEtcd(tag);
+export async function pushEtcdImage(release: string, tag = release): Promise<void> {
+  const programs = await buildEtcd(release);
   await once(`etcd-image-${tag}`, async () =>
     pushImage("etcd", tag, [await buildLayer({ finish: 'cp "$built"/* usr/local/bin/' }, programs)]),
   );

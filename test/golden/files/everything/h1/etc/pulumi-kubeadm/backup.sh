@@ -130,6 +130,12 @@ image_of() {
   sed -nE 's/^[ -]*image: *"?([^" ]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | head -n 1
 }
 
+# An API server that emulates a release writes the data of that one, and not of its image.
+kubernetes_version() {
+  grep -A 1 PULUMI_KUBEADM_EMULATED /etc/kubernetes/manifests/kube-apiserver.yaml | grep -Eo '1\.[0-9]+\.[0-9a-z.-]+' ||
+    image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//'
+}
+
 # flag_of STATIC_POD FLAG
 flag_of() {
   sed -nE 's/^[ -]*"?--'"$2"'=([^"]+).*/\1/p' "/etc/kubernetes/manifests/$1.yaml" | tail -n 1
@@ -236,7 +242,7 @@ write_archive() (
   "clusterId": "$1",
   "nodeName": "$2",
   "createdAt": "$(date -u -d "@$3" +%FT%TZ)",
-  "kubernetesVersion": "$(image_of kube-apiserver | sed -E 's/@.*//; s/.*:v?//')",
+  "kubernetesVersion": "$(kubernetes_version)",
   "etcdImageTag": "$(etcd_tag)",
   "revision": $revision,
   "sha256": {
@@ -356,4 +362,4 @@ upload='cp -t /mnt "$1"'
 cluster_id='sha256:75084d71388bdde222c9a55cbd857bf07fbf6871e18d49e1af6848a3a7fcc7e3' node_name='h1'
 etcd_url='https://10.213.0.11:2379' stem='75084d71-h1'
 take_backup
-# sha256 of the lines above: edea6c5ea110e320ecd241a12a795558420c41ed03c2225e7be129be893ce18f
+# sha256 of the lines above: 35f77a8c474be4300b15f544c53f03303a972b260fd8e56674c4118dcfa7ca8b
