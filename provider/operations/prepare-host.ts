@@ -132,20 +132,17 @@ function queueOf(node: NodeHost, { name, role, clusterName, cluster }: HostInput
   };
 }
 
-/** A containerd that runs no pods disturbs none, and its restart may be what mends it. */
-const turnOf =
-  (node: NodeHost, host: HostInputs, clusterId?: string): TakeTurn =>
-  (disturb) =>
-    queueOf(
-      node,
-      host,
-      clusterId,
-    )(async () => {
-      const { run } = node.remote.task;
+/** A running containerd restarts only within the window. One that is stopped may need the restart as its repair. */
+function turnOf(node: NodeHost, host: HostInputs, clusterId?: string): TakeTurn {
+  const { run } = node.remote.task;
+  const inQueue = queueOf(node, host, clusterId);
+  return (disturb) =>
+    inQueue(async () => {
       if (closedWindow(run, host.clusterName) && (await node.remote.test(isRunning("containerd"))))
         holdOutsideWindow(run, host.clusterName);
       await disturb();
     });
+}
 
 const remoteFor = (task: Task, { name, host: address, ssh, cluster }: HostInputs, identity?: Identity): Remote =>
   remoteOf({ task, ssh: cluster.ssh }, { name, address, ssh, identity });

@@ -47,11 +47,12 @@ export type RepairState = Pick<NodeObserved, "health" | "tried">;
  * help.
  */
 export async function repairNode(
-  context: MemberContext,
+  member: MemberContext,
   check: HealthCheck,
   nodeId: string,
   tried: Tried | undefined,
 ): Promise<RepairState> {
+  const context = { ...member, isRepair: true };
   const { remote } = context;
   const judge = async (): Promise<RepairState & Partial<Decision>> => {
     const health = await observeHealth(context);

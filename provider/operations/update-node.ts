@@ -184,7 +184,7 @@ export async function updateNode(
   if (failure) return postpone(`is down (${causeOf(failure)})`);
   const repairState =
     repair && news.healthCheck
-      ? await repairNode({ ...context, isRepair: true }, news.healthCheck, id, state.tried)
+      ? await repairNode(context, news.healthCheck, id, state.tried)
       : pick(state, ["health", "tried"]);
   // Stop here: a later failure would lose the record of this repair, and the next run would repeat it.
   if (repair && repairState.health && repairState.tried?.remediation === repair)

@@ -11,7 +11,7 @@ import { memberContext, type NodeChange, updateNode } from "./update-node";
 /** The machine may be ahead of its state, which a restart or a reboot does not mind, and a join would. */
 async function repairInPlace(task: Task, role: Role, id: string, state: NodeChange["state"]): Promise<RepairState> {
   const { repair = "rejoin" } = repairOf(state, state) ?? {};
-  const context = { ...memberContext(role, task, state), isRepair: true };
+  const context = memberContext(role, task, state);
   if (repair === "rejoin" || !state.healthCheck || (await context.remote.probe())) return {};
   return { health: undefined, tried: undefined, ...(await repairNode(context, state.healthCheck, id, state.tried)) };
 }

@@ -78,7 +78,7 @@ async function takeTurn({ api, remote }: BudgetContext, rollOut: RollOut, reques
     });
 }
 
-/** Only a node that follows another pauses, so a run's first and only one never does. */
+/** Waits out `rollout.pause` since the last node's change. No pause comes before the first node, or after the last. */
 async function afterPause<T>(context: BudgetContext, { endedAt }: RollOut, disturb: () => Promise<T>): Promise<T> {
   const { remote, role, settings, isRepair } = context;
   const { run } = remote.task;

@@ -13,6 +13,7 @@ import { RERUN } from "../errors";
 import {
   drainGroups,
   type DrainGroups,
+  evictedOf,
   hasEnded,
   hasNoController,
   losesLocalData,
@@ -50,8 +51,6 @@ export async function podsByGroup(api: Api, nodeName: string, drain: MemberSetti
 
 const groupsOf = ({ api, machine, settings }: MemberContext): Promise<DrainGroups> =>
   podsByGroup(api, machine.identity.nodeName, settings.drain);
-
-const evictedOf = ({ first, last }: DrainGroups): Pod[] => [...first, ...last];
 
 /** A pod that tolerates the cordon may be replaced on the same node. Evicting that one too would never end. */
 async function remainingOf({ api, machine }: MemberContext, groups: DrainGroups): Promise<DrainGroups> {

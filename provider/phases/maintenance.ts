@@ -26,7 +26,7 @@ export async function isMaintenanceDue({ remote, settings: { maintenance } }: No
   return !!maintenance && remote.test(sh`[ -d ${MARKERS} ] && [ ! -e ${markerOf(maintenance.id, "done")} ]`);
 }
 
-/** Debian's packages leave a file, and dnf's plugin exits with 1. A dnf that lacks the plugin does too, and so its words count. */
+/** Debian's packages leave a file. dnf exits with 1 both for a reboot and for a missing plugin, so its output is read instead. */
 const ASKS_FOR_REBOOT = sh`[ -e /run/reboot-required ] || { dnf -C needs-restarting -r || true; } 2>/dev/null | grep -q 'Reboot is required'`;
 
 /** A reboot that has begun must be seen to its end, though the machine no longer asks. */

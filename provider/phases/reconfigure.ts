@@ -133,10 +133,15 @@ async function applyNeeds(context: Changing, needs: Needs, isMaintained: boolean
   );
   const maintenance = isMaintained ? context.settings.maintenance : undefined;
   const mayWait = (effects.length > 0 || isMaintained) && !context.isRepair && isInService(before);
-  const checkWindow = (): void => void (mayWait && holdOutsideWindow(remote.task.run, context.cluster.name));
+  const checkWindow = (): void => {
+    if (mayWait) holdOutsideWindow(remote.task.run, context.cluster.name);
+  };
   // The window may close while the node waits for its turn.
   const inItsTurn = (disturb: () => Promise<unknown>): Promise<unknown> =>
-    withinBudget(context, () => (checkWindow(), disturb()));
+    withinBudget(context, () => {
+      checkWindow();
+      return disturb();
+    });
   checkWindow();
   await unchangedIfUndone(remote.task, async () => {
     if (isControlPlane(context) && !needs.left.effects.includes("apiServer")) await protectKeys(context, pods, context);

@@ -111,7 +111,7 @@ export async function noteDisturbed(context: MemberContext, pods: Pod[]): Promis
   }));
 }
 
-/** Pods that no node can take would wait forever for one that `isLeaving`. */
+/** If the node `isLeaving`, pods that no other node can take will never run again, so they only get a warning. */
 async function awaitRecoveryFrom(context: MemberContext, node: KubeNode, isLeaving: boolean): Promise<void> {
   const { api, remote, settings } = context;
   const { task } = remote;

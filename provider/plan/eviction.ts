@@ -3,8 +3,7 @@ import { controllerOf, isMirrorPod, type Pod } from "./objects";
 
 export const hasEnded = ({ status }: Pod): boolean => ["Succeeded", "Failed"].includes(status.phase ?? "");
 
-const belongsToDaemonSet = ({ metadata }: Pod): boolean =>
-  metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
+const belongsToDaemonSet = (pod: Pod): boolean => controllerOf(pod)?.kind === "DaemonSet";
 
 /** Where the kubelet cannot confirm that a pod has ended, it is enough that its deletion has begun. */
 export const podsToDrain = (pods: Pod[], cannotConfirm: boolean): Pod[] =>
@@ -24,6 +23,8 @@ export const losesLocalData = (pod: Pod): boolean =>
 
 /** A drain evicts `first`, waits for `finishing` to complete, and then evicts `last`. */
 export type DrainGroups = Record<"first" | "finishing" | "last", Pod[]>;
+
+export const evictedOf = ({ first, last }: DrainGroups): Pod[] => [...first, ...last];
 
 /** `selected` has the UIDs of the pods that each list of selectors matches. `skip` wins, and then `letFinish`. */
 export function drainGroups(pods: Pod[], selected: Record<"skip" | "letFinish" | "last", string[]>): DrainGroups {

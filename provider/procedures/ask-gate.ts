@@ -13,7 +13,7 @@ import { liftWindow } from "../runtime/window";
 import { underWayOn } from ".";
 import { abandonmentRefusal, obstacleTo, overlapRefusal } from "./gate";
 import type { Asked } from "./procedure";
-import { observeControlPlanes, type ObservedControlPlane } from "./under-way";
+import { awaitsRestore, observeControlPlanes, type ObservedControlPlane } from "./under-way";
 import { UPGRADE } from "./upgrade/plan";
 import { checkRisks } from "./upgrade/risk-check";
 
@@ -40,8 +40,7 @@ export async function askGateForHost(task: Task, host: HostInputs): Promise<void
     asked,
     declared.controlPlanesOf(host.clusterName),
   );
-  if (asked.restore && observed.length > 0 && !observed.some(({ hasDoneAskedRestore }) => hasDoneAskedRestore))
-    liftWindow(task.run, host.clusterName);
+  if (awaitsRestore(observed, asked)) liftWindow(task.run, host.clusterName);
   const underWay = underWayOn(observed, asked);
   const isUpgrade = observed.some(({ version }) => version && version !== asked.version);
   // Only the machines count here. A Host whose own inputs change may be taking back an edit that the Cluster refused.

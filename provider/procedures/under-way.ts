@@ -110,6 +110,10 @@ export async function observeControlPlanes(
   return found.flat();
 }
 
+/** The program names a restore that none of the control planes has done. */
+export const awaitsRestore = (controlPlanes: ObservedControlPlane[], { restore }: Pick<Asked, "restore">): boolean =>
+  !!restore && controlPlanes.length > 0 && !controlPlanes.some(({ hasDoneAskedRestore }) => hasDoneAskedRestore);
+
 export const revokedOn = (controlPlanes: Pick<ObservedControlPlane, "credentials">[]): string[] =>
   unique(controlPlanes.flatMap(({ credentials }) => credentials.revoked ?? []));
 

@@ -1,10 +1,10 @@
 // How the Cluster's own update waits for the window. A procedure that has begun in time is not stopped, except between an upgrade's steps.
 import type { ClusterObserved } from "../config/cluster-inputs";
-import { describeWindow, type MaintenanceWindow } from "../config/values/window";
+import type { MaintenanceWindow } from "../config/values/window";
 import { HostError } from "../errors";
 import { disturbs, present } from "../plan/actions";
 import { touches } from "../plan/changes";
-import { closedWindow, WindowClosed, windowStateOf } from "../runtime/window";
+import { closedWindow, whyClosed, WindowClosed, windowStateOf } from "../runtime/window";
 import { pendingIf, type Progress } from "../stored/state";
 import { dueProcedures, PROCEDURES } from "./index";
 import { type Edit, type Procedure, type ProcedureRun, REPAIRS } from "./procedure";
@@ -18,7 +18,7 @@ function checkEndpointMayWait({ olds, news, changed }: Edit, window: Maintenance
   if (touches(changed, "endpoint") && !(olds.kubeconfig.server && news.kubeconfig.server))
     throw new HostError(`Cluster "${news.name}"`, {
       problem: "cannot move its endpoint",
-      because: `the window is closed. It is open ${describeWindow(window)}`,
+      because: whyClosed(window),
       next: "Make this edit then, since the kubeconfig names the new endpoint at once.",
     });
 }

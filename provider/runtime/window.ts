@@ -51,13 +51,16 @@ export function holdOutsideWindow(run: Run, clusterName: string): void {
   if (window) throw new WindowClosed(window);
 }
 
+export const whyClosed = (window: MaintenanceWindow): string =>
+  `the window is closed. It is open ${describeWindow(window)}`;
+
 /** Pulumi forgets a resource whose deletion succeeds, so a deletion can wait only by failing. */
 export function refuseOutsideWindow(run: Run, clusterName: string, where: string): void {
   const window = closedWindow(run, clusterName);
   if (window)
     throw new HostError(where, {
       problem: "was not removed",
-      because: `the window is closed. It is open ${describeWindow(window)}`,
+      because: whyClosed(window),
       next: "Run `pulumi up` then, or take window out for one run.",
     });
 }

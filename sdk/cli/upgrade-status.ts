@@ -10,7 +10,7 @@ import { onlookerTask, readClusters } from "./stack";
 
 interface Verdict {
   name: string;
-  from?: string;
+  from: string;
   to: string;
   risks: Risk[];
 }

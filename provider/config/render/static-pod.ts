@@ -19,8 +19,9 @@ import { asJson, pick, unique } from "../values/objects";
 export const OPTIONAL_VOLUME = /^(etc-pki|.*ca-certificates$)/;
 
 export const containerOf = (pod: StaticPod): Container => pod.spec.containers[0];
-export const revisionOf = (pod: StaticPod | undefined): string | undefined =>
-  pod && containerOf(pod).env?.find(({ name }) => name === REVISION)?.value;
+const variableOf = (pod: StaticPod | undefined, wanted: string): string | undefined =>
+  pod && containerOf(pod).env?.find(({ name }) => name === wanted)?.value;
+export const revisionOf = (pod: StaticPod | undefined): string | undefined => variableOf(pod, REVISION);
 
 export function withRevision(pod: StaticPod, value: string): StaticPod {
   const revised = structuredClone(pod);
@@ -30,8 +31,7 @@ export function withRevision(pod: StaticPod, value: string): StaticPod {
   return revised;
 }
 
-export const emulatedBy = (pod: StaticPod | undefined): string | undefined =>
-  pod && containerOf(pod).env?.find(({ name }) => name === EMULATED)?.value;
+export const emulatedBy = (pod: StaticPod | undefined): string | undefined => variableOf(pod, EMULATED);
 
 /** kubeadm's pod for `version`, with the programs of `binaryVersion` acting as that release. */
 export function emulating(pod: StaticPod, version: string, binaryVersion: string): StaticPod {

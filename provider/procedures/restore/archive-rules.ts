@@ -2,7 +2,7 @@
 import { parseDocument } from "yaml";
 import { parseConfigFile } from "../../config/values/kubernetes-yaml";
 import { isBag } from "../../config/values/objects";
-import { minorOf } from "../../config/values/versions";
+import { isMinorBefore, minorOf } from "../../config/values/versions";
 import { etcdSeries } from "../../plan/upgrade";
 import {
   ARCHIVE_FORMAT,
@@ -61,7 +61,7 @@ export function checkFits(
 ): void {
   const made = manifest.kubernetesVersion;
   if (manifest.clusterId !== clusterId) throw new BadArchive(`is of another cluster, ${manifest.clusterId}`);
-  if (minorOf(made) > minorOf(version) || minorOf(made) < minorOf(version) - 1)
+  if (isMinorBefore(version, made) || minorOf(made) < minorOf(version) - 1)
     throw new BadArchive(`is of Kubernetes ${made}, whose data ${version} cannot take`);
   if (!manifest.etcdImageTag) return;
   if (etcdSeries({ version, imageTag: manifest.etcdImageTag }) > etcdSeries({ version, imageTag: etcdImageTag }))

@@ -12,10 +12,10 @@ import type { DeclaredHost } from "../../runtime/declarations";
 import { perRun } from "../../runtime/run";
 import { readUntil } from "../../runtime/waiting";
 import { closedWindow } from "../../runtime/window";
-import type { ObservedControlPlane } from "../under-way";
+import { awaitsRestore, type ObservedControlPlane } from "../under-way";
 import { clusterRisks, nodeRisks, type SurveyedNode } from "./survey";
 
-/** Pulumi is still showing the run its other Hosts. With `--parallel 1` it stops at that, and each is surveyed in its turn. */
+/** How long to wait for Pulumi to check one more Host. With `--parallel 1` none comes, and each later Host asks for itself. */
 const QUIET_MS = 3000;
 
 interface Progress {
@@ -33,11 +33,7 @@ type Asked = DeclaredHost["asked"];
 function isBeginning(controlPlanes: ObservedControlPlane[], { version, binaryVersion, restore }: Asked): boolean {
   const isBehind = (one: ObservedControlPlane): boolean =>
     !!one.version && gt(binaryVersion ?? version, binaryVersion ? one.binaryVersion! : one.version);
-  return (
-    controlPlanes.length > 0 &&
-    controlPlanes.every(isBehind) &&
-    (!restore || controlPlanes.some(({ hasDoneAskedRestore }) => hasDoneAskedRestore))
-  );
+  return controlPlanes.length > 0 && controlPlanes.every(isBehind) && !awaitsRestore(controlPlanes, { restore });
 }
 
 /** The declared nodes that have joined. */

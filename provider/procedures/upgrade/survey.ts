@@ -14,6 +14,7 @@ import { apiServerUrl } from "../../config/values/addresses";
 import { unique } from "../../config/values/objects";
 import { versionIn } from "../../config/values/versions";
 import { podsByGroup } from "../../phases/drain";
+import { evictedOf } from "../../plan/eviction";
 import { isReady, type KubeNode, withSpecAndStatus } from "../../plan/objects";
 import { apiRisks, DEPRECATED_METRIC, prereleaseCollectionOf } from "../../plan/risks/apis";
 import { type DisruptionBudget, drainRisks, type PersistentVolume, type PlannedDrain } from "../../plan/risks/drains";
@@ -85,8 +86,8 @@ async function plannedDrains({ api, nodes }: Survey, kubeNodes: KubeNode[]): Pro
     return isDrained ? { name, drain, nodeName: identity.nodeName } : [];
   });
   return inBatches(drained, NODES_AT_ONCE, async ({ nodeName, ...planned }) => {
-    const { first, last } = await podsByGroup(api, nodeName, planned.drain);
-    return { ...planned, evicted: [...first, ...last].filter((pod) => !isCheckPod(pod)) };
+    const evicted = evictedOf(await podsByGroup(api, nodeName, planned.drain));
+    return { ...planned, evicted: evicted.filter((pod) => !isCheckPod(pod)) };
   });
 }
 
@@ -106,7 +107,10 @@ export async function nodeRisks(survey: Survey): Promise<Risk[]> {
   ];
 }
 
-/** A request for what an Addon holds makes the API server count it as any client's, and so say when it is removed. */
+/**
+ * An API server's metric lists each deprecated API that has been called, with the release that removes it. So the APIs of the
+ * Addons' objects are called first, to have them listed too.
+ */
 async function removedApis({ api, target }: Survey, controlPlanes: NodeHost[]): Promise<Risk[]> {
   const addons = (await readAddonRecords(api)).map((record): [string, string[]] => [
     addonNameOf(record),
