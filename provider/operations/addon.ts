@@ -1,28 +1,27 @@
-// Applies, observes and deletes an Addon.
+// Applies and observes an Addon.
 import { Api, apiOf } from "../clients/kubernetes";
-import { deleteAddonRecord, readAddonRecords, writeAddonRecord } from "../components/manifests/addon-records";
+import { readAddonRecord, readAddonRecords, writeAddonRecord } from "../components/manifests/addon-records";
 import { applyObjects, objectDrift, type Owner } from "../components/manifests/apply";
-import { locator } from "../components/manifests/discovery";
+import {
+  isHandedOver,
+  isIn,
+  isNotIn,
+  ownerOf,
+  pathsOf,
+  pruneUnwanted,
+  releaseObjects,
+} from "../components/manifests/hand-over";
 import { warnOfWorkloads } from "../components/manifests/health";
 import { runHooks } from "../components/manifests/hooks";
-import { otherHolders, pathSet, releaseShared, wantedPaths } from "../components/manifests/owners";
+import { otherHolders, pathSet } from "../components/manifests/owners";
 import { parsedManifests } from "../components/manifests/parsed";
-import { isFoundationPath, prune } from "../components/manifests/prune";
 import { awaitRollOut, isWorkloadPath } from "../components/manifests/roll-out";
 import type { Machine } from "../config/machine";
 import type { OfCluster } from "../config/resource-inputs";
 import type { KubeObject } from "../config/values/manifests";
 import { unique } from "../config/values/objects";
-import { HostError } from "../errors";
 import { hooksOf, installedObjects, isHook } from "../plan/life-cycle";
-import {
-  isFoundation,
-  isShortLived,
-  managerOf,
-  objectChanges,
-  unversioned,
-  withoutTimeToLive,
-} from "../plan/manifests";
+import { isFoundation, isShortLived, managerOf, objectChanges, withoutTimeToLive } from "../plan/manifests";
 import { awaitsOtherAddon, rollOutObstacle, type Workload, workloadSchema } from "../plan/workloads";
 import { onEach } from "../runtime/concurrency";
 import { operation } from "../runtime/operation";
@@ -48,52 +47,9 @@ const OTHER_ADDON_MS = 45_000;
 
 const resourceOf = ({ resourceUrn }: Addon): string => resourceUrn.split("::").slice(2).join("::");
 
-const isIn = (paths: Set<string>) => (path: string) => paths.has(unversioned(path));
-const isNotIn = (paths: Set<string>) => (path: string) => !paths.has(unversioned(path));
-
 /** The id that an interrupted create, or an earlier stack, has given the same resource. */
 export const formerIdOf = async (task: Task, addon: Addon): Promise<string | undefined> =>
   (await readAddonRecords(apiOf(task, addon))).find(({ resource }) => resource === resourceOf(addon))?.id;
-
-const readRecord = async (api: Api, id: string): Promise<AddonRecord | undefined> =>
-  (await readAddonRecords(api)).find((one) => one.id === id);
-
-/** Keeps `record` up to date. An object that existed before any program applied it is never deleted. */
-const ownerOf = (api: Api, record: AddonRecord, previous?: KubeObject[]): Owner => ({
-  manager: managerOf(record.id),
-  previous,
-  async claim(objects) {
-    const applied = objects.map(({ path }) => path).filter(isNotIn(pathSet(record.applied)));
-    const created = objects
-      .flatMap(({ path, isNewlyOurs }) => (isNewlyOurs ? path : []))
-      .filter(isNotIn(pathSet(record.created)));
-    record.applied = [...record.applied, ...applied];
-    record.created = [...record.created, ...created];
-    if (applied.length + created.length > 0) await writeAddonRecord(api, record);
-    return pathSet(record.created);
-  },
-});
-
-async function pathsOf(api: Api, objects: KubeObject[]): Promise<string[]> {
-  const [locate, paths] = [locator(api), [] as string[]];
-  for (const object of objects) paths.push((await locate(object)) ?? "");
-  return paths.filter(Boolean);
-}
-
-/** Whether other Addons have one of its workloads or most of its objects, as after a rename. Then there is nothing to install or to uninstall. */
-async function isHandedOver(api: Api, id: string, objects: KubeObject[]): Promise<boolean> {
-  const holders = await otherHolders(api, managerOf(id));
-  const ordinary = objects.filter((one) => !isHook(one));
-  // Many Addons may list one Namespace, so that counts only where there is nothing else.
-  const telling = [
-    ordinary.filter((one) => !isFoundation(one)),
-    ordinary.filter(({ kind }) => kind !== "Namespace"),
-    installedObjects(objects).filter(isHook),
-  ].find(({ length }) => length > 0);
-  const own = await pathsOf(api, telling ?? ordinary);
-  const shared = own.filter((path) => holders.some(({ applied }) => isIn(applied)(path)));
-  return shared.some(isWorkloadPath) || shared.length > own.length / 2;
-}
 
 interface Applying {
   api: Api;
@@ -119,7 +75,7 @@ async function stageOf(
 
 async function openRecord(applying: Applying): Promise<Pick<Recorded, "record" | "owner">> {
   const { api, id, addon, previous } = applying;
-  const found = await readRecord(api, id);
+  const found = await readAddonRecord(api, id);
   const stage = await stageOf(applying, found);
   const isRetained = api.task.run.declared.retainedAddons.has(addon.resourceUrn);
   const record = { id, applied: [], created: [], ...found, resource: resourceOf(addon), isRetained, stage };
@@ -150,20 +106,6 @@ async function applyOrdinary({ api, addon, objects, owner }: Recorded): Promise<
   return { paths: applied.map(({ path }) => path) };
 }
 
-/** Returns those of `leavers` that stay because another Addon, or the network, has them. */
-async function pruneUnwanted(api: Api, id: string, leavers: string[]): Promise<string[]> {
-  if (leavers.length === 0) return [];
-  const holders = await otherHolders(api, managerOf(id));
-  const wanted = await wantedPaths(api, holders);
-  await prune(api, managerOf(id), leavers.filter(isNotIn(wanted)));
-  // An Addon that has yet to apply such an object learns from this record that it may delete it.
-  return leavers.filter(isIn(wanted)).filter((path) => !holders.some(({ created }) => isIn(created)(path)));
-}
-
-async function release(api: Api, id: string, paths: string[]): Promise<void> {
-  if (paths.length > 0) await releaseShared(api, managerOf(id), await otherHolders(api, managerOf(id)), paths);
-}
-
 const DEFERRED = "objects that have left its manifests are not deleted yet";
 const CHECK_MS = 5000;
 
@@ -192,7 +134,7 @@ async function pruneLeavers(applying: Recorded & { paths: string[] }): Promise<{
     await api.task.warn(
       `The ${DEFERRED}, since a later Addon may take them over. The next \`pulumi up\` deletes the rest.`,
     );
-  await release(api, id, record.applied.filter(isNotIn(pathSet(paths))));
+  await releaseObjects(api, id, record.applied.filter(isNotIn(pathSet(paths))));
   const staying = isDeferred ? leavers : await pruneUnwanted(api, id, leavers);
   Object.assign(record, { applied: paths, created: [...paths.filter(isIn(pathSet(record.created))), ...staying] });
   await writeAddonRecord(api, record);
@@ -289,7 +231,7 @@ export async function refreshAddon(
   state: Addon & Observed,
 ): Promise<{ drift: string[]; observed: Observed }> {
   const [api, objects] = [apiOf(task, state), parsedManifests(task.run, state.manifests)];
-  const record = await readRecord(api, id);
+  const record = await readAddonRecord(api, id);
   await warnOfWorkloads(api, record?.applied ?? []);
   const { drift, observed } = leftovers(
     await stillHeld(api, record?.applied ?? [], state.heldWorkloads),
@@ -304,62 +246,4 @@ export async function refreshAddon(
     )),
   );
   return { drift: record ? drift : [...drift, `the ConfigMap ${addonRecordName(id)} is missing`], observed };
-}
-
-interface Deleting {
-  api: Api;
-  record: AddonRecord;
-  /** None if its hooks are not to run. */
-  objects: KubeObject[];
-}
-
-async function reachStage({ api, record, objects }: Deleting, stage: "delete" | "deleted"): Promise<void> {
-  await runHooks(api, objects, stage === "delete" ? "pre-delete" : "post-delete", ownerOf(api, record));
-  await release(api, record.id, record.applied);
-  // Two Addons that are deleted together must not each leave a shared object to the other.
-  await writeAddonRecord(api, Object.assign(record, { applied: [], stage }));
-}
-
-const DELETE = operation<Deleting>()
-  .phaseIf(
-    ({ record }) => !record.stage?.startsWith("delete"),
-    "run the hooks that come first",
-    (one) => reachStage(one, "delete"),
-  )
-  .phaseIf(
-    ({ record, objects }) => record.stage === "delete" && hooksOf(objects, "post-delete").length > 0,
-    "delete the objects, and run the hooks that come last",
-    async (deleting) => {
-      const { api, record } = deleting;
-      await pruneUnwanted(
-        api,
-        record.id,
-        record.created.filter((path) => !isFoundationPath(path)),
-      );
-      record.created = record.created.filter(isFoundationPath);
-      await reachStage(deleting, "deleted");
-    },
-  )
-  .phase("delete the objects that are left", ({ api, record }) => pruneUnwanted(api, record.id, record.created))
-  .phase("delete its record", ({ api, record }) => deleteAddonRecord(api, record.id));
-
-/** An Addon that no state has is deleted without its `manifests`, and so without its hooks. */
-export async function deleteAddon(
-  task: Task,
-  id: string,
-  state: OfCluster & { controlPlanes: Machine[]; manifests?: string[] },
-): Promise<void> {
-  // `--replace` has given its record to the new resource.
-  if (task.run.declared.addonIds.has(id)) return;
-  const api = apiOf(task, state);
-  if (task.run.declared.clusters.get(state.clusterId)?.inputs.paused)
-    throw new HostError(api.controlPlanes.label, {
-      problem: "cannot lose an add-on while it is paused",
-      next: "Put the Addon back, and unpause the cluster first.",
-    });
-  const record = await readRecord(api, id);
-  if (!record) return;
-  const objects = parsedManifests(task.run, state.manifests ?? []);
-  const runsHooks = objects.some(isHook) && record.stage !== "install" && !(await isHandedOver(api, id, objects));
-  await DELETE.run(task, { api, record, objects: runsHooks ? objects : [] });
 }

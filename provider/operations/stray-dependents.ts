@@ -16,7 +16,7 @@ import { type DeclaredDependent, type Dependent, leavingAmong } from "../runtime
 import { perRun } from "../runtime/run";
 import type { Task } from "../runtime/task";
 import type { AddonRecord, StateConfigMaps } from "../stored/cluster-objects";
-import { deleteAddon } from "./addon";
+import { deleteAddon } from "./delete-addon";
 
 interface Strays {
   users: string[];

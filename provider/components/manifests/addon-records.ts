@@ -34,3 +34,6 @@ export const deleteAddonRecord = (api: Api, id: string): Promise<void> =>
   api.delete(`${SYSTEM_CONFIG_MAPS}/${addonRecordName(id)}`);
 
 export const addonNameOf = ({ resource }: AddonRecord): string => resource.slice(resource.indexOf("::") + 2);
+
+export const readAddonRecord = async (api: Api, id: string): Promise<AddonRecord | undefined> =>
+  (await readAddonRecords(api)).find((one) => one.id === id);
