@@ -20,6 +20,9 @@ export type Raw<Sent> = Named & Sent & Bag;
 /** A resource's outputs: its checked inputs, and what was observed. */
 export type State<Inputs, Observed> = Named & Inputs & Observed & Progress;
 
+/** Throws InvalidInput for an edit that the state does not allow. */
+export type StateCheck<Inputs, Observed> = (state: State<Inputs, Observed>) => void;
+
 export interface Change<Inputs, Observed> {
   id: string;
   state: State<Inputs, Observed>;
@@ -42,8 +45,16 @@ export interface Creation<Observed> {
  */
 export interface Definition<Inputs, Observed, Sent> {
   timeouts(inputs: Inputs): Timeouts;
-  /** Parses and merges what the SDK sent. `olds` is unset for a new resource. */
-  check(raw: Raw<Sent>, olds: (Inputs & Partial<Observed>) | undefined, warn: (text: string) => void): Inputs;
+  /**
+   * Parses and merges what the SDK sent. `olds` is unset for a new resource. Only `diff` is given the state, so a check that
+   * needs it is handed to `checkLater`. A resource that waits for the window needs that, since it has never had its `olds`.
+   */
+  check(
+    raw: Raw<Sent>,
+    olds: (Inputs & Partial<Observed>) | undefined,
+    warn: (text: string) => void,
+    checkLater: (check: StateCheck<Inputs, Observed>) => void,
+  ): Inputs;
   /** Extra inputs that exist only to appear in Pulumi's diff, derived from the real inputs and the last observation. */
   shown?(inputs: Named & Inputs, observed: Partial<Observed>): Bag;
   /** What an update will do, in words. */

@@ -18,7 +18,7 @@ import { hasUnknown, UNKNOWN } from "../config/values/unknown";
 import { originLines } from "../plan/origins";
 import { nodeFaults } from "../plan/hazards/release-flags";
 import { checkSkew } from "../plan/upgrade";
-import type { Named, Raw } from "../pulumi/definition";
+import type { Named, Raw, StateCheck } from "../pulumi/definition";
 import { perRun, type Run } from "../runtime/run";
 import { checkFlags } from "./flag-checks";
 import { checkNodeHazards } from "./hazard-checks";
@@ -111,15 +111,13 @@ function checkRangesAreFree(
   }
 }
 
-/** By URN. `check` sees only the last inputs, which a node that waits for the window has never had. So its `diff` asks again. */
-export const hazardChecks = perRun(() => new Map<string, (state: NodeInputs & NodeObserved) => void>());
-
 export function checkNode(
   run: Run,
   role: Role,
   raw: Raw<SentNode>,
   olds: (NodeInputs & Partial<NodeObserved>) | undefined,
   warn: (text: string) => void,
+  checkLater: (check: StateCheck<NodeInputs, NodeObserved>) => void,
 ): NodeInputs {
   const { cluster, settings } = parseRaw(run, role, raw, olds);
   const machine = machineOf(raw.machine, olds && [olds.machine]);
@@ -152,9 +150,9 @@ export function checkNode(
       before: olds ? nodeFaults(olds, olds.foreignFlags) : [],
     });
   checkNodeHazards(run, owner, cluster.settings, news, olds, warn);
-  hazardChecks(run).set(raw.resourceUrn, (state) =>
-    checkNodeHazards(run, owner, cluster.settings, news, state, () => undefined),
-  );
+  checkLater((state) => {
+    if (state.isWaiting) checkNodeHazards(run, owner, cluster.settings, news, state, () => undefined);
+  });
   return news;
 }
 

@@ -78,6 +78,14 @@ export function lastingEncryption(
   ]);
 }
 
+/** `lastingEncryption` keeps an `encryptSecrets` that only waited for the window, which would then be applied after its revert. */
+export function checkEncryptionIsMeant(settings: ClusterSettings, state: ClusterInputs, news: ClusterInputs): void {
+  if (settings.encryptSecrets === undefined && news.encryptSecrets && !state.encryptSecrets)
+    throw new InvalidInput([
+      `Cluster "${news.name}": the encryption of Secrets still waits for the window, and the program no longer asks for it. Set encryptSecrets to false for one run to take it back, or to true to keep it.`,
+    ]);
+}
+
 export function checkAuthority(
   { name, certificates: { authority } }: ClusterInputs,
   olds: ClusterInputs | undefined,

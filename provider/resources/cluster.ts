@@ -27,12 +27,13 @@ import { clusterPlan } from "../procedures";
 import { localArchiveTime } from "../procedures/restore/source";
 import { creationWarning, restoreWords } from "../procedures/restore/words";
 import type { Definition } from "../pulumi/definition";
-import { perRun, type Run } from "../runtime/run";
+import { type Run } from "../runtime/run";
 import { declareWindow, liftWindow } from "../runtime/window";
-import { CLUSTER_WIRING, type Progress } from "../stored/state";
+import { CLUSTER_WIRING } from "../stored/state";
 import {
   checkAuthority,
   checkEmulatedPatch,
+  checkEncryptionIsMeant,
   checkIsNotHeld,
   checkProvidersArePinned,
   checkRestoreIsNew,
@@ -67,9 +68,6 @@ interface Sent extends SentControlPlanes {
  */
 const UPDATED_BY = [...APPLIED_BY_CLUSTER, ...clusterPathsWith("always stored"), "isPreinstalled"];
 
-/** By URN: the checks that need the state, which only `diff` is given. */
-const stateChecks = perRun(() => new Map<string, (state: ClusterInputs & Progress) => void>());
-
 const archiveTimeOf = (restore: object): string | undefined =>
   localArchiveTime(textAt(restore, ["from", "localPath"]) ?? "");
 
@@ -78,7 +76,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
   leasedOn: ({ ssh, controlPlanes, members = [] }) => ({ ssh, controlPlanes: [...controlPlanes, ...members] }),
   place: ({ name }) => ({ cluster: name }),
 
-  check(raw, olds, warn) {
+  check(raw, olds, warn, checkLater) {
     if (raw.hasProgramThrown)
       throw new InvalidInput([
         `Cluster "${raw.name}" is left as it is, since the program threw before it had declared everything.`,
@@ -115,9 +113,12 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     };
     const { pausedNodes } = raw;
     checkIsNotHeld(pausedNodes, olds, news);
-    stateChecks(run).set(raw.resourceUrn, (state) => {
-      if (state.isWaiting) checkIsNotHeld(pausedNodes, state, news);
+    checkLater((state) => {
       checkEmulatedPatch(settings, state, news);
+      if (!state.isWaiting) return;
+      checkIsNotHeld(pausedNodes, state, news);
+      checkEncryptionIsMeant(settings, state, news);
+      checkClusterHazards(run, settings, news, state, () => undefined);
     });
     run.declared.pausedControlPlanes.set(
       raw.name,
@@ -172,7 +173,6 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     const problems = clusterRefusals(state, news, changed);
     if (problems.length > 0) throw new InvalidInput(problems.map((problem) => `Cluster "${news.name}": ${problem}`));
     if (isDeclared) checkRestoreIsNew(news, state);
-    stateChecks(run).get(news.resourceUrn)?.(state);
     if (isDeclared && !hasUnknown(news))
       run.declared.clusters.set(id, { inputs: news, declared: news.controlPlanes, members: state.members });
     // A value that has become secret must be stored again.

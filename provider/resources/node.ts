@@ -19,7 +19,7 @@ import { etcdAdvice, etcdRefusal, upgradeRefusal } from "../plan/upgrade";
 import type { Definition } from "../pulumi/definition";
 import type { Run } from "../runtime/run";
 import { isFirstWarning } from "../runtime/warnings";
-import { checkNode, hazardChecks, nodeOrigins, type SentNode } from "./check-node";
+import { checkNode, nodeOrigins, type SentNode } from "./check-node";
 import { itsControlPlanes } from "./inputs";
 
 const isControlPlane = <T extends NodeInputs>(inputs: T): inputs is T & { cluster: ClusterForControlPlane } =>
@@ -67,7 +67,7 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
   timeouts: ({ cluster }) => cluster.timeouts,
   leasedOn: itsControlPlanes,
   place: ({ cluster, pool, maxUnavailable }) => ({ cluster: cluster.name, pool, maxUnavailable }),
-  check: (raw, olds, warn) => checkNode(run, role, raw, olds, warn),
+  check: (...given) => checkNode(run, role, ...given),
   origins: (raw, changed, news, olds) =>
     nodeOrigins(run, role, raw, realChanges(changed, olds, news, undefined), news, olds),
 
@@ -81,7 +81,6 @@ export const node = (run: Run, role: Role): Definition<NodeInputs, NodeObserved,
   diff({ state, news, changed, isDeclared }) {
     if (touches(changed, "machine.hostId", "machine.identity.token")) return { replaces: ["machine"] };
     if (touches(changed, "clusterId")) return { replaces: ["clusterId"] };
-    if (state.isWaiting) hazardChecks(run).get(news.resourceUrn)?.(state);
     const problem = refusal(run, state, news);
     if (problem) throw new InvalidInput([`${NODE_CLASS[role]} "${news.name}": ${problem}`]);
     const renews = needsRenewal(state, news);

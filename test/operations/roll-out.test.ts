@@ -117,7 +117,8 @@ describe("a window", () => {
         expect(waiting(stack)).not.to.deep.equal([]);
       }
       expect(await stack.problems()).to.deep.equal([]);
-      // Only `false` takes encryptSecrets back.
+      if (edit.encryptSecrets)
+        expect((await refusal(stack, () => stack.preview(small()))).message).to.include("Set encryptSecrets to false");
       const reverted = small({ cluster: edit.encryptSecrets ? { encryptSecrets: false } : {} });
       expect(await stack.clone().up(reverted)).to.deep.equal([]);
       stack.world.now += 360 * MINUTE;
@@ -169,6 +170,16 @@ describe("a window", () => {
     const direct = await refusal(stack, () => stack.preview(issuing(other)));
     await stack.up(issuing(other, old));
     expect((await refusal(stack, () => stack.preview(issuing(other)))).message).to.include(direct.message);
+  });
+
+  it("refuses a hazard that is added to an upgrade that waits, before the upgrade applies it", async () => {
+    const stack = await runningCluster(small());
+    const upgrade = { version: "1.35.1", window: closed(stack) };
+    await stack.up(small({ cluster: upgrade }));
+    stack.world.now += 360 * MINUTE;
+    const apiServer = { extraArgs: ["--service-account-issuer=https://id.example.com"] };
+    const { message, events } = await refusal(stack, () => stack.up(small({ cluster: { ...upgrade, apiServer } })));
+    expect([events, message.includes("service-account-issuer")]).to.deep.equal([[], true]);
   });
 
   it("keeps a control plane in the state until it has left, while drift is mended beside an upgrade that waits", async () => {
