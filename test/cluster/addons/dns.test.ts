@@ -74,7 +74,9 @@ scenario(
 
     it("are upgraded although kubeadm does not know a plugin, and keep all but CoreDNS's image", async () => {
       const before = await image();
-      await lab.up(lab.withCluster({ version: KUBERNETES, coreDns: undefined }));
+      await lab.up(
+        lab.withCluster({ version: KUBERNETES, coreDns: undefined, acceptRisks: ["containerd", "pod/default/web"] }),
+      );
       await eventually("the roll-out", () => system("rollout", "status", "deploy/coredns"));
       expect(await image()).not.to.equal(before);
       expect(await system("get", "deploy/coredns", "-o", "jsonpath={..tolerations}")).to.include("mine");

@@ -98,7 +98,7 @@ scenario("3 + 1 in Kubespray's layout", { hosts: 5, versions }, (lab) => {
   });
 
   it("is upgraded, with its data and its kubelets' settings", async () => {
-    await lab.up(lab.withCluster({ version: "1.34.3" }));
+    await lab.up(lab.withCluster({ version: "1.34.3", acceptRisks: ["containerd", "pod/default/web"] }));
     expect(new Set((await lab.kube.do("get nodes -o jsonpath={..kubeletVersion}")).split(" "))).to.deep.equal(
       new Set(["v1.34.3"]),
     );
