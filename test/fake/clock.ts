@@ -37,11 +37,17 @@ export class FakeClock implements Clock {
   sleep(ms: number, signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      const timer = { at: this.time.now + ms, fire: resolve };
-      signal.addEventListener("abort", () => {
+      const cancel = () => {
         this.timers.delete(timer);
         reject(signal.reason as Error);
-      });
+      };
+      // Node.js never frees a signal of `AbortSignal.any` that has a listener, nor the run that it leads to.
+      const fire = () => {
+        signal.removeEventListener("abort", cancel);
+        resolve();
+      };
+      const timer = { at: this.time.now + ms, fire };
+      signal.addEventListener("abort", cancel, { once: true });
       this.timers.add(timer);
       this.noteActivity();
       if (!this.isTicking) void this.tick();
