@@ -138,6 +138,18 @@ describe("a patch release", () => {
       expect(releases(stack)).to.deep.equal(settledAt(OLD));
     }
   });
+
+  it("must be back before the endpoint moves, and the refusal's advice gets there", async () => {
+    const moved = at(OLD, { endpoint: "10.213.0.3:8443" });
+    const refused = [];
+    for (const stack of await killsOf(await runningCluster(at(OLD)), at("1.34.4"))) {
+      if (!(await upAsAsked(stack, moved))?.includes("Put endpoint back")) continue;
+      refused.push(stack);
+      expect([await upAsAsked(stack, at(OLD)), await upAsAsked(stack, moved)]).to.deep.equal([undefined, undefined]);
+      expect(releases(stack)).to.deep.equal(settledAt(OLD));
+    }
+    expect(refused).not.to.have.length(0);
+  });
 });
 
 describe("the risks of an upgrade", () => {
