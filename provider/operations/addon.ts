@@ -1,19 +1,11 @@
 // Applies and observes an Addon.
 import { Api, apiOf } from "../clients/kubernetes";
 import { readAddonRecord, readAddonRecords, writeAddonRecord } from "../components/manifests/addon-records";
-import { applyObjects, objectDrift, type Owner } from "../components/manifests/apply";
-import {
-  isHandedOver,
-  isIn,
-  isNotIn,
-  ownerOf,
-  pathsOf,
-  pruneUnwanted,
-  releaseObjects,
-} from "../components/manifests/hand-over";
+import { applyObjects, objectDrift } from "../components/manifests/apply";
+import { isHandedOver, pathsOf, pruneUnwanted, releaseObjects } from "../components/manifests/hand-over";
 import { warnOfWorkloads } from "../components/manifests/health";
 import { runHooks } from "../components/manifests/hooks";
-import { otherHolders, pathSet } from "../components/manifests/owners";
+import { isIn, isNotIn, otherHolders, type Owner, ownerOf, pathSet } from "../components/manifests/owners";
 import { parsedManifests } from "../components/manifests/parsed";
 import { awaitRollOut, isWorkloadPath } from "../components/manifests/roll-out";
 import type { Machine } from "../config/machine";

@@ -1,8 +1,9 @@
 // Deletes an Addon, with its hooks.
 import { Api, apiOf } from "../clients/kubernetes";
 import { deleteAddonRecord, readAddonRecord, writeAddonRecord } from "../components/manifests/addon-records";
-import { isHandedOver, ownerOf, pruneUnwanted, releaseObjects } from "../components/manifests/hand-over";
+import { isHandedOver, pruneUnwanted, releaseObjects } from "../components/manifests/hand-over";
 import { runHooks } from "../components/manifests/hooks";
+import { ownerOf } from "../components/manifests/owners";
 import { parsedManifests } from "../components/manifests/parsed";
 import { isFoundationPath } from "../components/manifests/prune";
 import type { Machine } from "../config/machine";

@@ -21,7 +21,15 @@ import { inBatches } from "../../runtime/concurrency";
 import { readUntil, retrying } from "../../runtime/waiting";
 import { appliedBy, applyOnClient, isAppliedOnClient, LAST_APPLIED } from "./client-side";
 import { locator } from "./discovery";
-import { formerManagers, type Holder, type LiveObject, liveObject, otherHolders, releaseFields } from "./owners";
+import {
+  formerManagers,
+  type Holder,
+  type LiveObject,
+  liveObject,
+  otherHolders,
+  type Owner,
+  releaseFields,
+} from "./owners";
 import { deleteAndAwait } from "./prune";
 
 /** How long a new CustomResourceDefinition may take to be served. */
@@ -71,18 +79,6 @@ export interface Applied {
   object: KubeObject;
   path: string;
   live?: LiveObject;
-}
-
-/** An Addon or the network. */
-export interface Owner {
-  manager: string;
-  /** The objects of its manifests before this edit. */
-  previous?: KubeObject[];
-  /**
-   * Is called before objects are applied, so that the run after an interruption still knows whose they are. `isNewlyOurs` says that
-   * an object is absent, or that the program has created it. Returns the `unversioned` paths that the owner may delete.
-   */
-  claim(objects: { path: string; isNewlyOurs: boolean }[]): Promise<Set<string>>;
 }
 
 interface Applying extends Applied {

@@ -1,34 +1,12 @@
-// Which Addon owns an object, as objects pass from one to another or are shared.
+// What an Addon may prune or release, as objects pass from one Addon to another or are shared.
 import type { Api } from "../../clients/kubernetes";
 import type { KubeObject } from "../../config/values/manifests";
 import { installedObjects, isHook } from "../../plan/life-cycle";
-import { isFoundation, managerOf, unversioned } from "../../plan/manifests";
-import type { AddonRecord } from "../../stored/cluster-objects";
-import { writeAddonRecord } from "./addon-records";
-import type { Owner } from "./apply";
+import { isFoundation, managerOf } from "../../plan/manifests";
 import { locator } from "./discovery";
-import { otherHolders, pathSet, releaseShared, wantedPaths } from "./owners";
+import { isIn, isNotIn, otherHolders, releaseShared, wantedPaths } from "./owners";
 import { prune } from "./prune";
 import { isWorkloadPath } from "./roll-out";
-
-export const isIn = (paths: Set<string>) => (path: string) => paths.has(unversioned(path));
-export const isNotIn = (paths: Set<string>) => (path: string) => !paths.has(unversioned(path));
-
-/** Keeps `record` up to date. An object that existed before any program applied it is never deleted. */
-export const ownerOf = (api: Api, record: AddonRecord, previous?: KubeObject[]): Owner => ({
-  manager: managerOf(record.id),
-  previous,
-  async claim(objects) {
-    const applied = objects.map(({ path }) => path).filter(isNotIn(pathSet(record.applied)));
-    const created = objects
-      .flatMap(({ path, isNewlyOurs }) => (isNewlyOurs ? path : []))
-      .filter(isNotIn(pathSet(record.created)));
-    record.applied = [...record.applied, ...applied];
-    record.created = [...record.created, ...created];
-    if (applied.length + created.length > 0) await writeAddonRecord(api, record);
-    return pathSet(record.created);
-  },
-});
 
 export async function pathsOf(api: Api, objects: KubeObject[]): Promise<string[]> {
   const [locate, paths] = [locator(api), [] as string[]];

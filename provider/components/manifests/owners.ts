@@ -16,8 +16,9 @@ import {
   unversioned,
 } from "../../plan/manifests";
 import { together } from "../../runtime/concurrency";
+import type { AddonRecord } from "../../stored/cluster-objects";
 import { strings } from "../../stored/json";
-import { addonNameOf, readAddonRecords, readRetention } from "./addon-records";
+import { addonNameOf, readAddonRecords, readRetention, writeAddonRecord } from "./addon-records";
 import { locator } from "./discovery";
 
 export const NETWORK_MANAGER = managerOf("network");
@@ -46,6 +47,37 @@ export interface Holder {
 }
 
 export const pathSet = (paths: string[]): Set<string> => new Set(paths.map(unversioned));
+
+export const isIn = (paths: Set<string>) => (path: string) => paths.has(unversioned(path));
+export const isNotIn = (paths: Set<string>) => (path: string) => !paths.has(unversioned(path));
+
+/** An Addon or the network. */
+export interface Owner {
+  manager: string;
+  /** The objects of its manifests before this edit. */
+  previous?: KubeObject[];
+  /**
+   * Is called before objects are applied, so that the run after an interruption still knows whose they are. `isNewlyOurs` says that
+   * an object is absent, or that the program has created it. Returns the `unversioned` paths that the owner may delete.
+   */
+  claim(objects: { path: string; isNewlyOurs: boolean }[]): Promise<Set<string>>;
+}
+
+/** Keeps `record` up to date. An object that existed before any program applied it is never deleted. */
+export const ownerOf = (api: Api, record: AddonRecord, previous?: KubeObject[]): Owner => ({
+  manager: managerOf(record.id),
+  previous,
+  async claim(objects) {
+    const applied = objects.map(({ path }) => path).filter(isNotIn(pathSet(record.applied)));
+    const created = objects
+      .flatMap(({ path, isNewlyOurs }) => (isNewlyOurs ? path : []))
+      .filter(isNotIn(pathSet(record.created)));
+    record.applied = [...record.applied, ...applied];
+    record.created = [...record.created, ...created];
+    if (applied.length + created.length > 0) await writeAddonRecord(api, record);
+    return pathSet(record.created);
+  },
+});
 
 /** Every holder but the one of `manager`. */
 export async function otherHolders(api: Api, manager: string): Promise<Holder[]> {
