@@ -125,7 +125,7 @@ export const ASKS_AGAIN = /Run `pulumi up` again\. Its preview|the old endpoint 
 const MAY_COME_LATE = /its access has been revoked|has been rebuilt, or taken over/;
 /** Each names the work that is unfinished, or how the state is behind, and an edit. */
 export const REFUSALS =
-  /was left as it is: |(is unfinished|and the program has)[^]*Put .* back|cannot take a new name|while \S+ leaves|cannot move its endpoint: the program lists no|version cannot go back|its access has been revoked|has been rebuilt, or taken over|is not as the program says|Set version to/;
+  /was left as it is: |is unfinished[^]*Put .* back|and the program has[^]*Put endpoint back|cannot take a new name|while \S+ leaves|cannot move its endpoint: the program lists no|version cannot go back|its access has been revoked|has been rebuilt, or taken over|is not as the program says|Set version to/;
 
 /**
  * Runs `pulumi up`, and again as often as it asks for that. It must end in a working cluster, or else in a refusal that has
