@@ -21,7 +21,7 @@ import {
   STATE_VERSION,
 } from "../stored/state";
 import { FORMER_INPUTS, migratedState } from "../stored/state-migrations";
-import type { Change, Definition, Named, Raw, State, StateCheck } from "./definition";
+import type { Change, Definition, Named, Raw, State } from "./definition";
 import type { Engine } from "./engine";
 import { unpacked } from "./packing";
 import { held, isPaused, PAUSED_DELETION } from "./pause";
@@ -39,8 +39,8 @@ const READ_SECONDS = 10;
 
 /** By URN: whether each resource that this run's program declares is paused. */
 const pausedByUrn = perRun(() => new Map<unknown, boolean>());
-/** By URN. */
-const stateChecks = perRun(() => new Map<string, StateCheck<never, never>>());
+/** By URN: the checks that a resource's `check` left for its `diff`, which alone is given the state. */
+const stateChecks = perRun(() => new Map<string, (state: Bag) => void>());
 
 /**
  * Redacts an error for display. For some calls Pulumi prints "<error>: <stack>" beside the message, so both are
@@ -141,7 +141,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
           raw,
           previous,
           (text) => warnings.push(text),
-          (later) => stateChecks(run).set(raw.resourceUrn, later),
+          (later) => stateChecks(run).set(raw.resourceUrn, (state) => later(asState(state))),
         ),
         ...pick<Named, keyof Named>(raw, ["name", "resourceUrn", "secretPaths"]),
       };
@@ -186,7 +186,7 @@ export function adapt<Inputs extends object, Observed extends object, Sent>(
   async function diff(id: string, state: Bag, news: Bag): Promise<dynamic.DiffResult> {
     const change = changeOf(id, state, news);
     const { replaces = [], updates = change.changed.length > 0, warning } = definition.diff(change);
-    if (replaces.length === 0) stateChecks(run).get(change.news.resourceUrn)?.(change.state as never);
+    if (replaces.length === 0) stateChecks(run).get(change.news.resourceUrn)?.(state);
     // A paused resource keeps its old inputs, so a replacement here means that its machine is about to be deleted.
     if (isPaused(news) && replaces.length > 0) throw new Error(`${kind} "${String(state.name)}" ${PAUSED_DELETION}`);
     const { unread = false, isWaiting = false } = change.state;
