@@ -124,7 +124,7 @@ export function checkNode(
   checkIsDistinct(run, role, raw, cluster.name, machine);
   checkRangesAreFree(run, role, raw, cluster.name, settings.podCidrs);
   const isHeldBack = olds && settings.paused === true && !cluster.settings.paused;
-  checkSkew(raw.name, isHeldBack ? olds.version : settings.version, cluster.settings.version);
+  if (!isHeldBack) checkSkew(raw.name, settings.version, cluster.settings.version);
   ignoredFlagWarnings("kubelet", "kubeletExtraArgs", settings.kubeletExtraArgs).forEach(warn);
   run.declared.poolBudgets.set(`${cluster.name}/${settings.pool}`, {
     maxUnavailable: settings.maxUnavailable,
@@ -151,6 +151,8 @@ export function checkNode(
     });
   checkNodeHazards(run, owner, cluster.settings, news, olds, warn);
   checkLater((state) => {
+    // The release in the last inputs may only have waited for the window.
+    if (isHeldBack) checkSkew(raw.name, state.version, cluster.settings.version);
     if (state.isWaiting) checkNodeHazards(run, owner, cluster.settings, news, state, () => undefined);
   });
   return news;

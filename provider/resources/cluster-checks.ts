@@ -66,24 +66,20 @@ export function checkRestoreIsNew({ name, restore }: ClusterInputs, state: Clust
 }
 
 /** Only `false` decrypts. Taking out the argument, or the profile that implies it, leaves Secrets encrypted. */
-export function lastingEncryption(
-  name: string,
-  settings: ClusterSettings,
-  olds: ClusterInputs | undefined,
-): boolean | undefined {
-  if (settings.encryptSecrets !== undefined || !olds?.encryptSecrets) return settings.encryptSecrets;
-  if (!hasOwnEncryption(settings)) return true;
-  throw new InvalidInput([
-    `Cluster "${name}": Secrets are encrypted with the key of encryptSecrets, which your own --${ENCRYPTION_FLAG} lacks. Take that flag out. To use it, first decrypt them with encryptSecrets: false, in a run of its own.`,
-  ]);
-}
+export const lastingEncryption = (settings: ClusterSettings, olds: ClusterInputs | undefined): boolean | undefined =>
+  settings.encryptSecrets ?? ((olds?.encryptSecrets && !hasOwnEncryption(settings)) || undefined);
 
-/** `lastingEncryption` keeps an `encryptSecrets` that only waited for the window, which would then be applied after its revert. */
-export function checkEncryptionIsMeant(settings: ClusterSettings, state: ClusterInputs, news: ClusterInputs): void {
-  if (settings.encryptSecrets === undefined && news.encryptSecrets && !state.encryptSecrets)
-    throw new InvalidInput([
-      `Cluster "${news.name}": the encryption of Secrets still waits for the window, and the program no longer asks for it. Set encryptSecrets to false for one run to take it back, or to true to keep it.`,
-    ]);
+/**
+ * Refuses a program without `encryptSecrets` that would encrypt or decrypt Secrets. `lastingEncryption` goes by the last inputs,
+ * which the window may have held back. `begun` has the last ones that a run set to work on.
+ */
+export function checkEncryptionLasts(settings: ClusterSettings, begun: ClusterInputs, news: ClusterInputs): void {
+  const isEncrypted = !!begun.encryptSecrets;
+  if (settings.encryptSecrets !== undefined || !!news.encryptSecrets === isEncrypted) return;
+  const problem = hasOwnEncryption(settings)
+    ? `Secrets are encrypted with the key of encryptSecrets, which your own --${ENCRYPTION_FLAG} lacks. Take that flag out. To use it, first decrypt them with encryptSecrets: false, in a run of its own.`
+    : `the ${isEncrypted ? "decryption" : "encryption"} of Secrets still waits for the window, and the program no longer asks for it. Set encryptSecrets to ${isEncrypted} for one run to take it back, or to ${!isEncrypted} to go on with it.`;
+  throw new InvalidInput([`Cluster "${news.name}": ${problem}`]);
 }
 
 export function checkAuthority(

@@ -33,7 +33,7 @@ import { CLUSTER_WIRING } from "../stored/state";
 import {
   checkAuthority,
   checkEmulatedPatch,
-  checkEncryptionIsMeant,
+  checkEncryptionLasts,
   checkIsNotHeld,
   checkProvidersArePinned,
   checkRestoreIsNew,
@@ -99,7 +99,7 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     const news = {
       ...clusterForControlPlane(raw.name, withRangesOf(parseNode(first), settings)),
       certificates: settings.certificates,
-      encryptSecrets: lastingEncryption(raw.name, settings, olds),
+      encryptSecrets: lastingEncryption(settings, olds),
       controlPlanes: machinesOf(raw.controlPlanes, olds?.controlPlanes),
       paused: settings.paused,
       adopt: settings.adopt || undefined,
@@ -115,9 +115,9 @@ export const cluster = (run: Run): Definition<ClusterInputs, ClusterObserved, Se
     checkIsNotHeld(pausedNodes, olds, news);
     checkLater((state) => {
       checkEmulatedPatch(settings, state, news);
+      checkEncryptionLasts(settings, state.isWaiting || !olds ? state : olds, news);
       if (!state.isWaiting) return;
       checkIsNotHeld(pausedNodes, state, news);
-      checkEncryptionIsMeant(settings, state, news);
       checkClusterHazards(run, settings, news, state, () => undefined);
     });
     run.declared.pausedControlPlanes.set(

@@ -3,6 +3,7 @@ import { expect } from "chai";
 import { type Bag, entryOf, omit } from "../../provider/config/values/objects";
 import { runSlowWorkload } from "../fake/kubernetes";
 import { FakeStack } from "../fake/stack";
+import { encryptedWith } from "../support/encryption";
 import { a, b, program, refusal, runningCluster, small, w } from "./support";
 
 const MINUTE = 60_000;
@@ -125,6 +126,38 @@ describe("a window", () => {
       expect(await stack.up(edited)).to.deep.equal(usual);
       expect(await stack.summary(edited)).to.deep.equal([]);
     });
+
+  it("forgets a waiting takeover of the user's own encryption file, and refuses that file once it is done", async () => {
+    const own = small({ cluster: encryptedWith("one") });
+    const stack = await runningCluster(own);
+    const takeover = small({ cluster: { encryptSecrets: true, window: closed(stack) } });
+    expect(await stack.up(takeover)).to.deep.equal([]);
+    const reverted = stack.clone();
+    expect([await reverted.up(own), await reverted.summary(own)]).to.deep.equal([[], []]);
+    stack.world.now += 360 * MINUTE;
+    await stack.up(takeover);
+    const { message, events } = await refusal(stack, () => stack.up(own));
+    expect([events, message.includes("first decrypt them")]).to.deep.equal([[], true]);
+  });
+
+  it("does not take Secrets for decrypted when that only waited", async () => {
+    const stack = await runningCluster(small({ cluster: { encryptSecrets: true } }));
+    await stack.up(small({ cluster: { encryptSecrets: false, window: closed(stack) } }));
+    expect((await refusal(stack, () => stack.preview(small()))).message).to.include("Set encryptSecrets to true");
+    expect([await stack.up(small({ cluster: { encryptSecrets: true } })), await stack.up(small())]).to.deep.equal([
+      [],
+      [],
+    ]);
+  });
+
+  it("judges a paused worker by the release that it runs, and not by the one that waits", async () => {
+    const stack = await runningCluster(small({ cluster: { version: "1.31.1" } }));
+    await stack.up(small({ cluster: { version: "1.32.1", window: closed(stack) } }));
+    const pausedAt = (cluster: Bag) => small({ cluster, workers: { w: { ...w, paused: true } } });
+    expect(await stack.clone().up(pausedAt({ version: "1.31.1" }))).to.deep.equal([]);
+    const far = pausedAt({ version: "1.35.1", upgradeVia: ["1.32.1", "1.33.1", "1.34.1"] });
+    expect((await refusal(stack, () => stack.preview(far))).message).to.include("1.31.1 is too far behind");
+  });
 
   it("stops a roll-out between nodes when it closes", async () => {
     const stack = await runningCluster(three());

@@ -64,6 +64,14 @@ describe("encryptSecrets", () => {
     expect(message).to.include("Take that flag out");
   });
 
+  for (const isOn of [false, true])
+    it(`forgets a ${!isOn} that is taken out after a pause held it back`, async () => {
+      const stack = await runningCluster(small({ cluster: { encryptSecrets: isOn } }));
+      const { secretPrefix } = stack.world;
+      await stack.up(small({ cluster: { encryptSecrets: !isOn, paused: true } }));
+      expect([await stack.up(small()), stack.world.secretPrefix]).to.deep.equal([[], secretPrefix]);
+    });
+
   it("leaves no controller manager backing off", async () => {
     const stack = await runningCluster(small({ cluster: { encryptSecrets: true } }));
     stack.host("h1").controllerManager = "fragile";
