@@ -64,9 +64,12 @@ scenario("a cluster with short-lived certificates that nobody runs Pulumi on", {
     expect((await lab.stack.changes()).filter((change) => !change.includes("WorkerNode"))).to.deep.equal([
       "update Kubeconfig lab",
     ]);
-    const drift = (await lab.stack.preview("--refresh")).flatMap(({ plan }) => plan);
-    // With certificates this short, the refresh may meet a renewal that is under way.
-    expect(drift.filter((line) => !/it runs with old certificates|is down/.test(line))).to.deep.equal([]);
+    // With certificates this short, the refresh may meet a renewal that is under way, and then lists what would finish it.
+    const isOfRenewal = (line: string) => /it runs with old certificates|is down/.test(line);
+    const drift = (await lab.stack.preview("--refresh")).flatMap(({ plan }) =>
+      plan.some(isOfRenewal) ? plan.filter((line) => !isOfRenewal(line) && !/^restart (etcd|kube-)/.test(line)) : plan,
+    );
+    expect(drift).to.deep.equal([]);
     await lab.up(lab.withCluster({ certificates: { validity: "1d", renewBefore: "1h" } }));
     expect(await h1.succeeds("systemctl cat pulumi-kubeadm-renew.timer")).to.equal(false);
     await lab.expectSettled("--refresh");
