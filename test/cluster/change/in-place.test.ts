@@ -168,7 +168,7 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
     let output = "";
     const restarted = await restartedBy(hosts, async () => (output = await lab.failedUp({ workers })));
     expect(output)
-      .to.match(/kubelet does not start.*invalid argument "nope"[^]*is back, and running/)
+      .to.match(/kubelet does not start.*invalid argument \\"nope[^]*is back, and running/)
       .and.include("was left as it is");
     expect(Object.values(restarted)).to.deep.equal([["kubelet"]]);
     await lab.expectSettled();

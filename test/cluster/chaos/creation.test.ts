@@ -28,7 +28,9 @@ scenario("a cluster whose control planes start together", { hosts: 4 }, (lab) =>
 
   it("names the control plane whose kubelet does not start, and leaves no member", async () => {
     const controlPlanes = { a: h1, b: { host: h2, kubeletExtraArgs: ["--v=nope"] }, c: h3 };
-    expect(await lab.failedUp({ controlPlanes })).to.match(/b \(.*the kubelet does not start[^]*"nope"/);
+    expect(await lab.failedUp({ controlPlanes })).to.match(
+      /b \(.*the kubelet does not start.*invalid argument \\"nope/,
+    );
     for (const host of CONTROL_PLANES) expect(await has(host, INCOMPLETE)(), host.name).to.equal(true);
   });
 
