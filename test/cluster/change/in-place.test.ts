@@ -34,12 +34,14 @@ scenario("changes in place", { hosts: 3 }, (lab) => {
       "service-account-issuer": ISSUERS.map((flag) => flag.split("=")[1]),
       "audit-log-maxage": 30,
       "etcd-servers": "x",
-      absent: null,
     };
     const before = lab.spec.cluster;
     lab.edit({ cluster: { apiServer: { extraArgs }, probes: { liveness: { periodSeconds: 10 } } } });
     await lab.expectSettled();
-    lab.edit({ cluster: before });
+    // A new null is an update, since someone may have added that flag since the last refresh.
+    lab.edit({ cluster: { apiServer: { extraArgs: { ...extraArgs, "event-ttl": null } } } });
+    expect(await restartedBy(hosts, () => lab.up())).to.deep.equal({});
+    await lab.up({ cluster: before });
   });
 
   it("keeps a flag that someone added by hand, and drops one that the user removed", async () => {
