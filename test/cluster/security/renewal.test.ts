@@ -15,13 +15,12 @@ scenario("a cluster with short-lived certificates that nobody runs Pulumi on", {
     Date.parse(new X509Certificate(await host.run(`cat ${file}`)).validTo);
 
   it("outlives them, and renews on one control plane at a time", async () => {
-    const cluster = {
-      certificates: { validity: "7m", renewBefore: "4m", autoRenew: true },
-      controllerManager: { extraArgs: ["--cluster-signing-duration=10m"] },
-    };
+    const certificates = { validity: "7m", renewBefore: "4m", autoRenew: true };
+    await lab.up({ cluster: { certificates }, controlPlanes: { a: h1, b: h2, c: h3 } });
+    // Only the worker's kubelet gets certificates this short. They may leave it 90 s to rotate, which a control plane's kubelet
+    // could spend waiting for its own API server to restart.
     await lab.up({
-      cluster,
-      controlPlanes: { a: h1, b: h2, c: h3 },
+      ...lab.withCluster({ controllerManager: { extraArgs: ["--cluster-signing-duration=10m"] } }),
       workers: { w: { host: h4, kubelet: { serverTLSBootstrap: true } } },
     });
     const serving = () => h4.run("readlink /var/lib/kubelet/pki/kubelet-server-current.pem");
