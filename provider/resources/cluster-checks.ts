@@ -71,7 +71,7 @@ export const lastingEncryption = (settings: ClusterSettings, olds: ClusterInputs
 
 /**
  * Refuses a program without `encryptSecrets` that would encrypt or decrypt Secrets. `lastingEncryption` goes by the last inputs,
- * which the window may have held back. `begun` has the last ones that a run set to work on.
+ * but the window may have held those back. So `begun` is needed too: the last inputs that a run began to apply.
  */
 export function checkEncryptionLasts(settings: ClusterSettings, begun: ClusterInputs, news: ClusterInputs): void {
   const isEncrypted = !!begun.encryptSecrets;

@@ -9,8 +9,8 @@ import { podSchema } from "../../plan/objects";
 import { FailureJudge } from "../../plan/pod-failures";
 import { pollUntil } from "../../runtime/waiting";
 import { applyObjects } from "./apply";
-import type { Owner } from "./owners";
 import { locator } from "./discovery";
+import type { Owner } from "./owners";
 import { deleteAndAwait, prune } from "./prune";
 import { awaitRollOut } from "./roll-out";
 

@@ -110,7 +110,7 @@ export async function wantedPaths(api: Api, holders: Holder[]): Promise<Set<stri
 function sharersOf({ task, controlPlanes }: Api, holders: Holder[], path: string, object: KubeObject): Holder[] {
   return holders.filter(
     ({ applied, addonName, isRetained }) =>
-      applied.has(unversioned(path)) &&
+      isIn(applied)(path) &&
       !(addonName && task.run.declared.hasDropped(controlPlanes.clusterName, { addonName, isRetained }, object)),
   );
 }
@@ -156,7 +156,7 @@ export function releaseFields(
  * object has. A Namespace is whole without any.
  */
 export async function releaseShared(api: Api, manager: string, holders: Holder[], paths: string[]): Promise<void> {
-  for (const path of paths.filter((one) => holders.some(({ applied }) => applied.has(unversioned(one))))) {
+  for (const path of paths.filter((one) => holders.some(({ applied }) => isIn(applied)(one)))) {
     const live = await api.get(path, liveObject);
     if (!live || !fieldsOf(live, manager)) continue;
     const sharers = sharersOf(api, holders, path, live);
