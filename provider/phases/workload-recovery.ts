@@ -9,6 +9,7 @@ import { hasEnded } from "../plan/eviction";
 import {
   controllerOf,
   isCordonedByUs,
+  isNetworkPending,
   isReady,
   type KubeNode,
   metadataSchema,
@@ -18,6 +19,7 @@ import {
 import {
   type Availability,
   describeShortfall,
+  hasNoPodNetwork,
   hasNowhereToGo,
   hasRecovered,
   isServing,
@@ -111,6 +113,12 @@ export async function noteDisturbed(context: MemberContext, pods: Pod[]): Promis
   }));
 }
 
+/** Nodes may be many, so they are listed only if this one lacks its pod network. */
+async function isPodNetworkGone(api: Api, nodeName: string): Promise<boolean> {
+  const node = await api.node(nodeName);
+  return !!node && isNetworkPending(node) && hasNoPodNetwork(await api.nodes());
+}
+
 /** If the node `isLeaving`, pods that no other node can take will never run again, so they only get a warning. */
 async function awaitRecoveryFrom(context: MemberContext, node: KubeNode, isLeaving: boolean): Promise<void> {
   const { api, remote, settings } = context;
@@ -121,9 +129,10 @@ async function awaitRecoveryFrom(context: MemberContext, node: KubeNode, isLeavi
     const short = seen.flatMap(({ one, now }) => (now && !hasRecovered(one, now) ? { one, now } : []));
     // One that has been back once is not asked again, so that a workload which flaps holds nothing up.
     awaited = short.map(({ one }) => one);
+    const lacksNetwork = short.length > 0 && (await isPodNetworkGone(api, node.metadata.name));
     const found = short.map(({ one, now }) => ({
-      text: describeShortfall(one, now),
-      isHopeless: isLeaving && hasNowhereToGo(now),
+      text: describeShortfall(one, now, lacksNetwork),
+      isHopeless: isLeaving && (lacksNetwork || hasNowhereToGo(now)),
     }));
     if (found[0]) await task.report(`${remote.label}: wait for workloads: ${found[0].text}`);
     return found;

@@ -1,6 +1,6 @@
 // Whether a workload is as available as it was before a drain.
 import type { Disturbed } from "../stored/cluster-objects";
-import { isReady, type Pod } from "./objects";
+import { isNetworkPending, isReady, isSilent, type KubeNode, type Pod } from "./objects";
 import { containerFailure, whyUnscheduled } from "./pod-failures";
 
 /** What a workload shows now. `wanted` is unset for a kind of controller that Kubernetes does not have itself. */
@@ -25,11 +25,18 @@ export function hasRecovered({ available: before }: Disturbed, now: Availability
 export const hasNowhereToGo = ({ unready }: Availability): boolean =>
   unready.length > 0 && unready.every(whyUnscheduled);
 
+/** No pod can then become ready, wherever it is scheduled. A run that deletes the CniConfig does so before it removes nodes. */
+export const hasNoPodNetwork = (nodes: KubeNode[]): boolean =>
+  nodes.some(isNetworkPending) && nodes.every((node) => isNetworkPending(node) || isSilent(node));
+
 export function describeShortfall(
   { kind, namespace, name, available: before }: Disturbed,
   { available, unready }: Availability,
+  lacksNetwork: boolean,
 ): string {
-  const cause = unready.map((pod) => containerFailure(pod)?.text ?? whyUnscheduled(pod)).find(Boolean);
+  const cause = lacksNetwork
+    ? "no node has a pod network"
+    : unready.map((pod) => containerFailure(pod)?.text ?? whyUnscheduled(pod)).find(Boolean);
   return `${kind} ${namespace}/${name} has ${available} available pods, and had ${before}${cause ? `: ${cause}` : ""}`;
 }
 

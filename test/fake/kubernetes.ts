@@ -58,8 +58,11 @@ function withStatus(world: World, object: ApiObject): ApiObject {
   const { isUp, isKubeletStopped, ip, kubeletVersion, files } = hostOf(world, object.metadata.name);
   const isReporting = isUp && !isKubeletStopped && files.has("/etc/kubernetes/kubelet.conf");
   const times = { lastHeartbeatTime: new Date(world.now).toISOString(), lastTransitionTime: "2021-01-01T00:00:00Z" };
+  const reported = world.withoutPodNetwork?.includes(object.metadata.name)
+    ? { status: "False", message: "container runtime network not ready: reason:NetworkPluginNotReady" }
+    : { status: "True" };
   const status = {
-    conditions: [{ type: "Ready", status: isReporting ? "True" : "Unknown", ...times }],
+    conditions: [{ type: "Ready", ...(isReporting ? reported : { status: "Unknown" }), ...times }],
     addresses: [{ type: "InternalIP", address: ip }],
     nodeInfo: { kubeletVersion: `v${kubeletVersion}` },
   };

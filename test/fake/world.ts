@@ -53,6 +53,8 @@ export interface World {
   /** With `runSlowWorkload`: how long an evicted pod takes to come back, and when each one does. */
   startMs?: number;
   restartsAt?: number[];
+  /** The hosts whose kubelets report that they have no pod network. */
+  withoutPodNetwork?: string[];
   /** What was done that a user would notice, such as "h2: reset", in order. */
   events: string[];
   /** What a restore brings back. By default, a restore changes no object. */

@@ -49,6 +49,19 @@ describe("a roll-out", () => {
     ).to.have.length(2);
   });
 
+  it("removes a node whose pods do not recover if no node has a pod network, but not while one has", async () => {
+    const stack = await withSlowWorkload(Infinity);
+    const shrunk = { ...three(), workers: omit(workers, ["x"]) };
+    const partly = stack.clone();
+    partly.world.withoutPodNetwork = ["h4", "h5"];
+    const { message, events } = await refusal(partly, () => partly.up(shrunk));
+    expect(message).to.include("have not recovered from the drain of h5");
+    expect(events).not.to.include("h5: reset");
+    stack.world.withoutPodNetwork = ["h1", "h3", "h4", "h5"];
+    expect(await stack.up(shrunk)).to.include("h5: reset");
+    expect(stack.warnings.join()).to.include("default/db has 2 available pods, and had 3: no node has a pod network");
+  });
+
   it("does not wait for a replica that was down already", async () => {
     const stack = await withSlowWorkload();
     stack.world.restartsAt!.push(Infinity);
