@@ -3,6 +3,7 @@ import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, wri
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { expect } from "chai";
+import { omit } from "../../../provider/config/values/objects";
 import { NEWEST_TESTED } from "../../../provider/config/values/versions";
 import { pushMetricsServer } from "../../lab/build/add-ons";
 import { kubernetesPrograms } from "../../lab/build/mirror";
@@ -26,7 +27,9 @@ const npm = (cwd: string, args: string[], env = process.env) =>
 async function newReader() {
   const home = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
   cpSync(KEY_FILE, join(home, "key"));
-  writeFileSync(join(home, "lab.json"), JSON.stringify(labSettings()));
+  // Only a cluster takes acceptRisks, and no page here upgrades one.
+  const labClass = JSON.stringify(omit(labSettings(), ["acceptRisks"]));
+  writeFileSync(join(home, "lab.json"), labClass);
   const env = await pulumiEnvironment(home);
   env.PATH = [env.PATH, await kubernetesPrograms(KUBERNETES)].join(delimiter);
   const own = (text: string) =>
@@ -38,7 +41,7 @@ async function newReader() {
       .replaceAll(NEWEST_TESTED, KUBERNETES)
       .replace(/^ssh /m, "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null ")
       .replace("pulumi-kubeadm check", `$& --class ${join(home, "lab.json")}`)
-      .replace(/^ +ssh:/m, `  clusterClass: ${JSON.stringify(labSettings())},\n$&`);
+      .replace(/^ +ssh:/m, `  clusterClass: ${labClass},\n$&`);
   const project = join(home, "cluster");
   async function run(script: string, cwd = project): Promise<string> {
     const { code, output } = await attempt(["bash", "-ec", own(script)], { cwd, env });
