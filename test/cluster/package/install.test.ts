@@ -28,8 +28,8 @@ async function newReader() {
   const home = mkdtempSync(join(tmpdir(), "pulumi-kubeadm-"));
   cpSync(KEY_FILE, join(home, "key"));
   // Only a cluster takes acceptRisks, and no page here upgrades one.
-  const labClass = JSON.stringify(omit(labSettings(), ["acceptRisks"]));
-  writeFileSync(join(home, "lab.json"), labClass);
+  const labClass = { ...omit(labSettings(), ["acceptRisks"]), version: KUBERNETES };
+  writeFileSync(join(home, "lab.json"), JSON.stringify(labClass));
   const env = await pulumiEnvironment(home);
   env.PATH = [env.PATH, await kubernetesPrograms(KUBERNETES)].join(delimiter);
   const own = (text: string) =>
@@ -41,7 +41,7 @@ async function newReader() {
       .replaceAll(NEWEST_TESTED, KUBERNETES)
       .replace(/^ssh /m, "ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null ")
       .replace("pulumi-kubeadm check", `$& --class ${join(home, "lab.json")}`)
-      .replace(/^ +ssh:/m, `  clusterClass: ${labClass},\n$&`);
+      .replace(/^ +ssh:/m, `  clusterClass: ${JSON.stringify(labClass)},\n$&`);
   const project = join(home, "cluster");
   async function run(script: string, cwd = project): Promise<string> {
     const { code, output } = await attempt(["bash", "-ec", own(script)], { cwd, env });
